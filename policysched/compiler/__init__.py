@@ -1,0 +1,1 @@
+"""The one way from policy text to plugin objects."""

@@ -1,0 +1,54 @@
+"""What comes out of the engine."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from policysched.model._pod import Pod
+
+
+class Reason(StrEnum):
+    """A waiting pod's `PodScheduled` reason."""
+
+    UNSCHEDULABLE = "Unschedulable"  # only where another node could help: autoscalers act on it
+    WAITING_FOR_GANG = "WaitingForGang"
+    REFUSED_BY_POLICY = "RefusedByPolicy"
+    UNSUPPORTED = "Unsupported"
+    GATED = "SchedulingGated"  # the API server writes this one; the engine never emits it
+    ERROR = "SchedulerError"
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    pod: Pod
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class Bind:
+    """Pods whose room is reserved, until each is seen bound or gone, or is forgotten."""
+
+    placements: tuple[Placement, ...]
+    bundle_hash: str
+    gang: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Why a pod is not placed. Repeated only when something in it changes."""
+
+    pod: Pod
+    reason: Reason
+    message: str
+    nominated_node: str = ""  # empty clears the pod's nomination
+    rules: tuple[str, ...] = ()  # the rules that refused some node
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """Victims to delete. They keep their room until they are seen gone."""
+
+    victims: tuple[Placement, ...]
+    preemptor: Pod
+
+
+Decision = Bind | Wait | Evict

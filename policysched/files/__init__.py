@@ -1,0 +1,1 @@
+"""Reading what users store: text, YAML, policy bundles and their schemas."""

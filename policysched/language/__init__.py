@@ -1,0 +1,1 @@
+"""The policy language: text to syntax tree to checked tree, with diagnostics."""

@@ -1,0 +1,1 @@
+"""The in-cluster loop: watches in, binds and statuses out."""

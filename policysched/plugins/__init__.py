@@ -1,0 +1,1 @@
+"""The Filter and Score protocols, and Kubernetes' own rules."""
