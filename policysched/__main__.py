@@ -1,0 +1,5 @@
+"""`python -m policysched`."""
+
+from policysched.cli._main import main
+
+main()
