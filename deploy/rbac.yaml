@@ -1,0 +1,99 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: policysched
+  namespace: policysched
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: policysched
+rules:
+  # What a placement depends on.
+  - apiGroups: [""]
+    resources:
+      - namespaces
+      - nodes
+      - persistentvolumeclaims
+      - persistentvolumes
+      - pods
+      - replicationcontrollers
+      - services
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+  # Binding a pod, and the volumes that wait for it.
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [patch, update]
+  # Saying why.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Preemption.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: policysched
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: policysched
+subjects:
+  - kind: ServiceAccount
+    name: policysched
+    namespace: policysched
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: policysched
+  namespace: policysched
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [policysched-policies]
+    verbs: [get, list, watch]
+  # The scheduler's own copy of the last bundle it accepted.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [policysched-policies-active]
+    verbs: [get, list, watch, update]
+  # RBAC cannot limit a create to one name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: policysched
+  namespace: policysched
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: policysched
+subjects:
+  - kind: ServiceAccount
+    name: policysched
+    namespace: policysched
