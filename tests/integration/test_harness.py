@@ -1,8 +1,13 @@
 """The other tests trust these helpers, so each is shown to notice what it should."""
 
+import shutil
+import subprocess
+import sys
+
 import pytest
 
 from tests.support.api import wait_for
+from tests.support.binaries import ROOT
 from tests.support.invariants import assert_no_overcommit
 from tests.support.objects import container, manifest, namespace, node, pod
 
@@ -51,3 +56,25 @@ def test_objects_survive_a_restart_of_the_api_server(fresh_cluster):
 
     assert not before.running
     assert fresh_cluster.kubectl("get", "nodes", "--output=name") == "node/n\n"
+
+
+@pytest.mark.parametrize(
+    ("env", "code", "verdict", "advice"),
+    [
+        ({}, 0, "1 skipped", "install micromamba, mamba or conda"),
+        ({"CI": "true"}, 1, "1 error", "install micromamba, mamba or conda"),
+        ({"KUBEBUILDER_ASSETS": "mistyped"}, 1, "1 error", "mistyped, which lacks etcd"),
+    ],
+)
+def test_a_live_test_without_binaries_says_how_to_get_them(tmp_path, env, code, verdict, advice):
+    shutil.copytree(ROOT / "tests" / "support", tmp_path / "tests" / "support")
+    shutil.copy(ROOT / "tests" / "integration" / "conftest.py", tmp_path)
+    (tmp_path / "test_live.py").write_text("def test_live(cluster): assert cluster")
+
+    command = [sys.executable, "-m", "pytest", "-ra"]
+    env = env | {"PATH": str(tmp_path)}
+    result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    assert result.returncode == code
+    assert verdict in result.stdout
+    assert advice in result.stdout

@@ -27,7 +27,7 @@ class NoInstallerError(BinariesError):
     """This machine has neither the binaries nor a way to install them."""
 
 
-def find_binaries(tools=ROOT / ".tools"):
+def find_binaries():
     """Returns the folder that holds PROGRAMS."""
     if assets := os.environ.get("KUBEBUILDER_ASSETS"):
         folder = Path(assets).resolve()
@@ -38,6 +38,7 @@ def find_binaries(tools=ROOT / ".tools"):
             )
         return folder
 
+    tools = ROOT / ".tools"
     prefix = tools / f"kubernetes-{hashlib.sha256(repr(PACKAGES).encode()).hexdigest()[:8]}"
     finished = prefix / ".installed"
     tools.mkdir(exist_ok=True)

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+WORKERS ?= 2
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo test lint format sandbox
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/.runtime ## Schedule a small cluster offline; needs only Python
+	@$(BIN)/python demo/run.py
+
+test: .venv/.development ## Run every test, the live ones on a real API server
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile -ra $(ARGS)
+
+lint: .venv/.development ## Check style, formatting, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict policysched
+	$(BIN)/lint-imports
+
+format: .venv/.development ## Fix what ruff can
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+sandbox: .venv/.runtime ## Run a local cluster with policysched until Ctrl-C
+	@$(BIN)/python -m scripts.sandbox
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "policysched needs Python 3.11 or newer, and $(PYTHON) is missing or older." >&2; \
+		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/pip
+	$(PIP_INSTALL) --editable .
+	@touch $@
+
+.venv/.development: pyproject.toml | $(BIN)/pip
+	$(PIP_INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.runtime
