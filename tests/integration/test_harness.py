@@ -22,10 +22,26 @@ def test_a_wipe_leaves_only_what_the_cluster_began_with(cluster, api):
 
     cluster.wipe()
 
-    assert api.list("Node") == api.list("Pod") == []
+    assert api.list("Node", resourceVersion=0) == api.list("Pod") == []
     assert api.get("Namespace", "team") is None
     assert "changed" not in api.get("Namespace", "default")["metadata"]["labels"]
     assert api.get("ClusterRole", "policysched")
+
+
+def test_a_custom_kind_can_be_used_at_once_and_again_after_a_wipe(cluster, api):
+    schema = {"openAPIV3Schema": {"type": "object"}}
+    spec = {
+        "group": "example.com",
+        "scope": "Namespaced",
+        "names": {"plural": "teams", "kind": "Team"},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    }
+    kind = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+    for name in ("first", "second"):
+        api.create(manifest(*kind, "teams.example.com", spec=spec))
+        api.create(manifest("example.com/v1", "Team", name))
+        assert [team["metadata"]["name"] for team in api.list("Team")] == [name]
+        cluster.wipe()
 
 
 def test_overcommit_counts_sidecars_and_not_finished_pods(api):

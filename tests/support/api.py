@@ -80,7 +80,10 @@ class Api:
         spec = manifest.get("spec", {})
         if kind == "v1/Pod" and spec.get("priority") and "priorityClassName" not in spec:
             return self._create_with_priority_class(manifest)
-        return self.request("POST", self.path(kind, namespace=namespace), manifest)
+        created = self.request("POST", self.path(kind, namespace=namespace), manifest)
+        if manifest["kind"] == "CustomResourceDefinition":
+            wait_for(lambda: self._serves(spec), f"the API server to serve {spec['names']['kind']}")
+        return created
 
     def create_all(self, manifests):
         """Creates concurrently, so in no particular order. The results keep the order given."""
@@ -157,14 +160,21 @@ class Api:
 
         return wait_for(attempt, f"the PriorityClass {name} to take effect")
 
+    def _serves(self, definition):
+        version = next(each["name"] for each in definition["versions"] if each["served"])
+        plural = definition["names"]["plural"]
+        try:
+            return self.request("GET", f"/apis/{definition['group']}/{version}/{plural}")
+        except ApiError:
+            return None
+
     def _discover(self):
         accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+        headers = self._headers | {"Accept": accept}
         kinds = {}
         for root in ("/api", "/apis"):
-            headers = self._headers | {"Accept": accept}
-            for group in self._pool.request("GET", self._server + root, headers=headers).json()[
-                "items"
-            ]:
+            reply = self._pool.request("GET", self._server + root, headers=headers)
+            for group in reply.json()["items"]:
                 for version in group["versions"]:
                     api_version = f"{group['metadata'].get('name', '')}/{version['version']}"
                     api_version = api_version.removeprefix("/")

@@ -71,6 +71,12 @@ class ControlPlane:
         self._clients.close()
         self._etcd.roll_back()
 
+        def cached():
+            kinds = ("Pod", "Node", "CustomResourceDefinition")
+            return any(self.api.list(kind, resourceVersion=0) for kind in kinds)
+
+        wait_for(lambda: not cached(), "the API server's caches to catch up")
+
     def start_api_server(self):
         key = self.folder / "service-account.key"
         command = [
