@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from policysched import __version__
+from policysched.cli._configmap import configmap
+from policysched.cli._simulate import simulate
 from policysched.cli._terminal import report
 from policysched.files._errors import InputError
 
@@ -22,6 +24,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(configmap)
+app.command()(simulate)
 
 
 def _print_version(wanted: bool) -> None:

@@ -10,6 +10,7 @@ from policysched.files._document import MAX_DEPTH, TOO_DEEP, Document
 from policysched.files._errors import InputError
 from policysched.files._text import Source
 
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _SPACE = re.compile(r"\s*")
 _BETWEEN_DOCUMENTS = re.compile(r"(?:\s|---|#.*)*")
 
@@ -103,6 +104,10 @@ class _Reader:
         self._skip(_SPACE)
         try:
             value, end = self._decoder.raw_decode(self._text, self._at)
+            if _SURROGATE.search(self._text, self._at, end):
+                json.dumps(value, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise self._error("the value that starts here has half of a \\u pair") from None
         except json.JSONDecodeError:
             raise
         except ValueError as error:

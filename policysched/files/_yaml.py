@@ -15,6 +15,7 @@ from policysched.files._text import Source
 
 MAX_ALIASED_VALUES = 2_000_000
 
+_LONGEST_NUMBER = 64
 _TAG = "tag:yaml.org,2002:"
 _NULL = _TAG + "null"
 _TYPED = {_TAG + "bool", _TAG + "int", _TAG + "float"}  # a timestamp stays text, as in JSON
@@ -142,7 +143,7 @@ class _Reader:
             tag = self._loader.resolve(yaml.ScalarNode, text, event.implicit)
         if tag == _NULL:
             return None
-        if as_text or tag not in _TYPED:
+        if as_text or tag not in _TYPED or len(text) > _LONGEST_NUMBER:
             return text
         try:
             return self._loader.yaml_constructors[tag](self._loader, yaml.ScalarNode(tag, text))

@@ -1,0 +1,126 @@
+"""A simulation as text and as JSON."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from policysched.cli._terminal import inert, table
+from policysched.offline._simulate import Outcome, Simulation
+from policysched.offline._summary import Allocation, group_waiting
+
+_MOST_GROUPS = 15
+_MOST_NAMES = 3
+_BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+
+
+def as_json(simulation: Simulation, allocations: Sequence[Allocation]) -> str:
+    pods = [
+        {
+            "namespace": each.pod.namespace,
+            "name": each.pod.name,
+            "node": each.node,
+            "reason": each.reason,
+            "message": each.message,
+        }
+        for each in simulation.outcomes
+    ]
+    preempted = [
+        {
+            "namespace": each.victim.pod.namespace,
+            "name": each.victim.pod.name,
+            "node": each.victim.node,
+            "preemptor": {"namespace": each.preemptor.namespace, "name": each.preemptor.name},
+        }
+        for each in simulation.preemptions
+    ]
+    totals = [
+        {
+            "resource": each.resource,
+            "requested": _in_cores_if_cpu(each.resource, each.requested),
+            "allocatable": _in_cores_if_cpu(each.resource, each.allocatable),
+        }
+        for each in allocations
+    ]
+    return json.dumps({"pods": pods, "preempted": preempted, "allocation": totals}, indent=2)
+
+
+def as_text(simulation: Simulation, allocations: Sequence[Allocation]) -> str:
+    """The long lists come first, so that the totals are what stays on the screen."""
+    sections = [
+        _placements(simulation.outcomes),
+        _preemptions(simulation),
+        _headline(simulation),
+        _allocations(allocations),
+        "\n".join(_waiting(simulation.outcomes)),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def _placements(outcomes: Sequence[Outcome]) -> str:
+    rows = [(each.pod.full_name, each.node or f"- ({each.reason})") for each in outcomes]
+    return table(("POD", "NODE"), rows)
+
+
+def _preemptions(simulation: Simulation) -> str:
+    rows = [
+        (each.victim.pod.full_name, each.victim.node, each.preemptor.full_name)
+        for each in simulation.preemptions
+    ]
+    return table(("PREEMPTED", "FROM", "FOR"), rows)
+
+
+def _headline(simulation: Simulation) -> str:
+    if not simulation.outcomes:
+        return "The files hold no unbound pod, so there is nothing to place."
+    nodes = [each.node for each in simulation.outcomes if each.node]
+    line = f"Placed {len(nodes):,} of {_count(len(simulation.outcomes), 'pod')}"
+    if nodes:
+        line += f" on {_count(len(set(nodes)), 'node')}"
+    if simulation.preemptions:
+        line += f", preempting {len(simulation.preemptions):,}"
+    return line + "."
+
+
+def _allocations(allocations: Sequence[Allocation]) -> str:
+    rows = [
+        (
+            each.resource,
+            _amount(each.resource, each.requested),
+            _amount(each.resource, each.allocatable),
+            f"{each.requested / each.allocatable:.1%}" if each.allocatable else "-",
+        )
+        for each in allocations
+    ]
+    return table(("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"), rows, numbers_from=1)
+
+
+def _waiting(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    groups = group_waiting(outcomes)
+    if groups:
+        yield "Why pods wait:"
+    for group in groups[:_MOST_GROUPS]:
+        names = ", ".join(each.pod.full_name for each in group[:_MOST_NAMES])
+        if len(group) > _MOST_NAMES:
+            names += f" and {len(group) - _MOST_NAMES:,} more"
+        first = group[0]
+        alike = all(each.message == first.message for each in group)
+        yield inert(f"  {_count(len(group), 'pod')}, {first.reason}: {names}")
+        yield inert(f"    {'' if alike else 'for example, '}{first.message}")
+    if rest := sum(map(len, groups[_MOST_GROUPS:])):
+        yield f"  {_count(rest, 'pod')} for other reasons; --format json has every message"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _in_cores_if_cpu(resource: str, amount: int) -> float:
+    return amount / 1000 if resource == "cpu" else amount
+
+
+def _amount(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount / 1000:,.3f}".rstrip("0").rstrip(".")
+    if resource not in ("memory", "ephemeral-storage") and not resource.startswith("hugepages-"):
+        return f"{amount:,}"
+    power = min(max(amount.bit_length() - 1, 0) // 10, len(_BINARY_SUFFIXES) - 1)
+    return f"{amount / 1024**power:.1f}".removesuffix(".0") + _BINARY_SUFFIXES[power]

@@ -1,0 +1,87 @@
+"""Drives the engine over a fixed set of objects, playing the API server's part at once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from policysched.compiler._bundle import Bundle
+from policysched.engine._decisions import Bind, Decision, Evict, Placement, Reason, Wait
+from policysched.engine._engine import Engine
+from policysched.engine._settings import Settings
+from policysched.model._kinds import Object
+from policysched.model._pod import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """Where a pod that was unbound in the input went, or why it waits."""
+
+    pod: Pod
+    node: str | None
+    reason: str | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Preemption:
+    victim: Placement
+    preemptor: Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Simulation:
+    outcomes: list[Outcome]  # in the order of the input
+    preemptions: list[Preemption]
+
+
+def start_engine(bundle: Bundle, objects: Iterable[Object], now: float) -> Engine:
+    """An engine that knows the objects, takes every pod as its own, and has decided nothing."""
+    engine = Engine(bundle, Settings(scheduler_names=None), now)
+    for each in sorted(objects, key=lambda each: isinstance(each, Pod)):
+        engine.upsert(each)
+    return engine
+
+
+def unbound_pods(objects: Iterable[Object]) -> list[Pod]:
+    return [
+        each
+        for each in objects
+        if isinstance(each, Pod) and not (each.node_name or each.finished or each.terminating)
+    ]
+
+
+def simulate(
+    engine: Engine, pods: Iterable[Pod], progress: Callable[[int], None] = lambda decided: None
+) -> Simulation:
+    """Run until nothing more can be decided, and report on `pods`. The clock stands still."""
+    outcomes: dict[str, Outcome] = {}
+    preemptions: list[Preemption] = []
+    while (decisions := engine.step()) is not None:
+        for decision in decisions:
+            outcomes.update((each.pod.uid, each) for each in _carry_out(decision, engine))
+            if isinstance(decision, Evict):
+                preemptions += [Preemption(each, decision.preemptor) for each in decision.victims]
+        progress(len(outcomes))
+    return Simulation([outcomes.get(pod.uid) or _untried(pod) for pod in pods], preemptions)
+
+
+def _carry_out(decision: Decision, engine: Engine) -> list[Outcome]:
+    match decision:
+        case Bind(placements):
+            for each in placements:
+                engine.upsert(replace(each.pod, node_name=each.node, nominated_node=""))
+            return [Outcome(each.pod, each.node) for each in placements]
+        case Wait(pod, reason, message):
+            return [Outcome(pod, None, reason.value, message)]
+        case Evict(victims, preemptor):
+            for each in victims:
+                engine.remove(Pod.kind, each.pod.uid)
+            message = f"preempted to make room for {preemptor.full_name}"
+            return [Outcome(each.pod, None, "Preempted", message) for each in victims]
+
+
+def _untried(pod: Pod) -> Outcome:
+    if pod.gated:
+        return Outcome(pod, None, Reason.GATED.value, "it is held by its spec.schedulingGates")
+    return Outcome(pod, None, Reason.ERROR.value, "the engine gave no decision for it")
