@@ -30,7 +30,7 @@ FilesOption = Annotated[
     typer.Option(
         "--filename",
         "-f",
-        metavar="FILE...",
+        metavar="FILE",
         help="Manifests in YAML or JSON: files, folders, or -. May be repeated.",
     ),
 ]

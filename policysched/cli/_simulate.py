@@ -16,7 +16,10 @@ class Format(StrEnum):
 
 def simulate(
     files: inputs.FilesOption,
-    more_files: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="FILE", help="More manifests, so that `-f *.yaml` works."),
+    ] = None,
     policy: inputs.PolicyOption = None,
     now: inputs.NowOption = None,
     output: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.TEXT,
@@ -26,7 +29,6 @@ def simulate(
     from policysched.offline import _simulate as driver
     from policysched.offline._summary import allocation
 
-    # `-f *.yaml` reaches us as one option and then arguments.
     paths = [*files, *(more_files or ())]
     inputs.refuse_second_stdin(*paths, *(policy or ()))
     moment = inputs.read_now(now)
