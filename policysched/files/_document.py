@@ -1,5 +1,6 @@
 """One value read from a YAML or JSON file, and where it stood."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,14 @@ from policysched.files._text import Source
 
 MAX_DEPTH = 100
 TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep"
+
+_LIKELY_CAUSES = {
+    "\t": "indent with spaces, not tabs",
+    "[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
+    "\u00a0": "replace the no-break spaces with plain ones",
+    "^```": "remove the Markdown code fence",
+    r"^\s*//": "YAML and JSON have no // comments",
+}
 
 FieldPath = Sequence[str | int]
 
@@ -25,14 +34,30 @@ class Document:
     column: int
     is_item: bool = False
 
-    def place(self, path: FieldPath = ()) -> str:
+    def place(self, path: _LIKELY_CAUSES = {
+    "\t": "indent with spaces, not tabs",
+    "[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
+    "\u00a0": "replace the no-break spaces with plain ones",
+    "^```": "remove the Markdown code fence",
+    r"^\s*//": "YAML and JSON have no // comments",
+}
+
+FieldPath = ()) -> str:
         """`file:line` of a field, or of the nearest enclosing one that is written out.
 
         Only messages need the line of a field, so it is found by parsing again and never stored.
         """
         return f"{self.source.name}:{self._line_of(path) if path else self.line}"
 
-    def error(self, message: str, path: FieldPath = ()) -> InputError:
+    def error(self, message: str, path: _LIKELY_CAUSES = {
+    "\t": "indent with spaces, not tabs",
+    "[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
+    "\u00a0": "replace the no-break spaces with plain ones",
+    "^```": "remove the Markdown code fence",
+    r"^\s*//": "YAML and JSON have no // comments",
+}
+
+FieldPath = ()) -> InputError:
         return InputError(f"{self.place(path)}: {message}")
 
     def _line_of(self, path: FieldPath) -> int:
@@ -73,6 +98,12 @@ def _child(events: Iterator[Any], parent: Any, step: str | int) -> tuple[int, An
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
     return None
+
+
+def likely_cause(source: Source, line: int) -> str:
+    """What to append to a message about a line that looks damaged by copying."""
+    text = "".join(source.text.split("\n", line)[line - 1 : line])
+    return next((f"; {fix}" for sign, fix in _LIKELY_CAUSES.items() if re.search(sign, text)), "")
 
 
 def format_path(path: FieldPath) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from policysched.files._document import Document
+from policysched.files._document import Document, likely_cause
 from policysched.files._json import read_json
 from policysched.files._text import Source
 from policysched.files._yaml import read_yaml
@@ -45,7 +45,10 @@ def _read(source: Source, text_keys: Collection[str], split: bool) -> Iterator[D
 def _unwrap(document: Document, held: list[Document]) -> Iterator[Document]:
     value = document.value
     if not isinstance(value, dict):
-        raise document.error("expected a Kubernetes object, with apiVersion, kind and metadata")
+        raise document.error(
+            "expected a Kubernetes object, with apiVersion, kind and metadata"
+            + likely_cause(document.source, document.line)
+        )
     if not isinstance(kind := value.get("kind"), str) or not kind:
         if "items" not in value:
             raise document.error('this object has no "kind"')

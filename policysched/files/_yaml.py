@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from policysched.files._document import MAX_DEPTH, TOO_DEEP, Document
+from policysched.files._document import MAX_DEPTH, TOO_DEEP, Document, likely_cause
 from policysched.files._errors import InputError
 from policysched.files._text import Source
 
@@ -38,14 +38,7 @@ def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> InputError:
     message = f"{source.name}:{line + 1}: invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != line:
         message += f" {error.context} that starts on line {error.context_mark.line + 1}"
-    text = "".join(source.text.split("\n", line + 1)[line : line + 1])
-    if "\t" in text:
-        message += "; indent with spaces, not tabs"
-    elif any(quote in text for quote in "\u201c\u201d\u2018\u2019"):
-        message += "; replace the curly quotes with straight ones"
-    elif "\u00a0" in text:
-        message += "; replace the no-break spaces with plain ones"
-    return InputError(message)
+    return InputError(message + likely_cause(source, line + 1))
 
 
 class _Reader:

@@ -1,5 +1,6 @@
 """Manifest files, read into checked and tidied objects."""
 
+import re
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,10 +34,13 @@ _IS_NAMESPACED = {key: kind.namespaced for key, kind in ENGINE_KINDS.items()} | 
     ("batch", "Job"): True,
     ("scheduling.k8s.io", "PriorityClass"): False,
 }
+_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
+_NAME = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
+_PODS_NOT_MADE = "its pods are not made up here, so only those in the files take room"
 _NOT_SIMULATED = {
-    "CronJob": "its pods are not simulated; write out the Job that it would start",
-    "DaemonSet": "its pods are not made up here, so only those in the files take room",
-    "ReplicationController": "its pods are not made up here, so only those in the files take room",
+    "CronJob": _PODS_NOT_MADE,
+    "DaemonSet": _PODS_NOT_MADE,
+    "ReplicationController": _PODS_NOT_MADE,
     "LimitRange": "its default requests and limits are not applied",
     "ResourceQuota": "it is not enforced",
     "RuntimeClass": "its overhead, node selector and tolerations are not applied",
@@ -173,16 +177,27 @@ def _group_if_wanted(document: Document, warnings: Warnings) -> str | None:
         if text.startswith(CURLY_QUOTES):
             message = f"{text} has curly quotes; replace them with straight ones"
             raise document.error(message, [field])
-    if kind in _NOT_SIMULATED:
-        warnings.add(f"{document.place()}: {describe(document)}", _NOT_SIMULATED[kind])
     try:
-        return _resolve_group(kind, api_version)
+        group = _resolve_group(kind, api_version)
     except ValueError as error:
         raise document.error(f"{describe(document)}: {error}", ["kind"]) from None
+    problem = _NOT_SIMULATED.get(kind)
+    if problem or (group is None and _has_pod_template(document.value.get("spec"))):
+        warnings.add(f"{document.place()}: {describe(document)}", problem or _PODS_NOT_MADE)
+    return group
+
+
+def _has_pod_template(value: object) -> bool:
+    if isinstance(value, dict):
+        containers = value.get("containers")
+        return isinstance(containers, list) or any(map(_has_pod_template, value.values()))
+    return isinstance(value, list) and any(map(_has_pod_template, value))
 
 
 @lru_cache(maxsize=256)
 def _resolve_group(kind: str, api_version: str) -> str | None:
+    if not _KIND.fullmatch(kind):
+        raise ValueError(f'"{kind}" is not a kind: those have only ASCII letters and digits')
     group = api_version.rpartition("/")[0]
     homes = [home for home, name in _IS_NAMESPACED if name == kind]
     if group in homes:
@@ -212,5 +227,11 @@ def _manifest(group: str, document: Document, warnings: Warnings, serial: int) -
     namespace = metadata.pop("namespace", "")
     if _IS_NAMESPACED[group, kind]:
         metadata["namespace"] = namespace or "default"
+    for field in ("name", "namespace"):
+        if not _NAME.fullmatch(metadata.get(field, "default")):
+            warnings.add(
+                f"{document.place()}: {describe(document)}",
+                f'the API server would refuse its {field}: use lower-case letters, digits and "-"',
+            )
     origin = replace(document, value={"kind": kind, "metadata": {"name": metadata["name"]}})
     return new_manifest(group, kind, body, origin, stored)

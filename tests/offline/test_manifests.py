@@ -60,6 +60,7 @@ def test_unquoted_numbers_times_and_nulls_mean_what_they_look_like(load_pods):
         ("1Gi", "-1Gi", ":14: .*must be 0 or more"),
         ("ssd", "\u201cssd\u201d", ":6: .*curly quotes"),
         ("Pod", "\u201cPod\u201d", ":2: .*curly quotes"),
+        ("Pod", "\uff30od", ":2: .*is not a kind"),
         ("Pod", "pod", ':2: .*did you mean "Pod"'),
         ("Pod", "Deployment", "apiVersion must be apps/"),
         ("  name: web", "  namespace: web", ":1: this Pod has no metadata.name"),
@@ -90,13 +91,27 @@ def test_a_field_from_a_newer_cluster_is_one_warning_for_all_its_pods(load):
 def test_unrelated_kinds_are_skipped_and_those_that_take_room_earn_a_warning(load):
     loaded = load(
         manifest("v1", "Secret", "a"),
-        manifest("batch.volcano.sh/v1alpha1", "Job", "b"),
+        manifest("batch.volcano.sh/v1alpha1", "Job", "b", spec={"tasks": [{"template": pod("")}]}),
         manifest("apps/v1", "DaemonSet", "c"),
         node("n"),
     )
     assert [each.kind for each in loaded.objects] == ["Node"]
     (warning,) = loaded.warnings
-    assert "DaemonSet c: its pods are not made up" in warning
+    assert "Job b: its pods are not made up" in warning
+    assert warning.endswith("(1 more like it)")
+
+
+@pytest.mark.parametrize(
+    ("each", "problem"),
+    [
+        (pod("Web_1"), "would refuse its name"),
+        (pod("web", containers=[]), "it has no containers"),
+        (pod("web", resources={"requests": {"cpu": 2}, "limits": {"cpu": 1}}), "over its limit"),
+    ],
+)
+def test_a_pod_that_the_api_server_would_refuse_earns_a_warning(load, each, problem):
+    (warning,) = load(node("n"), each).warnings
+    assert problem in warning
 
 
 def test_pod_groups_are_told_apart_by_their_api_group(load):
