@@ -1,0 +1,87 @@
+import pytest
+import yaml
+
+from policysched.kube._credentials import CredentialSource
+from policysched.kube._errors import CredentialsError
+
+SERVER = "https://127.0.0.1:1"
+
+
+def kubeconfig(user=None, cluster=None, current="first"):
+    users = {"first": user or {"token": "one"}, "second": {"token": "two"}}
+    return yaml.safe_dump(
+        {
+            "clusters": [{"name": "c", "cluster": cluster or {"server": SERVER}}],
+            "users": [{"name": name, "user": user} for name, user in users.items()],
+            "contexts": [{"name": n, "context": {"cluster": "c", "user": n}} for n in users],
+            "current-context": current,
+        }
+    )
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "config"
+
+
+def test_switching_kubectl_to_another_context_does_not_change_who_we_are(path):
+    path.write_text(kubeconfig())
+    source = CredentialSource(str(path), None)
+    first = source.load()
+    path.write_text(kubeconfig(current="second"))
+    assert source.load() == first
+    assert first.authorization == "Bearer one"
+    assert "Bearer" not in repr(first)
+
+
+def test_another_servers_token_is_never_taken(path):
+    path.write_text(kubeconfig())
+    source = CredentialSource(str(path), None)
+    source.load()
+    path.write_text(kubeconfig(cluster={"server": "https://127.0.0.1:2"}))
+    with pytest.raises(CredentialsError, match="server changed"):
+        source.load()
+
+
+def test_the_proxy_and_the_tls_server_name_are_read(path):
+    cluster = {"server": SERVER, "proxy-url": "http://127.0.0.1:2", "tls-server-name": "api"}
+    path.write_text(kubeconfig(cluster=cluster))
+    credentials = CredentialSource(str(path), None).load()
+    assert (credentials.proxy, credentials.tls_server_name) == ("http://127.0.0.1:2", "api")
+
+
+def test_the_service_account_is_used_only_when_there_is_no_kubeconfig(path, monkeypatch):
+    monkeypatch.setenv("HOME", str(path.parent))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    assert CredentialSource(None, None).in_cluster
+    assert not CredentialSource(str(path), None).in_cluster
+    monkeypatch.setenv("KUBECONFIG", str(path))
+    assert not CredentialSource(None, None).in_cluster
+
+
+@pytest.mark.parametrize(
+    ("text", "saying"),
+    [
+        (None, "no such file"),
+        ("", "empty"),
+        ("a: [", "line 1"),
+        ("just words", "not laid out as a kubeconfig"),
+        (kubeconfig(current="absent"), "absent"),
+        (kubeconfig(cluster={"insecure-skip-tls-verify": True}), "http(s) URL"),
+        (kubeconfig(cluster={"server": "https://127.0.0.1:port"}), "port"),
+        (kubeconfig(cluster={"server": SERVER, "certificate-authority": "ca.crt"}), "ca.crt"),
+        (kubeconfig(cluster={"server": SERVER, "proxy-url": "socks5://127.0.0.1:2"}), "proxy"),
+        (kubeconfig(user={"token": "a\nb"}), "line break"),
+        (kubeconfig(user={"exec": {"apiVersion": "v1", "command": "false"}}), "plugin failed"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_an_unusable_kubeconfig_is_one_line_that_names_it(path, text, saying):
+    if text is not None:
+        path.write_text(text)
+    with pytest.raises(CredentialsError) as caught:
+        CredentialSource(str(path), None).load()
+    [line] = str(caught.value).splitlines()
+    assert saying in line.removeprefix(f"cannot use kubeconfig {path}: ")
+    assert str(path) in line
