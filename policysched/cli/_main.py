@@ -9,6 +9,7 @@ import typer
 
 from policysched import __version__
 from policysched.cli._configmap import configmap
+from policysched.cli._run import run
 from policysched.cli._simulate import simulate
 from policysched.cli._terminal import report
 from policysched.files._errors import InputError
@@ -25,6 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(configmap)
+app.command()(run)
 app.command()(simulate)
 
 

@@ -1,0 +1,175 @@
+"""Policies from a ConfigMap, with the last good bundle kept in a second one beside it."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from policysched.compiler._bundle import Bundle
+from policysched.kube import _events
+from policysched.kube._backoff import retry_delay
+from policysched.kube._client import Client
+from policysched.kube._configmaps import ConfigMap, store
+from policysched.kube._errors import KubeError
+from policysched.kube._events import Event, Subject
+from policysched.kube._reflector import Reflector
+from policysched.kube._resources import Resource, parse_reply
+from policysched.live import _active_copy
+from policysched.live._loading import Refusal, consequence, log_accepted
+from policysched.live._lull import Lull
+from policysched.live._outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+
+class _Followed:
+    """The latest state of one named ConfigMap."""
+
+    def __init__(self, namespace: str, name: str, changed: Callable[[], None]) -> None:
+        self.resource = Resource("", "v1", "configmaps", namespace, name)
+        self.value: ConfigMap | None = None
+        self.is_known = False
+        self._was_listed = False
+        self._changed = changed
+
+    def __str__(self) -> str:
+        return f"ConfigMap {self.resource.namespace}/{self.resource.name}"
+
+    def begin_list(self) -> None:
+        self.is_known = self._was_listed = False
+
+    def end_list(self) -> None:
+        self.is_known = True
+        if not self._was_listed:
+            self.value = None
+        self._changed()
+
+    def put(self, raw: bytes) -> None:
+        self.value = parse_reply(raw, ConfigMap)
+        self._was_listed = True
+        self._changed()
+
+    def delete(self, raw: bytes) -> None:
+        self.value = None
+        self._changed()
+
+
+class ConfigMapPolicies:
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        name: str,
+        use: Callable[[Bundle], None],
+        *,
+        fail_at_start: bool,
+    ) -> None:
+        self._client = client
+        self._use = use
+        self._fail_at_start = fail_at_start
+        self._source = _Followed(namespace, name, self._reconcile)
+        self._copy = _Followed(namespace, name + _active_copy.SUFFIX, self._reconcile)
+        self._in_force: Bundle | None = None
+        self._judged: tuple[ConfigMap | None, Bundle | Refusal] | None = None
+        self._copy_is_due = asyncio.Event()
+        self._copy_is_stored = asyncio.Event()
+        self._copy_is_stored.set()
+        self._events: Outbox[Event] = Outbox(
+            "events", partial(_events.record, client), Lull(), longest_delay=0.0, workers=1
+        )
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for followed in (self._source, self._copy):
+                reflector = Reflector(self._client, followed.resource, followed)
+                tasks.create_task(reflector.run(fail_at_start=self._fail_at_start))
+            tasks.create_task(self._events.run())
+            await self._keep_copy()
+
+    async def drain(self) -> None:
+        await self._copy_is_stored.wait()
+        await self._events.drain()
+
+    def _reconcile(self) -> None:
+        if not (self._source.is_known and self._copy.is_known):
+            return
+        source = self._source.value
+        if self._judged is None or self._judged[0] != source:
+            self._judge(source)
+        elif (self._in_force is None and self._fall_back() is None) or self._copy.value is None:
+            self._request_copy()
+
+    def _judge(self, source: ConfigMap | None) -> None:
+        outcome = _active_copy.load_configmap(source)
+        self._judged = (source, outcome)
+        if isinstance(outcome, Refusal):
+            problem = self._fall_back() if self._in_force is None else None
+            result = consequence(self._in_force)
+            detail = f" (nor can {self._copy} be used: {problem})" if problem else ""
+            log.error("refused %s: %s; %s%s", self._source, outcome, result, detail)
+            self._announce("Warning", "PolicyRefused", f"Refused; {result}: {outcome}")
+        elif self._in_force is None or outcome.hash != self._in_force.hash:
+            self._adopt(outcome, self._source)
+            self._announce("Normal", "PolicyLoaded", f"Bundle {outcome.hash} is in force")
+        self._request_copy()
+
+    def _fall_back(self) -> Refusal | None:
+        outcome = _active_copy.load_copy(self._copy.value)
+        if isinstance(outcome, Refusal):
+            return outcome
+        self._adopt(outcome, self._copy)
+        return None
+
+    def _adopt(self, bundle: Bundle, origin: _Followed) -> None:
+        self._in_force = bundle
+        self._use(bundle)
+        log_accepted(str(origin), bundle)
+
+    def _announce(self, kind: Literal["Normal", "Warning"], reason: str, note: str) -> None:
+        if self._source.value is not None:
+            metadata = self._source.value.metadata
+            subject = Subject("ConfigMap", metadata.namespace, metadata.name, metadata.uid)
+            event = Event(subject, kind, reason, "LoadPolicies", note)
+            self._events.put(event.serial, event)
+
+    def _request_copy(self) -> None:
+        self._copy_is_stored.clear()
+        self._copy_is_due.set()
+
+    def _wanted_copy(self) -> ConfigMap | None:
+        """None if there is nothing to write."""
+        if self._judged is None:
+            return None
+        source, outcome = self._judged
+        stored = self._copy.value
+        if self._in_force is not None:
+            files = dict(self._in_force.sources)
+        elif source is None or (stored is not None and stored.data):
+            return None  # a copy that this version cannot use may be another's last good bundle
+        else:
+            files = {}
+        status = _active_copy.load_status(source, outcome, self._in_force)
+        place = self._copy.resource
+        return _active_copy.build_copy(place.namespace, place.name, files, status)
+
+    async def _keep_copy(self) -> None:
+        """Outlasts any refusal, since a missing right or a full quota can be put right."""
+        failures = 0
+        while True:
+            await self._copy_is_due.wait()
+            self._copy_is_due.clear()
+            try:
+                if wanted := self._wanted_copy():
+                    await store(self._client, wanted)
+                failures = 0
+            except KubeError as error:
+                if not failures:
+                    log.warning("cannot write %s, and will keep trying: %s", self._copy, error)
+                failures += 1
+                if not error.transient:
+                    self._copy_is_stored.set()  # not worth delaying an exit for
+                await asyncio.sleep(retry_delay(failures, error))
+                self._copy_is_due.set()
+            if not self._copy_is_due.is_set():
+                self._copy_is_stored.set()

@@ -1,0 +1,60 @@
+"""Feeds the objects of one kind from a watch to the engine."""
+
+import logging
+
+from policysched.kube._resources import Resource, metadata_of
+from policysched.live._scheduler import Scheduler
+from policysched.model._kinds import Kind
+from policysched.model._wire import DecodeError
+
+log = logging.getLogger(__name__)
+
+
+class Feed:
+    """Half a list is no basis for a decision, so the scheduler pauses for each."""
+
+    def __init__(self, kind: Kind, scheduler: Scheduler) -> None:
+        self.resource = Resource(kind.group, kind.version, kind.plural, optional=kind.optional)
+        self._kind = kind
+        self._scheduler = scheduler
+        self._engine = scheduler.engine
+        self._listed: set[str] | None = None
+        scheduler.pause(kind.name)
+
+    def begin_list(self) -> None:
+        self._listed = set()
+        self._scheduler.pause(self._kind.name)
+
+    def end_list(self) -> None:
+        self._engine.retain(self._kind.name, self._listed or set())
+        self._listed = None
+        self._scheduler.resume(self._kind.name)
+
+    def put(self, raw: bytes) -> None:
+        try:
+            decoded = self._kind.decode(raw)
+        except DecodeError as error:
+            log.warning("ignoring an object that cannot be read: %s", error)
+            key = self._key(raw)
+            # A pod's last readable copy still holds its room. Any other stale copy misleads.
+            if self._kind.name != "Pod":
+                self._engine.remove(self._kind.name, key)
+        else:
+            key = decoded.key
+            self._engine.upsert(decoded)
+        if self._listed is not None:
+            self._listed.add(key)
+        self._scheduler.wake()
+
+    def delete(self, raw: bytes) -> None:
+        key = self._key(raw)
+        self._engine.remove(self._kind.name, key)
+        if self._kind.name == "Pod":
+            self._scheduler.pod_gone(key)
+        self._scheduler.wake()
+
+    def _key(self, raw: bytes) -> str:
+        metadata = metadata_of(raw)
+        if self._kind.name == "Pod":
+            return metadata.uid
+        return f"{metadata.namespace}/{metadata.name}" if self._kind.namespaced else metadata.name

@@ -1,0 +1,140 @@
+"""Steps the engine, and hands each decision to the part that carries it out."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from typing import assert_never
+
+from policysched.compiler._bundle import Bundle
+from policysched.engine._decisions import Bind, Decision, Evict, Wait
+from policysched.engine._engine import Engine
+from policysched.kube._client import Client
+from policysched.live._binder import Binder
+from policysched.live._evictor import Evictor
+from policysched.live._lull import Lull
+from policysched.live._reporter import Reporter
+
+log = logging.getLogger(__name__)
+
+_SLICE_SECONDS = 0.004
+_BIND_GRACE_SECONDS = 15.0
+_REPORT_GRACE_SECONDS = 5.0
+_POLICIES = "policies"
+_SHUTDOWN = "shutdown"
+
+
+class Scheduler:
+    """Decides only while nothing pauses it: no kind half listed, a bundle in force, no shutdown."""
+
+    def __init__(self, client: Client, engine: Engine) -> None:
+        self.engine = engine
+        self._lull = Lull()
+        self._reporter = Reporter(client, engine, self._lull)
+        self._binder = Binder(client, engine, self._reporter, self._lull, self._forget)
+        self._evictor = Evictor(client, self._reporter, self._eviction_failed)
+        self._pauses = {_POLICIES}
+        self._has_started = False
+        self._woken = asyncio.Event()
+
+    def pause(self, cause: str) -> None:
+        self._pauses.add(cause)
+
+    def resume(self, cause: str) -> None:
+        self._pauses.discard(cause)
+        self.wake()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def use(self, bundle: Bundle) -> None:
+        self.engine.set_bundle(bundle)
+        self.resume(_POLICIES)
+
+    def pod_gone(self, uid: str) -> None:
+        self._reporter.stopped_waiting(uid)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._binder.run())
+            tasks.create_task(self._evictor.run())
+            tasks.create_task(self._reporter.run())
+            while True:
+                self._woken.clear()
+                self.engine.advance(time.time())
+                if not self._pauses:
+                    await self._decide_all()
+                await self._sleep()
+
+    async def finish(self) -> None:
+        """Decides nothing more, and gives what was decided a bounded time to be carried out."""
+        self.pause(_SHUTDOWN)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BIND_GRACE_SECONDS):
+                await self._binder.drain()
+                await self._evictor.drain()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._reporter.drain(), _REPORT_GRACE_SECONDS)
+        if binds := len(self._binder):
+            log.warning("stopping with %d binds unsettled", binds)
+        if reports := len(self._reporter):
+            log.warning("stopping with %d events and conditions unwritten", reports)
+
+    async def _decide_all(self) -> None:
+        if not self._has_started:
+            self._has_started = True
+            log.info("ready: scheduling")
+        while self._decide_for_a_slice():
+            if self._binder.is_full:
+                await self._binder.wait_for_room()
+            else:
+                self._lull.hold()
+                await asyncio.sleep(0)
+                self._lull.release()
+            if self._pauses:
+                return
+            self.engine.advance(time.time())
+
+    def _decide_for_a_slice(self) -> bool:
+        """Whether there may be more to decide."""
+        end = time.monotonic() + _SLICE_SECONDS
+        while not self._binder.is_full:
+            decisions = self.engine.step()
+            if decisions is None:
+                return False
+            for decision in decisions:
+                self._carry_out(decision)
+            if time.monotonic() >= end:
+                break
+        return True
+
+    def _carry_out(self, decision: Decision) -> None:
+        match decision:
+            case Bind():
+                self._binder.submit(decision)
+            case Wait():
+                self._reporter.waiting(decision)
+            case Evict():
+                self._evictor.submit(decision)
+            case _:
+                assert_never(decision)
+
+    async def _sleep(self) -> None:
+        deadline = None if self._pauses else self.engine.next_deadline()
+        if deadline is None:
+            await self._woken.wait()
+            return
+        delay = max(deadline - time.time(), _SLICE_SECONDS)
+        alarm = asyncio.get_running_loop().call_later(delay, self.wake)
+        await self._woken.wait()
+        alarm.cancel()
+
+    def _forget(self, uid: str, message: str) -> None:
+        self.engine.advance(time.time())
+        self.engine.forget(uid, message)
+        self.wake()
+
+    def _eviction_failed(self, uid: str) -> None:
+        self.engine.advance(time.time())
+        self.engine.eviction_failed(uid)
+        self.wake()

@@ -1,0 +1,79 @@
+import asyncio
+
+from policysched.kube._errors import NoAnswerError, StatusError
+from policysched.live._lull import Lull
+from policysched.live._outbox import Outbox
+
+
+def written_by(scenario, *, longest_delay=3600, errors=()):
+    written, errors = [], list(errors)
+
+    async def write(item):
+        written.append(item)
+        await asyncio.sleep(0)
+        if errors:
+            raise errors.pop(0)
+
+    async def main():
+        lull = Lull()
+        outbox = Outbox("things", write, lull, longest_delay=longest_delay, workers=4)
+        workers = asyncio.create_task(outbox.run())
+        await scenario(outbox, lull, written)
+        await asyncio.wait_for(outbox.drain(), 30)
+        workers.cancel()
+
+    asyncio.run(main())
+    return written
+
+
+async def let_workers_run():
+    for _ in range(20):
+        await asyncio.sleep(0)
+
+
+def test_writes_wait_for_a_lull_and_only_the_latest_of_a_key_is_made():
+    async def scenario(outbox, lull, written):
+        lull.hold()
+        outbox.put("a", "old")
+        await let_workers_run()
+        outbox.put("a", "new")
+        assert written == []
+        lull.release()
+
+    assert written_by(scenario) == ["new"]
+
+
+def test_a_write_waits_no_longer_than_its_delay():
+    async def scenario(outbox, lull, written):
+        lull.hold()
+        outbox.put("a", "due")
+
+    assert written_by(scenario, longest_delay=0.01) == ["due"]
+
+
+def test_an_item_put_during_the_write_of_its_key_follows_it():
+    async def scenario(outbox, lull, written):
+        outbox.put("a", "first")
+        for _ in range(20):
+            await asyncio.sleep(0)
+            if written:
+                break
+        outbox.put("a", "second")
+
+    assert written_by(scenario) == ["first", "second"]
+
+
+def test_a_transient_failure_is_retried_and_a_refusal_is_not():
+    async def scenario(outbox, lull, written):
+        outbox.put("a", "item")
+
+    errors = [NoAnswerError("reset", sent=True), StatusError("", 500), StatusError("", 403)]
+    assert written_by(scenario, errors=errors) == ["item"] * 3
+
+
+def test_a_burst_loses_nothing():
+    async def scenario(outbox, lull, written):
+        for number in range(20_000):
+            outbox.put(number, number)
+
+    assert written_by(scenario) == list(range(20_000))
