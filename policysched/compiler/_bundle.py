@@ -1,0 +1,175 @@
+"""The one way from policy text to the objects that the engine runs."""
+
+import hashlib
+import json
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from importlib.resources import files
+from operator import or_
+from pathlib import PurePath
+from types import MappingProxyType
+
+from policysched.compiler._expressions import Compiler
+from policysched.compiler._gangs import NOTHING_DECLARED, CompiledGang, DeclaredGang, declared
+from policysched.compiler._rules import (
+    PolicyFilter,
+    PolicyScore,
+    builtin_filter,
+    compile_filter,
+    compile_score,
+)
+from policysched.compiler._scope import Evaluate, Scope, read_inputs
+from policysched.language._check import check_bundle
+from policysched.language._checked import Expr, Policy, Reads
+from policysched.language._diagnostics import Diagnostic
+from policysched.model._shared import Memo
+from policysched.plugins._attempt import Attempt
+
+_BUILTIN_FILE = "kubernetes.pol"
+
+
+class InvalidBundleError(Exception):
+    def __init__(self, diagnostics: Sequence[Diagnostic], sources: Mapping[str, str]) -> None:
+        super().__init__(diagnostics, sources)
+        self.diagnostics = tuple(diagnostics)
+        self.sources = sources
+
+    def __str__(self) -> str:
+        return "\n".join(each.one_line() for each in self.diagnostics if each.severity == "error")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CompiledPolicy:
+    policy: Policy
+    when: Evaluate | None
+    filters: tuple[PolicyFilter, ...]
+    prefers: tuple[PolicyScore, ...] = ()
+    scores: tuple[PolicyScore, ...] = ()
+    orders: tuple[PolicyScore, ...] = ()
+    gangs: tuple[CompiledGang, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.policy.name
+
+    def applies(self, scope: Scope) -> bool:
+        return self.when is None or self.when(scope)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rules:
+    """Those that apply to one pod, in bundle order."""
+
+    filters: tuple[PolicyFilter, ...]
+    prefers: tuple[PolicyScore, ...]
+    scores: tuple[PolicyScore, ...]
+    orders: tuple[PolicyScore, ...]
+    reads: Reads  # of the filters, and of every `when` in the bundle, since one may flip
+    _input_readers: tuple[Evaluate, ...]
+
+    def inputs(self, attempt: Attempt) -> Hashable:
+        """Of all the filters."""
+        return read_inputs(self._input_readers, Scope(attempt)) if self._input_readers else ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bundle:
+    hash: str
+    sources: Mapping[str, str]
+    warnings: tuple[Diagnostic, ...]
+    policies: tuple[CompiledPolicy, ...]  # the built-in one first
+    orders: tuple[PolicyScore, ...]
+    # Whether a `when` or a gang rule reads the clock, or a namespace's labels.
+    regroups_with_time: bool
+    regroups_with_namespaces: bool
+    _conditions: tuple[Evaluate, ...]
+    _with_gangs: tuple[CompiledPolicy, ...]
+    _rules: Memo = field(default_factory=lambda: Memo(1024))
+
+    def rules_for(self, attempt: Attempt) -> Rules:
+        outcomes = read_inputs(self._conditions, Scope(attempt)) if self._conditions else ()
+        return self._rules.get(outcomes, lambda: self._gather(Scope(attempt)))
+
+    def gang_of(self, attempt: Attempt) -> DeclaredGang:
+        if not self._with_gangs:
+            return NOTHING_DECLARED
+        scope = Scope(attempt)
+        return declared(
+            [rule for policy in self._with_gangs if policy.applies(scope) for rule in policy.gangs],
+            scope,
+        )
+
+    def _gather(self, scope: Scope) -> Rules:
+        applying = [policy for policy in self.policies if policy.applies(scope)]
+        filters = tuple(rule for policy in applying for rule in policy.filters)
+        return Rules(
+            filters,
+            prefers=tuple(rule for policy in applying for rule in policy.prefers),
+            scores=tuple(rule for policy in applying for rule in policy.scores),
+            orders=tuple(rule for policy in applying for rule in policy.orders),
+            reads=_reads(each.rule.expr for each in filters)
+            | _reads(each.policy.when for each in self.policies),
+            _input_readers=tuple({read: None for each in filters for read in each.input_readers}),
+        )
+
+
+def compile_bundle(sources: Mapping[str, str]) -> Bundle:
+    sources = dict(sources)
+    checked = check_bundle(sources)
+    if not checked.ok:
+        raise InvalidBundleError(checked.diagnostics, sources)
+    compiler = Compiler()
+    policies = [_compile_policy(policy, compiler) for policy in checked.policies]
+    grouping = _reads(expr for policy in checked.policies for expr in _grouping(policy))
+    return Bundle(
+        hash=_hash(sources),
+        sources=MappingProxyType(sources),
+        warnings=tuple(checked.diagnostics),
+        policies=(_kubernetes_policy(), *policies),
+        orders=tuple(rule for policy in policies for rule in policy.orders),
+        regroups_with_time=Reads.CLOCK in grouping,
+        regroups_with_namespaces=Reads.NAMESPACES in grouping,
+        _conditions=tuple(policy.when for policy in policies if policy.when),
+        _with_gangs=tuple(policy for policy in policies if policy.gangs),
+    )
+
+
+@cache
+def _kubernetes_policy() -> CompiledPolicy:
+    """Checked apart from any bundle, which may therefore use the same name."""
+    text = files("policysched.compiler").joinpath(_BUILTIN_FILE).read_text("utf-8")
+    (policy,) = check_bundle({_BUILTIN_FILE: text}).policies
+    return CompiledPolicy(policy, None, tuple(builtin_filter(rule) for rule in policy.rules))
+
+
+def _compile_policy(policy: Policy, compiler: Compiler) -> CompiledPolicy:
+    def ranking(kind: str) -> tuple[PolicyScore, ...]:
+        return tuple(compile_score(rule, compiler) for rule in policy.rules if rule.kind == kind)
+
+    return CompiledPolicy(
+        policy,
+        when=compiler.compile(policy.when).evaluate if policy.when else None,
+        filters=tuple(
+            compile_filter(rule, compiler) for rule in policy.rules if rule.kind == "filter"
+        ),
+        prefers=ranking("prefer"),
+        scores=ranking("score"),
+        orders=ranking("order"),
+        gangs=tuple(CompiledGang(rule, compiler) for rule in policy.gangs),
+    )
+
+
+def _grouping(policy: Policy) -> Iterable[Expr | None]:
+    yield policy.when
+    for rule in policy.gangs:
+        yield from (rule.by, rule.min_available, *rule.within)
+
+
+def _reads(exprs: Iterable[Expr | None]) -> Reads:
+    return reduce(or_, (expr.reads for expr in exprs if expr), Reads.NOTHING)
+
+
+def _hash(sources: Mapping[str, str]) -> str:
+    named = sorted((PurePath(name).name, text) for name, text in sources.items())
+    return hashlib.sha256(json.dumps(named).encode()).hexdigest()[:12]
