@@ -12,6 +12,7 @@ from policysched.cli._configmap import configmap
 from policysched.cli._run import run
 from policysched.cli._simulate import simulate
 from policysched.cli._terminal import report
+from policysched.cli._validate import validate
 from policysched.files._errors import InputError
 
 FINDINGS = 1
@@ -25,6 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(validate)
 app.command()(configmap)
 app.command()(run)
 app.command()(simulate)
