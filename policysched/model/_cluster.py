@@ -10,10 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
-import numpy as np
-
 from policysched.model._changes import Change, Event, node_changes, pod_changes
-from policysched.model._columns import Rows
 from policysched.model._node import Node
 from policysched.model._node_table import NodeTable
 from policysched.model._objects import Namespace, Record
@@ -124,22 +121,14 @@ class Cluster:
             if outermost:
                 self._log = None
 
-    def promised(self, uid: str) -> Resident | None:
-        row = self._promised_rows.get(uid)
-        return None if row is None else self.pods.items[row]
-
-    @property
-    def has_promises(self) -> bool:
-        return bool(self._promised_rows)
-
-    def promised_rows(self) -> Rows:
-        return np.fromiter(self._promised_rows.values(), np.intp, len(self._promised_rows))
-
-    def promise(self, resident: Resident) -> None:
-        assert resident.pod.uid not in self._promised_rows
+    def promise(self, resident: Resident) -> int:
+        """Returns its row in the pod table."""
+        uid = resident.pod.uid
+        assert uid not in self._promised_rows
         node_row = self.nodes.hold_row(resident.node)
-        self._promised_rows[resident.pod.uid] = self.pods.add(resident, node_row, counted=False)
+        row = self._promised_rows[uid] = self.pods.add(resident, node_row, counted=False)
         self.version += 1
+        return row
 
     def withdraw(self, uid: str) -> Event:
         self.version += 1

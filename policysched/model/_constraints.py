@@ -1,5 +1,6 @@
 """What a pod asks of its node and its neighbours: tolerations, affinity and spread."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
@@ -59,6 +60,7 @@ class PodTerm(Struct, frozen=True, cache_hash=True):
     topology_key: str
     repels: bool
     weight: int | None  # None where the term is required
+    repeat: int = 0  # tells apart a pod's identical terms, since each of them scores
 
     def matches(
         self, namespace: str, namespace_labels: Mapping[str, str], labels: Mapping[str, str]
@@ -132,9 +134,11 @@ def read_node_affinity(raw: Raw) -> NodeAffinity:
 
 
 def read_pod_terms(raw: Raw, namespace: str, *, repels: bool) -> tuple[PodTerm, ...]:
+    seen: Counter[PodTerm] = Counter()
+
     def read(term: _WireTerm, weight: int | None) -> PodTerm:
         own = () if term.namespaces or term.namespace_selector is not None else (namespace,)
-        return PodTerm(
+        first = PodTerm(
             selector=read_selector(term.label_selector),
             namespaces=frozenset(term.namespaces or own),
             namespace_selector=read_selector(term.namespace_selector),
@@ -142,6 +146,8 @@ def read_pod_terms(raw: Raw, namespace: str, *, repels: bool) -> tuple[PodTerm, 
             repels=repels,
             weight=weight,
         )
+        seen[first] += 1
+        return msgspec.structs.replace(first, repeat=seen[first] - 1)
 
     wire = msgspec.json.decode(raw, type=_WirePodAffinity | None) or _WirePodAffinity()
     return (

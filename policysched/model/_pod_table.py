@@ -1,6 +1,6 @@
 """The pods that are on nodes, or promised to them, as columns."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable, Iterator
 from typing import ClassVar, NamedTuple
 
@@ -48,6 +48,7 @@ class PodTable(Table[Resident]):
         self.traits = Index()
         self.moves = 0
         self.journal: deque[Move] = deque(maxlen=_JOURNAL_LENGTH)  # the latest of the `moves`
+        self._priorities: Counter[int] = Counter()
         self._terms_by_label: dict[tuple[str, str] | None, dict[PodTerm, None]] = {}
 
     def resident(self, row: int) -> Resident:
@@ -79,7 +80,7 @@ class PodTable(Table[Resident]):
         self._spare_rows.append(row)
         for trait in _traits_of(resident):
             self.traits.discard(trait, row)
-        for term in set(resident.pod.spec.pod_terms):
+        for term in resident.pod.spec.pod_terms:
             if term not in self.traits:
                 for label in _labels_needed_by(term):
                     del self._terms_by_label[label][term]
@@ -89,6 +90,9 @@ class PodTable(Table[Resident]):
     def refresh(self, row: int, resident: Resident) -> None:
         """Swaps in a newer copy that no rule could tell from the old one."""
         self.items[row] = resident
+
+    def has_priority_below(self, priority: int) -> bool:
+        return min(self._priorities, default=priority) < priority
 
     def namespaces(self) -> Coded:
         return self.coded("namespace", lambda each: each.pod.namespace)
@@ -132,6 +136,10 @@ class PodTable(Table[Resident]):
     def _record(self, move: Move) -> None:
         self.moves += 1
         self.journal.append(move)
+        priority = move.resident.pod.spec.priority
+        self._priorities[priority] += move.sign
+        if not self._priorities[priority]:
+            del self._priorities[priority]
 
     def _resize(self) -> None:
         super()._resize()

@@ -20,6 +20,9 @@ class Tally(NamedTuple):
     shared: Floats  # what every node sees
     local: Floats | None  # what each node adds to its own entry, unseen by the others
 
+    def only_on(self, nodes: Mask) -> "Tally":
+        return Tally(self.shared * nodes, None if self.local is None else self.local * nodes)
+
     def on_node(self) -> Floats:
         return self.shared if self.local is None else self.shared + self.local
 

@@ -18,6 +18,7 @@ class Verdict(NamedTuple):
     # Whether evicting pods could change it; a function where that differs by node.
     resolvable: bool | Callable[[], Mask] = False
     also: bool = False  # counted even where an earlier test of the same filter failed
+    first: bool = False  # counted ahead of every other filter's tests
 
 
 class Filter(Protocol):
