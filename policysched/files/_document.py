@@ -34,30 +34,14 @@ class Document:
     column: int
     is_item: bool = False
 
-    def place(self, path: _LIKELY_CAUSES = {
-    "\t": "indent with spaces, not tabs",
-    "[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
-    "\u00a0": "replace the no-break spaces with plain ones",
-    "^```": "remove the Markdown code fence",
-    r"^\s*//": "YAML and JSON have no // comments",
-}
-
-FieldPath = ()) -> str:
+    def place(self, path: FieldPath = ()) -> str:
         """`file:line` of a field, or of the nearest enclosing one that is written out.
 
         Only messages need the line of a field, so it is found by parsing again and never stored.
         """
         return f"{self.source.name}:{self._line_of(path) if path else self.line}"
 
-    def error(self, message: str, path: _LIKELY_CAUSES = {
-    "\t": "indent with spaces, not tabs",
-    "[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
-    "\u00a0": "replace the no-break spaces with plain ones",
-    "^```": "remove the Markdown code fence",
-    r"^\s*//": "YAML and JSON have no // comments",
-}
-
-FieldPath = ()) -> InputError:
+    def error(self, message: str, path: FieldPath = ()) -> InputError:
         return InputError(f"{self.place(path)}: {message}")
 
     def _line_of(self, path: FieldPath) -> int:
