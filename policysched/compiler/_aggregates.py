@@ -7,7 +7,7 @@ pod at a time, for as long as that gives exactly what working it out again would
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
-from math import inf, isnan, nan
+from math import inf, isnan, nan, ulp
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from policysched.model._pod_table import Move
 from policysched.model._view import Tally
 from policysched.plugins._attempt import Attempt
 
-_EXACT_BELOW = 2.0**53
+_MANTISSA = 2.0**53
 _CACHE_BYTES = 32 * 2**20
 _ENTRY_BYTES = 1024  # a generous guess at an entry without its column; it bounds their number
 _ROWS_WORTH_A_MOVE = 256  # following one move takes about as long as this many rows of a column
@@ -37,7 +37,10 @@ class _Sums:
     stamp: Hashable  # all that they depend on, other than which pods are placed
     moves: int
     amounts: Value  # by node, or for the whole cluster a float
-    magnitude: float  # no partial sum exceeds it; infinite once a term has a fraction
+    # Adding is exact, in any order, while every term is a multiple of `grain` and `magnitude`, the
+    # sum of their sizes, fits a float's mantissa in grains. It is infinite where that has failed.
+    grain: float
+    magnitude: float
 
     @property
     def size(self) -> int:
@@ -136,9 +139,12 @@ class Summation:
         with np.errstate(all="ignore"):
             tally = attempt.view.tally(rows, terms)
             amounts = tally.in_cluster() if self._over == "cluster" else tally.shared
-            whole = (terms == np.rint(terms)).all()
-            magnitude = float(np.abs(terms).sum()) if whole else inf
-        return _Sums(stamp, attempt.cluster.pods.moves, finite(amounts), magnitude)
+            magnitude = float(np.abs(terms).sum())
+            grain = max(1.0, ulp(4 * magnitude))  # leaves room to grow
+            grains = terms / grain
+            if (grains != np.rint(grains)).any():
+                magnitude = inf
+        return _Sums(stamp, attempt.cluster.pods.moves, finite(amounts), grain, magnitude)
 
     def _catch_up(self, sums: _Sums, attempt: Attempt) -> bool:
         """False where they must be worked out again, and then they are left as they were."""
@@ -154,8 +160,8 @@ class Summation:
             term = self.term(attempt, move)
             if not term:
                 continue
-            magnitude += abs(term)
-            if magnitude >= _EXACT_BELOW or not term.is_integer():
+            magnitude += move.sign * abs(term)
+            if magnitude >= _MANTISSA * sums.grain or term % sums.grain:
                 return False
             if self._over == "cluster":
                 amounts += move.sign * term

@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from policysched.compiler._scope import SCALES, Value, missing
+from policysched.compiler._scope import NUMERIC, Value, missing
 from policysched.language._checked import Type
-from policysched.model._columns import Coded, Dictionary, Mask
+from policysched.model._columns import Coded, Dictionary, Mask, Rows
 
 
 class Pool:
@@ -44,7 +44,7 @@ class Pool:
         return (_codes_in(shared, left) == _codes_in(shared, right)) & left.present()
 
 
-def _codes_in(dictionary: Dictionary, value: Value) -> Value:
+def _codes_in(dictionary: Dictionary, value: Value) -> int | Rows:
     if type(value) is Coded:
         return value.map(dictionary, dictionary.encode, np.intp)
     return dictionary.encode(value)
@@ -61,7 +61,7 @@ class Lifted:
         self._function = function
         self._missing = missing(result)
         self._dtype = np.bool_ if result is Type.BOOL else np.float64
-        self._pool = None if result is Type.BOOL or result in SCALES else Pool()
+        self._pool = None if result is Type.BOOL or result in NUMERIC else Pool()
 
     def __call__(self, *operands: Value) -> Value:
         if Coded not in map(type, operands):

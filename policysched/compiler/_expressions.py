@@ -1,17 +1,17 @@
 """Checked expressions to closures. Policy text never becomes Python source."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import cast
 
 from policysched.compiler._aggregates import SumCache, Summation
 from policysched.compiler._fields import compile_field
-from policysched.compiler._numbers import held
+from policysched.compiler._numbers import thousandths
 from policysched.compiler._operators import compile_apply, compile_if, compile_in, negated
 from policysched.compiler._pod_fields import own_holder
-from policysched.compiler._scope import MILLI, SCALES, Compiled, Evaluate, Scope, Value
-from policysched.compiler._tree import children
-from policysched.language._checked import Aggregate, Apply, Constant, Expr, Field, If, ListOf, Reads
+from policysched.compiler._scope import MILLI, Compiled, Evaluate, Scope, Value
+from policysched.language._checked import Aggregate, Apply, Constant, Expr, Field, If, Reads
+from policysched.language._walk import children, is_list
 
 _OF_THE_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES
 _OF_NODE_OBJECTS = Reads.NODE | Reads.ALL_NODES
@@ -57,21 +57,16 @@ class Compiler:
 
     def _part(self, expr: Expr) -> Compiled:
         if expr not in self._compiled:
+            # Parts first, so that the stack grows by one call for each level of the tree.
+            parts = [*map(self._part, _values_in(expr))]
             evaluate = self._build(expr)
             if not expr.reads:
                 self._compiled[expr] = _constant(evaluate(_NO_SCOPE))
             elif expr.reads in _OF_THE_POD:
                 self._compiled[expr] = Compiled(evaluate, (evaluate,))
             else:
-                self._compiled[expr] = Compiled(evaluate, tuple(dict.fromkeys(self._inputs(expr))))
+                self._compiled[expr] = Compiled(evaluate, _inputs(expr, parts))
         return self._compiled[expr]
-
-    def _inputs(self, expr: Expr) -> Iterable[Evaluate]:
-        # Where the key comes from elsewhere, as in `pod.labels[p.name]`, any label may matter.
-        if isinstance(expr, Field) and (holder := own_holder(expr.path.removeprefix("pod."))):
-            yield holder
-        for child in children(expr):
-            yield from self._inputs(child) if _is_list(child) else self._part(child).inputs
 
     def _operand(self, parent: Expr, expr: Expr) -> Evaluate:
         """Only the largest part that reads Node objects alone is worth remembering."""
@@ -81,7 +76,7 @@ class Compiler:
     def _build(self, expr: Expr) -> Evaluate:
         match expr:
             case Constant(value=Fraction() as amount):
-                return _constant(held(amount, SCALES[expr.type])).evaluate
+                return _constant(thousandths(amount)).evaluate
             case Constant():
                 return _constant(expr.value).evaluate
             case Field():
@@ -111,5 +106,15 @@ class Compiler:
         return compile_in(needle.type, self._operand(expr, needle), constants, others)
 
 
-def _is_list(expr: Expr) -> bool:
-    return _is_list(expr.then) if isinstance(expr, If) else isinstance(expr, ListOf)
+def _values_in(expr: Expr) -> Iterator[Expr]:
+    """Its children, with each list opened up, since a list has no value of its own."""
+    for child in children(expr):
+        yield from _values_in(child) if is_list(child) else (child,)
+
+
+def _inputs(expr: Expr, parts: Iterable[Compiled]) -> tuple[Evaluate, ...]:
+    inputs = {read: None for part in parts for read in part.inputs}
+    # Where the key comes from elsewhere, as in `pod.labels[p.name]`, any label may matter.
+    if isinstance(expr, Field) and (holder := own_holder(expr.path.removeprefix("pod."))):
+        inputs[holder] = None
+    return tuple(inputs)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from policysched.compiler._expressions import Compiler
 from policysched.compiler._scope import MILLI, Scope, is_missing
-from policysched.compiler._tree import children
 from policysched.language._checked import Apply, Expr, GangRule, If
 
 
@@ -49,7 +48,7 @@ class CompiledGang:
             return self._unconverted(expr.then if holds else expr.otherwise, scope)
         if not isinstance(expr, Apply):
             return None
-        for argument in children(expr):
+        for argument in expr.arguments:
             value = self._compiler.compile(argument).evaluate(scope)
             if is_missing(value):
                 if message := self._unconverted(argument, scope):

@@ -12,12 +12,8 @@ from policysched.compiler._scope import MILLI, Value
 Binary = Callable[[Value, Value], Value]
 
 
-def held(amount: Fraction | None, scale: int) -> float:
-    """An exact amount in the form in which it is computed with."""
-    try:
-        return math.nan if amount is None else float(amount * scale)
-    except OverflowError:
-        return math.nan
+def thousandths(amount: Fraction | None) -> float:
+    return math.nan if amount is None else float(amount * int(MILLI))
 
 
 def finite(value: Value) -> Value:
@@ -42,8 +38,7 @@ def _total(operation: Binary) -> Binary:
 
 add = _total(operator.add)
 subtract = _total(operator.sub)
-# One factor of a product is always a number, and a quotient is either by a number or is one, so
-# the correction is the same for all types. Dividing last keeps whole results exact.
+# Dividing last keeps whole results exact.
 multiply = _total(lambda left, right: left * right / MILLI)
 divide = _total(lambda left, right: left * MILLI / right)
 
@@ -64,9 +59,9 @@ def clamp(value: Value, low: Value, high: Value) -> Value:
     return least(greatest(value, low), high)
 
 
-def rounded(direction: np.ufunc, scale: int, value: Value) -> Value:
+def rounded(direction: np.ufunc, value: Value) -> Value:
     with np.errstate(over="ignore"):
-        whole = direction(value / scale) * scale
+        whole = direction(value / MILLI) * MILLI
     return finite(float(whole) if type(value) is float else whole)
 
 

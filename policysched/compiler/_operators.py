@@ -9,7 +9,7 @@ import numpy as np
 from policysched.compiler import _coded as coded
 from policysched.compiler import _numbers as numbers
 from policysched.compiler._coded import Lifted, Pool
-from policysched.compiler._scope import SCALES, Evaluate, Scope, Value, is_missing
+from policysched.compiler._scope import NUMERIC, Evaluate, Scope, Value, is_missing
 from policysched.language._checked import Apply, Type
 from policysched.language._values import glob_matches, parse_bytes, parse_number, parse_version
 from policysched.model._columns import Coded
@@ -33,6 +33,8 @@ _ON_NUMBERS: dict[str, Function] = {
     "/": numbers.divide,
     "neg": operator.neg,
     "abs": abs,
+    "floor": partial(numbers.rounded, np.floor),
+    "ceil": partial(numbers.rounded, np.ceil),
     "min": numbers.least,
     "max": numbers.greatest,
     "clamp": numbers.clamp,
@@ -50,11 +52,9 @@ _ON_BOOLS: dict[str, Function] = {
 _ON_ONE_VALUE: dict[str, Function] = {
     **_ORDERINGS,
     "+": operator.add,
-    "min": min,
-    "max": max,
     "matches": glob_matches,
-    "number": lambda text: numbers.held(parse_number(text), SCALES[Type.NUMBER]),
-    "bytes": lambda text: numbers.held(parse_bytes(text), SCALES[Type.BYTES]),
+    "number": lambda text: numbers.thousandths(parse_number(text)),
+    "bytes": lambda text: numbers.thousandths(parse_bytes(text)),
     "version": parse_version,
 }
 
@@ -76,7 +76,7 @@ def compile_apply(expr: Apply, arguments: Sequence[Evaluate]) -> Evaluate:
 
 
 def compile_if(of: Type, condition: Evaluate, then: Evaluate, otherwise: Evaluate) -> Evaluate:
-    choose: Function = np.where if of is Type.BOOL or of in SCALES else Pool().choose
+    choose: Function = np.where if of is Type.BOOL or of in NUMERIC else Pool().choose
 
     def evaluate(scope: Scope) -> Value:
         holds = condition(scope)
@@ -136,9 +136,7 @@ def _connected(decisive: bool, left: Evaluate, right: Evaluate) -> Evaluate:
 def _function(name: str, operand: Type, result: Type) -> Function:
     if operand is Type.BOOL:
         return _ON_BOOLS[name]
-    if name in ("floor", "ceil"):
-        return partial(numbers.rounded, np.floor if name == "floor" else np.ceil, SCALES[result])
-    if operand in SCALES:
+    if operand in NUMERIC:
         return _ON_NUMBERS[name]
     match name:
         case "has":

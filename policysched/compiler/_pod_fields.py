@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from policysched.compiler._coded import Lifted
-from policysched.compiler._scope import MILLI, SCALES, Evaluate, Scope, Value, missing
+from policysched.compiler._scope import MILLI, NUMERIC, Evaluate, Scope, Value, missing
 from policysched.compiler._units import milliseconds, resource_of
 from policysched.language._checked import Field, Type
 from policysched.model._cluster import Cluster
@@ -19,7 +19,7 @@ _PLAIN: dict[str, Callable[[Pod], Value]] = {
     "name": attrgetter("name"),
     "namespace": attrgetter("namespace"),
     "schedulerName": attrgetter("spec.scheduler_name"),
-    "serviceAccountName": lambda pod: pod.spec.service_account_name or None,
+    "serviceAccountName": lambda pod: pod.spec.service_account_name or "default",
     "priority": lambda pod: pod.spec.priority * MILLI,
     "priorityClassName": lambda pod: pod.spec.priority_class_name or None,
     "qos": attrgetter("resources.qos"),
@@ -118,7 +118,7 @@ def _read_other(scope: Scope, column: object, of: Type, read: Callable[[Resident
     pods, key = scope.attempt.cluster.pods, ("p", column)
     if of is Type.BOOL:
         return pods.numbers(key, read) != 0
-    return pods.numbers(key, read) if of in SCALES else pods.coded(key, read)
+    return pods.numbers(key, read) if of in NUMERIC else pods.coded(key, read)
 
 
 def _other_keyed(name: str, of: Type, key: Evaluate) -> Evaluate:

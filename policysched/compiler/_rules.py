@@ -8,7 +8,7 @@ import numpy as np
 from policysched.compiler._coded import ranks
 from policysched.compiler._expressions import Compiler
 from policysched.compiler._scope import (
-    SCALES,
+    MILLI,
     Evaluate,
     Scope,
     Value,
@@ -118,5 +118,5 @@ def _described(rule: Rule) -> str:
 def _as_number(of: Type) -> Callable[[Value], Floats | float]:
     if of is Type.VERSION:
         return ranks
-    scale = float(SCALES.get(of, 1))
+    scale = 1.0 if of is Type.BOOL else MILLI
     return lambda value: value / scale

@@ -21,9 +21,9 @@ from policysched.plugins._attempt import Attempt
 
 Value = Any  # the checker has settled each type, so the compiled form does not ask again
 
-# Numbers and durations are held in thousandths, which makes `300m` whole and its sums exact.
+# Amounts are held in thousandths, which makes `300m` and `0.1Gi` whole, and their sums exact.
 MILLI = 1000.0
-SCALES = {Type.NUMBER: 1000, Type.DURATION: 1000, Type.BYTES: 1}
+NUMERIC = (Type.NUMBER, Type.BYTES, Type.DURATION)
 
 
 class Scope:
@@ -49,7 +49,7 @@ class Compiled(NamedTuple):
 def missing(of: Type) -> Value:
     if of is Type.BOOL:
         return False
-    return nan if of in SCALES else None
+    return nan if of in NUMERIC else None
 
 
 def is_missing(scalar: Value) -> bool:

@@ -2,23 +2,8 @@
 
 from collections.abc import Iterator
 
-from policysched.language._checked import Aggregate, Apply, Expr, Field, If, ListOf
-
-
-def children(expr: Expr) -> list[Expr]:
-    parts: tuple[Expr | None, ...] = ()
-    match expr:
-        case Apply():
-            parts = expr.arguments
-        case ListOf():
-            parts = expr.items
-        case If():
-            parts = (expr.condition, expr.then, expr.otherwise)
-        case Field():
-            parts = (expr.key,)
-        case Aggregate():
-            parts = (expr.domain_key, expr.value, expr.condition)
-    return [part for part in parts if part is not None]
+from policysched.language._checked import Expr, Field
+from policysched.language._walk import children
 
 
 def walk(*roots: Expr | None) -> Iterator[Expr]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from policysched.compiler._scope import MILLI, SCALES
+from policysched.compiler._scope import MILLI
 from policysched.language._checked import Constant, Field
 from policysched.model._resources import GPU_RESOURCES
 
@@ -16,8 +16,8 @@ def resource_of(field: Field) -> Resource:
     assert isinstance(field.key, Constant)
     name = str(field.key.value)
     # The model already counts CPU in thousandths.
-    factor = 1 if name == "cpu" else SCALES[field.type]
-    return Resource(GPU_RESOURCES if name == "gpu" else (name,), float(factor))
+    factor = 1.0 if name == "cpu" else MILLI
+    return Resource(GPU_RESOURCES if name == "gpu" else (name,), factor)
 
 
 def milliseconds(seconds: float) -> float:

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from policysched.compiler._expressions import Compiler
-from policysched.compiler._tree import children, paths, walk
+from policysched.compiler._tree import paths, walk
 from policysched.language._checked import Aggregate, Apply, Constant, Expr, Field, If, Reads, Type
+from policysched.language._walk import children
 from policysched.model._changes import Change, Event
 from policysched.model._cluster import Cluster
 from policysched.model._pod import Pod
