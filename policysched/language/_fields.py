@@ -13,6 +13,7 @@ from policysched.language._syntax_errors import LOOP_FORMS
 Step = syntax.Member | syntax.Index | syntax.Call
 
 _KEY_EXAMPLES = {Shape.MAP: '["key"]', Shape.RESOURCES: ".cpu", Shape.METHOD: '("key")'}
+_SUGGESTED_LETS = 200  # comparing spellings is slow
 _SYNONYMS = {"capacity": "allocatable", "available": "free", "used": "requested"}
 
 
@@ -80,7 +81,7 @@ def unknown_name(name: syntax.Name, steps: Sequence[Step], lets: Sequence[str]) 
         if steps and isinstance(steps[0], syntax.Member) and _is_map(f"{owners[0]}.{word}"):
             key = f'["{steps[0].name.text}"]'
         advice = f"did you mean {either(quote(f'{owner}.{word}{key}') for owner in owners)}?"
-    elif guess := did_you_mean(word, [*ROOTS, "true", "false", *lets]):
+    elif guess := did_you_mean(word, [*ROOTS, "true", "false", *lets[-_SUGGESTED_LETS:]]):
         advice = guess
     elif steps:
         advice = f"a rule can read {either(map(quote, ROOTS))}"

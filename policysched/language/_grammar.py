@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
+import lark
 from lark import Lark, Transformer, v_args
 
 from policysched.language import _syntax as syntax
@@ -56,7 +57,7 @@ def grammar() -> Lark:
 
 def _unwrap(build: Any, _rule: str, children: list[Any], _meta: object) -> Any:
     """The parser is fed lark tokens whose values are ours; hands the builder those values."""
-    return build(*(child.value if isinstance(child, str) else child for child in children))
+    return build(*(child.value if isinstance(child, lark.Token) else child for child in children))
 
 
 class _Items(NamedTuple):

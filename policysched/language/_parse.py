@@ -80,7 +80,7 @@ class _Parser:
                 body.append(statement)
         if kind == "RBRACE":
             self._at += 1
-        elif opening.kind == "LBRACE" and self._resumed_at != self._at:
+        elif head and opening.kind == "LBRACE" and self._resumed_at != self._at:
             advice = "add `}` after the policy's last rule"
             self._report.error(opening.span, ErrorCode.SYNTAX, "this `{` is never closed", advice)
         span = between(first, self._tokens[self._at - 1])
@@ -91,11 +91,11 @@ class _Parser:
         parser = grammar().parse_interactive(start="statement")
         try:
             self._feed(parser)
-            while not self._ends_statement(parser.choices()):
+            while not self._ends_statement(_choices(parser)):
                 self._feed(parser)
             statement: syntax.Node = parser.feed_token(lark.Token(END, ""))
         except lark.UnexpectedToken:
-            expected = parser.accepts()
+            expected = parser.accepts()  # type: ignore[no-untyped-call]
             if END in expected and self._tokens[start].kind == "POLICY":
                 expected = expected - {END} | {"LBRACE"}
             self._unexpected(expected)
@@ -106,11 +106,11 @@ class _Parser:
         return self._skip_statement(start)
 
     def _feed(self, parser: InteractiveParser) -> None:
-        token, choices, length = self._token, parser.choices(), 1
+        token, choices, length = self._token, _choices(parser), 1
         if token.text.isidentifier() and token.text.isascii() and token.kind not in choices:
             if "NAME" in choices:
                 token, length = self._hyphenated_name()
-            else:
+            elif token.kind not in ("IF", "NOT") or "NUMBER" not in choices:
                 token = token._replace(kind="IDENT")
         parser.feed_token(lark.Token(token.kind, token))
         self._at += length
@@ -127,11 +127,11 @@ class _Parser:
 
     def _ends_statement(self, choices: Collection[str]) -> bool:
         token = self._token
-        if token.kind in (END, "LBRACE", "RBRACE"):
+        if token.kind in (END, "LBRACE", "RBRACE") or (len(choices) == 1 and END in choices):
             return True
         if not self._could_start_statement():
             # A line that cannot continue a whole statement is a mistake of its own.
-            is_foreign = token.kind in ("IDENT", "LABEL") or token.text.startswith("//")
+            is_foreign = token.kind in ("IDENT", "LABEL", "VERSION") or token.text.startswith("//")
             return is_foreign and self._starts_line() and END in choices and "IDENT" not in choices
         if "NAME" in choices or ("IDENT" in choices and token.text in self._variables):
             return False
@@ -185,6 +185,12 @@ class _Parser:
         previous = self._tokens[self._at - 1] if self._at else None
         span, message, advice = explain_unexpected(self._token, previous, expected)
         self._report.error(span, ErrorCode.SYNTAX, message, advice)
+
+
+def _choices(parser: InteractiveParser) -> Collection[str]:
+    """What may come next. Quicker than `accepts`, but after an operand it lists too much."""
+    choices: Collection[str] = parser.choices()  # type: ignore[no-untyped-call]
+    return choices
 
 
 def _broken_let(span: Span, name: str) -> syntax.Let:
