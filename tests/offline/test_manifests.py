@@ -106,12 +106,20 @@ def test_unrelated_kinds_are_skipped_and_those_that_take_room_earn_a_warning(loa
     [
         (pod("Web_1"), "would refuse its name"),
         (pod("web", containers=[]), "it has no containers"),
-        (pod("web", resources={"requests": {"cpu": 2}, "limits": {"cpu": 1}}), "over its limit"),
+        (POD + "      limits: {memory: 1G}", "over its limit"),
     ],
 )
 def test_a_pod_that_the_api_server_would_refuse_earns_a_warning(load, each, problem):
     (warning,) = load(node("n"), each).warnings
     assert problem in warning
+
+
+def test_no_real_core_kind_is_mistaken_for_a_misspelling(load):
+    kinds = """Binding ComponentStatus ConfigMap Endpoints Event LimitRange PersistentVolume
+        PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota Secret Service
+        ServiceAccount Status"""
+    loaded = load(*(manifest("v1", kind, "a") for kind in kinds.split()), node("n"))
+    assert loaded.objects[-1].name == "n"
 
 
 def test_pod_groups_are_told_apart_by_their_api_group(load):
