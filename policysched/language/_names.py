@@ -32,7 +32,7 @@ _POD = {
     "name": _STRING,
     "namespace": _STRING,
     "schedulerName": _STRING,
-    "serviceAccountName": _OPTIONAL_STRING,
+    "serviceAccountName": _STRING,
     "priority": _NUMBER,
     "priorityClassName": _OPTIONAL_STRING,
     "qos": _STRING,
