@@ -12,7 +12,6 @@ class Reason(StrEnum):
     UNSCHEDULABLE = "Unschedulable"  # only where another node could help: autoscalers act on it
     WAITING_FOR_GANG = "WaitingForGang"
     REFUSED_BY_POLICY = "RefusedByPolicy"
-    UNSUPPORTED = "Unsupported"
     GATED = "SchedulingGated"  # the API server writes this one; the engine never emits it
     ERROR = "SchedulerError"
 

@@ -10,6 +10,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
+import msgspec
+
 from policysched.model._changes import Change, Event, node_changes, pod_changes
 from policysched.model._node import Node
 from policysched.model._node_table import NodeTable
@@ -145,13 +147,15 @@ class Cluster:
         for namespace in self._records[kind]:
             yield from self.records(kind, expected, namespace).values()
 
-    def put_record(self, record: Record) -> Record | None:
-        """Returns the copy that it replaces."""
+    def put_record(self, record: Record) -> bool:
+        """Whether anything that we read of it is new."""
         siblings = self._records[record.kind].setdefault(record.namespace, {})
         old = siblings.get(record.name)
         siblings[record.name] = record
+        if old is not None and msgspec.structs.replace(old, version=record.version) == record:
+            return False
         self._record_changed(record.kind)
-        return old
+        return True
 
     def remove_record(self, kind: str, key: str) -> Record | None:
         namespace, _, name = key.rpartition("/")

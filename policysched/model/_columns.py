@@ -22,6 +22,15 @@ def grown(column: NDArray[Scalar], length: int, fill: float = 0) -> NDArray[Scal
     return longer
 
 
+def place_in_group(groups: Rows) -> Rows:
+    """For each entry, how many equal ones come before it."""
+    order = np.argsort(groups, kind="stable")
+    ordered = groups[order]
+    places = np.empty(len(groups), np.intp)
+    places[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
+    return places
+
+
 class Dictionary:
     """Distinct values, each with a code. It only grows, and code 0 is None: missing."""
 

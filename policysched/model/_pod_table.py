@@ -103,6 +103,13 @@ class PodTable(Table[Resident]):
     def terminating(self) -> Floats:
         return self.numbers("terminating", lambda each: each.pod.terminating)
 
+    def leaving(self) -> Floats:
+        """The victims of earlier preemptions."""
+        return self.numbers("leaving", lambda each: each.pod.terminating and each.pod.preempted)
+
+    def gangs(self) -> Coded:
+        return self.coded("gang", lambda each: each.gang)
+
     def charges(self, resource: str) -> Floats:
         return self.numbers(
             ("charge", resource), lambda each: each.pod.resources.charges.get(resource, 0)

@@ -131,7 +131,7 @@ def _beside(attempt: Attempt, terms: list[PodTerm]) -> Mask:
     columns = [attempt.nodes.label(term.topology_key) for term in terms]
     mask: Mask = np.all([tally.in_domain(column) > 0 for column in columns], axis=0)
     if all(selects(term, attempt.pod, cluster) for term in terms):
-        has_key = np.array([column.present() for column in columns])
-        is_first = tally.only_on(has_key.any(axis=0)).in_cluster() == 0
-        mask |= has_key.all(axis=0) & is_first
+        has_key = [column.present() for column in columns]
+        is_first = tally.only_on(reduce(np.logical_or, has_key)).in_cluster() == 0
+        mask |= reduce(np.logical_and, has_key) & is_first
     return mask

@@ -121,4 +121,5 @@ def _within_skew(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) ->
 def _least_elsewhere(own: Floats, counts: Floats) -> Floats:
     """For each node, the smallest count among the domains other than its own."""
     least, next_least = np.partition(np.append(counts, np.inf), 1)[:2]
-    return np.where(own == least, next_least, least)
+    elsewhere: Floats = np.where(own == least, float(next_least), float(least))
+    return elsewhere

@@ -1,0 +1,32 @@
+"""A waiting pod, together with all that is settled about it for the length of one attempt."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from policysched.compiler._bundle import Rules
+from policysched.model._pod import Pod
+from policysched.model._view import View
+from policysched.plugins._attempt import Attempt, GangFacts
+
+
+@dataclass(slots=True, eq=False)
+class Applicant:
+    pod: Pod
+    rules: Rules
+    gang: GangFacts
+    now: float
+    priority: int  # its gang's, until the gang has its minimum
+    within: tuple[str, ...] = ()
+    repairing: bool = False
+    nominated_node: str = ""
+
+    def attempt(self, view: View) -> Attempt:
+        return Attempt(self.pod, view, self.now, self.gang)
+
+    def shape(self, view: View) -> Hashable:
+        """Equal for two pods that every filter treats alike, labels aside."""
+        pod = self.pod
+        # An ephemeral volume's claim is named after the pod.
+        mounts = (pod.name, pod.mounts) if pod.mounts else None
+        inputs = self.rules.inputs(self.attempt(view))
+        return (pod.spec, pod.namespace, mounts, self.rules, inputs, self.within)

@@ -1,0 +1,200 @@
+"""The scheduler without its I/O: events go in, time among them, and decisions come out.
+
+Events only record what is so and wake the pods that it could help. Nothing is decided outside
+`step`, so an engine that is fed and never stepped is a warm standby.
+"""
+
+from collections import deque
+from collections.abc import Container, Iterable
+
+from policysched.compiler._bundle import Bundle
+from policysched.engine._decisions import Decision
+from policysched.engine._holds import Holds
+from policysched.engine._placer import Placer
+from policysched.engine._promises import Promise
+from policysched.engine._roster import Roster
+from policysched.engine._settings import Settings
+from policysched.engine._turn import CLOCK_SECONDS, Turns
+from policysched.engine._waiting import WaitingRoom
+from policysched.language._checked import Reads
+from policysched.model._changes import Change, Event
+from policysched.model._cluster import Cluster
+from policysched.model._kinds import Object
+from policysched.model._node import Node
+from policysched.model._objects import PodGroup, Record
+from policysched.model._pod import Pod
+from policysched.model._pod_table import Resident
+
+_RERANK_SECONDS = 1.0  # for `order` rules that read the time
+
+
+class Engine:
+    def __init__(self, bundle: Bundle, settings: Settings, now: float) -> None:
+        self.cluster = Cluster()
+        self.roster = Roster(self.cluster, bundle, settings, now)
+        self.placer = Placer(self.cluster, settings)
+        self._room = WaitingRoom(self.roster, self.placer.actual)
+        self._holds = Holds(self.placer, self.roster.gangs, settings.hold_after)
+        self._turns = Turns(self.roster, self._room, self.placer, self._holds, self._notice)
+        self._outbox: deque[Decision] = deque()
+        self._ranked_at = self._regrouped_at = now
+
+    def upsert(self, item: Object) -> None:
+        if isinstance(item, Pod):
+            self._put_pod(item)
+        elif isinstance(item, Node):
+            self._notice(self.cluster.put_node(item))
+        elif self.cluster.put_record(item):
+            self._record_changed(item)
+
+    def remove(self, kind: str, key: str) -> None:
+        if kind == "Pod":
+            self._leave(key)
+            self._notice(self.roster.remove(key))
+        elif kind == "Node":
+            self._notice(self.cluster.remove_node(key))
+        elif record := self.cluster.remove_record(kind, key):
+            self._record_changed(record)
+
+    def retain(self, kind: str, keys: Container[str]) -> None:
+        """After a relist: whatever it did not mention was deleted."""
+        if kind == "Pod":
+            known = list(self.roster.pods)
+        elif kind == "Node":
+            known = list(self.cluster.nodes.row_of)
+        else:
+            known = [record.key for record in self.cluster.all_records(kind, Record)]
+        for key in known:
+            if key not in keys:
+                self.remove(kind, key)
+
+    def set_bundle(self, bundle: Bundle) -> None:
+        self.roster.bundle = bundle
+        self._turns.lone.forget_failures()
+        self._room.admit_everyone()
+        self._regroup()
+
+    def advance(self, now: float) -> None:
+        roster = self.roster
+        roster.now = now
+        if roster.bundle.regroups_with_time and now >= self._regrouped_at + CLOCK_SECONDS:
+            self._regroup()
+        if now >= self._ranked_at + _RERANK_SECONDS:
+            self._ranked_at = now
+            if self._room.queue.reads(Reads.CLOCK):
+                self._room.admit(list(self._room.queue))
+        self._room.wake_overdue()
+
+    def step(self) -> list[Decision] | None:
+        """One attempt, for the next pod or gang. None when nothing is ready."""
+        if self._outbox:
+            return [self._outbox.popleft()]
+        self._wake_gangs()
+        uid = self._room.next()
+        return None if uid is None else self._turns.take(uid)
+
+    def forget(self, uid: str, message: str) -> None:
+        """The pod's bind has failed for certain."""
+        resident = self.cluster.placed(uid)
+        if resident is None or not self.roster.is_reserved(uid):
+            return
+        self._notice(self.roster.unreserve(uid))
+        if uid in self.roster.waiting:
+            self._outbox.extend(self._turns.fail([uid], message))
+            if resident.gang is not None:  # its siblings are bound: nobody may take its place
+                self.placer.promises.make(Promise(resident, resident.pod.priority))
+
+    def eviction_failed(self, uid: str) -> None:
+        self._notice(self.roster.mark_evicted(uid, evicted=False))
+        if resident := self.cluster.placed(uid):
+            for nominee in self.placer.promises.on_node(resident.node):
+                self._room.back_off(nominee)
+
+    def next_deadline(self) -> float | None:
+        due = self._room.parking.next_deadline()
+        return None if due is None else due[0]
+
+    def pod(self, uid: str) -> Pod | None:
+        return self.roster.pods.get(uid)
+
+    def pending(self) -> dict[str, int]:
+        return {
+            "active": len(self._room.queue),
+            "backoff": self._room.parking.count(backing_off=True),
+            "unschedulable": self._room.parking.count(backing_off=False),
+            "gated": len(self.roster.gated),
+        }
+
+    def _put_pod(self, pod: Pod) -> None:
+        roster, uid = self.roster, pod.uid
+        old = roster.pods[uid] if uid in roster.waiting else None
+        events = roster.put(pod)
+        if uid not in roster.waiting:
+            if not roster.is_reserved(uid):
+                self._leave(uid)
+        elif old is None or _reads_differently(old, pod):
+            self._room.admit([uid])
+            if old is None and pod.nominated_node:  # from before a restart
+                nominee = Resident(pod, pod.nominated_node, roster.waiting[uid].gang)
+                self.placer.promises.make(Promise(nominee, pod.priority))
+        self._notice(events)
+
+    def _leave(self, uid: str) -> None:
+        """The pod waits no more."""
+        self._room.dismiss(uid)
+        self._room.forget_errors(uid)
+        self._turns.forget(uid)
+        self._notice(event for _, event in self.placer.promises.withdraw([uid]).values())
+
+    def _notice(self, events: Iterable[Event]) -> None:
+        room = self._room
+        for event in events:
+            room.notice(event)
+            if event.node_row >= 0 and event.change is not Change.POD_DETAILS:
+                for uid in self.placer.promises.on_node(self.cluster.nodes.names[event.node_row]):
+                    room.wake(room.parking.name_of(uid), urgently=True)
+
+    def _record_changed(self, record: Record) -> None:
+        if isinstance(record, PodGroup):
+            for gang in self.roster.gangs:
+                if gang.is_sized_by(record):
+                    self.roster.changed_gangs[gang.name] = None
+        elif record.kind == "Namespace":
+            if self.roster.bundle.regroups_with_namespaces:
+                self._regroup(record.name)
+            self._room.namespace_changed(record.name)
+            self._notice([Event(Change.NAMESPACE, record=record)])
+        else:
+            self._notice([Event(Change.RECORD, record=record)])
+
+    def _regroup(self, namespace: str | None = None) -> None:
+        roster = self.roster
+        if namespace is None:
+            self._regrouped_at = roster.now
+        for uid, pod in roster.pods.items():
+            if namespace in (None, pod.namespace) and roster.claims(pod):
+                before = roster.waiting.get(uid)
+                self._notice(roster.refile(uid))
+                if roster.waiting.get(uid) != before:
+                    self._room.admit([uid])
+
+    def _wake_gangs(self) -> None:
+        """Put off until now, so that a thousand arrivals cost one pass over the gang."""
+        roster, room = self.roster, self._room
+        while roster.changed_gangs:
+            name, _ = roster.changed_gangs.popitem()
+            if gang := roster.gangs.get(name):
+                room.gang_changed(gang)
+        if self._holds.contenders and self.placer.promises.holder() is None:
+            while self._holds.contenders:
+                room.wake(self._holds.contenders.popitem()[0], urgently=True)
+
+
+def _reads_differently(old: Pod, new: Pod) -> bool:
+    """Not so for our own status writes, which must wake nothing."""
+    return (old.spec, old.labels, old.annotations, old.owner) != (
+        new.spec,
+        new.labels,
+        new.annotations,
+        new.owner,
+    )

@@ -1,0 +1,139 @@
+"""Who is in each gang, and how far each gang is from its minimum."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from policysched.engine._markers import Membership
+from policysched.model._cluster import Cluster
+from policysched.model._objects import PodGroup
+from policysched.plugins._attempt import GangFacts
+
+
+class State(Enum):
+    WAITING = auto()
+    PLACED = auto()
+    SUCCEEDED = auto()
+
+
+class Member(NamedTuple):
+    membership: Membership
+    state: State
+    priority: int
+    controller: str | None
+
+
+class Standing(NamedTuple):
+    facts: GangFacts
+    priority: int  # its lowest member's
+    missing: int  # how many must be placed at once to reach the minimum; 0 once it is reached
+    must_keep: int  # how many placed members it needs to stay whole
+    repairing: bool  # it has members on nodes, and too few
+    problem: str
+
+    @property
+    def complete(self) -> bool:
+        return self.facts.size >= self.facts.min_available
+
+
+@dataclass(slots=True)
+class Starvation:
+    """How long a complete gang has gone without room, and how its holds have fared."""
+
+    since: float
+    not_before: float = -math.inf
+    expiries: int = 0
+    shortfall: float = math.inf  # the least seen under the present hold
+    expires: float = math.inf
+    urgency: tuple[int, bool] = (0, False)
+
+
+class Gang:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.starvation: Starvation | None = None
+        self.was_short = True  # of its minimum, when its waiting members were last ranked
+        self.waiting: dict[str, Member] = {}
+        self.placed: dict[str, Member] = {}
+        self.succeeded: dict[str, Member] = {}
+        self.kinds: Counter[Member] = Counter()  # few, so a standing costs little for any size
+
+    def in_state(self, state: State) -> dict[str, Member]:
+        if state is State.WAITING:
+            return self.waiting
+        return self.placed if state is State.PLACED else self.succeeded
+
+    def standing(self, cluster: Cluster) -> Standing:
+        waiting_for = {each.controller for each in self.kinds if each.state is State.WAITING}
+        # A finished member of an earlier run under the same name must not stand in for a new one.
+        counted = [
+            each
+            for each in self.kinds
+            if each.state is not State.SUCCEEDED
+            or self.placed
+            or (each.controller is not None and each.controller in waiting_for)
+        ]
+        size = sum(self.kinds[each] for each in counted)
+        demands = [self._demand(each.membership, cluster) for each in counted]
+        minimum = max((minimum for minimum, _ in demands), default=1)
+        missing = max(minimum - (size - len(self.waiting)), 0)
+        return Standing(
+            facts=GangFacts(self.name, size, minimum),
+            priority=min((m.priority for m in counted if m.state != State.SUCCEEDED), default=0),
+            missing=missing,
+            must_keep=minimum - len(self.succeeded),
+            repairing=bool(missing and self.placed),
+            problem=min((problem for _, problem in demands if problem), default=""),
+        )
+
+    def is_sized_by(self, group: PodGroup) -> bool:
+        return self.name.startswith(f"{group.namespace}/") and any(
+            each.membership.pod_group == (group.kind, group.name) for each in self.kinds
+        )
+
+    def _demand(self, membership: Membership, cluster: Cluster) -> tuple[int, str]:
+        if membership.pod_group is None:
+            return membership.minimum, membership.problem
+        kind, name = membership.pod_group
+        group = cluster.record(kind, PodGroup, name, self.name.partition("/")[0])
+        if group is None:
+            return 1, f"{kind} {name!r} does not exist"
+        return max(group.minimum or 1, 1), ""
+
+
+class Gangs:
+    def __init__(self) -> None:
+        self._gangs: dict[str, Gang] = {}
+        self._members: dict[str, Member] = {}
+
+    def __iter__(self) -> Iterator[Gang]:
+        return iter(self._gangs.values())
+
+    def get(self, name: str | None) -> Gang | None:
+        return None if name is None else self._gangs.get(name)
+
+    def member(self, uid: str) -> Member | None:
+        return self._members.get(uid)
+
+    def enrol(self, uid: str, member: Member | None) -> list[str]:
+        """Records where a pod stands now, and returns the gangs that this changes."""
+        old = self._members.get(uid)
+        if old == member:
+            return []
+        changed = []
+        if old is not None and old.membership.gang is not None:
+            gang = self._gangs[old.membership.gang]
+            del self._members[uid], gang.in_state(old.state)[uid]
+            gang.kinds -= Counter([old])
+            if not gang.kinds:
+                del self._gangs[gang.name]
+            changed.append(gang.name)
+        if member is not None and (name := member.membership.gang) is not None:
+            gang = self._gangs.get(name) or self._gangs.setdefault(name, Gang(name))
+            self._members[uid] = gang.in_state(member.state)[uid] = member
+            gang.kinds[member] += 1
+            changed.append(name)
+        return changed

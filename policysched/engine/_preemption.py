@@ -1,0 +1,118 @@
+"""Making room for a pod or a gang by evicting pods of lower priority, and never in vain."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from policysched.engine._applicant import Applicant
+from policysched.engine._diagnosis import Diagnosis, diagnose, start_diagnosis
+from policysched.engine._gangs import Gangs
+from policysched.engine._placer import Placer
+from policysched.engine._search import FreeRoom, Option, Plan, Request, Search
+from policysched.engine._victims import Candidates, find_candidates, lower_priority
+from policysched.model._columns import Mask
+from policysched.model._pod import Pod
+from policysched.model._view import View
+
+_MAX_REPRIEVE_STEPS = 2000
+
+
+def plan_preemption(placer: Placer, gangs: Gangs, request: Request) -> Plan | None:
+    """Seats that pass every filter with exactly the plan's victims gone, and those leaving."""
+    sample = request.members[0]
+    if not placer.cluster.pods.has_priority_below(sample.priority):
+        return None
+    lower = lower_priority(placer, sample)
+    leaving = lower[placer.cluster.pods.leaving().take(lower) > 0]
+    if len(leaving):
+        soon = FreeRoom(placer, View(placer.cluster, hidden=leaving))
+        if plan := Search(placer, request, soon).run():
+            return plan
+    plan = Search(placer, request, _Evicting(placer, gangs, sample)).run()
+    # One member's victim may be what an earlier member needed beside it.
+    if plan is None or not placer.would_fit(plan.seats, without=plan.victims):
+        return None
+    return _with_fewest_victims(placer, plan)
+
+
+def diagnose_preemption(placer: Placer, applicant: Applicant, resolvable: Mask) -> Diagnosis:
+    """Why evicting would not help a lone pod."""
+    cluster = placer.cluster
+    diagnosis = start_diagnosis(placer)
+    diagnosis.rule_out(~resolvable, "Preemption is not helpful for scheduling")
+    has_victims = np.zeros(cluster.nodes.size, np.bool_)
+    if cluster.pods.has_priority_below(applicant.priority):
+        rows = lower_priority(placer, applicant, resolvable)
+        has_victims[cluster.pods.node_rows.take(rows)] = True
+    diagnosis.rule_out(~has_victims, "No preemption victims found for incoming pod")
+    if has_victims.any():
+        diagnose(placer, applicant, View(cluster, removed=rows), diagnosis)
+        diagnosis.rule_out(has_victims, "node(s) had only victims that cannot be evicted")
+    return diagnosis
+
+
+class _Evicting:
+    """Takes free room where there is any, and otherwise the cheapest victims."""
+
+    def __init__(self, placer: Placer, gangs: Gangs, sample: Applicant) -> None:
+        self._placer = placer
+        self._gangs = gangs
+        self._sample = sample
+        self._free = FreeRoom(placer, placer.actual)
+        self._pods: dict[str, Pod] = {}
+        self._left_over: dict[tuple[object, ...], tuple[Candidates, int]] = {}
+
+    def view(self) -> View:
+        return View(self._placer.cluster, hidden=lower_priority(self._placer, self._sample))
+
+    def options(self, applicant: Applicant, among: Mask, victims: list[str]) -> Iterator[Option]:
+        yield from self._free.options(applicant, among, victims)
+        cluster = self._placer.cluster
+        # What was worked out for the member before still holds for the nodes that it left alone.
+        shape = applicant.shape(self._placer.actual)
+        left_over = self._left_over.pop((shape, *victims), None)
+        self._left_over.clear()
+        for candidates, start in self._candidates(applicant, among, victims, left_over):
+            for position in range(start, len(candidates.nodes)):
+                row = int(candidates.nodes[position])
+                if not among[row]:
+                    continue
+                rows = candidates.gangs.with_broken_gangs(candidates.victims_on(cluster, row))
+                pods = {pod.uid: pod for pod in (cluster.pods.resident(i).pod for i in rows)}
+                if self._placer.would_fit([(applicant, row)], without=pods):
+                    self._pods.update(pods)
+                    if not candidates.entangled[rows].any():
+                        self._left_over[shape, *victims, *pods] = (candidates, position + 1)
+                    yield Option(row, tuple(pods))
+
+    def _candidates(
+        self,
+        applicant: Applicant,
+        among: Mask,
+        victims: list[str],
+        left_over: tuple[Candidates, int] | None,
+    ) -> Iterator[tuple[Candidates, int]]:
+        if left_over:
+            yield left_over
+        evicted = [self._pods[uid] for uid in victims]
+        yield find_candidates(self._placer, self._gangs, applicant, among, evicted), 0
+
+
+def _with_fewest_victims(placer: Placer, plan: Plan) -> Plan:
+    """A gang that goes whole, or a later member's victims, may make earlier victims needless."""
+    units: dict[str, list[Pod]] = {}
+    for uid in plan.victims:
+        resident = placer.cluster.placed(uid)
+        assert resident is not None
+        if not (resident.pod.terminating and resident.pod.preempted):
+            units.setdefault(resident.gang or uid, []).append(resident.pod)
+    if len(units) < 2 or (len(plan.seats) == 1 and len(units) == len(plan.victims)):
+        return plan
+    victims = plan.victims
+    dearest = sorted(units.values(), key=lambda pods: -max(pod.priority for pod in pods))
+    for pods in dearest[: _MAX_REPRIEVE_STEPS // (len(plan.seats) + len(victims))]:
+        spared = {pod.uid for pod in pods}
+        fewer = [uid for uid in victims if uid not in spared]
+        if placer.would_fit(plan.seats, without=fewer):
+            victims = fewer
+    return Plan(plan.seats, victims)

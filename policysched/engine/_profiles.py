@@ -1,0 +1,100 @@
+"""A gang's members, sorted into kinds that are interchangeable, and the room there is for each."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from policysched.engine._applicant import Applicant
+from policysched.engine._placer import Placer
+from policysched.language._checked import Reads
+from policysched.model._columns import Floats, Mask
+from policysched.model._pod import Pod
+from policysched.model._view import View
+from policysched.plugins._pod_affinity import required_terms, selects
+from policysched.plugins._protocols import Filter
+
+_CHANGES_WITH_PLACEMENTS = Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE
+
+
+@dataclass(slots=True, eq=False)
+class Profile:
+    members: list[Applicant]
+    # The filters that no sibling's arrival can turn from false to true, and whose verdicts on a
+    # set of members do not depend on the order in which those were placed.
+    steady: list[Filter]
+    one_per_node: Mask | bool
+
+    @property
+    def sample(self) -> Applicant:
+        return self.members[0]
+
+    @property
+    def order_matters(self) -> bool:
+        return len(self.steady) < len(self.sample.rules.filters)
+
+    @property
+    def needs_only_room(self) -> bool:
+        pod = self.sample.pod
+        return not (self.order_matters or pod.spec.pod_terms or pod.spec.ports or pod.mounts)
+
+    def slots(self, placer: Placer, view: View, among: Mask | None = None) -> Floats:
+        """No more members than this can ever be added to each node."""
+        usable = placer.feasible(self.sample, view, among, self.steady)
+        view = view.adding(placer.promises.binding_on(self.sample))
+        slots = np.where(self.one_per_node, 1.0, view.free("pods"))
+        for resource, amount in self.sample.pod.requests.items():
+            np.minimum(slots, np.floor(view.free(resource) / amount), out=slots)
+        slots *= usable
+        return slots
+
+
+def profiles_of(placer: Placer, members: Sequence[Applicant], view: View) -> list[Profile]:
+    """The hardest first: the kind with the fewest places to go."""
+    telling_keys = sorted({key for each in members for key in _selected_keys(placer, each.pod)})
+    kinds: dict[Hashable, list[Applicant]] = {}
+    for member in members:
+        pod = member.pod
+        labels = tuple(map(pod.labels.get, telling_keys))
+        kinds.setdefault((member.shape(view), labels), []).append(member)
+    profiles = [
+        Profile(alike, _steady_filters(alike[0]), _one_per_node(placer, alike[0].pod))
+        for alike in kinds.values()
+    ]
+    if len(profiles) > 1:
+        profiles.sort(key=lambda each: each.slots(placer, view).sum())
+    return profiles
+
+
+def _selected_keys(placer: Placer, pod: Pod) -> set[str]:
+    """Only labels that some selector reads tell members apart; an index label does not."""
+    terms = (*pod.spec.pod_terms, *placer.cluster.pods.terms_about(pod.labels))
+    selectors = [term.selector for term in terms] + [each.selector for each in pod.spec.spread]
+    keys = {each.key for selector in selectors if selector for each in selector.requirements}
+    return keys.union(*(spread.match_label_keys for spread in pod.spec.spread))
+
+
+def _steady_filters(applicant: Applicant) -> list[Filter]:
+    pod = applicant.pod
+    unsteady = set()
+    if required_terms(pod, repels=False):
+        unsteady.add("kubernetes/podAffinity")
+    if any(spread.hard for spread in pod.spec.spread):
+        unsteady.add("kubernetes/spread")
+    return [
+        rule
+        for rule in applicant.rules.filters
+        if (
+            rule.name not in unsteady
+            if rule.builtin
+            else not rule.rule.expr.reads & _CHANGES_WITH_PLACEMENTS
+        )
+    ]
+
+
+def _one_per_node(placer: Placer, pod: Pod) -> Mask | bool:
+    alone: Mask | bool = bool(pod.spec.ports)
+    for term in required_terms(pod, repels=True):
+        if selects(term, pod, placer.cluster):
+            alone = alone | placer.cluster.nodes.label(term.topology_key).present()
+    return alone

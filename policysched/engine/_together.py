@@ -1,0 +1,109 @@
+"""One attempt for pods that go together or not at all, or for one that must stay `within`."""
+
+from collections.abc import Mapping, Sequence
+
+from policysched.engine._applicant import Applicant
+from policysched.engine._decisions import Reason
+from policysched.engine._diagnosis import Diagnosis, diagnose, start_diagnosis
+from policysched.engine._domains import Anchors, Within
+from policysched.engine._gangs import Gang, Gangs, Standing
+from policysched.engine._holds import Holds
+from policysched.engine._outcome import Failure, Outcome
+from policysched.engine._parking import Watch
+from policysched.engine._placer import Placer
+from policysched.engine._preemption import plan_preemption
+from policysched.engine._search import FreeRoom, Request, Search
+
+
+class GangAttempts:
+    def __init__(self, placer: Placer, gangs: Gangs, holds: Holds) -> None:
+        self._placer = placer
+        self._gangs = gangs
+        self._holds = holds
+
+    def unready(self, standing: Standing) -> Failure | None:
+        """Why there is no point in looking for nodes yet."""
+        name, size, minimum = standing.facts
+        if standing.problem:
+            return Failure(Reason.WAITING_FOR_GANG, f"gang {name} cannot start: {standing.problem}")
+        if not standing.complete:
+            message = f"gang {name} is waiting for members: {size} of {minimum} exist"
+            return Failure(Reason.WAITING_FOR_GANG, message)
+        return None
+
+    def attempt(
+        self, gang: Gang, standing: Standing, members: Sequence[Applicant], held: Mapping[str, str]
+    ) -> Outcome:
+        usable = [each for each in members if not each.pod.problem]
+        if len(usable) < standing.missing:
+            pod = next(each.pod for each in members if each.pod.problem)
+            message = f"gang {gang.name} cannot start: member {pod.name}: {pod.problem}"
+            return Failure(Reason.WAITING_FOR_GANG, message)
+        request = Request(usable, standing.missing, self._anchors(gang))
+        outcome = self._attempt(request, standing)
+        if isinstance(outcome, Failure) and outcome.reason is Reason.UNSCHEDULABLE:
+            if not outcome.nominated:
+                outcome.held, outcome.retry_at = self._holds.consider(gang, standing, request, held)
+            if outcome.held:
+                outcome.message += " Room is being held for it."
+        return outcome
+
+    def attempt_one(self, applicant: Applicant, gang: Gang | None) -> Outcome:
+        return self._attempt(Request([applicant], 1, self._anchors(gang) if gang else {}), None)
+
+    def _attempt(self, request: Request, standing: Standing | None) -> Outcome:
+        placer = self._placer
+        search = Search(placer, request, FreeRoom(placer, placer.actual))
+        if plan := search.run():
+            return plan.seats
+        fitting, stopped, diagnosis = self._first_obstacle(search, request.needed)
+        message = diagnosis.message
+        if standing is not None:
+            name, size, minimum = standing.facts
+            verdict = "no placement found" if search.gave_up else "cannot fit"
+            message = (
+                f"gang {name}: {verdict}: {size} members exist, {minimum} are needed and "
+                f"{minimum - standing.missing + fitting} would fit. "
+                f"For {stopped.pod.name}, {message}"
+            )
+        failure = Failure(diagnosis.reason, message, tuple(r.name for r in diagnosis.blockers))
+        # Any filter may have ended some branch of the search.
+        failure.watches = [
+            Watch(rule, sample.pod.uid, sample.pod)
+            for sample in (profile.sample for profile in search.profiles)
+            for rule in sample.rules.filters
+        ]
+        if not diagnosis.refusal and all(each.pod.spec.may_preempt for each in request.members):
+            plan = plan_preemption(placer, self._gangs, request)
+            if plan is not None:
+                failure.nominated, failure.victims = plan
+        return failure
+
+    def _first_obstacle(self, search: Search, needed: int) -> tuple[int, Applicant, Diagnosis]:
+        """Seats as many as go in at first try: how many, the next member, and what stops it."""
+        placer = self._placer
+        confinement = search.domains.roomiest()
+        unseated = [list(reversed(profile.members)) for profile in search.profiles]
+        fitting = 0
+        with placer.cluster.transaction():
+            for members in unseated * min(len(unseated), 2):  # twice: a later kind may let one in
+                while members and fitting < needed - 1:
+                    domain = confinement[members[-1].within]
+                    feasible = placer.feasible(members[-1], among=domain.nodes)
+                    if not feasible.any():
+                        break
+                    placer.place(members[-1], placer.best(members[-1], feasible))
+                    members.pop()
+                    fitting += 1
+            stopped = next(members[-1] for members in unseated if members)
+            domain = confinement[stopped.within]
+            diagnosis = start_diagnosis(placer)
+            diagnosis.rule_out(~domain.nodes, f"node(s) were not within {domain.description}")
+            return fitting, stopped, diagnose(placer, stopped, diagnosis=diagnosis)
+
+    def _anchors(self, gang: Gang) -> Anchors:
+        anchors: dict[Within, list[str]] = {}
+        for uid, member in gang.placed.items():
+            if member.membership.within and (resident := self._placer.cluster.placed(uid)):
+                anchors.setdefault(member.membership.within, []).append(resident.node)
+        return anchors

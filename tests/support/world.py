@@ -1,0 +1,114 @@
+"""An engine with a pretend cluster around it, for tests that need no API server."""
+
+import copy
+import json
+from datetime import UTC, datetime
+
+from policysched.compiler._bundle import compile_bundle
+from policysched.engine._decisions import Bind, Evict, Wait
+from policysched.engine._engine import Engine
+from policysched.engine._settings import Settings
+from policysched.model._kinds import KINDS
+
+START = datetime(2026, 1, 5, 12, tzinfo=UTC).timestamp()
+
+
+def decode(manifest):
+    group = manifest["apiVersion"].rpartition("/")[0]
+    kind = KINDS.get(f"{manifest['kind']}.{group}") or KINDS[manifest["kind"]]
+    return kind.decode(json.dumps(manifest).encode())
+
+
+def bundle_of(text):
+    return compile_bundle({"test.pol": text} if text else {})
+
+
+class World:
+    """Pods go by their name, or `namespace/name` outside the default namespace."""
+
+    def __init__(self, *manifests, policy="", **settings):
+        self.now = START
+        self.engine = Engine(bundle_of(policy), Settings(**settings), self.now)
+        self.pods = {}
+        self.waits = {}
+        self.evicted = []
+        self.decisions = []
+        self.attempts = 0
+        self._created = 0
+        self.add(*manifests)
+
+    def add(self, *manifests):
+        for given in manifests:
+            manifest = copy.deepcopy(given)
+            metadata = manifest["metadata"]
+            self._created += 1
+            metadata.setdefault("uid", f"uid-{self._created}")
+            moment = datetime.fromtimestamp(self.now + self._created / 1e6, UTC)
+            metadata.setdefault("creationTimestamp", moment.isoformat())
+            if manifest["kind"] == "Pod":
+                self.pods[_name(metadata["namespace"], metadata["name"])] = manifest
+            self.engine.upsert(decode(manifest))
+        return self
+
+    def update(self, name, **sections):
+        for section, fields in sections.items():
+            self.pods[name].setdefault(section, {}).update(fields)
+        self.engine.upsert(decode(self.pods[name]))
+        return self
+
+    def terminate(self, name):
+        return self.update(name, metadata={"deletionTimestamp": "2026-01-05T12:00:00Z"})
+
+    def delete(self, *names):
+        for name in names:
+            self.engine.remove("Pod", self.pods.pop(name)["metadata"]["uid"])
+            self.waits.pop(name, None)
+        return self
+
+    def uid(self, name):
+        return self.pods[name]["metadata"]["uid"]
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.engine.advance(self.now)
+        return self.run()
+
+    def run(self, confirm=True):
+        """Steps until nothing is ready. Victims stay until the test deletes them."""
+        self.decisions, self.attempts = [], 0
+        while (decisions := self.engine.step()) is not None:
+            self.attempts += 1
+            assert self.attempts < 50_000, "the engine never comes to rest"
+            self.decisions += decisions
+            for decision in decisions:
+                self._apply(decision, confirm)
+        return self
+
+    def node_of(self, name):
+        return self.pods[name]["spec"].get("nodeName")
+
+    def nodes_of(self, *names):
+        return [self.node_of(name) for name in names]
+
+    @property
+    def bind_order(self):
+        binds = [each for each in self.decisions if isinstance(each, Bind)]
+        return [placed.pod.name for bind in binds for placed in bind.placements]
+
+    def _apply(self, decision, confirm):
+        match decision:
+            case Bind(placements):
+                for placed in placements:
+                    name = _name(placed.pod.namespace, placed.pod.name)
+                    self.waits.pop(name, None)
+                    if confirm:
+                        self.update(name, spec={"nodeName": placed.node})
+            case Wait(pod):
+                assert "internal error" not in decision.message, decision.message
+                self.waits[_name(pod.namespace, pod.name)] = decision
+            case Evict(victims):
+                self.evicted += [_name(each.pod.namespace, each.pod.name) for each in victims]
+
+
+def _name(namespace, name):
+    return name if namespace == "default" else f"{namespace}/{name}"
