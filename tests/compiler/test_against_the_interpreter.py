@@ -1,0 +1,152 @@
+"""Generated policies on generated clusters: the compiled form must agree with the plain one."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, note, settings
+from hypothesis import strategies as st
+
+from policysched.language._checked import Reads, Type
+from policysched.model._changes import Change
+from policysched.model._pod_table import Resident
+from policysched.plugins._attempt import GangFacts
+from tests.support import generated
+from tests.support.compiled import decode, policy_of
+from tests.support.interpreter import InexactError, Interpreter
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+randoms = st.randoms(use_true_random=True)
+GANG = GangFacts("a", size=3, min_available=2)
+
+
+def rankings(random, count):
+    types = [random.choice(["bool", "bool", "version", *generated.NUMERIC]) for _ in range(count)]
+    texts = [generated.expression(random, each, random.randint(1, 3)) for each in types]
+    texts += [generated.aggregate(random, random.choice(generated.NUMERIC)) for _ in range(count)]
+    return list(zip(texts, compiled("prefer", texts).prefers, strict=True))
+
+
+def filters(random, count):
+    texts = [generated.expression(random, "bool", random.randint(1, 2)) for _ in range(count)]
+    texts += [
+        f"{generated.aggregate(random, 'number')} {random.choice('<>')} {random.choice('012')}"
+        for _ in range(count)
+    ]
+    return list(zip(texts, compiled("filter", texts).filters, strict=True))
+
+
+def compiled(kind, texts):
+    return policy_of("\n".join(f"{kind} r{index}: {text}" for index, text in enumerate(texts)))
+
+
+def waiting_pod(random, twin):
+    twin.world.gangs["waiting"] = GANG.name
+    return generated.pod(random, "waiting")
+
+
+def assert_agree(text, rule, twin, pod, attempt, world_seen_from):
+    values = rule.values(attempt, twin.cluster.nodes.present)
+    if Reads.NODE not in rule.rule.expr.reads:
+        assert type(values) is float, text
+    actual, expected = twin.by_node(values), {}
+    for name, node in twin.world.nodes.items():
+        plain = Interpreter(world_seen_from(name), pod, node, GANG.size, GANG.min_available)
+        with suppress(InexactError):
+            expected[name] = plain.value(rule.rule.expr)
+    actual = {name: actual[name] for name in expected}
+    if rule.rule.expr.type is Type.VERSION:
+        assert ranked(actual) == ranked(expected), text
+    else:
+        floats = {name: None if value is None else float(value) for name, value in expected.items()}
+        assert actual == floats, text
+
+
+def ranked(values):
+    order = sorted(set(values.values()) - {None})
+    return {name: None if value is None else order.index(value) for name, value in values.items()}
+
+
+def passing_nodes(rule, twin, pod):
+    (verdict,) = rule.verdicts(twin.attempt(pod, GANG))
+    return {name for name, passes in twin.by_node(verdict.passes).items() if passes}
+
+
+@given(randoms)
+@settings(max_examples=60)
+def test_rules_agree_with_the_interpreter_while_the_cluster_changes(random):
+    rules, twin = rankings(random, 6), generated.cluster(random)
+    pods = [waiting_pod(random, twin) for _ in range(2)]
+    for _ in range(8):
+        pod = random.choice(pods)
+        attempt = twin.attempt(pod, GANG)
+        for text, rule in rules:
+            assert_agree(text, rule, twin, pod, attempt, lambda _: twin.world)
+        for _ in range(random.choice([1, 1, 2, 3, 12])):
+            note(generated.change(random, twin))
+        twin.world.now += random.choice([0, 0, 0, 3600])
+
+
+@given(randoms)
+@settings(max_examples=80)
+def test_each_node_of_a_what_if_sees_its_own_changes_and_no_others(random):
+    rules, twin = rankings(random, 6), generated.cluster(random)
+    pod = waiting_pod(random, twin)
+    names = random.sample(sorted(twin.world.pods), 5)
+    hidden, removed = names[: random.randint(0, 1)], names[1 : random.randint(1, 5)]
+    promises = [
+        generated.pod(random, f"promised-{n}", random.choice(generated.NODES)) for n in "ab"
+    ]
+    rows = [twin.cluster.promise(Resident(each, each.node_name)) for each in map(decode, promises)]
+    kept = promises[: random.randint(0, 2)]
+    added = np.array(rows[: len(kept)], np.intp)
+    attempt = twin.attempt(
+        pod, GANG, added=added, removed=twin.rows(removed), hidden=twin.rows(hidden)
+    )
+    shared = twin.world.without(hidden)
+
+    def seen_from(node):
+        gone = [name for name in removed if shared.pods[name]["spec"]["nodeName"] == node]
+        come = {each["metadata"]["name"]: each for each in kept if each["spec"]["nodeName"] == node}
+        return replace(shared, pods=shared.without(gone).pods | come)
+
+    for text, rule in rules:
+        assert_agree(text, rule, twin, pod, twin.attempt(pod, GANG), lambda _: twin.world)
+        local = Reads.NODE in rule.rule.expr.reads
+        assert_agree(text, rule, twin, pod, attempt, seen_from if local else lambda _: shared)
+
+
+@given(randoms)
+@settings(max_examples=60)
+def test_whatever_lets_a_pod_past_a_filter_wakes_it(random):
+    rules, twin = filters(random, 6), generated.cluster(random)
+    pod = waiting_pod(random, twin)
+    before = [passing_nodes(rule, twin, pod) for _, rule in rules]
+    for _ in range(20):
+        events = generated.change(random, twin)
+        after = [passing_nodes(rule, twin, pod) for _, rule in rules]
+        for (text, rule), old, new in zip(rules, before, after, strict=True):
+            if new - old:
+                assert any(
+                    event.change is Change.NODE_ADDED
+                    or (
+                        event.change in rule.wakes_on
+                        and rule.could_help(event, decode(pod), twin.cluster)
+                    )
+                    for event in events
+                ), text
+        before = after
+
+
+@given(randoms)
+@settings(max_examples=30)
+def test_pods_with_equal_inputs_get_equal_answers(random):
+    rules, twin = rankings(random, 6), generated.cluster(random)
+    attempts = [twin.attempt(waiting_pod(random, twin), GANG) for _ in range(12)]
+    for text, rule in rules:
+        answers = {}
+        for attempt in attempts:
+            answer = twin.by_node(rule.values(attempt, twin.cluster.nodes.present))
+            assert answers.setdefault(rule.inputs(attempt), answer) == answer, text

@@ -1,0 +1,70 @@
+"""A cluster kept twice, as manifests and as columns, for evaluating compiled rules."""
+
+import json
+
+import numpy as np
+
+from policysched.compiler._bundle import compile_bundle
+from policysched.model._cluster import Cluster
+from policysched.model._kinds import KINDS
+from policysched.model._pod_table import Resident
+from policysched.model._view import View
+from policysched.plugins._attempt import NO_GANG, Attempt
+from tests.support.interpreter import World
+
+NOW = 1_767_268_800  # noon on Thursday, 1 January 2026
+
+
+def decode(manifest):
+    metadata = {"uid": manifest["metadata"]["name"], **manifest["metadata"]}
+    return KINDS[manifest["kind"]].decode(json.dumps(manifest | {"metadata": metadata}).encode())
+
+
+def bundle_of(text):
+    return compile_bundle({"test.pol": text})
+
+
+def policy_of(rules):
+    return bundle_of(f"policy test {{ {rules} }}").policies[1]
+
+
+class Twin:
+    def __init__(self, *manifests):
+        self.world = World(NOW)
+        self.cluster = Cluster()
+        for manifest in manifests:
+            self.put(manifest)
+
+    def put(self, manifest, gang=None):
+        """Returns the events that it causes; none for a namespace."""
+        name, decoded = manifest["metadata"]["name"], decode(manifest)
+        if manifest["kind"] == "Node":
+            self.world.nodes[name] = manifest
+            return self.cluster.put_node(decoded)
+        if manifest["kind"] == "Pod":
+            self.world.pods[name], self.world.gangs[name] = manifest, gang
+            return self.cluster.put_resident(Resident(decoded, decoded.node_name, gang))
+        self.world.namespaces[name] = manifest
+        self.cluster.put_record(decoded)
+        return []
+
+    def remove_node(self, name):
+        del self.world.nodes[name]
+        return self.cluster.remove_node(name)
+
+    def remove_pod(self, name):
+        del self.world.pods[name]
+        return [self.cluster.unplace(name)]
+
+    def rows(self, names):
+        return np.array([self.cluster.row_of(name) for name in names], np.intp)
+
+    def attempt(self, pod, gang=NO_GANG, **what_if):
+        return Attempt(decode(pod), View(self.cluster, **what_if), self.world.now, gang)
+
+    def by_node(self, values):
+        """A scalar or a column, as plain values under each node's name. None is missing."""
+        nodes = self.cluster.nodes
+        column = np.broadcast_to(values, nodes.size).tolist()
+        picked = {name: column[nodes.row_of[name]] for name in self.world.nodes}
+        return {name: value if value == value else None for name, value in picked.items()}

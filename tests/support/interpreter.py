@@ -1,0 +1,240 @@
+"""What a checked expression means, said as plainly as possible: one node at a time, in Fractions,
+straight from manifests. None is missing. The compiled form is tested against this."""
+
+import math
+import operator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from fractions import Fraction
+
+from policysched.language._checked import Aggregate, Apply, Constant, Field, If, ListOf
+from policysched.language._values import glob_matches, parse_bytes, parse_number, parse_version
+from policysched.model._quantity import parse_quantity
+
+GPUS = ("nvidia.com/gpu", "amd.com/gpu")
+
+TESTS = {
+    "==": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "in": lambda item, items: item in items,
+    "matches": glob_matches,
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.not_,
+    "has": lambda _: True,
+}
+OPPOSITES = {"!=": "==", "not in": "in"}
+FUNCTIONS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda left, right: left / right if right else None,
+    "neg": operator.neg,
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "floor": lambda value: Fraction(math.floor(value)),
+    "ceil": lambda value: Fraction(math.ceil(value)),
+    "clamp": lambda value, low, high: min(max(value, low), high),
+    "number": parse_number,
+    "bytes": parse_bytes,
+    "version": parse_version,
+}
+
+
+class InexactError(Exception):
+    """A value on the way, such as a third, has no float. The language promises nothing exact."""
+
+
+@dataclass
+class World:
+    """Manifests by name. A placed pod has one container and a `nodeName`."""
+
+    now: int
+    nodes: dict = field(default_factory=dict)
+    pods: dict = field(default_factory=dict)
+    namespaces: dict = field(default_factory=dict)
+    gangs: dict = field(default_factory=dict)  # a pod's name to its gang's
+
+    def without(self, names):
+        return replace(self, pods={name: self.pods[name] for name in self.pods.keys() - names})
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    world: World
+    pod: dict
+    node: dict | None = None
+    gang_size: int = 1
+    gang_minimum: int = 1
+    other: dict | None = None
+
+    def value(self, expr):
+        value = self._value(expr)
+        if isinstance(value, Fraction) and not all(
+            float(value * scale) == value * scale for scale in (10**3, 10**6)
+        ):
+            raise InexactError
+        return value
+
+    def _value(self, expr):
+        match expr:
+            case Constant():
+                return expr.value
+            case ListOf():
+                return [self.value(item) for item in expr.items]
+            case If():
+                return self.value(expr.then if self.value(expr.condition) else expr.otherwise)
+            case Apply():
+                return apply(expr.name, [self.value(each) for each in expr.arguments])
+            case Aggregate():
+                return self._aggregate(expr)
+            case Field():
+                root, _, name = expr.path.partition(".")
+                value = self._field(root, name, self.value(expr.key) if expr.key else None)
+                return Fraction(value) if type(value) is int else value
+
+    def _aggregate(self, expr):
+        pods = self.world.pods.values()
+        if expr.over == "node":
+            pods = self._pods_here()
+        elif expr.over == "domain":
+            key = self.value(expr.domain_key)
+            domain = labels(self.node).get(key)
+            if domain is None:
+                return None
+            pods = [pod for pod in pods if labels(self._node_of(pod)).get(key) == domain]
+        total = Fraction(0)
+        for pod in pods:
+            inside = replace(self, other=pod)
+            if expr.condition is None or inside.value(expr.condition):
+                total += (inside.value(expr.value) or 0) if expr.value else 1
+        return total
+
+    def _field(self, root, name, key):
+        clock = datetime.fromtimestamp(self.world.now, UTC)
+        match root, name:
+            case (("pod" | "p"), _):
+                return self._pod_field(self.pod if root == "pod" else self.other, name, key)
+            case "node", _:
+                return self._node_field(name, key)
+            case "gang", _:
+                return {"size": self.gang_size, "minAvailable": self.gang_minimum}[name]
+            case "now", _:
+                return {"hour": clock.hour, "weekday": clock.weekday() + 1}[name]
+            case "cluster", "allocatable":
+                return sum(allocatable(node, key) for node in self.world.nodes.values())
+            case "cluster", "requested":
+                return sum(request(pod, key) for pod in self.world.pods.values())
+        raise KeyError(root, name)
+
+    def _pod_field(self, pod, name, key):
+        metadata, spec = pod["metadata"], pod["spec"]
+        match name:
+            case "name" | "namespace":
+                return metadata[name]
+            case "labels" | "annotations":
+                return metadata.get(name, {}).get(key)
+            case "schedulerName" | "priorityClassName":
+                return spec.get(name)
+            case "serviceAccountName":
+                return spec.get(name, "default")
+            case "priority":
+                return spec.get(name, 0)
+            case "qos":
+                return pod["status"]["qosClass"]
+            case "age":
+                return self._age(pod)
+            case "owner.kind" | "owner.name":
+                owners = [
+                    each for each in metadata.get("ownerReferences", ()) if each["controller"]
+                ]
+                return owners[0][name.removeprefix("owner.")] if owners else None
+            case "namespaceLabels":
+                return labels(self.world.namespaces.get(metadata["namespace"])).get(key)
+            case "node.labels":
+                return labels(self._node_of(pod)).get(key)
+            case "requests":
+                return request(pod, key)
+            case "limits":
+                return amount(spec["containers"][0]["resources"].get("limits", {}), key)
+            case "gang":
+                return self.world.gangs.get(metadata["name"])
+            case "tolerates":
+                keys = [each.get("key") for each in spec.get("tolerations", ())]
+                return key is not None and (key in keys or None in keys)
+            case "ready":
+                return {"type": "Ready", "status": "True"} in pod["status"].get("conditions", ())
+            case "terminating":
+                return "deletionTimestamp" in metadata
+        raise KeyError(name)
+
+    def _node_field(self, name, key):
+        match name:
+            case "name":
+                return self.node["metadata"]["name"]
+            case "age":
+                return self._age(self.node)
+            case "labels" | "annotations":
+                return self.node["metadata"].get(name, {}).get(key)
+            case "taints":
+                taints = [
+                    each for each in self.node["spec"].get("taints", ()) if each["key"] == key
+                ]
+                return taints[0].get("value", "") if taints else None
+            case "allocatable":
+                return allocatable(self.node, key)
+            case "requested":
+                return sum(request(pod, key) for pod in self._pods_here())
+            case "free":
+                return sum(
+                    max(allocatable(self.node, each) - self._node_field("requested", each), 0)
+                    for each in resources(key)
+                )
+        raise KeyError(name)
+
+    def _age(self, manifest):
+        created = datetime.fromisoformat(manifest["metadata"]["creationTimestamp"])
+        return self.world.now - int(created.timestamp())
+
+    def _node_of(self, pod):
+        return self.world.nodes.get(pod["spec"]["nodeName"])
+
+    def _pods_here(self):
+        return [pod for pod in self.world.pods.values() if self._node_of(pod) is self.node]
+
+
+def apply(name, arguments):
+    if name == "??":
+        return arguments[1] if arguments[0] is None else arguments[0]
+    if name in OPPOSITES:
+        return not apply(OPPOSITES[name], arguments)
+    if name in TESTS:
+        return None not in arguments and TESTS[name](*arguments)
+    return None if None in arguments else FUNCTIONS[name](*arguments)
+
+
+def labels(manifest):
+    return manifest["metadata"].get("labels", {}) if manifest else {}
+
+
+def resources(name):
+    return GPUS if name == "gpu" else (name,)
+
+
+def amount(quantities, name):
+    found = [parse_quantity(quantities[each]) for each in resources(name) if each in quantities]
+    return sum(found) if found else None
+
+
+def allocatable(node, name):
+    return amount(node["status"]["allocatable"], name) or 0
+
+
+def request(pod, name):
+    if name == "pods":
+        return 1
+    return amount(pod["spec"]["containers"][0]["resources"].get("requests", {}), name) or 0
