@@ -2,9 +2,9 @@ import re
 
 import pytest
 import yaml
-from policysched.model._kinds import KINDS
 
 from policysched import __version__
+from policysched.model._kinds import KINDS
 from tests.support.api import wait_for
 from tests.support.binaries import ROOT
 from tests.support.objects import node, pod
