@@ -30,7 +30,7 @@ class DiskPolicies:
         if not all(map(_can_be_read_twice, self._paths)):
             return
         judged = previous = None
-        refusal = None
+        refusal: Refusal | None = None
         while True:
             stamps = await asyncio.to_thread(_stamps, self._paths)
             # Only files that have stood still for a whole poll: an editor saves in steps.
