@@ -90,6 +90,8 @@ class Summation:
                 return amounts
             tally = Tally(amounts, None)
         else:
+            # A pod's term is the same for every node, which keeps the work linear. So between the
+            # brackets `cluster.requested` leaves out each node's own changes.
             with np.errstate(all="ignore"):
                 tally = attempt.view.tally(*self._terms(without_local_changes(attempt)))
         with np.errstate(all="ignore"):

@@ -106,5 +106,7 @@ def ranks(versions: Value) -> Value:
         return np.nan if versions is None else 0.0
     values = versions.dictionary.values
     by_code = np.full(len(values), np.nan)
-    by_code[sorted(range(1, len(values)), key=values.__getitem__)] = np.arange(len(values) - 1)
+    # Only those in use, so that a rank does not depend on what the dictionary once held.
+    used = (np.bincount(versions.codes)[1:].nonzero()[0] + 1).tolist()
+    by_code[sorted(used, key=values.__getitem__)] = np.arange(len(used))
     return by_code.take(versions.codes)

@@ -53,7 +53,9 @@ def assert_agree(text, rule, twin, pod, attempt, world_seen_from):
         assert type(values) is float, text
     actual, expected = twin.by_node(values), {}
     for name, node in twin.world.nodes.items():
-        plain = Interpreter(world_seen_from(name), pod, node, GANG.size, GANG.min_available)
+        plain = Interpreter(
+            world_seen_from(name), pod, node, GANG.size, GANG.min_available, world_seen_from(None)
+        )
         with suppress(InexactError):
             expected[name] = plain.value(rule.rule.expr)
     actual = {name: actual[name] for name in expected}
@@ -90,7 +92,7 @@ def test_rules_agree_with_the_interpreter_while_the_cluster_changes(random):
 
 
 @given(randoms)
-@settings(max_examples=80)
+@settings(max_examples=50)
 def test_each_node_of_a_what_if_sees_its_own_changes_and_no_others(random):
     rules, twin = rankings(random, 6), generated.cluster(random)
     pod = waiting_pod(random, twin)

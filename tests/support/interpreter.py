@@ -70,6 +70,7 @@ class Interpreter:
     node: dict | None = None
     gang_size: int = 1
     gang_minimum: int = 1
+    shared: World | None = None  # a what-if's world before this node's own changes
     other: dict | None = None
 
     def value(self, expr):
@@ -128,7 +129,8 @@ class Interpreter:
             case "cluster", "allocatable":
                 return sum(allocatable(node, key) for node in self.world.nodes.values())
             case "cluster", "requested":
-                return sum(request(pod, key) for pod in self.world.pods.values())
+                world = self.shared if self.other and self.shared else self.world
+                return sum(request(pod, key) for pod in world.pods.values())
         raise KeyError(root, name)
 
     def _pod_field(self, pod, name, key):
