@@ -26,7 +26,7 @@ _TRAFFIC = {
     _DOWN: (Change.POD_GONE,),
     _EITHER: (Change.POD_PLACED, Change.POD_GONE),
 }
-_DOMAINS = (Change.NODE_LABELS, Change.NODE_REMOVED)
+_DOMAINS = (Change.NODE_LABELS, Change.NODE_ADDED, Change.NODE_REMOVED)
 _BY_PATH: dict[str, tuple[Change, ...]] = {
     "node.labels": (Change.NODE_LABELS,),
     "node.annotations": (Change.NODE_DETAILS,),
@@ -35,7 +35,7 @@ _BY_PATH: dict[str, tuple[Change, ...]] = {
     "node.allocatable": (Change.NODE_ALLOCATABLE,),
     "node.requested": (Change.POD_RESIZED,),
     "node.free": (Change.NODE_ALLOCATABLE, Change.POD_RESIZED),
-    "cluster.allocatable": (Change.NODE_ALLOCATABLE, Change.NODE_REMOVED),
+    "cluster.allocatable": (Change.NODE_ALLOCATABLE, Change.NODE_ADDED, Change.NODE_REMOVED),
     "cluster.requested": (Change.POD_RESIZED,),
     "pod.namespaceLabels": (Change.NAMESPACE,),
     "p.namespaceLabels": (Change.NAMESPACE,),

@@ -32,7 +32,7 @@ def plan_preemption(placer: Placer, gangs: Gangs, request: Request) -> Plan | No
     # One member's victim may be what an earlier member needed beside it.
     if plan is None or not placer.would_fit(plan.seats, without=plan.victims):
         return None
-    return _with_fewest_victims(placer, plan)
+    return _with_fewest_victims(placer, request, plan)
 
 
 def diagnose_preemption(placer: Placer, applicant: Applicant, resolvable: Mask) -> Diagnosis:
@@ -98,7 +98,7 @@ class _Evicting:
         yield find_candidates(self._placer, self._gangs, applicant, among, evicted), 0
 
 
-def _with_fewest_victims(placer: Placer, plan: Plan) -> Plan:
+def _with_fewest_victims(placer: Placer, request: Request, plan: Plan) -> Plan:
     """A gang that goes whole, or a later member's victims, may make earlier victims needless."""
     units: dict[str, list[Pod]] = {}
     for uid in plan.victims:
@@ -108,11 +108,16 @@ def _with_fewest_victims(placer: Placer, plan: Plan) -> Plan:
             units.setdefault(resident.gang or uid, []).append(resident.pod)
     if len(units) < 2 or (len(plan.seats) == 1 and len(units) == len(plan.victims)):
         return plan
-    victims = plan.victims
     dearest = sorted(units.values(), key=lambda pods: -max(pod.priority for pod in pods))
-    for pods in dearest[: _MAX_REPRIEVE_STEPS // (len(plan.seats) + len(victims))]:
+    for pods in dearest[: _MAX_REPRIEVE_STEPS // (len(plan.seats) + len(plan.victims))]:
         spared = {pod.uid for pod in pods}
-        fewer = [uid for uid in victims if uid not in spared]
-        if placer.would_fit(plan.seats, without=fewer):
-            victims = fewer
-    return Plan(plan.seats, victims)
+        fewer = [uid for uid in plan.victims if uid not in spared]
+        search = Search(placer, request, FreeRoom(placer, placer.actual))
+        with placer.cluster.transaction():
+            for uid in fewer:
+                placer.cluster.unplace(uid)
+            if found := search.run():
+                plan = Plan(found.seats, fewer)
+        if search.gave_up:
+            break
+    return plan

@@ -27,7 +27,8 @@ class Filter(Protocol):
 
     @property
     def wakes_on(self) -> frozenset[Change]:
-        """Besides a new node, a new bundle or a change to the pod itself."""
+        """A new bundle or a change to the pod wakes it anyway, as does a new node unless the
+        pod was refused whatever the node."""
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
         """None at all where the filter has nothing to say about this pod."""

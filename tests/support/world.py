@@ -44,8 +44,8 @@ class World:
             self._created += 1
             metadata.setdefault("uid", f"uid-{self._created}")
             moment = datetime.fromtimestamp(self.now + self._created / 1e6, UTC)
-            metadata.setdefault("creationTimestamp", moment.isoformat())
             if manifest["kind"] == "Pod":
+                metadata.setdefault("creationTimestamp", moment.isoformat())
                 self.pods[_name(metadata["namespace"], metadata["name"])] = manifest
             self.engine.upsert(decode(manifest))
         return self
