@@ -57,6 +57,8 @@ def assert_agree(text, rule, twin, pod, attempt, world_seen_from):
             world_seen_from(name), pod, node, GANG.size, GANG.min_available, world_seen_from(None)
         )
         with suppress(InexactError):
+            if not attempt.view.is_actual:  # a rounded term, taken off again, leaves a trace
+                replace(plain, world=twin.world).value(rule.rule.expr)
             expected[name] = plain.value(rule.rule.expr)
     actual = {name: actual[name] for name in expected}
     if rule.rule.expr.type is Type.VERSION:
