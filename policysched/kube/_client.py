@@ -75,9 +75,10 @@ class Client:
             raise self._no_answer(error) from error
 
     async def stream(self, path: str) -> AsyncGenerator[bytes]:
-        """The reply's body as it arrives. Silence past the deadline is a `NoAnswerError`."""
+        """An empty chunk once accepted, then the body as it comes. Long silence is an error."""
         try:
             async with await self._open("GET", path, None, self._stream_timeout) as response:
+                yield b""
                 async for chunk in response.content.iter_any():
                     yield chunk
         except _TRANSPORT_ERRORS as error:
@@ -154,6 +155,8 @@ class Client:
         elif isinstance(error, aiohttp.ClientConnectorError):
             refused = isinstance(error.os_error, ConnectionRefusedError)
             cause = "connection refused" if refused else str(error.os_error)
+        elif isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
+            cause = "the connection was cut"
         else:
             cause = " ".join(str(error).split()) or type(error).__name__
         return NoAnswerError(

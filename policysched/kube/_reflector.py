@@ -32,6 +32,9 @@ class Sink(Protocol):
     def end_list(self) -> None:
         """Whatever was not put since the list began is gone."""
 
+    def set_in_touch(self, in_touch: bool) -> None:
+        """False from a failure until a watch is accepted again: changes may be going unseen."""
+
     def put(self, raw: bytes) -> None: ...
 
     def delete(self, raw: bytes) -> None: ...
@@ -82,6 +85,7 @@ class Reflector:
                 await asyncio.sleep(retry_delay(failures, error))
 
     def _recover_from(self, error: KubeError) -> None:
+        self._sink.set_in_touch(False)
         if has_status(error, *_GAPS):
             self._version = None
         if has_status(error, HTTPStatus.GONE):
@@ -137,6 +141,8 @@ class Reflector:
         latest = None
         try:
             async with aclosing(self._client.stream(path)) as chunks:
+                await anext(chunks)
+                self._sink.set_in_touch(True)
                 async for chunk in chunks:
                     lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
                     for event in self._events(lines):

@@ -45,6 +45,9 @@ class _Followed:
             self.value = None
         self._changed()
 
+    def set_in_touch(self, in_touch: bool) -> None:
+        """The bundle in force stays so either way."""
+
     def put(self, raw: bytes) -> None:
         self.value = parse_reply(raw, ConfigMap)
         self._was_listed = True

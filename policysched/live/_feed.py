@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 class Feed:
-    """Half a list is no basis for a decision, so the scheduler pauses for each."""
+    """Half a list or a broken watch is no basis for a decision, so each pauses the scheduler."""
 
     def __init__(self, kind: Kind, scheduler: Scheduler) -> None:
         self.resource = Resource(kind.group, kind.version, kind.plural, optional=kind.optional)
@@ -29,6 +29,9 @@ class Feed:
         self._engine.retain(self._kind.name, self._listed or set())
         self._listed = None
         self._scheduler.resume(self._kind.name)
+
+    def set_in_touch(self, in_touch: bool) -> None:
+        (self._scheduler.resume if in_touch else self._scheduler.pause)(self._kind.name)
 
     def put(self, raw: bytes) -> None:
         try:

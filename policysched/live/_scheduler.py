@@ -25,7 +25,7 @@ _SHUTDOWN = "shutdown"
 
 
 class Scheduler:
-    """Decides only while nothing pauses it: no kind half listed, a bundle in force, no shutdown."""
+    """Decides only while nothing pauses it: every kind in step, a bundle in force, no shutdown."""
 
     def __init__(self, client: Client, engine: Engine) -> None:
         self.engine = engine

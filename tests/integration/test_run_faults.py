@@ -93,6 +93,21 @@ def test_what_changed_during_a_gap_in_the_watch_is_found_by_a_new_list(cluster, 
     assert proxy.count(r"/pods\?limit") == 2
 
 
+def test_nothing_is_decided_while_a_watch_is_broken(cluster, api, proxy):
+    outage = proxy.spoil(r"/nodes\?watch", status=503, times=math.inf)
+    scheduler = start(cluster, proxy)
+    scheduler.wait_for_log("cannot follow nodes")
+    api.patch("Node", "only", {"spec": {"unschedulable": True}})
+    api.create(pod("a"))
+    tries = outage.hits
+    scheduler.wait_for(lambda: outage.hits >= tries + 2, "two more tries")
+    assert api.node_of("a") is None
+
+    api.patch("Node", "only", {"spec": {"unschedulable": False}})
+    outage.times = 0
+    assert scheduler.wait_until_bound("a") == "only"
+
+
 def test_a_condition_is_written_although_our_copy_of_the_pod_is_stale(cluster, api, proxy):
     proxy.spoil(r"/pods\?watch", hold=True)
     api.create(pod("a", cpu="3"))

@@ -5,10 +5,9 @@ import json
 from contextlib import asynccontextmanager
 
 from policysched.compiler._bundle import compile_bundle
+from policysched.engine._decisions import Evict, Placement, Reason, Wait
 from policysched.engine._engine import Engine
 from policysched.engine._settings import Settings
-
-from policysched.engine._decisions import Evict, Placement, Reason, Wait
 from policysched.kube._client import Timeouts, connect
 from policysched.kube._credentials import CredentialSource
 from policysched.kube._reflector import Reflector
@@ -33,6 +32,9 @@ class Names:
 
     def end_list(self):
         self.lists += 1
+
+    def set_in_touch(self, in_touch):
+        pass
 
     def put(self, raw):
         self.names.add(json.loads(raw)["metadata"]["name"])
