@@ -9,7 +9,6 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 from policysched.language._checked import Reads, Type
-from policysched.model._changes import Change
 from policysched.model._pod_table import Resident
 from policysched.plugins._attempt import GangFacts
 from tests.support import generated
@@ -129,16 +128,14 @@ def test_whatever_lets_a_pod_past_a_filter_wakes_it(random):
     pod = waiting_pod(random, twin)
     before = [passing_nodes(rule, twin, pod) for _, rule in rules]
     for _ in range(20):
+        known = set(twin.world.nodes)
         events = generated.change(random, twin)
         after = [passing_nodes(rule, twin, pod) for _, rule in rules]
         for (text, rule), old, new in zip(rules, before, after, strict=True):
-            if new - old:
+            if (new - old) & known:  # a new node is itself tried whatever the filter says
                 assert any(
-                    event.change is Change.NODE_ADDED
-                    or (
-                        event.change in rule.wakes_on
-                        and rule.could_help(event, decode(pod), twin.cluster)
-                    )
+                    event.change in rule.wakes_on
+                    and rule.could_help(event, decode(pod), twin.cluster)
                     for event in events
                 ), text
         before = after

@@ -94,7 +94,7 @@ def test_kube_scores_are_normalised_over_the_feasible_nodes():
         ("not (2 * count(p in node.pods) < 3)", "POD_PLACED"),
         ("count(p in node.pods if p.ready) == 3", "POD_PLACED POD_GONE POD_DETAILS"),
         ("sum(p.requests.gpu for p in cluster.pods) + 1 <= 64", "POD_GONE POD_RESIZED"),
-        ('count(p in domain("a").pods) > 0', "POD_PLACED NODE_LABELS NODE_REMOVED"),
+        ('count(p in domain("a").pods) > 0', "POD_PLACED NODE_LABELS NODE_ADDED NODE_REMOVED"),
     ],
 )
 def test_a_filter_wakes_only_on_what_could_make_it_true(text, changes):
