@@ -79,9 +79,17 @@ rules:
     resources: [configmaps]
     resourceNames: [policysched-policies-active]
     verbs: [get, list, watch, update]
+  # Leader election.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [policysched]
+    verbs: [get, list, watch, update]
   # RBAC cannot limit a create to one name.
   - apiGroups: [""]
     resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
