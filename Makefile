@@ -3,7 +3,7 @@ WORKERS ?= 2
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint format sandbox
+.PHONY: help demo test soak conformance lint format sandbox
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -14,6 +14,12 @@ demo: .venv/.runtime ## Schedule a small cluster offline; needs only Python
 
 test: .venv/.development ## Run every test, the live ones on a real API server
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile -ra $(ARGS)
+
+conformance: .venv/.development ## Compare 6,000 random pods with a real kube-scheduler
+	$(BIN)/python -m tests.conformance $(ARGS)
+
+soak: .venv/.development ## Run 1,000 seeded storms, and 200,000 pods for memory
+	SOAK_SEEDS=1000 SOAK_PODS=200000 $(BIN)/pytest --numprocesses=$(WORKERS) -rP tests/soak
 
 lint: .venv/.development ## Check style, formatting, types and layers
 	$(BIN)/ruff check .

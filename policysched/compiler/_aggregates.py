@@ -17,7 +17,6 @@ from policysched.compiler._scope import (
     Scope,
     Value,
     read_inputs,
-    without_local_changes,
 )
 from policysched.compiler._tree import paths
 from policysched.language._checked import Aggregate
@@ -78,7 +77,6 @@ class Summation:
         self._cache = cache
         read = paths(expr.value, expr.condition)
         self._reads_nodes = not read.isdisjoint(("p.node.labels", "cluster.allocatable"))
-        self._reads_usage = "cluster.requested" in read
         self._reads_namespaces = "p.namespaceLabels" in read
         self._reads_ages = "p.age" in read
 
@@ -90,10 +88,8 @@ class Summation:
                 return amounts
             tally = Tally(amounts, None)
         else:
-            # A pod's term is the same for every node, which keeps the work linear. So between the
-            # brackets `cluster.requested` leaves out each node's own changes.
             with np.errstate(all="ignore"):
-                tally = attempt.view.tally(*self._terms(without_local_changes(attempt)))
+                tally = attempt.view.tally(*self._terms(attempt))
         with np.errstate(all="ignore"):
             if self._over == "domain":
                 return finite(_in_domains(tally, attempt, self._key(scope)))
@@ -125,7 +121,6 @@ class Summation:
             cluster,
             cluster.nodes.size,
             self._reads_nodes and cluster.nodes.version,
-            self._reads_usage and cluster.pods.moves,
             self._reads_namespaces and cluster.record_version("Namespace"),
             self._reads_ages and attempt.now,
         )

@@ -80,9 +80,8 @@ class Bundle:
     warnings: tuple[Diagnostic, ...]
     policies: tuple[CompiledPolicy, ...]  # the built-in one first
     orders: tuple[PolicyScore, ...]
-    # Whether a `when` or a gang rule reads the clock, or a namespace's labels.
-    regroups_with_time: bool
-    regroups_with_namespaces: bool
+    grouping_reads: Reads  # what a pod's gang depends on
+    ordering_reads: Reads  # and its place in the queue
     _conditions: tuple[Evaluate, ...]
     _with_gangs: tuple[CompiledPolicy, ...]
     _rules: Memo = field(default_factory=lambda: Memo(1024))
@@ -121,15 +120,14 @@ def compile_bundle(sources: Mapping[str, str]) -> Bundle:
         raise InvalidBundleError(checked.diagnostics, sources)
     compiler = Compiler()
     policies = [_compile_policy(policy, compiler) for policy in checked.policies]
-    grouping = _reads(expr for policy in checked.policies for expr in _grouping(policy))
     return Bundle(
         hash=_hash(sources),
         sources=MappingProxyType(sources),
         warnings=tuple(checked.diagnostics),
         policies=(_kubernetes_policy(), *policies),
         orders=tuple(rule for policy in policies for rule in policy.orders),
-        regroups_with_time=Reads.CLOCK in grouping,
-        regroups_with_namespaces=Reads.NAMESPACES in grouping,
+        grouping_reads=_reads(expr for each in checked.policies for expr in _grouping(each)),
+        ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
         _conditions=tuple(policy.when for policy in policies if policy.when),
         _with_gangs=tuple(policy for policy in policies if policy.gangs),
     )
@@ -161,9 +159,13 @@ def _compile_policy(policy: Policy, compiler: Compiler) -> CompiledPolicy:
 
 
 def _grouping(policy: Policy) -> Iterable[Expr | None]:
-    yield policy.when
     for rule in policy.gangs:
-        yield from (rule.by, rule.min_available, *rule.within)
+        yield from (policy.when, rule.by, rule.min_available, *rule.within)
+
+
+def _ordering(compiled: CompiledPolicy) -> Iterable[Expr | None]:
+    for order in compiled.orders:
+        yield from (compiled.policy.when, order.rule.expr)
 
 
 def _reads(exprs: Iterable[Expr | None]) -> Reads:

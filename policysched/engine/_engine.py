@@ -77,11 +77,14 @@ class Engine:
     def advance(self, now: float) -> None:
         roster = self.roster
         roster.now = now
-        if roster.bundle.regroups_with_time and now >= self._regrouped_at + CLOCK_SECONDS:
+        if (
+            now >= self._regrouped_at + CLOCK_SECONDS
+            and Reads.CLOCK in roster.bundle.grouping_reads
+        ):
             self._regroup()
         if now >= self._ranked_at + _RERANK_SECONDS:
             self._ranked_at = now
-            if self._room.queue.reads(Reads.CLOCK):
+            if Reads.CLOCK in roster.bundle.ordering_reads:
                 self._room.admit(list(self._room.queue))
         self._room.wake_overdue()
 
@@ -112,7 +115,10 @@ class Engine:
 
     def next_deadline(self) -> float | None:
         due = self._room.parking.next_deadline()
-        return None if due is None else due[0]
+        deadlines = [] if due is None else [due[0]]
+        if self.roster.waiting and Reads.CLOCK in self.roster.bundle.grouping_reads:
+            deadlines.append(self._regrouped_at + CLOCK_SECONDS)
+        return min(deadlines, default=None)
 
     def pod(self, uid: str) -> Pod | None:
         return self.roster.pods.get(uid)
@@ -160,7 +166,7 @@ class Engine:
                 if gang.is_sized_by(record):
                     self.roster.changed_gangs[gang.name] = None
         elif record.kind == "Namespace":
-            if self.roster.bundle.regroups_with_namespaces:
+            if Reads.NAMESPACES in self.roster.bundle.grouping_reads:
                 self._regroup(record.name)
             self._room.namespace_changed(record.name)
             self._notice([Event(Change.NAMESPACE, record=record)])

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from policysched.compiler._bundle import Bundle
 from policysched.model._pod import Pod
-from policysched.plugins._attempt import Attempt
+from policysched.plugins._attempt import Attempt, GangFacts
 
 _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,9}")
+_TASK_ANNOTATION = "volcano.sh/task-spec"
 
 
 class _Marker(NamedTuple):
@@ -57,6 +58,7 @@ class Membership(NamedTuple):
     within: tuple[str, ...] = ()
     minimum: int = 1
     pod_group: tuple[str, str] | None = None  # the kind and name of the object with the minimum
+    task: str | None = None  # its role, to which that object may give a minimum of its own
     problem: str = ""
 
 
@@ -69,7 +71,10 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
     group = declared.by or next(filter(None, marked), None)
     if group is None:
         return Membership(within=declared.within) if declared.within else ALONE
-    member = Membership(f"{pod.namespace}/{group}", declared.within)
+    name = f"{pod.namespace}/{group}"
+    if bundle.grouping_reads:  # the rest may depend on `pod.gang`, which is known only now
+        declared = bundle.gang_of(Attempt(pod, attempt.view, attempt.now, GangFacts(name)))
+    member = Membership(name, declared.within)
     if (minimum := declared.min_available) is not None:
         if minimum < 0 or minimum != int(minimum):
             return member._replace(problem=f"minAvailable is {minimum:g}, not a count of pods")
@@ -81,7 +86,8 @@ def _with_marked_minimum(member: Membership, pod: Pod) -> Membership | None:
     for group, source in _CONVENTIONS:
         if isinstance(source, str):
             if name := group.read(pod):
-                return member._replace(pod_group=(source, name))
+                task = pod.annotations.get(_TASK_ANNOTATION)
+                return member._replace(pod_group=(source, name), task=task)
         elif (text := source.read(pod)) is not None:
             if _WHOLE_NUMBER.fullmatch(text):
                 return member._replace(minimum=max(int(text), 1))

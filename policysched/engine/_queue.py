@@ -26,13 +26,6 @@ class Queue:
     def __init__(self, bundle: Bundle, view: View) -> None:
         self._view = view
         self._orders = [(rule, bool(rule.rule.expr.reads & _MOVING)) for rule in bundle.orders]
-        self._reads = Reads.NOTHING
-        for rule in bundle.orders:
-            self._reads |= rule.rule.expr.reads
-        if bundle.regroups_with_time:
-            self._reads |= Reads.CLOCK
-        if bundle.regroups_with_namespaces:
-            self._reads |= Reads.NAMESPACES
         self._lanes: dict[Hashable, NamedHeap[Rank]] = {}
         self._queued: dict[str, tuple[Applicant, Hashable]] = {}
 
@@ -44,10 +37,6 @@ class Queue:
 
     def __contains__(self, uid: str) -> bool:
         return uid in self._queued
-
-    def reads(self, what: Reads) -> bool:
-        """Whether the order, or which rules apply, may depend on it."""
-        return bool(self._orders) and bool(self._reads & what)
 
     def push(self, applicant: Applicant) -> None:
         pod = applicant.pod

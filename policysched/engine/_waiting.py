@@ -94,7 +94,7 @@ class WaitingRoom:
             self.admit(uids)
 
     def namespace_changed(self, namespace: str) -> None:
-        if self.queue.reads(Reads.NAMESPACES):
+        if Reads.NAMESPACES in self._roster.bundle.ordering_reads:
             pods = self._roster.pods
             self.admit([uid for uid in self.queue if pods[uid].namespace == namespace])
 
@@ -103,7 +103,7 @@ class WaitingRoom:
         return entry is not None and entry.backing_off
 
     def _reads_gang(self, uids: list[str]) -> bool:
-        return self.queue.reads(Reads.GANG) or any(
+        return Reads.GANG in self._roster.bundle.ordering_reads or any(
             Reads.GANG in self._roster.applicant(uid).rules.reads for uid in uids
         )
 

@@ -204,7 +204,11 @@ class ExpressionChecker:
         with self._restricted(restrictions.NESTING):
             if key_node:
                 key = self._key(key_node)
-            with self._restricted(restrictions.LOOP), self._scope.loop(loop.variable.text):
+            with (
+                self._restricted(restrictions.LOOP_USAGE),
+                self._restricted(restrictions.LOOP),
+                self._scope.loop(loop.variable.text),
+            ):
                 if loop.value:
                     value = self._visit(loop.value)
                     value = self._require(value, loop.value, types.NUMERIC, "`sum`")

@@ -39,6 +39,10 @@ LOOP = Restriction(
     Reads.NODE,
     'choose the pods with `node.pods` or `domain("key").pods`, or read `p.node.labels["key"]`',
 )
+# Under preemption `cluster.requested` differs from node to node.
+LOOP_USAGE = Restriction(
+    "the inside of `count` or `sum`", Reads.USAGE, "read `cluster.requested` outside the brackets"
+)
 
 
 def first_read(expr: Expr, forbidden: Reads) -> str:

@@ -73,12 +73,12 @@ def test_the_hash_follows_base_names_and_texts_but_not_folders():
 def test_a_when_that_is_false_for_now_still_counts_as_read():
     bundle = bundle_of("policy night when now.hour < 6 { filter false }")
     assert Reads.CLOCK in bundle.rules_for(attempt()).reads
-    assert (bundle.regroups_with_time, bundle.regroups_with_namespaces) == (True, False)
+    assert not bundle.grouping_reads | bundle.ordering_reads
 
 
 def test_a_gang_rule_can_depend_on_the_namespace():
     bundle = bundle_of('policy a { gang by pod.namespaceLabels["a"] filter pod.age > 1s }')
-    assert (bundle.regroups_with_time, bundle.regroups_with_namespaces) == (False, True)
+    assert bundle.grouping_reads == Reads.POD | Reads.NAMESPACES
 
 
 def test_pods_that_no_filter_can_tell_apart_have_equal_inputs():

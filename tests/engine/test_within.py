@@ -64,3 +64,16 @@ def test_members_that_the_rule_does_not_apply_to_go_anywhere():
 def test_a_pod_with_no_group_is_a_gang_of_one():
     world = World(*racks(a1=2, b1=1), node("plain"), pod("p", "1"), policy=RACK_THEN_ZONE)
     assert world.run().node_of("p") == "b1-0"
+
+
+def test_a_rule_can_apply_to_whatever_is_in_a_gang():
+    policy = 'policy t when has(pod.gang) { gang within "rack" }'
+    assert racks_used(World(*racks(a1=1, b1=2), *team(2), policy=policy).run()) == ["b1"]
+
+
+def test_a_domain_can_widen_as_the_gang_waits():
+    policy = 'policy t { gang within "rack", if pod.age > 1min then "*" else "rack" }'
+    world = World(*racks(a1=1, b1=1), *team(2), policy=policy).run()
+    assert world.engine.next_deadline() == world.now + 10
+    assert racks_used(world.wait(55)) == []
+    assert racks_used(world.wait(10)) == ["a1", "b1"]

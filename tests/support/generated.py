@@ -101,6 +101,8 @@ def expression(random, type_, depth, roots=ANYWHERE):
             return random.choice(LITERALS[type_])
         root = random.choice([root for root in roots if root in fields])
         form = f"{root}.{random.choice(fields[root])}"
+        if "p" in roots:
+            form = form.replace("cluster.requested", "cluster.allocatable")
     return re.sub(r"<(\w+)>", lambda hole: expression(random, hole[1], depth - 1, roots), form)
 
 
