@@ -26,6 +26,12 @@ class Member(NamedTuple):
     controller: str | None
 
 
+class _Demand(NamedTuple):
+    minimum: int = 1
+    problem: str = ""
+    task_minimums: tuple[tuple[str, int], ...] = ()
+
+
 class Standing(NamedTuple):
     facts: GangFacts
     priority: int  # its lowest member's
@@ -77,16 +83,29 @@ class Gang:
             or (each.controller is not None and each.controller in waiting_for)
         ]
         size = sum(self.kinds[each] for each in counted)
-        demands = [self._demand(each.membership, cluster) for each in counted]
-        minimum = max((minimum for minimum, _ in demands), default=1)
+        demands = {self._demand(each.membership, cluster) for each in counted}
+        minimum = max((each.minimum for each in demands), default=1)
+        problems = [each.problem for each in demands if each.problem]
+        must_keep = minimum - len(self.succeeded)
+        all_exist = size >= minimum
+        # The search and preemption only count heads, so ask for so many that any choice will do.
+        for task, needed in (pair for each in demands for pair in each.task_minimums):
+            have = self._in_task(task, counted)
+            if have.total() < needed:
+                if all_exist:
+                    problems.append(f"task {task!r} has {have.total()} of its {needed} members")
+            elif have.total() - have[State.WAITING] < needed:
+                minimum = max(minimum, size - have.total() + needed)
+            if (running := needed - have[State.SUCCEEDED]) > 0:
+                must_keep = max(must_keep, len(self.placed) - have[State.PLACED] + running)
         missing = max(minimum - (size - len(self.waiting)), 0)
         return Standing(
             facts=GangFacts(self.name, size, minimum),
             priority=min((m.priority for m in counted if m.state != State.SUCCEEDED), default=0),
             missing=missing,
-            must_keep=minimum - len(self.succeeded),
+            must_keep=must_keep,
             repairing=bool(missing and self.placed),
-            problem=min((problem for _, problem in demands if problem), default=""),
+            problem=min(problems, default=""),
         )
 
     def is_sized_by(self, group: PodGroup) -> bool:
@@ -94,14 +113,24 @@ class Gang:
             each.membership.pod_group == (group.kind, group.name) for each in self.kinds
         )
 
-    def _demand(self, membership: Membership, cluster: Cluster) -> tuple[int, str]:
+    def _in_task(self, task: str, counted: list[Member]) -> Counter[State]:
+        states: Counter[State] = Counter()
+        for each in counted:
+            if each.membership.task == task:
+                states[each.state] += self.kinds[each]
+        return states
+
+    def _demand(self, membership: Membership, cluster: Cluster) -> _Demand:
         if membership.pod_group is None:
-            return membership.minimum, membership.problem
+            return _Demand(membership.minimum, membership.problem)
         kind, name = membership.pod_group
         group = cluster.record(kind, PodGroup, name, self.name.partition("/")[0])
         if group is None:
-            return 1, f"{kind} {name!r} does not exist"
-        return max(group.minimum or 1, 1), ""
+            return _Demand(problem=f"{kind} {name!r} does not exist")
+        problem = ""
+        if group.unsupported:
+            problem = f"{kind} {name!r} sets spec.{group.unsupported[0]}, which is not supported"
+        return _Demand(max(group.minimum or 1, 1), problem, group.task_minimums)
 
 
 class Gangs:

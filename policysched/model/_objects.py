@@ -5,7 +5,7 @@ from msgspec import Struct, field
 
 from policysched.model._selectors import Selector, WireSelector, read_selector
 from policysched.model._shared import Labels, shared_map
-from policysched.model._wire import Metadata, Named, Wire
+from policysched.model._wire import Metadata, Named, Owner, Wire
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -99,7 +99,26 @@ def decode_budget(kind: str, raw: bytes) -> DisruptionBudget:
 
 class PodGroup(Record, frozen=True, kw_only=True):
     minimum: int | None  # None where the group asks for no gang
+    task_minimums: tuple[tuple[str, int], ...]
+    unsupported: tuple[str, ...]  # fields of the spec that may constrain its pods
     phase: str
+    controller: Owner | None
+
+
+# Any other field that is set might narrow where the pods may go, so it stops the gang.
+_READ_FIELDS = frozenset({"minMember", "minTaskMember", "schedulingPolicy"})
+_HARMLESS_FIELDS = frozenset(
+    {
+        "disruptionMode",
+        "minResources",
+        "podGroupTemplateRef",
+        "priority",
+        "priorityClassName",
+        "queue",
+        "scheduleTimeoutSeconds",
+        "workloadRef",
+    }
+)
 
 
 class _GangPolicy(Wire):
@@ -112,6 +131,7 @@ class _SchedulingPolicy(Wire):
 
 class _GroupSpec(Wire):
     min_member: int = 1
+    min_task_member: dict[str, int] | None = None
     scheduling_policy: _SchedulingPolicy | None = None
 
 
@@ -124,9 +144,30 @@ class _WireGroup(Named):
     status: _GroupStatus = field(default_factory=_GroupStatus)
 
 
+class _WholeSpec(Wire):
+    spec: dict[str, object] = field(default_factory=dict)
+
+
+def _may_constrain(name: str, value: object) -> bool:
+    if name == "networkTopology" and isinstance(value, dict):
+        return value.get("mode") != "soft"
+    return bool(value) and name not in _READ_FIELDS and name not in _HARMLESS_FIELDS
+
+
 def decode_pod_group(kind: str, raw: bytes) -> PodGroup:
     wire = msgspec.json.decode(raw, type=_WireGroup)
     minimum: int | None = wire.spec.min_member
     if policy := wire.spec.scheduling_policy:
         minimum = policy.gang.min_count if policy.gang else None
-    return PodGroup(**identity(kind, wire.metadata), minimum=minimum, phase=wire.status.phase)
+    tasks = {task: count for task, count in (wire.spec.min_task_member or {}).items() if count > 0}
+    if sum(tasks.values()) > wire.spec.min_member:
+        tasks = {}  # as in Volcano, a smaller minMember overrides them
+    fields = msgspec.json.decode(raw, type=_WholeSpec).spec
+    return PodGroup(
+        **identity(kind, wire.metadata),
+        minimum=minimum,
+        task_minimums=tuple(sorted(tasks.items())),
+        unsupported=tuple(name for name in sorted(fields) if _may_constrain(name, fields[name])),
+        phase=wire.status.phase,
+        controller=wire.metadata.controller,
+    )

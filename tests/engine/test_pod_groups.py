@@ -9,7 +9,9 @@ TASKS = {"master": 1, "worker": 2}
 
 
 def group(**spec):
-    return manifest("scheduling.volcano.sh/v1beta1", "PodGroup", "g", namespace="default", spec=spec)
+    return manifest(
+        "scheduling.volcano.sh/v1beta1", "PodGroup", "g", namespace="default", spec=spec
+    )
 
 
 def task(name, count, cpu="1", **fields):
