@@ -158,7 +158,7 @@ class Engine:
             room.notice(event)
             if event.node_row >= 0 and event.change is not Change.POD_DETAILS:
                 for uid in self.placer.promises.on_node(self.cluster.nodes.names[event.node_row]):
-                    room.wake(room.parking.name_of(uid), urgently=True)
+                    room.wake(room.parking.name_of(uid))
 
     def _record_changed(self, record: Record) -> None:
         if isinstance(record, PodGroup):

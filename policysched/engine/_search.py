@@ -24,6 +24,7 @@ from policysched.model._columns import Mask
 from policysched.model._view import View
 
 _SPARE_STEPS = 2000  # beyond two for each member
+_FEW_KINDS = 8  # the bound costs a step for each so many kinds of member
 
 
 class Option(NamedTuple):
@@ -136,7 +137,7 @@ class Search:
         for profile in self.profiles:
             if self._seated[profile] == len(profile.members):
                 continue
-            changes_kind = bool(seats) and not self._seated[profile]
+            changes_kind = seats and not self._seated[profile] and len(self.profiles) <= _FEW_KINDS
             if (self._wary or changes_kind) and not self._may_fit(among):
                 branch.blind = False
                 return
@@ -179,6 +180,7 @@ class Search:
                 among[profile] = np.zeros_like(untried)
 
     def _may_fit(self, among: dict[Profile, Mask]) -> bool:
+        self._steps_left -= len(self.profiles) // _FEW_KINDS
         view = self._strategy.view()
         short = self._needed - len(self._plan.seats)
         usable = np.zeros(self._placer.cluster.nodes.size, np.bool_)

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policysched.engine import _search
+from policysched.engine._placer import Placer
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
 
@@ -166,3 +167,12 @@ def test_a_launcher_that_fits_one_node_only_is_placed_before_its_workers():
     nodes = [node("big", cpu="8"), *(node(f"n{i}", cpu="1") for i in range(199))]
     world = World(*nodes, *workers, pod("launcher", "8", labels=gang("g", 200))).run()
     assert (world.node_of("launcher"), len(world.bind_order)) == ("big", 200)
+
+
+def test_a_gang_whose_members_all_differ_costs_a_few_filter_passes_a_member(monkeypatch):
+    passes = []
+    feasible = Placer.feasible
+    monkeypatch.setattr(Placer, "feasible", lambda *given: passes.append(1) or feasible(*given))
+    members = [pod(f"m{i}", f"{100 + i}m", labels=gang("g", 100)) for i in range(100)]
+    assert len(World(node("n", cpu="64"), *members).run().bind_order) == 100
+    assert len(passes) <= 400
