@@ -46,6 +46,16 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # Admitting a Volcano PodGroup, once its job shows that it is ours.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, podgroups/status]
+    verbs: [patch]
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, mxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [get]
   # Preemption.
   - apiGroups: [""]
     resources: [pods]

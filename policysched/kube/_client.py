@@ -22,6 +22,7 @@ from policysched.kube._errors import CredentialsError, KubeError, NoAnswerError,
 log = logging.getLogger(__name__)
 
 _JSON = "application/json"
+_JSON_MERGE = "application/merge-patch+json"
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _REFRESH_SECONDS = 60.0
 _SHORTEST_REFRESH_SECONDS = 1.0
@@ -65,11 +66,18 @@ class Client:
         self._refreshed = 0.0
         self._adopt(credentials)
 
-    async def request(self, method: str, path: str, body: object = None) -> bytes:
-        """The reply's body, unparsed. A PATCH is a strategic merge. `path` is already quoted."""
+    async def request(
+        self, method: str, path: str, body: object = None, *, json_merge: bool = False
+    ) -> bytes:
+        """The reply's body, unparsed. `path` is already quoted.
+
+        A PATCH is a strategic merge, unless `json_merge`, which custom resources need.
+        """
         data = None if body is None else msgspec.json.encode(body)
         try:
-            async with await self._open(method, path, data, self._request_timeout) as response:
+            async with await self._open(
+                method, path, data, self._request_timeout, json_merge
+            ) as response:
                 return await response.read()
         except _TRANSPORT_ERRORS as error:
             raise self._no_answer(error) from error
@@ -90,16 +98,22 @@ class Client:
             await self._refresh()
 
     async def _open(
-        self, method: str, path: str, data: bytes | None, limits: aiohttp.ClientTimeout
+        self,
+        method: str,
+        path: str,
+        data: bytes | None,
+        limits: aiohttp.ClientTimeout,
+        json_merge: bool = False,
     ) -> aiohttp.ClientResponse:
         may_refresh = True
         while True:
             credentials = self._credentials
+            headers = self._patch_headers if method == "PATCH" else self._headers
             response = await self._session.request(
                 method,
                 URL(self.server + path, encoded=True),
                 data=data,
-                headers=self._patch_headers if method == "PATCH" else self._headers,
+                headers=headers | {"Content-Type": _JSON_MERGE} if json_merge else headers,
                 timeout=limits,
                 allow_redirects=False,
                 ssl=credentials.tls,

@@ -1,10 +1,11 @@
 """Feeds the objects of one kind from a watch to the engine."""
 
 import logging
+from collections.abc import Callable
 
 from policysched.kube._resources import Resource, metadata_of
 from policysched.live._scheduler import Scheduler
-from policysched.model._kinds import Kind
+from policysched.model._kinds import Kind, Object
 from policysched.model._wire import DecodeError
 
 log = logging.getLogger(__name__)
@@ -15,6 +16,7 @@ class Feed:
 
     def __init__(self, kind: Kind, scheduler: Scheduler) -> None:
         self.resource = Resource(kind.group, kind.version, kind.plural, optional=kind.optional)
+        self.observer: Callable[[Object], None] | None = None
         self._kind = kind
         self._scheduler = scheduler
         self._engine = scheduler.engine
@@ -45,6 +47,8 @@ class Feed:
         else:
             key = decoded.key
             self._engine.upsert(decoded)
+            if self.observer:
+                self.observer(decoded)
         if self._listed is not None:
             self._listed.add(key)
         self._scheduler.wake()

@@ -36,13 +36,20 @@ class Scheduler:
         self._pauses = {_POLICIES}
         self._has_started = False
         self._woken = asyncio.Event()
+        self._resumed = asyncio.Event()
 
     def pause(self, cause: str) -> None:
         self._pauses.add(cause)
 
     def resume(self, cause: str) -> None:
         self._pauses.discard(cause)
+        self._resumed.set()
         self.wake()
+
+    async def until_deciding(self) -> None:
+        while self._pauses:
+            self._resumed.clear()
+            await self._resumed.wait()
 
     def wake(self) -> None:
         self._woken.set()

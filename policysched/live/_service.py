@@ -18,6 +18,7 @@ from policysched.live._disk_policies import DiskPolicies
 from policysched.live._feed import Feed
 from policysched.live._options import FromDisk, Options
 from policysched.live._scheduler import Scheduler
+from policysched.live._volcano import VolcanoAdmission
 from policysched.model._kinds import KINDS
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,7 @@ class _Service:
             engine = Engine(compile_bundle({}), self._options.settings, time.time())
             scheduler = Scheduler(client, engine)
             feeds = [Feed(kind, scheduler) for kind in KINDS.values()]
+            admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds)
             reflectors = [Reflector(client, feed.resource, feed) for feed in feeds]
             policies = self._policies(client, scheduler)
             async with asyncio.TaskGroup() as group:
@@ -77,6 +79,7 @@ class _Service:
                     reflector.run(fail_at_start=self._fail_at_start) for reflector in reflectors
                 ]
                 tasks = [group.create_task(job) for job in (*jobs, policies.run(), scheduler.run())]
+                tasks.append(group.create_task(admission.run()))
                 self._can_stop_gently = True
                 await self._stop.wait()
                 log.info("stopping: finishing the binds in flight")
