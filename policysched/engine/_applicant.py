@@ -26,7 +26,10 @@ class Applicant:
     def shape(self, view: View) -> Hashable:
         """Equal for two pods that every filter treats alike, labels aside."""
         pod = self.pod
-        # An ephemeral volume's claim is named after the pod.
-        mounts = (pod.name, pod.mounts) if pod.mounts else None
+        # An ephemeral volume's claim is named after the pod, and must belong to it.
+        owner = pod.uid if any(mount.ephemeral is not None for mount in pod.mounts) else None
+        return (self.shape_without_volumes(view), pod.mounts, owner)
+
+    def shape_without_volumes(self, view: View) -> Hashable:
         inputs = self.rules.inputs(self.attempt(view))
-        return (pod.spec, pod.namespace, mounts, self.rules, inputs, self.within)
+        return (self.pod.spec, self.pod.namespace, self.rules, inputs, self.within)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from policysched.model._mounts import Choice
 from policysched.model._pod import Pod
 
 
@@ -20,6 +21,7 @@ class Reason(StrEnum):
 class Placement:
     pod: Pod
     node: str
+    volumes: tuple[Choice, ...] = ()  # to be written, and seen bound, before the pod is bound
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,10 +9,12 @@ from policysched.engine._settings import Settings
 from policysched.model._changes import Event
 from policysched.model._cluster import Cluster
 from policysched.model._columns import Mask
+from policysched.model._mounts import Choice
 from policysched.model._pod_table import Resident
 from policysched.model._view import View
 from policysched.plugins._protocols import Filter
 from policysched.plugins._verdicts import passing
+from policysched.plugins._volume_binding import choose_volumes
 
 Seat = tuple[Applicant, int]  # a pod and its node's row
 
@@ -54,7 +56,12 @@ class Placer:
         return best_node(applicant.attempt(self.actual), applicant.rules, feasible)
 
     def resident(self, applicant: Applicant, row: int) -> Resident:
-        return Resident(applicant.pod, self.cluster.nodes.names[row], applicant.gang.name)
+        pod, volumes = applicant.pod, tuple[Choice, ...]()
+        if pod.mounts:
+            volumes = choose_volumes(
+                pod, self.actual.adding(self.promises.binding_on(applicant)), row
+            )
+        return Resident(pod, self.cluster.nodes.names[row], applicant.gang.name, volumes)
 
     def place(self, applicant: Applicant, row: int) -> Event:
         return self.cluster.place(self.resident(applicant, row))

@@ -1,6 +1,7 @@
 """A gang's members, sorted into kinds that are interchangeable, and the room there is for each."""
 
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +11,11 @@ from policysched.engine._placer import Placer
 from policysched.language._checked import Reads
 from policysched.model._columns import Floats, Mask
 from policysched.model._pod import Pod
+from policysched.model._storage_index import Storage, claims_of
 from policysched.model._view import View
 from policysched.plugins._pod_affinity import required_terms, selects
 from policysched.plugins._protocols import Filter
+from policysched.plugins._volume_claims import private_needs
 
 _CHANGES_WITH_PLACEMENTS = Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE
 
@@ -40,7 +43,8 @@ class Profile:
 
     def slots(self, placer: Placer, view: View, among: Mask | None = None) -> Floats:
         """No more members than this can ever be added to each node."""
-        usable = placer.feasible(self.sample, view, among, self.steady)
+        # The last to be seated: one that has a seat already is tied to it by its volumes.
+        usable = placer.feasible(self.members[-1], view, among, self.steady)
         view = view.adding(placer.promises.binding_on(self.sample))
         slots = np.where(self.one_per_node, 1.0, view.free("pods"))
         for resource, amount in self.sample.pod.requests.items():
@@ -53,17 +57,35 @@ def profiles_of(placer: Placer, members: Sequence[Applicant], view: View) -> lis
     """The hardest first: the kind with the fewest places to go."""
     telling_keys = sorted({key for each in members for key in _selected_keys(placer, each.pod)})
     kinds: dict[Hashable, list[Applicant]] = {}
+    claims = Counter(key for each in members if each.pod.mounts for key in claims_of(each.pod))
     for member in members:
         pod = member.pod
         labels = tuple(map(pod.labels.get, telling_keys))
-        kinds.setdefault((member.shape(view), labels), []).append(member)
+        kinds.setdefault((_shape(member, view, claims), labels), []).append(member)
+    choosy = _differ_in_taste(claims, placer.cluster.storage)
     profiles = [
-        Profile(alike, _steady_filters(alike[0]), _one_per_node(placer, alike[0].pod))
+        Profile(alike, _steady_filters(alike[0], choosy), _one_per_node(placer, alike[0].pod))
         for alike in kinds.values()
     ]
     if len(profiles) > 1:
         profiles.sort(key=lambda each: each.slots(placer, view).sum())
     return profiles
+
+
+def _shape(member: Applicant, view: View, claims: Counter[str]) -> Hashable:
+    """Members that each have claims of their own are alike if those ask for the same."""
+    pod = member.pod
+    own_claims = pod.mounts and all(claims[key] == 1 for key in claims_of(pod))
+    needs = private_needs(pod, view.cluster.storage) if own_claims else None
+    return member.shape(view) if needs is None else (member.shape_without_volumes(view), needs)
+
+
+def _differ_in_taste(keys: Iterable[str], storage: Storage) -> bool:
+    """Whether who comes first decides who finds a volume. By size alone it does not."""
+    claims = filter(None, map(storage.claims.get, keys))
+    tastes = {each.want._replace(size=0) for each in claims if not each.bound}
+    formats = [each.format for each in tastes if each.format.storage_class in storage.free_volumes]
+    return len(set(formats)) < len(formats)
 
 
 def _selected_keys(placer: Placer, pod: Pod) -> set[str]:
@@ -74,9 +96,9 @@ def _selected_keys(placer: Placer, pod: Pod) -> set[str]:
     return keys.union(*(spread.match_label_keys for spread in pod.spec.spread))
 
 
-def _steady_filters(applicant: Applicant) -> list[Filter]:
+def _steady_filters(applicant: Applicant, choosy: bool) -> list[Filter]:
     pod = applicant.pod
-    unsteady = set()
+    unsteady = {"kubernetes/volumes"} if choosy and pod.mounts else set()
     if required_terms(pod, repels=False):
         unsteady.add("kubernetes/podAffinity")
     if any(spread.hard for spread in pod.spec.spread):

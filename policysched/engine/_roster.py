@@ -102,7 +102,9 @@ class Roster:
         self._enrol(uid, _as_member(pod, membership, placed=bool(node)))
         if not node:
             return self._unplace(uid)
-        return self._cluster.put_resident(Resident(pod, node, membership.gang))
+        old = self._cluster.placed(uid) if pod.mounts else None
+        volumes = self._cluster.storage.still_open(old) if old and old.node == node else ()
+        return self._cluster.put_resident(Resident(pod, node, membership.gang, volumes))
 
     def gang_of(self, uid: str) -> Gang | None:
         return self.gangs.get(self.waiting[uid].gang)

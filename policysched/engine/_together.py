@@ -13,6 +13,8 @@ from policysched.engine._parking import Watch
 from policysched.engine._placer import Placer
 from policysched.engine._preemption import plan_preemption
 from policysched.engine._search import FreeRoom, Request, Search
+from policysched.model._changes import Change
+from policysched.model._storage_index import claims_of
 
 
 class GangAttempts:
@@ -68,11 +70,21 @@ class GangAttempts:
             )
         failure = Failure(diagnosis.reason, message, tuple(r.name for r in diagnosis.blockers))
         # Any filter may have ended some branch of the search.
-        failure.watches = [
-            Watch(rule, sample.pod.uid, sample.pod)
-            for sample in (profile.sample for profile in search.profiles)
-            for rule in sample.rules.filters
-        ]
+        failure.watches = (
+            [
+                Watch(rule, sample.pod.uid, sample.pod)
+                for sample in (profile.sample for profile in search.profiles)
+                for rule in sample.rules.filters
+            ]
+            + [  # members that are alike may still each have claims of their own
+                Watch(rule, member.pod.uid, member.pod)
+                for profile in search.profiles
+                for member in profile.members[1:]
+                if member.pod.mounts and claims_of(member.pod) != claims_of(profile.sample.pod)
+                for rule in member.rules.filters
+                if Change.RECORD in rule.wakes_on
+            ]
+        )
         if not diagnosis.refusal and all(each.pod.spec.may_preempt for each in request.members):
             plan = plan_preemption(placer, self._gangs, request)
             if plan is not None:

@@ -18,6 +18,7 @@ from policysched.engine._waiting import WaitingRoom
 from policysched.language._checked import Reads
 from policysched.model._changes import Event
 from policysched.model._pod import Pod
+from policysched.model._storage_index import choices_of
 
 CLOCK_SECONDS = 10.0  # how soon a pod whose rules read the time is tried again
 _LONGEST_PARKED_SECONDS = 300.0  # also refreshes the counts in its message
@@ -115,11 +116,12 @@ class Turns:
         placements, events = [], []
         for applicant, row in seats:
             uid, node = applicant.pod.uid, self._placer.cluster.nodes.names[row]
-            events.append(self._placer.place(applicant, row))
+            resident = self._placer.resident(applicant, row)
+            events.append(self._placer.cluster.place(resident))
             self._roster.reserve(uid, node)
             self._room.dismiss(uid)
             self.forget(uid)
-            placements.append(Placement(applicant.pod, node))
+            placements.append(Placement(applicant.pod, node, choices_of(resident)))
         if gang is not None:
             gang.starvation, gang.was_short = None, False
             self._room.admit(uid for uid in tried if uid in self._roster.waiting)

@@ -58,4 +58,4 @@ def pod_changes(old: Pod, new: Pod) -> Iterator[Change]:
 
 
 def _details(pod: Pod) -> tuple[object, ...]:
-    return (pod.spec, pod.annotations, pod.owner, pod.ready, pod.started, pod.preempted)
+    return (pod.spec, pod.mounts, pod.annotations, pod.owner, pod.ready, pod.started, pod.preempted)

@@ -18,6 +18,7 @@ from policysched.model._node_table import NodeTable
 from policysched.model._objects import Namespace, Record
 from policysched.model._pod_table import PodTable, Resident
 from policysched.model._shared import EMPTY, Labels, Memo
+from policysched.model._storage_index import Storage
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class Cluster:
     def __init__(self) -> None:
         self.nodes = NodeTable()
         self.pods = PodTable()
+        self.storage = Storage(self.nodes, self.pods)
         self.version = 0  # changes with anything at all
         self._placed_rows: dict[str, int] = {}
         self._promised_rows: dict[str, int] = {}
@@ -81,7 +83,7 @@ class Cluster:
         pod = resident.pod
         assert pod.uid not in self._placed_rows
         node_row = self.nodes.hold_row(resident.node)
-        self._placed_rows[pod.uid] = self.pods.add(resident, node_row, counted=True)
+        self._placed_rows[pod.uid] = self._occupy(resident, node_row, counted=True)
         self.nodes.charge(node_row, pod.resources.charges, 1)
         self._changed(resident, placed=True)
         return Event(Change.POD_PLACED, node_row, (pod,))
@@ -128,7 +130,7 @@ class Cluster:
         uid = resident.pod.uid
         assert uid not in self._promised_rows
         node_row = self.nodes.hold_row(resident.node)
-        row = self._promised_rows[uid] = self.pods.add(resident, node_row, counted=False)
+        row = self._promised_rows[uid] = self._occupy(resident, node_row, counted=False)
         self.version += 1
         return row
 
@@ -154,6 +156,7 @@ class Cluster:
         siblings[record.name] = record
         if old is not None and msgspec.structs.replace(old, version=record.version) == record:
             return False
+        self.storage.replace(old, record)
         self._record_changed(record.kind)
         return True
 
@@ -164,6 +167,7 @@ class Cluster:
         if old is not None:
             if not siblings:
                 del self._records[kind][namespace]
+            self.storage.replace(old, None)
             self._record_changed(kind)
         return old
 
@@ -183,8 +187,16 @@ class Cluster:
         self._record_versions[kind] += 1
         self._record_memos[kind].clear()
 
+    def _occupy(self, resident: Resident, node_row: int, *, counted: bool) -> int:
+        row = self.pods.add(resident, node_row, counted=counted)
+        if resident.pod.mounts:
+            self.storage.pod_added(row)
+        return row
+
     def _vacate(self, row: int) -> Event:
         pod, node_row = self.pods.resident(row).pod, int(self.pods.node_rows[row])
+        if pod.mounts:
+            self.storage.pod_leaving(row)
         self.pods.remove(row)
         self.nodes.release_row(node_row)
         return Event(Change.POD_GONE, node_row, (pod,))

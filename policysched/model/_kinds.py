@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from policysched.model import _objects as objects
+from policysched.model import _storage_wire as storage
 from policysched.model._node import Node, decode_node
 from policysched.model._objects import Record
 from policysched.model._pod import Pod, decode_pod
@@ -49,6 +50,12 @@ def _pod_group(group: str, version: str) -> Kind:
     return Kind(name, group, version, "podgroups", objects.decode_pod_group, optional=True)
 
 
+def _storage_kind(name: str, plural: str, decode: Callable[[str, bytes], Object]) -> Kind:
+    group = "" if name.startswith("PersistentVolume") else "storage.k8s.io"
+    namespaced = name in ("PersistentVolumeClaim", "CSIStorageCapacity")
+    return Kind(name, group, "v1", plural, decode, namespaced)
+
+
 KINDS = {
     kind.name: kind
     for kind in (
@@ -65,6 +72,13 @@ KINDS = {
         Kind("ReplicaSet", "apps", "v1", "replicasets", objects.decode_selecting),
         Kind("StatefulSet", "apps", "v1", "statefulsets", objects.decode_selecting),
         Kind("PodDisruptionBudget", "policy", "v1", "poddisruptionbudgets", objects.decode_budget),
+        _storage_kind("StorageClass", "storageclasses", storage.decode_class),
+        _storage_kind("PersistentVolume", "persistentvolumes", storage.decode_volume),
+        _storage_kind("PersistentVolumeClaim", "persistentvolumeclaims", storage.decode_claim),
+        _storage_kind("CSIDriver", "csidrivers", storage.decode_driver),
+        _storage_kind("CSINode", "csinodes", storage.decode_node_drivers),
+        _storage_kind("CSIStorageCapacity", "csistoragecapacities", storage.decode_capacity),
+        _storage_kind("VolumeAttachment", "volumeattachments", storage.decode_attachment),
         _pod_group("scheduling.x-k8s.io", "v1alpha1"),
         _pod_group("scheduling.volcano.sh", "v1beta1"),
         _pod_group("scheduling.k8s.io", "v1alpha2"),

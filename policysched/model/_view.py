@@ -97,6 +97,15 @@ class View:
         shared = counted if weights is None else weights * counted
         return Tally(_sum_by(node_rows, shared, size), local)
 
+    def on_their_nodes(self, rows: Rows) -> Mask:
+        """Which of these pods their own node sees."""
+        counted: Mask = self.cluster.pods.counted.take(rows)
+        if self.is_actual:
+            return counted
+        signs, visible = self._dense()
+        seen: Mask = (counted & visible.take(rows)) + signs.take(rows) > 0
+        return seen
+
     def _dense(self) -> tuple[Floats, Mask]:
         size = self.cluster.pods.size
         if self._signs is None or len(self._signs[0]) != size:
