@@ -12,6 +12,7 @@ class Reason(StrEnum):
 
     UNSCHEDULABLE = "Unschedulable"  # only where another node could help: autoscalers act on it
     WAITING_FOR_GANG = "WaitingForGang"
+    WAITING_FOR_VOLUMES = "WaitingForVolumes"  # placed, but a claim is slow to bind; live only
     REFUSED_BY_POLICY = "RefusedByPolicy"
     GATED = "SchedulingGated"  # the API server writes this one; the engine never emits it
     ERROR = "SchedulerError"

@@ -107,6 +107,13 @@ class Engine:
             if resident.gang is not None:  # its siblings are bound: nobody may take its place
                 self.placer.promises.make(Promise(resident, resident.pod.priority))
 
+    def abandon(self, uids: Iterable[str], message: str) -> None:
+        """Like `forget`, for all the pods of a Bind that was never begun: no place is kept."""
+        for uid in filter(self.roster.is_reserved, uids):
+            self._notice(self.roster.unreserve(uid))
+            if uid in self.roster.waiting:
+                self._outbox.extend(self._turns.fail([uid], message))
+
     def eviction_failed(self, uid: str) -> None:
         self._notice(self.roster.mark_evicted(uid, evicted=False))
         if resident := self.cluster.placed(uid):

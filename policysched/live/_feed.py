@@ -30,6 +30,7 @@ class Feed:
     def end_list(self) -> None:
         self._engine.retain(self._kind.name, self._listed or set())
         self._listed = None
+        self._scheduler.signals.relisted(self._kind.name)
         self._scheduler.resume(self._kind.name)
 
     def set_in_touch(self, in_touch: bool) -> None:
@@ -51,6 +52,7 @@ class Feed:
                 self.observer(decoded)
         if self._listed is not None:
             self._listed.add(key)
+        self._scheduler.signals.changed(self._kind.name, key)
         self._scheduler.wake()
 
     def delete(self, raw: bytes) -> None:
@@ -58,6 +60,7 @@ class Feed:
         self._engine.remove(self._kind.name, key)
         if self._kind.name == "Pod":
             self._scheduler.pod_gone(key)
+        self._scheduler.signals.changed(self._kind.name, key)
         self._scheduler.wake()
 
     def _key(self, raw: bytes) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import assert_never
 
@@ -14,6 +15,7 @@ from policysched.live._binder import Binder
 from policysched.live._evictor import Evictor
 from policysched.live._lull import Lull
 from policysched.live._reporter import Reporter
+from policysched.live._volumes import VolumeGate
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,8 @@ class Scheduler:
         self._lull = Lull()
         self._reporter = Reporter(client, engine, self._lull)
         self._binder = Binder(client, engine, self._reporter, self._lull, self._forget)
+        self._gate = VolumeGate(client, engine, self._reporter, self._binder.submit, self._abandon)
+        self.signals = self._gate.signals
         self._evictor = Evictor(client, self._reporter, self._eviction_failed)
         self._pauses = {_POLICIES}
         self._has_started = False
@@ -63,6 +67,7 @@ class Scheduler:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._gate.run())
             tasks.create_task(self._binder.run())
             tasks.create_task(self._evictor.run())
             tasks.create_task(self._reporter.run())
@@ -76,6 +81,7 @@ class Scheduler:
     async def finish(self) -> None:
         """Decides nothing more, and gives what was decided a bounded time to be carried out."""
         self.pause(_SHUTDOWN)
+        self._gate.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(_BIND_GRACE_SECONDS):
                 await self._binder.drain()
@@ -118,7 +124,7 @@ class Scheduler:
     def _carry_out(self, decision: Decision) -> None:
         match decision:
             case Bind():
-                self._binder.submit(decision)
+                self._gate.submit(decision)
             case Wait():
                 self._reporter.waiting(decision)
             case Evict():
@@ -139,6 +145,11 @@ class Scheduler:
     def _forget(self, uid: str, message: str) -> None:
         self.engine.advance(time.time())
         self.engine.forget(uid, message)
+        self.wake()
+
+    def _abandon(self, uids: Sequence[str], message: str) -> None:
+        self.engine.advance(time.time())
+        self.engine.abandon(uids, message)
         self.wake()
 
     def _eviction_failed(self, uid: str) -> None:

@@ -27,9 +27,6 @@ Body = dict[str, Any]
 # By API group and kind, since other projects have a Job or a Service of their own.
 ENGINE_KINDS: dict[tuple[str, str], Kind] = {(k.group, k.api_kind): k for k in KINDS.values()}
 _IS_NAMESPACED = {key: kind.namespaced for key, kind in ENGINE_KINDS.items()} | {
-    ("", "PersistentVolume"): False,
-    ("", "PersistentVolumeClaim"): True,
-    ("storage.k8s.io", "StorageClass"): False,
     ("apps", "Deployment"): True,
     ("apps", "ReplicaSet"): True,
     ("apps", "StatefulSet"): True,

@@ -193,3 +193,11 @@ def test_the_volumes_chosen_are_those_that_a_walk_over_all_of_them_finds(seed):
                 world.engine.remove("PersistentVolume", f"v{size}")
         if not expected:
             world.delete(f"p{turn}")
+
+
+def test_an_abandoned_gang_keeps_neither_its_room_nor_its_volumes():
+    world = two_nodes(volume("x"), volume("y"), *map(claim, "pqr"))
+    world.add(*(user(name, name, cpu=4, labels=gang("g", 2)) for name in "pq")).run(confirm=False)
+    world.engine.abandon([world.uid("p"), world.uid("q")], "provisioning failed")
+    assert world.add(user("r", "r", cpu=4)).run().node_of("r")
+    assert world.waits["q"].message == "provisioning failed"
