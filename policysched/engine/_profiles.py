@@ -16,8 +16,10 @@ from policysched.model._view import View
 from policysched.plugins._pod_affinity import required_terms, selects
 from policysched.plugins._protocols import Filter
 from policysched.plugins._volume_claims import private_needs
+from policysched.plugins._volumes import volume_slots
 
 _CHANGES_WITH_PLACEMENTS = Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE
+_VOLUMES = "kubernetes/volumes"
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +43,13 @@ class Profile:
         pod = self.sample.pod
         return not (self.order_matters or pod.spec.pod_terms or pod.spec.ports or pod.mounts)
 
+    @property
+    def _each_needs_volumes(self) -> bool:
+        """Members of one kind mount either the same claims or wholly different ones."""
+        first, last = self.sample.pod, self.members[-1].pod
+        checked = first.mounts and any(rule.name == _VOLUMES for rule in self.steady)
+        return bool(checked) and claims_of(first) != claims_of(last)
+
     def slots(self, placer: Placer, view: View, among: Mask | None = None) -> Floats:
         """No more members than this can ever be added to each node."""
         # The last to be seated: one that has a seat already is tied to it by its volumes.
@@ -49,6 +58,8 @@ class Profile:
         slots = np.where(self.one_per_node, 1.0, view.free("pods"))
         for resource, amount in self.sample.pod.requests.items():
             np.minimum(slots, np.floor(view.free(resource) / amount), out=slots)
+        if self._each_needs_volumes:
+            np.minimum(slots, volume_slots(self.members[-1].pod, view), out=slots)
         slots *= usable
         return slots
 
@@ -98,7 +109,7 @@ def _selected_keys(placer: Placer, pod: Pod) -> set[str]:
 
 def _steady_filters(applicant: Applicant, choosy: bool) -> list[Filter]:
     pod = applicant.pod
-    unsteady = {"kubernetes/volumes"} if choosy and pod.mounts else set()
+    unsteady = {_VOLUMES} if choosy and pod.mounts else set()
     if required_terms(pod, repels=False):
         unsteady.add("kubernetes/podAffinity")
     if any(spread.hard for spread in pod.spec.spread):

@@ -62,16 +62,15 @@ class Shelf(Table[Stock]):
     def sizes(self) -> Floats:
         return self.numbers("size", lambda item: item.size)
 
-    def reached(self, nodes: NodeTable, wanted: Mask) -> Mask:
-        """The nodes that some wanted row reaches."""
-        reached = np.zeros(nodes.size, np.bool_)
+    def reaching(self, nodes: NodeTable, wanted: Mask) -> Rows:
+        """How many wanted rows reach each node, once for each selector that does."""
+        counts = np.zeros(nodes.size, np.intp)
         for grid, links in self._grids.items():
             node_places = links.translate(grid.places(nodes))
             rows, places = links.columns()
-            served = np.zeros(len(places.dictionary), np.bool_)
-            served[places.codes[wanted.take(rows)]] = True
-            reached |= served.take(node_places) & nodes.selected_by(grid.among)
-        return reached
+            served = np.bincount(places.codes[wanted.take(rows)], minlength=len(places.dictionary))
+            counts += served.take(node_places) * nodes.selected_by(grid.among)
+        return counts
 
     def smallest(self, nodes: NodeTable, wanted: Mask, taken: list[Rows]) -> Rows:
         """For each node, the smallest wanted row that reaches it and is in none of `taken` there.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policysched.model._columns import Mask, Rows
+from policysched.model._columns import Floats, Mask, Rows
 from policysched.model._mounts import Choice
 from policysched.model._node_table import NodeTable
 from policysched.model._pod import Pod
@@ -60,6 +60,18 @@ class Matching:
 
     def choices(self, row: int) -> tuple[Choice, ...]:
         return tuple(self._choice(match, row) for match in self._matches)
+
+    def supply(self) -> Floats:
+        """No node has volumes for more pods than this, if each brings claims like these."""
+        most = np.full(self._nodes.size, np.inf)
+        for claim in (match.claim for match in self._matches):
+            if shelf := self._storage.free_volumes.get(claim.storage_class):
+                wanted = _suiting(shelf, claim.want) & ~self._spoken_for(shelf, claim)
+                copies = sum(match.claim.want == claim.want for match in self._matches)
+                stock = shelf.reaching(self._nodes, wanted) // copies
+                reach = self._storage.classes[claim.storage_class].reach
+                np.minimum(most, stock, out=most, where=~reached_by(reach, self._nodes))
+        return most
 
     def _choice(self, match: _Match, row: int) -> Choice:
         claim = match.claim
@@ -119,7 +131,9 @@ class Matching:
         if not (driver and driver.reports_capacity and claim.want.size):
             return True
         shelf = storage.capacities.get(claim.storage_class)
-        return shelf is not None and shelf.reached(self._nodes, shelf.sizes() >= claim.want.size)
+        if shelf is None:
+            return False
+        return shelf.reaching(self._nodes, shelf.sizes() >= claim.want.size) > 0
 
 
 def choose_volumes(pod: Pod, view: View, node_row: int) -> tuple[Choice, ...]:

@@ -25,6 +25,15 @@ def within_limits(pod: Pod, view: View) -> Mask | None:
     return np.all(masks, axis=0) if masks else None
 
 
+def attachable(driver: str, view: View) -> Floats:
+    """No node can take more of the driver's volumes than this, besides those that it has."""
+    storage, size = view.cluster.storage, view.cluster.nodes.size
+    pod_rows, volumes = storage.mounted(driver).columns()
+    seen = view.on_their_nodes(pod_rows)
+    in_use = _distinct(view.cluster.pods.node_rows.take(pod_rows[seen]), volumes.codes[seen], size)
+    return np.maximum(_limits(storage.limits[driver], size) - in_use, 0)
+
+
 def _has_room(driver: str, handles: Collection[str], view: View) -> Mask:
     storage, size = view.cluster.storage, view.cluster.nodes.size
     limits = _limits(storage.limits[driver], size)

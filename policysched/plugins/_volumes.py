@@ -1,21 +1,24 @@
 """`kube.volumes`: kube-scheduler's four volume filters, in its order."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from policysched.model._changes import Event
 from policysched.model._cluster import Cluster
-from policysched.model._columns import Mask
+from policysched.model._columns import Floats, Mask
 from policysched.model._node_table import NodeTable
 from policysched.model._pod import Pod
 from policysched.model._storage import ANYWHERE, ZONE_LABELS
+from policysched.model._storage_index import claims_of
+from policysched.model._view import View
 from policysched.plugins import _volume_waking
 from policysched.plugins._attempt import Attempt
 from policysched.plugins._protocols import Verdict
 from policysched.plugins._volume_binding import Matching, reached_by
 from policysched.plugins._volume_claims import Claims, sort_claims
-from policysched.plugins._volume_limits import within_limits
+from policysched.plugins._volume_limits import attachable, within_limits
 
 _DISK_IN_USE = "node(s) had no available disk"
 _CLAIM_IN_USE = (
@@ -55,6 +58,20 @@ class Volumes:
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         return _volume_waking.could_help(event, pod, cluster.storage)
+
+
+def volume_slots(pod: Pod, view: View) -> Floats:
+    """The most pods like this one that each node could serve, if no two share a claim."""
+    storage = view.cluster.storage
+    claims = sort_claims(pod, storage)
+    if isinstance(claims, str):
+        return np.zeros(view.cluster.nodes.size)
+    slots = Matching(claims.waiting, view).supply()
+    handles = {storage.handle_of(storage.claims[key]) for key in claims_of(pod)}
+    for driver, count in Counter(each.driver for each in handles if each).items():
+        if driver in storage.limits:
+            np.minimum(slots, np.floor(attachable(driver, view) / count), out=slots)
+    return slots
 
 
 def _contention(attempt: Attempt, claims: Claims) -> Iterator[tuple[Mask, str]]:

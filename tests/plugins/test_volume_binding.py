@@ -14,6 +14,7 @@ from tests.support.storage import (
     SELECTED_NODE,
     ZONE,
     among,
+    attach_limit,
     attachment,
     bound_pair,
     capacity,
@@ -201,3 +202,17 @@ def test_an_abandoned_gang_keeps_neither_its_room_nor_its_volumes():
     world.engine.abandon([world.uid("p"), world.uid("q")], "provisioning failed")
     assert world.add(user("r", "r", cpu=4)).run().node_of("r")
     assert world.waits["q"].message == "provisioning failed"
+
+
+@pytest.mark.parametrize("of", ["local", "fast"])
+def test_a_rack_that_is_one_volume_short_does_not_use_up_a_gangs_search(of):
+    policy = 'policy racks { gang by pod.labels["job"] minAvailable 20 within "rack" }'
+    racks = {f"{rack}{i}": rack for rack, size in (("a", 19), ("b", 20)) for i in range(size)}
+    world = World(storage_class(), storage_class("fast", DRIVER), policy=policy)
+    for name, rack in racks.items():
+        world.add(node(name, labels={"rack": rack}), volume(f"v-{name}", on=name))
+        world.add(attach_limit(name, 1 if of == "fast" else 9))
+    for i in range(20):
+        world.add(claim(f"c{i}", of=of), user(f"p{i}", f"c{i}", labels={"job": "j"}))
+    world.run()
+    assert {racks.get(world.node_of(f"p{i}")) for i in range(20)} == {"b"}
