@@ -9,7 +9,7 @@ import typer
 
 from policysched import __version__
 from policysched.cli._configmap import configmap
-from policysched.cli._run import run
+from policysched.cli._run import RunCommand, run
 from policysched.cli._simulate import simulate
 from policysched.cli._terminal import report
 from policysched.cli._validate import validate
@@ -28,7 +28,7 @@ app = typer.Typer(
 )
 app.command()(validate)
 app.command()(configmap)
-app.command()(run)
+app.command(cls=RunCommand)(run)
 app.command()(simulate)
 
 

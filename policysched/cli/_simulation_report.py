@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from policysched.cli._terminal import inert, table
+from policysched.cli._terminal import table
+from policysched.language._diagnostics import inert
 from policysched.offline._simulate import Outcome, Simulation
 from policysched.offline._summary import Allocation, group_waiting
 

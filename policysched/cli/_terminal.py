@@ -3,12 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-
-def inert(text: str) -> str:
-    """The text on one line, with every control and direction character written as an escape."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from policysched.language._diagnostics import inert
 
 
 def report(severity: str, message: str) -> None:

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-import socket
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 
 import aiohttp
@@ -18,6 +18,8 @@ from yarl import URL
 from policysched import __version__
 from policysched.kube._credentials import Credentials, CredentialSource
 from policysched.kube._errors import CredentialsError, KubeError, NoAnswerError, StatusError
+from policysched.kube._permit import Permit
+from policysched.kube._sockets import open_socket
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +53,9 @@ class Client:
         source: CredentialSource,
         credentials: Credentials,
         timeouts: Timeouts,
+        permit: Permit,
     ) -> None:
+        self.permit = permit
         self.timeouts = timeouts
         self.server = credentials.server
         self._session = session
@@ -73,6 +77,12 @@ class Client:
 
         A PATCH is a strategic merge, unless `json_merge`, which custom resources need.
         """
+        if method != "GET":
+            if self.permit.dry_run:
+                log.info("would %s %s", method, path)
+                return b"{}"
+            await self.permit.admit(path)
+        log.debug("%s %s", method, path)
         data = None if body is None else msgspec.json.encode(body)
         try:
             async with await self._open(
@@ -127,6 +137,7 @@ class Client:
             if response.status != HTTPStatus.UNAUTHORIZED or not may_refresh:
                 raise refusal
             may_refresh = False
+            self._source.distrust()
             await self._refresh()
             if self._credentials == credentials:
                 raise refusal
@@ -180,14 +191,19 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(source: CredentialSource, timeouts: Timeouts) -> AsyncIterator[Client]:
+async def connect(
+    source: CredentialSource, timeouts: Timeouts, permit: Permit | None = None
+) -> AsyncIterator[Client]:
+    permit = permit or Permit()
     credentials = await _load(source, timeouts.credentials)
     # No pool limit: each caller bounds its own requests, so none can starve another.
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=60, socket_factory=_probed_socket)
+    connector = aiohttp.TCPConnector(
+        limit=0, keepalive_timeout=60, socket_factory=partial(open_socket, permit)
+    )
     async with aiohttp.ClientSession(
         connector=connector, cookie_jar=aiohttp.DummyCookieJar()
     ) as session:
-        client = Client(session, source, credentials, timeouts)
+        client = Client(session, source, credentials, timeouts, permit)
         refresher = asyncio.create_task(client.keep_credentials_fresh())
         try:
             yield client
@@ -211,13 +227,3 @@ async def _load(source: CredentialSource, seconds: float) -> Credentials:
         return await asyncio.wait_for(asyncio.wrap_future(loaded), seconds)
     except TimeoutError:
         raise CredentialsError(f"the credential plugin gave no answer in {seconds:g} s") from None
-
-
-def _probed_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    family, kind, protocol, _, _ = address
-    connection = socket.socket(family, kind, protocol)
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in (("TCP_KEEPIDLE", 15), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3)):
-        if hasattr(socket, name):
-            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    return connection

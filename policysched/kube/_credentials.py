@@ -3,6 +3,7 @@
 import logging
 import os
 import ssl
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -43,11 +44,17 @@ class CredentialSource:
         )
         self._server: str | None = None
         self._tls: tuple[object, ssl.SSLContext] | None = None
+        self._issued: tuple[object, Any] | None = None  # the files, and what their plugin gave
+
+    def distrust(self) -> None:
+        """The API server refused what we have, so a plugin is asked again whatever its expiry."""
+        self._issued = None
 
     def load(self) -> Credentials:
-        """Reads everything afresh. It blocks, for as long as an exec plugin takes."""
+        """Reads the files afresh. It blocks, for as long as an exec plugin takes."""
         try:
-            return self._credentials(self._configuration())
+            with _logged_errors_raised():
+                return self._credentials(self._configuration())
         except Exception as error:  # a malformed file makes the loader raise almost anything
             cause = " ".join(str(error).split())
             if isinstance(error, TypeError | AttributeError | KeyError):
@@ -69,9 +76,18 @@ class CredentialSource:
             raise ValueError("no such file; name one with --kubeconfig or $KUBECONFIG")
         # Pinned, so that a later `kubectl config use-context` does not change who we are.
         self._context = self._context or loaders.list_kube_config_contexts(self._paths)[1]["name"]
-        with _logged_errors_raised():
-            loaders.load_kube_config(self._paths, self._context, configuration)
+        merged = loaders.kube_config.KubeConfigMerger(self._paths)
+        files = [Path(path).read_bytes() for path in merged.paths]
+        if (issued := self._issued) and issued[0] == files:
+            return issued[1]  # it runs the plugin again by itself, once its token has expired
+        loaders.load_kube_config(self._paths, self._context, configuration)
+        if configuration.api_key and self._runs_a_plugin(merged.config):
+            self._issued = (files, configuration)
         return configuration
+
+    def _runs_a_plugin(self, kubeconfig: Any) -> bool:
+        name = kubeconfig["contexts"].get_with_name(self._context)["context"]["user"]
+        return "exec" in kubeconfig["users"].get_with_name(name)["user"]
 
     def _credentials(self, configuration: Any) -> Credentials:
         server = configuration.host
@@ -120,11 +136,13 @@ class CredentialSource:
 def _logged_errors_raised() -> Iterator[None]:
     """The loader only logs a failed exec plugin, and then carries on as nobody."""
     errors: list[str] = []
+    thread = threading.get_ident()
 
     def intercept(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
-            errors.append(record.getMessage())
-        return record.levelno < logging.ERROR
+        if record.levelno < logging.ERROR or record.thread != thread:
+            return True
+        errors.append(record.getMessage())
+        return False
 
     logging.root.addFilter(intercept)
     try:

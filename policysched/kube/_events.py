@@ -11,6 +11,7 @@ import msgspec
 from policysched.kube._client import Client
 from policysched.kube._errors import StatusError
 from policysched.kube._timestamps import api_micro_time
+from policysched.language._diagnostics import inert
 
 _CONTROLLER = "policysched"
 _INSTANCE = f"{_CONTROLLER}-{socket.gethostname()}"[:128]
@@ -60,7 +61,7 @@ async def record(client: Client, event: Event) -> None:
         "type": event.type,
         "reason": event.reason,
         "action": event.action,
-        "note": shorten(event.note, _NOTE_BYTES),
+        "note": shorten(inert(event.note), _NOTE_BYTES),
     }
     path = f"/apis/events.k8s.io/v1/namespaces/{subject.namespace}/events"
     try:

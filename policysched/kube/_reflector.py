@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from http import HTTPStatus
 from typing import Protocol
 
@@ -56,9 +56,34 @@ class Reflector:
         self._version: str | None = None  # where a watch resumes; None calls for a list
         self._listed = False
         self._complaint = ""
+        self._latest: bytes | None = None  # the last object from the present watch
+        self._interruption = asyncio.timeout(None)
+        self._interrupted = asyncio.Event()
 
     async def run(self, *, fail_at_start: bool) -> None:
         """Runs until cancelled. With `fail_at_start`, raises if the first list cannot be had."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._interruption:
+                    await self._follow(fail_at_start)
+            self._version = None
+            self._sink.begin_list()
+            self._interrupted.set()
+
+    async def list_again(self) -> None:
+        """Returns when the sink has begun a list that is newer than this call."""
+        self._interrupted.clear()
+        self._interruption.reschedule(0)
+        await self._interrupted.wait()
+
+    def has_reached(self, version: str) -> bool:
+        """Whether the sink has had every change up to this one. Only numbers can be compared."""
+        reached = metadata_of(self._latest).resource_version if self._latest else self._version
+        if reached is None or not (reached.isdecimal() and version.isdecimal()):
+            return False
+        return int(reached) >= int(version)
+
+    async def _follow(self, fail_at_start: bool) -> None:
         failures = 0
         while True:
             started = time.monotonic()
@@ -138,7 +163,6 @@ class Reflector:
             timeoutSeconds=max(1, int(lifetime)),
         )
         unfinished = b""
-        latest = None
         try:
             async with aclosing(self._client.stream(path)) as chunks:
                 await anext(chunks)
@@ -148,8 +172,9 @@ class Reflector:
                     for event in self._events(lines):
                         raw = bytes(event.object)
                         self._deliver(event.type, raw)
-                        latest = raw
+                        self._latest = raw
         finally:
+            latest, self._latest = self._latest, None
             if latest is not None:
                 self._version = metadata_of(latest).resource_version
 

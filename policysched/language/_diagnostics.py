@@ -43,6 +43,8 @@ def place(span: Span) -> str:
 
 def inert(text: str) -> str:
     """Spells out the characters that a terminal or a log would act on, or would not show."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

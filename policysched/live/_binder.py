@@ -146,7 +146,13 @@ class Binder:
     def _report_bound(self, job: _Job) -> None:
         pod = job.pod
         log.info(
-            "bound %s/%s to %s (bundle %s)", pod.namespace, pod.name, job.node, job.bundle_hash
+            "bound %(namespace)s/%(pod)s to %(node)s (bundle %(bundle)s)",
+            {
+                "namespace": pod.namespace,
+                "pod": pod.name,
+                "node": job.node,
+                "bundle": job.bundle_hash,
+            },
         )
         self._reporter.bound(pod, job.node)
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 from policysched.compiler._bundle import Bundle
 from policysched.kube import _events
@@ -18,6 +17,7 @@ from policysched.kube._resources import Resource, parse_reply
 from policysched.live import _active_copy
 from policysched.live._loading import Refusal, consequence, log_accepted
 from policysched.live._lull import Lull
+from policysched.live._metrics import Metrics
 from policysched.live._outbox import Outbox
 
 log = logging.getLogger(__name__)
@@ -65,9 +65,13 @@ class ConfigMapPolicies:
         namespace: str,
         name: str,
         use: Callable[[Bundle], None],
+        metrics: Metrics,
         *,
         fail_at_start: bool,
     ) -> None:
+        self.obstacle = f"ConfigMap {namespace}/{name} has not been read yet"  # empty with a bundle
+        self._metrics = metrics
+        self._is_leading = False
         self._client = client
         self._use = use
         self._fail_at_start = fail_at_start
@@ -90,6 +94,12 @@ class ConfigMapPolicies:
             tasks.create_task(self._events.run())
             await self._keep_copy()
 
+    def lead(self) -> None:
+        """From now on this instance writes the copy and the events."""
+        self._is_leading = True
+        self._announce()
+        self._request_copy()
+
     async def drain(self) -> None:
         await self._copy_is_stored.wait()
         await self._events.drain()
@@ -100,45 +110,63 @@ class ConfigMapPolicies:
         source = self._source.value
         if self._judged is None or self._judged[0] != source:
             self._judge(source)
-        elif (self._in_force is None and self._fall_back() is None) or self._copy.value is None:
+        elif (self._needs_copy() and self._fall_back() is None) or self._copy.value is None:
             self._request_copy()
+
+    def _needs_copy(self) -> bool:
+        """A standby may have missed the last good edit, so there the leader's copy counts."""
+        refused = self._judged is not None and isinstance(self._judged[1], Refusal)
+        return self._in_force is None or (refused and not self._is_leading)
 
     def _judge(self, source: ConfigMap | None) -> None:
         outcome = _active_copy.load_configmap(source)
         self._judged = (source, outcome)
+        self._metrics.reloaded(accepted=not isinstance(outcome, Refusal))
         if isinstance(outcome, Refusal):
-            problem = self._fall_back() if self._in_force is None else None
+            problem = self._fall_back() if self._needs_copy() else None
             result = consequence(self._in_force)
-            detail = f" (nor can {self._copy} be used: {problem})" if problem else ""
+            detail = f" (nor can {self._copy} be used: {problem})" if self._in_force is None else ""
+            if self._in_force is None:
+                self.obstacle = f"no usable bundle: refused {self._source}: {outcome}{detail}"
             log.error("refused %s: %s; %s%s", self._source, outcome, result, detail)
-            self._announce("Warning", "PolicyRefused", f"Refused; {result}: {outcome}")
+            self._announce()
         elif self._in_force is None or outcome.hash != self._in_force.hash:
             self._adopt(outcome, self._source)
-            self._announce("Normal", "PolicyLoaded", f"Bundle {outcome.hash} is in force")
+            self._announce()
         self._request_copy()
 
     def _fall_back(self) -> Refusal | None:
         outcome = _active_copy.load_copy(self._copy.value)
         if isinstance(outcome, Refusal):
             return outcome
-        self._adopt(outcome, self._copy)
+        if self._in_force is None or outcome.hash != self._in_force.hash:
+            self._adopt(outcome, self._copy)
         return None
 
     def _adopt(self, bundle: Bundle, origin: _Followed) -> None:
         self._in_force = bundle
+        self.obstacle = ""
         self._use(bundle)
         log_accepted(str(origin), bundle)
 
-    def _announce(self, kind: Literal["Normal", "Warning"], reason: str, note: str) -> None:
-        if self._source.value is not None:
-            metadata = self._source.value.metadata
-            subject = Subject("ConfigMap", metadata.namespace, metadata.name, metadata.uid)
-            event = Event(subject, kind, reason, "LoadPolicies", note)
-            self._events.put(event.serial, event)
+    def _announce(self) -> None:
+        source, outcome = self._judged or (None, None)
+        if not self._is_leading or source is None or outcome is None:
+            return
+        metadata = source.metadata
+        subject = Subject("ConfigMap", metadata.namespace, metadata.name, metadata.uid)
+        if isinstance(outcome, Refusal):
+            note = f"Refused; {consequence(self._in_force)}: {outcome}"
+            event = Event(subject, "Warning", "PolicyRefused", "LoadPolicies", note)
+        else:
+            note = f"Bundle {outcome.hash} is in force"
+            event = Event(subject, "Normal", "PolicyLoaded", "LoadPolicies", note)
+        self._events.put(event.serial, event)
 
     def _request_copy(self) -> None:
-        self._copy_is_stored.clear()
-        self._copy_is_due.set()
+        if self._is_leading:
+            self._copy_is_stored.clear()
+            self._copy_is_due.set()
 
     def _wanted_copy(self) -> ConfigMap | None:
         """None if there is nothing to write."""

@@ -10,6 +10,7 @@ from policysched.compiler._bundle import Bundle
 from policysched.files._errors import InputError
 from policysched.files._policies import read_policies
 from policysched.live._loading import Refusal, consequence, load, log_accepted
+from policysched.live._metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,11 @@ _Stamps = list[tuple[str, int, int, int]]
 
 
 class DiskPolicies:
-    def __init__(self, paths: Sequence[str], first: Bundle, use: Callable[[Bundle], None]) -> None:
+    def __init__(
+        self, paths: Sequence[str], first: Bundle, use: Callable[[Bundle], None], metrics: Metrics
+    ) -> None:
+        self.obstacle = ""  # there is always a bundle
+        self._metrics = metrics
         self._paths = paths
         self._origin = ", ".join(paths)
         self._in_force = first
@@ -37,11 +42,15 @@ class DiskPolicies:
             if stamps == previous and stamps != judged:
                 judged = stamps
                 earlier, refusal = refusal, await self._reload()
+                self._metrics.reloaded(accepted=refusal is None)
                 if refusal and refusal != earlier:
                     result = consequence(self._in_force)
                     log.error("refused %s: %s; %s", self._origin, refusal, result)
             previous = stamps
             await asyncio.sleep(_POLL_SECONDS)
+
+    def lead(self) -> None:
+        """Every instance reads its own files."""
 
     async def drain(self) -> None:
         """Nothing is ever written."""

@@ -20,9 +20,34 @@ class FromDisk:
 
 
 @dataclass(frozen=True, slots=True)
+class Election:
+    namespace: str
+    name: str
+    lease_duration: float = 15.0
+    renew_deadline: float = 10.0
+    retry_period: float = 2.0
+
+    def __str__(self) -> str:
+        return f"Lease {self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Listen:
+    host: str
+    port: int
+    tls_files: tuple[str, str] | None = None  # the certificate and its key
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
 class Options:
     settings: Settings
     policies: FromConfigMap | FromDisk
+    listen: Listen
     kubeconfig: str | None = None
     context: str | None = None
     timeouts: Timeouts = field(default_factory=Timeouts)
+    election: Election | None = None
+    dry_run: bool = False

@@ -13,6 +13,7 @@ from policysched.kube import _events, _pods
 from policysched.kube._client import Client
 from policysched.kube._errors import StatusError
 from policysched.kube._events import Event, Subject
+from policysched.language._diagnostics import inert
 from policysched.live._lull import Lull
 from policysched.live._outbox import Outbox
 from policysched.model._pod import Pod
@@ -33,6 +34,7 @@ class _Waiting:
 
 class Reporter:
     def __init__(self, client: Client, engine: Engine, lull: Lull) -> None:
+        self.pods_bound = 0
         self._client = client
         self._engine = engine
         self._waiting: dict[str, _Waiting] = {}
@@ -62,6 +64,7 @@ class Reporter:
         self._waiting.pop(uid, None)
 
     def bound(self, pod: Pod, node: str) -> None:
+        self.pods_bound += 1
         note = f"Successfully assigned {pod.namespace}/{pod.name} to {node}"
         self._record(Event(_subject(pod), "Normal", "Scheduled", "Binding", note))
 
@@ -78,7 +81,8 @@ class Reporter:
                 self._sweep()
 
     async def drain(self) -> None:
-        await self._conditions.drain()
+        if self._client.permit.is_held:
+            await self._conditions.drain()
         await self._events.drain()
 
     def _record(self, event: Event) -> None:
@@ -128,7 +132,7 @@ def _is_unbound(pod: Pod | None) -> bool:
 
 
 def _said_by(wait: Wait) -> tuple[str, str, str]:
-    return wait.reason.value, wait.message, wait.nominated_node
+    return wait.reason.value, inert(wait.message), wait.nominated_node
 
 
 def _shown_on(pod: Pod) -> tuple[str, str, str] | None:

@@ -14,6 +14,8 @@ from policysched.kube._client import Client
 from policysched.live._binder import Binder
 from policysched.live._evictor import Evictor
 from policysched.live._lull import Lull
+from policysched.live._metrics import Metrics, Sample
+from policysched.live._rehearsal import Rehearsal
 from policysched.live._reporter import Reporter
 from policysched.live._volumes import VolumeGate
 
@@ -24,20 +26,23 @@ _BIND_GRACE_SECONDS = 15.0
 _REPORT_GRACE_SECONDS = 5.0
 _POLICIES = "policies"
 _SHUTDOWN = "shutdown"
+_STANDBY = "standby"
 
 
 class Scheduler:
-    """Decides only while nothing pauses it: every kind in step, a bundle in force, no shutdown."""
+    """Decides only while nothing pauses it: every kind in step, a bundle in force, the lead."""
 
-    def __init__(self, client: Client, engine: Engine) -> None:
+    def __init__(self, client: Client, engine: Engine, metrics: Metrics) -> None:
         self.engine = engine
+        self._metrics = metrics
+        self._rehearsal = Rehearsal(engine) if client.permit.dry_run else None
         self._lull = Lull()
         self._reporter = Reporter(client, engine, self._lull)
         self._binder = Binder(client, engine, self._reporter, self._lull, self._forget)
         self._gate = VolumeGate(client, engine, self._reporter, self._binder.submit, self._abandon)
         self.signals = self._gate.signals
         self._evictor = Evictor(client, self._reporter, self._eviction_failed)
-        self._pauses = {_POLICIES}
+        self._pauses = {_POLICIES, _STANDBY}
         self._has_started = False
         self._woken = asyncio.Event()
         self._resumed = asyncio.Event()
@@ -55,11 +60,34 @@ class Scheduler:
             self._resumed.clear()
             await self._resumed.wait()
 
+    def lead(self) -> None:
+        self.resume(_STANDBY)
+
+    async def until_warm(self) -> None:
+        while self.kinds_behind():
+            self._resumed.clear()
+            await self._resumed.wait()
+
+    def kinds_behind(self) -> list[str]:
+        """Safe to call from any thread."""
+        return sorted(self._pauses - {_POLICIES, _STANDBY, _SHUTDOWN})
+
+    def take_sample(self) -> None:
+        roster = self.engine.roster
+        self._metrics.sample = Sample(
+            pending=self.engine.pending(),
+            cache={"nodes": len(self.engine.cluster.nodes.row_of)},
+            waiting_gangs=sum(bool(gang.waiting) for gang in roster.gangs),
+            unsettled_binds=len(self._binder),
+            pods_bound=self._reporter.pods_bound,
+        )
+
     def wake(self) -> None:
         self._woken.set()
 
     def use(self, bundle: Bundle) -> None:
         self.engine.set_bundle(bundle)
+        self._metrics.bundle_changed(bundle.hash)
         self.resume(_POLICIES)
 
     def pod_gone(self, uid: str) -> None:
@@ -74,22 +102,27 @@ class Scheduler:
             while True:
                 self._woken.clear()
                 self.engine.advance(time.time())
+                if self._rehearsal:
+                    self._rehearsal.reprieve()
                 if not self._pauses:
                     await self._decide_all()
                 await self._sleep()
 
-    async def finish(self) -> None:
-        """Decides nothing more, and gives what was decided a bounded time to be carried out."""
+    async def finish(self) -> bool:
+        """Decides nothing more, and waits a bounded time. Whether every bind has settled."""
         self.pause(_SHUTDOWN)
         self._gate.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(_BIND_GRACE_SECONDS):
                 await self._binder.drain()
                 await self._evictor.drain()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._reporter.drain(), _REPORT_GRACE_SECONDS)
         if binds := len(self._binder):
             log.warning("stopping with %d binds unsettled", binds)
+        return not binds
+
+    async def finish_reports(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._reporter.drain(), _REPORT_GRACE_SECONDS)
         if reports := len(self._reporter):
             log.warning("stopping with %d events and conditions unwritten", reports)
 
@@ -112,9 +145,11 @@ class Scheduler:
         """Whether there may be more to decide."""
         end = time.monotonic() + _SLICE_SECONDS
         while not self._binder.is_full:
+            started = time.monotonic()
             decisions = self.engine.step()
             if decisions is None:
                 return False
+            self._metrics.attempted(decisions, time.monotonic() - started)
             for decision in decisions:
                 self._carry_out(decision)
             if time.monotonic() >= end:
@@ -122,6 +157,9 @@ class Scheduler:
         return True
 
     def _carry_out(self, decision: Decision) -> None:
+        if self._rehearsal:
+            self._rehearsal.carry_out(decision)
+            return
         match decision:
             case Bind():
                 self._gate.submit(decision)

@@ -29,7 +29,7 @@ def nodes(api):
 
 
 def run(*flags):
-    command = [sys.executable, "-m", "policysched", "run", *map(str, flags)]
+    command = [sys.executable, "-m", "policysched", "run", "--listen=127.0.0.1:0", *map(str, flags)]
     return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 

@@ -1,0 +1,72 @@
+"""The file that `run --config` names."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError
+
+from policysched.files._document import Document, FieldPath, format_path
+from policysched.files._errors import InputError
+from policysched.files._objects import read_documents
+from policysched.files._schemas import load_schema
+from policysched.files._text import read_source
+
+_TYPE_WORDS = {"boolean": "true or false", "object": "a mapping", "string": "a string"}
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    document: Document
+    folder: Path
+
+    def get(self, field: FieldPath) -> Any:
+        """None if the file does not set it."""
+        value = self.document.value
+        for step in field:
+            value = None if value is None else value.get(step)
+        return value
+
+    def error(self, message: str, field: FieldPath) -> InputError:
+        return self.document.error(f"{format_path(field)}: {message}", field)
+
+
+def read_config(path: str) -> Config:
+    source = read_source(path)
+    documents = list(read_documents(source))
+    if not documents:
+        raise InputError(f"{source.name}: it is empty; a config file has an apiVersion and a kind")
+    if len(documents) > 1:
+        raise documents[1].error("a config file holds one document")
+    [document] = documents
+    errors = Draft202012Validator(load_schema("config")).iter_errors(document.value)
+    # Some other kind of file is best told so, before any of its fields is faulted.
+    error = min(errors, key=lambda each: each.validator not in ("const", "required"), default=None)
+    if error is not None:
+        raise _explain(error, document)
+    return Config(document, Path(path).parent)
+
+
+def _explain(error: ValidationError, document: Document) -> InputError:
+    field = list(error.absolute_path)
+    schema: Any = error.schema
+    found: Any = error.instance
+    subject = format_path(field) or "a config file"
+    if error.validator == "additionalProperties":
+        name = next(str(key) for key in found if key not in schema["properties"])
+        close = get_close_matches(name, schema["properties"], n=1)
+        advice = (
+            f'did you mean "{close[0]}"?' if close else f"it has {', '.join(schema['properties'])}"
+        )
+        return document.error(f'{subject} has no field "{name}"; {advice}', [*field, name])
+    if error.validator == "required":
+        needed = (f"{key}: {schema['properties'][key]['const']}" for key in schema["required"])
+        return document.error(f"{subject} needs {' and '.join(needed)}", field)
+    if error.validator == "minLength":
+        return document.error(f"{subject} must not be empty", field)
+    choices = [schema["const"]] if "const" in schema else schema.get("enum", [])
+    wanted = schema.get("title") if field else None
+    return document.error(
+        f"{subject} must be {' or '.join(choices) or wanted or _TYPE_WORDS[schema['type']]}", field
+    )
