@@ -11,6 +11,7 @@ from policysched import __version__
 from policysched.cli._configmap import configmap
 from policysched.cli._run import RunCommand, run
 from policysched.cli._simulate import simulate
+from policysched.cli._status import status
 from policysched.cli._terminal import report
 from policysched.cli._validate import validate
 from policysched.files._errors import InputError
@@ -29,6 +30,7 @@ app = typer.Typer(
 app.command()(validate)
 app.command()(configmap)
 app.command(cls=RunCommand)(run)
+app.command()(status)
 app.command()(simulate)
 
 

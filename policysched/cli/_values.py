@@ -15,7 +15,9 @@ _SUBDOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
 _CONFIGMAP = re.compile(rf"(?=[^/]{{1,63}}/.{{1,246}}\Z)({_LABEL})/({_SUBDOMAIN})")
 _SPAN = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h)"
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
-_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|((?:[-\w]{1,63}\.?)*+)):([0-9]{1,5})", re.ASCII)
+_ADDRESS = re.compile(
+    r"(?:\[([0-9A-Fa-f:.]+)\]|((?:[-\w]{1,63}(?:\.|(?=:)))*)):([0-9]{1,5})", re.ASCII
+)
 _KEY = rf"(?:{_SUBDOMAIN}/)?[A-Za-z0-9](?:[-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?"
 _TERM = re.compile(
     rf"!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})"

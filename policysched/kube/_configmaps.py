@@ -6,6 +6,7 @@ import msgspec
 
 from policysched.kube._client import Client
 from policysched.kube._errors import StatusError
+from policysched.kube._resources import parse_reply
 
 
 class ConfigMapMetadata(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -20,6 +21,16 @@ class ConfigMap(msgspec.Struct, rename="camel", omit_defaults=True):
     metadata: ConfigMapMetadata
     data: dict[str, str] = {}
     binary_data: dict[str, str] = {}
+
+
+async def read_configmap(client: Client, namespace: str, name: str) -> ConfigMap | None:
+    path = f"/api/v1/namespaces/{namespace}/configmaps/{name}"
+    try:
+        return parse_reply(await client.request("GET", path), ConfigMap)
+    except StatusError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return None
 
 
 async def store(client: Client, configmap: ConfigMap) -> None:

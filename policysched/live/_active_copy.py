@@ -5,13 +5,15 @@ fits here. The status is JSON in an annotation, which that cap does not count.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Literal
 
 import msgspec
 
 from policysched.compiler._bundle import Bundle
 from policysched.kube._configmaps import ConfigMap, ConfigMapMetadata
 from policysched.kube._events import shorten
+from policysched.language._checked import Span
+from policysched.language._diagnostics import Diagnostic
 from policysched.live._loading import Refusal, load
 
 SUFFIX = "-active"
@@ -22,12 +24,39 @@ _DIAGNOSTIC_BYTES = 64 * 1024
 _MESSAGE_BYTES = 4 * 1024
 
 
+_Position = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
+
+
+class _Finding(msgspec.Struct, rename="camel"):
+    file: str
+    line: _Position
+    column: _Position
+    end_line: _Position
+    end_column: _Position
+    severity: Literal["error", "warning"]
+    code: str
+    message: str
+    help: str | None
+
+
 class LoadStatus(msgspec.Struct, rename="camel"):
     source_resource_version: str | None  # None if the source does not exist
     bundle: str | None  # the hash in force
     accepted: bool
     message: str
-    diagnostics: list[dict[str, Any]]
+    diagnostics: list[_Finding]
+
+    def findings(self) -> list[Diagnostic]:
+        return [
+            Diagnostic(
+                Span(each.file, each.line, each.column, each.end_line, each.end_column),
+                each.severity,
+                each.code,
+                each.message,
+                each.help,
+            )
+            for each in self.diagnostics
+        ]
 
 
 def policy_files(configmap: ConfigMap) -> dict[str, str]:
@@ -60,7 +89,7 @@ def load_status(
         size += len(msgspec.json.encode(entry))
         if size > _DIAGNOSTIC_BYTES:
             break
-        diagnostics.append(entry)
+        diagnostics.append(msgspec.convert(entry, _Finding))
     return LoadStatus(
         source_resource_version=source.metadata.resource_version if source else None,
         bundle=in_force.hash if in_force else None,
