@@ -38,7 +38,9 @@ class ControlPlane:
     of that ServiceAccount. There is no kubelet, and no controller until one is started.
     """
 
-    def __init__(self, binaries=None, api_server_flags=()):
+    def __init__(self, binaries=None, api_server_flags=(), snapshot=None):
+        """A control plane started from what `save` wrote has those objects, and no `wipe`."""
+        self._snapshot = snapshot
         self.binaries = binaries or find_binaries()
         self.port = free_port()
         self.server = f"https://127.0.0.1:{self.port}"
@@ -51,20 +53,24 @@ class ControlPlane:
         with ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cluster-")))
             self.ca_file = self.folder / "certificates" / "apiserver.crt"
-            self._etcd = stack.enter_context(Etcd(self.binaries, self.folder))
+            self._etcd = stack.enter_context(Etcd(self.binaries, self.folder, self._snapshot))
             self._write_credentials()
             self._etcd.wait_until_ready()
             self.api = self.api_server = None
             stack.callback(self._shut_down)
             self.start_api_server()
             self.kubeconfig = self.kubeconfig_for(self.admin_token)
-            self._install_rbac()
-            self._etcd.checkpoint()
+            if not self._snapshot:
+                self._install_rbac()
+                self._etcd.checkpoint()
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error):
         self._stack.close()
+
+    def save(self, path):
+        self._etcd.save(path)
 
     def wipe(self):
         """Stops every process started by `spawn`, and returns to the objects we began with."""

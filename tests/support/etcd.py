@@ -1,5 +1,6 @@
 """An etcd for one API server, which can be rolled back to a checkpoint."""
 
+import subprocess
 from base64 import b64decode, b64encode
 
 import urllib3
@@ -12,18 +13,24 @@ _API_SERVER_LEASES = b"/registry/leases/kube-system/apiserver-"
 
 
 class Etcd(Process):
-    def __init__(self, binaries, folder):
+    def __init__(self, binaries, folder, snapshot=None):
         self.url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self._pool = urllib3.PoolManager(retries=False, timeout=60)
         self._checkpoint = {}
+        self._etcdctl = binaries / "etcdctl"
+        member = [
+            f"--data-dir={folder / 'etcd'}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+        ]
+        if snapshot:
+            self._control("snapshot", "restore", snapshot, *member)
         command = [
             binaries / "etcd",
-            f"--data-dir={folder / 'etcd'}",
+            *member,
             f"--listen-client-urls={self.url}",
             f"--advertise-client-urls={self.url}",
             f"--listen-peer-urls={peer}",
-            f"--initial-advertise-peer-urls={peer}",
-            f"--initial-cluster=default={peer}",
             "--unsafe-no-fsync",
         ]
         super().__init__(command, folder / "etcd.log")
@@ -37,6 +44,9 @@ class Etcd(Process):
                 return False
 
         wait_for(healthy, "etcd to start", timeout=60)
+
+    def save(self, path):
+        self._control("snapshot", "save", path)
 
     def checkpoint(self):
         self._checkpoint = self._entries(keys_only=False)
@@ -60,6 +70,10 @@ class Etcd(Process):
             self._call("txn", {"success": operations[start : start + _TRANSACTION_LIMIT]})
         if changed:
             self.checkpoint()
+
+    def _control(self, *arguments):
+        command = [self._etcdctl, f"--endpoints={self.url}", *arguments]
+        subprocess.run(command, check=True, capture_output=True)
 
     def _entries(self, keys_only):
         first, end = (b64encode(key).decode() for key in (b"/registry/", b"/registry0"))
