@@ -54,3 +54,8 @@ class Evict:
 
 
 Decision = Bind | Wait | Evict
+
+
+def internal_error(error: Exception) -> str:
+    """How a fault of ours is put to the user."""
+    return f"internal error: {type(error).__name__}: {error}"

@@ -94,7 +94,12 @@ class Engine:
             return [self._outbox.popleft()]
         self._wake_gangs()
         uid = self._room.next()
-        return None if uid is None else self._turns.take(uid)
+        if uid is not None:
+            return self._turns.take(uid)
+        if self._room.faulty:
+            uid, message = self._room.faulty.popitem()
+            return self._turns.fail([uid], message)
+        return None
 
     def forget(self, uid: str, message: str) -> None:
         """The pod's bind has failed for certain."""
@@ -129,6 +134,10 @@ class Engine:
 
     def pod(self, uid: str) -> Pod | None:
         return self.roster.pods.get(uid)
+
+    def reserved(self) -> int:
+        """How many pods have a node from us, and have not yet been seen bound to it."""
+        return sum(map(self.roster.is_reserved, self.roster.pods))
 
     def pending(self) -> dict[str, int]:
         return {

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from policysched.compiler._bundle import Bundle
+from policysched.engine._decisions import internal_error
 from policysched.model._pod import Pod
 from policysched.plugins._attempt import Attempt, GangFacts
 
@@ -66,6 +67,14 @@ ALONE = Membership()
 
 
 def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
+    """Has a problem and no gang if a rule raised: the pod may be a member, so it must wait."""
+    try:
+        return _membership(attempt, bundle)
+    except Exception as error:
+        return Membership(problem=internal_error(error))
+
+
+def _membership(attempt: Attempt, bundle: Bundle) -> Membership:
     pod, declared = attempt.pod, bundle.gang_of(attempt)
     marked = (each.group.read(pod) for each in _CONVENTIONS)
     group = declared.by or next(filter(None, marked), None)

@@ -23,6 +23,12 @@ class Watch(NamedTuple):
     def key(self) -> tuple[object, object]:
         return (self.rule, self.shape)
 
+    def is_helped_by(self, event: Event, cluster: Cluster) -> bool:
+        try:
+            return self.rule.could_help(event, self.pod, cluster)
+        except Exception:  # it is only a hint: an attempt will tell
+            return True
+
 
 @dataclass(slots=True)
 class Parked:
@@ -101,7 +107,7 @@ class Parking:
     def helped_by(self, event: Event, cluster: Cluster) -> list[str]:
         names = list(self._wanting_a_node) if event.change is Change.NODE_ADDED else []
         for watchers in self._watchers[event.change].values():
-            if watchers.watch.rule.could_help(event, watchers.watch.pod, cluster):
+            if watchers.watch.is_helped_by(event, cluster):
                 names.extend(watchers.names)
         return names
 

@@ -7,6 +7,7 @@ the head of each lane is ranked anew.
 
 import math
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from policysched.compiler._bundle import Bundle
@@ -85,7 +86,9 @@ class Queue:
         keys = list(rank)
         for position, (rule, moving) in enumerate(self._orders, _FIRST_ORDER):
             if moving and rule in applicant.rules.orders:
-                keys[position] = self._key(rule, applicant)
+                keys[position] = math.inf
+                with suppress(Exception):  # like a missing value, it costs the pod only its place
+                    keys[position] = self._key(rule, applicant)
         return tuple(keys)
 
     def _key(self, rule: Score, applicant: Applicant) -> float:

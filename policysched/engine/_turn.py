@@ -4,7 +4,15 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from policysched.engine._applicant import Applicant
-from policysched.engine._decisions import Bind, Decision, Evict, Placement, Reason, Wait
+from policysched.engine._decisions import (
+    Bind,
+    Decision,
+    Evict,
+    Placement,
+    Reason,
+    Wait,
+    internal_error,
+)
 from policysched.engine._gangs import Gang, Standing
 from policysched.engine._holds import Holds
 from policysched.engine._lone import LoneAttempts
@@ -57,7 +65,7 @@ class Turns:
             outcome = self._attempt(uids, gang, standing, promises)
         except Exception as error:  # one pod's fault must not stop the others
             self._notice(event for _, event in withdrawn.values())
-            return self.fail(uids, f"internal error: {type(error).__name__}: {error}")
+            return self.fail(uids, internal_error(error))
 
         if isinstance(outcome, Failure):
             seats = [*outcome.nominated, *outcome.held]

@@ -8,6 +8,7 @@ hopeless pods of high priority cannot keep the others from their turn.
 from collections import Counter
 from collections.abc import Iterable
 
+from policysched.engine._decisions import internal_error
 from policysched.engine._gangs import Gang
 from policysched.engine._parking import Parked, Parking
 from policysched.engine._queue import Queue
@@ -25,6 +26,7 @@ class WaitingRoom:
     def __init__(self, roster: Roster, view: View) -> None:
         self.parking = Parking()
         self.queue = Queue(roster.bundle, view)
+        self.faulty: dict[str, str] = {}  # could not be queued, and are yet to be told why
         self._roster = roster
         self._view = view
         self._wake_ups: Counter[str] = Counter()  # since the queue last ran dry
@@ -34,9 +36,18 @@ class WaitingRoom:
     def admit(self, uids: Iterable[str]) -> None:
         for uid in uids:
             self.parking.discard(uid)
-            self.queue.push(self._roster.applicant(uid))
+            self.faulty.pop(uid, None)
+            membership = self._roster.waiting[uid]
+            if membership.gang is None and membership.problem:
+                self._set_aside(uid, membership.problem)
+                continue
+            try:
+                self.queue.push(self._roster.applicant(uid))
+            except Exception as error:  # one pod's fault must not stop the others
+                self._set_aside(uid, internal_error(error))
 
     def dismiss(self, uid: str) -> None:
+        self.faulty.pop(uid, None)
         self.queue.discard(uid)
         self.parking.discard(uid)
 
@@ -98,14 +109,21 @@ class WaitingRoom:
             pods = self._roster.pods
             self.admit([uid for uid in self.queue if pods[uid].namespace == namespace])
 
+    def _set_aside(self, uid: str, message: str) -> None:
+        self.queue.discard(uid)
+        self.faulty[uid] = message
+
     def _is_backing_off(self, uid: str) -> bool:
         entry = self.parking.get(uid)
         return entry is not None and entry.backing_off
 
     def _reads_gang(self, uids: list[str]) -> bool:
-        return Reads.GANG in self._roster.bundle.ordering_reads or any(
-            Reads.GANG in self._roster.applicant(uid).rules.reads for uid in uids
-        )
+        try:
+            return Reads.GANG in self._roster.bundle.ordering_reads or any(
+                Reads.GANG in self._roster.applicant(uid).rules.reads for uid in uids
+            )
+        except Exception:  # admitting the pod will report it
+            return True
 
     def wake_overdue(self) -> None:
         while (due := self.parking.next_deadline()) and due[0] <= self._roster.now:

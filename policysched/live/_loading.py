@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from policysched.compiler._bundle import Bundle, InvalidBundleError, compile_bundle
+from policysched.engine._decisions import internal_error
 from policysched.language._diagnostics import Diagnostic
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,9 @@ def load(sources: Mapping[str, str]) -> Bundle | Refusal:
         return compile_bundle(sources)
     except InvalidBundleError as error:
         return Refusal("its policies have errors", tuple(error.diagnostics))
+    except Exception as error:  # or one edit would put every replica into a crash loop
+        log.exception("the compiler failed")
+        return Refusal(f"compiling it failed with an {internal_error(error)}")
 
 
 def log_accepted(origin: str, bundle: Bundle) -> None:
