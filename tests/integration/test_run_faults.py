@@ -6,7 +6,7 @@ import signal
 import pytest
 import yaml
 
-from tests.support.invariants import assert_no_overcommit
+from tests.support.invariants import assert_invariants
 from tests.support.objects import configmap, gang, node, pod
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler
@@ -33,12 +33,15 @@ def test_a_bind_and_an_event_whose_replies_are_lost_each_happen_once(cluster, ap
     proxy.spoil("/a/binding", lose_reply=True)
     proxy.spoil("POST .*/default/events", lose_reply=True)
     api.create(pod("a", cpu="2"))
+    api.create(pod("rival", cpu="2"))
     scheduler = start(cluster, proxy)
-    scheduler.wait_for(lambda: proxy.count("POST .*/default/events") == 2, "a repeated event")
+    scheduler.wait_for(lambda: proxy.count("POST .*/default/events") == 3, "a repeated event")
     assert scheduler.stop() == 0
 
     assert (proxy.count("/a/binding"), proxy.count("GET .*/pods/a$")) == (2, 1)
     assert [event["reason"] for event in api.events("a")] == ["Scheduled"]
+    assert [event["reason"] for event in api.events("rival")] == ["FailedScheduling"]
+    assert_invariants(api)
 
 
 def test_after_an_unknown_outcome_no_refusal_frees_the_room(cluster, api, proxy):
@@ -52,7 +55,7 @@ def test_after_an_unknown_outcome_no_refusal_frees_the_room(cluster, api, proxy)
 
     refusals.times = 0
     assert scheduler.wait_until_bound("a") == "only"
-    assert_no_overcommit(api)
+    assert_invariants(api)
 
 
 def test_a_refused_bind_frees_the_room_and_says_why(cluster, api, proxy):
@@ -62,35 +65,41 @@ def test_a_refused_bind_frees_the_room_and_says_why(cluster, api, proxy):
     scheduler.wait_until_waiting("a", "spoilt by the proxy")
     api.create(pod("b", cpu="2"))
     assert scheduler.wait_until_bound("b") == "only"
+    assert_invariants(api)
 
 
 def test_throttling_and_a_refused_member_do_not_break_up_a_gang(cluster, api, proxy):
     faults = [
         proxy.spoil(r"/nodes\?limit", status=429, retry_after=1),
-        proxy.spoil("/a/binding", status=429, retry_after=1),
+        throttled := proxy.spoil("/a/binding", status=429, retry_after=1),
         proxy.spoil("/b/binding", status=403, times=2),
+        repeated := proxy.spoil("/a/binding"),
     ]
     api.create_all([pod(name, cpu="1", labels=gang("pair", 2)) for name in "ab"])
     scheduler = start(cluster, proxy)
     assert [scheduler.wait_until_bound(name) for name in "ab"] == ["only", "only"]
-    assert [fault.hits for fault in faults] == [1, 1, 2]
+    assert [fault.hits for fault in faults] == [1, 1, 2, 1]
+    assert repeated.arrivals[0] - throttled.arrivals[0] >= 1
     assert " waits: " not in scheduler.log
+    assert_invariants(api)
 
 
-def test_what_changed_during_a_gap_in_the_watch_is_found_by_a_new_list(cluster, api, proxy):
-    proxy.spoil(r"/pods\?watch", hold=True, status=410)
-    api.create(pod("resident", cpu="2", node="only"))
-    api.create(pod("a", cpu="2"))
+@pytest.mark.parametrize("in_stream", [False, True])
+def test_what_changed_before_a_410_is_found_by_a_new_list(cluster, api, proxy, in_stream):
+    proxy.spoil(r"/pods\?watch", hold=True, status=410, in_stream=in_stream)
+    api.create_all([pod("resident", cpu="2", node="only"), pod("a", cpu="1"), pod("c", cpu="1")])
     scheduler = start(cluster, proxy)
     scheduler.wait_until_waiting("a", "Insufficient cpu")
     api.delete("Pod", "resident")
+    api.create(pod("newcomer", cpu="1", node="only"))
     proxy.release()
-    assert scheduler.wait_until_bound("a") == "only"
+    assert_invariants(api)
 
     proxy.cut_watches()
     api.create(pod("b"))
     assert scheduler.wait_until_bound("b") == "only"
     assert proxy.count(r"/pods\?limit") == 2
+    assert_invariants(api)
 
 
 def test_nothing_is_decided_while_a_watch_is_broken(cluster, api, proxy):
@@ -106,6 +115,7 @@ def test_nothing_is_decided_while_a_watch_is_broken(cluster, api, proxy):
     api.patch("Node", "only", {"spec": {"unschedulable": False}})
     outage.times = 0
     assert scheduler.wait_until_bound("a") == "only"
+    assert_invariants(api)
 
 
 def test_a_condition_is_written_although_our_copy_of_the_pod_is_stale(cluster, api, proxy):
@@ -132,9 +142,10 @@ def test_sigterm_finishes_the_binds_in_flight(cluster, api, proxy):
     assert scheduler.wait() == 0
     assert api.placements() == {"a": "only", "b": "only", "late": None}
     assert [event["reason"] for event in api.events("b")] == ["Scheduled"]
+    assert_invariants(api, excused=["late"])
 
 
-def test_a_rotated_token_is_read_on_a_401(cluster, api, proxy, tmp_path):
+def test_a_gang_outlasts_a_token_that_expires_before_it_is_rotated(cluster, api, proxy, tmp_path):
     token = tmp_path / "token"
     token.write_text(cluster.scheduler_token + "\n")
     config = yaml.safe_load(proxy.kubeconfig.read_text())
@@ -143,8 +154,9 @@ def test_a_rotated_token_is_read_on_a_401(cluster, api, proxy, tmp_path):
     scheduler = start(cluster, proxy)
     scheduler.wait_for_log("ready")
 
-    token.write_text(cluster.admin_token)
-    proxy.spoil("/a/binding", status=401)
-    api.create(pod("a"))
-    scheduler.wait_until_bound("a")
-    assert proxy.tokens[-1] == f"Bearer {cluster.admin_token}"
+    expired = proxy.spoil("", token=cluster.scheduler_token, status=401, times=math.inf)
+    api.create_all([pod(name, cpu="1", labels=gang("pair", 2)) for name in "ab"])
+    scheduler.wait_for(lambda: expired.hits >= 4, "binds to be refused twice")
+    token.write_text(rotated := cluster.token_for("policysched", "policysched"))
+    assert_invariants(api)
+    assert proxy.tokens[-1] == f"Bearer {rotated}"

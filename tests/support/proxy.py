@@ -1,10 +1,12 @@
 """A proxy on loopback in front of the real API server, which spoils the requests it is told to."""
 
 import asyncio
+import json
 import re
 import ssl
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
 import aiohttp
 from aiohttp import web
@@ -22,10 +24,16 @@ class Fault:
     pattern: str
     times: float = 1
     status: int | None = None  # answer this, without asking the API server
+    in_stream: bool = False  # send the status as a watch does: an ERROR event inside a 200
     retry_after: int | None = None
     lose_reply: bool = False  # let it commit, then cut the connection
     hold: bool = False  # say nothing until `release`, then carry on
+    hold_reply: bool = False  # let it commit, then say nothing until `release`
+    fall_silent: bool = False  # accept a watch, then neither say anything nor hang up
+    rewrite: tuple[bytes, bytes] | None = None  # replace the one by the other in the reply
+    token: str | None = None  # spoil only the requests that bear it
     hits: int = 0
+    arrivals: list[float] = field(default_factory=list)
 
 
 class Proxy:
@@ -84,39 +92,63 @@ class Proxy:
         await self._runner.cleanup()
         await self._session.close()
 
-    def _fault_for(self, line):
+    def _fault_for(self, line, authorization):
         for fault in self._faults:
-            if fault.hits < fault.times and re.search(fault.pattern, line):
+            bears_token = fault.token is None or authorization == f"Bearer {fault.token}"
+            if fault.hits < fault.times and bears_token and re.search(fault.pattern, line):
+                fault.arrivals.append(time.monotonic())
                 fault.hits += 1
                 return fault
         return Fault("")
 
     async def _handle(self, request):
         line = f"{request.method} {request.raw_path}"
+        authorization, transport = request.headers.get("Authorization"), request.transport
         self.requests.append(line)
-        self.tokens.append(request.headers.get("Authorization"))
-        fault, body = self._fault_for(line), await request.read()
+        self.tokens.append(authorization)
+        fault, body = self._fault_for(line, authorization), await request.read()
         if fault.hold:
             await self._released.wait()
         if fault.status:
             headers = {"Retry-After": str(fault.retry_after)} if fault.retry_after else {}
             status = {"kind": "Status", "code": fault.status, "message": "spoilt by the proxy"}
+            if fault.in_stream:
+                return web.Response(text=json.dumps({"type": "ERROR", "object": status}) + "\n")
             return web.json_response(status, status=fault.status, headers=headers)
         url = URL(self._upstream + request.raw_path, encoded=True)
         headers = {name: request.headers[name] for name in _FORWARDED if name in request.headers}
+        try:
+            reply = await self._session.request(request.method, url, data=body, headers=headers)
+            async with reply:
+                if "watch" in request.query:
+                    return await self._relay_watch(request, reply, fault)
+                content = _rewritten(await reply.read(), fault)
+            if fault.hold_reply:
+                await self._released.wait()
+            if not fault.lose_reply:
+                return web.Response(status=reply.status, body=content)
+        except aiohttp.ClientError:
+            pass  # the API server is down, which the client learns by losing its connection
+        transport.abort()
+        return web.Response()
+
+    async def _relay_watch(self, request, reply, fault):
         transport = request.transport
-        async with self._session.request(request.method, url, data=body, headers=headers) as reply:
-            if "watch" not in request.query:
-                response = web.Response(status=reply.status, body=await reply.read())
-                if fault.lose_reply:
-                    transport.abort()
-                return response
-            self._watches.add(transport)
-            try:
-                response = web.StreamResponse(status=reply.status)
-                await response.prepare(request)
-                async for chunk in reply.content.iter_any():
-                    await response.write(chunk)
-                return response
-            finally:
-                self._watches.discard(transport)
+        self._watches.add(transport)
+        try:
+            response = web.StreamResponse(status=reply.status)
+            await response.prepare(request)
+            if fault.fall_silent:
+                await asyncio.Event().wait()  # until the client gives up
+            unfinished = b""
+            async for chunk in reply.content.iter_any():
+                events, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
+                if events:
+                    await response.write(_rewritten(events + newline, fault))
+            return response
+        finally:
+            self._watches.discard(transport)
+
+
+def _rewritten(content, fault):
+    return content.replace(*fault.rewrite) if fault.rewrite else content
