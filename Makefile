@@ -3,6 +3,13 @@ WORKERS ?= 2
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
+KIND_CLUSTER ?= kind
+CONTEXT ?= kind-$(KIND_CLUSTER)
+CONTAINER_ENGINE ?= docker
+IMAGE = policysched:$(shell sed -n 's/^ *newTag: //p' deploy/kustomization.yaml)
+KUBECTL = kubectl --context=$(or $(CONTEXT),$(error CONTEXT is empty)) --namespace=policysched
+
+.PHONY: image kind-load deploy remove
 .PHONY: help demo test soak conformance lint format sandbox
 .NOTPARALLEL:
 
@@ -33,6 +40,23 @@ format: .venv/.development ## Fix what ruff can
 
 sandbox: .venv/.runtime ## Run a local cluster with policysched until Ctrl-C
 	@$(BIN)/python -m scripts.sandbox
+
+image: ## Build the container image
+	$(CONTAINER_ENGINE) build --file=deploy/Dockerfile --tag=$(IMAGE) .
+
+kind-load: image ## Build the image and load it into the kind cluster KIND_CLUSTER
+	kind load docker-image --name=$(KIND_CLUSTER) $(IMAGE)
+
+deploy: ## Install in the kind cluster, or update and restart, keeping its policies
+	@set -e; existing=$$($(KUBECTL) get configmap policysched-policies --ignore-not-found -o name); \
+	if [ -z "$$existing" ]; then $(KUBECTL) apply --kustomize=deploy; else \
+		echo "Keeping the policies in $$existing."; \
+		$(KUBECTL) apply --kustomize=deploy --selector='app.kubernetes.io/component!=policies'; \
+		$(KUBECTL) rollout restart deployment/policysched; fi
+	$(KUBECTL) rollout status deployment/policysched --timeout=5m
+
+remove: ## Remove it and its policies from the kind cluster; pods and PodGroups stay
+	$(KUBECTL) delete --kustomize=deploy --ignore-not-found
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \

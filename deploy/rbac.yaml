@@ -19,33 +19,37 @@ rules:
       - pods
       - replicationcontrollers
       - services
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # Binding a pod, and the volumes that wait for it.
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
-    verbs: [patch, update]
+    verbs: [patch]
+  # Finding out what became of a write that conflicted.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
   # Saying why.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   # Admitting a Volcano PodGroup, once its job shows that it is ours.
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups, podgroups/status]
@@ -93,7 +97,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [policysched]
-    verbs: [get, list, watch, update]
+    verbs: [get, update]
   # RBAC cannot limit a create to one name.
   - apiGroups: [""]
     resources: [configmaps]

@@ -1,106 +1,217 @@
+"""The kustomize base and the Helm chart, on a real API server."""
+
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 from policysched import __version__
-from policysched.model._kinds import KINDS
 from tests.support.api import wait_for
 from tests.support.binaries import ROOT
-from tests.support.objects import node, pod
+from tests.support.kubelet import Container
+from tests.support.objects import configmap, manifest, namespace, node, pod
+from tests.support.processes import Process
 from tests.support.scheduler import Scheduler
 
-DEPLOY = ROOT / "deploy"
+DEPLOY, CHART = ROOT / "deploy", ROOT / "deploy" / "chart"
+NAME = "policysched"
+POD_GROUP = "scheduling.x-k8s.io/v1alpha1/PodGroup"
+MINE = {"mine.pol": "policy mine { score -node.allocatable.memory }"}
 
 
-def may(cluster, verb, resource, group="", namespace="", name=""):
-    """Asks the API server whether the scheduler's token would be allowed this."""
-    resource, _, subresource = resource.partition("/")
-    attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
-    review = {
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SelfSubjectAccessReview",
-        "metadata": {},
-        "spec": {"resourceAttributes": attributes | {"namespace": namespace, "name": name}},
-    }
-    return cluster.api_for(cluster.scheduler_token).create(review)["status"]["allowed"]
+def helm(cluster, *arguments, values=None, check=True):
+    """Returns what it printed. With `check=False` it must fail, and that is its complaint."""
+    if not (cluster.binaries / "helm").exists():
+        pytest.skip(f"there is no helm in {cluster.binaries}")
+    command = [cluster.binaries / "helm", f"--kubeconfig={cluster.kubeconfig}", *arguments]
+    command += ["--values=-"] if values else []
+    text, env = yaml.safe_dump(values), {"HOME": str(cluster.folder)}
+    result = subprocess.run(command, input=text, env=env, capture_output=True, text=True)
+    assert (result.returncode == 0) is check, result.stderr
+    return result.stdout if check else result.stderr
 
 
-def test_deploy_applies_to_a_cluster_that_has_none_of_it_and_again_changes_nothing(fresh_cluster):
-    api = fresh_cluster.api
-    fresh_cluster.start_controllers()
-    fresh_cluster.kubectl("delete", "--kustomize", DEPLOY, "--ignore-not-found")
-    assert api.get("Namespace", "policysched") is None
+def make(cluster, target):
+    """Plays the kubelet for as long as the target runs."""
+    env = {"PATH": f"{cluster.binaries}:{os.environ['PATH']}", "HOME": str(cluster.folder)}
+    env["KUBECONFIG"] = str(cluster.kubeconfig)
+    command = ["make", "--silent", target, "CONTEXT=local"]
+    process = cluster.adopt(Process(command, cluster.new_path("make", ".log"), env=env, cwd=ROOT))
 
-    first = fresh_cluster.kubectl("apply", "--kustomize", DEPLOY, "--warnings-as-errors")
-    second = fresh_cluster.kubectl("apply", "--kustomize", DEPLOY)
+    def ended():
+        for each in cluster.api.list("Pod", NAME, fieldSelector="status.phase=Pending"):
+            cluster.api.set_phase(each["metadata"]["name"], namespace=NAME)
+        return not process.running
 
-    assert {line.split()[-1] for line in first.splitlines()} == {"created"}
-    assert second == first.replace("created", "unchanged")
-    policies = api.get("ConfigMap", "policysched-policies", "policysched")["data"]
-    assert policies == {path.name: path.read_text() for path in (ROOT / "policies").glob("*.pol")}
+    wait_for(ended, lambda: f"make {target}:\n{process.log}", timeout=60)
+    assert process.wait() == 0, process.log
+    return process.log
+
+
+def restricted(name):
+    return namespace(name, {"pod-security.kubernetes.io/enforce": "restricted"})
+
+
+def pod_group():
+    api_version, _, kind = POD_GROUP.rpartition("/")
+    return manifest(api_version, kind, "job", namespace="default", spec={"minMember": 2})
+
+
+def policies_in(api):
+    return api.get("ConfigMap", f"{NAME}-policies", NAME)["data"]
+
+
+def rights_of(cluster, name, namespace):
+    """As the API server works them out, with the account's name taken out."""
+    review = manifest("authorization.k8s.io/v1", "SelfSubjectRulesReview", None)
+    api = cluster.api_for(cluster.token_for(name, namespace))
+    rules = api.create(review | {"spec": {"namespace": namespace}})["status"]["resourceRules"]
+    return sorted(str(rule).replace(name, "NAME") for rule in rules)
+
+
+def test_make_deploys_keeps_edited_policies_and_removes_only_what_is_ours(fresh_cluster):
+    cluster, api = fresh_cluster, fresh_cluster.api
+    cluster.start_controllers(("deployment", "replicaset", "namespace", "disruption"))
+    cluster.kubectl("apply", "--kustomize", DEPLOY / "podgroup-crd")
+    api.create_all([pod_group(), pod("web")])
+    cluster.kubectl("delete", "--filename", DEPLOY / "rbac.yaml")
+
+    assert "Warning: would violate" not in make(cluster, "deploy")
+
     # The namespace enforces the restricted Pod Security Standard, so a pod is proof of meeting it.
-    [admitted] = wait_for(lambda: api.list("Pod", "policysched"), "the Deployment's pod")
-    assert admitted["spec"]["serviceAccountName"] == "policysched"
-    assert admitted["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+    first = api.list("Pod", NAME)
+    assert [each["spec"]["priority"] for each in first] == [10**9] * 2
+    assert "runAsUser" not in str([each["spec"] for each in first])
+    assert policies_in(api) == {each.name: each.read_text() for each in ROOT.glob("policies/*.pol")}
+
+    cluster.kubectl("apply", "--filename=-", stdin=yaml.safe_dump(configmap(MINE)))
+    make(cluster, "deploy")
+    assert policies_in(api) == MINE
+    assert not any(api.get("Pod", each["metadata"]["name"], NAME) for each in first)
+    cluster.kubectl("apply", "--kustomize", DEPLOY, "--warnings-as-errors")
+    assert list(policies_in(api)) == ["memory.pol"]
+
+    make(cluster, "remove")
+    assert api.get("Namespace", NAME) is None
+    assert api.get("ClusterRole", NAME) is None
+    assert api.get(POD_GROUP, "job")
+    assert api.get("Pod", "web")
 
 
-def test_the_deployed_command_schedules_by_the_deployed_policy(cluster, api):
-    cluster.kubectl("apply", "--kustomize", DEPLOY)
-    deployment = api.get("Deployment", "policysched", "policysched")
-    [container] = deployment["spec"]["template"]["spec"]["containers"]
-    program, command, *flags = container["command"] + container.get("args", [])
-    assert (program, command) == ("policysched", "run")
-    # Kubernetes' own scores would prefer the empty node.
-    api.create_all([node("small", memory="8Gi"), node("large", memory="64Gi")])
-    api.create_all([pod("resident", 3, "48Gi", node="large"), pod("web", "100m", "1Gi")])
+def test_by_default_the_chart_is_the_kustomize_base(cluster):
+    def objects(text):
+        found = {}
+        for each in filter(None, yaml.safe_load_all(text)):
+            for label in ("instance", "managed-by"):
+                each["metadata"]["labels"].pop(f"app.kubernetes.io/{label}", None)
+            each["metadata"].setdefault("annotations", {}).pop("helm.sh/resource-policy", None)
+            found[each["kind"], each["metadata"]["name"]] = each
+        return found
 
-    scheduler = Scheduler(cluster, *flags)
+    base = objects(cluster.kubectl("kustomize", DEPLOY))
+    del base["Namespace", NAME]
 
-    assert scheduler.wait_until_bound("web") == "large"
-    scheduler.wait_for(lambda: api.events("web"), "the Scheduled event")
-    assert "forbidden" not in scheduler.log.lower()
+    assert objects(helm(cluster, "template", NAME, CHART, f"--namespace={NAME}")) == base
 
 
-def test_the_image_is_tagged_with_the_version_of_the_package():
+def test_what_the_manifests_repeat_is_up_to_date():
     [image] = yaml.safe_load((DEPLOY / "kustomization.yaml").read_text())["images"]
-    built = re.findall(r"-t policysched:(\S+)", (DEPLOY / "Dockerfile").read_text())
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    definition = (DEPLOY / "podgroup-crd" / "podgroup.yaml").read_text()
 
-    assert [image["newTag"]] == built == [__version__]
+    assert image["newTag"] == chart["version"] == chart["appVersion"] == __version__
+    assert (CHART / "files" / "podgroup-crd.yaml").read_text() == definition
 
 
-def test_the_scheduler_may_watch_every_kind_that_the_engine_reads(cluster):
-    refused = [
-        (verb, kind.name)
-        for kind in KINDS.values()
-        for verb in ("list", "watch")
-        if not may(cluster, verb, kind.plural, kind.group)
-    ]
+def test_a_release_with_every_option_has_the_same_rights_and_schedules(cluster, api):
+    api.create_all([restricted("tools"), node("small", memory="8Gi"), node("large"), pod("other")])
+    api.create(pod("web", scheduler="second"))
+    certificate, key = cluster.ca_file, cluster.ca_file.with_suffix(".key")
+    cluster.kubectl(
+        "create", "secret", "tls", "ours", "-ntools", "--cert", certificate, "--key", key
+    )
+    values = {
+        "schedulerNames": ["first", "second"],
+        "policies": MINE,
+        "config": {"logFormat": "json"},
+        "tls": {"secretName": "ours"},
+        "tolerations": [{"operator": "Exists"}],
+        "podGroupCRD": True,
+    }
+    helm(cluster, "install", "placer", CHART, "--namespace=tools", values=values)
+    deployment = api.get("Deployment", "placer", "tools")
+    template = deployment["spec"]["template"]["spec"]
+    api.create(manifest("v1", "Pod", "admitted", namespace="tools", spec=template))
 
-    assert refused == []
+    container = Container(cluster, deployment, Path(sys.executable).parent)
+
+    container.pass_probes()
+    assert container.wait_for(lambda: api.node_of("web"), "web to be bound") == "small"
+    assert api.node_of("other") is None
+    assert container.log.startswith("{")
+    assert api.get("Lease", "placer", "tools")["spec"]["holderIdentity"]
+    assert rights_of(cluster, "placer", "tools") == rights_of(cluster, NAME, NAME)
+
+    api.create(pod_group())
+    helm(cluster, "uninstall", "placer", "--namespace=tools")
+    assert api.get("ClusterRole", "placer") is None
+    assert api.get(POD_GROUP, "job")
+
+
+def test_an_upgrade_never_silently_undoes_an_edit_of_the_policies(cluster, api):
+    release = ["placer", CHART, "--namespace=default"]
+    edited = configmap({"memory.pol": "# edited"}, "placer-policies", "default")
+    helm(cluster, "install", *release)
+    cluster.kubectl("apply", "--filename=-", stdin=yaml.safe_dump(edited))
+
+    assert "conflict" in helm(cluster, "upgrade", *release, check=False)
+    helm(cluster, "upgrade", *release, values={"managePolicies": False})
+
+    assert api.get("ConfigMap", "placer-policies")["data"] == edited["data"]
 
 
 @pytest.mark.parametrize(
-    ("verb", "resource", "group", "namespace", "name", "allowed"),
+    ("values", "complaint"),
     [
-        ("create", "pods/binding", "", "team", "web", True),
-        ("patch", "pods/status", "", "team", "web", True),
-        ("delete", "pods", "", "team", "web", True),
-        ("update", "persistentvolumes", "", "", "disk", True),
-        ("create", "events", "events.k8s.io", "team", "", True),
-        ("watch", "configmaps", "", "policysched", "policysched-policies", True),
-        ("update", "configmaps", "", "policysched", "policysched-policies-active", True),
-        ("update", "configmaps", "", "policysched", "policysched-policies", False),
-        ("list", "configmaps", "", "policysched", "", False),
-        ("create", "configmaps", "", "team", "", False),
-        ("get", "secrets", "", "policysched", "token", False),
-        ("create", "pods", "", "team", "", False),
-        ("patch", "pods", "", "team", "web", False),
-        ("patch", "nodes", "", "", "worker", False),
-        ("delete", "persistentvolumes", "", "", "disk", False),
+        ({"replica": 3}, "replica"),
+        ({"policies": {"memory.txt": "policy p {}"}}, "memory.txt"),
+        ({"policies": MINE, "managePolicies": False}, "would be ignored"),
+        ({"config": {"schedulerNames": ["other"]}}, "/config/schedulerNames"),
     ],
 )
-def test_the_scheduler_has_the_rights_it_uses_and_not_their_neighbours(
-    cluster, verb, resource, group, namespace, name, allowed
-):
-    assert may(cluster, verb, resource, group, namespace, name) is allowed
+def test_values_that_would_have_no_effect_are_refused(cluster, values, complaint):
+    assert complaint in helm(cluster, "template", NAME, CHART, values=values, check=False)
+
+
+def test_lease_renewals_get_the_priority_level_of_leader_election(cluster, api):
+    cluster.kubectl("apply", "--filename", DEPLOY / "availability.yaml")
+    level = api.get("PriorityLevelConfiguration", "leader-election")["metadata"]["uid"]
+    request = ["get", f"--raw={api.path('Lease', NAME, NAME)}", "-v=8"]
+
+    def reply():
+        return cluster.kubectl(*request, f"--token={cluster.scheduler_token}", check=False)
+
+    wait_for(lambda: level in reply(), "a reply that names the priority level")
+
+
+def test_every_series_that_an_alert_reads_is_served(cluster, api):
+    values = {"prometheusRule": {"enabled": True}, "serviceMonitor": {"enabled": True}}
+    rendered = yaml.safe_load_all(helm(cluster, "template", "placer", CHART, values=values))
+    [group] = next(each for each in rendered if each["kind"] == "PrometheusRule")["spec"]["groups"]
+    api.create(configmap(MINE))
+    scheduler = Scheduler(cluster, "--leader-elect")
+    scheduler.wait_until_ready()
+    served = scheduler.metrics()
+
+    for rule in group["rules"]:
+        selectors = re.findall(r"(\w+)\{(.*?)\}", rule["expr"])
+        assert [name for name, _ in selectors] == re.findall(r"\w+_\w+\b(?!\()", rule["expr"])
+        for name, matchers in selectors:
+            job, *labels = matchers.split(", ")
+            assert job == 'job="placer"'
+            series = [each for each in served if each.partition("{")[0] == name]
+            assert any(all(label in each for label in labels) for each in series), rule["alert"]

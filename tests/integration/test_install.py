@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.support.binaries import ROOT
+from tests.support.kubelet import Container
 from tests.support.objects import node, pod
 from tests.support.scheduler import Scheduler
 
@@ -85,3 +86,17 @@ def test_the_installed_program_binds(cluster, program, policy):
     scheduler = Scheduler(cluster, "--policy", policy, program=[program], env=ENV)
 
     assert scheduler.wait_until_bound("web") == "small"
+
+
+def test_the_deployment_starts_the_installed_program_with_in_cluster_credentials(cluster, program):
+    cluster.kubectl("apply", "--kustomize", ROOT / "deploy")
+    # The deployed policy takes the larger node, where Kubernetes' own scores prefer the empty one.
+    cluster.api.create_all([*CLUSTER, pod("resident", 3, "48Gi", node="large")])
+    deployment = cluster.api.get("Deployment", "policysched", "policysched")
+
+    container = Container(cluster, deployment, program.parent)
+
+    container.pass_probes()
+    assert container.wait_for(lambda: cluster.api.node_of("web"), "web to be bound") == "large"
+    assert container.stop() == 0
+    assert "forbidden" not in container.log.lower()

@@ -1,0 +1,58 @@
+# A Prometheus rule file. The job label tells our series from kube-scheduler's of the same name.
+groups:
+  - name: policysched
+    rules:
+      - alert: PolicyschedHasNoLeader
+        expr: absent(leader_election_master_status{job="policysched"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica leads, or none can be scraped, so no pod is being placed.
+      - alert: PolicyschedLeaderNotReady
+        expr: policysched_ready{job="policysched"} == 0 and on (job, instance) leader_election_master_status{job="policysched"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The leader has no usable policies or cannot follow the cluster. /readyz says which.
+      - alert: PolicyschedHasNoStandby
+        expr: sum by (job) (policysched_ready{job="policysched"}) < 2
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Fewer than two replicas are ready.
+      - alert: PolicyschedPolicyRefused
+        expr: min by (job) (policysched_last_reload_successful{job="policysched"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The latest edit of the policies is not in force. `policysched status` says why.
+      - alert: PolicyschedReplicasDisagree
+        expr: count by (job) (count by (job, hash) (policysched_bundle_info{job="policysched"})) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The replicas hold different policies, so a failover would change placements.
+      - alert: PolicyschedBindsUnsettled
+        expr: min_over_time(policysched_unsettled_binds{job="policysched"}[10m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Binds have been outstanding without a break, and their room is held. Check admission webhooks.
+      - alert: PolicyschedAttemptsFailing
+        expr: sum by (job) (rate(scheduler_schedule_attempts_total{job="policysched", result="error"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Attempts keep ending in errors. The pods' conditions have the reason SchedulerError.
+      - alert: PolicyschedFallingBehind
+        expr: scheduler_pending_pods{job="policysched", queue="active"} > 100 and on (job, instance) leader_election_master_status{job="policysched"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods arrive faster than they are tried.
+      - alert: PolicyschedGangsWaiting
+        expr: policysched_waiting_gangs{job="policysched"} > 0 and on (job, instance) leader_election_master_status{job="policysched"} == 1
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: For two hours there has always been a gang waiting.

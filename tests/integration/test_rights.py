@@ -1,0 +1,105 @@
+"""deploy/rbac.yaml grants what the scheduler asks of the API server, and nothing else."""
+
+import itertools
+import re
+import subprocess
+import sys
+
+import yaml
+from yarl import URL
+
+from policysched.model._kinds import KINDS
+from tests.support.binaries import ROOT
+from tests.support.objects import configmap, manifest, node, pod
+from tests.support.proxy import Proxy
+from tests.support.scheduler import Scheduler
+from tests.support.storage import DRIVER, claim, storage_class, user, volume
+
+VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+PATH = re.compile(
+    r"/(?:api|apis/(?P<group>[^/]+))/v[^/]+(?:/namespaces/(?P<namespace>[^/]+))?"
+    r"/(?P<plural>[^/]+)(?:/(?P<name>[^/]+)(?P<subresource>/[^/]+)?)?"
+)
+KUBEFLOW_JOBS = ("JAXJob", "MPIJob", "MXJob", "PaddleJob", "PyTorchJob", "TFJob", "XGBoostJob")
+
+
+def granted():
+    """Each right as (namespace, verb, group, resource, name), where None is any."""
+    return {
+        (role["metadata"].get("namespace"), *right)
+        for role in yaml.safe_load_all((ROOT / "deploy" / "rbac.yaml").read_text())
+        for rule in role.get("rules", ())
+        for right in itertools.product(
+            rule["verbs"], rule["apiGroups"], rule["resources"], rule.get("resourceNames", [None])
+        )
+    }
+
+
+def needed_for(request):
+    """The narrowest right that RBAC can give for it. None for discovery, which is open to all."""
+    method, target = request.split()
+    url = URL(target)
+    if not (parts := PATH.fullmatch(url.path)):
+        return None
+    verb, name = VERBS[method], parts["name"]
+    if verb == "get" and not name:
+        verb = "watch" if "watch" in url.query else "list"
+        name = url.query.get("fieldSelector", "").partition("metadata.name=")[2] or None
+    right = (verb, parts["group"] or "", parts["plural"] + (parts["subresource"] or ""))
+    is_our_own = parts["namespace"] == "policysched" and parts["plural"] != "events"
+    return ("policysched", *right, name) if is_our_own else (None, *right, None)
+
+
+def definition(api_version, kind):
+    group, version = api_version.split("/")
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = {"name": version, "served": True, "storage": True, "schema": schema}
+    names = {"kind": kind, "plural": f"{kind.lower()}s"}
+    spec = {"group": group, "scope": "Namespaced", "names": names}
+    spec["versions"] = [served | {"subresources": {"status": {}}}]
+    name = f"{names['plural']}.{group}"
+    return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
+
+
+def create_volcano_groups(api):
+    groups, jobs = "scheduling.volcano.sh/v1beta1", "batch.volcano.sh/v1alpha1"
+    api.create_all([definition(groups, "PodGroup"), definition(jobs, "Job")])
+    ours = {"schedulerName": "policysched"}
+    job = api.create(manifest(jobs, "Job", "job", namespace="default", spec=ours))
+    for api_version, kind in [(jobs, "Job"), *(("kubeflow.org/v1", k) for k in KUBEFLOW_JOBS)]:
+        group = manifest(groups, "PodGroup", kind.lower(), namespace="default", spec={})
+        owner = {"apiVersion": api_version, "kind": kind, "name": "job", "controller": True}
+        group["metadata"]["ownerReferences"] = [owner | {"uid": job["metadata"]["uid"]}]
+        api.create(group)
+
+
+def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(cluster, api):
+    api.create_all([configmap({"none.pol": "# no rules"}), node("only", cpu="2")])
+    api.create_all([storage_class(), storage_class("fast", DRIVER), volume("disk")])
+    api.patch("PersistentVolume", "disk", {"status": {"phase": "Available"}}, subresource="status")
+    api.create_all([claim("static"), claim("dynamic", of="fast"), user("db", "static", "dynamic")])
+    api.create_all([pod("victim", cpu="2", node="only"), pod("urgent", cpu="2", priority=10)])
+    create_volcano_groups(api)
+    # These are asked for only on a cluster that serves them.
+    optional = {
+        (None, verb, kind.group, kind.plural, None)
+        for kind in KINDS.values()
+        for verb in ("list", "watch")
+        if kind.optional
+    }
+    with Proxy(cluster) as proxy:
+        proxy.spoil("/urgent/binding", status=409)
+        scheduler = Scheduler(cluster, "--leader-elect", kubeconfig=proxy.kubeconfig)
+
+        def needed():
+            return set(filter(None, map(needed_for, list(proxy.requests)))) | optional
+
+        scheduler.wait_until_bound("urgent")
+        # `kubectl exec` runs this with the pod's own token.
+        status = [sys.executable, "-m", "policysched", "status", "--kubeconfig", proxy.kubeconfig]
+        subprocess.run(status, check=True)
+        try:
+            scheduler.wait_for(lambda: needed() >= granted(), "every right to be used")
+            assert scheduler.stop() == 0
+        finally:
+            assert needed() == granted()
