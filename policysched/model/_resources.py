@@ -65,9 +65,14 @@ class Resources(Struct, frozen=True, cache_hash=True):
     limits: Amounts
     charges: Amounts  # what the pod takes from its node: the requests, its slot and the tallies
     qos: str
+    # What it adds to the scoring tallies while it is the one being scored. kube-scheduler leaves
+    # out pod-level requests there, though it counts them once the pod is placed.
+    as_newcomer: Amounts
 
 
-UNKNOWN_RESOURCES = Resources(EMPTY, EMPTY, FrozenMap({"pods": 1, UNREADABLE: 1}), "BestEffort")
+UNKNOWN_RESOURCES = Resources(
+    EMPTY, EMPTY, FrozenMap({"pods": 1, UNREADABLE: 1}), "BestEffort", EMPTY
+)
 
 
 def read_resources(
@@ -95,13 +100,17 @@ def read_resources(
         if not (pod_requests and name in requests)
     }
     scored = _total(pod, lambda each: {**defaults, **requests_of(each)}, pod_requests, overhead)
+    newcomer = scored
+    if pod_requests:
+        newcomer = _total(pod, lambda c: {**_SCORING_DEFAULTS, **requests_of(c)}, EMPTY, overhead)
     limits = _total(pod, lambda each: _read((each.resources or _NONE).limits), pod_limits)
     limits.update({name: to_units(name, overhead[name]) for name in overhead if limits[name]})
 
     positive = FrozenMap(+requests)
     tallies = {tally: scored[name] for name, tally in SCORED.items() if scored[name]}
     charges = FrozenMap({**positive, "pods": 1, **tallies})
-    return Resources(positive, FrozenMap(limits), charges, _qos(pod))
+    as_newcomer = FrozenMap({name: newcomer[name] for name in SCORED})
+    return Resources(positive, FrozenMap(limits), charges, _qos(pod), as_newcomer)
 
 
 def _read(quantities: Quantities | None) -> Counter[str]:

@@ -51,12 +51,12 @@ class LeastAllocated:
     name = "scores.leastAllocated"
 
     def values(self, attempt: Attempt, among: Mask) -> Floats | float:
-        sizes, charges = _sizes(attempt.nodes), attempt.pod.resources.charges
+        sizes, own = _sizes(attempt.nodes), attempt.pod.resources.as_newcomer
 
         def percent_left(resource: str) -> Floats:
             tally = SCORED[resource]
             left = attempt.nodes.ledger(resource).allocatable - attempt.view.requested(tally)
-            left -= charges.get(tally, 0)
+            left -= own.get(resource, 0)
             np.maximum(left, 0, out=left)
             left *= 100
             left /= sizes.divisors[resource]

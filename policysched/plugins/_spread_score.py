@@ -72,6 +72,9 @@ def _defaults(cluster: Cluster, pod: Pod) -> list[Spread]:
     if pod.owner and (pod.owner.api_version, pod.owner.kind) in _SPREADING_OWNERS:
         owner = cluster.record(pod.owner.kind, Selecting, pod.owner.name, pod.namespace)
         if owner and owner.selector:
+            if owner.kind == "ReplicationController":  # its labels replace the Services'
+                keys = {each.key for each in owner.selector.requirements}
+                selector = Selector(tuple(r for r in selector.requirements if r.key not in keys))
             selector &= owner.selector
     if not selector.requirements:
         return []

@@ -105,6 +105,18 @@ def test_the_pods_of_a_service_or_a_controller_spread_by_default(version, kind, 
     assert set(scores("scores.spread", THREE_AND_ONE, replica).values()) == {0}
 
 
+def test_a_replication_controllers_labels_replace_a_services_in_the_default_spread():
+    selecting = [
+        manifest("v1", kind, "x", namespace="default", spec={"selector": {"app": name}})
+        for kind, name in (("Service", "relabelled"), ("ReplicationController", "web"))
+    ]
+    replica = app("relabelled")
+    reference = {"apiVersion": "v1", "kind": "ReplicationController", "name": "x", "uid": "1"}
+    replica["metadata"]["ownerReferences"] = [reference | {"controller": True}]
+    expected = {"a1": 37, "b1": 81, "c1": 100}
+    assert scores("scores.spread", [*THREE_AND_ONE, *selecting], replica) == expected
+
+
 def test_a_hard_constraint_of_its_own_turns_the_default_spread_off():
     service = manifest("v1", "Service", "web", namespace="default", spec={"selector": WEB})
     replica = app("web", topologySpreadConstraints=[spread("web", HOSTNAME, skew=9)])
@@ -120,6 +132,14 @@ def test_least_allocated_is_the_mean_share_left_with_the_pod_in_place():
 def test_least_allocated_assumes_100m_and_200mi_unless_zero_is_asked_for(requests, expected):
     cluster = [node("x", "1", "1000Mi")]
     assert scores("scores.leastAllocated", cluster, pod("p", *requests)) == {"x": expected}
+
+
+def test_least_allocated_counts_pod_level_requests_only_once_the_pod_is_placed():
+    cluster, new, old = [node("x", "1", "1000Mi")], pod("new"), pod("old", node="x")
+    for each in (new, old):
+        each["spec"]["resources"] = {"requests": {"cpu": "400m", "memory": "400Mi"}}
+    assert scores("scores.leastAllocated", cluster, new) == {"x": 85}
+    assert scores("scores.leastAllocated", [*cluster, old], new) == {"x": 45}
 
 
 def test_a_resource_that_the_node_lacks_drops_out():

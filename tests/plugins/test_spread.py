@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.constraints import HOSTNAME, ZONE, app, feasible, message, spread, zoned
 from tests.support.objects import node
+from tests.support.world import World
 
 POOL = {"pool": "main"}
 TWO_ZONES = [zoned("a1", labels=POOL), zoned("b1", labels=POOL)]
@@ -102,6 +103,19 @@ def test_match_label_keys_count_only_the_pods_own_revision():
 def test_an_empty_selector_counts_no_pod():
     pod = web(spread("any", labelSelector={}))
     assert feasible([*TWO_ZONES, app("web-0", "a1")], pod) == ["a1", "b1"]
+
+
+def test_a_nominated_pod_counts_on_its_node_as_it_will_once_it_is_bound():
+    cluster = [*TWO_ZONES, app("web-0") | {"status": {"nominatedNodeName": "a1"}}]
+    assert feasible(cluster, web(spread("web"))) == ["b1"]
+    assert feasible(cluster, web(spread("any", labelSelector={}))) == ["a1", "b1"]
+
+
+def test_a_terminating_pod_is_not_evicted_in_vain_to_mend_the_skew():
+    pod = web(spread("web"), priority=5)
+    cluster = [zoned("a1"), zoned("b1", unschedulable=True), app("web-0", "a1", priority=9)]
+    world = World(*cluster, app("web-1", "a1")).terminate("web-1").add(pod).run()
+    assert (world.evicted, world.waits["web"].nominated_node) == ([], "")
 
 
 def test_a_soft_constraint_refuses_no_node():
