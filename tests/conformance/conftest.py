@@ -1,0 +1,3 @@
+from tests.integration.conftest import binaries
+
+__all__ = ["binaries"]
