@@ -1,7 +1,7 @@
 """Progress on stderr, shown only once a run has proved to be long."""
 
 import sys
-import time
+from time import monotonic
 from types import TracebackType
 from typing import Self
 
@@ -17,11 +17,11 @@ class Progress:
     def __init__(self, label: str, total: int | None = None) -> None:
         self._label = label
         self._of_total = "" if total is None else f" of {total:,}"
-        self._due = time.monotonic() + _QUIET_SECONDS
+        self._due = monotonic() + _QUIET_SECONDS
         self._drawn = False
 
     def __call__(self, count: int) -> None:
-        if (now := time.monotonic()) < self._due:
+        if (now := monotonic()) < self._due:
             return
         line = f"{self._label}: {count:,}{self._of_total}"
         self._drawn = sys.stderr.isatty()

@@ -12,6 +12,7 @@ from policysched.cli._progress import Progress
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+    HTML = "html"
 
 
 def simulate(
@@ -22,12 +23,15 @@ def simulate(
     ] = None,
     policy: inputs.PolicyOption = None,
     now: inputs.NowOption = None,
-    output: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.TEXT,
+    output: Annotated[
+        Format, typer.Option("--format", help="html is one self-contained page.")
+    ] = Format.TEXT,
 ) -> None:
     """Place every unbound pod in the files, with no cluster."""
     from policysched.cli import _simulation_report as report
+    from policysched.cli._html_report import as_html
     from policysched.offline import _simulate as driver
-    from policysched.offline._summary import allocation
+    from policysched.offline._summary import measure_usage
 
     paths = [*files, *(more_files or ())]
     inputs.refuse_second_stdin(*paths, *(policy or ()))
@@ -40,5 +44,10 @@ def simulate(
     with Progress("pods decided", len(pods)) as progress:
         simulation = driver.simulate(engine, pods, progress)
 
-    render = report.as_json if output is Format.JSON else report.as_text
-    print(render(simulation, allocation(engine.cluster, objects)))
+    usage = measure_usage(engine.cluster, objects)
+    if output is Format.HTML:
+        rules = ", ".join(policy) if policy else "kube-scheduler's ranking"
+        caption = f"{', '.join(paths)} under {rules}, at {moment:%Y-%m-%d %H:%M} UTC"
+        print(as_html(simulation, usage, caption))
+    else:
+        print((report.as_json if output is Format.JSON else report.as_text)(simulation, usage))

@@ -3,17 +3,17 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from policysched.cli._figures import amount, count, share
 from policysched.cli._terminal import table
 from policysched.language._diagnostics import inert
 from policysched.offline._simulate import Outcome, Simulation
-from policysched.offline._summary import Allocation, group_waiting
+from policysched.offline._summary import Allocation, Usage, group_waiting
 
 _MOST_GROUPS = 15
 _MOST_NAMES = 3
-_BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 
 
-def as_json(simulation: Simulation, allocations: Sequence[Allocation]) -> str:
+def as_json(simulation: Simulation, usage: Usage) -> str:
     pods = [
         {
             "namespace": each.pod.namespace,
@@ -39,18 +39,38 @@ def as_json(simulation: Simulation, allocations: Sequence[Allocation]) -> str:
             "requested": _in_cores_if_cpu(each.resource, each.requested),
             "allocatable": _in_cores_if_cpu(each.resource, each.allocatable),
         }
-        for each in allocations
+        for each in usage.totals
     ]
-    return json.dumps({"pods": pods, "preempted": preempted, "allocation": totals}, indent=2)
+    gpus = {
+        "allocatable": usage.gpus,
+        "free": usage.free_gpus,
+        "stranded": usage.stranded_gpus,
+        "strandedByNode": {
+            each.node.name: each.stranded_gpus for each in usage.nodes if each.stranded_gpus
+        },
+    }
+    waiting = [
+        {"count": len(group), "reason": group[0].reason, "message": group[0].message}
+        for group in group_waiting(simulation.outcomes)
+    ]
+    document = {
+        "pods": pods,
+        "preempted": preempted,
+        "allocation": totals,
+        "gpus": gpus,
+        "waiting": waiting,
+    }
+    return json.dumps(document, indent=2)
 
 
-def as_text(simulation: Simulation, allocations: Sequence[Allocation]) -> str:
+def as_text(simulation: Simulation, usage: Usage) -> str:
     """The long lists come first, so that the totals are what stays on the screen."""
     sections = [
         _placements(simulation.outcomes),
         _preemptions(simulation),
         _headline(simulation),
-        _allocations(allocations),
+        _allocations(usage.totals),
+        _stranded(usage),
         "\n".join(_waiting(simulation.outcomes)),
     ]
     return "\n\n".join(filter(None, sections))
@@ -73,9 +93,9 @@ def _headline(simulation: Simulation) -> str:
     if not simulation.outcomes:
         return "The files hold no unbound pod, so there is nothing to place."
     nodes = [each.node for each in simulation.outcomes if each.node]
-    line = f"Placed {len(nodes):,} of {_count(len(simulation.outcomes), 'pod')}"
+    line = f"Placed {len(nodes):,} of {count(len(simulation.outcomes), 'pod')}"
     if nodes:
-        line += f" on {_count(len(set(nodes)), 'node')}"
+        line += f" on {count(len(set(nodes)), 'node')}"
     if simulation.preemptions:
         line += f", preempting {len(simulation.preemptions):,}"
     return line + "."
@@ -85,13 +105,21 @@ def _allocations(allocations: Sequence[Allocation]) -> str:
     rows = [
         (
             each.resource,
-            _amount(each.resource, each.requested),
-            _amount(each.resource, each.allocatable),
-            f"{each.requested / each.allocatable:.1%}" if each.allocatable else "-",
+            amount(each.resource, each.requested),
+            amount(each.resource, each.allocatable),
+            share(each.requested, each.allocatable),
         )
         for each in allocations
     ]
     return table(("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"), rows, numbers_from=1)
+
+
+def _stranded(usage: Usage) -> str:
+    if not usage.gpus:
+        return ""
+    line = f"Stranded GPUs: {usage.stranded_gpus:,} of the {usage.free_gpus:,} that are free"
+    nodes = sum(each.stranded_gpus > 0 for each in usage.nodes)
+    return f"{line}, on {count(nodes, 'node')}." if nodes else f"{line}."
 
 
 def _waiting(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -104,24 +132,11 @@ def _waiting(outcomes: Sequence[Outcome]) -> Iterator[str]:
             names += f" and {len(group) - _MOST_NAMES:,} more"
         first = group[0]
         alike = all(each.message == first.message for each in group)
-        yield inert(f"  {_count(len(group), 'pod')}, {first.reason}: {names}")
+        yield inert(f"  {count(len(group), 'pod')}, {first.reason}: {names}")
         yield inert(f"    {'' if alike else 'for example, '}{first.message}")
     if rest := sum(map(len, groups[_MOST_GROUPS:])):
-        yield f"  {_count(rest, 'pod')} for other reasons; --format json has every message"
+        yield f"  {count(rest, 'pod')} for other reasons; --format json has every message"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _in_cores_if_cpu(resource: str, amount: int) -> float:
-    return amount / 1000 if resource == "cpu" else amount
-
-
-def _amount(resource: str, amount: int) -> str:
-    if resource == "cpu":
-        return f"{amount / 1000:,.3f}".rstrip("0").rstrip(".")
-    if resource not in ("memory", "ephemeral-storage") and not resource.startswith("hugepages-"):
-        return f"{amount:,}"
-    power = min(max(amount.bit_length() - 1, 0) // 10, len(_BINARY_SUFFIXES) - 1)
-    return f"{amount / 1024**power:.1f}".removesuffix(".0") + _BINARY_SUFFIXES[power]
+def _in_cores_if_cpu(resource: str, units: int) -> float:
+    return units / 1000 if resource == "cpu" else units

@@ -11,7 +11,7 @@ from policysched.files._document import Document, FieldPath, format_path
 from policysched.files._errors import InputError
 from policysched.files._objects import read_documents
 from policysched.files._schemas import load_schema
-from policysched.files._text import read_source
+from policysched.files._text import MAX_SMALL_FILE_MEBIBYTES, read_source
 
 _TYPE_WORDS = {"boolean": "true or false", "object": "a mapping", "string": "a string"}
 
@@ -33,7 +33,7 @@ class Config:
 
 
 def read_config(path: str) -> Config:
-    source = read_source(path)
+    source = read_source(path, MAX_SMALL_FILE_MEBIBYTES)
     documents = list(read_documents(source))
     if not documents:
         raise InputError(f"{source.name}: it is empty; a config file has an apiVersion and a kind")

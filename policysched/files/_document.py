@@ -32,7 +32,7 @@ class Document:
     source: Source
     line: int
     column: int
-    is_item: bool = False
+    wrapper: dict[str, Any] | None = None  # for an entry: its list's fields, as far as read
 
     def place(self, path: FieldPath = ()) -> str:
         """`file:line` of a field, or of the nearest enclosing one that is written out.

@@ -63,7 +63,7 @@ class _Reader:
         while self._skip(_BETWEEN_DOCUMENTS):
             line, column = self._position()
             if split and self._take("["):
-                yield from self._items()
+                yield from self._items({})
             elif split and self._take("{"):
                 mapping: dict[str, Any] = {}
                 for _ in self._entries("}"):
@@ -81,15 +81,15 @@ class _Reader:
             raise self._error("Expecting ':' delimiter")
         if key == "items" and self._take("["):
             mapping[key] = []
-            yield from self._items()
+            yield from self._items(mapping)
         else:
             mapping[key] = self._value()
 
-    def _items(self) -> Iterator[Document]:
+    def _items(self, wrapper: dict[str, Any]) -> Iterator[Document]:
         for _ in self._entries("]"):
             self._skip(_SPACE)
             line, column = self._position()
-            yield Document(self._value(), self._source, line, column, is_item=True)
+            yield Document(self._value(), self._source, line, column, wrapper)
 
     def _entries(self, closer: str) -> Iterator[None]:
         if self._take(closer):

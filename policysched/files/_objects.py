@@ -25,15 +25,21 @@ def read_objects(source: Source, text_keys: Collection[str] = ()) -> Iterator[Do
     # The items of a PodList have no kind, and the list's own may be written after them.
     held: list[Document] = []
     for document in _read(source, text_keys, split=True):
-        if not document.is_item:
+        if document.wrapper is None:
             yield from _unwrap(document, held)
             held = []
+        elif not held and isinstance(document.value, dict) and _names_its_items(document.wrapper):
+            yield from _unwrap(replace(document, value=document.wrapper), [document])
         elif held or not (isinstance(document.value, dict) and "kind" in document.value):
             held.append(document)
         else:
             yield from _unwrap(document, [])
     for item in held:
         yield from _unwrap(item, [])
+
+
+def _names_its_items(wrapper: dict[str, object]) -> bool:
+    return "apiVersion" in wrapper and str(wrapper.get("kind")).endswith("List")
 
 
 def _read(source: Source, text_keys: Collection[str], split: bool) -> Iterator[Document]:

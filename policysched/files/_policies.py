@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
 from policysched.files._errors import InputError
-from policysched.files._text import STDIN, Source, is_folder, list_folder, read_source
+from policysched.files._text import (
+    MAX_SMALL_FILE_MEBIBYTES,
+    STDIN,
+    Source,
+    is_folder,
+    list_folder,
+    read_source,
+)
 
 POLICY_SUFFIX = ".pol"
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
@@ -28,6 +35,13 @@ def read_policies(paths: Sequence[str]) -> dict[str, str]:
     return {source.name: source.text for source in by_base_name.values()}
 
 
+def is_manifest(path: str, source: Source) -> bool:
+    suffix = PurePath(path).suffix
+    return suffix in MANIFEST_SUFFIXES or (
+        suffix != POLICY_SUFFIX and _MANIFEST_KEY.search(source.text) is not None
+    )
+
+
 def _read_folder(path: str) -> Iterator[Source]:
     folder = Path(path)
     # The kubelet updates a mounted ConfigMap by swapping this link. Following it once keeps
@@ -38,15 +52,12 @@ def _read_folder(path: str) -> Iterator[Source]:
     if not files:
         raise InputError(f"{path}: this folder has no .pol file (subfolders are not read)")
     for file in files:
-        yield Source(str(folder / file.name), read_source(str(file)).text)
+        yield Source(str(folder / file.name), read_source(str(file), MAX_SMALL_FILE_MEBIBYTES).text)
 
 
 def _read_file(path: str) -> Iterator[Source]:
-    source = read_source(path)
-    suffix = PurePath(path).suffix
-    if suffix in MANIFEST_SUFFIXES or (
-        suffix != POLICY_SUFFIX and _MANIFEST_KEY.search(source.text)
-    ):
+    source = read_source(path, MAX_SMALL_FILE_MEBIBYTES)
+    if is_manifest(path, source):
         yield from _read_configmap(source)
     elif path != STDIN:
         yield Source(str(Path(path)), source.text)

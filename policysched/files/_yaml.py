@@ -15,6 +15,7 @@ from policysched.files._text import Source
 
 MAX_ALIASED_VALUES = 2_000_000
 
+_CHARACTERS_A_VALUE = 64  # or one long text, aliased often, would fill the memory
 _LONGEST_NUMBER = 64
 _TAG = "tag:yaml.org,2002:"
 _NULL = _TAG + "null"
@@ -35,17 +36,31 @@ def read_yaml(source: Source, text_keys: Collection[str], split: bool) -> Iterat
 
 def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> InputError:
     line = error.problem_mark.line if error.problem_mark else 0
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its limit first
+        return InputError(f"{source.name}:{line + 1}: {TOO_DEEP}")
     message = f"{source.name}:{line + 1}: invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != line:
         message += f" {error.context} that starts on line {error.context_mark.line + 1}"
     return InputError(message + likely_cause(source, line + 1))
 
 
+class _Slices:
+    """Text as a stream. Given a string, PyYAML would encode a copy of the whole of it."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._at = 0
+
+    def read(self, size: int) -> str:
+        self._at += size
+        return self._text[self._at - size : self._at]
+
+
 class _Reader:
     def __init__(self, source: Source, text_keys: Collection[str]) -> None:
         self._source = source
         self._text_keys = text_keys
-        self._loader: Any = yaml.CSafeLoader(source.text)
+        self._loader: Any = yaml.CSafeLoader(_Slices(source.text))
         self._next = self._loader.get_event
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, size and height
         self._values = 0
@@ -59,28 +74,28 @@ class _Reader:
             self._anchors.clear()
             root = self._next()
             if split and isinstance(root, yaml.SequenceStartEvent):
-                yield from self._items()
+                yield from self._items({})
                 continue
             if split and isinstance(root, yaml.MappingStartEvent):
                 value: Any = {}
                 for key, first in self._entries(value, 0, False):
                     if key == "items" and isinstance(first, yaml.SequenceStartEvent):
                         value[key] = []
-                        yield from self._items()
+                        yield from self._items(value)
                     else:
                         value[key] = self._value(first, 1, key in self._text_keys)
             else:
                 value = self._value(root, 0, False)
             if value is not None:
-                yield self._document(value, root, is_item=False)
+                yield self._document(value, root, None)
 
-    def _items(self) -> Iterator[Document]:
+    def _items(self, wrapper: dict[str, Any]) -> Iterator[Document]:
         while not isinstance(event := self._next(), yaml.SequenceEndEvent):
-            yield self._document(self._value(event, 2, False), event, is_item=True)
+            yield self._document(self._value(event, 2, False), event, wrapper)
 
-    def _document(self, value: Any, event: Any, is_item: bool) -> Document:
+    def _document(self, value: Any, event: Any, wrapper: dict[str, Any] | None) -> Document:
         mark = event.start_mark
-        return Document(value, self._source, mark.line + 1, mark.column, is_item)
+        return Document(value, self._source, mark.line + 1, mark.column, wrapper)
 
     def _value(self, event: Any, depth: int, as_text: bool) -> Any:
         kind = type(event)
@@ -90,6 +105,7 @@ class _Reader:
             return self._anchored(event, depth, as_text)
         self._values += 1
         if kind is yaml.ScalarEvent:
+            self._values += len(event.value) // _CHARACTERS_A_VALUE
             return self._scalar(event, as_text)
         self._reach(depth + 1, event)
         if kind is yaml.SequenceStartEvent:
@@ -114,6 +130,7 @@ class _Reader:
         while type(event := self._next()) is not yaml.MappingEndEvent:
             if type(event) is yaml.ScalarEvent and event.anchor is None:
                 key = event.value
+                self._values += len(key) // _CHARACTERS_A_VALUE
             elif not isinstance(key := self._value(event, depth + 1, True), str):
                 raise self._error(event, "a key must be text; is this an unrendered template?")
             if key in mapping:

@@ -1,5 +1,6 @@
 """A finding about a policy, and its plain-text forms."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from policysched.language._checked import Span
 
 _CONTEXT = 100  # characters shown on each side of the place, where a line is very long
+_CI_COMMAND = re.compile(r"^ *:(?=:)|#(?=#(?:vso)?\[)")  # as CI runners find them in output
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +45,9 @@ def place(span: Span) -> str:
 
 def inert(text: str) -> str:
     """Spells out the characters that a terminal or a log would act on, or would not show."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return _CI_COMMAND.sub(lambda found: f"{found[0][:-1]}\\x{ord(found[0][-1]):x}", text)
 
 
 def render(diagnostic: Diagnostic, source_text: str) -> str:

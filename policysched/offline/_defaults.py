@@ -1,9 +1,10 @@
 """What the API server fills in as each object is created."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
-from policysched.offline._manifest import Manifest, Warnings, new_manifest
+from policysched.offline._manifest import Entry, Manifest, Warnings, new_manifest
 from policysched.offline._pod_defaults import PriorityClasses, default_pod
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
@@ -11,12 +12,17 @@ _COUNT_OR_PERCENT = re.compile(r"([0-9]{1,9})(%?)")
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
-def with_defaults(manifests: Sequence[Manifest], warnings: Warnings) -> list[Manifest]:
+def with_defaults(entries: Sequence[Entry], warnings: Warnings) -> list[Entry]:
     """The objects as an API server would hold them, after the namespaces that they imply."""
+    manifests = [each for each in entries if isinstance(each, Manifest)]
     classes = PriorityClasses(each for each in manifests if each.kind == "PriorityClass")
     storage_class = _default_storage_class(manifests)
-    everything = [*_implied_namespaces(manifests), *manifests]
-    for manifest in everything:
+    implied = _implied_namespaces(entries)
+    pods: defaultdict[str, list[Entry]] = defaultdict(list)
+    for each in entries:
+        if each.kind == "Pod":
+            pods[each.namespace].append(each)
+    for manifest in (*implied, *manifests):
         match manifest.kind:
             case "Pod":
                 default_pod(manifest, classes, warnings)
@@ -31,13 +37,14 @@ def with_defaults(manifests: Sequence[Manifest], warnings: Warnings) -> list[Man
                 manifest.spec.setdefault("volumeMode", "Filesystem")
                 manifest.status.setdefault("phase", "Available")
             case "PodDisruptionBudget" if not manifest.stored and not manifest.status:
-                manifest.status["disruptionsAllowed"] = _disruptions_allowed(manifest, manifests)
+                allowed = _disruptions_allowed(manifest, pods[manifest.namespace])
+                manifest.status["disruptionsAllowed"] = allowed
             case "StorageClass":
                 manifest.body.setdefault("volumeBindingMode", "Immediate")
-    return everything
+    return [*implied, *entries]
 
 
-def _implied_namespaces(manifests: Sequence[Manifest]) -> list[Manifest]:
+def _implied_namespaces(manifests: Sequence[Entry]) -> list[Manifest]:
     written = {each.name for each in manifests if each.kind == "Namespace"}
     users = {each.namespace: each for each in manifests if each.namespace}
     return [
@@ -55,10 +62,10 @@ def _default_node(node: Manifest, warnings: Warnings) -> None:
         )
 
 
-def _disruptions_allowed(budget: Manifest, manifests: Sequence[Manifest]) -> int:
+def _disruptions_allowed(budget: Manifest, candidates: Sequence[Entry]) -> int:
     """What the disruption controller would write, taking every bound pod to be healthy."""
-    pods = budget.select_pods(manifests)
-    healthy = sum(bool(pod.spec.get("nodeName")) for pod in pods)
+    pods = budget.select_pods(candidates)
+    healthy = sum(pod.is_bound for pod in pods)
     field = "maxUnavailable" if "maxUnavailable" in budget.spec else "minAvailable"
     if not (written := _COUNT_OR_PERCENT.fullmatch(budget.spec.get(field, "0"))):
         raise budget.error(f"spec.{field} must be a count or a percentage", ["spec", field])

@@ -1,6 +1,6 @@
 """From manifest files to the objects that a watch would have delivered."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,9 +10,11 @@ from policysched.files._errors import InputError
 from policysched.model._kinds import Object
 from policysched.model._pod import Pod
 from policysched.model._wire import DecodeError
-from policysched.offline._conform import format_time
+from policysched.offline._conform import describe, format_time
 from policysched.offline._defaults import with_defaults
-from policysched.offline._manifest import ENGINE_KINDS, Manifest, Warnings, read_manifests
+from policysched.offline._dumped import DumpedPod
+from policysched.offline._manifest import ENGINE_KINDS, Entry, Manifest, Warnings, read_manifests
+from policysched.offline._pod_defaults import PriorityClasses, default_pod
 from policysched.offline._workloads import expand_workloads
 
 
@@ -27,27 +29,63 @@ def load_cluster(
 ) -> LoadedCluster:
     """Read files, folders or `-`. Objects with no creation time are created `now`."""
     warnings = Warnings()
-    manifests = with_defaults(expand_workloads(read_manifests(paths, warnings, progress)), warnings)
-    _refuse_shared_uids(manifests)
-    created = format_time(now)
-    objects = [
-        _decode(manifest, created, arrival, warnings)
-        for arrival, manifest in enumerate(manifests, start=1)
-        if (manifest.group, manifest.kind) in ENGINE_KINDS
-    ]
-    if not any(each.kind == "Node" for each in manifests):
+    entries = complete(read_manifests(paths, warnings, progress), warnings)
+    objects = decode_all(entries, now, warnings)
+    if not any(each.kind == "Node" for each in entries):
         warnings.add(", ".join(paths), "there is no Node; add `kubectl get nodes -o yaml`")
     return LoadedCluster(objects, warnings.lines())
 
 
-def _refuse_shared_uids(manifests: Sequence[Manifest]) -> None:
-    by_uid: dict[str, Manifest] = {}
-    for pod in manifests:
-        if pod.kind == "Pod" and (first := by_uid.setdefault(pod.metadata["uid"], pod)) is not pod:
-            raise pod.error(
-                f"it has the same uid as {first.name} at {first.origin.place()}; remove one uid",
-                ["metadata", "uid"],
-            )
+def complete(manifests: Iterable[Manifest], warnings: Warnings) -> list[Entry]:
+    """Adds what the controllers and the API server would."""
+    entries = with_defaults(expand_workloads(_collect(manifests, warnings)), warnings)
+    _refuse_shared_uids(entries)
+    return entries
+
+
+def decode_all(manifests: Sequence[Entry], now: datetime, warnings: Warnings) -> list[Object]:
+    created = format_time(now)
+    return [
+        manifest.pod
+        if isinstance(manifest, DumpedPod)
+        else _decode(manifest, created, arrival, warnings)
+        for arrival, manifest in enumerate(manifests, start=1)
+        if (manifest.group, manifest.kind) in ENGINE_KINDS
+    ]
+
+
+def _collect(manifests: Iterable[Manifest], warnings: Warnings) -> list[Entry]:
+    entries: dict[tuple[str, ...], Entry] = {}
+    for manifest in manifests:
+        entry = _decode_if_complete(manifest, warnings)
+        key = (entry.group, entry.kind, entry.namespace, entry.name)
+        if (first := entries.setdefault(key, entry)) is not entry:
+            raise manifest.error(f"it is defined twice, first at {first.origin.place()}")
+    return list(entries.values())
+
+
+def _decode_if_complete(manifest: Manifest, warnings: Warnings) -> Entry:
+    """A pod that an API server has admitted needs nothing from the rest of the files."""
+    if not (
+        manifest.kind == "Pod" and manifest.stored and "creationTimestamp" in manifest.metadata
+    ):
+        return manifest
+    spec = manifest.spec
+    if "priorityClassName" in spec and not spec.keys() >= {"priority", "preemptionPolicy"}:
+        return manifest
+    default_pod(manifest, PriorityClasses(()), warnings)
+    pod = _decode(manifest, manifest.metadata["creationTimestamp"], 0, warnings)
+    assert isinstance(pod, Pod)
+    return DumpedPod(pod, manifest.origin.source, manifest.origin.line, manifest.origin.column)
+
+
+def _refuse_shared_uids(entries: Sequence[Entry]) -> None:
+    by_uid: dict[str, Entry] = {}
+    for pod in entries:
+        if pod.kind == "Pod" and (first := by_uid.setdefault(pod.uid, pod)) is not pod:
+            problem = f"it has the same uid as {first.name} at {first.origin.place()}"
+            message = f"{describe(pod.origin)}: {problem}; remove one uid"
+            raise pod.origin.error(message, ["metadata", "uid"])
 
 
 def _decode(manifest: Manifest, now: str, arrival: int, warnings: Warnings) -> Object:

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import lru_cache
@@ -16,10 +16,12 @@ from policysched.files._document import Document, FieldPath
 from policysched.files._errors import InputError
 from policysched.files._objects import read_objects
 from policysched.files._policies import MANIFEST_SUFFIXES
+from policysched.files._snapshot import refuse_unknown_snapshot
 from policysched.files._text import is_folder, list_folder, read_source
 from policysched.model._kinds import KINDS, Kind
 from policysched.model._selectors import WireSelector, read_selector
 from policysched.offline._conform import CURLY_QUOTES, conform, describe
+from policysched.offline._dumped import DumpedPod
 from policysched.offline._shapes import TEXT_KEYS
 
 Body = dict[str, Any]
@@ -87,6 +89,18 @@ class Manifest:
         return str(self.metadata.get("namespace", ""))
 
     @property
+    def uid(self) -> str:
+        return str(self.metadata["uid"])
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return dict(self.metadata.get("labels", {}))
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return dict(self.metadata.get("annotations", {}))
+
+    @property
     def spec(self) -> Body:
         spec: Body = self.body.setdefault("spec", {})
         return spec
@@ -102,11 +116,19 @@ class Manifest:
         return next((owner for owner in owners if owner.get("controller")), {})
 
     @property
+    def phase(self) -> str:
+        return str(self.status.get("phase", ""))
+
+    @property
+    def is_bound(self) -> bool:
+        return bool(self.spec.get("nodeName"))
+
+    @property
     def is_active(self) -> bool:
-        finished = self.status.get("phase") in ("Succeeded", "Failed")
+        finished = self.phase in ("Succeeded", "Failed")
         return not finished and "deletionTimestamp" not in self.metadata
 
-    def select_pods(self, candidates: Iterable["Manifest"]) -> list["Manifest"]:
+    def select_pods(self, candidates: Iterable["Entry"]) -> list["Entry"]:
         """The active pods of this namespace that `spec.selector` matches."""
         try:
             selector = read_selector(
@@ -119,7 +141,7 @@ class Manifest:
             for each in candidates
             if (each.kind, each.namespace) == ("Pod", self.namespace)
             and selector is not None
-            and selector.matches(each.metadata.get("labels", {}))
+            and selector.matches(each.labels)
             and each.is_active
         ]
 
@@ -128,6 +150,9 @@ class Manifest:
 
     def error(self, message: str, path: FieldPath = ()) -> InputError:
         return InputError(f"{self.place(path)}: {message}")
+
+
+Entry = Manifest | DumpedPod
 
 
 def new_manifest(group: str, kind: str, body: Body, origin: Document, stored: bool) -> Manifest:
@@ -140,24 +165,26 @@ def new_manifest(group: str, kind: str, body: Body, origin: Document, stored: bo
 
 def read_manifests(
     paths: Sequence[str], warnings: Warnings, progress: Callable[[int], None]
-) -> list[Manifest]:
-    """The objects that bear on scheduling, in file order."""
-    manifests: dict[tuple[str, ...], Manifest] = {}
+) -> Iterator[Manifest]:
+    """The objects that bear on scheduling, in file order, each as soon as it is read."""
+    read = 0
     for path in _files(paths):
         empty = True
         source = read_source(path)
         for document in read_objects(source, TEXT_KEYS):
             empty = False
-            if (group := _group_if_wanted(document, warnings)) is None:
-                continue
-            manifest = _manifest(group, document, warnings, len(manifests))
-            key = (group, manifest.kind, manifest.namespace, manifest.name)
-            if (first := manifests.setdefault(key, manifest)) is not manifest:
-                raise manifest.error(f"it is defined twice, first at {first.origin.place()}")
-            progress(len(manifests))
+            refuse_unknown_snapshot(document)
+            if manifest := as_manifest(document, warnings, read):
+                yield manifest
+                progress(read := read + 1)
         if empty:
             warnings.add(source.name, "there are no objects in it")
-    return list(manifests.values())
+
+
+def as_manifest(document: Document, warnings: Warnings, serial: int) -> Manifest | None:
+    """None for a kind that has no bearing on scheduling."""
+    group = _group_if_wanted(document, warnings)
+    return None if group is None else _manifest(group, document, warnings, serial)
 
 
 def _files(paths: Sequence[str]) -> Iterator[str]:

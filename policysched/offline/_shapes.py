@@ -243,7 +243,7 @@ SHAPES = {
         volumeClaimTemplates=ListOf(_CLAIM),
     ),
     "Job": _workload(
-        """activeDeadlineSeconds backoffLimit backoffLimitPerIndex managedBy manualSelector
+        """activeDeadlineSeconds backoffLimit backoffLimitPerIndex managedBy
         maxFailedIndexes podFailurePolicy podReplacementPolicy successPolicy
         ttlSecondsAfterFinished""",
         _JOB_STATUS,
@@ -251,6 +251,7 @@ SHAPES = {
         completions=COUNT,
         completionMode=("NonIndexed", "Indexed"),
         suspend=BOOL,
+        manualSelector=BOOL,
     ),
 }
 

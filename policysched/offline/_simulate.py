@@ -21,6 +21,7 @@ class Outcome:
     node: str | None
     reason: str | None = None
     message: str | None = None
+    rules: tuple[str, ...] = ()  # those that refused some node
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +34,14 @@ class Preemption:
 class Simulation:
     outcomes: list[Outcome]  # in the order of the input
     preemptions: list[Preemption]
+    placements: tuple[Placement, ...] = ()  # in the order in which they were decided
 
 
-def start_engine(bundle: Bundle, objects: Iterable[Object], now: float) -> Engine:
-    """An engine that knows the objects, takes every pod as its own, and has decided nothing."""
-    engine = Engine(bundle, Settings(scheduler_names=None), now)
+def start_engine(
+    bundle: Bundle, objects: Iterable[Object], now: float, settings: Settings | None = None
+) -> Engine:
+    """An engine that knows the objects and has decided nothing. By default every pod is its own."""
+    engine = Engine(bundle, settings or Settings(scheduler_names=None), now)
     for each in sorted(objects, key=lambda each: isinstance(each, Pod)):
         engine.upsert(each)
     return engine
@@ -57,13 +61,17 @@ def simulate(
     """Run until nothing more can be decided, and report on `pods`. The clock stands still."""
     outcomes: dict[str, Outcome] = {}
     preemptions: list[Preemption] = []
+    placements: list[Placement] = []
     while (decisions := engine.step()) is not None:
         for decision in decisions:
             outcomes.update((each.pod.uid, each) for each in _carry_out(decision, engine))
             if isinstance(decision, Evict):
                 preemptions += [Preemption(each, decision.preemptor) for each in decision.victims]
+            elif isinstance(decision, Bind):
+                placements += decision.placements
         progress(len(outcomes))
-    return Simulation([outcomes.get(pod.uid) or _untried(pod) for pod in pods], preemptions)
+    reported = [outcomes.get(pod.uid) or _untried(pod) for pod in pods]
+    return Simulation(reported, preemptions, tuple(placements))
 
 
 def _carry_out(decision: Decision, engine: Engine) -> list[Outcome]:
@@ -73,7 +81,7 @@ def _carry_out(decision: Decision, engine: Engine) -> list[Outcome]:
                 engine.upsert(replace(each.pod, node_name=each.node, nominated_node=""))
             return [Outcome(each.pod, each.node) for each in placements]
         case Wait(pod, reason, message):
-            return [Outcome(pod, None, reason.value, message)]
+            return [Outcome(pod, None, reason.value, message, decision.rules)]
         case Evict(victims, preemptor):
             for each in victims:
                 engine.remove(Pod.kind, each.pod.uid)

@@ -2,12 +2,12 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 
 import msgspec
 
-from policysched.offline._manifest import Body, Manifest, new_manifest
+from policysched.offline._manifest import Body, Entry, Manifest, new_manifest
 
 MAX_MADE_PODS = 500_000
 
@@ -16,28 +16,47 @@ _INDEX = "batch.kubernetes.io/job-completion-index"
 _FINISHED = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 
 
-def expand_workloads(manifests: Sequence[Manifest]) -> list[Manifest]:
-    """The manifests in their order, each followed by what its controller would still create."""
-    controllers = _Controllers(manifests)
-    expanded = []
-    for manifest in manifests:
-        for each in (manifest, *controllers.children(manifest)):
+def expand_workloads(entries: Sequence[Entry]) -> list[Entry]:
+    """The objects in their order, each followed by what its controller would still create."""
+    controllers = _Controllers(entries)
+    controllers.refuse_too_many_pods(each for each in entries if isinstance(each, Manifest))
+    expanded: list[Entry] = []
+    for entry in entries:
+        if not isinstance(entry, Manifest):
+            expanded.append(entry)
+            continue
+        for each in (entry, *controllers.children(entry)):
             expanded += [each, *controllers.ephemeral_claims(each)]
     return expanded
 
 
 class _Controllers:
-    def __init__(self, manifests: Sequence[Manifest]) -> None:
+    def __init__(self, manifests: Sequence[Entry]) -> None:
         self._names = {(each.kind, each.namespace, each.name) for each in manifests}
         self._made = 0
-        self._owned: defaultdict[tuple[str, str, str], list[Manifest]] = defaultdict(list)
+        self._owned: defaultdict[tuple[str, str, str], list[Entry]] = defaultdict(list)
         for each in manifests:
             kind, name = each.controller.get("kind", ""), each.controller.get("name", "")
             # `kubectl get deploy,pods` leaves out the ReplicaSet in between, but its name tells.
             if kind == "ReplicaSet" and (kind, each.namespace, name) not in self._names:
-                suffix = "-" + each.metadata.get("labels", {}).get(_HASH_LABEL, "")
+                suffix = "-" + each.labels.get(_HASH_LABEL, "")
                 kind, name = "Deployment", name.removesuffix(suffix)
             self._owned[kind, each.namespace, name].append(each)
+
+    def refuse_too_many_pods(self, manifests: Iterable[Manifest]) -> None:
+        """Before any is made, so that the refusal is quick."""
+        total = 0
+        for each in manifests:
+            if each.kind == "Job":
+                parallelism = each.spec.get("parallelism", 1)
+                total += min(parallelism, each.spec.get("completions", parallelism))
+            elif each.group == "apps" and not (each.kind == "ReplicaSet" and self._has_owner(each)):
+                total += each.spec.get("replicas", 1)
+            if total > MAX_MADE_PODS:
+                problem = f"the workloads come to more than {MAX_MADE_PODS:,} pods"
+                raise each.error(
+                    problem, ["spec", "parallelism" if each.kind == "Job" else "replicas"]
+                )
 
     def children(self, owner: Manifest) -> Iterator[Manifest]:
         controller = {
@@ -48,6 +67,8 @@ class _Controllers:
         }.get(owner.kind)
         if controller is None or "deletionTimestamp" in owner.metadata:
             return
+        if owner.stored and "template" not in owner.spec:  # a snapshot keeps only its selector
+            return
         if "spec" not in owner.spec.get("template", {}):
             raise owner.error("it has no spec.template.spec to make pods from", ["spec"])
         yield from controller(owner)
@@ -57,10 +78,12 @@ class _Controllers:
             return
         for volume in pod.spec.get("volumes", ()):
             if template := volume.get("ephemeral", {}).get("volumeClaimTemplate"):
-                yield from self._claim(pod, f"{pod.name}-{volume.get('name', '')}", template)
+                yield from self._claim(pod, f"{pod.name}-{volume.get('name', '')}", template, {})
 
     def _deployment(self, deployment: Manifest) -> Iterator[Manifest]:
-        owned = self._owned_by(deployment, "ReplicaSet")
+        owned = [
+            each for each in self._owned_by(deployment, "ReplicaSet") if isinstance(each, Manifest)
+        ]
         pods = [pod for each in (deployment, *owned) for pod in self._owned_by(each, "Pod")]
         missing = deployment.spec.get("replicas", 1) - sum(pod.is_active for pod in pods)
         if missing <= 0:
@@ -78,21 +101,20 @@ class _Controllers:
         yield from self._replicas(current, missing)
 
     def _replica_set(self, replica_set: Manifest) -> Iterator[Manifest]:
-        owner = replica_set.controller
-        if (owner.get("kind"), replica_set.namespace, owner.get("name")) in self._names:
+        if self._has_owner(replica_set):
             return
         active = sum(pod.is_active for pod in self._owned_by(replica_set, "Pod"))
         active += len(replica_set.select_pods(self._owned["", replica_set.namespace, ""]))
         yield from self._replicas(replica_set, replica_set.spec.get("replicas", 1) - active)
 
     def _replicas(self, owner: Manifest, wanted: int) -> Iterator[Manifest]:
-        for _ in range(self._allow(owner, wanted)):
+        for _ in range(wanted):
             yield self._pod(owner, self._generate_name(owner, owner.name), {})
 
     def _stateful_set(self, owner: Manifest) -> Iterator[Manifest]:
         start = owner.spec.get("ordinals", {}).get("start", 0)
         revision = f"{owner.name}-{_digest(owner.spec['template'], 10)}"
-        for ordinal in range(start, start + self._allow(owner, owner.spec.get("replicas", 1))):
+        for ordinal in range(start, start + owner.spec.get("replicas", 1)):
             name = f"{owner.name}-{ordinal}"
             if ("Pod", owner.namespace, name) in self._names:
                 continue
@@ -107,7 +129,8 @@ class _Controllers:
                     path = ["spec", "volumeClaimTemplates"]
                     raise owner.error("a volume claim template has no metadata.name", path)
                 claim = f"{volume}-{name}"
-                yield from self._claim(owner, claim, template)
+                selected = owner.spec.get("selector", {}).get("matchLabels", {})
+                yield from self._claim(owner, claim, template, selected)
                 others = [v for v in pod.spec.get("volumes", ()) if v.get("name") != volume]
                 mount = {"name": volume, "persistentVolumeClaim": {"claimName": claim}}
                 pod.spec["volumes"] = [*others, mount]
@@ -122,21 +145,23 @@ class _Controllers:
             return
         pods = self._owned_by(job, "Pod")
         active = [pod for pod in pods if pod.is_active]
-        succeeded = [pod for pod in pods if pod.status.get("phase") == "Succeeded"]
+        succeeded = [pod for pod in pods if pod.phase == "Succeeded"]
         done = max(status.get("succeeded", 0), len(succeeded))
         parallelism: int = spec.get("parallelism", 1)
         completions: int = spec.get("completions", 0 if done else parallelism)
-        wanted = self._allow(job, min(parallelism, completions - done) - len(active))
+        wanted = max(min(parallelism, completions - done) - len(active), 0)
         labels = {
             prefix + key: value
             for prefix in ("", "batch.kubernetes.io/")
             for key, value in (("job-name", job.name), ("controller-uid", job.metadata["uid"]))
         }
+        if spec.get("manualSelector"):
+            labels = {}
         if spec.get("completionMode") != "Indexed":
             for _ in range(wanted):
                 yield self._pod(job, self._generate_name(job, job.name), labels)
             return
-        taken = {pod.metadata.get("annotations", {}).get(_INDEX) for pod in active + succeeded}
+        taken = {pod.annotations.get(_INDEX) for pod in active + succeeded}
         free = (str(i) for i in _unfinished_indexes(job, completions) if str(i) not in taken)
         for index in islice(free, wanted):
             name = self._generate_name(job, f"{job.name}-{index}")
@@ -144,14 +169,13 @@ class _Controllers:
             pod.metadata["annotations"][_INDEX] = index
             yield pod
 
-    def _owned_by(self, owner: Manifest, kind: str) -> list[Manifest]:
+    def _owned_by(self, owner: Entry, kind: str) -> list[Entry]:
         owned = self._owned[owner.kind, owner.namespace, owner.name]
         return [each for each in owned if each.kind == kind]
 
-    def _allow(self, owner: Manifest, wanted: int) -> int:
-        if self._made + wanted > MAX_MADE_PODS:
-            raise owner.error(f"the workloads come to more than {MAX_MADE_PODS:,} pods", ["spec"])
-        return max(wanted, 0)
+    def _has_owner(self, replica_set: Manifest) -> bool:
+        owner = replica_set.controller
+        return (owner.get("kind"), replica_set.namespace, owner.get("name")) in self._names
 
     def _generate_name(self, owner: Manifest, prefix: str) -> str:
         names = (f"{prefix}-{_digest([prefix, self._made, attempt], 5)}" for attempt in count())
@@ -161,9 +185,11 @@ class _Controllers:
         self._made += 1
         return self._make(owner, "Pod", name, owner.spec["template"], labels)
 
-    def _claim(self, owner: Manifest, name: str, template: Body) -> Iterator[Manifest]:
+    def _claim(
+        self, owner: Manifest, name: str, template: Body, labels: dict[str, str]
+    ) -> Iterator[Manifest]:
         if ("PersistentVolumeClaim", owner.namespace, name) not in self._names:
-            yield self._make(owner, "PersistentVolumeClaim", name, template, {})
+            yield self._make(owner, "PersistentVolumeClaim", name, template, labels)
 
     def _make(
         self, owner: Manifest, kind: str, name: str, template: Body, labels: dict[str, str]

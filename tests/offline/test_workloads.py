@@ -79,7 +79,7 @@ def test_a_stateful_set_makes_its_missing_ordinals_and_their_claims(tmp_path):
         pod("web-2"),
         manifest("v1", "PersistentVolumeClaim", "data-web-3"),
     )
-    made = expand_workloads(read_manifests([path], Warnings(), lambda _: None))[1:-2]
+    made = expand_workloads(list(read_manifests([path], Warnings(), lambda _: None)))[1:-2]
     assert [each.name for each in made] == ["data-web-1", "web-1", "web-3"]
     assert made[0].spec == {"storageClassName": "local"}
     assert made[2].spec["volumes"] == [

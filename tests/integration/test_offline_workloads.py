@@ -1,0 +1,89 @@
+"""What `simulate` makes of workloads, against what the real controllers make."""
+
+import json
+import re
+
+from msgspec.structs import replace
+
+from policysched.model._kinds import KINDS
+from policysched.offline._defaults import with_defaults
+from policysched.offline._load import load_cluster
+from policysched.offline._manifest import Warnings, read_manifests
+from policysched.offline._workloads import expand_workloads
+from tests.support.api import wait_for
+from tests.support.objects import manifest, pod
+from tests.support.offline import NOW, write
+from tests.support.storage import claim
+
+GENERATED = ("pod-template-hash", "controller-revision-hash", "controller-uid")
+DATA = {"metadata": {"name": "data", "labels": {"tier": "hot"}}, "spec": claim("data")["spec"]}
+
+
+def workload(kind, name, **spec):
+    pod_spec = pod(name)["spec"] | {"serviceAccountName": "default"}
+    pod_spec["containers"][0]["resources"] = {"limits": {"cpu": "2"}}
+    metadata = {"labels": {"app": name}, "annotations": {"note": "kept"}}
+    if kind == "Job":
+        pod_spec["restartPolicy"] = "Never"
+    if kind != "Job" or spec.get("manualSelector"):
+        spec["selector"] = {"matchLabels": {"app": name}}
+    spec["template"] = {"metadata": metadata, "spec": pod_spec}
+    api_version = "batch/v1" if kind == "Job" else "apps/v1"
+    return manifest(api_version, kind, name, namespace="default", spec=spec)
+
+
+WORKLOADS = [
+    workload("Deployment", "web", replicas=2),
+    workload("ReplicaSet", "bare"),
+    workload(
+        "StatefulSet",
+        "db",
+        replicas=2,
+        ordinals={"start": 3},
+        podManagementPolicy="Parallel",
+        volumeClaimTemplates=[DATA],
+    ),
+    workload("Job", "plain", parallelism=3, completions=2),
+    workload("Job", "manual", manualSelector=True),
+    workload("Job", "ranks", parallelism=2, completions=4, completionMode="Indexed"),
+]
+
+
+def comparable(pods):
+    """All that scheduling reads, apart from generated suffixes, hashes and UIDs."""
+    views = [
+        (
+            re.sub(r"(-\w{8,10})?-\w{5}$", "", each.name),
+            sorted((k, "" if k.endswith(GENERATED) else v) for k, v in each.labels.items()),
+            dict(each.annotations),
+            replace(each.owner, uid="", name=each.owner.name.partition("-")[0]),
+            each.mounts,
+            each.spec,
+        )
+        for each in pods
+    ]
+    return sorted(views, key=lambda view: view[0])
+
+
+def claims(bodies):
+    return {each["metadata"]["name"]: (each["metadata"]["labels"], each["spec"]) for each in bodies}
+
+
+def test_workloads_get_the_pods_and_claims_that_the_controllers_make(cluster, api, tmp_path):
+    cluster.start_controllers(("deployment", "replicaset", "statefulset", "job"))
+    api.create_all(WORKLOADS)
+    path = write(tmp_path, *WORKLOADS)
+    ours = [each for each in load_cluster([path], NOW).objects if each.kind == "Pod"]
+    wait_for(lambda: len(api.list("Pod")) == 10, "the controllers to make their pods", timeout=90)
+    theirs = [KINDS["Pod"].decode(json.dumps(each).encode()) for each in api.list("Pod")]
+    assert comparable(ours) == comparable(theirs)
+
+    written = list(read_manifests([path], Warnings(), lambda _: None))
+    made = with_defaults(expand_workloads(written), Warnings())
+    our_claims = claims(each.body for each in made if each.kind == "PersistentVolumeClaim")
+    assert our_claims == claims(api.list("PersistentVolumeClaim"))
+
+    for kinds in ("deploy,rs,sts,jobs,pods,pvc", "deploy,sts,jobs,pods"):
+        dump = write(tmp_path, cluster.kubectl("get", kinds, "-o", "yaml"))
+        again = [each.uid for each in load_cluster([dump], NOW).objects if each.kind == "Pod"]
+        assert sorted(again) == sorted(each.uid for each in theirs)
