@@ -37,7 +37,9 @@ _OPERATORS: "dict[str, Operator]" = {
 def scheduler_names(names: list[str]) -> frozenset[str]:
     for name in names:
         if not name or re.search(r"[\s,]", name):
-            raise ValueError(f'"{name}" is not one name; give each by itself')
+            raise ValueError(
+                f'"{name}" is not one name; repeat the flag or the list entry for each'
+            )
     return frozenset(names)
 
 

@@ -21,6 +21,7 @@ from policysched.kube._backoff import retry_delay
 from policysched.kube._client import Client
 from policysched.kube._errors import KubeError, concerns_every_request, has_status
 from policysched.live._lull import Lull
+from policysched.live._metrics import Metrics
 from policysched.live._reporter import Reporter
 from policysched.model._pod import Pod
 
@@ -50,12 +51,14 @@ class Binder:
         engine: Engine,
         reporter: Reporter,
         lull: Lull,
+        metrics: Metrics,
         forget: Callable[[str, str], None],
     ) -> None:
         self._client = client
         self._engine = engine
         self._reporter = reporter
         self._lull = lull
+        self._metrics = metrics
         self._forget = forget
         self._queue: asyncio.Queue[_Job] = asyncio.Queue()
         self._unsettled = 0
@@ -154,6 +157,7 @@ class Binder:
                 "bundle": job.bundle_hash,
             },
         )
+        self._metrics.bound(pod.uid)
         self._reporter.bound(pod, job.node)
 
     def _gives_up(self, job: _Job, error: KubeError) -> bool:

@@ -76,7 +76,7 @@ class Elector:
         except LeaseLostError:
             raise
         except TimeoutError:
-            self.trouble = "the API server did not answer"
+            self._complain(f"cannot renew {self._election}: the API server gave no answer in time")
         except KubeError as error:
             self._complain(f"cannot renew {self._election}: {error}")
         self._check_deadline()
@@ -128,8 +128,7 @@ class Elector:
     def _check_deadline(self) -> None:
         if self._permit.has_lapsed:
             seconds = self._election.renew_deadline
-            cause = f" ({self.trouble})" if self.trouble else ""
-            raise LeaseLostError(f"lost {self._election}: not renewed within {seconds:g} s{cause}")
+            raise LeaseLostError(f"lost {self._election}: not renewed within {seconds:g} s")
 
     def _complain(self, message: str) -> None:
         if message != self.trouble:

@@ -65,7 +65,7 @@ class Endpoints:
         try:
             await web.SockSite(runner, self._socket, ssl_context=self._tls).start()
             address = Listen(self._listen.host, self._socket.getsockname()[1])
-            log.info(
+            log.debug(
                 "serving probes and metrics at %s://%s", "https" if self._tls else "http", address
             )
             await asyncio.Future()

@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 from policysched.engine._engine import Engine
 from policysched.kube._reflector import Reflector
+from policysched.live._scheduler import Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +21,11 @@ _PATIENCE_SECONDS = 1.0
 _LOOKS = 50
 
 
-async def version_to_hand_over(engine: Engine) -> str | None:
+async def version_to_hand_over(scheduler: Scheduler) -> str | None:
     """For a leader that had caught up, and whose binds are all settled."""
-    if not await _soon(lambda: not engine.reserved()):
+    if not await _soon(lambda: not scheduler.has_unseen_binds()):
         return None
-    versions = [pod.version for pod in engine.roster.pods.values()]
+    versions = [pod.version for pod in scheduler.engine.roster.pods.values()]
     return max(versions, key=int, default="0") if all(map(str.isdecimal, versions)) else None
 
 

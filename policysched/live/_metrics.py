@@ -1,5 +1,6 @@
 """What `/metrics` says. The scheduler's loop adds to plain numbers, which a scrape only reads."""
 
+import time
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,13 +14,15 @@ from prometheus_client.core import (
 )
 
 from policysched import __version__
-from policysched.engine._decisions import Decision, Evict, Reason, Wait
+from policysched.engine._decisions import Bind, Decision, Evict, Reason, Wait
 from policysched.kube._events import shorten
 from policysched.language._diagnostics import inert
 
 _MOST_RULES = 500
 _OTHER_RULES = "(other)"
 _LABEL_BYTES = 200
+_SECONDS = [0.001 * 2**power for power in range(-3, 15)]
+_LONGEST_BIND_SECONDS = 900.0
 
 
 class _Histogram:
@@ -28,14 +31,19 @@ class _Histogram:
         self._counts = [0] * (len(bounds) + 1)
         self._sum = 0.0
 
+    def __len__(self) -> int:
+        return sum(self._counts)
+
     def observe(self, value: float) -> None:
         self._counts[bisect_left(self._bounds, value)] += 1
         self._sum += value
 
-    def family(self, name: str, meaning: str) -> Metric:
+    def add_to(self, family: HistogramMetricFamily, *labels: str) -> HistogramMetricFamily:
         bounds = [*map(str, self._bounds), "+Inf"]
-        buckets = list(zip(bounds, accumulate(self._counts), strict=True))
-        return HistogramMetricFamily(name, meaning, buckets=buckets, sum_value=self._sum)
+        family.add_metric(
+            labels, list(zip(bounds, accumulate(self._counts), strict=True)), self._sum
+        )
+        return family
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +54,6 @@ class Sample:
     cache: Mapping[str, int] = field(default_factory=dict)
     waiting_gangs: int = 0
     unsettled_binds: int = 0
-    pods_bound: int = 0
 
 
 class Metrics:
@@ -56,23 +63,35 @@ class Metrics:
         self.is_leading = False
         self._profile = profile
         self._lock_name = lock_name
-        self._unschedulable = self._errors = 0
+        self._results = {
+            name: _Histogram(_SECONDS) for name in ("scheduled", "unschedulable", "error")
+        }
+        self._binding_since: dict[str, float] = {}
+        self._prune_at = 1
         self._rejections: dict[str, int] = {}
         self._reloads = {"accepted": 0, "refused": 0}
         self._last_reload_was_accepted = True
         self._bundle_hash: str | None = None
-        self._attempt_seconds = _Histogram([0.001 * 2**power for power in range(-3, 15)])
+        self._algorithm = _Histogram(_SECONDS)
         self._victims = _Histogram([2.0**power for power in range(7)])
 
-    def attempted(self, decisions: Sequence[Decision], seconds: float) -> None:
-        self._attempt_seconds.observe(seconds)
+    def attempted(self, decisions: Sequence[Decision], started: float) -> None:
+        seconds = time.monotonic() - started
+        self._algorithm.observe(seconds)
         if not decisions:  # the pod waits, for the same reason as before
-            self._unschedulable += 1
+            self._results["unschedulable"].observe(seconds)
         for decision in decisions:
-            if isinstance(decision, Wait):
-                self._waits(decision)
+            if isinstance(decision, Bind):
+                self._binds(decision, started)
+            elif isinstance(decision, Wait):
+                self._waits(decision, seconds)
             elif isinstance(decision, Evict):
                 self._victims.observe(len(decision.victims))
+
+    def bound(self, uid: str) -> None:
+        now = time.monotonic()
+        started = self._binding_since.pop(uid, now - _LONGEST_BIND_SECONDS)
+        self._results["scheduled"].observe(now - started)
 
     def reloaded(self, *, accepted: bool) -> None:
         self._reloads["accepted" if accepted else "refused"] += 1
@@ -90,14 +109,25 @@ class Metrics:
             "Attempts to schedule a pod, by result.",
             labels=["profile", "result"],
         )
-        attempts.add_metric([self._profile, "scheduled"], sample.pods_bound)
-        attempts.add_metric([self._profile, "unschedulable"], self._unschedulable)
-        attempts.add_metric([self._profile, "error"], self._errors)
-        yield attempts
-        yield self._attempt_seconds.family(
-            "scheduler_scheduling_algorithm_duration_seconds", "Time to decide on a pod or a gang."
+        durations = HistogramMetricFamily(
+            "scheduler_scheduling_attempt_duration_seconds",
+            "Time to decide on a pod and bind it.",
+            labels=["profile", "result"],
         )
-        yield self._victims.family("scheduler_preemption_victims", "Victims of one preemption.")
+        for result, histogram in self._results.items():
+            attempts.add_metric([self._profile, result], len(histogram))
+            histogram.add_to(durations, self._profile, result)
+        yield attempts
+        yield durations
+        yield self._algorithm.add_to(
+            HistogramMetricFamily(
+                "scheduler_scheduling_algorithm_duration_seconds",
+                "Time to decide on a pod or a gang.",
+            )
+        )
+        yield self._victims.add_to(
+            HistogramMetricFamily("scheduler_preemption_victims", "Victims of one preemption.")
+        )
         yield _gauges("scheduler_pending_pods", "Pods not yet placed.", "queue", sample.pending)
         yield _gauges("scheduler_cache_size", "Objects known.", "type", sample.cache)
         yield _counters(
@@ -121,11 +151,18 @@ class Metrics:
             leading = {self._lock_name: self.is_leading}
             yield _gauges("leader_election_master_status", "1 on the leader.", "name", leading)
 
-    def _waits(self, wait: Wait) -> None:
-        if wait.reason is Reason.ERROR:
-            self._errors += 1
-        else:
-            self._unschedulable += 1
+    def _binds(self, bind: Bind, started: float) -> None:
+        if len(self._binding_since) >= self._prune_at:  # of the binds that never came about
+            oldest = started - _LONGEST_BIND_SECONDS
+            self._binding_since = {
+                uid: at for uid, at in self._binding_since.items() if at > oldest
+            }
+            self._prune_at = 2 * len(self._binding_since) + 1000
+        for placement in bind.placements:
+            self._binding_since[placement.pod.uid] = started
+
+    def _waits(self, wait: Wait, seconds: float) -> None:
+        self._results["error" if wait.reason is Reason.ERROR else "unschedulable"].observe(seconds)
         counts = self._rejections
         for rule in wait.rules:
             key = rule if rule in counts or len(counts) < _MOST_RULES else _OTHER_RULES

@@ -34,7 +34,6 @@ class _Waiting:
 
 class Reporter:
     def __init__(self, client: Client, engine: Engine, lull: Lull) -> None:
-        self.pods_bound = 0
         self._client = client
         self._engine = engine
         self._waiting: dict[str, _Waiting] = {}
@@ -64,7 +63,6 @@ class Reporter:
         self._waiting.pop(uid, None)
 
     def bound(self, pod: Pod, node: str) -> None:
-        self.pods_bound += 1
         note = f"Successfully assigned {pod.namespace}/{pod.name} to {node}"
         self._record(Event(_subject(pod), "Normal", "Scheduled", "Binding", note))
 

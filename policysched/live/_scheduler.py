@@ -38,7 +38,7 @@ class Scheduler:
         self._rehearsal = Rehearsal(engine) if client.permit.dry_run else None
         self._lull = Lull()
         self._reporter = Reporter(client, engine, self._lull)
-        self._binder = Binder(client, engine, self._reporter, self._lull, self._forget)
+        self._binder = Binder(client, engine, self._reporter, self._lull, metrics, self._forget)
         self._gate = VolumeGate(client, engine, self._reporter, self._binder.submit, self._abandon)
         self.signals = self._gate.signals
         self._evictor = Evictor(client, self._reporter, self._eviction_failed)
@@ -72,6 +72,13 @@ class Scheduler:
         """Safe to call from any thread."""
         return sorted(self._pauses - {_POLICIES, _STANDBY, _SHUTDOWN})
 
+    def has_unseen_binds(self) -> bool:
+        """Whether the watch has yet to show some pod that we bound."""
+        roster = self.engine.roster
+        return any(
+            roster.is_reserved(uid) and uid not in self._gate.withheld for uid in roster.pods
+        )
+
     def take_sample(self) -> None:
         roster = self.engine.roster
         self._metrics.sample = Sample(
@@ -79,7 +86,6 @@ class Scheduler:
             cache={"nodes": len(self.engine.cluster.nodes.row_of)},
             waiting_gangs=sum(bool(gang.waiting) for gang in roster.gangs),
             unsettled_binds=len(self._binder),
-            pods_bound=self._reporter.pods_bound,
         )
 
     def wake(self) -> None:
@@ -149,7 +155,7 @@ class Scheduler:
             decisions = self.engine.step()
             if decisions is None:
                 return False
-            self._metrics.attempted(decisions, time.monotonic() - started)
+            self._metrics.attempted(decisions, started)
             for decision in decisions:
                 self._carry_out(decision)
             if time.monotonic() >= end:

@@ -135,7 +135,7 @@ class _Service:
             await asyncio.wait_for(policies.drain(), _COPY_GRACE_SECONDS)
         if self._leadership and is_settled:
             has_led = self._permit.is_held
-            version = await version_to_hand_over(scheduler.engine) if has_led else None
+            version = await version_to_hand_over(scheduler) if has_led else None
             await self._leadership.resign(version)
         elif self._leadership:
             log.warning("leaving the Lease to run out, as those binds may yet commit")

@@ -36,6 +36,7 @@ class VolumeGate:
         abandon: Callable[[Sequence[str], str], None],
     ) -> None:
         self.signals = Signals()
+        self.withheld: set[str] = set()  # pods that have room, and for which no bind was sent
         self._engine = engine
         self._reporter = reporter
         self._release = release
@@ -56,6 +57,7 @@ class VolumeGate:
             self._gangs[bind.gang] = held.fault
         for placement in bind.placements:
             self._reporter.stopped_waiting(placement.pod.uid)
+            self.withheld.add(placement.pod.uid)
         self._arrivals.put_nowait(held)
 
     def close(self) -> None:
@@ -83,8 +85,10 @@ class VolumeGate:
         if bind.gang is not None and self._gangs.get(bind.gang) is held.fault:
             del self._gangs[bind.gang]
         held.fault.set_result(fault)
+        uids = [each.pod.uid for each in bind.placements]
+        if fault or not self._closed:
+            self.withheld.difference_update(uids)
         if fault:
-            uids = [each.pod.uid for each in bind.placements]
             self._abandon(uids, f"binding volumes failed: {fault}")
         elif not self._closed:
             self._release(bind)

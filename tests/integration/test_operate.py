@@ -52,6 +52,8 @@ def test_probes_and_metrics_follow_the_bundle_the_pods_and_the_api_server(cluste
         bundle = api.get("Pod", "fine")["metadata"]["annotations"]["policysched.io/bundle"]
         expected = {
             'scheduler_schedule_attempts_total{profile="policysched",result="scheduled"}': 1,
+            'scheduler_scheduling_attempt_duration_seconds_bucket{le="16.384",profile="policysched"'
+            ',result="scheduled"}': 1,
             'scheduler_pending_pods{queue="unschedulable"}': 2,
             'policysched_rule_rejections_total{rule="picky/no-fussy"}': 1,
             'policysched_reloads_total{result="accepted"}': 1,
