@@ -1,11 +1,16 @@
 """`policysched validate`: checks a bundle. It runs on every save, so it imports little."""
 
+from collections.abc import Mapping
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from policysched.cli._inputs import load_objects, read_now, refuse_second_stdin
 from policysched.files._policies import read_policies
+
+if TYPE_CHECKING:
+    from policysched.language._diagnostics import Diagnostic
 
 
 class Format(StrEnum):
@@ -26,13 +31,25 @@ def validate(
     output: Annotated[
         Format, typer.Option("--format", help="github writes annotations for GitHub Actions.")
     ] = Format.TEXT,
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="FILE",
+            help="Also hold the rules against this cluster's nodes. May be repeated.",
+        ),
+    ] = None,
 ) -> None:
     """Check policies, as one bundle, and report every error and warning."""
     from policysched.cli._diagnostics import print_annotations, print_diagnostics, print_json
     from policysched.language._check import check_bundle
 
+    refuse_second_stdin(*paths, *(files or ()))
     sources = read_policies(paths)
     bundle = check_bundle(sources)
+    if files and bundle.ok:
+        bundle = bundle.with_warnings(_cluster_warnings(sources, files))
     errors = sum(diagnostic.severity == "error" for diagnostic in bundle.diagnostics)
     warnings = len(bundle.diagnostics) - errors
     if output is Format.JSON:
@@ -45,6 +62,14 @@ def validate(
         typer.echo(f"Checked {_count(len(sources), 'file')}: {findings}.")
     if errors or (strict and warnings):
         raise typer.Exit(1)
+
+
+def _cluster_warnings(sources: Mapping[str, str], files: list[str]) -> "list[Diagnostic]":
+    from policysched.compiler._bundle import compile_bundle
+    from policysched.offline._cluster_warnings import cluster_warnings
+
+    now = read_now(None)
+    return cluster_warnings(compile_bundle(sources), load_objects(files, now), now.timestamp())
 
 
 def _count(number: int, noun: str) -> str:

@@ -6,10 +6,13 @@ Events only record what is so and wake the pods that it could help. Nothing is d
 
 from collections import deque
 from collections.abc import Container, Iterable
+from contextlib import AbstractContextManager
 
 from policysched.compiler._bundle import Bundle
+from policysched.engine._applicant import Applicant
 from policysched.engine._decisions import Decision
 from policysched.engine._holds import Holds
+from policysched.engine._outcome import Outcome
 from policysched.engine._placer import Placer
 from policysched.engine._promises import Promise
 from policysched.engine._roster import Roster
@@ -101,6 +104,10 @@ class Engine:
             return self._turns.fail([uid], message)
         return None
 
+    def rehearse(self, uid: str) -> AbstractContextManager[tuple[list[Applicant], Outcome]]:
+        """A waiting pod's turn, out of order and without effect."""
+        return self._turns.rehearse(uid)
+
     def forget(self, uid: str, message: str) -> None:
         """The pod's bind has failed for certain."""
         resident = self.cluster.placed(uid)
@@ -134,10 +141,6 @@ class Engine:
 
     def pod(self, uid: str) -> Pod | None:
         return self.roster.pods.get(uid)
-
-    def reserved(self) -> int:
-        """How many pods have a node from us, and have not yet been seen bound to it."""
-        return sum(map(self.roster.is_reserved, self.roster.pods))
 
     def pending(self) -> dict[str, int]:
         return {

@@ -11,20 +11,25 @@ from policysched.plugins._builtins import KUBE_PREFERENCES, KUBE_SCORE
 from policysched.plugins._protocols import Score
 
 # Totals this close are a tie: rounding in a sum must not decide where a pod goes.
-_TOLERANCE = 1e-9
+TOLERANCE = 1e-9
 
 
 def best_node(attempt: Attempt, rules: Rules, feasible: Mask) -> int:
+    rows = preferred(attempt, rules, feasible)
+    if rules.scores and len(rows) > 1:
+        totals = sum(points for _, points in score_terms(attempt, rules, feasible, rows))
+        rows = highest(rows, np.asarray(totals), TOLERANCE)
+    if len(rows) > 1:
+        rows = highest(rows, values_at(KUBE_SCORE, attempt, feasible, rows))
+    return int(rows[attempt.nodes.name_ranks().take(rows).argmin()])
+
+
+def preferred(attempt: Attempt, rules: Rules, feasible: Mask) -> Rows:
     rows = feasible.nonzero()[0]
     for rule in rules.prefers:
         if len(rows) > 1:
             rows = highest(rows, values_at(rule, attempt, feasible, rows))
-    if rules.scores and len(rows) > 1:
-        totals = sum(points for _, points in score_terms(attempt, rules, feasible, rows))
-        rows = highest(rows, np.asarray(totals), _TOLERANCE)
-    if len(rows) > 1:
-        rows = highest(rows, values_at(KUBE_SCORE, attempt, feasible, rows))
-    return int(rows[attempt.nodes.name_ranks().take(rows).argmin()])
+    return rows
 
 
 def score_terms(

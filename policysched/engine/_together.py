@@ -1,11 +1,12 @@
 """One attempt for pods that go together or not at all, or for one that must stay `within`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from policysched.engine._applicant import Applicant
 from policysched.engine._decisions import Reason
-from policysched.engine._diagnosis import Diagnosis, diagnose, start_diagnosis
-from policysched.engine._domains import Anchors, Within
+from policysched.engine._diagnosis import diagnose, start_diagnosis
+from policysched.engine._domains import Anchors, Domain, Within
 from policysched.engine._gangs import Gang, Gangs, Standing
 from policysched.engine._holds import Holds
 from policysched.engine._outcome import Failure, Outcome
@@ -41,7 +42,7 @@ class GangAttempts:
             pod = next(each.pod for each in members if each.pod.problem)
             message = f"gang {gang.name} cannot start: member {pod.name}: {pod.problem}"
             return Failure(Reason.WAITING_FOR_GANG, message)
-        request = Request(usable, standing.missing, self._anchors(gang))
+        request = Request(usable, standing.missing, anchors_of(self._placer, gang))
         outcome = self._attempt(request, standing)
         if isinstance(outcome, Failure) and outcome.reason is Reason.UNSCHEDULABLE:
             if not outcome.nominated:
@@ -51,14 +52,17 @@ class GangAttempts:
         return outcome
 
     def attempt_one(self, applicant: Applicant, gang: Gang | None) -> Outcome:
-        return self._attempt(Request([applicant], 1, self._anchors(gang) if gang else {}), None)
+        return self._attempt(Request([applicant], 1, anchors_of(self._placer, gang)), None)
 
     def _attempt(self, request: Request, standing: Standing | None) -> Outcome:
         placer = self._placer
         search = Search(placer, request, FreeRoom(placer, placer.actual))
         if plan := search.run():
             return plan.seats
-        fitting, stopped, diagnosis = self._first_obstacle(search, request.needed)
+        with first_obstacle(placer, search, request.needed) as (fitting, stopped, domain):
+            diagnosis = start_diagnosis(placer)
+            diagnosis.rule_out(~domain.nodes, f"node(s) were not within {domain.description}")
+            diagnose(placer, stopped, diagnosis=diagnosis)
         message = diagnosis.message
         if standing is not None:
             name, size, minimum = standing.facts
@@ -91,31 +95,32 @@ class GangAttempts:
                 failure.nominated, failure.victims = plan
         return failure
 
-    def _first_obstacle(self, search: Search, needed: int) -> tuple[int, Applicant, Diagnosis]:
-        """Seats as many as go in at first try: how many, the next member, and what stops it."""
-        placer = self._placer
-        confinement = search.domains.roomiest()
-        unseated = [list(reversed(profile.members)) for profile in search.profiles]
-        fitting = 0
-        with placer.cluster.transaction():
-            for members in unseated * min(len(unseated), 2):  # twice: a later kind may let one in
-                while members and fitting < needed - 1:
-                    domain = confinement[members[-1].within]
-                    feasible = placer.feasible(members[-1], among=domain.nodes)
-                    if not feasible.any():
-                        break
-                    placer.place(members[-1], placer.best(members[-1], feasible))
-                    members.pop()
-                    fitting += 1
-            stopped = next(members[-1] for members in unseated if members)
-            domain = confinement[stopped.within]
-            diagnosis = start_diagnosis(placer)
-            diagnosis.rule_out(~domain.nodes, f"node(s) were not within {domain.description}")
-            return fitting, stopped, diagnose(placer, stopped, diagnosis=diagnosis)
 
-    def _anchors(self, gang: Gang) -> Anchors:
-        anchors: dict[Within, list[str]] = {}
-        for uid, member in gang.placed.items():
-            if member.membership.within and (resident := self._placer.cluster.placed(uid)):
-                anchors.setdefault(member.membership.within, []).append(resident.node)
-        return anchors
+@contextmanager
+def first_obstacle(
+    placer: Placer, search: Search, needed: int
+) -> Iterator[tuple[int, Applicant, Domain]]:
+    """Seats as many as go in at first try: how many, the next member, and where it must go."""
+    confinement = search.domains.roomiest()
+    unseated = [list(reversed(profile.members)) for profile in search.profiles]
+    fitting = 0
+    with placer.cluster.transaction():
+        for members in unseated * min(len(unseated), 2):  # twice: a later kind may let one in
+            while members and fitting < needed - 1:
+                domain = confinement[members[-1].within]
+                feasible = placer.feasible(members[-1], among=domain.nodes)
+                if not feasible.any():
+                    break
+                placer.place(members[-1], placer.best(members[-1], feasible))
+                members.pop()
+                fitting += 1
+        stopped = next(members[-1] for members in unseated if members)
+        yield fitting, stopped, confinement[stopped.within]
+
+
+def anchors_of(placer: Placer, gang: Gang | None) -> Anchors:
+    anchors: dict[Within, list[str]] = {}
+    for uid, member in gang.placed.items() if gang else ():
+        if member.membership.within and (resident := placer.cluster.placed(uid)):
+            anchors.setdefault(member.membership.within, []).append(resident.node)
+    return anchors

@@ -1,7 +1,8 @@
 """One turn: the next pod is tried, with its gang, and the outcome is applied."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from policysched.engine._applicant import Applicant
 from policysched.engine._decisions import (
@@ -54,11 +55,7 @@ class Turns:
         self._told_at: dict[str, float] = {}
 
     def take(self, uid: str) -> list[Decision]:
-        roster = self._roster
-        gang = roster.gang_of(uid)
-        standing = gang.standing(self._placer.cluster) if gang else None
-        together = gang if standing and (standing.missing or standing.problem) else None
-        uids = list(together.waiting) if together else [uid]
+        gang, standing, together, uids = self._party(uid)
         withdrawn = self._placer.promises.withdraw(uids)
         promises = {each: promise for each, (promise, _) in withdrawn.items()}
         try:
@@ -82,6 +79,20 @@ class Turns:
             decisions += self._park(together.name if together else uid, uids, outcome)
         return decisions
 
+    @contextmanager
+    def rehearse(self, uid: str) -> Iterator[tuple[list[Applicant], Outcome]]:
+        """Who `take` would try, and its outcome. Their own promises are set aside meanwhile."""
+        gang, standing, _, uids = self._party(uid)
+        withdrawn = self._placer.promises.withdraw(uids)
+        promises = {each: promise for each, (promise, _) in withdrawn.items()}
+        try:
+            members = self._members(uids, standing, promises)
+            outcome = self._attempt(uids, gang, standing, promises)
+            yield members, outcome
+        finally:
+            for promise in promises.values():
+                self._placer.promises.make(promise)
+
     def fail(self, uids: Iterable[str], message: str) -> list[Decision]:
         waits: list[Decision] = []
         for uid in uids:
@@ -93,6 +104,23 @@ class Turns:
         self._told.pop(uid, None)
         self._told_at.pop(uid, None)
 
+    def _party(self, uid: str) -> tuple[Gang | None, Standing | None, Gang | None, list[str]]:
+        """The pod's gang and its standing, that gang again if it must go whole, and who goes."""
+        gang = self._roster.gang_of(uid)
+        standing = gang.standing(self._placer.cluster) if gang else None
+        together = gang if standing and (standing.missing or standing.problem) else None
+        return gang, standing, together, list(together.waiting) if together else [uid]
+
+    def _members(
+        self, uids: list[str], standing: Standing | None, promises: dict[str, Promise]
+    ) -> list[Applicant]:
+        members = [self._roster.applicant(uid, standing) for uid in uids]
+        for member in members:
+            promise = promises.get(member.pod.uid)
+            if promise is not None and not promise.is_hold:
+                member.nominated_node = promise.resident.node
+        return sorted(members, key=_seniority) if len(members) > 1 else members
+
     def _attempt(
         self,
         uids: list[str],
@@ -103,13 +131,8 @@ class Turns:
         if gang and standing and (failure := self._together.unready(standing)):
             gang.starvation = None
             return failure
-        members = [self._roster.applicant(uid, standing) for uid in uids]
-        for member in members:
-            promise = promises.get(member.pod.uid)
-            if promise is not None and not promise.is_hold:
-                member.nominated_node = promise.resident.node
+        members = self._members(uids, standing, promises)
         if gang and standing and standing.missing:
-            members.sort(key=_seniority)
             held = {uid: each.resident.node for uid, each in promises.items() if each.is_hold}
             outcome = self._together.attempt(gang, standing, members, held)
         elif members[0].within and not members[0].pod.problem:

@@ -1,6 +1,6 @@
 """Policy text to checked policies and diagnostics: the way into this package."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -26,6 +26,9 @@ class CheckedBundle:
     def ok(self) -> bool:
         return all(diagnostic.severity != "error" for diagnostic in self.diagnostics)
 
+    def with_warnings(self, more: Iterable[Diagnostic]) -> "CheckedBundle":
+        return CheckedBundle(self.policies, _in_order([*self.diagnostics, *more]))
+
 
 def check_bundle(sources: Mapping[str, str]) -> CheckedBundle:
     """`sources` maps each file's name, as messages should show it, to its text. Never raises."""
@@ -36,11 +39,14 @@ def check_bundle(sources: Mapping[str, str]) -> CheckedBundle:
     policies: list[Policy] = []
     with suppress(GaveUpError):
         policies = _check_files(texts, report)
-    diagnostics = sorted(
-        report.errors + report.warnings,
-        key=lambda found: (_file_order(found.span.file), found.span.line, found.span.column),
+    diagnostics = _in_order(report.errors + report.warnings)
+    return CheckedBundle(() if report.errors else tuple(policies), diagnostics)
+
+
+def _in_order(found: list[Diagnostic]) -> tuple[Diagnostic, ...]:
+    return tuple(
+        sorted(found, key=lambda d: (_file_order(d.span.file), d.span.line, d.span.column))
     )
-    return CheckedBundle(() if report.errors else tuple(policies), tuple(diagnostics))
 
 
 def _file_order(name: str) -> tuple[str, str]:

@@ -27,3 +27,7 @@ class WarningCode(StrEnum):
     AFTER_NUMERIC_PREFER = "after-numeric-prefer"
     CONSTANT_SCORE = "constant-score"
     UNUSED_LET = "unused-let"
+    UNKNOWN_LABEL = "unknown-label"
+    UNKNOWN_LABEL_VALUE = "unknown-label-value"
+    NO_NODE_PASSES = "no-node-passes"
+    UNIFORM_SCORE = "uniform-score"

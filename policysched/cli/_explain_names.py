@@ -1,0 +1,59 @@
+"""From what was typed to pods: by their own names, or by their workload's or gang's."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from policysched.engine._roster import Roster
+from policysched.files._errors import InputError
+from policysched.language._report import either
+from policysched.model._pod import Pod
+
+_MOST_SAMPLES = 3
+
+
+def find_pods(roster: Roster, typed: str, namespace: str | None) -> list[Pod]:
+    """A bare name is looked for in `default`, and then wherever else it is unambiguous."""
+    prefix, _, name = typed.rpartition("/")
+    namespace = prefix or namespace
+    pods = [pod for pod in roster.pods.values() if namespace in (None, pod.namespace)]
+    found = [pod for pod in pods if pod.name == name]
+    if not found:
+        owned = [pod for pod in pods if name in _groups(roster, pod)]
+        found = [pod for pod in owned if not (pod.finished or pod.terminating)] or owned
+    if not found:
+        where = f" in namespace {namespace}" if namespace else ""
+        raise InputError(f'there is no pod, workload or gang "{name}"{where}{_hint(roster, name)}')
+    homes = sorted({pod.namespace for pod in found})
+    if len(homes) > 1 and "default" not in homes:
+        choices = either(f"{home}/{name}" for home in homes[:_MOST_SAMPLES])
+        raise InputError(f'"{name}" is in {len(homes)} namespaces; name one, such as {choices}')
+    found = [pod for pod in found if len(homes) == 1 or pod.namespace == "default"]
+    return sorted(found, key=lambda pod: (bool(pod.node_name), pod.arrival, pod.name))
+
+
+def samples(pods: list[Pod]) -> list[tuple[Pod, int]]:
+    """One pod of each of a few kinds, the waiting ones first, and how many it is shown for."""
+    kinds: dict[object, list[Pod]] = {}
+    for pod in pods:
+        kinds.setdefault((pod.spec, bool(pod.node_name), pod.gated), []).append(pod)
+    first = [alike[0] for alike in kinds.values()][:_MOST_SAMPLES]
+    return [(pod, len(pods) - len(first) if pod is first[-1] else 0) for pod in first]
+
+
+def _groups(roster: Roster, pod: Pod) -> Iterator[str]:
+    if pod.owner:
+        yield pod.owner.name
+        if suffix := pod.labels.get("pod-template-hash"):  # a Deployment's
+            yield pod.owner.name.removesuffix(f"-{suffix}")
+    if (member := roster.gangs.member(pod.uid)) and member.membership.gang:
+        yield member.membership.gang.partition("/")[2]
+
+
+def _hint(roster: Roster, name: str) -> str:
+    homes = {
+        known: pod.namespace
+        for pod in roster.pods.values()
+        for known in (pod.name, *_groups(roster, pod))
+    }
+    close = get_close_matches(name, homes, n=1) or [each for each in homes if each.startswith(name)]
+    return f'; did you mean "{homes[close[0]]}/{close[0]}"?' if close and name else ""
