@@ -1,0 +1,160 @@
+"""One scheduler on one workload, on a fresh control plane. Needs Linux, for /proc."""
+
+import asyncio
+import os
+import re
+import ssl
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import aiohttp
+
+from benchmarks import clusters
+from benchmarks.audit import Audit
+from benchmarks.workloads import BARE, KUBE, NODES, STEADY_RATE
+from tests.support.api import wait_for
+from tests.support.controlplane import ControlPlane
+from tests.support.invariants import overcommitted
+from tests.support.scheduler import Scheduler
+
+_TIMEOUT = 600
+_IDLE_SHARE = 0.1  # of one core
+
+
+def seed(workload, path):
+    """Saves an etcd that holds the workload, so that every run starts from the same objects."""
+    with ControlPlane() as cluster:
+        api = cluster.api
+        api.create_all(clusters.nodes(NODES))
+        others = workload.others()
+        api.create_all(others)
+
+        def report_status(pod):
+            api.patch(
+                "Pod", pod["metadata"]["name"], {"status": pod["status"]}, subresource="status"
+            )
+
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(report_status, [pod for pod in others if "status" in pod]))
+        if not workload.steady:
+            api.create_all([workload.waiting(index) for index in range(workload.count)])
+        cluster.save(path)
+
+
+def run(workload, contestant, snapshot, folder):
+    audit = Audit(folder)
+    with ControlPlane(api_server_flags=audit.flags, snapshot=snapshot) as cluster:
+        _wait_until_idle(cluster.api_server)
+        if contestant == BARE:
+            asyncio.run(_bind_bare(cluster, workload.count))
+            return {"rate": _rate(audit.times()[1].values())}
+
+        started = time.time()
+        scheduler = _start(cluster, workload, contestant, folder)
+
+        def wait_until(what, count):
+            wait_for(
+                lambda: audit.count(what) >= count or scheduler.check_running(), what, _TIMEOUT
+            )
+
+        if workload.steady:
+            _create_steadily(cluster.api, workload, scheduler, wait_until)
+        while not audit.count("binds") and not scheduler.check_running():
+            time.sleep(0.01)
+        cpu_at_first_bind = _cpu_seconds(scheduler)
+        wait_until("binds", workload.count + workload.steady)
+        wait_until("events", workload.count)
+        cpu, peak = _cpu_seconds(scheduler) - cpu_at_first_bind, _peak_mib(scheduler)
+        _verify(cluster.api, workload)
+        created, bound, events = audit.times()
+
+    first = min(bound.values())
+    figures = {
+        "rate": _rate(bound.values()),
+        "rate with events": _rate([first, *events[1:]]),
+        "cpu ms": cpu / workload.count * 1000,
+        "memory MiB": peak,
+        "start s": first - started,
+    }
+    if workload.steady:
+        delays = [(bound[name] - created[name]) * 1000 for name in bound if name != "warm-up"]
+        figures["p99 ms"] = statistics.quantiles(delays, n=100)[-1]
+    return figures
+
+
+def _start(cluster, workload, contestant, folder):
+    if contestant == KUBE:
+        return cluster.start_kube_scheduler()
+    empty = folder / "empty.pol"
+    empty.write_text("# No rules.\n")
+    flags = ["--scheduler-name", clusters.SCHEDULER, "--policy", workload.policy or empty]
+    return Scheduler(cluster, *flags, kubeconfig=cluster.kubeconfig)
+
+
+def _create_steadily(api, workload, scheduler, wait_until):
+    api.create(clusters.plain("warm-up"))
+    wait_until("binds", 1)
+    _wait_until_idle(scheduler)
+    start = time.monotonic()
+    with ThreadPoolExecutor(8) as pool:
+        for index in range(workload.count):
+            time.sleep(max(start + index / STEADY_RATE - time.monotonic(), 0))
+            pool.submit(api.create, workload.waiting(index))
+
+
+def _verify(api, workload):
+    wanted = {f"pod-{index}" for index in range(workload.count)}
+
+    def announced():
+        events = api.list("v1/Event", "default", fieldSelector="reason=Scheduled")
+        return {event["involvedObject"]["name"] for event in events} >= wanted
+
+    wait_for(announced, "a Scheduled event for every pod", _TIMEOUT)
+    bound = [pod for pod in api.list("Pod") if "nodeName" in pod["spec"]]
+    assert {pod["metadata"]["name"] for pod in bound} >= wanted
+    assert not overcommitted(api.list("Node"), bound)
+    if workload.check:
+        workload.check(bound)
+
+
+async def _bind_bare(cluster, count):
+    indices = iter(range(count))
+    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=cluster.ca_file))
+    headers = {"Authorization": f"Bearer {cluster.admin_token}"}
+
+    async def work(session):
+        for index in indices:
+            binding = {"metadata": {"name": f"pod-{index}"}, "target": {"name": f"node-{index}"}}
+            path = f"/api/v1/namespaces/default/pods/pod-{index}/binding"
+            async with session.post(path, json=binding, raise_for_status=True) as reply:
+                await reply.read()
+
+    async with aiohttp.ClientSession(
+        cluster.server, connector=connector, headers=headers
+    ) as session:
+        await asyncio.gather(*(work(session) for _ in range(32)))
+
+
+def _rate(times):
+    return (len(times) - 1) / (max(times) - min(times))
+
+
+def _wait_until_idle(process):
+    def idle():
+        before = _cpu_seconds(process)
+        time.sleep(0.5)
+        return _cpu_seconds(process) - before < 0.5 * _IDLE_SHARE
+
+    wait_for(idle, "the start-up work to end", 120)
+
+
+def _cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _peak_mib(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
