@@ -21,12 +21,28 @@ def configmap(
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", help="The ConfigMap's namespace.")
     ] = "policysched",
+    skip_tests: Annotated[
+        bool, typer.Option("--skip-tests", help="Do not run the bundle's NAME.test.yaml files.")
+    ] = False,
 ) -> None:
-    """Check a bundle, then print its ConfigMap for `kubectl apply -f -`."""
+    """Check a bundle and run its tests, then print its ConfigMap for `kubectl apply -f -`."""
     from policysched.files import _configmap as manifests
 
     data = manifests.configmap_data(load_bundle(paths).sources)
     manifest = manifests.format_configmap(data, namespace, name)
+    if not skip_tests:
+        _stop_if_a_test_fails(paths)
     if len(json.dumps(data)) > manifests.MAX_CLIENT_SIDE_APPLY_BYTES:
         report("warning", "a ConfigMap this large needs `kubectl apply --server-side`")
     sys.stdout.buffer.write(manifest.encode())
+
+
+def _stop_if_a_test_fails(paths: list[str]) -> None:
+    from policysched.cli._test_report import as_text, run_file
+    from policysched.offline._policy_test_file import tests_beside
+
+    files = dict.fromkeys(file for path in paths for file in tests_beside(path))
+    if failed := [result for result in map(run_file, files) if result.exit_code]:
+        print(*map(as_text, failed), sep="\n", file=sys.stderr)
+        report("error", "the bundle's tests do not pass; --skip-tests prints it regardless")
+        raise typer.Exit(max(result.exit_code for result in failed))

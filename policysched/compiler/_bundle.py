@@ -118,15 +118,21 @@ def compile_bundle(sources: Mapping[str, str]) -> Bundle:
     checked = check_bundle(sources)
     if not checked.ok:
         raise InvalidBundleError(checked.diagnostics, sources)
+    return compile_checked(checked.policies, sources, checked.diagnostics)
+
+
+def compile_checked(
+    checked: Sequence[Policy], sources: Mapping[str, str], warnings: Sequence[Diagnostic]
+) -> Bundle:
     compiler = Compiler()
-    policies = [_compile_policy(policy, compiler) for policy in checked.policies]
+    policies = [_compile_policy(policy, compiler) for policy in checked]
     return Bundle(
         hash=_hash(sources),
         sources=MappingProxyType(sources),
-        warnings=tuple(checked.diagnostics),
+        warnings=tuple(warnings),
         policies=(_kubernetes_policy(), *policies),
         orders=tuple(rule for policy in policies for rule in policy.orders),
-        grouping_reads=_reads(expr for each in checked.policies for expr in _grouping(each)),
+        grouping_reads=_reads(expr for each in checked for expr in _grouping(each)),
         ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
         _conditions=tuple(policy.when for policy in policies if policy.when),
         _with_gangs=tuple(policy for policy in policies if policy.gangs),
