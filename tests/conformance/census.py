@@ -39,7 +39,6 @@ COMMON_REASONS = {
     "missing topology key": "missing required label",
     "pod affinity": "match pod affinity",
     "pod anti-affinity": "match pod anti-affinity",
-    "a placed pod's anti-affinity": "existing pods anti-affinity",
     "attach limit": "max volume count",
     "no volume to bind": "find available persistent volumes",
     "volume node affinity": "PersistentVolume's node affinity",
@@ -47,6 +46,7 @@ COMMON_REASONS = {
     "preemptionPolicy": "preemptionPolicy=Never",
 }
 RARE_REASONS = {
+    "a placed pod's anti-affinity": "existing pods anti-affinity",
     "named nodes": r"satisfy plugin\(s\)",
     "conflicting terms": "terms conflict",
     "inline disk": "no available disk",

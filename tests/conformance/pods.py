@@ -36,6 +36,8 @@ def random_pod(dice, name, node_names, *, placed):
         ),
     )
     pod["spec"] |= _containers(dice, rate)
+    if not placed:
+        _sharpen(dice, pod)
     if dice.chance(0.4):
         kind = dice.choice(list(OWNERS))
         owner = {"apiVersion": OWNERS[kind], "kind": kind, "name": dice.choice(POD_LABELS["app"])}
@@ -43,7 +45,28 @@ def random_pod(dice, name, node_names, *, placed):
     return pod
 
 
-def requests(dice, rare=1):
+def _sharpen(dice, pod):
+    """Some rules seldom decide anything among many random ones, so some pods have little else."""
+    spec, metadata = pod["spec"], pod["metadata"]
+    if dice.chance(0.15):
+        constraint = {
+            "topologyKey": dice.choice(TOPOLOGY_KEYS),
+            "whenUnsatisfiable": "DoNotSchedule",
+            "maxSkew": dice.choice([1, 1, 2]),
+            "labelSelector": {"matchExpressions": [{"key": "absent", "operator": "DoesNotExist"}]},
+            "nodeTaintsPolicy": dice.choice(["Honor", "Honor", "Ignore"]),
+            "nodeAffinityPolicy": dice.choice(["Honor", "Ignore"]),
+        } | dice.fields(minDomains=(0.4, dice.choice([2, 3, 4, 6, 30])))
+        metadata["namespace"] = "default"
+        spec |= {"affinity": {}, "tolerations": [], "topologySpreadConstraints": [constraint]}
+        spec["nodeSelector"] = dice.fields(disk=(0.3, "ssd"))
+    elif dice.chance(0.05):  # perhaps the first of its kind
+        own = {"matchLabels": metadata.get("labels", {})}
+        term = {"topologyKey": dice.choice(TOPOLOGY_KEYS), "labelSelector": own}
+        spec["affinity"] = {"podAffinity": {REQUIRED: [term]}}
+
+
+def _requests(dice, rare=1):
     amounts = dice.fields(cpu=(0.75, dice.choice(CPUS)), memory=(0.75, dice.choice(MEMORIES)))
     if dice.chance(0.06 * rare):
         amounts[objects.GPU] = dice.choice("0112")
@@ -59,7 +82,7 @@ def _containers(dice, rate):
     ports = dice.sample([80, 443, 53], 3)
 
     def container(name, **fields):
-        amounts = requests(dice, rare=not pod_level)
+        amounts = _requests(dice, rare=not pod_level)
         if pod_level:  # a pod's own request may not be below its containers'
             amounts = dice.fields(cpu=(0.4, "50m"), memory=(0.4, "32Mi"))
         made = objects.container(name, amounts, image=dice.choice(_IMAGES), **fields)
