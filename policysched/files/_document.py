@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -13,10 +14,11 @@ from policysched.files._text import Source
 MAX_DEPTH = 100
 TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep"
 
+_NO_BREAK_SPACE = "\u00a0"
 _LIKELY_CAUSES = {
     "\t": "indent with spaces, not tabs",
     "[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
-    "\u00a0": "replace the no-break spaces with plain ones",
+    _NO_BREAK_SPACE: "replace the no-break spaces with plain ones",
     "^```": "remove the Markdown code fence",
     r"^\s*//": "YAML and JSON have no // comments",
 }
@@ -86,7 +88,10 @@ def _child(events: Iterator[Any], parent: Any, step: str | int) -> tuple[int, An
 
 def likely_cause(source: Source, line: int) -> str:
     """What to append to a message about a line that looks damaged by copying."""
-    text = "".join(source.text.split("\n", line)[line - 1 : line])
+    lines = (each[0] for each in re.finditer("^.*", source.text, re.MULTILINE))
+    *before, text = ["", *islice(lines, max(line - 2, 0), line)]
+    if before and f":{_NO_BREAK_SPACE}" in before[-1]:  # it reads as text, so the next line fails
+        text = before[-1]
     return next((f"; {fix}" for sign, fix in _LIKELY_CAUSES.items() if re.search(sign, text)), "")
 
 

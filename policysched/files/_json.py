@@ -23,8 +23,14 @@ def read_json(source: Source, split: bool) -> Iterator[Document]:
         message = error.msg.removesuffix(" at").removesuffix(" starting")
         if error.doc[error.pos : error.pos + 1] in tuple("\u201c\u201d\u2018\u2019"):
             message = "replace the curly quotes with straight ones"
+        elif error.doc.startswith(("]", "}"), error.pos) and _follows_comma(error):
+            message = "remove the comma before this bracket"
         place = f"{source.name}:{error.lineno}:{error.colno}"
         raise InputError(f"{place}: invalid JSON: {message}") from None
+
+
+def _follows_comma(error: json.JSONDecodeError) -> bool:
+    return error.doc[: error.pos].rstrip().endswith(",")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

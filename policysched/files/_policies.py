@@ -18,6 +18,7 @@ POLICY_SUFFIX = ".pol"
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
 _STDIN_NAME = "stdin.pol"
+_CURLY_QUOTES = "\u201c\u201d\u2018\u2019"
 _MANIFEST_KEY = re.compile(r'^[ \t{\[-]*"?apiVersion"?[ \t]*:|\A\s*\{', re.MULTILINE)
 
 
@@ -36,7 +37,7 @@ def read_policies(paths: Sequence[str]) -> dict[str, str]:
 
 
 def is_manifest(path: str, source: Source) -> bool:
-    suffix = PurePath(path).suffix
+    suffix = PurePath(path).suffix.lower()
     return suffix in MANIFEST_SUFFIXES or (
         suffix != POLICY_SUFFIX and _MANIFEST_KEY.search(source.text) is not None
     )
@@ -75,7 +76,7 @@ def _read_configmap(source: Source) -> Iterator[Source]:
         for document in read_objects(source, text_keys=["data"])
         if document.value["kind"] == "ConfigMap"
         and isinstance(data := document.value.get("data"), dict)
-        and any(key.endswith(POLICY_SUFFIX) for key in data)
+        and any(key.strip(_CURLY_QUOTES).endswith(POLICY_SUFFIX) for key in data)
     ]
     if not holders:
         raise InputError(f"{source.name}: found no ConfigMap with a data key that ends in .pol")
@@ -85,6 +86,9 @@ def _read_configmap(source: Source) -> Iterator[Source]:
         )
     for key, text in holders[0].value["data"].items():
         if not key.endswith(POLICY_SUFFIX):
+            if key.strip(_CURLY_QUOTES).endswith(POLICY_SUFFIX):
+                problem = f"{key} has curly quotes; replace them with straight ones"
+                raise holders[0].error(problem, ["data", key])
             continue
         if not isinstance(text, str | None):
             raise holders[0].error(f'{key} must be text: write "{key}: |"', ["data", key])

@@ -70,7 +70,9 @@ def list_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
         return sorted(
             path
             for path in folder.iterdir()
-            if path.suffix in suffixes and not path.name.startswith(".") and not path.is_dir()
+            if path.suffix.lower() in suffixes
+            and not path.name.startswith(".")
+            and not path.is_dir()
         )
     except OSError as error:
         raise unreadable(str(folder), error) from None

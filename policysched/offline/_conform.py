@@ -24,7 +24,7 @@ from policysched.offline._shapes import (
 Path = tuple[str | int, ...]
 
 CURLY_QUOTES = ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e")
-_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_INTEGER = re.compile(r"([-+]?[0-9]{1,18})(?:\.0+)?")
 _COLLECTIONS: dict[type, str] = {dict: "a mapping", list: "a list"}
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -102,9 +102,9 @@ class _Conformer:
                 return self._quantity(text.strip(), path)
             case Leaf.BOOL if isinstance(value, bool):
                 return value
-            case Leaf.INTEGER | Leaf.COUNT if _INTEGER.fullmatch(text):
-                if leaf is Leaf.INTEGER or int(text) >= 0:
-                    return int(text)
+            case Leaf.INTEGER | Leaf.COUNT if whole := _INTEGER.fullmatch(text):
+                if leaf is Leaf.INTEGER or int(whole[1]) >= 0:
+                    return int(whole[1])
             case Leaf.TIME if moment := parse_time(text):
                 return format_time(moment)
         raise self._wrong(value, leaf.value, path)

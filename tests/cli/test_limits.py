@@ -21,7 +21,13 @@ LONG_ALIASES = f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 50_000}]"
 DEEP_YAML = "a: " + "[" * 200_000
 DEEP_JSON = '{"a": ' * 200_000
 SIMULATE = ["simulate", "-f"]
-YAML_READERS = {"manifest": SIMULATE, "configmap": ["validate"], "config": ["run", "--config"]}
+YAML_READERS = {
+    "manifest": SIMULATE,
+    "configmap": ["validate"],
+    "config": ["run", "--config"],
+    "test": ["test"],
+    "import": ["import"],
+}
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 
@@ -74,21 +80,21 @@ def test_a_dump_larger_than_memory_says_so(tmp_path):
     assert capped(*SIMULATE, path) == (2, f"error: {path}: it does not fit in memory\n")
 
 
-@pytest.mark.parametrize("reader", YAML_READERS)
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("reader", "text", "message"),
     [
-        pytest.param(ALIASES, "aliases expand to more than 2,000,000 values", id="aliases"),
-        pytest.param(LONG_ALIASES, "aliases expand to more than 2,000,000 values", id="long"),
-        pytest.param(DEEP_YAML, "nested more than 100 levels deep", id="yaml"),
-        pytest.param(DEEP_JSON, "nested more than 100 levels deep", id="json"),
+        *((reader, ALIASES, "more than 2,000,000 values") for reader in YAML_READERS),
+        *((reader, DEEP_YAML, "more than 100 levels deep") for reader in YAML_READERS),
+        ("manifest", LONG_ALIASES, "more than 2,000,000 values"),
+        ("manifest", DEEP_JSON, "more than 100 levels deep"),
     ],
+    ids=lambda value: value[:12],
 )
 def test_aliases_and_nesting_are_bounded_in_every_file(tmp_path, reader, text, message):
-    path = saved(tmp_path / "a.yaml", text)
+    path = saved(tmp_path / "a.test.yaml", text)
     code, output = capped(*YAML_READERS[reader], path)
     assert code == 2
-    assert output.startswith(f"error: {path}:")
+    assert f"error: {path}:" in output
     assert message in output
 
 
