@@ -73,7 +73,8 @@ def _format_file(path: str, check: bool, diff: bool) -> bool:
         print_diagnostics(error.diagnostics, {source.name: source.text})
         return False
     data = text.encode()
-    is_clean = text == source.text if path == STDIN else data == Path(path).read_bytes()
+    is_stored = path != STDIN and Path(path).is_file()  # a pipe can be read only once
+    is_clean = data == Path(path).read_bytes() if is_stored else text == source.text
     if path == STDIN and not (check or diff):
         sys.stdout.buffer.write(data)
     elif not is_clean and diff:

@@ -97,9 +97,9 @@ class _Printer:
         if self._base > _DEEPEST_INDENT:
             return False
         has_remarks = self._remarks_up_to[group.last] > self._remarks_up_to[group.first]
-        end = self._end_of_line(group.last)
+        end = group.last if group.wrap is Wrap.LEAD else self._end_of_line(group.last)
         too_long = self._column + self._width(group.first, end) > WIDTH
-        if group.wrap is not Wrap.PAIR:
+        if group.wrap not in (Wrap.PAIR, Wrap.LEAD):
             return has_remarks or too_long
         [middle] = group.breaks
         left = self._column + self._width(group.first, middle - 1)

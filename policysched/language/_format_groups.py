@@ -17,6 +17,7 @@ class Wrap(Enum):
     CLAUSES = auto()  # one level in
     CHAIN = auto()  # one level in, and what wraps in the first operand goes deeper
     PAIR = auto()  # one level in, but only if that spares both halves from wrapping
+    LEAD = auto()  # as PAIR, for words that the line can end after
     ALIGNED = auto()  # alone between brackets, so it needs no level of its own
     BRACKETS = auto()  # one level in, with the last word back out
     ITEMS = auto()  # as BRACKETS, with a trailing comma
@@ -57,9 +58,12 @@ class Groups:
                 self._join(words.first(name) + 1, words.last(name))
                 return [when] if when else []
             case syntax.Let(value=syntax.Node() as value):
+                self._hang(first, value)
                 return [value]
             case syntax.Rule(value=value, reason=reason):
                 self._add(Wrap.CLAUSES, first, last, [last - 1] if reason else [])
+                if node.label:
+                    self._hang(first, value)
                 return [value]
             case syntax.Gang(_, by, minimum, within):
                 clauses = [part for part in (by, minimum, *within[:1]) if part]
@@ -93,6 +97,15 @@ class Groups:
                 self._add(Wrap.ALIGNED, opening + 1, last - 1, keywords)
                 return [part for part in (function, value, pods, condition) if part]
         return []
+
+    def _hang(self, first: int, value: syntax.Node) -> None:
+        """The value starts on the next line if that keeps it whole, or else its first operand."""
+        start, operand = self._words.first(value), value
+        self._add(Wrap.PAIR, first, self._words.last(value), [start])
+        while isinstance(operand, syntax.Binary):
+            operand = operand.left
+        if operand is not value:
+            self._add(Wrap.LEAD, first, self._words.last(operand), [start])
 
     def _conditional(self, node: syntax.Node) -> list[syntax.Node]:
         words, whole, branches = self._words, node, []

@@ -51,7 +51,7 @@ _DROPPED = {
     "healthzBindAddress": "this is no policy; see `policysched run --listen`",
     "metricsBindAddress": "this is no policy; see `policysched run --listen`",
 }
-_DEFAULT_ARGUMENTS = {
+_DEFAULT_ARGUMENTS: dict[str, dict[str, object]] = {
     "PodTopologySpread": {"defaultingType": "System"},
     "InterPodAffinity": {"hardPodAffinityWeight": 1, "ignorePreferredTermsOfExistingPods": False},
 }

@@ -59,7 +59,7 @@ PROFILES = yaml.safe_load("""
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions:
-                  - {key: rank, operator: Gt, values: ["2"]}
+                  - {key: rank, operator: Gt, values: ["1"]}
                   - {key: absent, operator: NotIn, values: [a, b]}
                   - {key: absent, operator: DoesNotExist}
               - matchFields: [{key: metadata.name, operator: In, values: [node-0]}]
@@ -105,10 +105,10 @@ def totals(bundle, twin, pod):
     attempt = twin.attempt(pod)
     rules = bundle.rules_for(attempt)
     feasible = np.zeros(attempt.nodes.size, bool)
-    feasible[twin.rows(twin.world.nodes)] = True
+    feasible[[attempt.nodes.row_of[name] for name in twin.world.nodes]] = True
     for rule in rules.filters:
         for verdict in rule.verdicts(attempt):
-            feasible &= verdict[0]
+            feasible &= verdict.passes
     [total] = rules.prefers
     values, fits = twin.by_node(total.values(attempt, feasible)), twin.by_node(feasible)
     return {node: value for node, value in values.items() if fits[node]}

@@ -56,7 +56,7 @@ def random_policy(random):
 
     rules = [
         f'filter no-spot: {some("bool")} reason "a # b"',
-        f"let score = {some('number')}",
+        f"let weight = {some('number')}",
         f"prefer {some('bool')}",
         f"score {some('bytes')} raw weight 2",
         f"order max({some('duration')}, 1s,)",
