@@ -9,10 +9,16 @@ import typer
 
 from policysched import __version__
 from policysched.cli._configmap import configmap
+from policysched.cli._diff import diff
+from policysched.cli._explain import explain
+from policysched.cli._fmt import fmt
+from policysched.cli._import import import_
 from policysched.cli._run import RunCommand, run
 from policysched.cli._simulate import simulate
+from policysched.cli._snapshot import snapshot
 from policysched.cli._status import status
 from policysched.cli._terminal import report
+from policysched.cli._test import run_tests
 from policysched.cli._validate import validate
 from policysched.files._errors import InputError
 
@@ -28,10 +34,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(validate)
+app.command("test")(run_tests)
 app.command()(configmap)
 app.command(cls=RunCommand)(run)
 app.command()(status)
 app.command()(simulate)
+app.command()(explain)
+app.command()(diff)
+app.command()(snapshot)
+app.command()(fmt)
+app.command("import")(import_)
 
 
 def _print_version(wanted: bool) -> None:
