@@ -51,9 +51,10 @@ class _Slices:
         self._text = text
         self._at = 0
 
-    def read(self, size: int) -> str:
-        self._at += size
-        return self._text[self._at - size : self._at]
+    def read(self, size: int = -1, /) -> str:
+        start = self._at
+        self._at = len(self._text) if size < 0 else start + size
+        return self._text[start : self._at]
 
 
 class _Reader:
