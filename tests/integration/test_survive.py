@@ -106,10 +106,13 @@ def test_a_gang_cut_in_two_by_kill_9_is_completed_ahead_of_more_urgent_pods(clus
 
 def test_an_api_server_killed_mid_bind_leaves_every_node_exactly_full(fresh_cluster):
     cluster, api = fresh_cluster, fresh_cluster.api
-    api.create(configmap({"gangs.pol": POLICY}))
+    # Packing, so that any room that is wrongly freed is the first to be given away.
+    api.create(configmap({"gangs.pol": POLICY, "pack.pol": "policy pack { score -node.free.cpu }"}))
     api.create_all([node(f"node-{index}", cpu="3") for index in range(150)])
-    gangs = [member for index in range(30) for member in members(f"job-{index}", 5)]
-    api.create_all(gangs + [pod(f"lone-{index}", cpu="1") for index in range(450)])
+    pods = []
+    for name in (f"job-{index}" for index in range(30)):  # mixed, so that both sorts are in flight
+        pods += members(name, 5) + [pod(f"{name}-lone-{index}", cpu="1") for index in range(15)]
+    api.create_all(pods)
     with Proxy(cluster) as proxy:
         # The worst case: binds commit, and neither their replies nor the watch say so.
         proxy.spoil(r"/pods\?watch", hold=True)
@@ -122,12 +125,15 @@ def test_an_api_server_killed_mid_bind_leaves_every_node_exactly_full(fresh_clus
         assert len(bound(api)) < 450
 
         cluster.kill_api_server()
+        blind = proxy.spoil(r"/pods\?limit", status=503, times=math.inf)
         proxy.release()
         cluster.start_api_server()
+        scheduler.wait_for(lambda: blind.hits, "a spell in which binds work and lists do not")
+        blind.times = 0
 
         assert_invariants(api, timeout=60)
         assert len(bound(api)) == 450
-        assert "the watch of pods fell behind" in scheduler.log  # the API server's own 410
+        scheduler.check_running()
 
 
 def test_a_watch_that_goes_silent_is_replaced_and_nothing_is_missed(cluster, api, proxy, tmp_path):
@@ -154,7 +160,7 @@ def test_a_leader_frozen_past_its_lease_sends_none_of_its_old_binds(cluster, api
     standby = Scheduler(cluster, *flags)
     standby.wait_until_ready()
     api.create_all(members("job", 4))
-    leader.wait_for(lambda: throttled.hits >= 4, "binds to be put off")
+    leader.wait_for_log("its room there is held", times=4)
 
     leader.send_signal(signal.SIGSTOP)
     api.create_all([pod(name, cpu="2", labels=URGENT) for name in "ab"])
