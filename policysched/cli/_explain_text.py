@@ -70,7 +70,7 @@ def _notes(found: Explanation, live: bool) -> Iterator[str]:
     if found.node:
         yield _why_that_node(found)
     elif stop and gang.name:
-        seated = f"With {stop.seated:,} more placed, no" if stop.seated else "No"
+        seated = f"After placing {stop.seated:,}, no" if stop.seated else "No"
         yield (
             f"Gang {gang.name} has {count(gang.size, 'member')} and needs {gang.min_available:,}. "
             f"{seated} node takes {stop.member.name}."
@@ -138,7 +138,8 @@ def _remedies(found: Explanation) -> Iterator[str]:
         gain = "it would fit" if opened is None else f"{count(opened, 'node')} would take it"
         yield f"Without {rule}, {gain}."
     if not found.if_dropped:
-        yield f"Dropping one rule would not{', unless it made more room' * bool(found.obstacle)}."
+        untried = " (kubernetes/resources was not tried)" if found.obstacle else ""
+        yield f"Dropping any one rule would not{untried}."
     victims = some([each.pod.full_name for each in found.victims])
     if found.victims:
         yield f"Preemption would: evicting {victims} makes room on {_where(found.nominees)}."

@@ -24,6 +24,9 @@ from policysched.engine._together import anchors_of, first_obstacle
 from policysched.model._pod import Pod
 from policysched.plugins._attempt import GangFacts
 
+# The search bounds a gang's room by these fields of the spec, as well as running the filter.
+_ASKED_IN = {"kubernetes/ports": "ports", "kubernetes/podAffinity": "pod_terms"}
+
 
 @dataclass(frozen=True, slots=True)
 class Obstacle:
@@ -161,7 +164,12 @@ class Explainer:
             for rules in {each.rules for each in request.members}
         }
         members = [
-            replace(each, rules=lighter[each.rules], within=() if rule == WITHIN else each.within)
+            replace(
+                each,
+                pod=_not_asking(rule, each.pod),
+                rules=lighter[each.rules],
+                within=() if rule == WITHIN else each.within,
+            )
             for each in request.members
         ]
         return self._search(request._replace(members=members)).run() is not None
@@ -178,3 +186,10 @@ class Explainer:
     def _placements(self, seats: Sequence[Seat]) -> list[Placement]:
         names = self._placer.cluster.nodes.names
         return [Placement(each.pod, names[row]) for each, row in seats]
+
+
+def _not_asking(rule: str, pod: Pod) -> Pod:
+    if rule not in _ASKED_IN:
+        return pod
+    spec = msgspec.structs.replace(pod.spec, **{_ASKED_IN[rule]: ()})
+    return msgspec.structs.replace(pod, spec=spec)

@@ -1,0 +1,147 @@
+import json
+
+import jsonschema
+import msgspec
+import pytest
+
+from policysched.files._errors import InputError
+from policysched.files._schemas import load_schema
+from policysched.live._snapshot_fields import trimmed
+from policysched.model._kinds import KINDS
+from policysched.offline._load import load_cluster
+from tests.support.objects import configmap, container, gang, manifest, node, pod
+from tests.support.offline import NOW, run_command
+
+SECRET = "planted-secret"
+LAST_APPLIED = {"kubectl.kubernetes.io/last-applied-configuration": SECRET}
+RUNS = {"exec": {"command": [SECRET]}}
+SMALLEST = "policy small { score -node.allocatable.cpu }"
+DUMPED = "namespaces,nodes,pods,services,replicasets,pdb,sc,pv,pvc,csinodes,priorityclasses"
+
+
+def busy_cluster():
+    talkative = container(
+        "main",
+        {"cpu": 1},
+        env=[{"name": "TOKEN", "value": SECRET}],
+        command=[SECRET],
+        args=[SECRET],
+        livenessProbe=RUNS,
+        lifecycle={"preStop": RUNS},
+        ports=[{"containerPort": 80, "hostPort": 80}],
+    )
+    web = {"matchLabels": {"app": "web"}}
+    template = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [talkative]}}
+    on_b = {"matchExpressions": [{"key": "zone", "operator": "In", "values": ["b"]}]}
+    storage = {"accessModes": ["ReadWriteOnce"], "storageClassName": "local"}
+    volumes = [
+        {"name": "data", "persistentVolumeClaim": {"claimName": "data"}},
+        {"name": "flex", "flexVolume": {"driver": "x/y", "options": {"password": SECRET}}},
+    ]
+
+    def namespaced(version, kind, name, **spec):
+        return manifest(
+            version, kind, name, namespace="default", annotations={"note": SECRET}, spec=spec
+        )
+
+    return [
+        node("a", 8, labels={"zone": "a"}, annotations=LAST_APPLIED),
+        node("b", 4, labels={"zone": "b"}),
+        node("c", 2, taints=["spot=true"]),
+        namespaced("v1", "Service", "web", selector={"app": "web"}, ports=[{"port": 80}]),
+        namespaced("apps/v1", "ReplicaSet", "web", replicas=0, selector=web, template=template),
+        namespaced("policy/v1", "PodDisruptionBudget", "web", selector=web, minAvailable=1),
+        manifest(
+            "storage.k8s.io/v1",
+            "StorageClass",
+            "local",
+            provisioner="x.io",
+            volumeBindingMode="WaitForFirstConsumer",
+            allowedTopologies=[{"matchLabelExpressions": [{"key": "zone", "values": ["b"]}]}],
+            parameters={"password": SECRET},
+        ),
+        manifest(
+            "v1",
+            "PersistentVolume",
+            "disk",
+            spec=storage
+            | {
+                "capacity": {"storage": "1Gi"},
+                "csi": {"driver": "x.io", "volumeHandle": "h", "volumeAttributes": {"k": SECRET}},
+                "nodeAffinity": {"required": {"nodeSelectorTerms": [on_b]}},
+            },
+        ),
+        namespaced(
+            "v1", "PersistentVolumeClaim", "data", **storage, resources={"requests": {"storage": 1}}
+        ),
+        pod("low", 6, node="a", annotations={"team": "x"}),
+        pod("urgent", 7, priority=100),
+        pod("stateful", 1, volumes=volumes),
+        pod("web", containers=[talkative], labels={"app": "web"}, annotations=LAST_APPLIED),
+        pod("init", initContainers=[talkative | {"name": "init", "restartPolicy": "Always"}]),
+        *(pod(f"member-{i}", 4, labels=gang("g", 2)) for i in range(2)),
+    ]
+
+
+def test_a_snapshot_holds_all_that_the_engine_reads_and_no_secret(cluster, api, tmp_path):
+    for each in busy_cluster():
+        api.create(each)
+    snapshot, dump = tmp_path / "snapshot.json", tmp_path / "dump.json"
+    taken = run_command("snapshot", "-o", snapshot, "--kubeconfig", cluster.kubeconfig)
+    assert (taken.returncode, taken.stdout, taken.stderr) == (0, "", "")
+    dump.write_text(cluster.kubectl("get", DUMPED, "-A", "-o", "json"), "utf-8")
+
+    text = snapshot.read_text("utf-8")
+    jsonschema.validate(json.loads(text), load_schema("snapshot"))
+    assert SECRET in dump.read_text("utf-8")
+    assert [word for word in (SECRET, "managedFields", "last-applied") if word in text] == []
+
+    def decoded(path):
+        loaded = load_cluster([str(path)], NOW)
+        assert loaded.warnings == []
+        return {(e.kind, e.key): msgspec.structs.replace(e, version="") for e in loaded.objects}
+
+    assert decoded(snapshot) == decoded(dump)
+    ours, theirs = (run_command("simulate", "-f", each).stdout for each in (snapshot, dump))
+    assert ours == theirs
+    assert "default/low" in ours
+
+    snapshot.write_text(text.replace("policysched.io/v1", "policysched.io/v2"), "utf-8")
+    with pytest.raises(InputError, match=r"format is policysched\.io/v2.*upgrade policysched"):
+        load_cluster([str(snapshot)], NOW)
+
+
+def test_every_kind_that_the_engine_reads_has_its_list_of_fields():
+    for kind in KINDS.values():
+        body = {"metadata": {"name": "x"}, "data": SECRET}
+        assert set(trimmed("v1", kind.api_kind, body)) == {"apiVersion", "kind", "metadata"}
+
+
+def test_explain_and_diff_read_the_live_cluster_and_the_bundle_in_force(cluster, api, tmp_path):
+    api.create_all([node("big", 8), node("small", 2), pod("p", 1)])
+    live = ("--kubeconfig", cluster.kubeconfig)
+    refused = run_command("explain", "p", *live)
+    assert refused.returncode == 2
+    assert "policysched-policies-active: it does not exist" in refused.stderr
+
+    active = configmap({"small.pol": SMALLEST}, "policysched-policies-active")
+    active["metadata"]["annotations"] = {"policysched.io/format": "1"}
+    api.create(active)
+    assert run_command("explain", "p", *live).stdout.startswith("default/p would go to small\n")
+
+    old, new = tmp_path / "old.pol", tmp_path / "new.pol"
+    old.write_text(SMALLEST, "utf-8")
+    new.write_text(SMALLEST.replace("-", "+"), "utf-8")
+    changed = run_command("diff", old, new, *live)
+    assert changed.returncode == 1
+    assert "default/p: small -> big" in changed.stdout
+
+
+def test_a_snapshot_that_fails_leaves_the_last_one_alone(cluster, tmp_path):
+    earlier = tmp_path / "snapshot.json"
+    earlier.write_text("earlier", "utf-8")
+    stranger = cluster.kubeconfig_for("not-a-token")
+    result = run_command("snapshot", "-o", earlier, "--kubeconfig", stranger)
+    assert result.returncode == 2
+    assert "401" in result.stderr
+    assert [each.read_text("utf-8") for each in tmp_path.iterdir()] == ["earlier"]
