@@ -34,7 +34,7 @@ def main() -> None:
     simulate(MOST, TWO_MEMBERS)
     heading("2. The third arrives, and all three go to the node with the most memory")
     simulate(MOST, WHOLE_GANG)
-    heading("3. With - for +, they go to the node with the least")
+    heading("3. With the score negated, they go to the node with the least")
     show(LEAST)
     simulate(LEAST, WHOLE_GANG)
 

@@ -1,6 +1,7 @@
 import gc
 import os
-import tracemalloc
+import resource
+import sys
 
 import pytest
 
@@ -37,16 +38,14 @@ def live_and_die(world, serial):
 def test_memory_is_flat_over_pods_with_ever_new_labels():
     world = World(*(node(f"n{i}") for i in range(10)), policy=POLICY)
     rounds = PODS // 4
-    sizes = []
-    tracemalloc.start()
-    try:
-        for serial in range(rounds):
-            live_and_die(world, serial)
-            if (serial + 1) % (rounds // 10) == 0:
-                gc.collect()
-                sizes.append(tracemalloc.get_traced_memory()[0] / 2**20)
-    finally:
-        tracemalloc.stop()
-    print("MiB after each tenth:", *(f"{size:.1f}" for size in sizes))
-    # Keeping a mere 10 bytes of each pod would add 1 MiB over the second half of 200,000.
-    assert sizes[-1] - sizes[4] < 1
+    blocks, peaks = [], []
+    for serial in range(rounds):
+        live_and_die(world, serial)
+        if (serial + 1) % (rounds // 10) == 0:
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    print("After each tenth, live blocks:", *blocks, "\nand the peak resident size:", *peaks)
+    # Keeping one object for each round would add twenty times as many over the second half.
+    assert blocks[-1] - blocks[4] < rounds // 40
+    assert peaks[-1] < 1.03 * peaks[4]
