@@ -54,7 +54,7 @@ class Reflector:
         self._resource = resource
         self._sink = sink
         self._version: str | None = None  # where a watch resumes; None calls for a list
-        self._listed = False
+        self._listed = self._was_served = False
         self._complaint = ""
         self._latest: bytes | None = None  # the last object from the present watch
         self._interruption = asyncio.timeout(None)
@@ -132,11 +132,15 @@ class Reflector:
             if served := await discover(self._client, self._resource):
                 self._resource = served
                 await self._list_served()
+                self._was_served = True
                 return
         except StatusError as error:
-            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            # A restarting API server forbids everything for a moment. That deletes nothing.
+            never_ours = error.status == HTTPStatus.FORBIDDEN and not self._was_served
+            if not (never_ours or error.status == HTTPStatus.NOT_FOUND):
                 raise
             self._complain(f"carrying on without {self._resource}: {error}")
+        self._was_served = False
         self._sink.begin_list()
         self._sink.end_list()
         self._listed = True

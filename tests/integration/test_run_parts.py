@@ -97,6 +97,24 @@ def test_an_optional_kind_may_appear_in_another_version_and_vanish(cluster, api)
     asyncio.run(scenario())
 
 
+def test_an_optional_kind_is_not_taken_for_gone_when_it_is_forbidden_for_a_moment(cluster, api):
+    async def scenario(proxy):
+        sink, resource = Names(), Resource("storage.k8s.io", "v1", "csinodes", optional=True)
+        api.create(manifest("storage.k8s.io/v1", "CSINode", "n", spec={"drivers": []}))
+        async with (
+            client_of(proxy.kubeconfig) as client,
+            running(Reflector(client, resource, sink).run(fail_at_start=True)),
+        ):
+            await until(lambda: proxy.count("watch=true"), "the watch")
+            proxy.spoil("csinodes", status=403, times=2)
+            await asyncio.to_thread(proxy.cut_watches)
+            await until(lambda: sink.lists > 1, "another list")
+            assert sink.names == {"n"}
+
+    with Proxy(cluster) as proxy:
+        asyncio.run(scenario(proxy))
+
+
 def test_a_silent_watch_is_given_up_and_resumed_without_a_list(cluster, api):
     async def scenario(proxy):
         sink, silence = Names(), proxy.spoil("watch", hold=True)
