@@ -9,8 +9,7 @@ CONTAINER_ENGINE ?= docker
 IMAGE = policysched:$(shell sed -n 's/^ *newTag: //p' deploy/kustomization.yaml)
 KUBECTL = kubectl --context=$(or $(CONTEXT),$(error CONTEXT is empty)) --namespace=policysched
 
-.PHONY: image kind-load deploy remove
-.PHONY: help demo test soak conformance lint format sandbox
+.PHONY: help demo test conformance soak bench lint format sandbox image kind-load deploy remove
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -27,6 +26,9 @@ conformance: .venv/.development ## Compare 6,000 random pods with a real kube-sc
 
 soak: .venv/.development ## Run 1,000 seeded storms, and 200,000 pods for memory
 	SOAK_SEEDS=1000 SOAK_PODS=200000 $(BIN)/pytest --numprocesses=$(WORKERS) -rP tests/soak
+
+bench: .venv/.runtime ## Race a real kube-scheduler; run it on an idle Linux machine
+	$(BIN)/python -m benchmarks.versus $(ARGS)
 
 lint: .venv/.development ## Check style, formatting, types and layers
 	$(BIN)/ruff check .
