@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from policysched.model._storage import SELECTED_NODE
+from policysched.model._storage import MIGRATED_PLUGINS, SELECTED_NODE
 
 Shape = Mapping[str, "Shape | None"]  # None keeps a value whole
 
@@ -25,7 +25,7 @@ def _metadata(annotations: Shape | None) -> Shape:
 
 _STORAGE_ANNOTATIONS = _only(
     f"""{SELECTED_NODE} pv.kubernetes.io/bind-completed volume.beta.kubernetes.io/storage-class
-    storageclass.kubernetes.io/is-default-class"""
+    storageclass.kubernetes.io/is-default-class {MIGRATED_PLUGINS}"""
 )
 _DISKS = dict.fromkeys(
     (

@@ -14,7 +14,7 @@ from policysched.kube._client import Client
 from policysched.live._claims import ClaimBinder, VolumeError
 from policysched.live._reporter import Reporter
 from policysched.live._signals import Signals
-from policysched.model._storage import Volume, reaches
+from policysched.model._storage import NodeDrivers, Volume, reaches
 
 _PATIENCE_SECONDS = 600
 _SECONDS_BEFORE_SAYING_WHY = 5.0
@@ -122,8 +122,9 @@ class VolumeGate:
             raise VolumeError(f"pod {placement.pod.full_name} no longer waits for a node")
         if node is None:
             raise VolumeError(f"node {placement.node} was deleted")
+        drivers = self._engine.cluster.record(NodeDrivers.KIND, NodeDrivers, node.name)
         for volume in volumes:
-            if not reaches(volume.reach, node.labels):
+            if not reaches(volume.reach_with(drivers), node.labels):
                 raise VolumeError(f"volume {volume.name} cannot be used on node {node.name}")
 
     def _say_why(self, bind: Bind) -> None:

@@ -13,6 +13,7 @@ Reach = tuple[Selector, ...]
 ANYWHERE: Reach = (Selector(),)
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 # Each label that ties a volume to a place, and the node label to read where a node lacks it.
 ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
@@ -41,6 +42,13 @@ class Want(NamedTuple):
     size: int
     access_modes: frozenset[str]
     selector: Selector
+
+
+class Migration(NamedTuple):
+    """An in-tree volume's reach among the nodes on which a CSI driver has replaced its plugin."""
+
+    plugin: str
+    reach: Reach
 
 
 class Claim(Record, frozen=True, kw_only=True):
@@ -72,6 +80,7 @@ class Volume(Record, frozen=True, kw_only=True):
     size: int
     access_modes: frozenset[str]
     reach: Reach
+    migration: Migration | None
     zones: tuple[tuple[str, frozenset[str]], ...]
     handle: Handle | None
     in_tree: bool
@@ -83,6 +92,12 @@ class Volume(Record, frozen=True, kw_only=True):
     @property
     def free(self) -> bool:
         return self.available and not (self.claim or self.terminating)
+
+    def reach_with(self, drivers: "NodeDrivers | None") -> Reach:
+        """Once bound. As in kube-scheduler, a free volume is matched by its reach as written."""
+        if self.migration and drivers and self.migration.plugin in drivers.migrated:
+            return self.migration.reach
+        return self.reach
 
     def is_for(self, claim: Claim) -> bool:
         return self.claim == claim.key and self.claim_uid in ("", claim.uid)
@@ -125,6 +140,7 @@ class NodeDrivers(Record, frozen=True, kw_only=True):
     KIND: ClassVar[str] = "CSINode"
 
     limits: Amounts  # by driver
+    migrated: frozenset[str]  # in-tree plugins
 
 
 class Attachment(Record, frozen=True, kw_only=True):

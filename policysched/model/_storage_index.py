@@ -45,6 +45,7 @@ class Storage:
         self.capacities: dict[str, Shelf[Capacity]] = {}  # by class
         self.limits: dict[str, Links] = {}  # by driver: node row to count
         self.attached: dict[str, Links] = {}  # by driver: node row to handle
+        self.migrated = Index()  # the node rows, by in-tree plugin
         self.users = Index()  # the pod rows, by claim and by lock on an inline disk
         self.chosen = Links()  # pod row to the name of a volume chosen for it
         self._nodes = nodes
@@ -151,9 +152,7 @@ class Storage:
             case Capacity():
                 _shelve(self.capacities, record.storage_class, record, present)
             case NodeDrivers():
-                row = self._node_row(record.name, present)
-                for driver, count in record.limits.items():
-                    _link(self.limits, driver, record.name, row, count if present else None)
+                self._file_node_drivers(record, present)
             case Attachment():
                 self._node_row(record.node, present)
                 _keep_under(self._attachments_of, record.volume_name, record, present)
@@ -169,6 +168,13 @@ class Storage:
         for attachment in self._attachments_of.get(volume.name, {}).values():
             self._attach(attachment, present)
 
+    def _file_node_drivers(self, drivers: NodeDrivers, present: bool) -> None:
+        row = self._node_row(drivers.name, present)
+        for driver, count in drivers.limits.items():
+            _link(self.limits, driver, drivers.name, row, count if present else None)
+        for plugin in drivers.migrated:
+            (self.migrated.add if present else self.migrated.discard)(plugin, row)
+
     def _attach(self, attachment: Attachment, present: bool) -> None:
         volume = self.volumes.get(attachment.volume_name) if present else None
         name = volume.handle.name if volume and volume.handle and not volume.in_tree else None
@@ -178,8 +184,9 @@ class Storage:
     def _node_row(self, name: str, present: bool) -> int:
         if present:
             return self._nodes.hold_row(name)
-        self._nodes.release_row(self._nodes.row_of[name])
-        return -1
+        row = self._nodes.row_of[name]
+        self._nodes.release_row(row)
+        return row
 
     def _unmount(self, row: int) -> None:
         for driver in self._drivers_in[row]:

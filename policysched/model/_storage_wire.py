@@ -15,8 +15,9 @@ from policysched.model._selectors import (
     WireSelector,
     read_selector,
 )
-from policysched.model._shared import EMPTY, shared, shared_map
-from policysched.model._storage import ANYWHERE, Format, Reach, Want
+from policysched.model._shared import EMPTY, Labels, shared, shared_map
+from policysched.model._storage import ANYWHERE, Format, Migration, Reach, Want
+from policysched.model._storage_migration import in_drivers_keys, plugin_and_zone_key
 from policysched.model._wire import Constraint, Metadata, Named, Quantities, Wire
 
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
@@ -107,13 +108,15 @@ def decode_volume(kind: str, raw: bytes) -> storage.Volume:
         key: frozenset(labels[key].split("__")) for key in storage.ZONE_LABELS if key in labels
     }
     zone = next((labels[key] for key in zones if key.endswith("/zone")), "")
+    required = spec.node_affinity.required if spec.node_affinity else None
     return storage.Volume(
         **identity(kind, metadata),
         labels=labels,
         format=spec.format(metadata),
         size=_bytes((spec.capacity or {}).get("storage", 0)),
         access_modes=shared(spec.access_modes or frozenset()),
-        reach=_volume_reach(spec.node_affinity.required if spec.node_affinity else None),
+        reach=_volume_reach(required),
+        migration=_migration(spec, required, labels),
         zones=shared(tuple((key, names) for key, names in zones.items() if "" not in names)),
         handle=Handle(shared(csi.driver), csi.volume_handle) if csi else spec.migrated(zone),
         in_tree=csi is None,
@@ -129,6 +132,15 @@ def _volume_reach(required: NodeSelector | None) -> Reach:
     if required is None:
         return ANYWHERE
     return _reach_of(required.node_selector_terms)
+
+
+def _migration(source: Mount, required: NodeSelector | None, labels: Labels) -> Migration | None:
+    if (found := plugin_and_zone_key(source)) is None:
+        return None
+    plugin, zone_key = found
+    written = required.node_selector_terms if required else ()
+    terms = in_drivers_keys(written, labels, zone_key)
+    return None if terms == written else shared(Migration(plugin, _reach_of(terms)))
 
 
 def _reach_of(terms: tuple[NodeTerm, ...]) -> Reach:
@@ -224,7 +236,12 @@ def decode_node_drivers(kind: str, raw: bytes) -> storage.NodeDrivers:
         for each in wire.spec.drivers or ()
         if each.allocatable and each.allocatable.count is not None
     }
-    return storage.NodeDrivers(**identity(kind, wire.metadata), limits=shared_map(limits))
+    plugins = (wire.metadata.annotations or {}).get(storage.MIGRATED_PLUGINS, "")
+    return storage.NodeDrivers(
+        **identity(kind, wire.metadata),
+        limits=shared_map(limits),
+        migrated=shared(frozenset(filter(None, plugins.split(",")))),
+    )
 
 
 class _AttachmentSource(Wire):

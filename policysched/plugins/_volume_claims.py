@@ -68,7 +68,7 @@ def private_needs(pod: Pod, storage: Storage) -> Hashable | None:
     if any(each.selected_node or storage.earmarked_for(each) for each in claims.waiting):
         return None
     return (
-        tuple(each and each.reach for each in claims.bound),
+        tuple(each and (each.reach, each.migration) for each in claims.bound),
         tuple(each.zones for each in claims.zoned),
         tuple(each.want for each in claims.waiting),
         frozenset((driver, len(names)) for driver, names in storage.handles_of(pod).items()),

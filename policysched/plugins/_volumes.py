@@ -10,7 +10,7 @@ from policysched.model._cluster import Cluster
 from policysched.model._columns import Floats, Mask
 from policysched.model._node_table import NodeTable
 from policysched.model._pod import Pod
-from policysched.model._storage import ANYWHERE, ZONE_LABELS
+from policysched.model._storage import ANYWHERE, ZONE_LABELS, Volume
 from policysched.model._storage_index import claims_of
 from policysched.model._view import View
 from policysched.plugins import _volume_waking
@@ -93,13 +93,22 @@ def _binding(attempt: Attempt, claims: Claims) -> Iterator[tuple[Mask, str]]:
         if volume is None:
             yield ~reached, _NO_SUCH_VOLUME
             break
-        if volume.reach != ANYWHERE:
-            reached &= reached_by(volume.reach, attempt.nodes)
+        if volume.reach != ANYWHERE or volume.migration:
+            reached &= _within_reach(volume, attempt)
     yield reached, _OUT_OF_REACH
     if claims.waiting:
         found, space = Matching(claims.waiting, attempt.view).outcome()
         yield found, _NONE_TO_BIND
         yield space, _NO_SPACE
+
+
+def _within_reach(volume: Volume, attempt: Attempt) -> Mask:
+    """`Volume.reach_with`, for every node."""
+    reached = reached_by(volume.reach, attempt.nodes)
+    if migration := volume.migration:
+        rows = attempt.cluster.storage.migrated.rows(migration.plugin)
+        reached[rows] = reached_by(migration.reach, attempt.nodes).take(rows)
+    return reached
 
 
 def _in_zones(zones: list[tuple[str, frozenset[str]]], nodes: NodeTable) -> Mask:

@@ -55,7 +55,10 @@ def random_scenario(seed, probe_count):
         if storage and dice.chance(0.5):
             storage.mount_for_nominee(each)
 
-    fixed = [_node(dice, name, crowded) for name in node_names] + _surroundings(dice)
+    nodes = [_node(dice, name, crowded) for name in node_names]
+    for each in nodes if storage else ():
+        storage.label(each)
+    fixed = nodes + _surroundings(dice)
     probes = [pod(f"probe-{index}", placed=False) for index in range(probe_count)]
     for each in probes:
         _vary_probe(dice, each, node_names, crowded)
@@ -112,8 +115,6 @@ def _node(dice, name, crowded):
         taints=[taint(key) for key in names.TAINT_KEYS if dice.chance(0.15)],
         unschedulable=dice.chance(0.07),
     )
-    if zone := node["metadata"]["labels"].get(names.ZONE):
-        node["metadata"]["labels"]["topology.ebs.csi.aws.com/zone"] = zone  # as its driver would
     if dice.chance(0.05):
         node["status"]["allocatable"][dice.choice(["cpu", "memory"])] = "0"
     if dice.chance(0.05):

@@ -18,6 +18,21 @@ _DELAYED = ["local", "local", "local", "plain", "zonal", "metered", "metered", "
 _BOUND = {True: 0.85, False: 0.4}  # how likely a new claim is to be, if its pod is placed or not
 _EXCLUSIVE = "ReadWriteOncePod"
 _BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+_BETA_REGION = "failure-domain.beta.kubernetes.io/region"
+_REGIONS = ["one", "two"]
+_PLUGINS = [
+    f"kubernetes.io/{name}"
+    for name in ("aws-ebs", "gce-pd", "cinder", "azure-disk", "vsphere-volume")
+]
+_TOPOLOGY = {
+    _BETA_ZONE: ZONES,
+    _BETA_REGION: _REGIONS,
+    "topology.ebs.csi.aws.com/zone": ZONES,
+    "topology.gke.io/zone": ZONES,
+    "topology.cinder.csi.openstack.org/zone": ZONES,
+    "topology.disk.csi.azure.com/zone": ZONES,
+    "topology.csi.vmware.com/zone": ZONES,
+}
 
 
 class Storage:
@@ -39,6 +54,10 @@ class Storage:
             self._free_volume()
         for index in range(dice.randint(0, 4)):
             self._attachment(f"attachment-{index}")
+
+    def label(self, node):
+        """Old and drivers' topology labels, at odds, so that it shows which one was read."""
+        node["metadata"]["labels"] |= self._dice.labels(_TOPOLOGY, 0.8)
 
     def mount(self, pod, *, placed):
         made = self._dice.several(lambda: self._source(pod, placed), 3)
@@ -121,13 +140,15 @@ class Storage:
             spec["volumeName"] = "absent"
             claim |= dice.fields(status=(0.5, {"phase": "Lost"}))
         else:
-            volume = self._volume(spec["storageClassName"], pinned=0.35)
+            make = self._in_tree_volume if dice.chance(0.35) else self._volume
+            volume = make(spec["storageClassName"], pinned=0.35)
             volume["spec"]["claimRef"] = _reference(claim)
             spec["volumeName"] = volume["metadata"]["name"]
-            # Upstream reports a migrated in-tree volume's zone label as its node affinity.
-            if dice.chance(0.35) and "awsElasticBlockStore" not in volume["spec"]:
+            if dice.chance(0.35):
                 key = dice.choice([ZONE, ZONE, _BETA_ZONE, REGION])
-                values = dice.some(["one", "two"] if key == REGION else ZONES)
+                # Upstream fails on a GCE disk in several zones not named like Google's.
+                most = 1 if "gcePersistentDisk" in volume["spec"] else 2
+                values = dice.some(_REGIONS if key == REGION else ZONES, most)
                 volume["metadata"]["labels"] = {key: "__".join(values)}
         if dice.chance(0.97):
             claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
@@ -163,7 +184,30 @@ class Storage:
         )
         volume["status"] = {"phase": "Available" if dice.chance(0.9) else "Released"}
 
-    def _volume(self, storage_class, pinned):
+    def _in_tree_volume(self, storage_class, pinned):
+        dice, disk = self._dice, f"vol-{len(self.objects)}"
+        uri = f"/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/disks/{disk}"
+        sources = [
+            {"awsElasticBlockStore": {"volumeID": disk}},
+            {"gcePersistentDisk": {"pdName": disk}},
+            {"cinder": {"volumeID": disk}},
+        ] * 2 + [
+            {"azureDisk": {"diskName": disk, "diskURI": uri, "kind": "Managed"}},
+            {"vsphereVolume": {"volumePath": disk}},
+        ]
+        volume = self._volume(storage_class, pinned, dice.choice(sources))
+        if dice.chance(0.6):
+            places = {ZONE: ZONES, _BETA_ZONE: ZONES, _BETA_REGION: _REGIONS}
+
+            def term():
+                keys = dice.some(places)
+                made = [dice.requirement({k: places[k]}, ["In"] * 5 + ["Exists"]) for k in keys]
+                return {"matchExpressions": made}
+
+            volume["spec"]["nodeAffinity"] = {"required": {"nodeSelectorTerms": dice.several(term)}}
+        return volume
+
+    def _volume(self, storage_class, pinned, source=None):
         dice, name = self._dice, f"volume-{len(self.objects)}"
         handle = name if dice.chance(0.9) else "shared"
         sources = [
@@ -175,7 +219,7 @@ class Storage:
             "accessModes": ["ReadWriteOnce"],
             "capacity": {"storage": f"{next(self._sizes)}Mi"},
             "storageClassName": storage_class,
-            **dice.choice(sources),
+            **(source or dice.choice(sources)),
         }
         if dice.chance(pinned):
             terms = dice.several(lambda: {"matchExpressions": [self._place()]})
@@ -205,7 +249,8 @@ class Storage:
             for driver in (_PLAIN, _METERED, _EBS)
             if dice.chance(0.8)
         ]
-        migrated = {"storage.alpha.kubernetes.io/migrated-plugins": (0.7, _IN_TREE_EBS)}
+        plugins = ",".join(each for each in _PLUGINS if dice.chance(0.8))
+        migrated = {"storage.alpha.kubernetes.io/migrated-plugins": (0.85, plugins)}
         annotations = dice.fields(**migrated)
         return manifest(_API, "CSINode", name, annotations=annotations, spec={"drivers": drivers})
 

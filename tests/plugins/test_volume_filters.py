@@ -5,10 +5,12 @@ import pytest
 from tests.support.objects import node, pod
 from tests.support.storage import (
     ZONE,
+    among,
     attach_limit,
     attachment,
     bound_pair,
     claim,
+    migrated,
     storage_class,
     user,
     volume,
@@ -16,6 +18,9 @@ from tests.support.storage import (
 from tests.support.world import World
 
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+REGION, BETA_REGION = "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"
+GKE_ZONE = "topology.gke.io/zone"
+GCE_DISK = {"csi": None, "gcePersistentDisk": {"pdName": "d"}}
 SCRATCH = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}
 TOO_MANY = "1 node(s) exceed max volume count"
 
@@ -77,6 +82,48 @@ def test_zone_labels_hold_as_in_kube_scheduler(on_volume, on_node, fits):
     world = World(node("a", labels=on_node), *bound_pair("c", labels=on_volume), user("p", "c"))
     assert bool(world.run().node_of("p")) == fits
     assert fits or "1 node(s) had no available volume zone" in world.waits["p"].message
+
+
+@pytest.mark.parametrize(
+    ("affinity", "on_volume", "on_node", "fits"),
+    [
+        ([among(BETA_ZONE, "x")], {}, {GKE_ZONE: "x"}, True),
+        ([among(ZONE, "x")], {}, {ZONE: "x"}, False),
+        ([among(BETA_ZONE, "x"), among(BETA_REGION, "r")], {}, {GKE_ZONE: "x", REGION: "r"}, True),
+        ([among(ZONE, "x"), among(BETA_REGION, "r")], {}, {GKE_ZONE: "x", REGION: "r"}, False),
+        (None, {BETA_ZONE: "x__y"}, {GKE_ZONE: "y"}, True),
+        (None, {ZONE: "x"}, {GKE_ZONE: "y"}, False),
+        ([among(ZONE, "x")], {ZONE: "y"}, {GKE_ZONE: "x"}, True),
+        (None, {}, {}, True),
+    ],
+)
+def test_a_migrated_node_holds_an_in_tree_volume_to_its_drivers_zone(
+    affinity, on_volume, on_node, fits
+):
+    world = World(node("a", labels=on_node), migrated("a", "kubernetes.io/gce-pd"), user("p", "c"))
+    world.add(*bound_pair("c", on=affinity, labels=on_volume, **GCE_DISK)).run()
+    assert bool(world.node_of("p")) == fits
+    assert fits or "didn't match PersistentVolume's node affinity" in world.waits["p"].message
+
+
+def test_an_in_tree_volume_is_translated_only_while_the_node_lists_its_plugin():
+    world = World(node("a", labels={GKE_ZONE: "x"}), migrated("a", "kubernetes.io/cinder"))
+    world.add(*bound_pair("c", on=[among(BETA_ZONE, "x")], **GCE_DISK), user("p", "c"))
+    assert world.run().node_of("p") is None
+    world.add(migrated("a", "kubernetes.io/cinder,kubernetes.io/gce-pd"))
+    assert world.run().node_of("p") == "a"
+    world.engine.remove("CSINode", "a")
+    assert world.add(user("q", "c")).run().node_of("q") is None
+
+
+def test_a_pod_on_a_deleted_node_keeps_its_read_write_once_pod_claim_until_it_is_gone():
+    pair = bound_pair("c", mode="ReadWriteOncePod")
+    world = World(node("a"), node("b"), *pair, user("old", "c", node="b"))
+    world.engine.remove("Node", "b")
+    world.add(user("p", "c")).run()
+    message = world.waits["p"].message
+    assert message.startswith("0/1 nodes are available: 1 node(s) unavailable due to Persistent")
+    assert world.delete("old").run().node_of("p") == "a"
 
 
 def test_a_read_write_once_pod_claim_has_one_user_whom_only_a_higher_priority_displaces():

@@ -84,3 +84,8 @@ def capacity(node, size, of="fast", **fields):
     fields |= {"storageClassName": of, "nodeTopology": {"matchLabels": {HOST: node}}}
     kind = "CSIStorageCapacity"
     return manifest(_STORAGE, kind, node, namespace="default", capacity=size, **fields)
+
+
+def migrated(node, plugins):
+    annotations = {"storage.alpha.kubernetes.io/migrated-plugins": plugins}
+    return manifest(_STORAGE, "CSINode", node, annotations=annotations, spec={"drivers": []})
