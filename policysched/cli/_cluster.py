@@ -68,6 +68,14 @@ def ask(
         raise InputError(str(error)) from None
 
 
+def context_namespace(kubeconfig: str | None, context: str | None) -> str | None:
+    async def look_up(source: "CredentialSource") -> str | None:
+        source.load()
+        return source.namespace()
+
+    return ask(kubeconfig, context, look_up)
+
+
 def read_objects(
     files: Sequence[str], now: datetime, kubeconfig: str | None, context: str | None
 ) -> "list[Object]":

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from policysched.cli._explain_json import placement
-from policysched.cli._explain_layout import count, echo, heading, prose
+from policysched.cli._explain_layout import echo, heading, prose
+from policysched.cli._figures import count
 from policysched.engine._decisions import Placement
 from policysched.offline._diff import Difference, Move, Refusal
 from policysched.offline._simulate import Outcome

@@ -33,7 +33,12 @@ def explain(
     ] = None,
     namespace: Annotated[
         str | None,
-        typer.Option("--namespace", "-n", metavar="NS", help="Without it, any namespace."),
+        typer.Option(
+            "--namespace",
+            "-n",
+            metavar="NS",
+            help="The namespace of bare names. Without it: the context's, or else any.",
+        ),
     ] = None,
     now: inputs.NowOption = None,
     output: Annotated[Format, typer.Option("--format", help="JSON has every node.")] = Format.TEXT,
@@ -65,7 +70,8 @@ def explain(
     objects = cluster.read_objects(files or (), moment, kubeconfig, context)
     engine = start_engine(bundle, objects, moment.timestamp(), Settings(node_selector=selector))
 
-    found = [find_pods(engine.roster, name, namespace) for name in dict.fromkeys(names)]
+    home = (None if files else cluster.context_namespace(kubeconfig, context)) or "default"
+    found = [find_pods(engine.roster, name, namespace, home) for name in dict.fromkeys(names)]
     explainer = Explainer(engine)
     if output is Format.JSON:
         pods = {pod.uid: pod for group in found for pod in group}

@@ -49,10 +49,6 @@ def columns(rows: Sequence[Sequence[str]], numbers: range = range(0)) -> list[st
     return [typer.style(lines[0], dim=True), *lines[1:]]
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def some(names: Sequence[str], most: int = 4) -> str:
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")

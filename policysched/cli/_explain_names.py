@@ -11,23 +11,18 @@ from policysched.model._pod import Pod
 _MOST_SAMPLES = 3
 
 
-def find_pods(roster: Roster, typed: str, namespace: str | None) -> list[Pod]:
-    """A bare name is looked for in `default`, and then wherever else it is unambiguous."""
+def find_pods(roster: Roster, typed: str, namespace: str | None, home: str) -> list[Pod]:
+    """A bare name is looked for in `home`, and then wherever else it is unambiguous."""
     prefix, _, name = typed.rpartition("/")
     namespace = prefix or namespace
-    pods = [pod for pod in roster.pods.values() if namespace in (None, pod.namespace)]
-    found = [pod for pod in pods if pod.name == name]
-    if not found:
-        owned = [pod for pod in pods if name in _groups(roster, pod)]
-        found = [pod for pod in owned if not (pod.finished or pod.terminating)] or owned
+    found = _named(roster, name, namespace or home) or _named(roster, name, namespace)
     if not found:
         where = f" in namespace {namespace}" if namespace else ""
         raise InputError(f'there is no pod, workload or gang "{name}"{where}{_hint(roster, name)}')
     homes = sorted({pod.namespace for pod in found})
-    if len(homes) > 1 and "default" not in homes:
-        choices = either(f"{home}/{name}" for home in homes[:_MOST_SAMPLES])
+    if len(homes) > 1:
+        choices = either(f"{each}/{name}" for each in homes[:_MOST_SAMPLES])
         raise InputError(f'"{name}" is in {len(homes)} namespaces; name one, such as {choices}')
-    found = [pod for pod in found if len(homes) == 1 or pod.namespace == "default"]
     return sorted(found, key=lambda pod: (bool(pod.node_name), pod.arrival, pod.name))
 
 
@@ -38,6 +33,14 @@ def samples(pods: list[Pod]) -> list[tuple[Pod, int]]:
         kinds.setdefault((pod.spec, bool(pod.node_name), pod.gated), []).append(pod)
     first = [alike[0] for alike in kinds.values()][:_MOST_SAMPLES]
     return [(pod, len(pods) - len(first) if pod is first[-1] else 0) for pod in first]
+
+
+def _named(roster: Roster, name: str, namespace: str | None) -> list[Pod]:
+    pods = [pod for pod in roster.pods.values() if namespace in (None, pod.namespace)]
+    if exact := [pod for pod in pods if pod.name == name]:
+        return exact
+    owned = [pod for pod in pods if name in _groups(roster, pod)]
+    return [pod for pod in owned if not (pod.finished or pod.terminating)] or owned
 
 
 def _groups(roster: Roster, pod: Pod) -> Iterator[str]:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import PurePath
 
-from policysched.cli._explain_layout import WIDTH, columns, count, echo, heading, prose, some
+from policysched.cli._explain_layout import WIDTH, columns, echo, heading, prose, some
+from policysched.cli._figures import count
 from policysched.cli._values import DEFAULT_NAME
 from policysched.engine._decisions import Placement, Reason
 from policysched.engine._explain import Explanation

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from policysched.cli._figures import count
 from policysched.cli._inputs import load_objects, read_now, refuse_second_stdin
 from policysched.files._policies import read_policies
 
@@ -58,8 +59,8 @@ def validate(
         print_annotations(bundle.diagnostics)
     else:
         print_diagnostics(bundle.diagnostics, sources, err=False)
-        findings = f"{_count(errors, 'error')}, {_count(warnings, 'warning')}"
-        typer.echo(f"Checked {_count(len(sources), 'file')}: {findings}.")
+        findings = f"{count(errors, 'error')}, {count(warnings, 'warning')}"
+        typer.echo(f"Checked {count(len(sources), 'file')}: {findings}.")
     if errors or (strict and warnings):
         raise typer.Exit(1)
 
@@ -70,7 +71,3 @@ def _cluster_warnings(sources: Mapping[str, str], files: list[str]) -> "list[Dia
 
     now = read_now(None)
     return cluster_warnings(compile_bundle(sources), load_objects(files, now), now.timestamp())
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -61,6 +61,13 @@ class CredentialSource:
                 cause = f"it is not laid out as a kubeconfig ({cause})"
             raise CredentialsError(f"cannot use {self._origin}: {cause}") from error
 
+    def namespace(self) -> str | None:
+        """The one that the context names, once `load` has accepted the kubeconfig."""
+        loaders: Any = config
+        contexts = [] if self.in_cluster else loaders.list_kube_config_contexts(self._paths)[0]
+        named = (each["context"] for each in contexts if each["name"] == self._context)
+        return next((context.get("namespace") for context in named), None)
+
     def _kubeconfig_exists(self) -> bool:
         paths = self._paths.split(os.pathsep)
         return any(path and os.path.exists(os.path.expanduser(path)) for path in paths)  # noqa: PTH110, PTH111

@@ -233,6 +233,12 @@ def test_a_workload_finds_its_pods_and_a_wrong_name_gets_a_suggestion(tmp_path):
     assert 'did you mean "shop/website"?' in result.stderr
 
 
+def test_a_gang_in_the_home_namespace_comes_before_a_pod_of_that_name_elsewhere(tmp_path):
+    member = pod("member", labels={"g": "train"})
+    bench = Workbench(tmp_path, node("a"), member, pod("train", namespace="x"))
+    assert bench.explain("train", 'policy p { gang by pod.labels["g"] }')["name"] == "member"
+
+
 def test_the_text_is_short_and_narrow_however_large_the_cluster_and_long_the_names(tmp_path):
     long = "gke-production-europe-west4-highmem-pool-8d1f0c2a-node"
     nodes = [node(f"{long}-{i}", 1 + i % 7) for i in range(300)]

@@ -3,6 +3,7 @@ import json
 import jsonschema
 import msgspec
 import pytest
+import yaml
 
 from policysched.files._errors import InputError
 from policysched.files._schemas import load_schema
@@ -135,6 +136,24 @@ def test_explain_and_diff_read_the_live_cluster_and_the_bundle_in_force(cluster,
     changed = run_command("diff", old, new, *live)
     assert changed.returncode == 1
     assert "default/p: small -> big" in changed.stdout
+
+
+def test_a_bare_name_is_first_looked_for_in_the_namespace_of_the_context(cluster, api, tmp_path):
+    api.create_all([manifest("v1", "Namespace", "team", namespace=None), node("a")])
+    api.create_all([pod("p"), pod("p", namespace="team"), pod("q")])
+    config = yaml.safe_load(cluster.kubeconfig.read_text("utf-8"))
+    in_team = config["contexts"][0]["context"] | {"namespace": "team"}
+    config["contexts"].append({"name": "team", "context": in_team})
+    kubeconfig = tmp_path / "kubeconfig"
+    kubeconfig.write_text(yaml.safe_dump(config | {"current-context": "team"}), "utf-8")
+
+    def explained(*arguments):
+        options = ("--policy=-", "--format=json", "--kubeconfig", kubeconfig)
+        pods = json.loads(run_command("explain", *arguments, *options, stdin=SMALLEST).stdout)
+        return [f"{each['namespace']}/{each['name']}" for each in pods["pods"]]
+
+    assert explained("p", "q", "default/p") == ["team/p", "default/q", "default/p"]
+    assert explained("p", "--context", config["current-context"]) == ["default/p"]
 
 
 def test_a_snapshot_that_fails_leaves_the_last_one_alone(cluster, tmp_path):
