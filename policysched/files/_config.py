@@ -9,9 +9,8 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from policysched.files._document import Document, FieldPath, format_path
 from policysched.files._errors import InputError
-from policysched.files._objects import read_documents
-from policysched.files._schemas import load_schema
-from policysched.files._text import MAX_SMALL_FILE_MEBIBYTES, read_source
+from policysched.files._objects import read_only_document
+from policysched.files._schemas import load_schema, quoting_advice
 
 _TYPE_WORDS = {"boolean": "true or false", "object": "a mapping", "string": "a string"}
 
@@ -33,13 +32,7 @@ class Config:
 
 
 def read_config(path: str) -> Config:
-    source = read_source(path, MAX_SMALL_FILE_MEBIBYTES)
-    documents = list(read_documents(source))
-    if not documents:
-        raise InputError(f"{source.name}: it is empty; a config file has an apiVersion and a kind")
-    if len(documents) > 1:
-        raise documents[1].error("a config file holds one document")
-    [document] = documents
+    document = read_only_document(path, "config file", "an apiVersion and a kind")
     errors = Draft202012Validator(load_schema("config")).iter_errors(document.value)
     # Some other kind of file is best told so, before any of its fields is faulted.
     error = min(errors, key=lambda each: each.validator not in ("const", "required"), default=None)
@@ -67,6 +60,5 @@ def _explain(error: ValidationError, document: Document) -> InputError:
         return document.error(f"{subject} must not be empty", field)
     choices = [schema["const"]] if "const" in schema else schema.get("enum", [])
     wanted = schema.get("title") if field else None
-    return document.error(
-        f"{subject} must be {' or '.join(choices) or wanted or _TYPE_WORDS[schema['type']]}", field
-    )
+    wanted = " or ".join(choices) or wanted or _TYPE_WORDS[schema["type"]]
+    return document.error(f"{subject} must be {wanted}{quoting_advice(error)}", field)

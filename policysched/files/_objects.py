@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from policysched.files._document import Document, likely_cause
+from policysched.files._errors import InputError
 from policysched.files._json import read_json
-from policysched.files._text import Source
+from policysched.files._text import MAX_SMALL_FILE_MEBIBYTES, Source, read_source
 from policysched.files._yaml import read_yaml
 
 _OPENS_AS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*["\u201c]')
@@ -18,6 +19,19 @@ def read_documents(source: Source, text_keys: Collection[str] = ()) -> Iterator[
     A YAML scalar at or directly under one of `text_keys` stays as written: 1.10 is "1.10".
     """
     return _read(source, text_keys, split=False)
+
+
+def read_only_document(
+    path: str, noun: str, parts: str, text_keys: Collection[str] = ()
+) -> Document:
+    """The whole of a small file in a format of ours: a `noun`, which has these `parts`."""
+    source = read_source(path, MAX_SMALL_FILE_MEBIBYTES)
+    documents = list(read_documents(source, text_keys))
+    if not documents:
+        raise InputError(f"{source.name}: it is empty; a {noun} has {parts}")
+    if len(documents) > 1:
+        raise documents[1].error(f"a {noun} holds one document; merge this one into the first")
+    return documents[0]
 
 
 def read_objects(source: Source, text_keys: Collection[str] = ()) -> Iterator[Document]:

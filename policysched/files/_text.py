@@ -64,13 +64,17 @@ def is_folder(path: str) -> bool:
         raise unreadable(path, error) from None
 
 
+def has_suffix(name: str, suffixes: Collection[str]) -> bool:
+    return name.lower().endswith(tuple(suffixes))
+
+
 def list_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """The folder's own files with one of the suffixes, by name, leaving out hidden ones."""
     try:
         return sorted(
             path
             for path in folder.iterdir()
-            if path.suffix.lower() in suffixes
+            if has_suffix(path.name, suffixes)
             and not path.name.startswith(".")
             and not path.is_dir()
         )

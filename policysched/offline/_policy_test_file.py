@@ -10,10 +10,17 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from policysched.files._document import Document, FieldPath, format_path
 from policysched.files._errors import InputError
-from policysched.files._objects import read_documents
+from policysched.files._objects import read_only_document
 from policysched.files._policies import POLICY_SUFFIX
-from policysched.files._schemas import load_schema
-from policysched.files._text import MAX_SMALL_FILE_MEBIBYTES, is_folder, list_folder, read_source
+from policysched.files._schemas import load_schema, quoting_advice
+from policysched.files._text import (
+    MAX_SMALL_FILE_MEBIBYTES,
+    STDIN,
+    has_suffix,
+    is_folder,
+    list_folder,
+    read_source,
+)
 from policysched.offline._shapes import TEXT_KEYS
 
 TEST_SUFFIXES = (".test.yaml", ".test.yml")
@@ -40,41 +47,44 @@ class Excerpt(Document):
 def tests_beside(path: str) -> list[Path]:
     """A folder's own test files, or those of a .pol file."""
     if is_folder(path):
-        files = list_folder(Path(path), [".yaml", ".yml"])
-        return [file for file in files if file.name.endswith(TEST_SUFFIXES)]
-    if not path.endswith(POLICY_SUFFIX):
+        return list_folder(Path(path), TEST_SUFFIXES)
+    if not has_suffix(path, [POLICY_SUFFIX]):
         return []
-    files = [Path(path.removesuffix(POLICY_SUFFIX) + suffix) for suffix in TEST_SUFFIXES]
-    return [file for file in files if file.exists()]
+    policy = Path(path)
+    return [file for file in tests_beside(str(policy.parent)) if _subject(file) == policy.stem]
 
 
 def find_tests(path: str) -> list[Path]:
     if is_folder(path):
         return tests_beside(path)
-    if path.endswith(POLICY_SUFFIX):
-        read_source(path, MAX_SMALL_FILE_MEBIBYTES)  # a misspelt path is not a policy without tests
-        return tests_beside(path)
-    if path.endswith(TEST_SUFFIXES):
+    if has_suffix(path, TEST_SUFFIXES):
         return [Path(path)]
+    if path != STDIN:
+        read_source(path, MAX_SMALL_FILE_MEBIBYTES)  # a misspelt path is not a policy without tests
+    if has_suffix(path, [POLICY_SUFFIX]):
+        return tests_beside(path)
     raise InputError(f"{path}: expected a folder, a .pol file or a NAME.test.yaml file")
 
 
+def _subject(test: Path) -> str:
+    return test.name.rsplit(".", 2)[0]
+
+
 def read_test_file(path: Path) -> Excerpt:
-    source = read_source(str(path), MAX_SMALL_FILE_MEBIBYTES)
-    documents = list(read_documents(source, _TEXT_KEYS))
-    if not documents:
-        raise InputError(f"{source.name}: it is empty; a test file has a version and cases")
-    if len(documents) > 1:
-        raise documents[1].error("a test file holds one document; add to its cases instead")
-    [document] = documents
+    document = read_only_document(str(path), "test file", "a version and cases", _TEXT_KEYS)
     errors = Draft202012Validator(load_schema("test")).iter_errors(document.value)
     if (error := min(errors, key=_urgency, default=None)) is not None:
         raise _explain(error, document)
-    return Excerpt(document.value, source, document.line, document.column)
+    return Excerpt(document.value, document.source, document.line, document.column)
 
 
 def policy_paths(path: Path, test: Excerpt) -> list[str]:
-    own = path.name.rpartition(".test.")[0] + POLICY_SUFFIX
+    beside = (
+        file.name
+        for file in list_folder(path.parent, [POLICY_SUFFIX])
+        if file.stem == _subject(path)
+    )
+    own = max(beside, default=_subject(path) + POLICY_SUFFIX)  # .pol before .POL
     paths = [path.parent / name for name in test.value.get("policies", [own])]
     for index, each in enumerate(paths):
         if not each.exists():
@@ -113,4 +123,4 @@ def _explain(error: ValidationError, document: Document) -> InputError:
         needs = schema["dependentRequired"]
         key = next(key for key in found if key in needs and needs[key][0] not in found)
         return document.error(f'{subject} has "{key}", so it needs "{needs[key][0]}"', field)
-    return document.error(f"{subject} must be {schema['title']}", field)
+    return document.error(f"{subject} must be {schema['title']}{quoting_advice(error)}", field)

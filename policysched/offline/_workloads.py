@@ -48,7 +48,7 @@ class _Controllers:
         total = 0
         for each in manifests:
             if each.kind == "Job":
-                parallelism = each.spec.get("parallelism", 1)
+                parallelism: int = each.spec.get("parallelism", 1)
                 total += min(parallelism, each.spec.get("completions", parallelism))
             elif each.group == "apps" and not (each.kind == "ReplicaSet" and self._has_owner(each)):
                 total += each.spec.get("replicas", 1)

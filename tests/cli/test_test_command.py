@@ -3,6 +3,9 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
+from policysched.files._errors import InputError
+from policysched.offline._policy_test_file import find_tests
+from policysched.offline._policy_tests import load_suite
 from tests.support.offline import run_command
 
 POLICY = 'policy p {\n  score big: node.allocatable.memory\n  filter idle: node.name != "x"\n}\n'
@@ -35,6 +38,41 @@ def test_coverage_counts_untested_files_and_fails_only_when_strict(bundle):
         "Covered 1 of 3 rules.",
     ]
     assert run_command("test", bundle, "--strict").returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("policy", "test"),
+    [("p.pol", "p.test.YAML"), ("p.POL", "p.TEST.yml"), ("a.b.pol", "a.b.test.yaml")],
+)
+def test_a_test_is_found_whatever_the_case_of_its_suffix(tmp_path, policy, test):
+    (tmp_path / policy).write_text(POLICY)
+    (tmp_path / test).write_text(TEST)
+    for path in (tmp_path, tmp_path / policy, tmp_path / test):
+        assert find_tests(str(path)) == [tmp_path / test]
+    assert len(load_suite(tmp_path / test).cases) == 1
+
+
+def test_a_misspelt_folder_is_said_to_be_missing(tmp_path):
+    with pytest.raises(InputError, match="polices: cannot read it: No such file"):
+        find_tests(str(tmp_path / "polices"))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "ending"),
+    [
+        ("version: 1", 'version: "1"', ":1: version must be 1; write 1 without quotes"),
+        ("version: 1", 'version: "2"', ":1: version must be 1"),
+        ("name: web", 'name: web, replicas: "2"', "10000; write 2 without quotes"),
+        ("name: web", 'name: web, replicas: "0"', "from 1 to 10000"),
+        ("node: b", 'waits: "true"', "; write true without quotes"),
+        ("node: b", "same: 7", "must be a name; put it in quotes"),
+    ],
+)
+def test_quotes_are_blamed_only_where_they_are_the_fault(bundle, right, wrong, ending):
+    (bundle / "p.test.yaml").write_text(TEST.replace(right, wrong))
+    with pytest.raises(InputError) as raised:
+        load_suite(bundle / "p.test.yaml")
+    assert str(raised.value).endswith(ending)
 
 
 def test_a_failure_exits_1_and_says_where_and_why(bundle):
