@@ -1,12 +1,17 @@
 """Help for a value of the wrong type, spelled with the writer's own text."""
 
 from collections.abc import Collection
+from dataclasses import replace
+from fractions import Fraction
 
 from policysched.language._checked import Constant, Expr, ListOf, Type
 from policysched.language._report import quote
-from policysched.language._values import parse_number
+from policysched.language._values import BYTE_UNITS, DURATION_UNITS, parse_amount, parse_number
 
 _CONVERSIONS = {Type.NUMBER: "number", Type.BYTES: "bytes", Type.VERSION: "version"}
+_UNITS = {Type.BYTES: BYTE_UNITS, Type.DURATION: DURATION_UNITS}
+_EXAMPLES = {Type.BYTES: "`512Mi` or `4G`", Type.DURATION: "`30s`, `90min` or `2h`"}
+_SURELY_BYTES = 2**20  # nobody means this many Gi
 
 
 def advise(culprit: Expr, text: str, wanted: Collection[Type]) -> str | None:
@@ -21,6 +26,8 @@ def advise(culprit: Expr, text: str, wanted: Collection[Type]) -> str | None:
     match culprit.type, target:
         case Type.STRING, Type.BOOL:
             return f"compare it with `==`, or test for it with {quote(f'has({text})')}"
+        case Type.STRING, _ if isinstance(culprit, Constant) and target in _EXAMPLES:
+            return f"write it without quotes, as in {_EXAMPLES[target]}"
         case Type.STRING, _ if target in _CONVERSIONS:
             advice = f"convert it: {quote(f'{_CONVERSIONS[target]}({text})')}"
             return (
@@ -45,6 +52,8 @@ def advise(culprit: Expr, text: str, wanted: Collection[Type]) -> str | None:
 def _respell(literal: Constant, text: str, target: Type) -> str | None:
     is_number = literal.type is Type.NUMBER
     match target:
+        case Type.BYTES if is_number and Fraction(literal.value) >= _SURELY_BYTES:
+            return f'bytes("{text}")'
         case Type.BYTES if is_number:
             return f"{text[:-1]}Mi" if text.endswith("m") else f"{text}Gi"
         case Type.DURATION if is_number:
@@ -58,7 +67,10 @@ def _respell(literal: Constant, text: str, target: Type) -> str | None:
         case Type.NUMBER if isinstance(literal.value, str):
             return literal.value if parse_number(literal.value) is not None else None
         case Type.BYTES | Type.DURATION if isinstance(literal.value, str):
-            return literal.value if literal.value[:1].isdigit() else None
+            if (value := parse_number(literal.value)) is not None:
+                number = replace(literal, type=Type.NUMBER, value=value)
+                return _respell(number, literal.value, target)
+            return None if parse_amount(literal.value, _UNITS[target]) is None else literal.value
         case Type.BOOL if literal.value in ("true", "false"):
             return str(literal.value)
     return None
