@@ -121,10 +121,15 @@ def test_by_default_the_chart_is_the_kustomize_base(cluster):
 def test_what_the_manifests_repeat_is_up_to_date():
     [image] = yaml.safe_load((DEPLOY / "kustomization.yaml").read_text())["images"]
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
-    definition = (DEPLOY / "podgroup-crd" / "podgroup.yaml").read_text()
+    sources = {
+        "memory.pol": DEPLOY.parent / "policies" / "memory.pol",
+        "podgroup-crd.yaml": DEPLOY / "podgroup-crd" / "podgroup.yaml",
+    }
+    copies = {file.name: file.read_bytes() for file in (CHART / "files").iterdir()}
+    del copies["alerts.yaml"]  # the chart holds the only one
 
     assert image["newTag"] == chart["version"] == chart["appVersion"] == __version__
-    assert (CHART / "files" / "podgroup-crd.yaml").read_text() == definition
+    assert copies == {name: source.read_bytes() for name, source in sources.items()}
 
 
 def test_a_release_with_every_option_has_the_same_rights_and_schedules(cluster, api):
