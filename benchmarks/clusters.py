@@ -88,6 +88,7 @@ def realistic(index, node_count):
         labels={"app": app, "pod-template-hash": "7d9f8c6b5d", "version": "1.42.0", "tier": "web"},
         annotations={"prometheus.io/scrape": "true", "example.com/address": f"address-{index}"},
         containers=[main],
+        serviceAccountName=app,
         volumes=[
             {"name": token["name"], "projected": {"sources": [expiring]}},
             {"name": "config", "configMap": {"name": app}},

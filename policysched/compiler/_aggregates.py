@@ -27,7 +27,7 @@ from policysched.plugins._attempt import Attempt
 
 _MANTISSA = 2.0**53
 _CACHE_BYTES = 32 * 2**20
-_ENTRY_BYTES = 1024  # a generous guess at an entry without its column; it bounds their number
+_ENTRY_BYTES = 8192  # charged beside an entry's column, which bounds their number at 4,096
 _ROWS_WORTH_A_MOVE = 256  # following one move takes about as long as this many rows of a column
 
 

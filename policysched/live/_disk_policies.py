@@ -8,7 +8,8 @@ from pathlib import Path
 
 from policysched.compiler._bundle import Bundle
 from policysched.files._errors import InputError
-from policysched.files._policies import read_policies
+from policysched.files._policies import POLICY_SUFFIX, read_policies
+from policysched.files._text import list_folder
 from policysched.live._loading import Refusal, consequence, load, log_accepted
 from policysched.live._metrics import Metrics
 
@@ -80,8 +81,8 @@ def _stamps(paths: Sequence[str]) -> _Stamps:
     stamps = []
     for root in map(Path, paths):
         files = [root]
-        with suppress(OSError):  # what cannot be seen has no stamp, and a reading says why
-            files += sorted(root.glob("*.pol"))
+        with suppress(InputError):  # what cannot be seen has no stamp, and a reading says why
+            files += list_folder(root, [POLICY_SUFFIX])
         for file in files:
             with suppress(OSError):
                 status = file.stat()

@@ -119,20 +119,20 @@ def test_an_edit_wakes_a_waiting_pod_and_a_full_configmap_is_copied_whole(cluste
 
 
 def test_a_folder_on_disk_is_followed_and_bad_edits_are_refused(cluster, api, tmp_path):
-    (tmp_path / "memory.pol").write_text(MOST)
+    (tmp_path / "memory.POL").write_text(MOST)
     scheduler = Scheduler(cluster, "--policy", tmp_path)
     assert place(scheduler, api, "first") == "large"
 
-    (tmp_path / "memory.pol").write_text(LEAST)
+    (tmp_path / "memory.POL").write_text(LEAST)
     scheduler.wait_for_log("is in force", times=2)
     assert place(scheduler, api, "second") == "small"
 
     (tmp_path / "typo.pol").write_text(BROKEN)
-    (tmp_path / "memory.pol").write_text(MOST)
+    (tmp_path / "memory.POL").write_text(MOST)
     scheduler.wait_for_log("typo.pol:1:")
     assert place(scheduler, api, "third") == "small"
 
-    (tmp_path / "memory.pol").unlink()
+    (tmp_path / "memory.POL").unlink()
     (tmp_path / "typo.pol").unlink()
     scheduler.wait_for_log("has no .pol file")
     assert place(scheduler, api, "fourth") == "small"

@@ -46,6 +46,6 @@ def test_memory_is_flat_over_pods_with_ever_new_labels():
             blocks.append(sys.getallocatedblocks())
             peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     print("After each tenth, live blocks:", *blocks, "\nand the peak resident size:", *peaks)
-    # Keeping one object for each round would add twenty times as many over the second half.
-    assert blocks[-1] - blocks[4] < rounds // 40
-    assert peaks[-1] < 1.03 * peaks[4]
+    # Keeping one object for each round would add over thirty times as many.
+    assert blocks[-1] - blocks[1] < rounds // 40
+    assert peaks[-1] < 1.03 * peaks[1]
