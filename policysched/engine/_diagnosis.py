@@ -36,6 +36,10 @@ class Diagnosis:
         entries = sorted(f"{count} {reason}" for reason, count in self.reasons.items())
         return f"0/{self.node_count} nodes are available: {self.refusal or ', '.join(entries)}."
 
+    def refuse(self, rule: Filter, reason: str) -> None:
+        self.refusal, self.blockers = reason, {rule: None}
+        self.resolvable[:] = False
+
     def rule_out(self, nodes: Mask, reason: str) -> None:
         """For reasons that come from no filter."""
         self._count(self.undecided & nodes, reason)
@@ -79,9 +83,7 @@ def diagnose(
     for rule, tests in verdicts:
         for test in tests:
             if test.passes is False:
-                diagnosis.refusal = test.reason
-                diagnosis.blockers = {rule: None}
-                diagnosis.resolvable[:] = False
+                diagnosis.refuse(rule, test.reason)
                 return diagnosis
 
     diagnosis.rule_out(~placer.candidates(), "node(s) didn't match the scheduler's node selector")

@@ -1,7 +1,7 @@
 """Pods and gangs that were tried in vain, each waiting for what could change the answer."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,10 +12,25 @@ from policysched.model._pod import Pod
 from policysched.plugins._protocols import Filter
 
 
+class Trigger(NamedTuple):
+    """Stands in for a filter where something else keeps a pod waiting."""
+
+    wakes_on: frozenset[Change]
+    could_help: Callable[[Event, Pod, Cluster], bool]
+
+
+# A `when` may stop holding, and take its policy's filters with it.
+OWN_NAMESPACE = Trigger(
+    frozenset({Change.NAMESPACE}),
+    lambda event, pod, _: event.record is not None and event.record.name == pod.namespace,
+)
+DOMAINS = Trigger(frozenset({Change.NODE_LABELS, Change.NODE_REMOVED}), lambda *_: True)
+
+
 class Watch(NamedTuple):
     """A filter that refused a pod. Pods of one shape share a watch, and so its cost."""
 
-    rule: Filter
+    rule: Filter | Trigger
     shape: Hashable
     pod: Pod
 

@@ -5,14 +5,16 @@ from contextlib import contextmanager
 
 from policysched.engine._applicant import Applicant
 from policysched.engine._decisions import Reason
-from policysched.engine._diagnosis import diagnose, start_diagnosis
+from policysched.engine._diagnosis import Diagnosis, diagnose, start_diagnosis
 from policysched.engine._domains import Anchors, Domain, Within
 from policysched.engine._gangs import Gang, Gangs, Standing
 from policysched.engine._holds import Holds
 from policysched.engine._outcome import Failure, Outcome
-from policysched.engine._parking import Watch
+from policysched.engine._parking import DOMAINS, Watch
 from policysched.engine._placer import Placer
 from policysched.engine._preemption import plan_preemption
+from policysched.engine._profiles import Profile
+from policysched.engine._quotas import over_quota
 from policysched.engine._search import FreeRoom, Request, Search
 from policysched.model._changes import Change
 from policysched.model._storage_index import claims_of
@@ -59,41 +61,55 @@ class GangAttempts:
         search = Search(placer, request, FreeRoom(placer, placer.actual))
         if plan := search.run():
             return plan.seats
-        with first_obstacle(placer, search, request.needed) as (fitting, stopped, domain):
-            diagnosis = start_diagnosis(placer)
-            diagnosis.rule_out(~domain.nodes, f"node(s) were not within {domain.description}")
-            diagnose(placer, stopped, diagnosis=diagnosis)
+        fitting, stopped, diagnosis = self._diagnose(search, request)
         message = diagnosis.message
         if standing is not None:
             name, size, minimum = standing.facts
-            verdict = "no placement found" if search.gave_up else "cannot fit"
+            unsure = search.gave_up and not diagnosis.refusal
             message = (
-                f"gang {name}: {verdict}: {size} members exist, {minimum} are needed and "
+                f"gang {name}: {'no placement found' if unsure else 'cannot fit'}: "
+                f"{size} members exist, {minimum} are needed and "
                 f"{minimum - standing.missing + fitting} would fit. "
                 f"For {stopped.pod.name}, {message}"
             )
         failure = Failure(diagnosis.reason, message, tuple(r.name for r in diagnosis.blockers))
-        # Any filter may have ended some branch of the search.
-        failure.watches = (
-            [
-                Watch(rule, sample.pod.uid, sample.pod)
-                for sample in (profile.sample for profile in search.profiles)
-                for rule in sample.rules.filters
-            ]
-            + [  # members that are alike may still each have claims of their own
-                Watch(rule, member.pod.uid, member.pod)
-                for profile in search.profiles
-                for member in profile.members[1:]
-                if member.pod.mounts and claims_of(member.pod) != claims_of(profile.sample.pod)
-                for rule in member.rules.filters
-                if Change.RECORD in rule.wakes_on
-            ]
-        )
+        failure.watches = [watch for each in search.profiles for watch in _watches(placer, each)]
         if not diagnosis.refusal and all(each.pod.spec.may_preempt for each in request.members):
             plan = plan_preemption(placer, self._gangs, request)
-            if plan is not None:
+            if plan and not over_quota(placer, [each for each, _ in plan.seats], request.needed):
                 failure.nominated, failure.victims = plan
         return failure
+
+    def _diagnose(self, search: Search, request: Request) -> tuple[int, Applicant, Diagnosis]:
+        placer = self._placer
+        with first_obstacle(placer, search, request.needed) as (fitting, stopped, domain):
+            diagnosis = start_diagnosis(placer)
+            diagnosis.rule_out(~domain.nodes, f"node(s) were not within {domain.description}")
+            diagnose(placer, stopped, diagnosis=diagnosis)
+        # Among spare members that differ, some other choice might stay within the quota.
+        no_choice = len(search.profiles) == 1 or len(request.members) == request.needed
+        if no_choice and not diagnosis.refusal:
+            refusal = over_quota(placer, request.members, request.needed)
+            if refusal is not None:
+                diagnosis.refuse(refusal.rule, refusal.reason)
+                return min(fitting, refusal.allowed), refusal.member, diagnosis
+        return fitting, stopped, diagnosis
+
+
+def _watches(placer: Placer, profile: Profile) -> Iterator[Watch]:
+    """Any filter that has something to say of a member may have ended a branch of the search."""
+    sample, pod = profile.sample, profile.sample.pod
+    attempt = sample.attempt(placer.actual)
+    for rule in sample.rules.filters:
+        if pod.mounts or not rule.builtin or rule.verdicts(attempt):
+            yield Watch(rule, pod.uid, pod)
+    if sample.within:
+        yield Watch(DOMAINS, None, pod)
+    for member in profile.members[1:]:  # alike, but each may have claims of its own
+        if member.pod.mounts and claims_of(member.pod) != claims_of(pod):
+            for rule in member.rules.filters:
+                if Change.RECORD in rule.wakes_on:
+                    yield Watch(rule, member.pod.uid, member.pod)
 
 
 @contextmanager

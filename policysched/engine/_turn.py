@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from policysched.engine._applicant import Applicant
 from policysched.engine._decisions import (
@@ -18,7 +19,7 @@ from policysched.engine._gangs import Gang, Standing
 from policysched.engine._holds import Holds
 from policysched.engine._lone import LoneAttempts
 from policysched.engine._outcome import Failure, Outcome
-from policysched.engine._parking import Parked
+from policysched.engine._parking import OWN_NAMESPACE, Parked, Watch
 from policysched.engine._placer import Placer, Seat
 from policysched.engine._promises import Promise
 from policysched.engine._roster import Roster
@@ -100,6 +101,9 @@ class Turns:
             waits += self._tell(uid, Failure(Reason.ERROR, message), "")
         return waits
 
+    def has_tried(self, uid: str) -> bool:
+        return uid in self._told
+
     def forget(self, uid: str) -> None:
         self._told.pop(uid, None)
         self._told_at.pop(uid, None)
@@ -139,9 +143,18 @@ class Turns:
             outcome = self._together.attempt_one(members[0], gang)
         else:
             outcome = self.lone.attempt(members[0])
-        if isinstance(outcome, Failure) and any(Reads.CLOCK in m.rules.reads for m in members):
-            outcome.retry_at = min(outcome.retry_at, self._roster.now + CLOCK_SECONDS)
-        return outcome
+        return self._also_waiting_on(members, outcome) if isinstance(outcome, Failure) else outcome
+
+    def _also_waiting_on(self, members: list[Applicant], failure: Failure) -> Failure:
+        """What may change which rules apply, or their answers, with no node or pod changing."""
+        if any(Reads.CLOCK in each.rules.reads for each in members):
+            retry_at = min(failure.retry_at, self._roster.now + CLOCK_SECONDS)
+            failure = replace(failure, retry_at=retry_at)
+        if any(Reads.NAMESPACES in each.rules.reads for each in members):
+            pod = members[0].pod
+            watch = Watch(OWN_NAMESPACE, pod.namespace, pod)
+            failure = replace(failure, watches=[*failure.watches, watch])
+        return failure
 
     def _bind(self, seats: list[Seat], tried: list[str], gang: Gang | None) -> Bind:
         placements, events = [], []
