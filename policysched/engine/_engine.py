@@ -39,6 +39,7 @@ class Engine:
         self._room = WaitingRoom(self.roster, self.placer.actual)
         self._holds = Holds(self.placer, self.roster.gangs, settings.hold_after)
         self._turns = Turns(self.roster, self._room, self.placer, self._holds, self._notice)
+        self._settings = settings
         self._outbox: deque[Decision] = deque()
         self._ranked_at = self._regrouped_at = now
 
@@ -46,7 +47,7 @@ class Engine:
         if isinstance(item, Pod):
             self._put_pod(item)
         elif isinstance(item, Node):
-            self._notice(self.cluster.put_node(item))
+            self._put_node(item)
         elif self.cluster.put_record(item):
             self._record_changed(item)
 
@@ -150,6 +151,13 @@ class Engine:
             "gated": len(self.roster.gated),
         }
 
+    def _put_node(self, node: Node) -> None:
+        old = self.cluster.nodes.get(node.name)
+        events = self.cluster.put_node(node)
+        if old is not None and self._settings.offers(node) and not self._settings.offers(old):
+            events.append(Event(Change.NODE_ADDED, events[0].node_row))
+        self._notice(events)
+
     def _put_pod(self, pod: Pod) -> None:
         roster, uid = self.roster, pod.uid
         old = roster.pods[uid] if uid in roster.waiting else None
@@ -159,10 +167,17 @@ class Engine:
                 self._leave(uid)
         elif old is None or _reads_differently(old, pod):
             self._room.admit([uid])
-            if old is None and pod.nominated_node:  # from before a restart
-                nominee = Resident(pod, pod.nominated_node, roster.waiting[uid].gang)
-                self.placer.promises.make(Promise(nominee, pod.priority))
+        if uid in roster.waiting and not self._turns.has_tried(uid):
+            self._adopt_nomination(pod)
         self._notice(events)
+
+    def _adopt_nomination(self, pod: Pod) -> None:
+        """Until we have tried a pod ourselves, what another leader promised it stands."""
+        promises = self.placer.promises
+        self._notice(event for _, event in promises.withdraw([pod.uid]).values())
+        if pod.nominated_node:
+            nominee = Resident(pod, pod.nominated_node, self.roster.waiting[pod.uid].gang)
+            promises.make(Promise(nominee, pod.priority))
 
     def _leave(self, uid: str) -> None:
         """The pod waits no more."""
@@ -181,9 +196,7 @@ class Engine:
 
     def _record_changed(self, record: Record) -> None:
         if isinstance(record, PodGroup):
-            for gang in self.roster.gangs:
-                if gang.is_sized_by(record):
-                    self.roster.changed_gangs[gang.name] = None
+            self.roster.changed_gangs.update(dict.fromkeys(self.roster.gangs.sized_by(record)))
         elif record.kind == "Namespace":
             if Reads.NAMESPACES in self.roster.bundle.grouping_reads:
                 self._regroup(record.name)

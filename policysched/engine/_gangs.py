@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from policysched.engine._markers import Membership
 from policysched.model._cluster import Cluster
 from policysched.model._objects import PodGroup
 from policysched.plugins._attempt import GangFacts
+
+Key = TypeVar("Key")
 
 
 class State(Enum):
@@ -108,11 +110,6 @@ class Gang:
             problem=min(problems, default=""),
         )
 
-    def is_sized_by(self, group: PodGroup) -> bool:
-        return self.name.startswith(f"{group.namespace}/") and any(
-            each.membership.pod_group == (group.kind, group.name) for each in self.kinds
-        )
-
     def _in_task(self, task: str, counted: list[Member]) -> Counter[State]:
         states: Counter[State] = Counter()
         for each in counted:
@@ -137,6 +134,7 @@ class Gangs:
     def __init__(self) -> None:
         self._gangs: dict[str, Gang] = {}
         self._members: dict[str, Member] = {}
+        self._by_pod_group: dict[tuple[str, ...], Counter[str]] = {}  # members, by gang
 
     def __iter__(self) -> Iterator[Gang]:
         return iter(self._gangs.values())
@@ -147,6 +145,9 @@ class Gangs:
     def member(self, uid: str) -> Member | None:
         return self._members.get(uid)
 
+    def sized_by(self, group: PodGroup) -> Iterable[str]:
+        return self._by_pod_group.get((group.namespace, group.kind, group.name), ())
+
     def enrol(self, uid: str, member: Member | None) -> list[str]:
         """Records where a pod stands now, and returns the gangs that this changes."""
         old = self._members.get(uid)
@@ -156,13 +157,27 @@ class Gangs:
         if old is not None and old.membership.gang is not None:
             gang = self._gangs[old.membership.gang]
             del self._members[uid], gang.in_state(old.state)[uid]
-            gang.kinds -= Counter([old])
+            self._count(gang, old, -1)
             if not gang.kinds:
                 del self._gangs[gang.name]
             changed.append(gang.name)
         if member is not None and (name := member.membership.gang) is not None:
             gang = self._gangs.get(name) or self._gangs.setdefault(name, Gang(name))
             self._members[uid] = gang.in_state(member.state)[uid] = member
-            gang.kinds[member] += 1
+            self._count(gang, member, 1)
             changed.append(name)
         return changed
+
+    def _count(self, gang: Gang, member: Member, change: int) -> None:
+        _add(gang.kinds, member, change)
+        if pod_group := member.membership.pod_group:
+            key = (gang.name.partition("/")[0], *pod_group)
+            _add(self._by_pod_group.setdefault(key, Counter()), gang.name, change)
+            if not self._by_pod_group[key]:
+                del self._by_pod_group[key]
+
+
+def _add(counts: Counter[Key], key: Key, change: int) -> None:
+    counts[key] += change
+    if not counts[key]:
+        del counts[key]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from policysched.model._node import Node
 from policysched.model._pod import Pod
 from policysched.model._selectors import Selector
 
@@ -14,6 +15,9 @@ class Settings:
     claim_annotated: bool = False
     node_selector: Selector | None = None  # limits candidates and victims, never what is counted
     hold_after: float = 60.0
+
+    def offers(self, node: Node) -> bool:
+        return self.node_selector is None or self.node_selector.matches(node.labels)
 
     def claims(self, pod: Pod) -> bool:
         names = self.scheduler_names

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from policysched.engine._decisions import internal_error
-from policysched.engine._gangs import Gang
+from policysched.engine._gangs import Gang, Standing
 from policysched.engine._parking import Parked, Parking
 from policysched.engine._queue import Queue
 from policysched.engine._roster import Roster
@@ -34,6 +34,7 @@ class WaitingRoom:
         self._errors: Counter[str] = Counter()
 
     def admit(self, uids: Iterable[str]) -> None:
+        standings: dict[Gang, Standing] = {}
         for uid in uids:
             self.parking.discard(uid)
             self.faulty.pop(uid, None)
@@ -42,7 +43,10 @@ class WaitingRoom:
                 self._set_aside(uid, membership.problem)
                 continue
             try:
-                self.queue.push(self._roster.applicant(uid))
+                gang = self._roster.gang_of(uid)
+                if gang is not None and gang not in standings:
+                    standings[gang] = gang.standing(self._view.cluster)
+                self.queue.push(self._roster.applicant(uid, standings[gang] if gang else None))
             except Exception as error:  # one pod's fault must not stop the others
                 self._set_aside(uid, internal_error(error))
 

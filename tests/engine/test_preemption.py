@@ -220,3 +220,11 @@ def test_a_gang_that_goes_whole_spares_the_victims_it_makes_needless():
     team = [urgent(f"g{i}", labels=gang("g", 3)) for i in range(3)]
     world = World(*victim_gang(minimum=3), node("z", cpu="1"), running("lone", "z"), *team)
     assert sorted(world.run().evicted) == ["v0", "v1", "v2"]
+
+
+@pytest.mark.parametrize(("nominations", "first"), [(["n"], "nominee"), (["n", ""], "older")])
+def test_a_standby_follows_the_leaders_nominations(nominations, first):
+    world = World(node("n", cpu="1"), urgent("older"), urgent("nominee"))
+    for name in nominations:
+        world.update("nominee", status={"nominatedNodeName": name})
+    assert world.run().bind_order == [first]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from policysched.model._selectors import Selector
 from tests.support.objects import container, gang, manifest, namespace, node, pod
 from tests.support.world import World
 
@@ -165,3 +166,31 @@ def test_hopeless_pods_that_are_woken_again_and_again_do_not_crowd_out_the_rest(
     world = World(node("n"), *hopeless, *(pod(f"p{i}") for i in range(100)), policy=policy).run()
     assert len(world.bind_order) == 100
     assert world.attempts < 400
+
+
+@pytest.mark.parametrize("labels", [None, gang("g", 1)], ids=["alone", "in a gang"])
+def test_a_node_that_is_labelled_into_the_schedulers_selector_wakes_a_pod(labels):
+    world = World(node("n"), pod("p", labels=labels), node_selector=Selector.of(X)).run()
+    assert world.add(node("n", labels={"app": "other"})).run().attempts == 0
+    assert world.add(node("n", labels=X)).run().node_of("p") == "n"
+
+
+@pytest.mark.parametrize("labels", [None, gang("g", 1)], ids=["alone", "in a gang"])
+def test_a_namespace_label_that_lifts_a_policy_wakes_the_pods_in_that_namespace(labels):
+    policy = 'policy t when has(pod.namespaceLabels["app"]) { filter false }'
+    world = World(namespace("default", X), node("n"), pod("p", labels=labels), policy=policy).run()
+    assert world.add(namespace("other")).run().attempts == 0
+    assert world.add(namespace("default")).run().node_of("p") == "n"
+
+
+def test_a_gang_that_lacks_only_room_sleeps_through_labels_taints_and_namespaces():
+    world = World(node("n"), *(pod(name, "3", labels=gang("g", 2)) for name in "ab")).run()
+    world.add(node("n", labels=X, taints=["soft:PreferNoSchedule"]), namespace("new"))
+    assert world.run().attempts == 0
+
+
+def test_a_node_that_is_given_a_domain_wakes_a_gang_that_must_stay_within_one():
+    members = [pod(name, labels=gang("g", 2)) for name in "ab"]
+    world = World(node("n"), *members, policy='policy t { gang within "app" }').run()
+    assert world.node_of("a") is None
+    assert world.add(node("n", labels=X)).run().nodes_of("a", "b") == ["n", "n"]
