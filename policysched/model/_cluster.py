@@ -25,15 +25,12 @@ T = TypeVar("T")
 
 
 class Transaction:
-    """Undone on leaving its `with` block, unless committed."""
+    """Undone on leaving its `with` block."""
 
     def __init__(self, log: list[tuple[Resident, bool]], undo: Callable[[int], None]) -> None:
         self._log = log
         self._undo = undo
         self._keep = len(log)
-
-    def commit(self) -> None:
-        self._keep = len(self._log)
 
     def mark(self) -> int:
         return len(self._log)

@@ -59,10 +59,6 @@ class NodeTable(Table[Node]):
     def ledger(self, resource: str) -> Ledger:
         return self._ledgers.get(resource, self._empty_ledger)
 
-    @property
-    def resource_names(self) -> list[str]:
-        return sorted(name for name, each in self._ledgers.items() if each.total_allocatable)
-
     def charge(self, row: int, amounts: Mapping[str, int], sign: int) -> None:
         for resource, amount in amounts.items():
             ledger = self._open_ledger(resource)
