@@ -16,12 +16,13 @@ class VictimGangs:
         count = len(column.dictionary)
         self._codes = np.where(pods.counted & (pods.terminating() == 0), column.codes, 0)
         self._sizes = np.bincount(self._codes, minlength=count)
-        self._can_go_whole = np.bincount(self._codes[evictable], minlength=count) == self._sizes
+        at_risk = np.bincount(self._codes[evictable], minlength=count)
+        self._can_go_whole = at_risk == self._sizes
         self._surplus = np.full(count, pods.size)
         self._top_priority = np.full(count, -np.inf)
         members = np.flatnonzero(self._codes)
         np.maximum.at(self._top_priority, self._codes[members], pods.priorities()[members])
-        for code in np.flatnonzero(self._sizes).tolist():
+        for code in np.flatnonzero(at_risk).tolist():
             gang = gangs.get(column.dictionary.values[code])
             if gang and (must_keep := gang.standing(cluster).must_keep) > 1:
                 self._surplus[code] = max(self._sizes[code] - must_keep, 0)

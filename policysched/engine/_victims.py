@@ -6,7 +6,7 @@ every node, so the filters run once a round and not once a pod.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +96,7 @@ def _budget_violations(cluster: Cluster, rows: Rows, evicted: Sequence[Pod]) -> 
     violating, budgeted = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.bool_)
     position = np.full(pods.size, -1)
     position[rows] = np.arange(len(rows))
-    for budget in cluster.all_records("PodDisruptionBudget", DisruptionBudget):
+    for budget in _budgets_near(cluster, rows):
         if budget.selector is None or not budget.selector.requirements:
             continue
         covered = pods.selected_in(budget.namespace, budget.selector)
@@ -113,6 +113,14 @@ def _budget_violations(cluster: Cluster, rows: Rows, evicted: Sequence[Pod]) -> 
         budgeted[places] = True
         violating[places] |= place_in_group(pods.node_rows[rows[places]]) >= budget.allowed - spent
     return violating, budgeted
+
+
+def _budgets_near(cluster: Cluster, rows: Rows) -> Iterator[DisruptionBudget]:
+    """Those in the namespaces of these pods."""
+    namespaces = cluster.pods.namespaces().at(rows)
+    for code in np.flatnonzero(np.bincount(namespaces.codes)).tolist():
+        namespace = namespaces.dictionary.values[code]
+        yield from cluster.records("PodDisruptionBudget", DisruptionBudget, namespace).values()
 
 
 def _cheapest_first(
