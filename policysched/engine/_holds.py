@@ -6,7 +6,9 @@ patiently next time, so that it outlasts pods of any finite length in the end.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
 
 import numpy as np
 
@@ -60,6 +62,17 @@ class Holds:
             wait.not_before = now + period
             return [], wait.not_before
         return seats, wait.expires
+
+    @contextmanager
+    def unchanged(self, gang: Gang | None) -> Iterator[None]:
+        """For a rehearsal, which must not move the gang's clock or its place in line."""
+        contenders, starvation = dict(self.contenders), copy(gang.starvation) if gang else None
+        try:
+            yield
+        finally:
+            self.contenders = contenders
+            if gang is not None:
+                gang.starvation = starvation
 
     def _seats(self, request: Request, held: Mapping[str, str]) -> list[Seat]:
         cluster = self._placer.cluster

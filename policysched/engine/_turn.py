@@ -49,6 +49,7 @@ class Turns:
         self._roster = roster
         self._room = room
         self._placer = placer
+        self._holds = holds
         self._notice = notice
         self.lone = LoneAttempts(placer, roster.gangs)
         self._together = GangAttempts(placer, roster.gangs, holds)
@@ -88,7 +89,8 @@ class Turns:
         promises = {each: promise for each, (promise, _) in withdrawn.items()}
         try:
             members = self._members(uids, standing, promises)
-            outcome = self._attempt(uids, gang, standing, promises)
+            with self._holds.unchanged(gang):
+                outcome = self._attempt(uids, gang, standing, promises)
             yield members, outcome
         finally:
             for promise in promises.values():

@@ -122,3 +122,11 @@ def test_a_broken_gang_gets_the_next_room_even_when_it_frees_bit_by_bit():
     for name in ("x0", "x1", "x2", "x3"):
         world.delete(name).run()
     assert world.nodes_of("big1", "older") == ["x", None]
+
+
+def test_a_rehearsal_does_not_start_a_gangs_wait():
+    world = World(*busy(*"xy"), *team())
+    with world.engine.rehearse(world.uid("big0")):
+        pass
+    assert "held" not in world.wait(60).waits["big0"].message
+    assert "held" in world.wait(60).waits["big0"].message
