@@ -7,9 +7,9 @@ from policysched.engine._decisions import Reason
 from policysched.engine._diagnosis import diagnose
 from policysched.engine._gangs import Gangs
 from policysched.engine._outcome import Failure, Outcome
-from policysched.engine._parking import Watch
+from policysched.engine._parking import DEPARTURES, Watch
 from policysched.engine._placer import Placer
-from policysched.engine._preemption import diagnose_preemption, plan_preemption
+from policysched.engine._preemption import PROTECTED_VICTIMS, diagnose_preemption, plan_preemption
 from policysched.engine._search import Request
 from policysched.language._checked import Reads
 
@@ -69,5 +69,7 @@ class LoneAttempts:
             without_victims = diagnose_preemption(placer, applicant, diagnosis.resolvable)
             failure.message += f" preemption: {without_victims.message}"
             blockers |= without_victims.blockers
-        failure.watches = [Watch(rule, shape, applicant.pod) for rule in blockers]
+            if PROTECTED_VICTIMS in without_victims.reasons:  # by a sibling on any node
+                failure.watches = [Watch(DEPARTURES, None, applicant.pod)]
+        failure.watches = [*failure.watches, *(Watch(r, shape, applicant.pod) for r in blockers)]
         return failure

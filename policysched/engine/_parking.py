@@ -25,6 +25,7 @@ OWN_NAMESPACE = Trigger(
     lambda event, pod, _: event.record is not None and event.record.name == pod.namespace,
 )
 DOMAINS = Trigger(frozenset({Change.NODE_LABELS, Change.NODE_REMOVED}), lambda *_: True)
+DEPARTURES = Trigger(frozenset({Change.POD_GONE, Change.POD_RELABELLED}), lambda *_: True)
 
 
 class Watch(NamedTuple):

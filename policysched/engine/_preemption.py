@@ -14,6 +14,7 @@ from policysched.model._columns import Mask
 from policysched.model._pod import Pod
 from policysched.model._view import View
 
+PROTECTED_VICTIMS = "node(s) had only victims that cannot be evicted"
 _MAX_REPRIEVE_STEPS = 2000
 
 
@@ -47,7 +48,7 @@ def diagnose_preemption(placer: Placer, applicant: Applicant, resolvable: Mask) 
     diagnosis.rule_out(~has_victims, "No preemption victims found for incoming pod")
     if has_victims.any():
         diagnose(placer, applicant, View(cluster, removed=rows), diagnosis)
-        diagnosis.rule_out(has_victims, "node(s) had only victims that cannot be evicted")
+        diagnosis.rule_out(has_victims, PROTECTED_VICTIMS)
     return diagnosis
 
 

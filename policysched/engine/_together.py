@@ -10,7 +10,7 @@ from policysched.engine._domains import Anchors, Domain, Within
 from policysched.engine._gangs import Gang, Gangs, Standing
 from policysched.engine._holds import Holds
 from policysched.engine._outcome import Failure, Outcome
-from policysched.engine._parking import DOMAINS, Watch
+from policysched.engine._parking import DEPARTURES, DOMAINS, Watch
 from policysched.engine._placer import Placer
 from policysched.engine._preemption import plan_preemption
 from policysched.engine._profiles import Profile
@@ -54,7 +54,15 @@ class GangAttempts:
         return outcome
 
     def attempt_one(self, applicant: Applicant, gang: Gang | None) -> Outcome:
-        return self._attempt(Request([applicant], 1, anchors_of(self._placer, gang)), None)
+        anchors = anchors_of(self._placer, gang)
+        outcome = self._attempt(Request([applicant], 1, anchors), None)
+        if isinstance(outcome, Failure) and (nodes := frozenset(anchors.get(applicant.within, ()))):
+            # A sibling that leaves may no longer tie it to a domain.
+            leaving = DEPARTURES._replace(
+                could_help=lambda event, _, cluster: cluster.nodes.names[event.node_row] in nodes
+            )
+            outcome.watches = [*outcome.watches, Watch(leaving, None, applicant.pod)]
+        return outcome
 
     def _attempt(self, request: Request, standing: Standing | None) -> Outcome:
         placer = self._placer

@@ -194,3 +194,29 @@ def test_a_node_that_is_given_a_domain_wakes_a_gang_that_must_stay_within_one():
     world = World(node("n"), *members, policy='policy t { gang within "app" }').run()
     assert world.node_of("a") is None
     assert world.add(node("n", labels=X)).run().nodes_of("a", "b") == ["n", "n"]
+
+
+def test_a_spare_member_wakes_when_the_sibling_that_split_its_domain_leaves():
+    marks = gang("g", 1)
+    world = World(
+        node("a", cpu="1", labels={"rack": "1"}),
+        node("b", labels={"rack": "2"}),
+        pod("stray", "1", node="a", labels=marks),
+        pod("anchor", "2", node="b", labels=marks),
+        pod("p", "2", labels=marks),
+        policy='policy t { gang within "rack" }',
+    ).run()
+    assert world.node_of("p") is None
+    assert world.delete("stray").run().node_of("p") == "b"
+
+
+def test_a_preemptor_wakes_when_the_member_that_protected_its_victim_leaves():
+    world = World(
+        node("a"),
+        node("b", cpu="1"),
+        pod("victim", "4", node="a", labels=gang("g", 2)),
+        pod("protector", "1", node="b", priority=50, labels=gang("g", 2)),
+        pod("p", "4", priority=9),
+    ).run()
+    assert world.evicted == []
+    assert world.delete("protector").run().evicted == ["victim"]
