@@ -19,6 +19,7 @@ class Applicant:
     within: tuple[str, ...] = ()
     repairing: bool = False
     nominated_node: str = ""
+    cleared_nodes: frozenset[str] = frozenset()  # nominated for it, or for those it goes with
 
     def attempt(self, view: View) -> Attempt:
         return Attempt(self.pod, view, self.now, self.gang)

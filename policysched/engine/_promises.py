@@ -59,19 +59,20 @@ class Promises:
         """The rows of the promises that this pod must leave room for."""
         if not self._promises:
             return NO_ROWS
-        priority = applicant.priority
-        # Others were evicted for a nominee, and a broken gang wastes the nodes it still has.
-        urgent = applicant.repairing or bool(applicant.nominated_node)
+        priority, repairing = applicant.priority, applicant.repairing
+        cleared = applicant.cleared_nodes
 
         def binds(promise: Promise) -> bool:
             if not promise.is_hold:
                 return promise.priority >= priority
+            # A broken gang wastes the nodes it still has, and a nominee's were cleared for it.
+            urgent = repairing or promise.resident.node in cleared
             return holds and promise.priority >= priority + urgent
 
         def compute() -> Rows:
             return np.array([row for each, row in self._promises.values() if binds(each)], np.intp)
 
-        return self._binding.get((priority, urgent, holds), compute)
+        return self._binding.get((priority, repairing, cleared, holds), compute)
 
     def holder(self) -> str | None:
         """The gang that has the one hold there may be."""

@@ -121,7 +121,9 @@ class Turns:
         self, uids: list[str], standing: Standing | None, promises: dict[str, Promise]
     ) -> list[Applicant]:
         members = [self._roster.applicant(uid, standing) for uid in uids]
+        cleared = frozenset(each.resident.node for each in promises.values() if not each.is_hold)
         for member in members:
+            member.cleared_nodes = cleared
             promise = promises.get(member.pod.uid)
             if promise is not None and not promise.is_hold:
                 member.nominated_node = promise.resident.node
