@@ -72,7 +72,8 @@ WORKLOADS = {
         contestants=(OURS,),
     ),
     "backlog": Workload(
-        others=lambda: [clusters.plain(f"big-{i}", 100, f"{256 + i}Mi") for i in range(PODS)]
+        others=lambda: [clusters.plain(f"big-{i}", 100, f"{256 + i}Mi") for i in range(PODS)],
+        contestants=(OURS,),
     ),
     "preemption": Workload(
         lambda i: clusters.plain(f"pod-{i}", 8, priority=100),

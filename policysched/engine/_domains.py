@@ -37,20 +37,19 @@ class Domains:
     def to_try(self, needed: int, view: View) -> Iterator[Confinement]:
         """Only domains that may have room. As things are, the tightest comes first; where room
         must be made, the one that is nearest to having it."""
-
-        def combine(groups: list[Within]) -> Iterator[Confinement]:
-            if not groups:
-                yield {}
-                return
-            for domain in self._with_room(groups[0], needed, view):
-                for rest in combine(groups[1:]):
-                    yield {groups[0]: domain, **rest}
-
-        return combine(list(self._groups))
+        return self._combinations(list(self._groups), needed, view)
 
     def roomiest(self) -> Confinement:
         """Where the gang comes closest, for saying what stops it."""
         return {within: self._roomiest(within) for within in self._groups}
+
+    def _combinations(self, groups: list[Within], needed: int, view: View) -> Iterator[Confinement]:
+        if not groups:
+            yield {}
+            return
+        for domain in self._with_room(groups[0], needed, view):
+            for rest in self._combinations(groups[1:], needed, view):
+                yield {groups[0]: domain, **rest}
 
     def _with_room(self, within: Within, needed: int, view: View) -> Iterator[Domain]:
         profiles = self._groups[within]

@@ -37,7 +37,7 @@ class _Demand(NamedTuple):
 class Standing(NamedTuple):
     facts: GangFacts
     priority: int  # its lowest member's
-    missing: int  # how many must be placed at once to reach the minimum; 0 once it is reached
+    missing: int  # how many must be placed at once to reach the minimum; 0 where they go singly
     must_keep: int  # how many placed members it needs to stay whole
     repairing: bool  # it has members on nodes, and too few
     problem: str
@@ -100,7 +100,7 @@ class Gang:
                 minimum = max(minimum, size - have.total() + needed)
             if (running := needed - have[State.SUCCEEDED]) > 0:
                 must_keep = max(must_keep, len(self.placed) - have[State.PLACED] + running)
-        missing = max(minimum - (size - len(self.waiting)), 0)
+        missing = max(minimum - (size - len(self.waiting)), 0) if minimum > 1 else 0
         return Standing(
             facts=GangFacts(self.name, size, minimum),
             priority=min((m.priority for m in counted if m.state != State.SUCCEEDED), default=0),

@@ -59,6 +59,12 @@ def test_members_beyond_the_minimum_go_singly():
     assert world.waits["g4"].message.startswith("0/1 nodes are available: 1 Insufficient cpu")
 
 
+def test_a_group_with_a_minimum_of_one_waits_like_any_pod_and_holds_nothing():
+    world = World(node("n"), pod("r", "3", node="n"), *members("g", 1, cpu="2")).run().wait(60)
+    assert world.waits["g0"].message.startswith("0/1 nodes are available: 1 Insufficient cpu.")
+    assert world.add(pod("small", "1")).run().node_of("small") == "n"
+
+
 def test_the_largest_declared_minimum_applies():
     world = World(node("n"), pod("a", labels=gang("g", 2)), pod("b", labels=gang("g", 3))).run()
     assert world.waits["a"].message.endswith("2 of 3 exist")
