@@ -20,6 +20,7 @@ from policysched.compiler._rules import (
     compile_score,
 )
 from policysched.compiler._scope import Evaluate, Scope, read_inputs
+from policysched.compiler._tree import structure
 from policysched.language._check import check_bundle
 from policysched.language._checked import Expr, Policy, Reads
 from policysched.language._diagnostics import Diagnostic
@@ -80,6 +81,7 @@ class Bundle:
     warnings: tuple[Diagnostic, ...]
     policies: tuple[CompiledPolicy, ...]  # the built-in one first
     orders: tuple[PolicyScore, ...]
+    grouping: Hashable  # equal for two bundles that make the same gangs
     grouping_reads: Reads  # what a pod's gang depends on
     ordering_reads: Reads  # and its place in the queue
     _conditions: tuple[Evaluate, ...]
@@ -126,13 +128,19 @@ def compile_checked(
 ) -> Bundle:
     compiler = Compiler()
     policies = [_compile_policy(policy, compiler) for policy in checked]
+    grouping = tuple(
+        (policy.when, rule.by, rule.min_available, *rule.within)
+        for policy in checked
+        for rule in policy.gangs
+    )
     return Bundle(
         hash=_hash(sources),
         sources=MappingProxyType(sources),
         warnings=tuple(warnings),
         policies=(_kubernetes_policy(), *policies),
         orders=tuple(rule for policy in policies for rule in policy.orders),
-        grouping_reads=_reads(expr for each in checked for expr in _grouping(each)),
+        grouping=structure(grouping),
+        grouping_reads=_reads(expr for rule in grouping for expr in rule),
         ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
         _conditions=tuple(policy.when for policy in policies if policy.when),
         _with_gangs=tuple(policy for policy in policies if policy.gangs),
@@ -162,11 +170,6 @@ def _compile_policy(policy: Policy, compiler: Compiler) -> CompiledPolicy:
         orders=ranking("order"),
         gangs=tuple(CompiledGang(rule, compiler) for rule in policy.gangs),
     )
-
-
-def _grouping(policy: Policy) -> Iterable[Expr | None]:
-    for rule in policy.gangs:
-        yield from (policy.when, rule.by, rule.min_available, *rule.within)
 
 
 def _ordering(compiled: CompiledPolicy) -> Iterable[Expr | None]:

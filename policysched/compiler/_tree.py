@@ -1,6 +1,7 @@
 """Walking a checked expression."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import fields
 
 from policysched.language._checked import Expr, Field
 from policysched.language._walk import children
@@ -21,3 +22,11 @@ def walk(*roots: Expr | None) -> Iterator[Expr]:
 
 def paths(*roots: Expr | None) -> set[str]:
     return {expr.path for expr in walk(*roots) if isinstance(expr, Field)}
+
+
+def structure(part: object) -> Hashable:
+    """Equal for expressions that differ only in where they were written."""
+    if isinstance(part, Expr):
+        values = (getattr(part, each.name) for each in fields(part) if each.name != "span")
+        return (type(part), *map(structure, values))
+    return tuple(map(structure, part)) if isinstance(part, tuple) else part

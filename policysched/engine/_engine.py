@@ -73,10 +73,11 @@ class Engine:
                 self.remove(kind, key)
 
     def set_bundle(self, bundle: Bundle) -> None:
-        self.roster.bundle = bundle
+        old, self.roster.bundle = self.roster.bundle, bundle
         self._turns.lone.forget_failures()
         self._room.admit_everyone()
-        self._regroup()
+        if bundle.grouping != old.grouping:  # it visits every placed pod, which can take seconds
+            self._regroup()
 
     def advance(self, now: float) -> None:
         roster = self.roster

@@ -11,7 +11,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from policysched.engine._engine import Engine
 from policysched.kube._reflector import Reflector
 from policysched.live._scheduler import Scheduler
 
@@ -34,14 +33,6 @@ async def catch_up(pods: Reflector, handed_over: str | None) -> None:
     if handed_over is None or not await _soon(lambda: pods.has_reached(handed_over)):
         log.info("listing the pods again, to see every bind of the last leader")
         await pods.list_again()
-
-
-def adopt_nominations(engine: Engine) -> None:
-    """The engine takes over a pod's nomination only when it first meets the pod."""
-    for pod in [engine.roster.pods[uid] for uid in engine.roster.waiting]:
-        if pod.nominated_node:
-            engine.remove("Pod", pod.uid)
-            engine.upsert(pod)
 
 
 async def _soon(condition: Callable[[], bool]) -> bool:

@@ -18,7 +18,7 @@ from policysched.live._configmap_policies import ConfigMapPolicies
 from policysched.live._disk_policies import DiskPolicies
 from policysched.live._endpoints import Endpoints
 from policysched.live._feed import Feed
-from policysched.live._handover import adopt_nominations, catch_up, version_to_hand_over
+from policysched.live._handover import catch_up, version_to_hand_over
 from policysched.live._leadership import Leadership
 from policysched.live._metrics import Metrics
 from policysched.live._options import FromDisk, Options
@@ -122,7 +122,6 @@ class _Service:
         if self._leadership:
             await catch_up(pods, await self._leadership.won())
             await scheduler.until_warm()
-            adopt_nominations(scheduler.engine)
             self._permit.grant()
         if not self._options.dry_run:
             policies.lead()

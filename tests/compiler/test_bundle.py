@@ -108,3 +108,21 @@ def test_a_minimum_that_cannot_be_read_is_reported(label):
     gang = bundle_of(GANGS).gang_of(attempt(labels={label: "three"}))
     assert gang.min_available is None
     assert gang.unreadable == 'cannot read the gang\'s minAvailable: "three" is not a number'
+
+
+def test_bundles_group_alike_unless_a_gang_rule_or_its_condition_differs():
+    def grouping(text):
+        return bundle_of(text).grouping
+
+    plain = grouping('policy a { gang by pod.labels["x"] }')
+    assert plain == grouping('let k = "x"\npolicy b { score node.age gang by pod.labels[k] }')
+    others = [
+        "policy a {}",
+        'policy a { gang by pod.labels["y"] }',
+        'policy a { gang by pod.annotations["x"] }',
+        'policy a { gang within pod.labels["x"] }',
+        'policy a when pod.priority > 0 { gang by pod.labels["x"] }',
+        'policy a when pod.priority < 0 { gang by pod.labels["x"] }',
+        'policy a when pod.priority < 1 { gang by pod.labels["x"] }',
+    ]
+    assert len({plain, *map(grouping, others)}) == 1 + len(others)
