@@ -1,18 +1,16 @@
 """One scheduler on one workload, on a fresh control plane. Needs Linux, for /proc."""
 
 import asyncio
-import os
-import re
 import ssl
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import aiohttp
 
 from benchmarks import clusters
 from benchmarks.audit import Audit
+from benchmarks.procfs import cpu_seconds, memory_mib
 from benchmarks.workloads import BARE, KUBE, NODES, STEADY_RATE
 from tests.support.api import wait_for
 from tests.support.controlplane import ControlPlane
@@ -63,10 +61,13 @@ def run(workload, contestant, snapshot, folder):
             _create_steadily(cluster.api, workload, scheduler, wait_until)
         while not audit.count("binds") and not scheduler.check_running():
             time.sleep(0.01)
-        cpu_at_first_bind = _cpu_seconds(scheduler)
+        cpu_at_first_bind = cpu_seconds(scheduler.pid)
         wait_until("binds", workload.count + workload.steady)
         wait_until("events", workload.count)
-        cpu, peak = _cpu_seconds(scheduler) - cpu_at_first_bind, _peak_mib(scheduler)
+        cpu, peak = (
+            cpu_seconds(scheduler.pid) - cpu_at_first_bind,
+            memory_mib(scheduler.pid, peak=True),
+        )
         _verify(cluster.api, workload)
         created, bound, events = audit.times()
 
@@ -143,18 +144,8 @@ def _rate(times):
 
 def _wait_until_idle(process):
     def idle():
-        before = _cpu_seconds(process)
+        before = cpu_seconds(process.pid)
         time.sleep(0.5)
-        return _cpu_seconds(process) - before < 0.5 * _IDLE_SHARE
+        return cpu_seconds(process.pid) - before < 0.5 * _IDLE_SHARE
 
     wait_for(idle, "the start-up work to end", 120)
-
-
-def _cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def _peak_mib(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024

@@ -7,12 +7,12 @@ times the time or memory, or if 150,000 pods take more than 500 MiB. Needs Linux
 import gc
 import itertools
 import multiprocessing
-import re
 import sys
 import time
 from pathlib import Path
 
 from benchmarks import clusters
+from benchmarks.procfs import memory_mib
 from policysched.engine._decisions import Bind
 from policysched.engine._engine import Engine
 from policysched.engine._settings import Settings
@@ -29,10 +29,6 @@ KINDS_OF_POD = {
 SERIES = (((500, 0), (5000, 0), (50_000, 0)), ((5000, 15_000), (5000, 150_000)))
 DECISIONS, ROUNDS = 500, 5
 MOST_GROWTH, MOST_MIB = 12, 500
-
-
-def resident_mib():
-    return int(re.search(r"VmRSS:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def feed(engine, manifest):
@@ -64,7 +60,7 @@ def measure(node_count, pod_count):
         engine.set_bundle(bundle_of(policy))
         times = sorted(milliseconds_a_decision(engine, make_pod) for _ in range(ROUNDS))
         figures[f"{name}, ms"] = times[ROUNDS // 2]
-    return figures | {"MiB": resident_mib()}
+    return figures | {"MiB": memory_mib()}
 
 
 def main():
