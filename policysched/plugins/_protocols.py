@@ -1,6 +1,6 @@
 """What a rule is to the engine. Each is called once for a pod, and answers for every node."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from policysched.model._changes import Change, Event
@@ -46,8 +46,3 @@ class Score(Protocol):
 
         `among` is the feasible nodes. Only their entries are read.
         """
-
-
-class PodInputs(Protocol):
-    def inputs(self, attempt: Attempt) -> Hashable:
-        """All that a rule reads of the pod, its gang and the clock: equal inputs, equal answers."""
