@@ -13,10 +13,8 @@ from pathlib import Path
 
 from benchmarks import clusters
 from benchmarks.procfs import memory_mib
-from policysched.engine._decisions import Bind
-from policysched.engine._engine import Engine
-from policysched.engine._settings import Settings
-from policysched.model._kinds import KINDS
+from policysched._engine import Bind, Engine, Settings
+from policysched._model import KINDS
 from tests.support.world import bundle_of
 
 RULES = Path(__file__).with_name("twenty-rules.pol").read_text()

@@ -7,7 +7,7 @@ import statistics
 import sys
 import time
 
-from policysched.engine._decisions import Bind
+from policysched._engine import Bind
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
 

@@ -1,5 +1,5 @@
 """`python -m policysched`."""
 
-from policysched.cli._main import main
+from policysched._cli import main
 
 main()

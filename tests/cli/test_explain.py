@@ -3,12 +3,12 @@ import re
 
 import pytest
 
-from policysched.compiler._bundle import compile_bundle
-from policysched.engine._explain import Explainer
-from policysched.files._errors import InputError
-from policysched.model._pod import Pod
-from policysched.offline._load import load_cluster
-from policysched.offline._simulate import simulate, start_engine
+from policysched._compiler import compile_bundle
+from policysched._explain import Explainer
+from policysched._files import InputError
+from policysched._manifests import load_cluster
+from policysched._model import Pod
+from policysched._simulator import simulate, start_engine
 from tests.support.objects import container, gang, manifest, node, pod
 from tests.support.offline import NOW, ROOT, run_command
 from tests.support.workbench import Workbench

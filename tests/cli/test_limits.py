@@ -12,7 +12,7 @@ CAPPED = """
 import resource
 resource.setrlimit(resource.RLIMIT_AS, (600 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
-from policysched.cli._main import main
+from policysched._cli import main
 main()
 """
 DOUBLING = "".join(f"let x{n + 1} = x{n} + x{n}\n" for n in range(200))

@@ -5,12 +5,11 @@ from html.parser import HTMLParser
 import jsonschema
 import pytest
 
-from policysched.cli import _progress
-from policysched.cli._html_report import as_html
-from policysched.files._schemas import load_schema
-from policysched.offline._load import load_cluster
-from policysched.offline._simulate import simulate, start_engine, unbound_pods
-from policysched.offline._summary import measure_usage
+from policysched._cli.render import progress as _progress
+from policysched._cli.render.html import as_html
+from policysched._files import load_schema
+from policysched._manifests import load_cluster
+from policysched._simulator import measure_usage, simulate, start_engine, unbound_pods
 from tests.support.objects import node, pod
 from tests.support.offline import NOW, as_text, run_command, write
 from tests.support.world import bundle_of

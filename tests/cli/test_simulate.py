@@ -5,7 +5,7 @@ import sys
 import jsonschema
 import pytest
 
-from policysched.files._schemas import load_schema
+from policysched._files import load_schema
 from tests.support.objects import gang, node, pod
 from tests.support.offline import COMMAND, ROOT, as_text, run_command, write
 

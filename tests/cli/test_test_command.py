@@ -3,9 +3,8 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from policysched.files._errors import InputError
-from policysched.offline._policy_test_file import find_tests
-from policysched.offline._policy_tests import load_suite
+from policysched._files import InputError
+from policysched._policytest import find_tests, load_suite
 from tests.support.offline import run_command
 
 POLICY = 'policy p {\n  score big: node.allocatable.memory\n  filter idle: node.name != "x"\n}\n'

@@ -9,10 +9,10 @@ import sysconfig
 import pytest
 import yaml
 
-from policysched.language._grammar import grammar
-from policysched.language._names import FIELDS, RESOURCES, ROOTS
-from policysched.language._types import FUNCTIONS
-from policysched.language._values import BYTE_UNITS, DURATION_UNITS, NUMBER_UNITS
+from policysched._language.check.types import FUNCTIONS
+from policysched._language.fields import FIELDS, RESOURCES, ROOTS
+from policysched._language.syntax.grammar import grammar
+from policysched._language.values import BYTE_UNITS, DURATION_UNITS, NUMBER_UNITS
 from tests.support.offline import ROOT, run_command
 
 EXTENSION = ROOT / "editors/vscode"

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
-from policysched.language._checked import Reads, Type
-from policysched.model._pod_table import Resident
-from policysched.plugins._attempt import GangFacts
+from policysched._language import Reads, Type
+from policysched._model import AssignedPod
+from policysched._plugins import GangFacts
 from tests.support import generated
 from tests.support.compiled import decode, policy_of
 from tests.support.interpreter import InexactError, Interpreter
@@ -102,7 +102,9 @@ def test_each_node_of_a_what_if_sees_its_own_changes_and_no_others(random):
     promises = [
         generated.pod(random, f"promised-{n}", random.choice(generated.NODES)) for n in "ab"
     ]
-    rows = [twin.cluster.promise(Resident(each, each.node_name)) for each in map(decode, promises)]
+    rows = [
+        twin.cluster.nominate(AssignedPod(each, each.node_name)) for each in map(decode, promises)
+    ]
     kept = promises[: random.randint(0, 2)]
     added = np.array(rows[: len(kept)], np.intp)
     attempt = twin.attempt(

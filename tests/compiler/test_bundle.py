@@ -1,8 +1,8 @@
 import pytest
 
-from policysched.compiler._bundle import InvalidBundleError, compile_bundle
-from policysched.compiler._gangs import DeclaredGang
-from policysched.language._checked import Reads
+from policysched._compiler import InvalidBundleError, compile_bundle
+from policysched._compiler.gangs import DeclaredGang
+from policysched._language import Reads
 from tests.support.compiled import Twin, bundle_of
 from tests.support.objects import node, pod
 

@@ -1,6 +1,6 @@
 import pytest
 
-from policysched.model._changes import Change
+from policysched._model import Change
 from tests.support.compiled import Twin, decode, policy_of
 from tests.support.objects import node, pod
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from policysched.language import _limits as limits
+from policysched._language import limits
 from tests.support.compiled import Twin, policy_of
 from tests.support.objects import namespace, node, pod
 

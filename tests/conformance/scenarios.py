@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from policysched.model._selectors import WireSelector, read_selector
+from policysched._model import WireSelector, read_selector
 from tests.conformance import dice as names
 from tests.conformance.dice import NAMESPACE_LABELS, NODE_LABELS, POD_LABELS, Dice
 from tests.conformance.pods import CPUS, MEMORIES, OWNERS, REQUIRED, random_pod

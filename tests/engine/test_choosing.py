@@ -1,6 +1,6 @@
 import pytest
 
-from policysched.model._selectors import Selector
+from policysched._model import Selector
 from tests.support.objects import container, node, pod
 from tests.support.world import World, bundle_of
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policysched.engine import _search
-from policysched.engine._placer import Placer
+from policysched._engine import Placer
+from policysched._engine.search import backtracking as _search
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
 

@@ -1,6 +1,6 @@
 import pytest
 
-from policysched.engine._decisions import Bind
+from policysched._engine import Bind
 from tests.support.objects import gang, manifest, node, pod
 from tests.support.world import World, bundle_of
 

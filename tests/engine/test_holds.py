@@ -133,8 +133,8 @@ def test_a_rehearsal_does_not_start_a_gangs_wait():
 
 
 def test_evicting_a_pod_elsewhere_is_no_ticket_to_the_held_room():
-    residents = [pod(f"on-{name}", "3", node=name, priority=9) for name in "xy"]
-    world = World(*map(node, "xy"), *residents, *team(priority=5)).run().wait(60)
+    assigned_pods = [pod(f"on-{name}", "3", node=name, priority=9) for name in "xy"]
+    world = World(*map(node, "xy"), *assigned_pods, *team(priority=5)).run().wait(60)
     world.add(node("z", cpu="1"), pod("low", "1", node="z"), pod("p", "1", priority=5)).run()
     assert world.evicted == ["low"]
     assert world.delete("low").add(pod("q", "1", node="z", priority=9)).run().node_of("p") is None

@@ -1,4 +1,4 @@
-from policysched.engine._queue import Queue
+from policysched._engine.queue.active import Queue
 from tests.support.objects import gang, namespace, node, pod
 from tests.support.world import World
 

@@ -80,7 +80,7 @@ def test_a_pod_that_arrives_before_its_node_is_counted():
 
 
 def test_a_plugin_that_raises_stops_only_its_own_pod(monkeypatch):
-    from policysched.plugins import _taints
+    from policysched._plugins import taints as _taints
 
     def tolerated_nodes(nodes, pod):
         if pod.name == "bad":

@@ -2,7 +2,7 @@
 
 import pytest
 
-from policysched.model._selectors import Selector
+from policysched._model import Selector
 from tests.support.objects import container, gang, manifest, namespace, node, pod
 from tests.support.world import World
 
@@ -15,7 +15,7 @@ def term(kind, **fields):
     return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [selecting]}}
 
 
-def resident(cpu=None, **fields):
+def assigned(cpu=None, **fields):
     return pod("r", cpu, node="n", **fields)
 
 
@@ -43,10 +43,10 @@ SPREAD = [
 SKEWED = [
     node("n"),
     node("m", taints=["t"]),
-    resident(labels=X),
+    assigned(labels=X),
     pod("p", labels=X, topologySpreadConstraints=SPREAD),
 ]
-FULL = [node("n"), resident("4"), pod("p", "1")]
+FULL = [node("n"), assigned("4"), pod("p", "1")]
 TEAM = term("podAffinity", namespaceSelector={"matchLabels": {"team": "a"}})
 
 CASES = {
@@ -65,7 +65,7 @@ CASES = {
     ),
     "a node label": ([node("n"), pod("p", nodeSelector=X)], "", add(node("n", labels=X))),
     "a port freed": (
-        [node("n"), resident(containers=PORT), pod("p", containers=PORT)],
+        [node("n"), assigned(containers=PORT), pod("p", containers=PORT)],
         "",
         delete_resident,
     ),
@@ -75,17 +75,17 @@ CASES = {
         add(pod("c", labels=X)),
     ),
     "a namespace label": (
-        [node("n"), resident(labels=X), pod("p", affinity=TEAM)],
+        [node("n"), assigned(labels=X), pod("p", affinity=TEAM)],
         "",
         add(namespace("default", {"team": "a"})),
     ),
     "a foe relabelled": (
-        [node("n"), resident(labels=X), pod("p", affinity=term("podAntiAffinity"))],
+        [node("n"), assigned(labels=X), pod("p", affinity=term("podAntiAffinity"))],
         "",
         relabel("r"),
     ),
     "a hater gone": (
-        [node("n"), resident(affinity=term("podAntiAffinity")), pod("p", labels=X)],
+        [node("n"), assigned(affinity=term("podAntiAffinity")), pod("p", labels=X)],
         "",
         delete_resident,
     ),
@@ -93,12 +93,12 @@ CASES = {
     "a domain gone": (SKEWED, "", lambda world: world.engine.remove("Node", "m")),
     "a peer terminating": (SKEWED, "", lambda world: world.terminate("r")),
     "a quota freed": (
-        [node("n"), resident(labels=X), pod("p")],
+        [node("n"), assigned(labels=X), pod("p")],
         'filter count(p in cluster.pods if p.labels["app"] == "x") < 1',
         delete_resident,
     ),
     "a pod ready": (
-        [node("n"), resident(), pod("p")],
+        [node("n"), assigned(), pod("p")],
         'filter count(p in node.pods if p.name == "r" and not p.ready) < 1',
         lambda w: w.update("r", status={"conditions": [{"type": "Ready", "status": "True"}]}),
     ),
@@ -114,7 +114,7 @@ CASES = {
     ),
     "time": ([node("n"), pod("p")], "filter pod.age > 5s", lambda world: world.wait(10)),
     "room for a gang": (
-        [node("n"), resident("3"), *(pod(name, "1", labels=gang("g", 2)) for name in "pq")],
+        [node("n"), assigned("3"), *(pod(name, "1", labels=gang("g", 2)) for name in "pq")],
         "",
         delete_resident,
     ),
@@ -139,7 +139,7 @@ def test_a_waiting_pod_sleeps_through_noise_and_wakes_for_help(cluster, rules, h
 
 
 def test_room_too_small_for_the_pod_does_not_wake_it():
-    world = World(node("n"), resident("3"), pod("small", "1", node="n"), pod("p", "2")).run()
+    world = World(node("n"), assigned("3"), pod("small", "1", node="n"), pod("p", "2")).run()
     assert world.delete("small").run().attempts == 0
 
 
@@ -149,7 +149,7 @@ def test_a_label_that_still_does_not_match_does_not_wake_it():
 
 
 def test_room_that_is_enough_only_with_preemption_wakes_a_pod_that_may_preempt():
-    pods = [resident("2", priority=9), pod("low", "2", node="n"), pod("p", "4", priority=5)]
+    pods = [assigned("2", priority=9), pod("low", "2", node="n"), pod("p", "4", priority=5)]
     world = World(node("n"), *pods).run()
     assert world.evicted == []
     assert world.delete("r").run().evicted == ["low"]

@@ -5,9 +5,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policysched.files._errors import InputError
-from policysched.files._objects import read_documents, read_objects
-from policysched.files._text import Source, read_source
+from policysched._files import InputError, Source, read_objects, read_source
+from policysched._files.objects import read_documents
 
 A = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}}
 B = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "b"}}

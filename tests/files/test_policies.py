@@ -5,11 +5,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policysched.files._configmap import configmap_data, format_configmap
-from policysched.files._errors import InputError
-from policysched.files._objects import read_objects
-from policysched.files._policies import read_policies
-from policysched.files._text import Source
+from policysched._files import InputError, Source, read_objects, read_policies
+from policysched._files.configmap import configmap_data, format_configmap
 from tests.support.objects import configmap, namespace
 
 

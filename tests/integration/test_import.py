@@ -7,8 +7,8 @@ import re
 import numpy as np
 import yaml
 
-from policysched.files._text import Source
-from policysched.offline._import import import_configuration
+from policysched._files import Source
+from policysched._importer import import_configuration
 from tests.support import objects
 from tests.support.api import wait_for
 from tests.support.compiled import Twin, bundle_of

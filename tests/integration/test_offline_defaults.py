@@ -2,8 +2,8 @@
 
 import json
 
-from policysched.model._kinds import KINDS
-from policysched.offline._load import load_cluster
+from policysched._manifests import load_cluster
+from policysched._model import KINDS
 from tests.support.api import wait_for
 from tests.support.objects import container, pod, priority_class
 from tests.support.offline import NOW, write

@@ -5,11 +5,11 @@ import re
 
 from msgspec.structs import replace
 
-from policysched.model._kinds import KINDS
-from policysched.offline._defaults import with_defaults
-from policysched.offline._load import load_cluster
-from policysched.offline._manifest import Warnings, read_manifests
-from policysched.offline._workloads import expand_workloads
+from policysched._manifests import Warnings, load_cluster
+from policysched._manifests.defaults import with_defaults
+from policysched._manifests.manifest import read_manifests
+from policysched._manifests.workloads import expand_workloads
+from policysched._model import KINDS
 from tests.support.api import wait_for
 from tests.support.objects import manifest, pod
 from tests.support.offline import NOW, write

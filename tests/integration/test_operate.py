@@ -9,7 +9,7 @@ import sys
 
 import yaml
 
-from policysched.kube._credentials import CredentialSource
+from policysched._kube import CredentialSource
 from tests.support.objects import configmap, node, pod
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler

@@ -8,17 +8,16 @@ import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from policysched.cli._logs import _TextFormatter
-from policysched.cli._run_options import Choices, settle
-from policysched.cli._values import address, duration, label_selector
-from policysched.engine._decisions import Reason, Wait
-from policysched.files._config import read_config
-from policysched.files._errors import InputError
-from policysched.kube._permit import Permit, uptime
-from policysched.kube._sockets import open_socket
-from policysched.live._listener import Certificate
-from policysched.live._metrics import Metrics
-from policysched.live._options import Election, FromConfigMap
+from policysched._cli.options.run import Choices, settle
+from policysched._cli.options.values import address, duration, label_selector
+from policysched._cli.render.logs import _TextFormatter
+from policysched._engine import Reason, Wait
+from policysched._files import InputError, read_config
+from policysched._kube import Permit, uptime
+from policysched._kube.sockets import open_socket
+from policysched._live import Election, FromConfigMap
+from policysched._live.server.listener import Certificate
+from policysched._live.server.metrics import Metrics
 
 HEADER = "apiVersion: policysched.io/v1\nkind: SchedulerConfig\n"
 

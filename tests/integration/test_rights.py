@@ -8,7 +8,7 @@ import sys
 import yaml
 from yarl import URL
 
-from policysched.model._kinds import KINDS
+from policysched._model import KINDS
 from tests.support.binaries import ROOT
 from tests.support.objects import configmap, manifest, node, pod
 from tests.support.proxy import Proxy

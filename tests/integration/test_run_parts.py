@@ -4,18 +4,13 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
-from policysched.compiler._bundle import compile_bundle
-from policysched.engine._decisions import Evict, Placement, Reason, Wait
-from policysched.engine._engine import Engine
-from policysched.engine._settings import Settings
-from policysched.kube._client import Timeouts, connect
-from policysched.kube._credentials import CredentialSource
-from policysched.kube._reflector import Reflector
-from policysched.kube._resources import Resource
-from policysched.live._evictor import Evictor
-from policysched.live._lull import Lull
-from policysched.live._reporter import Reporter
-from policysched.model._kinds import KINDS
+from policysched._compiler import compile_bundle
+from policysched._engine import Engine, Evict, Placement, Reason, Settings, Wait
+from policysched._kube import CredentialSource, Reflector, Resource, Timeouts, connect
+from policysched._live.writers.evictor import Evictor
+from policysched._live.writers.idle import Lull
+from policysched._live.writers.reporter import Reporter
+from policysched._model import KINDS
 from tests.support.api import wait_for
 from tests.support.objects import manifest, node, pod
 from tests.support.proxy import Proxy
@@ -132,12 +127,12 @@ def test_a_silent_watch_is_given_up_and_resumed_without_a_list(cluster, api):
 
 
 def test_victims_are_marked_and_deleted_but_never_a_namesake(cluster, api):
-    def resident(name):
+    def assigned(name):
         return decoded(api.create(pod(name, node="n", terminationGracePeriodSeconds=30)))
 
-    victims = [resident(name) for name in ("victim", "replaced", "guarded")]
+    victims = [assigned(name) for name in ("victim", "replaced", "guarded")]
     api.delete("Pod", "replaced", gracePeriodSeconds=0)
-    resident("replaced")
+    assigned("replaced")
     preemptor = decoded(api.create(pod("important")))
     failed = []
 

@@ -6,7 +6,7 @@ import sys
 
 import jsonschema
 
-from policysched.files._schemas import load_schema
+from policysched._files import load_schema
 from tests.support.objects import configmap
 from tests.support.scheduler import Scheduler
 

@@ -21,10 +21,10 @@ URGENT = {"urgency": "9"}
 
 # Runs the product with each way into a rule raising for the pod that is named after it.
 WITH_FAULTY_RULES = """
-from policysched.cli._main import main
-from policysched.compiler._bundle import Bundle
-from policysched.engine._queue import Queue
-from policysched.plugins._resources import Resources
+from policysched._cli import main
+from policysched._compiler import Bundle
+from policysched._engine.queue.active import Queue
+from policysched._plugins.resources import Resources
 
 def curse(owner, method, victim):
     healthy = getattr(owner, method)
@@ -47,8 +47,8 @@ main()
 
 
 WITH_A_FAULTY_COMPILER = """
-from policysched.cli._main import main
-from policysched.compiler import _bundle
+from policysched._cli import main
+from policysched._compiler import bundle as _bundle
 
 healthy = _bundle.check_bundle
 _bundle.check_bundle = lambda files: 1 / 0 if "cursed.pol" in files else healthy(files)

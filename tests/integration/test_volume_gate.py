@@ -5,11 +5,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from policysched.kube._client import Timeouts, connect
-from policysched.kube._credentials import CredentialSource
-from policysched.live import _volumes
-from policysched.live._lull import Lull
-from policysched.live._reporter import Reporter
+from policysched._kube import CredentialSource, Timeouts, connect
+from policysched._live.writers import volumes as _volumes
+from policysched._live.writers.idle import Lull
+from policysched._live.writers.reporter import Reporter
 from tests.support.objects import node
 from tests.support.storage import (
     DRIVER,

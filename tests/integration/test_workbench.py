@@ -5,11 +5,9 @@ import msgspec
 import pytest
 import yaml
 
-from policysched.files._errors import InputError
-from policysched.files._schemas import load_schema
-from policysched.live._snapshot_fields import trimmed
-from policysched.model._kinds import KINDS
-from policysched.offline._load import load_cluster
+from policysched._files import InputError, load_schema
+from policysched._manifests import load_cluster, trimmed
+from policysched._model import KINDS
 from tests.support.objects import configmap, container, gang, manifest, node, pod
 from tests.support.offline import NOW, run_command
 

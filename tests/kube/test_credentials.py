@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
-from policysched.kube._credentials import CredentialSource
-from policysched.kube._errors import CredentialsError
+from policysched._kube import CredentialSource
+from policysched._kube.errors import CredentialsError
 
 SERVER = "https://127.0.0.1:1"
 

@@ -1,7 +1,6 @@
 import pytest
 
-from policysched.kube._backoff import retry_delay
-from policysched.kube._errors import StatusError
+from policysched._kube import StatusError, retry_delay
 
 
 def test_the_delay_grows_to_a_ceiling_and_never_undercuts_retry_after():

@@ -1,11 +1,10 @@
 import re
 from pathlib import Path
 
-from policysched.language._check import check_bundle
-from policysched.language._codes import ErrorCode, WarningCode
-from policysched.language._diagnostics import render
-from policysched.language._names import FIELDS
-from policysched.language._types import FUNCTIONS
+from policysched._language import WarningCode, check_bundle, render
+from policysched._language.check.types import FUNCTIONS
+from policysched._language.diagnostics import ErrorCode
+from policysched._language.fields import FIELDS
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = (ROOT / "docs/language.md").read_text(encoding="utf-8")

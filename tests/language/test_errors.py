@@ -1,6 +1,6 @@
 import pytest
 
-from policysched.language._check import check_bundle
+from policysched._language import check_bundle
 from tests.support.language import codes, diagnose, in_policy, underlined
 
 UNREADABLE = "not-readable-here"

@@ -8,11 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policysched.language._check import check_bundle
-from policysched.language._format import WIDTH, UnparsableError, format_policy
-from policysched.language._grammar import tokenize
-from policysched.language._parse import parse_file
-from policysched.language._report import Report
+from policysched._language import WIDTH, Report, UnparsableError, check_bundle, format_policy
+from policysched._language.syntax.grammar import tokenize
+from policysched._language.syntax.parse import parse_file
 from tests.support import generated
 
 GOLDEN = Path(__file__).parent / "golden"

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policysched.language._check import check_bundle
-from policysched.language._diagnostics import render
+from policysched._language import check_bundle, render
 from tests.support.language import codes, in_policy
 
 NESTINGS = {

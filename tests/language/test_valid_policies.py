@@ -2,12 +2,21 @@ from fractions import Fraction
 
 import pytest
 
-from policysched.language._check import check_bundle
-from policysched.language._checked import Apply, Constant, If, Reads, Type
-from policysched.language._grammar import tokenize
-from policysched.language._parse import parse_file
-from policysched.language._report import Report
-from policysched.language._values import glob_matches, parse_bytes, parse_number, parse_version
+from policysched._language import (
+    Apply,
+    Constant,
+    If,
+    Reads,
+    Report,
+    Type,
+    check_bundle,
+    glob_matches,
+    parse_bytes,
+    parse_number,
+    parse_version,
+)
+from policysched._language.syntax.grammar import tokenize
+from policysched._language.syntax.parse import parse_file
 from tests.support.language import checked, checked_policy
 
 

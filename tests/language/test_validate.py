@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 from typer.testing import CliRunner
 
-from policysched.cli._main import app
-from policysched.files._schemas import load_schema
+from policysched._cli.app import app
+from policysched._files import load_schema
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_an_annotation_stays_one_line_whatever_the_file_holds(validate):
 
 
 def run_process(*arguments):
-    program = "from policysched.cli._main import main; main()"
+    program = "from policysched._cli import main; main()"
     command = [sys.executable, "-X", "importtime", "-c", program, "validate", *arguments]
     return subprocess.run(command, input="policy a {}", capture_output=True, text=True, check=False)
 

@@ -1,8 +1,9 @@
 import asyncio
 
-from policysched.kube._errors import NoAnswerError, StatusError
-from policysched.live._lull import Lull
-from policysched.live._outbox import Outbox
+from policysched._kube import StatusError
+from policysched._kube.errors import NoAnswerError
+from policysched._live.writers.idle import Lull
+from policysched._live.writers.outbox import Outbox
 
 
 def written_by(scenario, *, longest_delay=3600, errors=()):

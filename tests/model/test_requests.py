@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from policysched.model._quantity import QuantityError, parse_quantity
+from policysched._quantity import QuantityError, parse_quantity
 from tests.support.objects import container, node, pod
 from tests.support.world import World, decode
 

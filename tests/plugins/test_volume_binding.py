@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from policysched.engine._decisions import Bind
-from policysched.engine._profiles import profiles_of
-from policysched.model._mounts import Choice
+from policysched._engine import Bind
+from policysched._engine.search.classes import classes_of
+from policysched._model import Choice
 from tests.support.objects import gang, node, pod
 from tests.support.storage import (
     DRIVER,
@@ -153,8 +153,8 @@ def test_members_with_like_claims_are_one_kind(claim_of):
     world = two_nodes(*(claim(f"c{i}") for i in range(20)))
     world.add(*(user(f"p{i}", claim_of(i), labels=gang("g", 20)) for i in range(20)))
     engine = world.engine
-    members = [engine.roster.applicant(uid) for uid in engine.roster.waiting]
-    assert len(profiles_of(engine.placer, members, engine.placer.actual)) == 1
+    members = [engine.store.pending(uid) for uid in engine.store.waiting]
+    assert len(classes_of(engine.placer, members, engine.placer.actual)) == 1
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -3,8 +3,8 @@
 import json
 from datetime import UTC, datetime
 
-from policysched.offline._load import load_cluster
-from policysched.offline._simulate import simulate, start_engine, unbound_pods
+from policysched._manifests import load_cluster
+from policysched._simulator import simulate, start_engine, unbound_pods
 from tests.support.objects import manifest, node, pod
 from tests.support.storage import claim, storage_class, volume
 from tests.support.world import bundle_of

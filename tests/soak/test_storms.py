@@ -24,12 +24,12 @@ def check_at_rest(storm):
         wait = storm.waits[uid]
         assert not wait.nominated_node, f"{uid} has a stale nomination"
         if "were held for gang" in wait.message:
-            assert storm.engine.placer.promises.holder(), f"{uid} waits for a hold that has ended"
+            assert storm.engine.placer.nominator.holder(), f"{uid} waits for a hold that has ended"
         elif sizes[group] >= minimum:
             needed = max(minimum - bound[group], 1)
             assert storm.slots_for(manifest) < needed, f"{uid} fits, and says: {wait.message}"
 
-    charged = {each.pod.uid: each.node for each in storm.engine.cluster.residents()}
+    charged = {each.pod.uid: each.node for each in storm.engine.cluster.assigned_pods()}
     assert charged == {uid: node_of(each) for uid, each in storm.pods.items() if node_of(each)}
 
 

@@ -4,12 +4,9 @@ import json
 
 import numpy as np
 
-from policysched.compiler._bundle import compile_bundle
-from policysched.model._cluster import Cluster
-from policysched.model._kinds import KINDS
-from policysched.model._pod_table import Resident
-from policysched.model._view import View
-from policysched.plugins._attempt import NO_GANG, Attempt
+from policysched._compiler import compile_bundle
+from policysched._model import KINDS, AssignedPod, Cluster, View
+from policysched._plugins import NO_GANG, Attempt
 from tests.support.interpreter import World
 
 NOW = 1_767_268_800  # noon on Thursday, 1 January 2026
@@ -43,7 +40,7 @@ class Twin:
             return self.cluster.put_node(decoded)
         if manifest["kind"] == "Pod":
             self.world.pods[name], self.world.gangs[name] = manifest, gang
-            return self.cluster.put_resident(Resident(decoded, decoded.node_name, gang))
+            return self.cluster.put_assigned(AssignedPod(decoded, decoded.node_name, gang))
         self.world.namespaces[name] = manifest
         self.cluster.put_record(decoded)
         return []

@@ -1,6 +1,6 @@
 """Terse builders of placement constraints, and what the built-in rules make of a pod."""
 
-from policysched.plugins._builtins import SCORES
+from policysched._plugins import SCORES
 from tests.support import objects
 from tests.support.world import World
 
@@ -63,7 +63,7 @@ def _terms(terms, weight):
 
 def _ask(cluster, pod):
     engine = World(*cluster, pod | {"metadata": pod["metadata"] | {"uid": "asked"}}).engine
-    applicant = engine.roster.applicant("asked")
-    mask = engine.placer.feasible(applicant)
+    pending = engine.store.pending("asked")
+    mask = engine.placer.feasible(pending)
     rows = {engine.cluster.nodes.names[row]: row for row in mask.nonzero()[0]}
-    return applicant.attempt(engine.placer.actual), rows, mask
+    return pending.attempt(engine.placer.actual), rows, mask

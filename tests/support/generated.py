@@ -6,7 +6,7 @@ Names, keys and values come from a few short lists, so that comparisons often ho
 import re
 from datetime import UTC, datetime
 
-from policysched.model._changes import Change, Event
+from policysched._model import Change, Event
 from tests.support import objects
 from tests.support.compiled import NOW, Twin
 

@@ -7,9 +7,19 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fractions import Fraction
 
-from policysched.language._checked import Aggregate, Apply, Constant, Field, If, ListOf
-from policysched.language._values import glob_matches, parse_bytes, parse_number, parse_version
-from policysched.model._quantity import parse_quantity
+from policysched._language import (
+    Aggregate,
+    Apply,
+    Constant,
+    Field,
+    If,
+    ListOf,
+    glob_matches,
+    parse_bytes,
+    parse_number,
+    parse_version,
+)
+from policysched._quantity import parse_quantity
 
 GPUS = ("nvidia.com/gpu", "amd.com/gpu")
 

@@ -1,6 +1,6 @@
 """Short ways to check a policy text."""
 
-from policysched.language._check import check_bundle
+from policysched._language import check_bundle
 
 
 def diagnose(text):

@@ -4,9 +4,7 @@ import copy
 import random
 from collections import Counter
 
-from policysched.engine._decisions import Bind, Evict, Wait
-from policysched.engine._engine import Engine
-from policysched.engine._settings import Settings
+from policysched._engine import Bind, Engine, Evict, Settings, Wait
 from tests.support.objects import gang, node, pod
 from tests.support.world import START, bundle_of, decode
 
@@ -198,17 +196,17 @@ class Storm:
     def _check_whole(self, bind):
         for placement in bind.placements:
             if group := placement.pod.labels.get("groupName"):
-                residents = self.engine.cluster.residents()
-                placed = sum(each.pod.labels.get("groupName") == group for each in residents)
+                assigned_pods = self.engine.cluster.assigned_pods()
+                placed = sum(each.pod.labels.get("groupName") == group for each in assigned_pods)
                 assert placed >= int(placement.pod.labels["minAvailable"]), "part of a gang"
 
     def _excuse_gangs_that_lost_their_room(self):
         """Between a crash or a refused bind and the repair, a node may go or a better pod come."""
-        waiting = [self.engine.pod(uid) for uid in self.engine.roster.waiting]
-        residents = [each.pod for each in self.engine.cluster.residents()]
-        started = {each.labels.get("groupName") for each in residents}
+        waiting = [self.engine.pod(uid) for uid in self.engine.store.waiting]
+        assigned_pods = [each.pod for each in self.engine.cluster.assigned_pods()]
+        started = {each.labels.get("groupName") for each in assigned_pods}
         started |= {group_of(each) for each in self.pods.values() if node_of(each)}
-        top = max((each.priority for each in residents + waiting), default=0)
+        top = max((each.priority for each in assigned_pods + waiting), default=0)
         shrunk = self.policy == _NARROWING or self.engine.cluster.nodes.count < len(self.sizes)
         for each in waiting:
             if (group := each.labels.get("groupName")) in started and (

@@ -5,8 +5,8 @@ import json
 import jsonschema
 from typer.testing import CliRunner
 
-from policysched.cli._main import app
-from policysched.files._schemas import load_schema
+from policysched._cli.app import app
+from policysched._files import load_schema
 
 
 class Workbench:

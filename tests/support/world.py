@@ -4,11 +4,9 @@ import copy
 import json
 from datetime import UTC, datetime
 
-from policysched.compiler._bundle import compile_bundle
-from policysched.engine._decisions import Bind, Evict, Wait
-from policysched.engine._engine import Engine
-from policysched.engine._settings import Settings
-from policysched.model._kinds import KINDS
+from policysched._compiler import compile_bundle
+from policysched._engine import Bind, Engine, Evict, Settings, Wait
+from policysched._model import KINDS
 
 START = datetime(2026, 1, 5, 12, tzinfo=UTC).timestamp()
 

@@ -1,0 +1,94 @@
+"""A difference between two bundles, as text and as JSON."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from policysched._cli.render.explain_json import placement
+from policysched._cli.render.figures import count
+from policysched._cli.render.layout import echo, heading, prose
+from policysched._engine import Placement
+from policysched._simulator import Difference, Move, Outcome, Refusal
+
+T = TypeVar("T")
+
+_MOST_LISTED = 20
+_CHANGES = {
+    "stopsFitting": "would stop fitting",
+    "startsFitting": "would start fitting",
+    "moves": "would land elsewhere",
+}
+
+
+def print_json(difference: Difference) -> None:
+    def side(outcome: Outcome) -> dict[str, str | None]:
+        return {"node": outcome.node, "reason": outcome.reason, "message": outcome.message}
+
+    document = {
+        "compared": {"waiting": difference.waiting, "running": difference.running},
+        "waiting": [
+            {
+                "namespace": each.new.pod.namespace,
+                "name": each.new.pod.name,
+                "change": each.change,
+                "old": side(each.old),
+                "new": side(each.new),
+            }
+            for each in difference.moves
+        ],
+        "running": [
+            placement(Placement(each.pod, each.pod.node_name))
+            | {"causes": [cause._asdict() for cause in each.causes]}
+            for each in difference.refusals
+        ],
+        "preempted": [*map(placement, difference.evicted)],
+        "spared": [*map(placement, difference.spared)],
+    }
+    print(json.dumps(document, indent=2))
+
+
+def print_text(difference: Difference) -> None:
+    sections = [
+        _section("waiting", title, [m for m in difference.moves if m.change == change], _move)
+        for change, title in _CHANGES.items()
+    ]
+    sections += [
+        _section("running", "would now be refused where it is", difference.refusals, _refusal),
+        _section("running", "would now be preempted", difference.evicted, _victim),
+        _section("running", "would no longer be preempted", difference.spared, _victim),
+    ]
+    waiting, running = f"{difference.waiting:,} waiting", count(difference.running, "running pod")
+    summary = f"Compared {waiting} and {running}{'' if difference else ': no difference'}."
+    if difference.refusals:
+        summary += " A filter never evicts a pod that runs."
+    echo([*sections, prose(summary, "")])
+
+
+def _section(
+    state: str, title: str, items: Sequence[T], show: Callable[[T], list[str]]
+) -> list[str]:
+    if not items:
+        return []
+    title = title if len(items) == 1 else title.replace("it is", "they are")
+    lines = heading(f"{count(len(items), f'{state} pod')} {title}")
+    lines += [line for item in items[:_MOST_LISTED] for line in show(item)]
+    if len(items) > _MOST_LISTED:
+        lines += prose(f"and {len(items) - _MOST_LISTED:,} more; --format json has them all")
+    return lines
+
+
+def _move(move: Move) -> list[str]:
+    old, new = (each.node or f"waits ({each.reason})" for each in (move.old, move.new))
+    lines = prose(f"{move.new.pod.full_name}: {old} -> {new}")
+    return lines + prose(move.new.message or "", "    ")
+
+
+def _refusal(refusal: Refusal) -> list[str]:
+    lines = prose(f"{refusal.pod.full_name} on {refusal.pod.node_name}")
+    for cause in refusal.causes:
+        lines += prose(f"{cause.detail}  [{cause.rule}]", "    ")
+    return lines
+
+
+def _victim(victim: Placement) -> list[str]:
+    return prose(f"{victim.pod.full_name} on {victim.node}")

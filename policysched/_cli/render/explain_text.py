@@ -1,0 +1,202 @@
+"""Explanations for people. Their length does not grow with the cluster."""
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import PurePath
+
+from policysched._cli.options.values import DEFAULT_NAME
+from policysched._cli.render.figures import count
+from policysched._cli.render.layout import WIDTH, columns, echo, heading, prose, some
+from policysched._engine import Placement, Reason
+from policysched._explain import (
+    BY_NAME,
+    TOTAL,
+    WITHIN,
+    Criterion,
+    Explanation,
+    Filtering,
+    Ranking,
+    show_amount,
+)
+from policysched._language import Span, Type
+
+_BAR = 20
+_LONGEST_PLACE = 32
+
+
+def print_text(explanations: Iterable[tuple[Explanation, int]], *, live: bool) -> None:
+    """Each comes with how many more pods were named and are not shown."""
+    for index, (found, others) in enumerate(explanations):
+        rule = ["-" * WIDTH] if index else []
+        if index:
+            print()
+        more = f"{count(others, 'more pod')} not shown: name one, or use --format json."
+        echo([rule, *_sections(found, live), prose(more, "") if others else []])
+
+
+def _sections(found: Explanation, live: bool) -> Iterator[list[str]]:
+    yield [*_headline(found), *(line for note in _notes(found, live) for line in prose(note))]
+    filtering = found.obstacle.filtering if found.obstacle else found.filtering
+    if filtering.node_count:
+        yield _funnel(filtering)
+    if filtering.refusals:
+        yield [
+            *heading("Refused on any node"),
+            *(line for each in filtering.refusals for line in prose(f"{each.rule}: {each.detail}")),
+        ]
+    if filtering.misses:
+        yield [*heading("Nearest misses"), *_misses(filtering)]
+    if found.node and found.ranking and len(found.ranking.nodes) > 1:
+        yield _comparison(found.ranking)
+    if found.reason in (Reason.UNSCHEDULABLE, Reason.REFUSED_BY_POLICY) and not found.pod.problem:
+        remedies = [line for remedy in _remedies(found) for line in prose(remedy)]
+        yield [*heading("What would let it in"), *remedies] if filtering.node_count else []
+
+
+def _headline(found: Explanation) -> list[str]:
+    pod = found.pod
+    verdict = f"go to {found.node}" if found.node else f"wait ({found.reason})"
+    if pod.finished or pod.terminating:
+        state = "has finished" if pod.finished else "is being deleted"
+        text = f"{pod.full_name} {state}. If it were waiting, it would {verdict}"
+    elif pod.node_name:
+        verdict = "go there again" if found.node == pod.node_name else verdict
+        text = f"{pod.full_name} is on {pod.node_name}. If it were waiting, it would {verdict}"
+    elif found.node:
+        text = f"{pod.full_name} would {verdict}"
+    else:
+        text = f"{pod.full_name} waits ({found.reason})"
+    return heading(text, "green" if found.node else "yellow")
+
+
+def _notes(found: Explanation, live: bool) -> Iterator[str]:
+    gang, stop, filtering = found.gang, found.obstacle, found.filtering
+    if found.node:
+        yield _why_that_node(found)
+    elif stop and gang.name:
+        seated = f"After placing {stop.seated:,}, no" if stop.seated else "No"
+        yield (
+            f"Gang {gang.name} has {count(gang.size, 'member')} and needs {gang.min_available:,}. "
+            f"{seated} node takes {stop.member.name}."
+        )
+    elif found.reason != Reason.UNSCHEDULABLE and filtering.refusals and not found.pod.gated:
+        yield "No other node would help."
+    elif found.reason == Reason.UNSCHEDULABLE and filtering.node_count and not found.together:
+        yield f"0 of {count(filtering.node_count, 'node')} pass every filter."
+    elif message := found.message:
+        yield f"{message[0].upper()}{message[1:].rstrip('.')}."
+    if found.together:
+        yield f"Gang {gang.name} starts together on {_where(found.together)}."
+    if live and (name := found.pod.spec.scheduler_name) != DEFAULT_NAME:
+        yield f"Its schedulerName is {name}: these rules apply only if we run under that name."
+
+
+def _why_that_node(found: Explanation) -> str:
+    filtering, ranking = found.filtering, found.ranking
+    assert ranking is not None
+    passing = int(filtering.feasible.sum())
+    total = count(filtering.node_count, "node")
+    lead = f"{passing:,} of {total} pass{'es' * (passing == 1)} every filter."
+    if passing == 1:
+        return lead
+    if found.nominated:
+        return f"{lead} It is nominated to {found.node}, so that node comes first."
+    if ranking.decided_by is None:
+        return f"{lead} A better one would leave no room for the rest of its gang."
+    grounds = {BY_NAME: "only by name, in a tie", TOTAL: "on the total score"}
+    how = grounds.get(ranking.decided_by, f"on {ranking.decided_by}")
+    return f"{lead} {found.node} beats {ranking.nodes[1]} {how}."
+
+
+def _funnel(filtering: Filtering) -> list[str]:
+    total = filtering.node_count
+    block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+
+    def row(name: str, place: str, passes: int, left: int) -> list[str]:
+        return [name, place, f"{passes:,}", f"{left:,}", block * math.ceil(_BAR * left / total)]
+
+    rows = [["FILTER", "WHERE", "PASSES", "LEFT", ""]]
+    for builtin, group in groupby(filtering.steps, lambda step: step.builtin):
+        steps = list(group)
+        shown = [step for step in steps if not builtin or step.rejects.any()]
+        for step in shown:
+            name = f"{WITHIN} {filtering.domain}" if step.rule == WITHIN else step.rule
+            place = "built in" if builtin else _place(step.span)
+            rows.append(row(name, place, step.passes, step.left))
+        if len(shown) < len(steps):
+            name = "kubernetes/* (the rest)" if shown else "kubernetes/*"
+            rows.append(row(name, "built in", max(each.passes for each in steps), steps[-1].left))
+    return columns(rows, range(2, 4))
+
+
+def _misses(filtering: Filtering) -> Iterator[str]:
+    width = max(len(miss.node) for miss in filtering.misses) + 1
+    for miss in filtering.misses:
+        for index, cause in enumerate(miss.causes):
+            lead = "" if index else f"{miss.node}:"
+            yield from prose(f"{cause.detail}  [{cause.rule}]", f"  {lead:{width}} ")
+
+
+def _remedies(found: Explanation) -> Iterator[str]:
+    for rule, opened in found.if_dropped.items():
+        gain = "it would fit" if opened is None else f"{count(opened, 'node')} would take it"
+        yield f"Without {rule}, {gain}."
+    if not found.if_dropped:
+        untried = " (kubernetes/resources was not tried)" if found.obstacle else ""
+        yield f"Dropping any one rule would not{untried}."
+    victims = some([each.pod.full_name for each in found.victims])
+    if found.victims:
+        yield f"Preemption would: evicting {victims} makes room on {_where(found.nominees)}."
+    elif found.nominees:
+        yield f"Pods that are already leaving will make room on {_where(found.nominees)}."
+    elif not found.pod.spec.may_preempt:
+        yield "It may not preempt: its preemptionPolicy is Never."
+    else:
+        yield f"Preemption would not, at priority {found.pod.priority}."
+
+
+def _comparison(ranking: Ranking) -> list[str]:
+    rows = [["RANKING", "WHERE", *ranking.nodes, ""]]
+    for each in ranking.criteria:
+        if each.kind == "part" and len(set(each.points)) == 1:
+            continue
+        cells = [_cell(each, at) for at in range(len(ranking.nodes))]
+        mark = "<- decides" if each.rule == ranking.decided_by else ""
+        rows.append([_label(each), _place(each.span), *cells, mark])
+    if not any(row[1] for row in rows[1:]):
+        rows = [[row[0], *row[2:]] for row in rows]
+    last = len(rows[0]) - 1
+    return columns(rows, range(last - len(ranking.nodes), last))
+
+
+def _label(criterion: Criterion) -> str:
+    weight = f" x{criterion.weight:g}" if criterion.weight != 1 else ""
+    if criterion.kind == "part":
+        return f"  {criterion.rule.removeprefix('scores.')}{weight}"
+    return f"{criterion.kind} {criterion.rule}{weight}" if criterion.span else criterion.rule
+
+
+def _cell(criterion: Criterion, at: int) -> str:
+    points, value = criterion.points[at], criterion.values and criterion.values[at]
+    if criterion.kind == "prefer":
+        return str(value)
+    if points is None:
+        return "-"
+    earned = show_amount(points, Type.NUMBER, 2)
+    return f"({value}) {earned}" if criterion.kind == "score" and value else earned
+
+
+def _where(placements: list[Placement]) -> str:
+    tally = Counter(each.node for each in placements)
+    return some([f"{node} ({pods})" if pods > 1 else node for node, pods in tally.items()])
+
+
+def _place(span: Span | None) -> str:
+    """A long path gives way to the file's name, which is unique in a bundle."""
+    if span is None:
+        return ""
+    file = span.file if len(span.file) <= _LONGEST_PLACE else PurePath(span.file).name
+    return f"{file}:{span.line}"

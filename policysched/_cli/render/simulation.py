@@ -1,0 +1,141 @@
+"""A simulation as text and as JSON."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from policysched._cli.render.figures import amount, count, share
+from policysched._cli.render.terminal import table
+from policysched._escaping import inert
+from policysched._simulator import Allocation, Outcome, Simulation, Usage, group_waiting
+
+_MOST_GROUPS = 15
+_MOST_NAMES = 3
+
+
+def as_json(simulation: Simulation, usage: Usage) -> str:
+    pods = [
+        {
+            "namespace": each.pod.namespace,
+            "name": each.pod.name,
+            "node": each.node,
+            "reason": each.reason,
+            "message": each.message,
+        }
+        for each in simulation.outcomes
+    ]
+    preempted = [
+        {
+            "namespace": each.victim.pod.namespace,
+            "name": each.victim.pod.name,
+            "node": each.victim.node,
+            "preemptor": {"namespace": each.preemptor.namespace, "name": each.preemptor.name},
+        }
+        for each in simulation.preemptions
+    ]
+    totals = [
+        {
+            "resource": each.resource,
+            "requested": _in_cores_if_cpu(each.resource, each.requested),
+            "allocatable": _in_cores_if_cpu(each.resource, each.allocatable),
+        }
+        for each in usage.totals
+    ]
+    gpus = {
+        "allocatable": usage.gpus,
+        "free": usage.free_gpus,
+        "stranded": usage.stranded_gpus,
+        "strandedByNode": {
+            each.node.name: each.stranded_gpus for each in usage.nodes if each.stranded_gpus
+        },
+    }
+    waiting = [
+        {"count": len(group), "reason": group[0].reason, "message": group[0].message}
+        for group in group_waiting(simulation.outcomes)
+    ]
+    document = {
+        "pods": pods,
+        "preempted": preempted,
+        "allocation": totals,
+        "gpus": gpus,
+        "waiting": waiting,
+    }
+    return json.dumps(document, indent=2)
+
+
+def as_text(simulation: Simulation, usage: Usage) -> str:
+    """The long lists come first, so that the totals are what stays on the screen."""
+    sections = [
+        _placements(simulation.outcomes),
+        _preemptions(simulation),
+        _headline(simulation),
+        _allocations(usage.totals),
+        _stranded(usage),
+        "\n".join(_waiting(simulation.outcomes)),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def _placements(outcomes: Sequence[Outcome]) -> str:
+    rows = [(each.pod.full_name, each.node or f"- ({each.reason})") for each in outcomes]
+    return table(("POD", "NODE"), rows)
+
+
+def _preemptions(simulation: Simulation) -> str:
+    rows = [
+        (each.victim.pod.full_name, each.victim.node, each.preemptor.full_name)
+        for each in simulation.preemptions
+    ]
+    return table(("PREEMPTED", "FROM", "FOR"), rows)
+
+
+def _headline(simulation: Simulation) -> str:
+    if not simulation.outcomes:
+        return "The files hold no unbound pod, so there is nothing to place."
+    nodes = [each.node for each in simulation.outcomes if each.node]
+    line = f"Placed {len(nodes):,} of {count(len(simulation.outcomes), 'pod')}"
+    if nodes:
+        line += f" on {count(len(set(nodes)), 'node')}"
+    if simulation.preemptions:
+        line += f", preempting {len(simulation.preemptions):,}"
+    return line + "."
+
+
+def _allocations(allocations: Sequence[Allocation]) -> str:
+    rows = [
+        (
+            each.resource,
+            amount(each.resource, each.requested),
+            amount(each.resource, each.allocatable),
+            share(each.requested, each.allocatable),
+        )
+        for each in allocations
+    ]
+    return table(("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"), rows, numbers_from=1)
+
+
+def _stranded(usage: Usage) -> str:
+    if not usage.gpus:
+        return ""
+    line = f"Stranded GPUs: {usage.stranded_gpus:,} of the {usage.free_gpus:,} that are free"
+    nodes = sum(each.stranded_gpus > 0 for each in usage.nodes)
+    return f"{line}, on {count(nodes, 'node')}." if nodes else f"{line}."
+
+
+def _waiting(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    groups = group_waiting(outcomes)
+    if groups:
+        yield "Why pods wait:"
+    for group in groups[:_MOST_GROUPS]:
+        names = ", ".join(each.pod.full_name for each in group[:_MOST_NAMES])
+        if len(group) > _MOST_NAMES:
+            names += f" and {len(group) - _MOST_NAMES:,} more"
+        first = group[0]
+        alike = all(each.message == first.message for each in group)
+        yield inert(f"  {count(len(group), 'pod')}, {first.reason}: {names}")
+        yield inert(f"    {'' if alike else 'for example, '}{first.message}")
+    if rest := sum(map(len, groups[_MOST_GROUPS:])):
+        yield f"  {count(rest, 'pod')} for other reasons; --format json has every message"
+
+
+def _in_cores_if_cpu(resource: str, units: int) -> float:
+    return units / 1000 if resource == "cpu" else units

@@ -1,0 +1,31 @@
+"""The one way from policy text to plugin objects."""
+
+from policysched._compiler.bundle import (
+    Bundle,
+    InvalidBundleError,
+    Rules,
+    compile_bundle,
+    compile_checked,
+)
+from policysched._compiler.expressions import Compiler
+from policysched._compiler.rules import PolicyFilter, PolicyScore
+from policysched._compiler.scope import MILLI, NUMERIC, Scope, Value, is_missing, resource_of
+from policysched._compiler.tree import walk
+
+__all__ = [
+    "MILLI",
+    "NUMERIC",
+    "Bundle",
+    "Compiler",
+    "InvalidBundleError",
+    "PolicyFilter",
+    "PolicyScore",
+    "Rules",
+    "Scope",
+    "Value",
+    "compile_bundle",
+    "compile_checked",
+    "is_missing",
+    "resource_of",
+    "walk",
+]

@@ -1,0 +1,177 @@
+"""`count` and `sum` over placed pods.
+
+A sum is worked out once on the pod table's columns. After that it follows the table's journal, a
+pod at a time, for as long as that gives exactly what working it out again would.
+"""
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from math import inf, isnan, nan, ulp
+
+import numpy as np
+
+from policysched._compiler.numbers import finite
+from policysched._compiler.scope import Compiled, Scope, Value, read_inputs
+from policysched._compiler.tree import paths
+from policysched._language import Aggregate
+from policysched._model import NO_ROWS, Coded, Floats, Move, Rows, Tally
+from policysched._plugins import Attempt
+
+_MANTISSA = 2.0**53
+_CACHE_BYTES = 32 * 2**20
+_ENTRY_BYTES = 8192  # charged beside an entry's column, which bounds their number at 4,096
+_ROWS_WORTH_A_MOVE = 256  # following one move takes about as long as this many rows of a column
+
+
+@dataclass(slots=True)
+class _Sums:
+    stamp: Hashable  # all that they depend on, other than which pods are placed
+    moves: int
+    amounts: Value  # by node, or for the whole cluster a float
+    # Adding is exact, in any order, while every term is a multiple of `grain` and `magnitude`, the
+    # sum of their sizes, fits a float's mantissa in grains. It is infinite where that has failed.
+    grain: float
+    magnitude: float
+
+    @property
+    def size(self) -> int:
+        return _ENTRY_BYTES + getattr(self.amounts, "nbytes", 0)
+
+
+class SumCache:
+    """The most recently used sums of one bundle."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[Hashable, _Sums] = OrderedDict()
+        self._size = 0
+
+    def get(self, key: Hashable) -> _Sums | None:
+        sums = self._entries.get(key)
+        if sums is not None:
+            self._entries.move_to_end(key)
+        return sums
+
+    def put(self, key: Hashable, sums: _Sums) -> None:
+        old = self._entries.pop(key, None)
+        self._entries[key] = sums
+        self._size += sums.size - (old.size if old else 0)
+        while self._size > _CACHE_BYTES:
+            self._size -= self._entries.popitem(last=False)[1].size
+
+
+class Summation:
+    def __init__(
+        self, expr: Aggregate, value: Compiled, condition: Compiled, key: Compiled, cache: SumCache
+    ) -> None:
+        self._over = expr.over
+        self._value, self._condition, self._key = value.evaluate, condition.evaluate, key.evaluate
+        self._inputs = tuple(dict.fromkeys(value.inputs + condition.inputs))
+        self._cache = cache
+        read = paths(expr.value, expr.condition)
+        self._reads_nodes = not read.isdisjoint(("p.node.labels", "cluster.allocatable"))
+        self._reads_namespaces = "p.namespaceLabels" in read
+        self._reads_ages = "p.age" in read
+
+    def evaluate(self, scope: Scope) -> Value:
+        attempt = scope.attempt
+        if attempt.view.is_actual:
+            amounts = self._remembered(attempt)
+            if self._over != "domain":
+                return amounts
+            tally = Tally(amounts, None)
+        else:
+            with np.errstate(all="ignore"):
+                tally = attempt.view.tally(*self._terms(attempt))
+        with np.errstate(all="ignore"):
+            if self._over == "domain":
+                return finite(_in_domains(tally, attempt, self._key(scope)))
+            return finite(tally.on_node() if self._over == "node" else tally.in_cluster())
+
+    def term(self, attempt: Attempt, move: Move) -> float:
+        """What one pod adds to the sum."""
+        scope = Scope(attempt, None, move)
+        if not self._condition(scope):
+            return 0.0
+        value: float = self._value(scope)
+        return 0.0 if isnan(value) else value
+
+    def _terms(self, attempt: Attempt) -> tuple[Rows, Floats]:
+        scope = Scope(attempt)
+        condition = self._condition(scope)
+        if type(condition) is bool:
+            rows = np.arange(attempt.cluster.pods.size) if condition else NO_ROWS
+        else:
+            rows = condition.nonzero()[0]
+        value = self._value(scope)
+        terms = np.full(len(rows), value) if type(value) is float else value.take(rows)
+        terms[np.isnan(terms)] = 0
+        return rows, terms
+
+    def _remembered(self, attempt: Attempt) -> Value:
+        cluster = attempt.cluster
+        stamp = (
+            cluster,
+            cluster.nodes.size,
+            self._reads_nodes and cluster.nodes.version,
+            self._reads_namespaces and cluster.record_version("Namespace"),
+            self._reads_ages and attempt.now,
+        )
+        key = (self, read_inputs(self._inputs, Scope(attempt)))
+        sums = self._cache.get(key)
+        if sums is None or sums.stamp != stamp or not self._catch_up(sums, attempt):
+            sums = self._work_out(attempt, stamp)
+            self._cache.put(key, sums)
+        return sums.amounts
+
+    def _work_out(self, attempt: Attempt, stamp: Hashable) -> _Sums:
+        rows, terms = self._terms(attempt)
+        with np.errstate(all="ignore"):
+            tally = attempt.view.tally(rows, terms)
+            amounts = tally.in_cluster() if self._over == "cluster" else tally.shared
+            magnitude = float(np.abs(terms).sum())
+            grain = max(1.0, ulp(4 * magnitude))  # leaves room to grow
+            grains = terms / grain
+            if (grains != np.rint(grains)).any():
+                magnitude = inf
+        return _Sums(stamp, attempt.cluster.pods.moves, finite(amounts), grain, magnitude)
+
+    def _catch_up(self, sums: _Sums, attempt: Attempt) -> bool:
+        """False where they must be worked out again, and then they are left as they were."""
+        pods = attempt.cluster.pods
+        missed = pods.moves - sums.moves
+        if not missed:
+            return True
+        journal, amounts, magnitude = pods.journal, sums.amounts, sums.magnitude
+        if missed > len(journal) or missed > 8 + pods.size // _ROWS_WORTH_A_MOVE:
+            return False
+        for back in range(-missed, 0):
+            move = journal[back]
+            term = self.term(attempt, move)
+            if not term:
+                continue
+            magnitude += move.sign * abs(term)
+            if magnitude >= _MANTISSA * sums.grain or term % sums.grain:
+                return False
+            if self._over == "cluster":
+                amounts += move.sign * term
+            else:
+                if amounts is sums.amounts:
+                    amounts = amounts.copy()  # an earlier caller may still hold it
+                amounts[move.node_row] += move.sign * term
+        sums.moves, sums.amounts, sums.magnitude = pods.moves, amounts, magnitude
+        return True
+
+
+def _in_domains(tally: Tally, attempt: Attempt, key: Value) -> Value:
+    if type(key) is not Coded:
+        if key is None:
+            return nan
+        domains = attempt.nodes.label(key)
+        return np.where(domains.present(), tally.in_domain(domains), nan)
+    # In a what-if, a key chosen by a cluster-wide figure can differ from node to node.
+    sums = np.full(len(key.codes), nan)
+    for code in np.unique(key.codes).tolist():
+        each = _in_domains(tally, attempt, key.dictionary.values[code])
+        sums = np.where(key.codes == code, each, sums)
+    return sums

@@ -1,0 +1,184 @@
+"""The one way from policy text to the objects that the engine runs."""
+
+import hashlib
+import json
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from importlib.resources import files
+from operator import or_
+from pathlib import PurePath
+from types import MappingProxyType
+
+from policysched._compiler.expressions import Compiler
+from policysched._compiler.gangs import NOTHING_DECLARED, CompiledGang, DeclaredGang, declared
+from policysched._compiler.rules import (
+    PolicyFilter,
+    PolicyScore,
+    builtin_filter,
+    compile_filter,
+    compile_score,
+)
+from policysched._compiler.scope import Evaluate, Scope, read_inputs
+from policysched._compiler.tree import structure
+from policysched._language import Diagnostic, Expr, Policy, Reads, check_bundle
+from policysched._model import Memo
+from policysched._plugins import Attempt
+
+_BUILTIN_FILE = "kubernetes.pol"
+
+
+class InvalidBundleError(Exception):
+    def __init__(self, diagnostics: Sequence[Diagnostic], sources: Mapping[str, str]) -> None:
+        super().__init__(diagnostics, sources)
+        self.diagnostics = tuple(diagnostics)
+        self.sources = sources
+
+    def __str__(self) -> str:
+        return "\n".join(each.one_line() for each in self.diagnostics if each.severity == "error")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CompiledPolicy:
+    policy: Policy
+    when: Evaluate | None
+    filters: tuple[PolicyFilter, ...]
+    prefers: tuple[PolicyScore, ...] = ()
+    scores: tuple[PolicyScore, ...] = ()
+    orders: tuple[PolicyScore, ...] = ()
+    gangs: tuple[CompiledGang, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.policy.name
+
+    def applies(self, scope: Scope) -> bool:
+        return self.when is None or self.when(scope)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rules:
+    """Those that apply to one pod, in bundle order."""
+
+    filters: tuple[PolicyFilter, ...]
+    prefers: tuple[PolicyScore, ...]
+    scores: tuple[PolicyScore, ...]
+    orders: tuple[PolicyScore, ...]
+    reads: Reads  # of the filters, and of every `when` in the bundle, since one may flip
+    _input_readers: tuple[Evaluate, ...]
+
+    def inputs(self, attempt: Attempt) -> Hashable:
+        """Of all the filters."""
+        return read_inputs(self._input_readers, Scope(attempt)) if self._input_readers else ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bundle:
+    hash: str
+    sources: Mapping[str, str]
+    warnings: tuple[Diagnostic, ...]
+    policies: tuple[CompiledPolicy, ...]  # the built-in one first
+    orders: tuple[PolicyScore, ...]
+    grouping: Hashable  # equal for two bundles that make the same gangs
+    grouping_reads: Reads  # what a pod's gang depends on
+    ordering_reads: Reads  # and its place in the queue
+    _conditions: tuple[Evaluate, ...]
+    _with_gangs: tuple[CompiledPolicy, ...]
+    _rules: Memo = field(default_factory=lambda: Memo(1024))
+
+    def rules_for(self, attempt: Attempt) -> Rules:
+        outcomes = read_inputs(self._conditions, Scope(attempt)) if self._conditions else ()
+        return self._rules.get(outcomes, lambda: self._gather(Scope(attempt)))
+
+    def gang_of(self, attempt: Attempt) -> DeclaredGang:
+        if not self._with_gangs:
+            return NOTHING_DECLARED
+        scope = Scope(attempt)
+        return declared(
+            [rule for policy in self._with_gangs if policy.applies(scope) for rule in policy.gangs],
+            scope,
+        )
+
+    def _gather(self, scope: Scope) -> Rules:
+        applying = [policy for policy in self.policies if policy.applies(scope)]
+        filters = tuple(rule for policy in applying for rule in policy.filters)
+        return Rules(
+            filters,
+            prefers=tuple(rule for policy in applying for rule in policy.prefers),
+            scores=tuple(rule for policy in applying for rule in policy.scores),
+            orders=tuple(rule for policy in applying for rule in policy.orders),
+            reads=_reads(each.rule.expr for each in filters)
+            | _reads(each.policy.when for each in self.policies),
+            _input_readers=tuple({read: None for each in filters for read in each.input_readers}),
+        )
+
+
+def compile_bundle(sources: Mapping[str, str]) -> Bundle:
+    sources = dict(sources)
+    checked = check_bundle(sources)
+    if not checked.ok:
+        raise InvalidBundleError(checked.diagnostics, sources)
+    return compile_checked(checked.policies, sources, checked.diagnostics)
+
+
+def compile_checked(
+    checked: Sequence[Policy], sources: Mapping[str, str], warnings: Sequence[Diagnostic]
+) -> Bundle:
+    compiler = Compiler()
+    policies = [_compile_policy(policy, compiler) for policy in checked]
+    grouping = tuple(
+        (policy.when, rule.by, rule.min_available, *rule.within)
+        for policy in checked
+        for rule in policy.gangs
+    )
+    return Bundle(
+        hash=_hash(sources),
+        sources=MappingProxyType(sources),
+        warnings=tuple(warnings),
+        policies=(_kubernetes_policy(), *policies),
+        orders=tuple(rule for policy in policies for rule in policy.orders),
+        grouping=structure(grouping),
+        grouping_reads=_reads(expr for rule in grouping for expr in rule),
+        ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
+        _conditions=tuple(policy.when for policy in policies if policy.when),
+        _with_gangs=tuple(policy for policy in policies if policy.gangs),
+    )
+
+
+@cache
+def _kubernetes_policy() -> CompiledPolicy:
+    """Checked apart from any bundle, which may therefore use the same name."""
+    text = files("policysched._compiler").joinpath(_BUILTIN_FILE).read_text("utf-8")
+    (policy,) = check_bundle({_BUILTIN_FILE: text}).policies
+    return CompiledPolicy(policy, None, tuple(builtin_filter(rule) for rule in policy.rules))
+
+
+def _compile_policy(policy: Policy, compiler: Compiler) -> CompiledPolicy:
+    def ranking(kind: str) -> tuple[PolicyScore, ...]:
+        return tuple(compile_score(rule, compiler) for rule in policy.rules if rule.kind == kind)
+
+    return CompiledPolicy(
+        policy,
+        when=compiler.compile(policy.when).evaluate if policy.when else None,
+        filters=tuple(
+            compile_filter(rule, compiler) for rule in policy.rules if rule.kind == "filter"
+        ),
+        prefers=ranking("prefer"),
+        scores=ranking("score"),
+        orders=ranking("order"),
+        gangs=tuple(CompiledGang(rule, compiler) for rule in policy.gangs),
+    )
+
+
+def _ordering(compiled: CompiledPolicy) -> Iterable[Expr | None]:
+    for order in compiled.orders:
+        yield from (compiled.policy.when, order.rule.expr)
+
+
+def _reads(exprs: Iterable[Expr | None]) -> Reads:
+    return reduce(or_, (expr.reads for expr in exprs if expr), Reads.NOTHING)
+
+
+def _hash(sources: Mapping[str, str]) -> str:
+    named = sorted((PurePath(name).name, text) for name, text in sources.items())
+    return hashlib.sha256(json.dumps(named).encode()).hexdigest()[:12]

@@ -1,0 +1,129 @@
+"""Checked expressions to closures. Policy text never becomes Python source."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from typing import cast
+
+from policysched._compiler.aggregates import SumCache, Summation
+from policysched._compiler.fields import compile_field
+from policysched._compiler.numbers import thousandths
+from policysched._compiler.operators import compile_apply, compile_if, compile_in, negated
+from policysched._compiler.pod_fields import own_holder
+from policysched._compiler.scope import MILLI, Compiled, Evaluate, Scope, Value
+from policysched._language import (
+    Aggregate,
+    Apply,
+    Constant,
+    Expr,
+    Field,
+    If,
+    Reads,
+    children,
+    is_list,
+)
+
+_OF_THE_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES
+_OF_NODE_OBJECTS = Reads.NODE | Reads.ALL_NODES
+_NO_SCOPE = cast(Scope, None)  # for what reads nothing
+
+
+def _constant(value: Value) -> Compiled:
+    return Compiled(lambda _: value, ())
+
+
+_ABSENT, _EVERY_POD, _ONE = _constant(None), _constant(True), _constant(MILLI)
+
+
+class Compiler:
+    """Compiles any part of a rule but a list, once however often it is used."""
+
+    def __init__(self) -> None:
+        self._compiled: dict[Expr, Compiled] = {}
+        self._summations: dict[Aggregate, Summation] = {}
+        self._sums = SumCache()
+
+    def compile(self, expr: Expr) -> Compiled:
+        compiled = self._part(expr)
+        if not expr.reads or expr.reads not in _OF_NODE_OBJECTS:
+            return compiled
+        evaluate = compiled.evaluate
+
+        def remembered(scope: Scope) -> Value:
+            return scope.attempt.nodes.until_changed(evaluate, lambda: evaluate(scope))
+
+        return Compiled(remembered, ())
+
+    def summation(self, expr: Aggregate) -> Summation:
+        if expr not in self._summations:
+            self._summations[expr] = Summation(
+                expr,
+                value=self._part(expr.value) if expr.value else _ONE,
+                condition=self._part(expr.condition) if expr.condition else _EVERY_POD,
+                key=self._part(expr.domain_key) if expr.domain_key else _ABSENT,
+                cache=self._sums,
+            )
+        return self._summations[expr]
+
+    def _part(self, expr: Expr) -> Compiled:
+        if expr not in self._compiled:
+            # Parts first, so that the stack grows by one call for each level of the tree.
+            parts = [*map(self._part, _values_in(expr))]
+            evaluate = self._build(expr)
+            if not expr.reads:
+                self._compiled[expr] = _constant(evaluate(_NO_SCOPE))
+            elif expr.reads in _OF_THE_POD:
+                self._compiled[expr] = Compiled(evaluate, (evaluate,))
+            else:
+                self._compiled[expr] = Compiled(evaluate, _inputs(expr, parts))
+        return self._compiled[expr]
+
+    def _operand(self, parent: Expr, expr: Expr) -> Evaluate:
+        """Only the largest part that reads Node objects alone is worth remembering."""
+        inside = parent.reads in _OF_NODE_OBJECTS
+        return (self._part(expr) if inside else self.compile(expr)).evaluate
+
+    def _build(self, expr: Expr) -> Evaluate:
+        match expr:
+            case Constant(value=Fraction() as amount):
+                return _constant(thousandths(amount)).evaluate
+            case Constant():
+                return _constant(expr.value).evaluate
+            case Field():
+                return compile_field(expr, (self._part(expr.key) if expr.key else _ABSENT).evaluate)
+            case Aggregate():
+                return self.summation(expr).evaluate
+            case Apply(name="in" | "not in", arguments=(needle, items)):
+                found = self._membership(expr, needle, items)
+                return found if expr.name == "in" else negated(found)
+        operands = [self._operand(expr, child) for child in children(expr)]
+        if isinstance(expr, Apply):
+            return compile_apply(expr, operands)
+        assert isinstance(expr, If)
+        return compile_if(expr.type, *operands)
+
+    def _membership(self, expr: Apply, needle: Expr, items: Expr) -> Evaluate:
+        if isinstance(items, If):
+            return compile_if(
+                expr.type,
+                self._operand(expr, items.condition),
+                self._membership(expr, needle, items.then),
+                self._membership(expr, needle, items.otherwise),
+            )
+        listed = children(items)
+        constants = [self._part(item).evaluate(_NO_SCOPE) for item in listed if not item.reads]
+        others = [self._operand(expr, item) for item in listed if item.reads]
+        return compile_in(needle.type, self._operand(expr, needle), constants, others)
+
+
+def _values_in(expr: Expr) -> Iterator[Expr]:
+    """Its children, with each list opened up, since a list has no value of its own."""
+    for child in children(expr):
+        yield from _values_in(child) if is_list(child) else (child,)
+
+
+def _inputs(expr: Expr, parts: Iterable[Compiled]) -> tuple[Evaluate, ...]:
+    inputs = {read: None for part in parts for read in part.inputs}
+    # Where the key comes from elsewhere, as in `pod.labels[p.name]`, any label may matter.
+    if isinstance(expr, Field) and (holder := own_holder(expr.path.removeprefix("pod."))):
+        inputs[holder] = None
+    return tuple(inputs)

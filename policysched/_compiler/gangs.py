@@ -1,0 +1,72 @@
+"""What a bundle's `gang` rules say about a pod."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from policysched._compiler.expressions import Compiler
+from policysched._compiler.scope import MILLI, Scope, is_missing
+from policysched._language import Apply, Expr, GangRule, If
+
+
+class DeclaredGang(NamedTuple):
+    by: str | None = None
+    min_available: float | None = None
+    within: tuple[str, ...] = ()
+    unreadable: str | None = None  # why there is no minimum, where the pod tried to give one
+
+
+NOTHING_DECLARED = DeclaredGang()
+
+
+class CompiledGang:
+    def __init__(self, rule: GangRule, compiler: Compiler) -> None:
+        self.rule = rule
+        self._compiler = compiler
+        self._by = rule.by and compiler.compile(rule.by).evaluate
+        self._minimum = rule.min_available and compiler.compile(rule.min_available).evaluate
+        self._within = [compiler.compile(key).evaluate for key in rule.within]
+
+    def by(self, scope: Scope) -> str | None:
+        return self._by(scope) if self._by else None
+
+    def min_available(self, scope: Scope) -> float | None:
+        minimum = self._minimum(scope) if self._minimum else None
+        return None if minimum is None or is_missing(minimum) else minimum / MILLI
+
+    def within(self, scope: Scope) -> tuple[str, ...]:
+        return tuple([key for read in self._within if (key := read(scope)) is not None])
+
+    def unreadable(self, scope: Scope) -> str | None:
+        return (
+            self._unconverted(self.rule.min_available, scope) if self.rule.min_available else None
+        )
+
+    def _unconverted(self, expr: Expr, scope: Scope) -> str | None:
+        """Follows a missing value back to a text that was there but made no sense."""
+        if isinstance(expr, If):
+            holds = self._compiler.compile(expr.condition).evaluate(scope)
+            return self._unconverted(expr.then if holds else expr.otherwise, scope)
+        if not isinstance(expr, Apply):
+            return None
+        for argument in expr.arguments:
+            value = self._compiler.compile(argument).evaluate(scope)
+            if is_missing(value):
+                if message := self._unconverted(argument, scope):
+                    return message
+            elif expr.name in ("number", "bytes"):
+                wanted = "a number" if expr.name == "number" else "an amount of bytes"
+                return f'cannot read the gang\'s minAvailable: "{value}" is not {wanted}'
+        return None
+
+
+def declared(rules: Iterable[CompiledGang], scope: Scope) -> DeclaredGang:
+    by, minimum, within, unreadable = NOTHING_DECLARED
+    for rule in rules:
+        if by is None:
+            by = rule.by(scope)
+        if minimum is None:
+            minimum = rule.min_available(scope)
+        if minimum is None:
+            unreadable = unreadable or rule.unreadable(scope)
+        within = within or rule.within(scope)
+    return DeclaredGang(by, minimum, within, unreadable if minimum is None else None)

@@ -1,0 +1,143 @@
+"""Which events could turn a filter from false to true.
+
+Direction matters most for pods coming and going, the commonest events of all: a new pod cannot
+help `node.free.gpu > 0`, so it wakes nobody who waits on that.
+"""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from policysched._compiler.expressions import Compiler
+from policysched._compiler.tree import paths, walk
+from policysched._language import Aggregate, Apply, Constant, Expr, Field, If, Reads, Type, children
+from policysched._model import AssignedPod, Change, Cluster, Event, Move, Pod, View
+from policysched._plugins import FILTERS, Attempt
+
+_UP, _EITHER, _DOWN = 1, 0, -1
+
+_TRAFFIC = {
+    _UP: (Change.POD_PLACED,),
+    _DOWN: (Change.POD_GONE,),
+    _EITHER: (Change.POD_PLACED, Change.POD_GONE),
+}
+_DOMAINS = (Change.NODE_LABELS, Change.NODE_ADDED, Change.NODE_REMOVED)
+_BY_PATH: dict[str, tuple[Change, ...]] = {
+    "node.labels": (Change.NODE_LABELS,),
+    "node.annotations": (Change.NODE_DETAILS,),
+    "node.age": (Change.NODE_DETAILS,),
+    "node.taints": (Change.NODE_TAINTS,),
+    "node.allocatable": (Change.NODE_ALLOCATABLE,),
+    "node.requested": (Change.POD_RESIZED,),
+    "node.free": (Change.NODE_ALLOCATABLE, Change.POD_RESIZED),
+    "cluster.allocatable": (Change.NODE_ALLOCATABLE, Change.NODE_ADDED, Change.NODE_REMOVED),
+    "cluster.requested": (Change.POD_RESIZED,),
+    "pod.namespaceLabels": (Change.NAMESPACE,),
+    "p.namespaceLabels": (Change.NAMESPACE,),
+    "p.node.labels": _DOMAINS,
+    "p.name": (),
+    "p.namespace": (),
+    "p.age": (),
+    "p.labels": (Change.POD_RELABELLED,),
+    "p.terminating": (Change.POD_RELABELLED,),
+    "p.requests": (Change.POD_RESIZED,),
+    "p.limits": (Change.POD_RESIZED,),
+    "p.qos": (Change.POD_RESIZED,),
+    # A change of gang is reported as whichever other change came with it.
+    "p.gang": (Change.POD_RELABELLED, Change.POD_RESIZED, Change.POD_DETAILS),
+}
+_WITH_A_NEW_POD = {"node.requested": _UP, "cluster.requested": _UP, "node.free": _DOWN}
+
+# How the result moves when each argument rises.
+_RISING = frozenset(("and", "or", "+", "??", "min", "max", "clamp", "floor", "ceil"))
+_SLOPES = {
+    "not": (_DOWN,),
+    "neg": (_DOWN,),
+    "-": (_UP, _DOWN),
+    ">": (_UP, _DOWN),
+    ">=": (_UP, _DOWN),
+    "<": (_DOWN, _UP),
+    "<=": (_DOWN, _UP),
+}
+
+
+def wakes_on(expr: Expr) -> frozenset[Change]:
+    return frozenset(_changes(expr, _UP))
+
+
+def _changes(expr: Expr, direction: int) -> Iterator[Change]:
+    """Those that could move the value that way, or make it missing or present."""
+    if isinstance(expr, Field):
+        yield from _field_changes(expr, direction)
+    elif isinstance(expr, Aggregate):
+        value = expr.value
+        grows = value is None or (
+            isinstance(value, Field) and value.path in ("p.requests", "p.limits")
+        )
+        yield from _TRAFFIC[direction if grows else _EITHER]
+        if expr.over == "domain":
+            yield from _DOMAINS
+    for child, slope in zip(children(expr), _slopes(expr), strict=True):
+        yield from _changes(child, direction * slope)
+
+
+def _field_changes(field: Field, direction: int) -> Iterator[Change]:
+    root, _, name = field.path.partition(".")
+    if root == "kube":
+        # A built-in knows what could make it pass, but not what could make it fail.
+        to_pass = field.type is Type.BOOL and direction == _UP
+        yield from FILTERS[name].wakes_on if to_pass else Change
+    yield from _BY_PATH.get(field.path, (Change.POD_DETAILS,) if root == "p" else ())
+    if field.path in _WITH_A_NEW_POD:
+        yield from _TRAFFIC[direction * _WITH_A_NEW_POD[field.path]]
+
+
+def _slopes(expr: Expr) -> tuple[int, ...]:
+    match expr:
+        case If():
+            return (_EITHER, _UP, _UP)
+        case Apply(name=name) if name in _RISING:
+            return (_UP,) * len(expr.arguments)
+        case Apply(name=name) if name in _SLOPES:
+            return _SLOPES[name]
+        case Apply(name="*", arguments=(left, right)):
+            return (_sign(right), _sign(left))
+        case Apply(name="/", arguments=(_, right)):
+            return (_sign(right), _EITHER)
+    return (_EITHER,) * len(children(expr))
+
+
+def _sign(expr: Expr) -> int:
+    if isinstance(expr, Constant) and isinstance(expr.value, Fraction) and expr.value > 0:
+        return _UP
+    return _EITHER
+
+
+class Relevance:
+    """Tells whether an event's pod is anything to a filter's counts and sums."""
+
+    def __init__(self, expr: Expr, compiler: Compiler) -> None:
+        aggregates = [part for part in walk(expr) if isinstance(part, Aggregate)]
+        self._summations = [compiler.summation(each) for each in aggregates]
+        self._can_tell = not expr.reads & (Reads.USAGE | Reads.KUBE) and all(
+            _follows_from_the_two_pods(each) for each in aggregates
+        )
+
+    def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        if not (self._can_tell and event.pods):
+            return True
+        attempt = Attempt(pod, View(cluster), now=0)
+        moves = [Move(AssignedPod(each, each.node_name), event.node_row, 1) for each in event.pods]
+        for summation in self._summations:
+            before, *after = (summation.term(attempt, move) for move in moves)
+            if before != sum(after):
+                return True
+        return False
+
+
+def _follows_from_the_two_pods(aggregate: Aggregate) -> bool:
+    """An event does not say what time it is, whose gang a pod is in, or how its node looked."""
+    body = (aggregate.value, aggregate.condition)
+    unknown = Reads.CLOCK | Reads.GANG | Reads.ALL_NODES
+    return not any(part.reads & unknown for part in body if part) and paths(*body).isdisjoint(
+        ("p.gang", "pod.gang")
+    )

@@ -1,0 +1,75 @@
+"""Arithmetic on scalars and columns alike. What is not finite is missing, without a warning."""
+
+import math
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+
+from policysched._compiler.scope import MILLI, Value
+
+Binary = Callable[[Value, Value], Value]
+
+
+def thousandths(amount: Fraction | None) -> float:
+    return math.nan if amount is None else float(amount * int(MILLI))
+
+
+def finite(value: Value) -> Value:
+    if type(value) is float:
+        return value if math.isfinite(value) else math.nan
+    infinite = np.isinf(value)
+    return np.where(infinite, np.nan, value) if infinite.any() else value
+
+
+def _total(operation: Binary) -> Binary:
+    def apply(left: Value, right: Value) -> Value:
+        if type(left) is float and type(right) is float:
+            try:
+                return finite(operation(left, right))
+            except ZeroDivisionError:
+                return math.nan
+        with np.errstate(all="ignore"):
+            return finite(operation(left, right))
+
+    return apply
+
+
+add = _total(operator.add)
+subtract = _total(operator.sub)
+# Dividing last keeps whole results exact.
+multiply = _total(lambda left, right: left * right / MILLI)
+divide = _total(lambda left, right: left * MILLI / right)
+
+
+def least(left: Value, right: Value) -> Value:
+    if type(left) is float and type(right) is float:
+        return left if left <= right or math.isnan(left) else right
+    return np.minimum(left, right)
+
+
+def greatest(left: Value, right: Value) -> Value:
+    if type(left) is float and type(right) is float:
+        return left if left >= right or math.isnan(left) else right
+    return np.maximum(left, right)
+
+
+def clamp(value: Value, low: Value, high: Value) -> Value:
+    return least(greatest(value, low), high)
+
+
+def rounded(direction: np.ufunc, value: Value) -> Value:
+    with np.errstate(over="ignore"):
+        whole = direction(value / MILLI) * MILLI
+    return finite(float(whole) if type(value) is float else whole)
+
+
+def present(value: Value) -> Value:
+    return value == value
+
+
+def coalesce(value: Value, fallback: Value) -> Value:
+    if type(value) is float:
+        return fallback if math.isnan(value) else value
+    return np.where(np.isnan(value), fallback, value)

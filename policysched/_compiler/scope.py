@@ -1,0 +1,86 @@
+"""What a compiled expression is given, and what it gives back.
+
+A value is a scalar where it is the same for every row, and otherwise a column: over the nodes, or
+inside a `count` or `sum` over the pods. Nobody writes to a column that they were handed.
+
+    type                      scalar           column    missing
+    bool                      bool             Mask      never
+    number, bytes, duration   float            Floats    NaN
+    string, version           str, int tuple   Coded     None
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from math import nan
+from typing import Any, NamedTuple
+
+from policysched._language import Constant, Field, Type
+from policysched._model import GPU_RESOURCES, Mask, Move, View
+from policysched._plugins import Attempt
+
+Value = Any  # the checker has settled each type, so the compiled form does not ask again
+
+# Amounts are held in thousandths, which makes `300m` and `0.1Gi` whole, and their sums exact.
+MILLI = 1000.0
+NUMERIC = (Type.NUMBER, Type.BYTES, Type.DURATION)
+
+
+class Scope:
+    __slots__ = ("among", "attempt", "other")
+
+    def __init__(
+        self, attempt: Attempt, among: Mask | None = None, other: Move | None = None
+    ) -> None:
+        self.attempt = attempt
+        self.among = among  # the feasible nodes, once they are known
+        self.other = other  # the one pod that `p` stands for; None for all of them at once
+
+
+Evaluate = Callable[[Scope], Value]
+
+
+class Compiled(NamedTuple):
+    evaluate: Evaluate
+    # Its largest parts that read only the pod, its gang, its namespace and the clock.
+    inputs: tuple[Evaluate, ...]
+
+
+def missing(of: Type) -> Value:
+    if of is Type.BOOL:
+        return False
+    return nan if of in NUMERIC else None
+
+
+def is_missing(scalar: Value) -> bool:
+    return scalar is None or bool(scalar != scalar)
+
+
+def read_inputs(inputs: Iterable[Evaluate], scope: Scope) -> tuple[Hashable, ...]:
+    """NaN becomes None, which equals itself."""
+    return tuple([value if (value := read(scope)) == value else None for read in inputs])
+
+
+def without_local_changes(attempt: Attempt) -> Attempt:
+    """In the view that all nodes share, where what reads no node has a single value."""
+    view = attempt.view
+    if view.is_actual or not (len(view.added) or len(view.removed)):
+        return attempt
+    return attempt.once(
+        without_local_changes, lambda: attempt.seeing(View(view.cluster, hidden=view.hidden))
+    )
+
+
+class Resource(NamedTuple):
+    names: tuple[str, ...]  # their amounts are added up
+    factor: float
+
+
+def resource_of(field: Field) -> Resource:
+    assert isinstance(field.key, Constant)
+    name = str(field.key.value)
+    # The model already counts CPU in thousandths.
+    factor = 1.0 if name == "cpu" else MILLI
+    return Resource(GPU_RESOURCES if name == "gpu" else (name,), factor)
+
+
+def milliseconds(seconds: float) -> float:
+    return float(round(seconds * MILLI))

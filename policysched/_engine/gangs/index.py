@@ -1,0 +1,182 @@
+"""Who is in each gang, and how far each gang is from its minimum."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, TypeVar
+
+from policysched._engine.gangs.markers import Membership
+from policysched._model import Cluster, PodGroup
+from policysched._plugins import GangFacts
+
+Key = TypeVar("Key")
+
+
+class State(Enum):
+    WAITING = auto()
+    PLACED = auto()
+    SUCCEEDED = auto()
+
+
+class Member(NamedTuple):
+    membership: Membership
+    state: State
+    priority: int
+    controller: str | None
+
+
+class _Demand(NamedTuple):
+    minimum: int = 1
+    problem: str = ""
+    task_minimums: tuple[tuple[str, int], ...] = ()
+
+
+class GangStatus(NamedTuple):
+    facts: GangFacts
+    priority: int  # its lowest member's
+    missing: int  # how many must be placed at once to reach the minimum; 0 where they go singly
+    must_keep: int  # how many placed members it needs to stay whole
+    repairing: bool  # it has members on nodes, and too few
+    problem: str
+
+    @property
+    def complete(self) -> bool:
+        return self.facts.size >= self.facts.min_available
+
+
+@dataclass(slots=True)
+class Starvation:
+    """How long a complete gang has gone without room, and how its holds have fared."""
+
+    since: float
+    not_before: float = -math.inf
+    expiries: int = 0
+    shortfall: float = math.inf  # the least seen under the present hold
+    expires: float = math.inf
+    urgency: tuple[int, bool] = (0, False)
+
+
+class Gang:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.starvation: Starvation | None = None
+        self.was_short = True  # of its minimum, when its waiting members were last ranked
+        self.waiting: dict[str, Member] = {}
+        self.placed: dict[str, Member] = {}
+        self.succeeded: dict[str, Member] = {}
+        self.kinds: Counter[Member] = Counter()  # few, so a standing costs little for any size
+
+    def in_state(self, state: State) -> dict[str, Member]:
+        if state is State.WAITING:
+            return self.waiting
+        return self.placed if state is State.PLACED else self.succeeded
+
+    def status(self, cluster: Cluster) -> GangStatus:
+        waiting_for = {each.controller for each in self.kinds if each.state is State.WAITING}
+        # A finished member of an earlier run under the same name must not stand in for a new one.
+        counted = [
+            each
+            for each in self.kinds
+            if each.state is not State.SUCCEEDED
+            or self.placed
+            or (each.controller is not None and each.controller in waiting_for)
+        ]
+        size = sum(self.kinds[each] for each in counted)
+        demands = {self._demand(each.membership, cluster) for each in counted}
+        minimum = max((each.minimum for each in demands), default=1)
+        problems = [each.problem for each in demands if each.problem]
+        must_keep = minimum - len(self.succeeded)
+        all_exist = size >= minimum
+        # The search and preemption only count heads, so ask for so many that any choice will do.
+        for task, needed in (pair for each in demands for pair in each.task_minimums):
+            have = self._in_task(task, counted)
+            if have.total() < needed:
+                if all_exist:
+                    problems.append(f"task {task!r} has {have.total()} of its {needed} members")
+            elif have.total() - have[State.WAITING] < needed:
+                minimum = max(minimum, size - have.total() + needed)
+            if (running := needed - have[State.SUCCEEDED]) > 0:
+                must_keep = max(must_keep, len(self.placed) - have[State.PLACED] + running)
+        missing = max(minimum - (size - len(self.waiting)), 0) if minimum > 1 else 0
+        return GangStatus(
+            facts=GangFacts(self.name, size, minimum),
+            priority=min((m.priority for m in counted if m.state != State.SUCCEEDED), default=0),
+            missing=missing,
+            must_keep=must_keep,
+            repairing=bool(missing and self.placed),
+            problem=min(problems, default=""),
+        )
+
+    def _in_task(self, task: str, counted: list[Member]) -> Counter[State]:
+        states: Counter[State] = Counter()
+        for each in counted:
+            if each.membership.task == task:
+                states[each.state] += self.kinds[each]
+        return states
+
+    def _demand(self, membership: Membership, cluster: Cluster) -> _Demand:
+        if membership.pod_group is None:
+            return _Demand(membership.minimum, membership.problem)
+        kind, name = membership.pod_group
+        group = cluster.record(kind, PodGroup, name, self.name.partition("/")[0])
+        if group is None:
+            return _Demand(problem=f"{kind} {name!r} does not exist")
+        problem = ""
+        if group.unsupported:
+            problem = f"{kind} {name!r} sets spec.{group.unsupported[0]}, which is not supported"
+        return _Demand(max(group.minimum or 1, 1), problem, group.task_minimums)
+
+
+class Gangs:
+    def __init__(self) -> None:
+        self._gangs: dict[str, Gang] = {}
+        self._members: dict[str, Member] = {}
+        self._by_pod_group: dict[tuple[str, ...], Counter[str]] = {}  # members, by gang
+
+    def __iter__(self) -> Iterator[Gang]:
+        return iter(self._gangs.values())
+
+    def get(self, name: str | None) -> Gang | None:
+        return None if name is None else self._gangs.get(name)
+
+    def member(self, uid: str) -> Member | None:
+        return self._members.get(uid)
+
+    def sized_by(self, group: PodGroup) -> Iterable[str]:
+        return self._by_pod_group.get((group.namespace, group.kind, group.name), ())
+
+    def enrol(self, uid: str, member: Member | None) -> list[str]:
+        """Records where a pod stands now, and returns the gangs that this changes."""
+        old = self._members.get(uid)
+        if old == member:
+            return []
+        changed = []
+        if old is not None and old.membership.gang is not None:
+            gang = self._gangs[old.membership.gang]
+            del self._members[uid], gang.in_state(old.state)[uid]
+            self._count(gang, old, -1)
+            if not gang.kinds:
+                del self._gangs[gang.name]
+            changed.append(gang.name)
+        if member is not None and (name := member.membership.gang) is not None:
+            gang = self._gangs.get(name) or self._gangs.setdefault(name, Gang(name))
+            self._members[uid] = gang.in_state(member.state)[uid] = member
+            self._count(gang, member, 1)
+            changed.append(name)
+        return changed
+
+    def _count(self, gang: Gang, member: Member, change: int) -> None:
+        _add(gang.kinds, member, change)
+        if pod_group := member.membership.pod_group:
+            key = (gang.name.partition("/")[0], *pod_group)
+            _add(self._by_pod_group.setdefault(key, Counter()), gang.name, change)
+            if not self._by_pod_group[key]:
+                del self._by_pod_group[key]
+
+
+def _add(counts: Counter[Key], key: Key, change: int) -> None:
+    counts[key] += change
+    if not counts[key]:
+        del counts[key]

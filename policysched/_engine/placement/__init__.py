@@ -1,0 +1,1 @@
+"""Filtering and ranking the nodes for one pod."""

@@ -1,0 +1,103 @@
+"""Why no node takes a pod, in kube-scheduler's words."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from policysched._engine.decisions import Reason
+from policysched._engine.pending import PendingPod
+from policysched._engine.placement.placer import Placer
+from policysched._model import Mask, View
+from policysched._plugins import Filter, Verdict
+
+Verdicts = list[tuple[Filter, Sequence[Verdict]]]
+
+
+@dataclass(slots=True)
+class Diagnosis:
+    node_count: int
+    undecided: Mask  # the nodes not yet counted under any reason
+    resolvable: Mask  # the nodes where evicting pods might help
+    reasons: Counter[str] = field(default_factory=Counter)
+    blockers: dict[Filter, None] = field(default_factory=dict)
+    refusal: str = ""  # what is wrong with the pod itself, on any node
+
+    @property
+    def reason(self) -> Reason:
+        return Reason.REFUSED_BY_POLICY if self.refusal else Reason.UNSCHEDULABLE
+
+    @property
+    def message(self) -> str:
+        if not (self.node_count or self.refusal):
+            return "no nodes available to schedule pods"
+        entries = sorted(f"{count} {reason}" for reason, count in self.reasons.items())
+        return f"0/{self.node_count} nodes are available: {self.refusal or ', '.join(entries)}."
+
+    def refuse(self, rule: Filter, reason: str) -> None:
+        self.refusal, self.blockers = reason, {rule: None}
+        self.resolvable[:] = False
+
+    def rule_out(self, nodes: Mask, reason: str) -> None:
+        """For reasons that come from no filter."""
+        self._count(self.undecided & nodes, reason)
+        self.undecided &= ~nodes
+        self.resolvable &= ~nodes
+
+    def count(self, verdicts: Verdicts, rename: str | None = None) -> None:
+        for rule, tests in verdicts:
+            before = self.undecided.copy()
+            for test in tests:
+                failed = (before if test.also and not rename else self.undecided) & np.logical_not(
+                    test.passes
+                )
+                if self._count(failed, rename or test.reason):
+                    self.blockers[rule] = None
+                    self.undecided &= ~failed
+                    curable = test.resolvable() if callable(test.resolvable) else test.resolvable
+                    self.resolvable &= ~failed | curable
+
+    def _count(self, nodes: Mask, reason: str) -> int:
+        if count := int(np.count_nonzero(nodes)):
+            self.reasons[reason] += count
+        return count
+
+
+def start_diagnosis(placer: Placer) -> Diagnosis:
+    nodes = placer.cluster.nodes
+    return Diagnosis(nodes.count, nodes.present.copy(), nodes.present.copy())
+
+
+def diagnose(
+    placer: Placer,
+    pending: PendingPod,
+    view: View | None = None,
+    diagnosis: Diagnosis | None = None,
+) -> Diagnosis:
+    """Counts each node that `diagnosis` leaves undecided under the first test that it fails."""
+    view = view or placer.actual
+    diagnosis = diagnosis or start_diagnosis(placer)
+    verdicts = verdicts_on(pending, view)
+    for rule, tests in verdicts:
+        for test in tests:
+            if test.passes is False:
+                diagnosis.refuse(rule, test.reason)
+                return diagnosis
+
+    diagnosis.rule_out(~placer.candidates(), "node(s) didn't match the scheduler's node selector")
+    diagnosis.count([(rule, [each for each in tests if each.first]) for rule, tests in verdicts])
+    nominees = placer.nominator.binding_on(pending, holds=False)
+    if len(nominees):
+        diagnosis.count(verdicts_on(pending, view.adding(nominees)))
+    diagnosis.count(verdicts)
+    nominations = placer.nominator.binding_on(pending)
+    if len(nominations) > len(nominees):
+        held = f"node(s) were held for gang {placer.nominator.holder()}"
+        diagnosis.count(verdicts_on(pending, view.adding(nominations)), rename=held)
+    return diagnosis
+
+
+def verdicts_on(pending: PendingPod, view: View) -> Verdicts:
+    attempt = pending.attempt(view)
+    return [(rule, tests) for rule in pending.rules.filters if (tests := rule.verdicts(attempt))]

@@ -1,0 +1,76 @@
+"""Where one pod can go, where it should, and putting it there."""
+
+from collections.abc import Iterable, Sequence
+
+from policysched._engine.pending import PendingPod
+from policysched._engine.placement.nominator import Nominator
+from policysched._engine.placement.ranking import best_node
+from policysched._engine.settings import Settings
+from policysched._model import AssignedPod, Choice, Cluster, Event, Mask, View
+from policysched._plugins import Filter, choose_volumes, passing
+
+Assignment = tuple[PendingPod, int]  # a pod and its node's row
+
+
+class Placer:
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self.cluster = cluster
+        self.nominator = Nominator(cluster)
+        self.actual = View(cluster)
+        self._node_selector = settings.node_selector
+
+    def candidates(self) -> Mask:
+        """The nodes that this instance may use."""
+        nodes, selector = self.cluster.nodes, self._node_selector
+        return nodes.present if selector is None else nodes.selected_by(selector)
+
+    def feasible(
+        self,
+        pending: PendingPod,
+        view: View | None = None,
+        among: Mask | None = None,
+        filters: Sequence[Filter] | None = None,
+    ) -> Mask:
+        """A node must do both if the promises made of it are kept and if they are not."""
+        view = view or self.actual
+        filters = pending.rules.filters if filters is None else filters
+        mask = passing(pending.attempt(view), filters, self.candidates())
+        if among is not None:
+            mask &= among
+        nominations = self.nominator.binding_on(pending)
+        if len(nominations):
+            mask = passing(pending.attempt(view.adding(nominations)), filters, mask)
+        return mask
+
+    def best(self, pending: PendingPod, feasible: Mask) -> int:
+        nominated = self.cluster.nodes.row_of.get(pending.nominated_node)
+        if nominated is not None and feasible[nominated]:
+            return nominated
+        return best_node(pending.attempt(self.actual), pending.rules, feasible)
+
+    def assigned(self, pending: PendingPod, row: int) -> AssignedPod:
+        pod, volumes = pending.pod, tuple[Choice, ...]()
+        if pod.mounts:
+            volumes = choose_volumes(
+                pod, self.actual.adding(self.nominator.binding_on(pending)), row
+            )
+        return AssignedPod(pod, self.cluster.nodes.names[row], pending.gang.name, volumes)
+
+    def place(self, pending: PendingPod, row: int) -> Event:
+        return self.cluster.place(self.assigned(pending, row))
+
+    def would_fit(
+        self,
+        assignments: Iterable[Assignment],
+        view: View | None = None,
+        without: Iterable[str] = (),
+    ) -> bool:
+        """Whether each pod in turn passes every filter on its node, with some pods gone."""
+        with self.cluster.transaction():
+            for uid in without:
+                self.cluster.unplace(uid)
+            for pending, row in assignments:
+                if not self.feasible(pending, view)[row]:
+                    return False
+                self.place(pending, row)
+            return True

@@ -1,0 +1,1 @@
+"""Which waiting pod is tried next, and what the others wait for."""

@@ -1,0 +1,26 @@
+"""What an operator decides about the engine, outside the policies."""
+
+from dataclasses import dataclass
+
+from policysched._model import Node, Pod, Selector
+
+_OLD_NAME_ANNOTATION = "scheduler.alpha.kubernetes.io/name"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    scheduler_names: frozenset[str] | None = None  # None takes every pod
+    claim_annotated: bool = False
+    node_selector: Selector | None = None  # limits candidates and victims, never what is counted
+    hold_after: float = 60.0
+
+    def offers(self, node: Node) -> bool:
+        return self.node_selector is None or self.node_selector.matches(node.labels)
+
+    def claims(self, pod: Pod) -> bool:
+        names = self.scheduler_names
+        return (
+            names is None
+            or pod.spec.scheduler_name in names
+            or (self.claim_annotated and pod.annotations.get(_OLD_NAME_ANNOTATION) in names)
+        )

@@ -1,0 +1,24 @@
+"""Why a pod waits, or why it gets its node, as data."""
+
+from policysched._explain.explainer import Explainer, Explanation
+from policysched._explain.filters import WITHIN, Cause, Filtering, why_filtered
+from policysched._explain.names import find_pods, samples
+from policysched._explain.ranking import BY_NAME, TOTAL, Criterion, Ranking
+from policysched._explain.values import ValueDescriber, show_amount
+
+__all__ = [
+    "BY_NAME",
+    "TOTAL",
+    "WITHIN",
+    "Cause",
+    "Criterion",
+    "Explainer",
+    "Explanation",
+    "Filtering",
+    "Ranking",
+    "ValueDescriber",
+    "find_pods",
+    "samples",
+    "show_amount",
+    "why_filtered",
+]

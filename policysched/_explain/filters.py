@@ -1,0 +1,148 @@
+"""What each filter does to the nodes for one pod, and which nodes come nearest to passing."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from policysched._compiler import PolicyFilter, Scope
+from policysched._engine import Domain, PendingPod, Placer
+from policysched._explain.builtins import shortfall, why_refused
+from policysched._explain.values import ValueDescriber
+from policysched._language import Span
+from policysched._model import Floats, Mask
+from policysched._plugins import Attempt, passing
+
+WITHIN = "gang within"
+_NODE_SELECTOR = "--node-selector"
+_MOST_MISSES = 4
+_MOST_KINDS_OF_MISS = 3
+
+
+class Cause(NamedTuple):
+    rule: str
+    detail: str
+
+
+class Miss(NamedTuple):
+    node: str
+    causes: list[Cause]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    rule: str
+    span: Span | None
+    builtin: bool
+    rejects: Mask
+    passes: int  # by itself
+    left: int  # after it and those before it
+
+
+@dataclass(frozen=True, slots=True)
+class Filtering:
+    node_count: int
+    domain: str  # the label and value that `gang within` stands for here
+    steps: list[Step]
+    feasible: Mask
+    refusals: list[Cause]  # of the pod itself, whatever the node
+    misses: list[Miss]  # the nearest first
+
+    def sole_obstacles(self) -> dict[str, int]:
+        """The rules that alone keep the pod off some nodes, and off how many."""
+        alone = np.sum([step.rejects for step in self.steps], axis=0) == 1
+        counts = {step.rule: int((step.rejects & alone).sum()) for step in self.steps}
+        return {rule: count for rule, count in counts.items() if count}
+
+
+def why_filtered(rule: PolicyFilter, describer: ValueDescriber, attempt: Attempt, row: int) -> str:
+    if rule.builtin:
+        return why_refused(rule, attempt, row)
+    detail = describer.why_not(rule.rule.expr, Scope(attempt), row)
+    return f"{rule.rule.reason}: {detail}" if rule.rule.reason else detail
+
+
+class FilterTrace:
+    def __init__(
+        self, placer: Placer, describer: ValueDescriber, pending: PendingPod, domain: Domain
+    ) -> None:
+        self._placer = placer
+        self._describer = describer
+        self._pending = pending
+        self._domain = domain
+        self._nodes = placer.cluster.nodes
+        self._attempt = pending.attempt(placer.actual)
+
+    def run(self) -> Filtering:
+        placer, present = self._placer, self._nodes.present
+        candidates, left = placer.candidates(), present.copy()
+        steps: list[Step] = []
+
+        def add(name: str, rule: PolicyFilter | None, passes: Mask, among: Mask) -> None:
+            left[~passes] = False
+            span, builtin = (rule.rule.span, rule.builtin) if rule else (None, False)
+            steps.append(
+                Step(name, span, builtin, among & ~passes, int(passes.sum()), int(left.sum()))
+            )
+
+        if (candidates != present).any():
+            add(_NODE_SELECTOR, None, candidates, present)
+        if self._domain.description:
+            add(WITHIN, None, self._domain.nodes & present, present)
+        refusals: list[Cause] = []
+        by_node: list[tuple[Step, PolicyFilter | None]] = [(step, None) for step in steps]
+        for rule in self._pending.rules.filters:
+            add(rule.name, rule, placer.feasible(self._pending, filters=[rule]), candidates)
+            if (refusal := self._refusal(rule)) is None:
+                by_node.append((steps[-1], rule))
+            else:
+                refusals.append(Cause(rule.name, refusal))
+        misses = [] if refusals or left.any() else self._misses(by_node)
+        return Filtering(self._nodes.count, self._domain.description, steps, left, refusals, misses)
+
+    def _refusal(self, rule: PolicyFilter) -> str | None:
+        for test in rule.verdicts(self._attempt):
+            if test.passes is False:
+                if rule.builtin:
+                    return test.reason
+                return why_filtered(rule, self._describer, self._attempt, 0)
+        return None
+
+    def _misses(self, steps: list[tuple[Step, PolicyFilter | None]]) -> list[Miss]:
+        """The nearest for each of a few sets of rules, so that one crowd cannot hide the rest."""
+        rows = np.flatnonzero(self._placer.candidates())
+        steps = [(step, rule) for step, rule in steps if step.rejects[rows].any()]
+        if not steps:
+            return []
+        rejects = np.array([step.rejects[rows] for step, _ in steps])
+        distance = (rejects * [self._distance(rule)[rows] for _, rule in steps]).sum(axis=0)
+        failures = rejects.sum(axis=0)
+        order = np.lexsort((self._nodes.name_ranks()[rows], distance, failures))
+        _, firsts = np.unique(rejects[:, order], axis=1, return_index=True)
+        varied = [at for at in sorted(firsts.tolist()) if failures[order[at]] == failures.min()]
+        chosen = dict.fromkeys([*varied[:_MOST_KINDS_OF_MISS], *range(_MOST_MISSES)])
+        places = sorted(at for at in list(chosen)[:_MOST_MISSES] if at < len(rows))
+        return [
+            Miss(
+                self._nodes.names[row],
+                [Cause(s.rule, self._detail(rule, row)) for s, rule in steps if s.rejects[row]],
+            )
+            for row in rows[order[places]].tolist()
+        ]
+
+    def _distance(self, rule: PolicyFilter | None) -> Floats:
+        if rule is not None and not rule.builtin:
+            return self._describer.distance(rule.rule.expr, Scope(self._attempt))
+        if rule is not None and rule.name == "kubernetes/resources":
+            return shortfall(self._attempt)
+        return np.ones(self._nodes.size)
+
+    def _detail(self, rule: PolicyFilter | None, row: int) -> str:
+        if rule is None:
+            return f"it is not within {self._domain.description}"
+        if not passing(self._attempt, [rule])[row]:
+            return why_filtered(rule, self._describer, self._attempt, row)
+        nominations = self._placer.nominator.binding_on(self._pending)
+        attempt = self._attempt.seeing(self._placer.actual.adding(nominations))
+        detail = why_filtered(rule, self._describer, attempt, row)
+        return f"{detail}, counting the pods nominated to it"

@@ -1,0 +1,190 @@
+"""YAML, from libyaml's events to the values that JSON has.
+
+PyYAML's own loaders hold a whole document as nodes (forty times its size), recurse in C without
+a limit, and let a repeated key win silently. Building from events avoids all three.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import yaml
+
+from policysched._files.document import MAX_DEPTH, TOO_DEEP, Document, likely_cause
+from policysched._files.errors import InputError
+from policysched._files.text import Source
+
+MAX_ALIASED_VALUES = 2_000_000
+
+_CHARACTERS_A_VALUE = 64  # or one long text, aliased often, would fill the memory
+_LONGEST_NUMBER = 64
+_TAG = "tag:yaml.org,2002:"
+_NULL = _TAG + "null"
+_TYPED = {_TAG + "bool", _TAG + "int", _TAG + "float"}  # a timestamp stays text, as in JSON
+_MAYBE_TYPED = frozenset(yaml.CSafeLoader.yaml_implicit_resolvers)
+
+
+def read_yaml(source: Source, text_keys: Collection[str], split: bool) -> Iterator[Document]:
+    """Each document; with `split`, the entries of its list come first and are left out of it."""
+    try:
+        yield from _Reader(source, text_keys).documents(split)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(source, error) from None
+    except yaml.reader.ReaderError as error:
+        line = source.text.encode().count(b"\n", 0, error.position) + 1
+        raise InputError(f"{source.name}:{line}: invalid YAML: {error.reason}") from None
+
+
+def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> InputError:
+    line = error.problem_mark.line if error.problem_mark else 0
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its limit first
+        return InputError(f"{source.name}:{line + 1}: {TOO_DEEP}")
+    message = f"{source.name}:{line + 1}: invalid YAML: {error.problem}"
+    if error.context and error.context_mark and error.context_mark.line != line:
+        message += f" {error.context} that starts on line {error.context_mark.line + 1}"
+    return InputError(message + likely_cause(source, line + 1))
+
+
+class _Slices:
+    """Text as a stream. Given a string, PyYAML would encode a copy of the whole of it."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._at = 0
+
+    def read(self, size: int = -1, /) -> str:
+        start = self._at
+        self._at = len(self._text) if size < 0 else start + size
+        return self._text[start : self._at]
+
+
+class _Reader:
+    def __init__(self, source: Source, text_keys: Collection[str]) -> None:
+        self._source = source
+        self._text_keys = text_keys
+        self._loader: Any = yaml.CSafeLoader(_Slices(source.text))
+        self._next = self._loader.get_event
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, size and height
+        self._values = 0
+        self._aliased = 0
+        self._deepest = 0
+
+    def documents(self, split: bool) -> Iterator[Document]:
+        while (event := self._next()) is not None:
+            if not isinstance(event, yaml.DocumentStartEvent):
+                continue
+            self._anchors.clear()
+            root = self._next()
+            if split and isinstance(root, yaml.SequenceStartEvent):
+                yield from self._items({})
+                continue
+            if split and isinstance(root, yaml.MappingStartEvent):
+                value: Any = {}
+                for key, first in self._entries(value, 0, False):
+                    if key == "items" and isinstance(first, yaml.SequenceStartEvent):
+                        value[key] = []
+                        yield from self._items(value)
+                    else:
+                        value[key] = self._value(first, 1, key in self._text_keys)
+            else:
+                value = self._value(root, 0, False)
+            if value is not None:
+                yield self._document(value, root, None)
+
+    def _items(self, wrapper: dict[str, Any]) -> Iterator[Document]:
+        while not isinstance(event := self._next(), yaml.SequenceEndEvent):
+            yield self._document(self._value(event, 2, False), event, wrapper)
+
+    def _document(self, value: Any, event: Any, wrapper: dict[str, Any] | None) -> Document:
+        mark = event.start_mark
+        return Document(value, self._source, mark.line + 1, mark.column, wrapper)
+
+    def _value(self, event: Any, depth: int, as_text: bool) -> Any:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if event.anchor is not None:
+            return self._anchored(event, depth, as_text)
+        self._values += 1
+        if kind is yaml.ScalarEvent:
+            self._values += len(event.value) // _CHARACTERS_A_VALUE
+            return self._scalar(event, as_text)
+        self._reach(depth + 1, event)
+        if kind is yaml.SequenceStartEvent:
+            entries = []
+            while type(first := self._next()) is not yaml.SequenceEndEvent:
+                entries.append(self._child(first, depth, as_text, None))
+            return entries
+        mapping: dict[str, Any] = {}
+        for key, first in self._entries(mapping, depth, as_text):
+            mapping[key] = self._child(first, depth, as_text, key)
+        return mapping
+
+    def _child(self, event: Any, depth: int, in_text: bool, key: str | None) -> Any:
+        as_text = key in self._text_keys or (in_text and type(event) is yaml.ScalarEvent)
+        return self._value(event, depth + 1, as_text)
+
+    def _entries(
+        self, mapping: dict[str, Any], depth: int, as_text: bool
+    ) -> Iterator[tuple[str, Any]]:
+        """Each key and the first event of its value, which the caller puts in `mapping`."""
+        merged: list[Any] = []
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            if type(event) is yaml.ScalarEvent and event.anchor is None:
+                key = event.value
+                self._values += len(key) // _CHARACTERS_A_VALUE
+            elif not isinstance(key := self._value(event, depth + 1, True), str):
+                raise self._error(event, "a key must be text; is this an unrendered template?")
+            if key in mapping:
+                raise self._error(
+                    event, f'the key "{key}" appears twice; is a "---" or a "-" missing above it?'
+                )
+            if key == "<<":
+                others = self._value(self._next(), depth, as_text)
+                merged += others if isinstance(others, list) else [others]
+                if not all(isinstance(other, dict) for other in merged):
+                    raise self._error(event, '"<<" merges mappings only')
+            else:
+                yield key, self._next()
+        for other in merged:
+            mapping.update({key: other[key] for key in other if key not in mapping})
+
+    def _scalar(self, event: Any, as_text: bool) -> Any:
+        text, tag = event.value, event.tag
+        if tag is None and event.implicit[0] and text[:1] in _MAYBE_TYPED:
+            tag = self._loader.resolve(yaml.ScalarNode, text, event.implicit)
+        if tag == _NULL:
+            return None
+        if as_text or tag not in _TYPED or len(text) > _LONGEST_NUMBER:
+            return text
+        try:
+            return self._loader.yaml_constructors[tag](self._loader, yaml.ScalarNode(tag, text))
+        except (ValueError, LookupError, OverflowError):
+            raise self._error(event, f'"{text[:40]}" is no {tag.removeprefix(_TAG)}') from None
+
+    def _anchored(self, event: Any, depth: int, as_text: bool) -> Any:
+        anchor, event.anchor = event.anchor, None
+        values, deepest, self._deepest = self._values, self._deepest, depth
+        value = self._value(event, depth, as_text)
+        self._anchors[anchor] = (value, self._values - values, self._deepest - depth)
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._error(event, f"the alias *{event.anchor} has no complete anchor before it")
+        value, size, height = self._anchors[event.anchor]
+        self._reach(depth + height, event)
+        self._values += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise self._error(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        return value
+
+    def _reach(self, depth: int, event: Any) -> None:
+        if depth > self._deepest:
+            self._deepest = depth
+            if depth > MAX_DEPTH:
+                raise self._error(event, TOO_DEEP)
+
+    def _error(self, event: Any, message: str) -> InputError:
+        return InputError(f"{self._source.name}:{event.start_mark.line + 1}: {message}")

@@ -1,0 +1,92 @@
+"""Reads a configuration field by field, so that any field left unread can be reported."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from policysched._files import Document, InputError, format_path
+
+
+class Loss(NamedTuple):
+    """Something that the policies do not carry over, or carry over only in part."""
+
+    place: str
+    message: str
+
+
+@dataclass(slots=True)
+class Setting:
+    """One value of the configuration. An absent one is None, and reads as empty."""
+
+    document: Document
+    value: Any
+    path: tuple[str | int, ...] = ()
+    _children: dict[str | int, "Setting"] = field(default_factory=dict)
+    _reasons: list[str] = field(default_factory=list)
+    _is_settled: bool = False
+
+    def __getitem__(self, key: str) -> "Setting":
+        if not isinstance(self.value, dict | None):
+            raise self.error("must be a mapping")
+        return self._child(key, (self.value or {}).get(key))
+
+    def __bool__(self) -> bool:
+        return self.value is not None
+
+    def items(self) -> list["Setting"]:
+        if not isinstance(self.value, list | None):
+            raise self.error('must be a list; is a "-" missing?')
+        return [self._child(index, item) for index, item in enumerate(self.value or [])]
+
+    def absent(self, name: str) -> "Setting":
+        """Stands for an entry that this list lacks, so that messages can name it."""
+        return self._child(name, None)
+
+    def text(self, default: str | None = None) -> str:
+        value = self.value if self else default
+        if not isinstance(value, str):
+            raise self.error("must be a string" if self else "is missing")
+        if not value.isascii():  # no Kubernetes name, key or label value is anything else
+            raise self.error(f"must be ASCII, not {value}; look for curly quotes or odd spaces")
+        return value
+
+    def choice(self, choices: Collection[str], default: str | None = None) -> str:
+        if (value := self.text(default)) not in choices:
+            raise self.error(f'must be one of {", ".join(choices)}, not "{value}"')
+        return value
+
+    def integer(self, highest: int, default: int | None = None) -> int:
+        value = self.value if self else default
+        if type(value) is not int or not 0 <= value <= highest:
+            raise self.error(f"must be a whole number from 0 to {highest}, without quotes")
+        return value
+
+    def error(self, problem: str) -> InputError:
+        return self.document.error(f"{format_path(self.path)} {problem}", self.path)
+
+    def caution(self, reason: str) -> None:
+        if reason not in self._reasons:
+            self._reasons.append(reason)
+
+    def drop(self, reason: str) -> None:
+        """Leaves it out, with everything beneath it."""
+        self._is_settled = True
+        if self.value not in (None, [], {}):
+            self.caution(reason)
+
+    def losses(self) -> Iterator[Loss]:
+        if isinstance(self.value, dict) and not self._is_settled:
+            known = [str(key) for key in self._children]
+            for key in [key for key in self.value if key not in known]:
+                close = get_close_matches(key, known, n=1)
+                advice = f'; did you mean "{close[0]}"?' if close else ""
+                self[key].drop(f"policies have nothing like this field{advice}")
+        for reason in self._reasons:
+            yield Loss(self.document.place(self.path), f"{format_path(self.path)}: {reason}")
+        if not self._is_settled:
+            for child in self._children.values():
+                yield from child.losses()
+
+    def _child(self, key: str | int, value: Any) -> "Setting":
+        return self._children.setdefault(key, Setting(self.document, value, (*self.path, key)))

@@ -1,0 +1,1 @@
+"""The reads and writes of single objects, one module for each kind."""

@@ -1,0 +1,44 @@
+"""Reading and writing one ConfigMap."""
+
+from http import HTTPStatus
+
+import msgspec
+
+from policysched._kube.client import Client
+from policysched._kube.errors import StatusError
+from policysched._kube.resources import parse_reply
+
+
+class ConfigMapMetadata(msgspec.Struct, rename="camel", omit_defaults=True):
+    namespace: str
+    name: str
+    uid: str = ""
+    resource_version: str = ""
+    annotations: dict[str, str] = {}
+
+
+class ConfigMap(msgspec.Struct, rename="camel", omit_defaults=True):
+    metadata: ConfigMapMetadata
+    data: dict[str, str] = {}
+    binary_data: dict[str, str] = {}
+
+
+async def read_configmap(client: Client, namespace: str, name: str) -> ConfigMap | None:
+    path = f"/api/v1/namespaces/{namespace}/configmaps/{name}"
+    try:
+        return parse_reply(await client.request("GET", path), ConfigMap)
+    except StatusError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return None
+
+
+async def store(client: Client, configmap: ConfigMap) -> None:
+    """Replaces it, or creates it."""
+    collection = f"/api/v1/namespaces/{configmap.metadata.namespace}/configmaps"
+    try:
+        await client.request("PUT", f"{collection}/{configmap.metadata.name}", configmap)
+    except StatusError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        await client.request("POST", collection, configmap)

@@ -1,0 +1,81 @@
+"""The calls that a scheduler makes about one pod. None can touch a later pod of the same name."""
+
+import time
+from http import HTTPStatus
+
+from policysched._kube.calls.timestamps import api_time
+from policysched._kube.client import Client
+from policysched._kube.errors import NoAnswerError, StatusError
+from policysched._model import KINDS, DecodeError, Pod
+
+BUNDLE_ANNOTATION = "policysched.io/bundle"
+
+
+def _path(pod: Pod) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+
+
+async def bind(client: Client, pod: Pod, node: str, bundle_hash: str) -> None:
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {
+            "name": pod.name,
+            "namespace": pod.namespace,
+            "uid": pod.uid,
+            "annotations": {BUNDLE_ANNOTATION: bundle_hash},
+        },
+        "target": {"kind": "Node", "name": node},
+    }
+    await client.request("POST", f"{_path(pod)}/binding", binding)
+
+
+async def read_again(client: Client, pod: Pod) -> Pod | None:
+    """The pod as the API server has it now, or None if it is gone."""
+    try:
+        current = KINDS["Pod"].decode(await client.request("GET", _path(pod)))
+    except DecodeError as error:
+        raise NoAnswerError(f"the reply is not a pod: {error}", sent=True) from error
+    except StatusError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return None
+        raise
+    return current if isinstance(current, Pod) and current.uid == pod.uid else None
+
+
+async def mark_unscheduled(
+    client: Client, pod: Pod, reason: str, message: str, nominated_node: str
+) -> None:
+    """Conflicts if the pod has changed, so that a late write cannot undo a bind's condition."""
+    condition: dict[str, object] = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": reason,
+        "message": message,
+        "observedGeneration": pod.generation,
+    }
+    if pod.condition is None or pod.condition.status != "False":
+        condition["lastTransitionTime"] = api_time(time.time())
+    patch = {
+        "metadata": {"resourceVersion": pod.version},
+        "status": {"conditions": [condition], "nominatedNodeName": nominated_node or None},
+    }
+    await client.request("PATCH", f"{_path(pod)}/status", patch)
+
+
+async def mark_preempted(client: Client, pod: Pod, scheduler_name: str) -> None:
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": f"{scheduler_name}: preempting to accommodate a higher priority pod",
+        "lastTransitionTime": api_time(time.time()),
+    }
+    # A UID cannot be changed, so naming it makes the patch fail on any other pod.
+    patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
+    await client.request("PATCH", f"{_path(pod)}/status", patch)
+
+
+async def delete(client: Client, pod: Pod) -> None:
+    options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}}
+    await client.request("DELETE", _path(pod), options)

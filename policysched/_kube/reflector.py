@@ -1,0 +1,204 @@
+"""Keeps a sink in step with one collection: list, watch from there, and list again on a gap."""
+
+import asyncio
+import logging
+import random
+import time
+from contextlib import aclosing, suppress
+from http import HTTPStatus
+from typing import Protocol
+
+import msgspec
+
+from policysched._kube.backoff import retry_delay
+from policysched._kube.client import Client, Status
+from policysched._kube.errors import KubeError, NoAnswerError, StatusError, has_status
+from policysched._kube.resources import Resource, discover, list_pages, metadata_of, parse_reply
+
+log = logging.getLogger(__name__)
+
+_DISCOVERY_SECONDS = 5.0
+_HEALTHY_WATCH_SECONDS = 1.0
+_BUSY_ANSWERS_AT_START = 6
+# 504 is how the server refuses a version from its future, as after a restore from backup.
+# After 403 or 404 no watch will work, and only a list keeps the sink from going stale unawares.
+_GAPS = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+
+
+class Sink(Protocol):
+    def begin_list(self) -> None:
+        """Every object that exists is about to be put. It may begin again without ending."""
+
+    def end_list(self) -> None:
+        """Whatever was not put since the list began is gone."""
+
+    def set_in_touch(self, in_touch: bool) -> None:
+        """False from a failure until a watch is accepted again: changes may be going unseen."""
+
+    def put(self, raw: bytes) -> None: ...
+
+    def delete(self, raw: bytes) -> None: ...
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_events = msgspec.json.Decoder(_Event).decode_lines
+
+
+class Reflector:
+    def __init__(self, client: Client, resource: Resource, sink: Sink) -> None:
+        self._client = client
+        self._resource = resource
+        self._sink = sink
+        self._version: str | None = None  # where a watch resumes; None calls for a list
+        self._listed = self._was_served = False
+        self._complaint = ""
+        self._latest: bytes | None = None  # the last object from the present watch
+        self._interruption = asyncio.timeout(None)
+        self._interrupted = asyncio.Event()
+
+    async def run(self, *, fail_at_start: bool) -> None:
+        """Runs until cancelled. With `fail_at_start`, raises if the first list cannot be had."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._interruption:
+                    await self._follow(fail_at_start)
+            self._version = None
+            self._sink.begin_list()
+            self._interrupted.set()
+
+    async def list_again(self) -> None:
+        """Returns when the sink has begun a list that is newer than this call."""
+        self._interrupted.clear()
+        self._interruption.reschedule(0)
+        await self._interrupted.wait()
+
+    def has_reached(self, version: str) -> bool:
+        """Whether the sink has had every change up to this one. Only numbers can be compared."""
+        reached = metadata_of(self._latest).resource_version if self._latest else self._version
+        if reached is None or not (reached.isdecimal() and version.isdecimal()):
+            return False
+        return int(reached) >= int(version)
+
+    async def _follow(self, fail_at_start: bool) -> None:
+        failures = 0
+        while True:
+            started = time.monotonic()
+            error = None
+            watched = False
+            try:
+                if self._version is None:
+                    await self._list()
+                if self._version is None:
+                    await asyncio.sleep(_DISCOVERY_SECONDS)
+                    continue
+                started, watched = time.monotonic(), True
+                await self._watch(self._version)
+                self._complaint = ""
+            except KubeError as caught:
+                error = caught
+                if fail_at_start and not self._listed and _is_hopeless(error, failures):
+                    raise
+                self._recover_from(error)
+            if watched and time.monotonic() - started > _HEALTHY_WATCH_SECONDS:
+                failures = 0
+            else:
+                failures += 1
+                await asyncio.sleep(retry_delay(failures, error))
+
+    def _recover_from(self, error: KubeError) -> None:
+        self._sink.set_in_touch(False)
+        if has_status(error, *_GAPS):
+            self._version = None
+        if has_status(error, HTTPStatus.GONE):
+            log.info("the watch of %s fell behind: listing again", self._resource)
+        else:
+            self._complain(f"cannot follow {self._resource}, and will keep trying: {error}")
+
+    def _complain(self, message: str) -> None:
+        if message != self._complaint:
+            log.warning("%s", message)
+        self._complaint = message
+
+    async def _list(self) -> None:
+        """Leaves the version unset if the resource is optional and not to be had."""
+        if not self._resource.optional:
+            await self._list_served()
+            return
+        try:
+            if served := await discover(self._client, self._resource):
+                self._resource = served
+                await self._list_served()
+                self._was_served = True
+                return
+        except StatusError as error:
+            # A restarting API server forbids everything for a moment. That deletes nothing.
+            never_ours = error.status == HTTPStatus.FORBIDDEN and not self._was_served
+            if not (never_ours or error.status == HTTPStatus.NOT_FOUND):
+                raise
+            self._complain(f"carrying on without {self._resource}: {error}")
+        self._was_served = False
+        self._sink.begin_list()
+        self._sink.end_list()
+        self._listed = True
+
+    async def _list_served(self) -> None:
+        version = None
+        self._sink.begin_list()
+        async with aclosing(list_pages(self._client, self._resource)) as pages:
+            async for page in pages:
+                version = page.metadata.resource_version
+                for item in page.items or ():
+                    self._sink.put(bytes(item))  # a copy, so that nothing kept pins the page
+        self._sink.end_list()
+        self._version = version
+        self._listed = True
+
+    async def _watch(self, version: str) -> None:
+        # The server is asked to hang up before our deadline, so silence that long is a fault.
+        lifetime = self._client.timeouts.watch_silence * random.uniform(0.6, 0.8)
+        path = self._resource.path(
+            watch="true",
+            allowWatchBookmarks="true",
+            resourceVersion=version,
+            timeoutSeconds=max(1, int(lifetime)),
+        )
+        unfinished = b""
+        try:
+            async with aclosing(self._client.stream(path)) as chunks:
+                await anext(chunks)
+                self._sink.set_in_touch(True)
+                async for chunk in chunks:
+                    lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
+                    for event in self._events(lines):
+                        raw = bytes(event.object)
+                        self._deliver(event.type, raw)
+                        self._latest = raw
+        finally:
+            latest, self._latest = self._latest, None
+            if latest is not None:
+                self._version = metadata_of(latest).resource_version
+
+    def _events(self, lines: bytes) -> list[_Event]:
+        try:
+            return _decode_events(lines)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise NoAnswerError(f"the watch was garbled: {error}", sent=True) from error
+
+    def _deliver(self, change: str, raw: bytes) -> None:
+        if change in ("MODIFIED", "ADDED"):
+            self._sink.put(raw)
+        elif change == "DELETED":
+            self._sink.delete(raw)
+        elif change == "ERROR":
+            status = parse_reply(raw, Status)
+            raise StatusError(f"the watch ended with {status.code}: {status.message}", status.code)
+
+
+def _is_hopeless(error: KubeError, failures: int) -> bool:
+    busy = has_status(error, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.GONE)
+    unwell = isinstance(error, StatusError) and error.may_have_committed
+    return not (busy or (unwell and failures < _BUSY_ANSWERS_AT_START))

@@ -1,0 +1,68 @@
+"""Holds expressions to the limits on depth and size, as if every `let` were written out."""
+
+from policysched._language import limits
+from policysched._language.check.report import Report
+from policysched._language.checked import Apply, Constant, Expr, Span, Type, children
+
+# Strings grow as they are joined, so they weigh more than a term that holds one number.
+_CHARACTERS_PER_TERM = 64
+_TERMS_PER_JOIN = 50
+
+
+class OversizedError(Exception):
+    """One expression is past a limit. The rest of the bundle can still be checked."""
+
+    def __init__(self, message: str, advice: str) -> None:
+        self.message, self.advice = message, advice
+
+
+def check_depth(depth: int) -> None:
+    if depth > limits.EXPRESSION_DEPTH:
+        raise OversizedError(
+            f"this expression is more than {limits.EXPRESSION_DEPTH} levels deep",
+            "each operator of a chain is a level, inside a `let` too; "
+            "write `x in [...]` for a long run of `or`",
+        )
+
+
+class Budget:
+    """One for each bundle."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._measures: dict[Expr, tuple[int, int]] = {}
+        self._spent = 0
+
+    def admit(self, expr: Expr) -> None:
+        depth, terms = self._measure(expr)
+        check_depth(depth)
+        if terms > limits.EXPRESSION_TERMS:
+            raise OversizedError(
+                f"this expression has more than {limits.EXPRESSION_TERMS:,} terms",
+                "a `let` counts in full at each use; use it fewer times, or split the rule",
+            )
+
+    def charge_reuse(self, expr: Expr, span: Span) -> None:
+        self._spent += self._measure(expr)[1]
+        if self._spent > limits.BUNDLE_TERMS:
+            self._report.give_up(
+                span,
+                f"the uses of `let` in this bundle add up to over {limits.BUNDLE_TERMS:,} terms",
+                "a `let` counts in full at each use; use the large ones fewer times",
+            )
+
+    def _measure(self, expr: Expr) -> tuple[int, int]:
+        if expr not in self._measures:
+            below = [self._measure(child) for child in children(expr)]
+            depth = 1 + max((depth for depth, _ in below), default=0)
+            self._measures[expr] = depth, _weight(expr) + sum(terms for _, terms in below)
+        return self._measures[expr]
+
+
+def _weight(expr: Expr) -> int:
+    match expr:
+        case Constant(str(text)):
+            return 1 + len(text) // _CHARACTERS_PER_TERM
+        case Apply("+", type=Type.STRING):
+            return _TERMS_PER_JOIN
+    return 1

@@ -1,0 +1,85 @@
+"""Policy text to checked policies and diagnostics: the way into this package."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import PurePath
+
+from policysched._language import limits
+from policysched._language.check.budget import Budget
+from policysched._language.check.policies import FileChecker
+from policysched._language.check.report import GaveUpError, Report
+from policysched._language.check.warnings import warn
+from policysched._language.checked import Policy, Span
+from policysched._language.diagnostics import Diagnostic
+from policysched._language.syntax.grammar import Token, tokenize
+from policysched._language.syntax.parse import parse_file
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedBundle:
+    policies: tuple[Policy, ...]  # in bundle order; none unless `ok`
+    diagnostics: tuple[Diagnostic, ...]  # in bundle order
+
+    @property
+    def ok(self) -> bool:
+        return all(diagnostic.severity != "error" for diagnostic in self.diagnostics)
+
+    def with_warnings(self, more: Iterable[Diagnostic]) -> "CheckedBundle":
+        return CheckedBundle(self.policies, _in_order([*self.diagnostics, *more]))
+
+
+def check_bundle(sources: Mapping[str, str]) -> CheckedBundle:
+    """`sources` maps each file's name, as messages should show it, to its text. Never raises."""
+    texts = {
+        name: sources[name].removeprefix("\ufeff") for name in sorted(sources, key=_file_order)
+    }
+    report = Report()
+    policies: list[Policy] = []
+    with suppress(GaveUpError):
+        policies = _check_files(texts, report)
+    diagnostics = _in_order(report.errors + report.warnings)
+    return CheckedBundle(() if report.errors else tuple(policies), diagnostics)
+
+
+def _in_order(found: list[Diagnostic]) -> tuple[Diagnostic, ...]:
+    return tuple(
+        sorted(found, key=lambda d: (_file_order(d.span.file), d.span.line, d.span.column))
+    )
+
+
+def _file_order(name: str) -> tuple[str, str]:
+    return PurePath(name).name, name
+
+
+def _check_files(texts: Mapping[str, str], report: Report) -> list[Policy]:
+    budget = Budget(report)
+    policy_names: dict[str, Span] = {}
+    policies: list[Policy] = []
+    for name, tokens in _tokenize_within_limits(texts, report).items():
+        errors_before = len(report.errors)
+        checker = FileChecker(texts[name], policy_names, budget, report)
+        policies += checker.check(parse_file(tokens, report))
+        # A statement with an error may hold the only use of a `let`.
+        if len(report.errors) == errors_before:
+            checker.warn_of_unused_lets()
+    warn(policies, report)
+    return policies
+
+
+def _tokenize_within_limits(texts: Mapping[str, str], report: Report) -> dict[str, list[Token]]:
+    characters_left, tokens_left = limits.BUNDLE_CHARACTERS, limits.BUNDLE_TOKENS
+    advice = "check that only policy files are in it, and shorten or remove some"
+    files = {}
+    for name, text in texts.items():
+        characters_left -= len(text)
+        if characters_left < 0:
+            message = f"the bundle holds more than {limits.BUNDLE_CHARACTERS:,} characters"
+            report.give_up(Span(name, 1, 1, 1, 2), message, advice)
+        files[name] = list(islice(tokenize(name, text), tokens_left + 1))
+        tokens_left -= len(files[name])
+        if tokens_left < 0:
+            message = f"the bundle holds more than {limits.BUNDLE_TOKENS:,} tokens"
+            report.give_up(files[name][-1].span, message, advice)
+    return files

@@ -1,0 +1,146 @@
+"""Resolves `a.b["c"]` and `a.b("c")` against the table of names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from policysched._language.check.report import did_you_mean, either, quote
+from policysched._language.checked import Span
+from policysched._language.diagnostics import ErrorCode
+from policysched._language.fields import FIELDS, RESOURCES, ROOTS, Shape, members
+from policysched._language.syntax import tree as syntax
+from policysched._language.syntax.errors import LOOP_FORMS
+
+Step = syntax.Member | syntax.Index | syntax.Call
+
+_KEY_EXAMPLES = {Shape.MAP: '["key"]', Shape.RESOURCES: ".cpu", Shape.METHOD: '("key")'}
+_SUGGESTED_LETS = 200  # comparing spellings is slow
+_SYNONYMS = {"capacity": "allocatable", "available": "free", "used": "requested"}
+
+
+class UnresolvedError(Exception):
+    def __init__(self, span: Span, code: ErrorCode, message: str, advice: str | None) -> None:
+        self.span, self.code, self.message, self.advice = span, code, message, advice
+
+
+@dataclass(frozen=True, slots=True)
+class Resolved:
+    path: str
+    key: syntax.Node | None = None  # still to be checked
+    resource: syntax.Name | None = None  # the word after a dot, one of RESOURCES
+
+
+def split(node: syntax.Node) -> tuple[syntax.Node, list[Step]]:
+    """The start of a chain of `.`, `[]` and `()`, and its steps from left to right."""
+    steps: list[Step] = []
+    while isinstance(node, Step):
+        steps.append(node)
+        node = node.function if isinstance(node, syntax.Call) else node.owner
+    return node, steps[::-1]
+
+
+def resolve(root: str, start: syntax.Name, steps: Sequence[Step]) -> Resolved:
+    """`root` is the table's word for `start`, which differs for a loop variable."""
+    path, written, span = root, start.text, start.span
+    remaining = iter(steps)
+    while path not in FIELDS:
+        step = next(remaining, None)
+        if not isinstance(step, syntax.Member):
+            message = f"{quote(written)} needs a field after a dot"
+            raise UnresolvedError(span, ErrorCode.NOT_A_VALUE, message, _list_members(path))
+        if step.name.text not in members(path):
+            raise _unknown_member(path, written, step)
+        path, written, span = f"{path}.{step.name.text}", f"{written}.{step.name.text}", step.span
+    shape = FIELDS[path].shape
+    resolved = Resolved(path)
+    if shape is not Shape.VALUE:
+        resolved = _keyed(path, written, span, next(remaining, None))
+    if extra := next(remaining, None):
+        raise no_parts(extra)
+    return resolved
+
+
+def no_parts(step: Step) -> UnresolvedError:
+    if isinstance(step, syntax.Member):
+        message = f"this value has no field {quote(step.name.text)}"
+        advice = 'values have no fields or methods; to search a string, use `matches(s, "glob*")`'
+        return UnresolvedError(step.name.span, ErrorCode.UNKNOWN_FIELD, message, advice)
+    brackets = "[...]" if isinstance(step, syntax.Index) else "(...)"
+    message = f"this value takes no `{brackets}`"
+    return UnresolvedError(step.span, ErrorCode.WRONG_ARGUMENTS, message, f"remove `{brackets}`")
+
+
+def unknown_name(name: syntax.Name, steps: Sequence[Step], lets: Sequence[str]) -> UnresolvedError:
+    word = name.text
+    owners = [root for root in ROOTS if word in members(root)]
+    if word == "p":
+        advice = f"`p` exists only inside a loop that names it: {LOOP_FORMS}"
+    elif word in ("null", "nil", "None", "missing"):
+        advice = "test for a missing value with `has(x)`"
+    elif owners:
+        key = ""
+        if steps and isinstance(steps[0], syntax.Member) and _is_map(f"{owners[0]}.{word}"):
+            key = f'["{steps[0].name.text}"]'
+        advice = f"did you mean {either(quote(f'{owner}.{word}{key}') for owner in owners)}?"
+    elif guess := did_you_mean(word, [*ROOTS, "true", "false", *lets[-_SUGGESTED_LETS:]]):
+        advice = guess
+    elif steps:
+        advice = f"a rule can read {either(map(quote, ROOTS))}"
+    else:
+        text = quote(f'"{word}"')
+        advice = f"define it with `let` before this point, or write the string {text}"
+    return UnresolvedError(name.span, ErrorCode.UNKNOWN_NAME, f"unknown name {quote(word)}", advice)
+
+
+def _is_map(path: str) -> bool:
+    return path in FIELDS and FIELDS[path].shape is Shape.MAP
+
+
+def _keyed(path: str, written: str, span: Span, step: Step | None) -> Resolved:
+    shape = FIELDS[path].shape
+    match shape, step:
+        case ((Shape.MAP | Shape.RESOURCES), syntax.Index(key=key)):
+            return Resolved(path, key)
+        case Shape.METHOD, syntax.Call(arguments=(key,)):
+            return Resolved(path, key)
+        case Shape.RESOURCES, syntax.Member(name=name):
+            if name.text in RESOURCES:
+                return Resolved(path, resource=name)
+            advice = did_you_mean(name.text, RESOURCES) or (
+                f"write {either(map(quote, RESOURCES))}, "
+                f'or a full name in brackets: `{written}["example.com/fpga"]`'
+            )
+            message = f"unknown resource {quote(name.text)}"
+            raise UnresolvedError(name.span, ErrorCode.UNKNOWN_FIELD, message, advice)
+        case Shape.MAP, syntax.Member(name=name):
+            meant = quote(f'{written}["{name.text}"]')
+            message = f"{quote(written)} takes its key in brackets"
+            code = ErrorCode.UNKNOWN_FIELD
+            raise UnresolvedError(name.span, code, message, f"did you mean {meant}?")
+    example = written + _KEY_EXAMPLES[shape]
+    advice = f"write {quote(example)}"
+    if shape is Shape.MAP:
+        advice += f", or test for a key with {quote(f'has({example})')}"
+    message = f"{quote(written)} needs one {'resource' if shape is Shape.RESOURCES else 'key'}"
+    raise UnresolvedError(span, ErrorCode.NOT_A_VALUE, message, advice)
+
+
+def _unknown_member(path: str, written: str, step: syntax.Member) -> UnresolvedError:
+    word = step.name.text
+    if word == "pods" and path in ("node", "cluster"):
+        message = f"`{path}.pods` can only be counted or summed"
+        return UnresolvedError(step.span, ErrorCode.NOT_A_VALUE, message, LOOP_FORMS)
+    amounts = [
+        f"{written}.{name}.{word}"
+        for name in members(path)
+        if (entry := FIELDS.get(f"{path}.{name}")) and entry.shape is Shape.RESOURCES
+    ]
+    if word in RESOURCES and amounts:
+        advice = f"did you mean {either(map(quote, amounts))}?"
+    else:
+        advice = did_you_mean(_SYNONYMS.get(word, word), members(path)) or _list_members(path)
+    message = f"{quote(written)} has no field {quote(word)}"
+    return UnresolvedError(step.name.span, ErrorCode.UNKNOWN_FIELD, message, advice)
+
+
+def _list_members(path: str) -> str:
+    return f"choose from {either(map(quote, members(path)))}"

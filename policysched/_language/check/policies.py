@@ -1,0 +1,118 @@
+"""One file's syntax tree to checked policies."""
+
+from collections import Counter
+from fractions import Fraction
+
+from policysched._language.check import restrictions
+from policysched._language.check.budget import Budget
+from policysched._language.check.expressions import ExpressionChecker
+from policysched._language.check.literals import read_number, read_string
+from policysched._language.check.report import Report, quote
+from policysched._language.check.scope import Scope
+from policysched._language.check.types import NUMERIC
+from policysched._language.checked import Expr, GangRule, Policy, Rule, Span, Type
+from policysched._language.diagnostics import ErrorCode, WarningCode, place
+from policysched._language.syntax import tree as syntax
+
+_RULE_TYPES = {
+    "filter": (Type.BOOL,),
+    "prefer": (*NUMERIC, Type.BOOL, Type.VERSION),
+    "score": (*NUMERIC, Type.BOOL),
+    "order": (*NUMERIC, Type.BOOL),
+}
+
+
+class FileChecker:
+    """Rules with errors are reported and left out of the result."""
+
+    def __init__(
+        self, text: str, policy_names: dict[str, Span], budget: Budget, report: Report
+    ) -> None:
+        self._policy_names = policy_names
+        self._report = report
+        self._scope = Scope(report)
+        self._expressions = ExpressionChecker(text, self._scope, budget, report)
+
+    def check(self, file: syntax.File) -> list[Policy]:
+        policies = []
+        for statement in file.body:
+            if isinstance(statement, syntax.Let):
+                self._let(statement)
+            else:
+                with self._scope.block():
+                    policies.append(self._policy(statement))
+        return policies
+
+    def warn_of_unused_lets(self) -> None:
+        for binding in self._scope.defined:
+            if not binding.used:
+                message = f"{quote(binding.name.text)} is never used"
+                advice = "use it in a rule, or remove the `let`"
+                self._report.warn(binding.name.span, WarningCode.UNUSED_LET, message, advice)
+
+    def _let(self, let: syntax.Let) -> None:
+        self._scope.define(let.name, self._expressions.check(let.value) if let.value else None)
+
+    def _policy(self, policy: syntax.Policy) -> Policy:
+        name, when = "", None
+        if head := policy.head:
+            name = head.name.text
+            self._claim(head.name, self._policy_names, "policy")
+            if head.when:
+                when = self._expressions.check_as(
+                    head.when, (Type.BOOL,), "`when`", restrictions.WHEN
+                )
+        rules, gangs = [], []
+        labels: dict[str, Span] = {}
+        seen: Counter[str] = Counter()
+        for statement in policy.body:
+            if isinstance(statement, syntax.Let):
+                self._let(statement)
+            elif isinstance(statement, syntax.Gang):
+                gangs.append(self._gang(statement))
+            else:
+                seen[statement.kind] += 1
+                label = f"{statement.kind}#{seen[statement.kind]}"
+                if statement.label:
+                    self._claim(statement.label, labels, "label")
+                    label = statement.label.text
+                if rule := self._rule(statement, f"{name}/{label}"):
+                    rules.append(rule)
+        return Policy(name, when, tuple(rules), tuple(gangs), policy.span)
+
+    def _claim(self, name: syntax.Name, taken: dict[str, Span], what: str) -> None:
+        first = taken.setdefault(name.text, name.span)
+        if first is not name.span:
+            message = f"there is already a {what} named {quote(name.text)}"
+            advice = f"rename this one, or the one at {place(first)}"
+            self._report.error(name.span, ErrorCode.DUPLICATE, message, advice)
+
+    def _rule(self, rule: syntax.Rule, name: str) -> Rule | None:
+        restricted = (restrictions.ORDER,) if rule.kind == "order" else ()
+        wanted = _RULE_TYPES[rule.kind]
+        expr = self._expressions.check_as(rule.value, wanted, f"`{rule.kind}`", *restricted)
+        text = read_string(rule.reason, self._report) if rule.reason else None
+        reason = str(text.value) if text else None
+        weight = self._weight(rule.weights)
+        return Rule(rule.kind, name, expr, rule.span, reason, rule.raw, weight) if expr else None
+
+    def _weight(self, weights: tuple[syntax.Number, ...]) -> Fraction:
+        if len(weights) > 1:
+            message = "this `score` already has a weight"
+            self._report.error(weights[1].span, ErrorCode.DUPLICATE, message, "keep only one")
+        weight = read_number(weights[0], self._report) if weights else None
+        if weight and weight.type is not Type.NUMBER:
+            message = "a weight is a plain number"
+            self._report.error(weight.span, ErrorCode.TYPE_MISMATCH, message, "remove the unit")
+        return Fraction(weight.value if weight else 1)
+
+    def _gang(self, gang: syntax.Gang) -> GangRule:
+        def clause(node: syntax.Node | None, type_: Type, user: str) -> Expr | None:
+            if node is None:
+                return None
+            return self._expressions.check_as(node, (type_,), user, restrictions.GANG)
+
+        by = clause(gang.by, Type.STRING, "`by`")
+        minimum = clause(gang.min_available, Type.NUMBER, "`minAvailable`")
+        keys = [clause(key, Type.STRING, "`within`") for key in gang.within]
+        return GangRule(by, minimum, tuple(key for key in keys if key), gang.span)

@@ -1,0 +1,198 @@
+"""The typing rules: which operands each operator and function takes, and what it gives."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import reduce
+from operator import or_
+
+from policysched._language import limits
+from policysched._language.check.report import either, quote
+from policysched._language.checked import (
+    Apply,
+    Constant,
+    Expr,
+    If,
+    ListOf,
+    Reads,
+    Span,
+    Type,
+    is_list,
+)
+from policysched._language.diagnostics import ErrorCode
+
+NUMERIC = (Type.NUMBER, Type.BYTES, Type.DURATION)
+_ANY = tuple(Type)
+_BOOL, _STRING = (Type.BOOL,), (Type.STRING,)
+
+
+class MismatchError(Exception):
+    def __init__(
+        self,
+        culprit: Expr,
+        message: str,
+        wanted: Collection[Type] = (),
+        advice: str | None = None,
+        code: ErrorCode = ErrorCode.TYPE_MISMATCH,
+    ) -> None:
+        self.culprit, self.message, self.wanted = culprit, message, wanted
+        self.advice, self.code = advice, code
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """All operands share one of the types in `takes`, which is also the result unless `gives`."""
+
+    takes: tuple[Type, ...]
+    gives: Type | None = None
+    usage: str = ""  # of a function; `...` lets its last argument repeat
+
+
+FUNCTIONS = {
+    "number": Signature(_STRING, Type.NUMBER, "number(text)"),
+    "bytes": Signature(_STRING, Type.BYTES, "bytes(text)"),
+    "version": Signature(_STRING, Type.VERSION, "version(text)"),
+    "has": Signature(_ANY, Type.BOOL, "has(x)"),
+    "matches": Signature(_STRING, Type.BOOL, 'matches(text, "glob*")'),
+    "clamp": Signature(NUMERIC, None, "clamp(x, low, high)"),
+    **{name: Signature(NUMERIC, None, f"{name}(a, b, ...)") for name in ("min", "max")},
+    **{name: Signature(NUMERIC, None, f"{name}(x)") for name in ("abs", "floor", "ceil")},
+}
+_SIGNATURES = {
+    **FUNCTIONS,
+    **dict.fromkeys(("and", "or", "not"), Signature(_BOOL)),
+    **dict.fromkeys(("==", "!="), Signature(_ANY, Type.BOOL)),
+    **dict.fromkeys(("<", "<=", ">", ">="), Signature((*NUMERIC, Type.VERSION), Type.BOOL)),
+    "+": Signature((*NUMERIC, Type.STRING)),
+    "-": Signature(NUMERIC),
+    "??": Signature(_ANY),
+}
+
+
+def describe(type_: Type) -> str:
+    return "bytes" if type_ is Type.BYTES else f"a {type_.value}"
+
+
+def reads_of(*parts: Expr | None) -> Reads:
+    return reduce(or_, (part.reads for part in parts if part), Reads.NOTHING)
+
+
+def require(expr: Expr, types: Collection[Type], user: str) -> None:
+    if is_list(expr):
+        advice = "a list is only for the right side of `in` or `not in`"
+        raise MismatchError(expr, f"{user} cannot take a list", advice=advice)
+    if expr.type not in types:
+        wanted = either(map(describe, types))
+        raise MismatchError(expr, f"{user} takes {wanted}, not {describe(expr.type)}", types)
+
+
+def apply(name: str, operands: Sequence[Expr], span: Span) -> Expr:
+    user = quote(name)
+    if name in ("in", "not in"):
+        operands, result = _membership(*operands, user=user), Type.BOOL
+    elif name in ("*", "/"):
+        operands, result = _scaling(name, *operands)
+    else:
+        signature = _SIGNATURES[name]
+        for operand in operands:
+            require(operand, _ANY, user)
+        if len(signature.takes) > 1 and any(each.type in signature.takes for each in operands):
+            operands = _unify(operands, user, signature.takes)
+        for operand in operands:
+            require(operand, signature.takes, user)
+        result = signature.gives or operands[0].type
+    match name, operands[-1]:
+        case "matches", Constant(str(glob)) if len(glob) > limits.GLOB_CHARACTERS:
+            message = f"a pattern holds at most {limits.GLOB_CHARACTERS} characters"
+            raise MismatchError(operands[-1], message, code=ErrorCode.LIMIT_EXCEEDED)
+        case (("+" | "-"), operand) if len(operands) == 1:
+            require(operand, NUMERIC, f"the sign {user}")
+            if name == "+":
+                return operand
+            name = "neg"
+    return Apply(name, tuple(operands), type=result, reads=reads_of(*operands), span=span)
+
+
+def make_list(items: Sequence[Expr], span: Span) -> Expr:
+    for item in items:
+        require(item, _ANY, "a list")
+    items = _unify(items, "a list") if items else ()
+    type_ = items[0].type if items else Type.STRING
+    return ListOf(tuple(items), type=type_, reads=reads_of(*items), span=span)
+
+
+def make_if(parts: Sequence[Expr], span: Span) -> Expr:
+    condition, then, otherwise = parts
+    require(condition, _BOOL, "`if`")
+    if is_list(then) != is_list(otherwise):
+        raise MismatchError(otherwise, "one branch of this `if` is a list and the other is not")
+    then, otherwise = _unify((then, otherwise), "`if`")
+    return If(condition, then, otherwise, type=then.type, reads=reads_of(*parts), span=span)
+
+
+def _membership(item: Expr, items: Expr, *, user: str) -> Sequence[Expr]:
+    require(item, _ANY, f"the left side of {user}")
+    if not is_list(items):
+        advice = 'write a list such as `["a", "b"]`, or search a string with `matches(s, "*a*")`'
+        message = f"{user} takes a list on its right, not {describe(items.type)}"
+        raise MismatchError(items, message, advice=advice)
+    return _unify((item, items), user)
+
+
+def _scaling(name: str, left: Expr, right: Expr) -> tuple[Sequence[Expr], Type]:
+    require(left, NUMERIC, quote(name))
+    require(right, NUMERIC, quote(name))
+    if right.type is Type.NUMBER:
+        return (left, right), left.type
+    if name == "*" and left.type is Type.NUMBER:
+        return (left, right), right.type
+    if name == "/" and (dividend := _as_type(left, right.type)):
+        return (dividend, right), Type.NUMBER
+    verb = "multiply" if name == "*" else "divide"
+    unit = "1Gi" if right.type is Type.BYTES else "1s"
+    raise MismatchError(
+        right,
+        f"cannot {verb} {describe(left.type)} by {describe(right.type)}",
+        advice=f"divide it by a unit to get a number, as in `(x / {unit})`",
+    )
+
+
+def _unify(operands: Sequence[Expr], user: str, takes: Collection[Type] = _ANY) -> Sequence[Expr]:
+    """Gives all operands one type. Where they differ, a string or a literal takes the blame."""
+
+    def authority(expr: Expr) -> tuple[bool, ...]:
+        is_empty = isinstance(expr, ListOf) and not expr.items
+        return (
+            not is_empty and expr.type in takes,
+            expr.type in (Type.BYTES, Type.DURATION, Type.VERSION),
+            expr.reads != Reads.NOTHING,
+            expr.type is not Type.STRING,
+        )
+
+    types = [expr.type for expr in sorted(operands, key=authority, reverse=True)]
+    for type_ in dict.fromkeys(types):
+        fitted = [fit for expr in operands if (fit := _as_type(expr, type_))]
+        if len(fitted) == len(operands):
+            return fitted
+    culprit = next(expr for expr in operands if _as_type(expr, types[0]) is None)
+    message = f"{user} cannot mix {describe(types[0])} with {describe(culprit.type)}"
+    raise MismatchError(culprit, message, types[:1])
+
+
+def _as_type(expr: Expr, type_: Type) -> Expr | None:
+    """A plain zero fits every numeric type, and an empty list fits every type."""
+    if expr.type is type_:
+        return expr
+    match expr:
+        case Constant(Fraction(numerator=0), type=Type.NUMBER) if type_ in NUMERIC:
+            return replace(expr, type=type_)
+        case Apply("neg", (operand,)) if fitted := _as_type(operand, type_):
+            return replace(expr, arguments=(fitted,), type=type_)
+        case ListOf(items):
+            fits = tuple(fit for item in items if (fit := _as_type(item, type_)))
+            return replace(expr, items=fits, type=type_) if len(fits) == len(items) else None
+        case If(_, then, otherwise):
+            first, second = _as_type(then, type_), _as_type(otherwise, type_)
+            if first and second:
+                return replace(expr, then=first, otherwise=second, type=type_)
+    return None

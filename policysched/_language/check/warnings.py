@@ -1,0 +1,138 @@
+"""Finds policies that are valid but do not do what they seem to."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from policysched._language.check.report import Report
+from policysched._language.check.types import NUMERIC
+from policysched._language.checked import (
+    Aggregate,
+    Apply,
+    Constant,
+    Expr,
+    Field,
+    If,
+    Policy,
+    Reads,
+    Rule,
+    Type,
+    children,
+)
+from policysched._language.diagnostics import WarningCode, place
+from policysched._language.fields import FIELDS
+from policysched._language.values import parse_bytes, parse_number, parse_version
+
+_CONVERSIONS = {"number": parse_number, "bytes": parse_bytes, "version": parse_version}
+
+# Fields that an enclosing `has` has shown to be there.
+_Present = frozenset[tuple[str, object]]
+
+
+def warn(policies: Sequence[Policy], report: Report) -> None:
+    for policy in policies:
+        present: _Present = frozenset()
+        if policy.when:
+            _inspect(policy.when, present, None, report)
+            present = _shown_present(policy.when, holds=True)
+        for gang in policy.gangs:
+            for expr in filter(None, (gang.by, gang.min_available, *gang.within)):
+                _inspect(expr, present, None, report)
+        for rule in policy.rules:
+            _inspect(rule.expr, present, None, report)
+            if rule.kind == "score" and Reads.NODE not in rule.expr.reads:
+                report.warn(
+                    rule.span,
+                    WarningCode.CONSTANT_SCORE,
+                    "this `score` reads no node, so every node gets the same",
+                    "to rank waiting pods, use `order`",
+                )
+        _warn_after_numeric_prefer(policy.rules, report)
+    unconditional = [rule for policy in policies if not policy.when for rule in policy.rules]
+    _warn_after_numeric_prefer(unconditional, report)
+
+
+def _warn_after_numeric_prefer(rules: Sequence[Rule], report: Report) -> None:
+    # Scores come after every `prefer`, wherever they are written.
+    ranking = [rule for kind in ("prefer", "score") for rule in rules if rule.kind == kind]
+    for rule, following in pairwise(ranking):
+        if rule.kind == "prefer" and rule.expr.type in NUMERIC and not _is_tiered(rule.expr):
+            report.warn(
+                following.span,
+                WarningCode.AFTER_NUMERIC_PREFER,
+                f"this `{following.kind}` only breaks ties of the numeric `prefer` at "
+                f"{place(rule.span)}, which rarely leaves any",
+                "make that `prefer` a `score` with a weight, or a comparison",
+            )
+
+
+def _is_tiered(expr: Expr) -> bool:
+    """`if a then 2 else 1` sorts nodes into a few tiers, so ties are its purpose."""
+    if isinstance(expr, If):
+        return _is_tiered(expr.then) and _is_tiered(expr.otherwise)
+    return Reads.NODE not in expr.reads
+
+
+def _inspect(expr: Expr, present: _Present, under: str | None, report: Report) -> None:
+    match expr:
+        case Field(path, type=Type.BOOL) if under and path.startswith("kube."):
+            report.warn(
+                expr.span,
+                WarningCode.KUBE_EXEMPTION,
+                f"`{path}` under `{under}` exempts no pod from it",
+                "Kubernetes' own filters always apply; a policy can only narrow the choice",
+            )
+        case Apply("==", sides) if all(_can_be_missing(side, present) for side in sides):
+            report.warn(
+                expr.span,
+                WarningCode.BOTH_MISSING,
+                "both sides of this `==` can be missing, and then it is false",
+                'give them a fallback, as in `(x ?? "none")`, or test one with `has(x)` first',
+            )
+        case Apply(("and" | "or") as name, (left, right)):
+            under = "or" if name == "or" else under
+            _inspect(left, present, under, report)
+            _inspect(right, present | _shown_present(left, holds=name == "and"), under, report)
+            return
+        case If(condition, then, otherwise):
+            _inspect(condition, present, under, report)
+            _inspect(then, present | _shown_present(condition, holds=True), under, report)
+            _inspect(otherwise, present | _shown_present(condition, holds=False), under, report)
+            return
+        case Apply("not"):
+            under = "not"
+    for child in children(expr):
+        _inspect(child, present, under, report)
+
+
+def _shown_present(test: Expr, holds: bool) -> _Present:
+    match test:
+        case Apply("has", (Field() as field,)) if holds:
+            return frozenset({_identity(field)})
+        case Apply("not", (operand,)):
+            return _shown_present(operand, not holds)
+        case Apply(name, (left, right)) if name == ("and" if holds else "or"):
+            return _shown_present(left, holds) | _shown_present(right, holds)
+    return frozenset()
+
+
+def _identity(field: Field) -> tuple[str, object]:
+    return field.path, field.key.value if isinstance(field.key, Constant) else field.key
+
+
+def _can_be_missing(expr: Expr, present: _Present) -> bool:
+    match expr:
+        case Expr(type=Type.BOOL):
+            return False
+        case Field(path):
+            return FIELDS[path].optional and _identity(expr) not in present
+        case Aggregate(over):
+            return over == "domain"
+        case Apply("??", (value, fallback)):
+            return _can_be_missing(value, present) and _can_be_missing(fallback, present)
+        case Apply(name, (Constant(str(text)),)) if name in _CONVERSIONS:
+            return _CONVERSIONS[name](text) is None
+        case Apply(name) if name in _CONVERSIONS:
+            return True
+        case Apply("/", (_, divisor)) if not (isinstance(divisor, Constant) and divisor.value):
+            return True
+    return any(_can_be_missing(child, present) for child in children(expr))

@@ -1,0 +1,155 @@
+"""The checked tree: what the checker makes of a bundle, and all that the compiler reads.
+
+Every `let` is already replaced by its value (the same object at each use), every expression knows
+its type and what it reads, and nothing in here can fail when it runs.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, Flag, auto
+from fractions import Fraction
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of one file. Lines and columns count from 1; the end is exclusive."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+class Type(Enum):
+    BOOL = "bool"
+    NUMBER = "number"
+    BYTES = "bytes"
+    DURATION = "duration"
+    STRING = "string"
+    VERSION = "version"
+
+
+class Reads(Flag):
+    """What an expression's value depends on."""
+
+    NOTHING = 0
+    POD = auto()
+    GANG = auto()
+    CLOCK = auto()  # `now` and every `age`
+    NAMESPACES = auto()  # `namespaceLabels`, of `pod` or `p`
+    NODE = auto()  # differs by node: `node.*`, `node.pods`, `domain(k).pods` and `kube.*`
+    USAGE = auto()  # `node.requested`, `node.free` and `cluster.requested`
+    ALL_NODES = auto()  # `cluster.allocatable`, `domain(k)` and `p.node.labels`
+    PLACED_PODS = auto()  # holds a `count` or a `sum`
+    OTHER_POD = auto()  # reads `p`; cleared by the `count` or `sum` that binds it
+    KUBE = auto()
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Expr:
+    type: Type  # for a list, the type of its items
+    reads: Reads
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Constant(Expr):
+    """Numbers are exact, in cores, bytes or seconds. A bare `0` has the type of its context."""
+
+    value: bool | str | Fraction
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ListOf(Expr):
+    """Only ever the right side of `in`, directly or as a branch of an `If`."""
+
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Field(Expr):
+    """A name such as `pod.owner.kind`, `p.node.labels`, `node.free` or `kube.scores.spread`.
+
+    A loop variable is always spelled `p` here. `key` is the index of a map, the argument of
+    `tolerates`, or for a resource a string Constant: its full Kubernetes name (`storage` becomes
+    `ephemeral-storage`), or `gpu` for the sum of the two vendors' resources.
+    """
+
+    path: str
+    key: Expr | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Apply(Expr):
+    """An operator or a function, by its name in the language. Unary minus is `neg`.
+
+    Unary plus is dropped. `min` and `max` have two or more arguments.
+    """
+
+    name: str
+    arguments: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class If(Expr):
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Aggregate(Expr):
+    """A `sum` over placed pods, or with no `value` a `count`."""
+
+    over: Literal["node", "domain", "cluster"]
+    domain_key: Expr | None
+    value: Expr | None
+    condition: Expr | None
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    kind: Literal["filter", "prefer", "score", "order"]
+    name: str  # `policy/label`, or `policy/filter#2` for the policy's second filter if unlabelled
+    expr: Expr
+    span: Span
+    reason: str | None = None
+    raw: bool = False
+    weight: Fraction = Fraction(1)
+
+
+@dataclass(frozen=True, slots=True)
+class GangRule:
+    by: Expr | None
+    min_available: Expr | None
+    within: tuple[Expr, ...]
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    name: str
+    when: Expr | None
+    rules: tuple[Rule, ...]
+    gangs: tuple[GangRule, ...]
+    span: Span
+
+
+def children(expr: Expr) -> tuple[Expr, ...]:
+    match expr:
+        case ListOf(parts) | Apply(_, parts):
+            return parts
+        case Field(_, Expr() as key):
+            return (key,)
+        case If(condition, then, otherwise):
+            return condition, then, otherwise
+        case Aggregate(_, key, value, test):
+            return tuple(part for part in (key, value, test) if part is not None)
+    return ()
+
+
+def is_list(expr: Expr) -> bool:
+    while isinstance(expr, If):
+        expr = expr.then
+    return isinstance(expr, ListOf)

@@ -1,0 +1,178 @@
+"""The style: which words touch, and where each kind of expression wraps."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import pairwise
+
+from policysched._language.format.words import Words
+from policysched._language.syntax import tree as syntax
+
+_CHAINS = ({"or"}, {"and"}, {"+", "-"}, {"*", "/"})
+_ATOMS = (syntax.Name, syntax.Number, syntax.String)
+
+
+class Wrap(Enum):
+    CLAUSES = auto()  # one level in
+    CHAIN = auto()  # one level in, and what wraps in the first operand goes deeper
+    PAIR = auto()  # one level in, but only if that spares both halves from wrapping
+    LEAD = auto()  # as PAIR, for words that the line can end after
+    ALIGNED = auto()  # alone between brackets, so it needs no level of its own
+    BRACKETS = auto()  # one level in, with the last word back out
+    ITEMS = auto()  # as BRACKETS, with a trailing comma
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """The words `first` to `last`: on one line, or with a new line before each of `breaks`."""
+
+    wrap: Wrap
+    first: int
+    last: int
+    breaks: Sequence[int]
+
+
+class Groups:
+    """Walks with its own stack, since the parser takes any depth of nesting."""
+
+    def __init__(self, words: Words, statements: Sequence[syntax.Node]) -> None:
+        self.starting_at: dict[int, list[Group]] = defaultdict(list)  # outermost first
+        self._words = words
+        self._alone: set[syntax.Node] = set()
+        for before, word in pairwise(words.all):
+            touches = before.kind in ("LPAR", "LSQB", "DOT") or word.kind in ("RPAR", "RSQB")
+            # `1.x` would be read as one number.
+            is_member = word.kind == "DOT" and before.kind != "NUMBER"
+            word.spaced = not (touches or is_member or word.kind == "COMMA")
+        pending = list(statements)
+        while pending:
+            pending += self._visit(pending.pop())
+
+    def _visit(self, node: syntax.Node) -> Sequence[syntax.Node]:
+        """Adds the node's groups, and returns its parts."""
+        words = self._words
+        first, last = words.first(node), words.last(node)
+        match node:
+            case syntax.Head(_, name, when):
+                self._join(words.first(name) + 1, words.last(name))
+                return [when] if when else []
+            case syntax.Let(value=syntax.Node() as value):
+                self._hang(first, value)
+                return [value]
+            case syntax.Rule(value=value, reason=reason):
+                self._add(Wrap.CLAUSES, first, last, [last - 1] if reason else [])
+                if node.label:
+                    self._hang(first, value)
+                return [value]
+            case syntax.Gang(_, by, minimum, within):
+                clauses = [part for part in (by, minimum, *within[:1]) if part]
+                self._add(Wrap.CLAUSES, first, last, [words.first(c) - 1 for c in clauses[1:]])
+                if within:
+                    self._add(Wrap.CLAUSES, words.first(within[0]), last, self._starts(within[1:]))
+                return [*clauses, *within[1:]]
+            case syntax.Conditional():
+                return self._conditional(node)
+            case syntax.Binary():
+                return self._binary(node)
+            case syntax.Unary(_, operator, operand):
+                words.all[first + 1].spaced = operator == "not"
+                return [operand]
+            case syntax.Member(_, owner):
+                return [owner]
+            case syntax.Parenthesised(_, inner):
+                return self._brackets(first, last, [inner])
+            case syntax.ListLiteral(_, items):
+                self._add(Wrap.ITEMS, first, last, [*self._starts(items), last] if items else [])
+                return items
+            case syntax.Index(_, owner, key):
+                return [owner, *self._brackets(self._opening(owner), last, [key])]
+            case syntax.Call(_, function, arguments):
+                return [function, *self._brackets(self._opening(function), last, arguments)]
+            case syntax.Loop(_, function, value, variable, pods, condition):
+                opening = self._opening(function)
+                self._add(Wrap.BRACKETS, opening, last, [opening + 1, last])
+                clauses = [part for part in (value and variable, condition) if part]
+                keywords = [words.first(clause) - 1 for clause in clauses]
+                self._add(Wrap.ALIGNED, opening + 1, last - 1, keywords)
+                return [part for part in (function, value, pods, condition) if part]
+        return []
+
+    def _hang(self, first: int, value: syntax.Node) -> None:
+        """The value starts on the next line if that keeps it whole, or else its first operand."""
+        start, operand = self._words.first(value), value
+        self._add(Wrap.PAIR, first, self._words.last(value), [start])
+        while isinstance(operand, syntax.Binary):
+            operand = operand.left
+        if operand is not value:
+            self._add(Wrap.LEAD, first, self._words.last(operand), [start])
+
+    def _conditional(self, node: syntax.Node) -> list[syntax.Node]:
+        words, whole, branches = self._words, node, []
+        while isinstance(node, syntax.Conditional):
+            branches.append(node)
+            node = node.otherwise
+        self._chain(whole, [words.last(branch.then) + 1 for branch in branches])
+        for branch in branches:
+            then = words.first(branch.then) - 1
+            self._add(Wrap.CLAUSES, words.first(branch), words.last(branch.then), [then])
+        return [node, *(part for branch in branches for part in (branch.condition, branch.then))]
+
+    def _binary(self, whole: syntax.Binary) -> list[syntax.Node]:
+        words = self._words
+        level, sides = _level(whole), [whole.left, whole.right]
+        # The brackets wrap instead, as in `(...) / 3` and `x in [...]`.
+        if isinstance(whole.right, syntax.ListLiteral) or (
+            isinstance(whole.left, syntax.Parenthesised) and isinstance(whole.right, syntax.Number)
+        ):
+            return sides
+        if level is None:
+            wrap = Wrap.CHAIN if any(map(_level, sides)) else Wrap.PAIR
+            self._add(wrap, words.first(whole), words.last(whole), [words.last(whole.left) + 1])
+            return sides
+        node: syntax.Node = whole
+        operands = []
+        while isinstance(node, syntax.Binary) and node.operator in level:
+            operands.append(node.right)
+            node = node.left
+        operators = [words.first(operand) - 1 for operand in reversed(operands)]
+        for operator in operators:  # it moves to the next line, and leaves its comment behind
+            words.move_remarks(operator + 1, to=operator)
+        self._chain(whole, operators)
+        return [node, *operands]
+
+    def _chain(self, node: syntax.Node, breaks: Sequence[int]) -> None:
+        wrap = Wrap.ALIGNED if node in self._alone else Wrap.CHAIN
+        self._add(wrap, self._words.first(node), self._words.last(node), breaks)
+
+    def _brackets(
+        self, first: int, last: int, parts: Sequence[syntax.Node]
+    ) -> Sequence[syntax.Node]:
+        if len(parts) > 1:
+            self._add(Wrap.ITEMS, first, last, [*self._starts(parts), last])
+        elif parts and not isinstance(parts[0], _ATOMS):
+            self._alone.add(parts[0])
+            self._add(Wrap.BRACKETS, first, last, [first + 1, last])
+        return parts
+
+    def _opening(self, owner: syntax.Node) -> int:
+        bracket = self._words.last(owner) + 1
+        self._join(bracket, bracket)
+        return bracket
+
+    def _starts(self, items: Sequence[syntax.Node]) -> list[int]:
+        return [self._words.first(item) for item in items]
+
+    def _join(self, first: int, last: int) -> None:
+        for word in self._words.all[first : last + 1]:
+            word.spaced = False
+
+    def _add(self, wrap: Wrap, first: int, last: int, breaks: Sequence[int]) -> None:
+        if breaks:
+            self.starting_at[first].append(Group(wrap, first, last, breaks))
+
+
+def _level(node: syntax.Node) -> set[str] | None:
+    """The operators that form one chain with this node's."""
+    operator = node.operator if isinstance(node, syntax.Binary) else None
+    return next((level for level in _CHAINS if operator in level), None)

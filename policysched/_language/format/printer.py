@@ -1,0 +1,160 @@
+"""Policy text in its one canonical style.
+
+The words are printed in their order and spelling. Only white space and trailing commas change, so
+the meaning cannot.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import accumulate, pairwise
+
+from policysched._language.check.report import GaveUpError, Report
+from policysched._language.diagnostics import Diagnostic
+from policysched._language.format.groups import Group, Groups, Wrap
+from policysched._language.format.words import Words
+from policysched._language.syntax import tree as syntax
+from policysched._language.syntax.grammar import tokenize
+from policysched._language.syntax.parse import parse_file
+
+WIDTH = 100
+_STEP = 2
+_DEEPEST_INDENT = 60  # beyond it, wrapping gains no room and output would grow quadratically
+_STATEMENT_WORDS = frozenset({"let", "policy", "filter", "prefer", "score", "order", "gang"})
+
+
+class UnparsableError(Exception):
+    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+        self.diagnostics = diagnostics
+
+
+def format_policy(name: str, text: str) -> str:
+    """Raises UnparsableError for a syntax error. Names and types are not checked."""
+    tokens = list(tokenize(name, text.removeprefix("\ufeff")))
+    report = Report()
+    with suppress(GaveUpError):
+        file = parse_file(tokens, report)
+    if report.errors:
+        raise UnparsableError(report.errors)
+    return _Printer(Words(tokens, file), file).text()
+
+
+class _Printer:
+    def __init__(self, words: Words, file: syntax.File) -> None:
+        self._words = words.all
+        self._statements = {len(words.all) - 1: 0}  # the indent of each word that starts one
+        self._heads: set[int] = set()
+        statements: list[syntax.Node] = []
+        for node in filter(None, (file.version, *file.body)):
+            self._statements[words.first(node)] = 0
+            if isinstance(node, syntax.Policy):
+                self._heads.add(words.first(node))
+                self._statements |= {words.first(rule): _STEP for rule in node.body}
+                if node.body or words.all[words.last(node)].remarks:
+                    self._statements[words.last(node)] = 0
+                statements += filter(None, (node.head, *node.body))
+            else:
+                statements.append(node)
+        self._groups = Groups(words, statements).starting_at
+        self._pinned = self._mistakable_for_statements()
+        for at, word in enumerate(words.all):
+            word.spaced &= word.kind != "RBRACE"
+            if word.kind == "COMMA":
+                words.move_remarks(at, to=at + 1)
+        self._offsets = [0, *accumulate(len(word.text) + word.spaced for word in words.all)]
+        self._remarks_up_to = list(accumulate(len(word.remarks) for word in words.all))
+        self._breaks = dict(self._statements)
+        self._commas: set[int] = set()
+        self._lines: list[str] = []
+        self._line: list[str] = []
+        self._column = 0
+        self._base = 0  # the indent that a group starting here wraps from
+        self._margin = 0  # the indent after a comment that stands where nothing wraps
+
+    def text(self) -> str:
+        for at, word in enumerate(self._words):
+            if word.remarks or at in self._breaks:
+                self._start_line(at)
+            elif word.spaced:
+                self._write(" ")
+            for group in self._groups.get(at, ()):
+                if self._must_wrap(group):
+                    self._wrap(group)
+            self._write(word.text + "," * (at in self._commas))
+        return "".join(f"{line}\n" for line in self._lines)
+
+    def _mistakable_for_statements(self) -> set[int]:
+        """An undefined name such as `score` is a syntax error once it starts a line."""
+        pairs = list(pairwise(self._words))
+        defined = {word.text for before, word in pairs if before.kind in ("LET", "FOR", "LPAR")}
+        undefined = _STATEMENT_WORDS - defined
+        return {
+            at
+            for at, (word, after) in enumerate(pairs)
+            if word.text in undefined and after.text != "."
+        }
+
+    def _must_wrap(self, group: Group) -> bool:
+        if self._base > _DEEPEST_INDENT:
+            return False
+        has_remarks = self._remarks_up_to[group.last] > self._remarks_up_to[group.first]
+        end = group.last if group.wrap is Wrap.LEAD else self._end_of_line(group.last)
+        too_long = self._column + self._width(group.first, end) > WIDTH
+        if group.wrap not in (Wrap.PAIR, Wrap.LEAD):
+            return has_remarks or too_long
+        [middle] = group.breaks
+        left = self._column + self._width(group.first, middle - 1)
+        right = self._base + _STEP + self._width(middle, end)
+        return too_long and not has_remarks and max(left, right) <= WIDTH
+
+    def _end_of_line(self, last: int) -> int:
+        """The first word from `last` on after which the line can end."""
+        for at in range(last, last + WIDTH):
+            if at + 1 in self._breaks or self._words[at + 1].remarks:
+                break
+            if any(group.breaks[0] == at + 1 for group in self._groups.get(at, ())) and at > last:
+                break
+        return at
+
+    def _width(self, first: int, last: int) -> int:
+        width = self._offsets[last + 1] - self._offsets[first] - self._words[first].spaced
+        return width + (last in self._commas)
+
+    def _wrap(self, group: Group) -> None:
+        indent = self._base + (0 if group.wrap is Wrap.ALIGNED else _STEP)
+        self._breaks |= {at: indent for at in group.breaks if at not in self._pinned}
+        if group.wrap in (Wrap.BRACKETS, Wrap.ITEMS):
+            self._breaks[group.last] = self._base
+        if group.wrap is Wrap.ITEMS:
+            self._commas.add(group.last - 1)
+        if group.wrap is Wrap.CHAIN:
+            self._base = indent
+
+    def _start_line(self, at: int) -> None:
+        word = self._words[at]
+        remarks = word.remarks
+        if at and remarks and not remarks[0].newlines:
+            self._write(f"  {remarks[0].text}")
+            remarks = remarks[1:]
+        if at:
+            self._lines.append("".join(self._line))
+        indent = self._breaks.get(at, self._margin)
+        closes = word.kind in ("RBRACE", "RPAR", "RSQB") and at in self._breaks
+        keeps_blanks = at in self._statements
+        after = self._words[at - 1].kind if at else "LBRACE"
+        for text, newlines in [*remarks, (None, word.newlines)]:
+            is_last = text is None and (closes or not word.text)
+            is_wanted = after == "RBRACE" or (newlines > 1 and after != "LBRACE")
+            if keeps_blanks and is_wanted and not is_last:
+                self._lines.append("")
+            if text is not None:
+                self._lines.append(" " * (indent + _STEP * closes) + text)
+            after = "COMMENT"
+        self._line, self._column = [" " * indent], indent
+        # A long `when` wraps deeper than the rules below it.
+        self._base = indent + _STEP * (at in self._heads)
+        if at in self._breaks:
+            self._margin = self._base + _STEP
+
+    def _write(self, text: str) -> None:
+        self._line.append(text)
+        self._column += len(text)

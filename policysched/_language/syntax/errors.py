@@ -1,0 +1,147 @@
+"""Words a syntax error: what was expected, and what the writer probably meant."""
+
+import unicodedata
+from collections.abc import Collection
+
+from policysched._language.check.report import did_you_mean, either, quote
+from policysched._language.checked import Span
+from policysched._language.syntax.grammar import END, Token
+
+LOOP_FORMS = "write `count(p in SET if condition)` or `sum(value for p in SET if condition)`"
+
+_RULES = ("filter", "prefer", "score", "order", "gang")
+_KEYWORDS = (
+    *("policy", "let", *_RULES, "when", "reason", "raw", "weight", "by", "minAvailable", "within"),
+    *("and", "or", "not", "in", "if", "then", "else", "for"),
+)
+# The first that fits describes everything that the parser would have taken.
+_EXPECTATIONS = {
+    "FILTER": "a rule, `let` or `}`",
+    "POLICY": "`policy` or `let`",
+    "NAME": "the policy's name",
+    "IDENT": "a name",
+    "NUMBER": "a number",
+    "STRING": "a string",
+    "EQUAL": "`=`",
+    "THEN": "`then`",
+    "ELSE": "`else`",
+    "RPAR": "`)`",
+    "RSQB": "`]`",
+    "LBRACE": "`{`",
+    "PLUS": "an operator or the next statement",
+    END: "the next statement",
+    "IN": "`in`",
+}
+_MEANT = {
+    "&&": "and",
+    "&": "and",
+    "||": "or",
+    "|": "or",
+    "!": "not",
+    "=": "==",
+    "===": "==",
+    "!==": "!=",
+    "<>": "!=",
+    "=>": ">=",
+    "=<": "<=",
+    "=~": 'matches(text, "glob*")',
+    "≥": ">=",
+    "≤": "<=",
+    "≠": "!=",
+    "\N{MINUS SIGN}": "-",
+    "\N{EN DASH}": "-",
+    "\N{EM DASH}": "-",
+    "elif": "else if",
+}
+_ADVICE = {
+    ";": "statements need no separator: remove it",
+    "?": "write `if condition then a else b`, or `x ?? fallback`",
+    ":": "a label is one word with its colon attached, as in `filter no-spot: ...`",
+    "%": "there is no `%`: write a share as a fraction, such as `0.8`",
+}
+_CURLY_QUOTES = "“”„\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}"
+
+
+def explain_unexpected(
+    found: Token, previous: Token | None, expected: Collection[str]
+) -> tuple[Span, str, str | None]:
+    """The place, the message and the help."""
+    if found.kind == "STRAY" and found.text[0] == '"':
+        return found.span, "this string is never closed", 'end it with `"` on the same line'
+    if found.kind == "STRAY" and found.text[0] in f"'{_CURLY_QUOTES}":
+        style = "single" if found.text[0] == "'" else "curly"
+        meant = quote('"' + found.text.strip(f"'\"{_CURLY_QUOTES}") + '"')
+        message = f"strings take straight double quotes, not {style} quotes"
+        return found.span, message, f"did you mean {meant}?"
+    wanted = _describe(expected)
+    is_cut_short = found.kind in (END, "RBRACE") or found.text in ("policy", "let", *_RULES)
+    if previous and is_cut_short and "LET" not in expected:
+        message = f"expected {wanted} after {quote(previous.text)}"
+        return previous.span, message, f"the statement is unfinished at {_name(found)}"
+    return (
+        found.span,
+        f"expected {wanted}, found {_name(found)}",
+        _advise(found, previous, expected),
+    )
+
+
+def _describe(expected: Collection[str]) -> str:
+    if "IDENT" in expected and "NUMBER" in expected:
+        return "an expression"
+    return next(words for kind, words in _EXPECTATIONS.items() if kind in expected)
+
+
+def _name(token: Token) -> str:
+    if token.kind == END:
+        return "the end of the file"
+    if len(token.text) == 1 and not "!" <= token.text <= "~":
+        return f"U+{ord(token.text):04X} {unicodedata.name(token.text, '')}".rstrip()
+    return quote(token.text)
+
+
+def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> str | None:
+    after = previous.kind if previous else None
+    if "NAME" in expected:
+        return "a name starts with a letter, has no quotes, and may hold digits, `_` and `-`"
+    if "EQUAL" in expected:
+        return "write `let name = value`; the name holds letters, digits and `_`, but no `-`"
+    if found.text in _MEANT:
+        return f"did you mean `{_MEANT[found.text]}`?"
+    if found.text in _ADVICE:
+        return _ADVICE[found.text]
+    if found.text.startswith(("//", "/*")):
+        return "a comment starts with `#`"
+    if found.kind == "STRAY":
+        return "remove this character, or put it inside a string"
+    if found.kind == "VERSION" and "LET" in expected:
+        return "`version` comes once, before everything else in the file"
+    if found.text in _RULES and "POLICY" in expected:
+        return "a rule belongs inside `policy name { ... }`"
+    if found.kind in ("COMPARE", "IN") and "AND" in expected:
+        return "comparisons do not chain: write `a < b and b < c`"
+    if found.kind in ("IF", "NOT") and "IDENT" in expected:
+        return f"put this `{found.text}` expression in parentheses"
+    if found.kind == "DOT" and "NUMBER" in expected:
+        return "a number starts with a digit, as in `0.5`"
+    if found.kind == "LBRACE" and after == "IN":
+        return 'a list takes square brackets: `["a", "b"]`'
+    if found.kind == "COMMA" and after != "COMMA" and "RPAR" in expected:
+        return 'a list takes square brackets: `["a", "b"]`'
+    if found.kind == "MINUS" and after == "WEIGHT":
+        return "a weight cannot be negative: put the `-` before the score's expression"
+    if found.kind == "LABEL":
+        return "a label follows the rule's keyword, as in `filter no-spot: ...`"
+    if found.kind in ("RAW", "WEIGHT", "REASON"):
+        return f"`{found.text}` ends a `{'filter' if found.kind == 'REASON' else 'score'}` rule"
+    if found.kind in ("BY", "MINAVAILABLE", "WITHIN"):
+        return "the order is `gang by ... minAvailable ... within ...`"
+    keywords = [word for word in _KEYWORDS if word.upper() in expected]
+    if END in expected:
+        keywords += ["let", *_RULES]
+    if found.kind == "IDENT" and (guess := did_you_mean(found.text, keywords)):
+        return guess
+    if found.kind == "IDENT" and previous and after == "NUMBER" and len(found.text) <= 3:
+        return f"a unit touches its number: did you mean {quote(previous.text + found.text)}?"
+    if "FILTER" in expected:
+        return f"a rule starts with {either(map(quote, _RULES))}"
+    return None

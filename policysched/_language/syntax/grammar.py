@@ -1,0 +1,167 @@
+"""Loads grammar.lark, and says which syntax node each of its rules builds."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import lark
+from lark import Lark, Transformer, v_args
+
+from policysched._language.checked import Span
+from policysched._language.syntax import tree as syntax
+
+END = "$END"
+
+
+class Token(NamedTuple):
+    kind: str  # a terminal of the grammar
+    text: str
+    span: Span
+    offset: int
+
+
+class MisshapenLoopError(Exception):
+    """`f(x if y)` where `x` is not `p in SET`, which LALR cannot tell from a comparison."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+
+
+def between(first: Token | syntax.Node, last: Token | syntax.Node) -> Span:
+    start, end = first.span, last.span
+    return Span(start.file, start.line, start.column, end.end_line, end.end_column)
+
+
+def tokenize(file: str, text: str) -> Iterator[Token]:
+    """Every token of `text`, comments included. Never fails."""
+    for token in grammar().lex(text, dont_ignore=True):
+        if token.type != "SPACE":
+            line, column = token.line or 1, token.column or 1
+            span = Span(file, line, column, line, column + len(token))
+            yield Token(token.type, str(token), span, token.start_pos or 0)
+
+
+@cache
+def grammar() -> Lark:
+    return Lark.open_from_package(
+        "policysched._language.syntax",
+        "grammar.lark",
+        parser="lalr",
+        lexer="basic",
+        start=["statement", "other"],
+        keep_all_tokens=True,
+        transformer=_Builder(),
+    )
+
+
+def _unwrap(build: Any, _rule: str, children: list[Any], _meta: object) -> Any:
+    """The parser is fed lark tokens whose values are ours; hands the builder those values."""
+    return build(*(child.value if isinstance(child, lark.Token) else child for child in children))
+
+
+class _Items(NamedTuple):
+    nodes: tuple[syntax.Node, ...]
+    last: Token | syntax.Node
+
+
+def _label(token: Token | None) -> syntax.Name | None:
+    if token is None:
+        return None
+    return syntax.Name(replace(token.span, end_column=token.span.end_column - 1), token.text[:-1])
+
+
+@v_args(wrapper=_unwrap)
+class _Builder(Transformer[Any, syntax.Node]):
+    """Runs as each rule is reduced, so no depth of nesting makes it recurse."""
+
+    def version(self, keyword: Token, number: Token) -> syntax.Node:
+        return syntax.Version(between(keyword, number), self.number(number))
+
+    def let(self, keyword: Token, name: Token, _equals: Token, value: syntax.Node) -> syntax.Node:
+        return syntax.Let(between(keyword, value), self.name(name), value)
+
+    def head(self, keyword: Token, name: Token, _: Token, when: syntax.Node | None) -> syntax.Node:
+        return syntax.Head(between(keyword, when or name), self.name(name), when)
+
+    def filter(
+        self, keyword: Token, label: Token | None, value: syntax.Node, _: Token, text: Token | None
+    ) -> syntax.Node:
+        reason = self.string(text) if text else None
+        return syntax.Rule(between(keyword, text or value), "filter", _label(label), value, reason)
+
+    def score(
+        self, keyword: Token, label: Token | None, value: syntax.Node, *options: Token
+    ) -> syntax.Node:
+        span = between(keyword, options[-1] if options else value)
+        raw = any(option.text == "raw" for option in options)
+        weights = tuple(self.number(option) for option in options if option.kind == "NUMBER")
+        return syntax.Rule(span, "score", _label(label), value, raw=raw, weights=weights)
+
+    def ranking(self, keyword: Token, label: Token | None, value: syntax.Node) -> syntax.Node:
+        span = between(keyword, value)
+        return syntax.Rule(
+            span, "order" if keyword.text == "order" else "prefer", _label(label), value
+        )
+
+    def gang(self, keyword: Token, *clauses: Any) -> syntax.Node:
+        by, minimum, within = clauses[1::2]
+        span = between(keyword, within.last if within else minimum or by or keyword)
+        return syntax.Gang(span, by, minimum, within.nodes if within else ())
+
+    def conditional(self, keyword: Token, *parts: syntax.Node) -> syntax.Node:
+        condition, then, otherwise = parts[::2]
+        return syntax.Conditional(between(keyword, otherwise), condition, then, otherwise)
+
+    def binary(self, left: syntax.Node, *rest: Any) -> syntax.Node:
+        *words, right = rest
+        return syntax.Binary(between(left, right), " ".join(w.text for w in words), left, right)
+
+    def unary(self, operator: Token, operand: syntax.Node) -> syntax.Node:
+        return syntax.Unary(between(operator, operand), operator.text, operand)
+
+    def member(self, owner: syntax.Node, _dot: Token, name: Token) -> syntax.Node:
+        return syntax.Member(between(owner, name), owner, self.name(name))
+
+    def index(self, owner: syntax.Node, _: Token, key: syntax.Node, close: Token) -> syntax.Node:
+        return syntax.Index(between(owner, close), owner, key)
+
+    def call(
+        self, function: syntax.Node, _: Token, items: _Items | None, close: Token
+    ) -> syntax.Node:
+        span = between(function, close)
+        match function, items.nodes if items else ():
+            case syntax.Name(text="count"), (syntax.Binary(_, "in", syntax.Name() as name, pods),):
+                return syntax.Loop(span, function, None, name, pods, None)
+            case _, arguments:
+                return syntax.Call(span, function, arguments)
+
+    def count_if(self, function: syntax.Node, *parts: Any) -> syntax.Node:
+        _, source, _, condition, close = parts
+        match source:
+            case syntax.Binary(_, "in", syntax.Name() as name, pods):
+                return syntax.Loop(between(function, close), function, None, name, pods, condition)
+        raise MisshapenLoopError(source.span)
+
+    def sum_for(self, function: syntax.Node, *parts: Any) -> syntax.Node:
+        _, value, _, name, _, pods, _, condition, close = parts
+        span = between(function, close)
+        return syntax.Loop(span, function, value, self.name(name), pods, condition)
+
+    def name(self, token: Token) -> syntax.Name:
+        return syntax.Name(token.span, token.text)
+
+    def number(self, token: Token) -> syntax.Number:
+        return syntax.Number(token.span, token.text)
+
+    def string(self, token: Token) -> syntax.String:
+        return syntax.String(token.span, token.text)
+
+    def list_literal(self, opening: Token, items: _Items | None, close: Token) -> syntax.Node:
+        return syntax.ListLiteral(between(opening, close), items.nodes if items else ())
+
+    def parenthesised(self, opening: Token, inner: syntax.Node, close: Token) -> syntax.Node:
+        return syntax.Parenthesised(between(opening, close), inner)
+
+    def list(self, *parts: Token | syntax.Node) -> _Items:
+        return _Items(tuple(part for part in parts if isinstance(part, syntax.Node)), parts[-1])

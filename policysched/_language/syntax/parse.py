@@ -1,0 +1,197 @@
+"""Tokens to a syntax tree. After a syntax error, parsing resumes at the next statement."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import lark
+from lark.parsers.lalr_interactive_parser import InteractiveParser
+
+from policysched._language.check.report import Report, quote
+from policysched._language.checked import Span
+from policysched._language.diagnostics import ErrorCode
+from policysched._language.syntax import tree as syntax
+from policysched._language.syntax.errors import LOOP_FORMS, explain_unexpected
+from policysched._language.syntax.grammar import END, MisshapenLoopError, Token, between, grammar
+
+_IN_FILE = frozenset({"LET", "POLICY"})
+_RULES = frozenset({"FILTER", "PREFER", "SCORE", "ORDER", "GANG"})
+_IN_POLICY = _RULES | {"LET", "RBRACE"}
+_STATEMENTS = _IN_FILE | _RULES
+_OPERAND_ENDS = frozenset({"IDENT", "NUMBER", "STRING", "RPAR", "RSQB", "STRAY", "RAW"})
+_NAME_PART = re.compile(r"[A-Za-z0-9_+-]+")
+
+
+def parse_file(tokens: Sequence[Token], report: Report) -> syntax.File:
+    """What could be parsed. Statements with syntax errors are reported and left out."""
+    comments = tuple(syntax.Comment(t.span, t.text) for t in tokens if t.kind == "COMMENT")
+    code = [token for token in tokens if token.kind != "COMMENT"]
+    if not code:
+        return syntax.File(None, (), comments)
+    return syntax.File(*_Parser(code, report).file(), comments)
+
+
+class _Parser:
+    def __init__(self, tokens: list[Token], report: Report) -> None:
+        last = tokens[-1].span
+        end = replace(last, column=last.end_column, end_column=last.end_column + 1)
+        self._tokens = [*tokens, Token(END, "", end, -1)]
+        self._at = 0
+        self._report = report
+        self._resumed_at = -1
+        self._variables = {b.text for a, b in pairwise(tokens) if a.kind in ("LET", "FOR", "LPAR")}
+
+    @property
+    def _token(self) -> Token:
+        return self._tokens[self._at]
+
+    def file(self) -> tuple[syntax.Version | None, tuple[syntax.Let | syntax.Policy, ...]]:
+        version = self._statement() if self._token.kind == "VERSION" else None
+        if not isinstance(version, syntax.Version):
+            version = None
+        elif version.number.text != "1":
+            self._report.error(
+                version.number.span,
+                ErrorCode.UNSUPPORTED_VERSION,
+                f"this release cannot read version {quote(version.number.text)} of the language",
+                "it reads `version 1`; a later version needs a newer policysched",
+            )
+            return version, ()
+        body: list[syntax.Let | syntax.Policy] = []
+        while (first := self._token).kind != END:
+            statement = self._statement() if first.kind in _IN_FILE else self._misplaced(_IN_FILE)
+            if isinstance(statement, syntax.Let):
+                body.append(statement)
+            elif first.kind == "POLICY" or self._token.kind in {"LBRACE", *_RULES}:
+                body.append(self._policy(first, statement))
+        return version, tuple(body)
+
+    def _policy(self, first: Token, head: syntax.Node | None) -> syntax.Policy:
+        opening = self._token
+        if opening.kind == "LBRACE":
+            self._at += 1
+        elif head is not None:
+            self._unexpected({"LBRACE"})
+        body: list[syntax.Let | syntax.Rule | syntax.Gang] = []
+        while (kind := self._token.kind) not in ("RBRACE", "POLICY", END):
+            statement = self._statement() if kind in _IN_POLICY else self._misplaced(_IN_POLICY)
+            if isinstance(statement, syntax.Let | syntax.Rule | syntax.Gang):
+                body.append(statement)
+        if kind == "RBRACE":
+            self._at += 1
+        elif head and opening.kind == "LBRACE" and self._resumed_at != self._at:
+            advice = "add `}` after the policy's last rule"
+            self._report.error(opening.span, ErrorCode.SYNTAX, "this `{` is never closed", advice)
+        span = between(first, self._tokens[self._at - 1])
+        return syntax.Policy(span, head if isinstance(head, syntax.Head) else None, tuple(body))
+
+    def _statement(self) -> syntax.Node | None:
+        start = self._at
+        parser = grammar().parse_interactive(start="statement")
+        try:
+            self._feed(parser)
+            while not self._ends_statement(_choices(parser)):
+                self._feed(parser)
+            statement: syntax.Node = parser.feed_token(lark.Token(END, ""))
+        except lark.UnexpectedToken:
+            expected = parser.accepts()  # type: ignore[no-untyped-call]
+            if END in expected and self._tokens[start].kind == "POLICY":
+                expected = expected - {END} | {"LBRACE"}
+            self._unexpected(expected)
+        except MisshapenLoopError as error:
+            self._report.error(error.span, ErrorCode.SYNTAX, "expected `p in SET`", LOOP_FORMS)
+        else:
+            return statement
+        return self._skip_statement(start)
+
+    def _feed(self, parser: InteractiveParser) -> None:
+        token, choices, length = self._token, _choices(parser), 1
+        if token.text.isidentifier() and token.text.isascii() and token.kind not in choices:
+            if "NAME" in choices:
+                token, length = self._hyphenated_name()
+            elif token.kind not in ("IF", "NOT") or "NUMBER" not in choices:
+                token = token._replace(kind="IDENT")
+        parser.feed_token(lark.Token(token.kind, token))
+        self._at += length
+
+    def _hyphenated_name(self) -> tuple[Token, int]:
+        parts = [self._token]
+        while True:
+            last, following = parts[-1], self._tokens[self._at + len(parts)]
+            touches = following.offset == last.offset + len(last.text)
+            if not touches or "+" in following.text or not _NAME_PART.fullmatch(following.text):
+                text = "".join(part.text for part in parts)
+                return Token("NAME", text, between(parts[0], last), parts[0].offset), len(parts)
+            parts.append(following)
+
+    def _ends_statement(self, choices: Collection[str]) -> bool:
+        token = self._token
+        if token.kind in (END, "LBRACE", "RBRACE") or (len(choices) == 1 and END in choices):
+            return True
+        if not self._could_start_statement():
+            # A line that cannot continue a whole statement is a mistake of its own.
+            is_foreign = token.kind in ("IDENT", "LABEL", "VERSION") or token.text.startswith("//")
+            return is_foreign and self._starts_line() and END in choices and "IDENT" not in choices
+        if "NAME" in choices or ("IDENT" in choices and token.text in self._variables):
+            return False
+        # The line break only decides which error an invalid file gets.
+        return END in choices or self._starts_line()
+
+    def _could_start_statement(self) -> bool:
+        return (
+            self._token.kind in _STATEMENTS
+            and self._tokens[self._at - 1].kind != "DOT"
+            and self._tokens[self._at + 1].kind != "DOT"
+        )
+
+    def _starts_line(self) -> bool:
+        return self._at == 0 or self._tokens[self._at - 1].span.line < self._token.span.line
+
+    def _misplaced(self, expected: Collection[str]) -> syntax.Let | None:
+        start = self._at
+        self._unexpected(expected)
+        if self._token.kind in _RULES:
+            return None  # the rules that follow are read as a policy with no head
+        if self._token.kind != "LBRACE":
+            self._at += 1
+        return self._skip_statement(start, in_policy="RBRACE" in expected)
+
+    def _skip_statement(self, start: int, in_policy: bool = False) -> syntax.Let | None:
+        """Moves to the next statement. A name that this one tried to define stays known."""
+        in_policy = in_policy or self._tokens[start].kind in _RULES | {"LET"}
+        braces = 0
+        while (kind := self._token.kind) != END:
+            previous = self._tokens[self._at - 1]
+            if self._could_start_statement() and (
+                self._starts_line() or previous.kind in _OPERAND_ENDS
+            ):
+                break
+            if kind == "RBRACE" and braces == 0:
+                break
+            if kind == "LBRACE" and not in_policy and previous.kind not in ("IN", "COMPARE"):
+                break
+            braces += (kind == "LBRACE") - (kind == "RBRACE")
+            self._at += 1
+        self._resumed_at = self._at
+        for before, after in pairwise(self._tokens[start : min(start + 3, self._at)]):
+            if self._tokens[start].kind == "LET":
+                return _broken_let(after.span, after.text.removesuffix(":"))
+            if after.kind == "EQUAL" and self._tokens[start].kind == "IDENT":
+                return _broken_let(before.span, before.text)
+        return None
+
+    def _unexpected(self, expected: Collection[str]) -> None:
+        previous = self._tokens[self._at - 1] if self._at else None
+        span, message, advice = explain_unexpected(self._token, previous, expected)
+        self._report.error(span, ErrorCode.SYNTAX, message, advice)
+
+
+def _choices(parser: InteractiveParser) -> Collection[str]:
+    """What may come next. Quicker than `accepts`, but after an operand it lists too much."""
+    choices: Collection[str] = parser.choices()  # type: ignore[no-untyped-call]
+    return choices
+
+
+def _broken_let(span: Span, name: str) -> syntax.Let:
+    return syntax.Let(span, syntax.Name(span, name), None)

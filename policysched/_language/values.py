@@ -1,0 +1,55 @@
+"""What `number`, `bytes`, `version` and `matches` mean. None stands for missing."""
+
+import re
+from fnmatch import fnmatchcase
+from fractions import Fraction
+
+from policysched._language import limits
+
+NUMBER_UNITS = {"": Fraction(1), "m": Fraction(1, 1000)}
+BYTE_UNITS = {
+    **{unit: Fraction(1000**power) for power, unit in enumerate("kMGTPE", 1)},
+    **{f"{unit}i": Fraction(1024**power) for power, unit in enumerate("KMGTPE", 1)},
+}
+DURATION_UNITS = {"s": Fraction(1), "min": Fraction(60), "h": Fraction(3600), "d": Fraction(86400)}
+
+AMOUNT = re.compile(
+    r"(?P<amount>[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE](?P<exponent>[+-]?[0-9]+))?)"
+    r"(?P<unit>[A-Za-z]*)"
+)
+_VERSION = re.compile(r"v?([0-9]+(?:\.[0-9]+)*)(?:[-+].*)?", re.DOTALL)
+
+
+def parse_amount(text: str, units: dict[str, Fraction]) -> Fraction | None:
+    """A decimal followed by one of `units`, unless it is beyond the limits on numbers."""
+    match = AMOUNT.fullmatch(text) if len(text) <= limits.NUMBER_CHARACTERS else None
+    if match is None or match["unit"] not in units:
+        return None
+    if abs(int(match["exponent"] or 0)) > limits.NUMBER_EXPONENT:
+        return None
+    value = Fraction(match["amount"]) * units[match["unit"]]
+    return value if abs(value) < 10**limits.NUMBER_EXPONENT else None
+
+
+def parse_number(text: str) -> Fraction | None:
+    return parse_amount(text, NUMBER_UNITS)
+
+
+def parse_bytes(text: str) -> Fraction | None:
+    return parse_amount(text, NUMBER_UNITS | BYTE_UNITS)
+
+
+def parse_version(text: str) -> tuple[int, ...] | None:
+    """Trailing zeros are dropped, so that tuples compare as versions do."""
+    match = _VERSION.fullmatch(text) if len(text) <= limits.VERSION_CHARACTERS else None
+    if match is None:
+        return None
+    parts = [int(part) for part in match[1].split(".")]
+    while parts and parts[-1] == 0:
+        parts.pop()
+    return tuple(parts)
+
+
+def glob_matches(text: str, pattern: str) -> bool:
+    # fnmatch never backtracks across a `*`, so a bounded pattern makes this linear in the text.
+    return len(pattern) <= limits.GLOB_CHARACTERS and fnmatchcase(text, pattern)

@@ -1,0 +1,1 @@
+"""Leader election, and taking over from the last leader."""

@@ -1,0 +1,1 @@
+"""From watches to the engine."""

@@ -1,0 +1,149 @@
+"""Moves our Volcano PodGroups from Pending to Inqueue: until then their jobs create no pods."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from http import HTTPStatus
+from urllib.parse import quote
+
+import msgspec
+
+from policysched._engine import Settings
+from policysched._kube import Client, KubeError, Metadata, has_status, parse_reply, retry_delay
+from policysched._live.feeds.feed import Feed
+from policysched._live.scheduler import Scheduler
+from policysched._model import KINDS, Object, Owner, PodGroup
+
+log = logging.getLogger(__name__)
+
+_GROUPS = KINDS["PodGroup.scheduling.volcano.sh"]
+_VOLCANO = "volcano"
+_HELD_BACK = ("", "Pending")
+_ADMITTED = "Inqueue"
+_JOB_GROUPS = ("batch.volcano.sh", "kubeflow.org")
+
+
+class _Job(msgspec.Struct):
+    metadata: Metadata
+    spec: object = None
+
+
+class _Status(msgspec.Struct):
+    phase: str = ""
+
+
+class _Patched(msgspec.Struct):
+    status: _Status = msgspec.field(default_factory=_Status)
+
+
+@dataclass(slots=True)
+class _Errand:
+    namespace: str
+    name: str
+    failures: int = 0
+
+
+class VolcanoAdmission:
+    """Leaves every other group alone, so that a real Volcano beside us keeps its queues."""
+
+    def __init__(
+        self, client: Client, scheduler: Scheduler, settings: Settings, feeds: list[Feed]
+    ) -> None:
+        self._client = client
+        self._scheduler = scheduler
+        self._names = settings.scheduler_names
+        self._queue: asyncio.Queue[_Errand] = asyncio.Queue()
+        self._unsettled: set[tuple[str, str]] = set()
+        self._verdicts: dict[tuple[str, str], tuple[Owner, bool]] = {}
+        self._prune_at = 1
+        [feed] = (each for each in feeds if each.resource.group == _GROUPS.group)
+        feed.observer = self._notice
+
+    def _notice(self, group: Object) -> None:
+        if isinstance(group, PodGroup) and group.phase in _HELD_BACK:
+            key = group.namespace, group.name
+            if key not in self._unsettled:
+                self._unsettled.add(key)
+                self._queue.put_nowait(_Errand(*key))
+
+    async def run(self) -> None:
+        while True:
+            errand = await self._queue.get()
+            await self._scheduler.until_deciding()
+            group = self._held_back(errand.namespace, errand.name)
+            try:
+                if group and await self._is_ours(group):
+                    await self._scheduler.until_deciding()
+                    await self._admit(group)
+            except KubeError as error:
+                # A group that changed or went is no failure: the watch brings what became of it.
+                if not has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                    self._retry(errand, error)
+                    continue
+            self._unsettled.remove((errand.namespace, errand.name))
+            if (latest := self._held_back(errand.namespace, errand.name)) and latest != group:
+                self._notice(latest)
+
+    def _held_back(self, namespace: str, name: str) -> PodGroup | None:
+        cluster = self._scheduler.engine.cluster
+        group = cluster.record(_GROUPS.name, PodGroup, name, namespace)
+        return group if group and group.phase in _HELD_BACK else None
+
+    def _retry(self, errand: _Errand, error: KubeError) -> None:
+        errand.failures += 1
+        if errand.failures == 1:
+            message = "cannot admit Volcano PodGroup %s/%s, and will keep trying: %s"
+            log.warning(message, errand.namespace, errand.name, error)
+        delay = retry_delay(errand.failures, error)
+        asyncio.get_running_loop().call_later(delay, self._queue.put_nowait, errand)
+
+    async def _is_ours(self, group: PodGroup) -> bool:
+        if self._names is None or _VOLCANO in self._names:
+            return True
+        owner, key = group.controller, (group.namespace, group.name)
+        if owner is None or owner.api_version.partition("/")[0] not in _JOB_GROUPS:
+            return False
+        if key not in self._verdicts or self._verdicts[key][0] != owner:
+            reply = await self._client.request("GET", _path_of(owner, group.namespace))
+            job = parse_reply(reply, _Job)
+            self._prune_verdicts()
+            ours = job.metadata.uid == owner.uid and _names_any(job.spec, self._names)
+            self._verdicts[key] = owner, ours
+        return self._verdicts[key][1]
+
+    def _prune_verdicts(self) -> None:
+        if len(self._verdicts) >= self._prune_at:
+            self._verdicts = {k: each for k, each in self._verdicts.items() if self._held_back(*k)}
+            self._prune_at = 2 * len(self._verdicts) + 1
+
+    async def _admit(self, group: PodGroup) -> None:
+        kind = _GROUPS
+        path = f"/apis/{kind.group}/{kind.version}/namespaces/{group.namespace}"
+        path += f"/{kind.plural}/{group.name}"
+        patch = {"metadata": {"resourceVersion": group.version}, "status": {"phase": _ADMITTED}}
+        # Volcano's CRD has no status subresource. One that has it ignores the first patch.
+        for target in (path, f"{path}/status"):
+            reply = await self._client.request("PATCH", target, patch, json_merge=True)
+            if parse_reply(reply, _Patched).status.phase == _ADMITTED:
+                log.info("Volcano PodGroup %s is now %s", group.key, _ADMITTED)
+                return
+
+
+def _path_of(job: Owner, namespace: str) -> str:
+    """The API server does not check what an owner reference says, so each part is quoted."""
+    group, _, version = job.api_version.partition("/")
+    parts = (group, version, "namespaces", namespace, f"{job.kind.lower()}s", job.name)
+    return "/apis/" + "/".join(quote(part, safe="") for part in parts)
+
+
+def _names_any(spec: object, schedulers: frozenset[str]) -> bool:
+    unseen = [spec]
+    while unseen:
+        match unseen.pop():
+            case {"schedulerName": str(name)} if name in schedulers:
+                return True
+            case dict(fields):
+                unseen += fields.values()
+            case list(items):
+                unseen += items
+    return False

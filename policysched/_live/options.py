@@ -1,0 +1,53 @@
+"""Everything that the operator chooses about a live scheduler."""
+
+from dataclasses import dataclass, field
+
+from policysched._compiler import Bundle
+from policysched._engine import Settings
+from policysched._kube import Timeouts
+
+
+@dataclass(frozen=True, slots=True)
+class FromConfigMap:
+    namespace: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class FromDisk:
+    paths: tuple[str, ...]
+    bundle: Bundle  # what the paths held at start
+
+
+@dataclass(frozen=True, slots=True)
+class Election:
+    namespace: str
+    name: str
+    lease_duration: float = 15.0
+    renew_deadline: float = 10.0
+    retry_period: float = 2.0
+
+    def __str__(self) -> str:
+        return f"Lease {self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Listen:
+    host: str
+    port: int
+    tls_files: tuple[str, str] | None = None  # the certificate and its key
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    settings: Settings
+    policies: FromConfigMap | FromDisk
+    listen: Listen
+    kubeconfig: str | None = None
+    context: str | None = None
+    timeouts: Timeouts = field(default_factory=Timeouts)
+    election: Election | None = None
+    dry_run: bool = False

@@ -1,0 +1,1 @@
+"""Following the policies as they are edited."""

@@ -1,0 +1,107 @@
+"""The ConfigMap `NAME-active`: the bundle in force, and what became of the latest edit.
+
+Its data is the policy files and nothing else, so whatever fitted under the size cap in the source
+fits here. The status is JSON in an annotation, which that cap does not count.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import msgspec
+
+from policysched._compiler import Bundle
+from policysched._kube import ConfigMap, ConfigMapMetadata, shorten
+from policysched._language import Diagnostic, Span
+from policysched._live.reload.loading import Refusal, load
+
+SUFFIX = "-active"
+FORMAT_ANNOTATION = "policysched.io/format"
+STATUS_ANNOTATION = "policysched.io/status"
+FORMAT = "1"
+_DIAGNOSTIC_BYTES = 64 * 1024
+_MESSAGE_BYTES = 4 * 1024
+
+
+_Position = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
+
+
+class _Finding(msgspec.Struct, rename="camel"):
+    file: str
+    line: _Position
+    column: _Position
+    end_line: _Position
+    end_column: _Position
+    severity: Literal["error", "warning"]
+    code: str
+    message: str
+    help: str | None
+
+
+class LoadStatus(msgspec.Struct, rename="camel"):
+    source_resource_version: str | None  # None if the source does not exist
+    bundle: str | None  # the hash in force
+    accepted: bool
+    message: str
+    diagnostics: list[_Finding]
+
+    def findings(self) -> list[Diagnostic]:
+        return [
+            Diagnostic(
+                Span(each.file, each.line, each.column, each.end_line, each.end_column),
+                each.severity,
+                each.code,
+                each.message,
+                each.help,
+            )
+            for each in self.diagnostics
+        ]
+
+
+def policy_files(configmap: ConfigMap) -> dict[str, str]:
+    return {name: text for name, text in configmap.data.items() if name.endswith(".pol")}
+
+
+def load_configmap(configmap: ConfigMap | None) -> Bundle | Refusal:
+    if configmap is None:
+        return Refusal("it does not exist")
+    for name in configmap.binary_data:
+        if name.endswith(".pol"):
+            return Refusal(f"{name} is under binaryData, and a policy must be UTF-8 text in data")
+    return load(policy_files(configmap))
+
+
+def load_copy(copy: ConfigMap | None) -> Bundle | Refusal:
+    if copy is not None and (found := copy.metadata.annotations.get(FORMAT_ANNOTATION)) != FORMAT:
+        return Refusal(f"its {FORMAT_ANNOTATION} is {found!r}, and this version reads {FORMAT!r}")
+    return load_configmap(copy)
+
+
+def load_status(
+    source: ConfigMap | None, outcome: Bundle | Refusal, in_force: Bundle | None
+) -> LoadStatus:
+    refused = isinstance(outcome, Refusal)
+    diagnostics, size = [], 0
+    found = outcome.diagnostics if isinstance(outcome, Refusal) else outcome.warnings
+    for diagnostic in sorted(found, key=lambda diagnostic: diagnostic.severity != "error"):
+        entry = diagnostic.as_json()
+        size += len(msgspec.json.encode(entry))
+        if size > _DIAGNOSTIC_BYTES:
+            break
+        diagnostics.append(msgspec.convert(entry, _Finding))
+    return LoadStatus(
+        source_resource_version=source.metadata.resource_version if source else None,
+        bundle=in_force.hash if in_force else None,
+        accepted=not refused,
+        message=shorten(str(outcome), _MESSAGE_BYTES) if refused else "",
+        diagnostics=diagnostics,
+    )
+
+
+def build_copy(
+    namespace: str, name: str, files: Mapping[str, str], status: LoadStatus
+) -> ConfigMap:
+    annotations = {
+        FORMAT_ANNOTATION: FORMAT,
+        STATUS_ANNOTATION: msgspec.json.encode(status).decode(),
+    }
+    return ConfigMap(ConfigMapMetadata(namespace, name, annotations=annotations), dict(files))

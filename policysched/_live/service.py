@@ -1,0 +1,169 @@
+"""Puts the live scheduler together, and runs it until a signal asks it to stop."""
+
+import asyncio
+import gc
+import logging
+import signal
+import time
+from contextlib import suppress
+
+from policysched._compiler import compile_bundle
+from policysched._engine import Engine
+from policysched._kube import Client, CredentialSource, KubeError, Permit, Reflector, connect
+from policysched._live.election.handover import catch_up, version_to_hand_over
+from policysched._live.election.leadership import Leadership
+from policysched._live.feeds.feed import Feed
+from policysched._live.feeds.volcano import VolcanoAdmission
+from policysched._live.options import FromDisk, Options
+from policysched._live.reload.configmap import ConfigMapPolicies
+from policysched._live.reload.disk import DiskPolicies
+from policysched._live.scheduler import Scheduler
+from policysched._live.server.endpoints import Endpoints
+from policysched._live.server.metrics import Metrics
+from policysched._model import KINDS
+
+log = logging.getLogger(__name__)
+
+_COPY_GRACE_SECONDS = 3.0
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+_Policies = DiskPolicies | ConfigMapPolicies
+
+
+def serve(options: Options) -> None:
+    """Raises `KubeError` if it cannot start or loses its Lease. It outlasts any other fault."""
+    # Our objects are many, long-lived and almost free of cycles: the default pace wastes CPU.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    try:
+        asyncio.run(_Service(options).run())
+    except ExceptionGroup as group:
+        cause: Exception = group
+        while isinstance(cause, ExceptionGroup):
+            cause = cause.exceptions[0]
+        if isinstance(cause, KubeError):
+            raise cause from None
+        raise
+
+
+class _Service:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._source = CredentialSource(options.kubeconfig, options.context)
+        # At a terminal a mistake should fail at once. In a pod, exiting only adds a crash loop.
+        self._fail_at_start = not self._source.in_cluster
+        self._stop = asyncio.Event()
+        self._can_stop_gently = False
+        election = options.election
+        self._permit = Permit(granted=election is None, dry_run=options.dry_run)
+        self._leadership = Leadership(options, election, self._permit) if election else None
+        profile = ",".join(sorted(options.settings.scheduler_names or ()))
+        self._metrics = Metrics(profile, election.name if election else None)
+        self._parts: tuple[Scheduler, _Policies] | None = None
+
+    async def run(self) -> None:
+        work = asyncio.create_task(self._serve())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._on_signal, work)
+        with suppress(asyncio.CancelledError):
+            await work
+
+    def _on_signal(self, work: asyncio.Task[None]) -> None:
+        """The first lets binds finish. A second does not wait."""
+        if self._can_stop_gently and not self._stop.is_set():
+            self._stop.set()
+        else:
+            work.cancel()
+
+    async def _serve(self) -> None:
+        endpoints = Endpoints(
+            self._options.listen, self._metrics, self._obstacles, self._take_sample
+        )
+        async with asyncio.TaskGroup() as group:
+            serving = group.create_task(endpoints.run())
+            async with connect(self._source, self._options.timeouts, self._permit) as client:
+                await self._schedule(client)
+            serving.cancel()
+
+    async def _schedule(self, client: Client) -> None:
+        if self._options.dry_run:
+            log.info("dry run: nothing is written to the cluster, and there is no election")
+        engine = Engine(compile_bundle({}), self._options.settings, time.time())
+        scheduler = Scheduler(client, engine, self._metrics)
+        feeds = [Feed(kind, scheduler) for kind in KINDS.values()]
+        admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds)
+        reflectors = [Reflector(client, feed.resource, feed) for feed in feeds]
+        pods = reflectors[list(KINDS).index("Pod")]
+        policies = self._policies(client, scheduler)
+        self._parts = scheduler, policies
+        async with asyncio.TaskGroup() as group:
+            jobs = [reflector.run(fail_at_start=self._fail_at_start) for reflector in reflectors]
+            jobs += [policies.run(), scheduler.run(), admission.run()]
+            tasks = [group.create_task(job) for job in jobs]
+            if self._leadership:
+                tasks.append(group.create_task(self._campaign(self._leadership, scheduler)))
+            taking_over = group.create_task(self._take_over(scheduler, policies, pods))
+            self._can_stop_gently = True
+            await self._stop.wait()
+            taking_over.cancel()
+            await self._wind_down(scheduler, policies)
+            for task in tasks:
+                task.cancel()
+
+    async def _campaign(self, leadership: Leadership, scheduler: Scheduler) -> None:
+        await scheduler.until_warm()  # or it might take the Lease from one that could use it
+        log.info("caches are warm: joining the election")
+        await leadership.run()
+
+    async def _take_over(self, scheduler: Scheduler, policies: _Policies, pods: Reflector) -> None:
+        if self._leadership:
+            await catch_up(pods, await self._leadership.won())
+            await scheduler.until_warm()
+            self._permit.grant()
+        if not self._options.dry_run:
+            policies.lead()
+        scheduler.lead()
+
+    async def _wind_down(self, scheduler: Scheduler, policies: _Policies) -> None:
+        log.info("stopping: finishing the binds in flight")
+        is_settled = await scheduler.finish()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(policies.drain(), _COPY_GRACE_SECONDS)
+        if self._leadership and is_settled:
+            has_led = self._permit.is_held
+            version = await version_to_hand_over(scheduler) if has_led else None
+            await self._leadership.resign(version)
+        elif self._leadership:
+            log.warning("leaving the Lease to run out, as those binds may yet commit")
+        await scheduler.finish_reports()
+
+    def _obstacles(self) -> list[str]:
+        """Why this instance could not schedule if it led. Called on the endpoints' thread."""
+        if self._parts is None:
+            return ["the credentials are not loaded yet"]
+        scheduler, policies = self._parts
+        behind = ", ".join(scheduler.kinds_behind())
+        reasons = [
+            "shutting down" if self._stop.is_set() else "",
+            behind and f"not in step with the API server: {behind}",
+            policies.obstacle,
+            self._leadership.trouble if self._leadership else "",
+        ]
+        return [reason for reason in reasons if reason]
+
+    def _take_sample(self) -> None:
+        self._metrics.is_leading = self._permit.is_held
+        if self._parts:
+            self._parts[0].take_sample()
+
+    def _policies(self, client: Client, scheduler: Scheduler) -> _Policies:
+        origin = self._options.policies
+        if isinstance(origin, FromDisk):
+            return DiskPolicies(origin.paths, origin.bundle, scheduler.use, self._metrics)
+        return ConfigMapPolicies(
+            client,
+            origin.namespace,
+            origin.name,
+            scheduler.use,
+            self._metrics,
+            fail_at_start=self._fail_at_start,
+        )

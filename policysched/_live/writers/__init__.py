@@ -1,0 +1,1 @@
+"""From the engine's decisions to API calls."""

@@ -1,0 +1,21 @@
+"""From manifest files to the objects that an API server and its controllers would hold."""
+
+from policysched._manifests.conform import format_time, parse_time
+from policysched._manifests.load import complete, decode_all, load_cluster
+from policysched._manifests.manifest import Body, Manifest, Warnings, as_manifest
+from policysched._manifests.shapes import TEXT_KEYS
+from policysched._manifests.snapshot_fields import trimmed
+
+__all__ = [
+    "TEXT_KEYS",
+    "Body",
+    "Manifest",
+    "Warnings",
+    "as_manifest",
+    "complete",
+    "decode_all",
+    "format_time",
+    "load_cluster",
+    "parse_time",
+    "trimmed",
+]

@@ -1,0 +1,198 @@
+"""Holds a manifest to its shape: a tidy copy, or an error that names the field and its line."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from typing import Any
+
+from policysched._files import Document, InputError, format_path
+from policysched._manifests.shapes import (
+    ANY_OBJECT,
+    SHAPES,
+    TEXT_KEYS,
+    Fields,
+    Leaf,
+    ListOf,
+    MapOf,
+    Shape,
+)
+from policysched._quantity import QuantityError, parse_quantity
+
+Path = tuple[str | int, ...]
+
+CURLY_QUOTES = ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e")
+_INTEGER = re.compile(r"([-+]?[0-9]{1,18})(?:\.0+)?")
+_COLLECTIONS: dict[type, str] = {dict: "a mapping", list: "a list"}
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def conform(document: Document, stored: bool, warn: Callable[[str, str], None]) -> dict[str, Any]:
+    """The object without nulls and unread fields, and with text where text is meant.
+
+    A `stored` object came from an API server, which may be newer than we are, so a strange
+    field in it earns a warning, never an error.
+    """
+    return _Conformer(document, stored, warn).run()
+
+
+class _Conformer:
+    def __init__(self, document: Document, stored: bool, warn: Callable[[str, str], None]) -> None:
+        self._document = document
+        self._stored = stored
+        self._warn = warn
+        self._root = SHAPES.get(document.value["kind"], ANY_OBJECT)
+
+    def run(self) -> dict[str, Any]:
+        body: dict[str, Any] = self._value(self._document.value, self._root, ())
+        body.get("metadata", {}).get("annotations", {}).pop(_LAST_APPLIED, None)
+        return body
+
+    def _value(self, value: Any, shape: Shape, path: Path) -> Any:
+        if isinstance(shape, Leaf):
+            return self._leaf(value, shape, path)
+        if isinstance(shape, tuple):
+            if value != "" and self._leaf(value, Leaf.TEXT, path) not in shape:
+                raise self._wrong(value, "one of " + ", ".join(shape), path)
+            return value
+        if isinstance(shape, ListOf):
+            if not isinstance(value, list):
+                raise self._wrong(value, 'a list, with "- " before each entry', path)
+            return [
+                self._value(entry, shape.entry, (*path, index))
+                for index, entry in enumerate(value)
+                if entry is not None
+            ]
+        if not isinstance(value, dict):
+            raise self._wrong(value, 'a mapping of "key: value" pairs', path)
+        if isinstance(shape, MapOf):
+            return self._map(value, shape.entry, path)
+        tidy = {}
+        for key, entry in value.items():
+            field = shape.known.get(key) or self._unknown(shape, key, path)
+            if entry is not None and field is not Leaf.UNREAD:
+                tidy[key] = self._value(entry, field, (*path, key))
+        return tidy
+
+    def _map(self, mapping: dict[str, Any], shape: Shape, path: Path) -> dict[str, Any]:
+        tidy = {}
+        for key, entry in mapping.items():
+            self._refuse_curly_quotes(key, (*path, key))
+            if entry is not None:
+                tidy[key] = self._value(entry, shape, (*path, key))
+            elif shape in (Leaf.TEXT, Leaf.PROSE):
+                tidy[key] = ""
+        return tidy
+
+    def _leaf(self, value: Any, leaf: Leaf, path: Path) -> Any:
+        if leaf is Leaf.ANY:
+            return self._anything(value, path)
+        if isinstance(value, dict | list):
+            raise self._wrong(value, leaf.value, path)
+        text = value if isinstance(value, str) else json.dumps(value)
+        if leaf is Leaf.PROSE:
+            return text
+        self._refuse_curly_quotes(text, path)
+        match leaf:
+            case Leaf.TEXT:
+                return text
+            case Leaf.QUANTITY:
+                return self._quantity(text.strip(), path)
+            case Leaf.BOOL if isinstance(value, bool):
+                return value
+            case Leaf.INTEGER | Leaf.COUNT if whole := _INTEGER.fullmatch(text):
+                if leaf is Leaf.INTEGER or int(whole[1]) >= 0:
+                    return int(whole[1])
+            case Leaf.TIME if moment := parse_time(text):
+                return format_time(moment)
+        raise self._wrong(value, leaf.value, path)
+
+    def _anything(self, value: Any, path: Path) -> Any:
+        if isinstance(value, dict):
+            return self._map(value, Leaf.ANY, path)
+        if isinstance(value, list):
+            return self._value(value, ListOf(Leaf.ANY), path)
+        if isinstance(value, str):
+            if path[-1] != "message":
+                self._refuse_curly_quotes(value, path)
+            return value
+        return value if TEXT_KEYS.isdisjoint(path[-2:]) else json.dumps(value)
+
+    def _quantity(self, text: str, path: Path) -> str:
+        try:
+            amount = parse_quantity(text)
+        except QuantityError as error:
+            raise self._error(f"{format_path(path)}: {error}", path) from None
+        if amount < 0:
+            raise self._wrong(text, "0 or more", path)
+        return text
+
+    def _refuse_curly_quotes(self, text: str, path: Path) -> None:
+        if text.startswith(CURLY_QUOTES) or text.endswith(CURLY_QUOTES):
+            raise self._error(f"{text} has curly quotes; replace them with straight ones", path)
+
+    def _unknown(self, shape: Fields, key: str, parent: Path) -> Leaf:
+        if shape is ANY_OBJECT:
+            return Leaf.ANY
+        path = (*parent, key)
+        self._refuse_curly_quotes(key, path)
+        where = format_path(parent) or "the top level"
+        hint = None if self._stored else self._hint(shape, key, parent)
+        if hint is None and (shape.growing or self._stored):
+            problem = f'"{key}" is not a field that policysched knows'
+            self._warn(f"{self._document.place()}: {describe(self._document)}: {where}", problem)
+            return Leaf.ANY
+        hint = hint or "its fields are " + ", ".join(sorted(shape.known))
+        raise self._error(f'{where} has no field "{key}"; {hint}', path)
+
+    def _hint(self, shape: Fields, key: str, parent: Path) -> str | None:
+        here = [step for step in parent if isinstance(step, str)]
+
+        def distance(home: list[str]) -> int:
+            shared = max(n for n in range(len(here) + 1) if home[:n] == here[:n])
+            return len(home) + len(here) - 2 * shared
+
+        by_lower_case = {name.lower(): name for name in shape.known}
+        close = get_close_matches(key.lower(), by_lower_case, n=1, cutoff=0.8)
+        homes = list(_homes(self._root, key, []))
+        if homes and not (close and distance(min(homes, key=distance)) > 2):
+            return f"it belongs at {format_path([*min(homes, key=distance), key])}"
+        return f'did you mean "{by_lower_case[close[0]]}"?' if close else None
+
+    def _wrong(self, value: Any, wanted: str, path: Path) -> InputError:
+        found = _COLLECTIONS.get(type(value)) or json.dumps(value)[:60]
+        return self._error(f"{format_path(path)} is {found}, but must be {wanted}", path)
+
+    def _error(self, message: str, path: Path) -> InputError:
+        return self._document.error(f"{describe(self._document)}: {message}", path)
+
+
+def _homes(shape: Shape, key: str, path: list[str]) -> Iterator[list[str]]:
+    """Every place in the shape that has a field of this name."""
+    if isinstance(shape, ListOf):
+        yield from _homes(shape.entry, key, path)
+    elif isinstance(shape, Fields):
+        if key in shape.known:
+            yield path
+        for name, field in shape.known.items():
+            yield from _homes(field, key, [*path, name])
+
+
+def describe(document: Document) -> str:
+    metadata = document.value.get("metadata")
+    name = metadata.get("name") if isinstance(metadata, dict) else None
+    return f"{document.value['kind']} {name}" if name else str(document.value["kind"])
+
+
+def parse_time(text: str) -> datetime | None:
+    """An ISO 8601 time, in UTC unless it names a zone."""
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def format_time(moment: datetime) -> str:
+    return moment.isoformat().replace("+00:00", "Z")

@@ -1,0 +1,103 @@
+"""From manifest files to the objects that a watch would have delivered."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+
+from policysched._files import InputError
+from policysched._manifests.conform import describe, format_time
+from policysched._manifests.defaults import with_defaults
+from policysched._manifests.dumped import DumpedPod
+from policysched._manifests.manifest import ENGINE_KINDS, Entry, Manifest, Warnings, read_manifests
+from policysched._manifests.pod_defaults import PriorityClasses, default_pod
+from policysched._manifests.workloads import expand_workloads
+from policysched._model import DecodeError, Object, Pod
+
+
+@dataclass(frozen=True, slots=True)
+class LoadedCluster:
+    objects: list[Object]  # in file order
+    warnings: list[str]
+
+
+def load_cluster(
+    paths: Sequence[str], now: datetime, progress: Callable[[int], None] = lambda read: None
+) -> LoadedCluster:
+    """Read files, folders or `-`. Objects with no creation time are created `now`."""
+    warnings = Warnings()
+    entries = complete(read_manifests(paths, warnings, progress), warnings)
+    objects = decode_all(entries, now, warnings)
+    if not any(each.kind == "Node" for each in entries):
+        warnings.add(", ".join(paths), "there is no Node; add `kubectl get nodes -o yaml`")
+    return LoadedCluster(objects, warnings.lines())
+
+
+def complete(manifests: Iterable[Manifest], warnings: Warnings) -> list[Entry]:
+    """Adds what the controllers and the API server would."""
+    entries = with_defaults(expand_workloads(_collect(manifests, warnings)), warnings)
+    _refuse_shared_uids(entries)
+    return entries
+
+
+def decode_all(manifests: Sequence[Entry], now: datetime, warnings: Warnings) -> list[Object]:
+    created = format_time(now)
+    return [
+        manifest.pod
+        if isinstance(manifest, DumpedPod)
+        else _decode(manifest, created, arrival, warnings)
+        for arrival, manifest in enumerate(manifests, start=1)
+        if (manifest.group, manifest.kind) in ENGINE_KINDS
+    ]
+
+
+def _collect(manifests: Iterable[Manifest], warnings: Warnings) -> list[Entry]:
+    entries: dict[tuple[str, ...], Entry] = {}
+    for manifest in manifests:
+        entry = _decode_if_complete(manifest, warnings)
+        key = (entry.group, entry.kind, entry.namespace, entry.name)
+        if (first := entries.setdefault(key, entry)) is not entry:
+            raise manifest.error(f"it is defined twice, first at {first.origin.place()}")
+    return list(entries.values())
+
+
+def _decode_if_complete(manifest: Manifest, warnings: Warnings) -> Entry:
+    """A pod that an API server has admitted needs nothing from the rest of the files."""
+    if not (
+        manifest.kind == "Pod" and manifest.stored and "creationTimestamp" in manifest.metadata
+    ):
+        return manifest
+    spec = manifest.spec
+    if "priorityClassName" in spec and not spec.keys() >= {"priority", "preemptionPolicy"}:
+        return manifest
+    default_pod(manifest, PriorityClasses(()), warnings)
+    pod = _decode(manifest, manifest.metadata["creationTimestamp"], 0, warnings)
+    assert isinstance(pod, Pod)
+    return DumpedPod(pod, manifest.origin.source, manifest.origin.line, manifest.origin.column)
+
+
+def _refuse_shared_uids(entries: Sequence[Entry]) -> None:
+    by_uid: dict[str, Entry] = {}
+    for pod in entries:
+        if pod.kind == "Pod" and (first := by_uid.setdefault(pod.uid, pod)) is not pod:
+            problem = f"it has the same uid as {first.name} at {first.origin.place()}"
+            message = f"{describe(pod.origin)}: {problem}; remove one uid"
+            raise pod.origin.error(message, ["metadata", "uid"])
+
+
+def _decode(manifest: Manifest, now: str, arrival: int, warnings: Warnings) -> Object:
+    arrives_now = "creationTimestamp" not in manifest.metadata
+    manifest.metadata.setdefault("creationTimestamp", now)
+    manifest.metadata.setdefault("resourceVersion", "1")
+    kind = ENGINE_KINDS[manifest.group, manifest.kind]
+    try:
+        decoded = kind.decode(msgspec.json.encode(manifest.body))
+    except DecodeError as error:
+        raise InputError(f"{manifest.origin.place()}: {error}") from None
+    if not isinstance(decoded, Pod):
+        return decoded
+    if decoded.problem:
+        warnings.add(manifest.place(), decoded.problem)
+    # Pods of one creation time go by name, as they do in a cluster.
+    return msgspec.structs.replace(decoded, arrival=arrival) if arrives_now else decoded

@@ -1,0 +1,122 @@
+"""What a snapshot keeps of each kind. A field that is not named here never leaves the cluster."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from policysched._model import MIGRATED_PLUGINS, SELECTED_NODE
+
+Shape = Mapping[str, "Shape | None"]  # None keeps a value whole
+
+# Tools that store a copy of the whole manifest, environment and all, in an annotation.
+_COPIES = ("last-applied", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied")
+
+
+def _only(whole: str = "", /, **parts: Shape | None) -> Shape:
+    return {**dict.fromkeys(whole.split()), **parts}
+
+
+def _metadata(annotations: Shape | None) -> Shape:
+    return _only(
+        "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels",
+        annotations=annotations,
+        ownerReferences=_only("apiVersion kind name uid controller"),
+    )
+
+
+_STORAGE_ANNOTATIONS = _only(
+    f"""{SELECTED_NODE} pv.kubernetes.io/bind-completed volume.beta.kubernetes.io/storage-class
+    storageclass.kubernetes.io/is-default-class {MIGRATED_PLUGINS}"""
+)
+_DISKS = dict.fromkeys(
+    (
+        "awsElasticBlockStore",
+        "azureDisk",
+        "cinder",
+        "gcePersistentDisk",
+        "iscsi",
+        "portworxVolume",
+        "rbd",
+    ),
+    _only("volumeID pdName diskURI iqn pool image monitors readOnly"),
+)
+_CONTAINER = _only(
+    "name image restartPolicy resources", ports=_only("containerPort hostPort hostIP protocol")
+)
+_CONTAINER_STATUS = _only("name resources allocatedResources")
+_FORMAT = "storageClassName volumeMode volumeAttributesClassName accessModes"
+_PHASE = _only("phase")
+_SELECTING = _only(spec=_only("selector"))
+
+_KEPT: dict[str, Shape] = {
+    "Pod": _only(
+        metadata=_metadata(None),  # a policy may read any annotation of a pod or a node
+        spec=_only(
+            """nodeName schedulerName serviceAccountName priority priorityClassName
+            preemptionPolicy nodeSelector affinity tolerations topologySpreadConstraints
+            schedulingGates schedulingGroup workloadRef resourceClaims resources overhead""",
+            containers=_CONTAINER,
+            initContainers=_CONTAINER,
+            volumes=_only(
+                "name", persistentVolumeClaim=_only("claimName"), ephemeral=_only(), **_DISKS
+            ),
+        ),
+        status=_only(
+            "phase nominatedNodeName startTime",
+            conditions=_only("type status reason"),
+            containerStatuses=_CONTAINER_STATUS,
+            initContainerStatuses=_CONTAINER_STATUS,
+        ),
+    ),
+    "Node": _only(
+        metadata=_metadata(None),
+        spec=_only("unschedulable", taints=_only("key value effect")),
+        status=_only("allocatable", images=_only("names sizeBytes")),
+    ),
+    "Namespace": _only(),
+    "Service": _SELECTING,
+    "ReplicationController": _SELECTING,
+    "ReplicaSet": _SELECTING,
+    "StatefulSet": _SELECTING,
+    "PodDisruptionBudget": _only(
+        spec=_only("selector"), status=_only("disruptionsAllowed disruptedPods")
+    ),
+    "PriorityClass": _only("value globalDefault preemptionPolicy"),
+    # The whole spec, because a field that we do not know stops the gang.
+    "PodGroup": _only("spec", status=_PHASE),
+    "StorageClass": _only("provisioner volumeBindingMode allowedTopologies"),
+    "PersistentVolume": _only(
+        spec=_only(
+            f"{_FORMAT} capacity nodeAffinity",
+            claimRef=_only("namespace name uid"),
+            csi=_only("driver volumeHandle"),
+            **_DISKS,
+        ),
+        status=_PHASE,
+    ),
+    "PersistentVolumeClaim": _only(
+        spec=_only(f"{_FORMAT} volumeName selector resources"), status=_PHASE
+    ),
+    "CSIDriver": _only(spec=_only("storageCapacity")),
+    "CSINode": _only(spec=_only(drivers=_only("name allocatable"))),
+    "CSIStorageCapacity": _only("storageClassName nodeTopology capacity maximumVolumeSize"),
+    "VolumeAttachment": _only(
+        spec=_only("attacher nodeName", source=_only("persistentVolumeName"))
+    ),
+}
+_ANY_OBJECT = _only(metadata=_metadata(_STORAGE_ANNOTATIONS))
+
+
+def trimmed(api_version: str, kind: str, body: dict[str, Any]) -> dict[str, Any]:
+    kept = {"apiVersion": api_version, "kind": kind, **_keep(body, {**_ANY_OBJECT, **_KEPT[kind]})}
+    annotations = kept["metadata"].pop("annotations", {})
+    if rest := {k: v for k, v in annotations.items() if not any(each in k for each in _COPIES)}:
+        kept["metadata"]["annotations"] = rest
+    return kept
+
+
+def _keep(value: Any, shape: Shape | None) -> Any:
+    if shape is None:
+        return value
+    if isinstance(value, list):
+        return [_keep(each, shape) for each in value]
+    return {key: _keep(value[key], at) for key, at in shape.items() if value.get(key) is not None}

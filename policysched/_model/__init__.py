@@ -1,0 +1,123 @@
+"""Kubernetes objects as the scheduler sees them, and the cluster held as columns."""
+
+from policysched._model.changes import Change, Event
+from policysched._model.cluster import Cluster, Transaction
+from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration
+from policysched._model.objects.kinds import KINDS, Kind, Object
+from policysched._model.objects.node import Node
+from policysched._model.objects.pod import Pod, decode_pod
+from policysched._model.objects.records import DisruptionBudget, PodGroup, Record, Selecting
+from policysched._model.objects.resources import GPU_RESOURCES, SCORED, UNREADABLE
+from policysched._model.objects.selectors import (
+    NodeSelector,
+    Operator,
+    Requirement,
+    Selector,
+    WireSelector,
+    read_selector,
+)
+from policysched._model.objects.spec import ANY_ADDRESS, HostPort
+from policysched._model.objects.wire import DecodeError, Owner
+from policysched._model.sharing import Memo
+from policysched._model.storage.index import Storage, choices_of, claims_of
+from policysched._model.storage.mounts import Choice, Mount
+from policysched._model.storage.objects import (
+    ANYWHERE,
+    MIGRATED_PLUGINS,
+    SELECTED_NODE,
+    ZONE_LABELS,
+    Attachment,
+    Capacity,
+    Claim,
+    Driver,
+    NodeDrivers,
+    Reach,
+    StorageClass,
+    Volume,
+    Want,
+    reaches,
+)
+from policysched._model.storage.pools import Pool
+from policysched._model.tables.columns import (
+    NO_ROWS,
+    Coded,
+    Dictionary,
+    Floats,
+    Mask,
+    Rows,
+    place_in_group,
+)
+from policysched._model.tables.links import Links
+from policysched._model.tables.nodes import NodeTable
+from policysched._model.tables.pods import AssignedPod, Move
+from policysched._model.tables.table import satisfying
+from policysched._model.view import Tally, View
+
+__all__ = [
+    "ANYWHERE",
+    "ANY_ADDRESS",
+    "GPU_RESOURCES",
+    "KINDS",
+    "MIGRATED_PLUGINS",
+    "NO_ROWS",
+    "SCORED",
+    "SELECTED_NODE",
+    "UNREADABLE",
+    "ZONE_LABELS",
+    "AssignedPod",
+    "Attachment",
+    "Capacity",
+    "Change",
+    "Choice",
+    "Claim",
+    "Cluster",
+    "Coded",
+    "DecodeError",
+    "Dictionary",
+    "DisruptionBudget",
+    "Driver",
+    "Event",
+    "Floats",
+    "HostPort",
+    "Kind",
+    "Links",
+    "Mask",
+    "Memo",
+    "Mount",
+    "Move",
+    "Node",
+    "NodeDrivers",
+    "NodeSelector",
+    "NodeTable",
+    "Object",
+    "Operator",
+    "Owner",
+    "Pod",
+    "PodGroup",
+    "PodTerm",
+    "Pool",
+    "Reach",
+    "Record",
+    "Requirement",
+    "Rows",
+    "Selecting",
+    "Selector",
+    "Spread",
+    "Storage",
+    "StorageClass",
+    "Taint",
+    "Tally",
+    "Toleration",
+    "Transaction",
+    "View",
+    "Volume",
+    "Want",
+    "WireSelector",
+    "choices_of",
+    "claims_of",
+    "decode_pod",
+    "place_in_group",
+    "reaches",
+    "read_selector",
+    "satisfying",
+]

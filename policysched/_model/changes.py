@@ -1,0 +1,61 @@
+"""What can happen to the cluster, in the terms that say whether it could help a waiting pod."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from policysched._model.objects.node import Node
+from policysched._model.objects.pod import Pod
+from policysched._model.objects.records import Record
+
+
+class Change(Enum):
+    NODE_ADDED = auto()
+    NODE_REMOVED = auto()
+    NODE_LABELS = auto()
+    NODE_TAINTS = auto()  # or its cordon
+    NODE_ALLOCATABLE = auto()
+    NODE_DETAILS = auto()  # annotations, images or creation time
+    POD_PLACED = auto()
+    POD_GONE = auto()
+    POD_RESIZED = auto()
+    POD_RELABELLED = auto()  # or it began to terminate
+    POD_DETAILS = auto()  # anything else that a policy can read of it
+    NAMESPACE = auto()
+    RECORD = auto()  # any other kind: see `Event.record`
+
+    __hash__ = object.__hash__  # Enum's own is a Python call, and these key the hottest dicts
+
+
+class Event(NamedTuple):
+    change: Change
+    node_row: int = -1
+    pods: tuple[Pod, ...] = ()  # the pod concerned; both copies where it changed
+    record: Record | None = None  # the new copy, or the last one of a deleted object
+
+
+def node_changes(old: Node | None, new: Node) -> Iterator[Change]:
+    if old is None:
+        yield Change.NODE_ADDED
+        return
+    if old.labels != new.labels:
+        yield Change.NODE_LABELS
+    if (old.taints, old.cordoned) != (new.taints, new.cordoned):
+        yield Change.NODE_TAINTS
+    if old.allocatable != new.allocatable:
+        yield Change.NODE_ALLOCATABLE
+    if (old.annotations, old.images, old.created) != (new.annotations, new.images, new.created):
+        yield Change.NODE_DETAILS
+
+
+def pod_changes(old: Pod, new: Pod) -> Iterator[Change]:
+    if old.resources != new.resources:
+        yield Change.POD_RESIZED
+    if old.labels != new.labels or old.terminating != new.terminating:
+        yield Change.POD_RELABELLED
+    if _details(old) != _details(new):
+        yield Change.POD_DETAILS
+
+
+def _details(pod: Pod) -> tuple[object, ...]:
+    return (pod.spec, pod.mounts, pod.annotations, pod.owner, pod.ready, pod.started, pod.preempted)

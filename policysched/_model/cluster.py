@@ -1,0 +1,215 @@
+"""Everything the scheduler knows of the cluster.
+
+A pod is *placed* when it is bound or has been chosen for a node, and then it counts everywhere.
+A *promise* is room set aside for a pod that still waits: a nomination or a gang's hold. It counts
+only in a View that asks for it. Placing and unplacing can be tried inside a transaction.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeVar
+
+import msgspec
+
+from policysched._model.changes import Change, Event, node_changes, pod_changes
+from policysched._model.objects.node import Node
+from policysched._model.objects.records import Namespace, Record
+from policysched._model.sharing import EMPTY, Labels, Memo
+from policysched._model.storage.index import Storage
+from policysched._model.tables.nodes import NodeTable
+from policysched._model.tables.pods import AssignedPod, PodTable
+
+R = TypeVar("R", bound=Record)
+T = TypeVar("T")
+
+
+class Transaction:
+    """Undone on leaving its `with` block."""
+
+    def __init__(self, log: list[tuple[AssignedPod, bool]], undo: Callable[[int], None]) -> None:
+        self._log = log
+        self._undo = undo
+        self._keep = len(log)
+
+    def mark(self) -> int:
+        return len(self._log)
+
+    def roll_back(self, mark: int | None = None) -> None:
+        self._undo(self._keep if mark is None else mark)
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.nodes = NodeTable()
+        self.pods = PodTable()
+        self.storage = Storage(self.nodes, self.pods)
+        self.version = 0  # changes with anything at all
+        self._placed_rows: dict[str, int] = {}
+        self._nominated_rows: dict[str, int] = {}
+        self._records: defaultdict[str, dict[str, dict[str, Record]]] = defaultdict(dict)
+        self._record_versions: defaultdict[str, int] = defaultdict(int)
+        self._record_memos: defaultdict[str, Memo] = defaultdict(lambda: Memo(512))
+        self._log: list[tuple[AssignedPod, bool]] | None = None
+
+    def put_node(self, node: Node) -> list[Event]:
+        changes = list(node_changes(self.nodes.get(node.name), node))
+        if not changes:
+            return []
+        self.version += 1
+        row = self.nodes.put(node)
+        return [Event(change, row) for change in changes]
+
+    def remove_node(self, name: str) -> list[Event]:
+        if self.nodes.get(name) is None:
+            return []
+        self.version += 1
+        return [Event(Change.NODE_REMOVED, self.nodes.remove(name))]
+
+    def placed(self, uid: str) -> AssignedPod | None:
+        row = self._placed_rows.get(uid)
+        return None if row is None else self.pods.items[row]
+
+    def row_of(self, uid: str) -> int:
+        return self._placed_rows[uid]
+
+    def assigned_pods(self) -> Iterator[AssignedPod]:
+        return (self.pods.assigned(row) for row in self._placed_rows.values())
+
+    def place(self, assigned: AssignedPod) -> Event:
+        pod = assigned.pod
+        assert pod.uid not in self._placed_rows
+        node_row = self.nodes.hold_row(assigned.node)
+        self._placed_rows[pod.uid] = self._occupy(assigned, node_row, counted=True)
+        self.nodes.charge(node_row, pod.resources.charges, 1)
+        self._changed(assigned, placed=True)
+        return Event(Change.POD_PLACED, node_row, (pod,))
+
+    def unplace(self, uid: str) -> Event:
+        row = self._placed_rows.pop(uid)
+        assigned = self.pods.assigned(row)
+        self.nodes.charge(int(self.pods.node_rows[row]), assigned.pod.resources.charges, -1)
+        self._changed(assigned, placed=False)
+        return self._vacate(row)
+
+    def put_assigned(self, assigned: AssignedPod) -> list[Event]:
+        """Places a pod, or brings a placed one up to date."""
+        uid = assigned.pod.uid
+        old = self.placed(uid)
+        if old is None:
+            return [self.place(assigned)]
+        if old.node != assigned.node:
+            return [self.unplace(uid), self.place(assigned)]
+        changes = list(pod_changes(old.pod, assigned.pod))
+        if not changes and (old.gang, old.traits) != (assigned.gang, assigned.traits):
+            changes = [Change.POD_DETAILS]
+        if not changes:
+            self.pods.refresh(self._placed_rows[uid], assigned)
+            return []
+        self.unplace(uid)
+        node_row = self.place(assigned).node_row
+        return [Event(change, node_row, (old.pod, assigned.pod)) for change in changes]
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        outermost = self._log is None
+        log = self._log = [] if self._log is None else self._log
+        transaction = Transaction(log, self._undo)
+        try:
+            yield transaction
+        finally:
+            transaction.roll_back()
+            if outermost:
+                self._log = None
+
+    def nominate(self, assigned: AssignedPod) -> int:
+        """Returns its row in the pod table."""
+        uid = assigned.pod.uid
+        assert uid not in self._nominated_rows
+        node_row = self.nodes.hold_row(assigned.node)
+        row = self._nominated_rows[uid] = self._occupy(assigned, node_row, counted=False)
+        self.version += 1
+        return row
+
+    def withdraw(self, uid: str) -> Event:
+        self.version += 1
+        return self._vacate(self._nominated_rows.pop(uid))
+
+    def record(self, kind: str, expected: type[R], name: str, namespace: str = "") -> R | None:
+        return self.records(kind, expected, namespace).get(name)
+
+    def records(self, kind: str, _expected: type[R], namespace: str = "") -> Mapping[str, R]:
+        """By name. Objects that have no namespace are under the empty one."""
+        return self._records[kind].get(namespace, EMPTY)  # type: ignore[return-value]
+
+    def all_records(self, kind: str, expected: type[R]) -> Iterator[R]:
+        for namespace in self._records[kind]:
+            yield from self.records(kind, expected, namespace).values()
+
+    def put_record(self, record: Record) -> bool:
+        """Whether anything that we read of it is new."""
+        siblings = self._records[record.kind].setdefault(record.namespace, {})
+        old = siblings.get(record.name)
+        siblings[record.name] = record
+        if old is not None and msgspec.structs.replace(old, version=record.version) == record:
+            return False
+        self.storage.replace(old, record)
+        self._record_changed(record.kind)
+        return True
+
+    def remove_record(self, kind: str, key: str) -> Record | None:
+        namespace, _, name = key.rpartition("/")
+        siblings = self._records[kind].get(namespace, {})
+        old = siblings.pop(name, None)
+        if old is not None:
+            if not siblings:
+                del self._records[kind][namespace]
+            self.storage.replace(old, None)
+            self._record_changed(kind)
+        return old
+
+    def record_version(self, kind: str) -> int:
+        return self._record_versions[kind]
+
+    def until_changed(self, kind: str, key: Hashable, compute: Callable[[], T]) -> T:
+        """Remembers what depends on the records of one kind, until one of them changes."""
+        return self._record_memos[kind].get(key, compute)
+
+    def namespace_labels(self, name: str) -> Labels:
+        namespace = self.record("Namespace", Namespace, name)
+        return EMPTY if namespace is None else namespace.labels
+
+    def _record_changed(self, kind: str) -> None:
+        self.version += 1
+        self._record_versions[kind] += 1
+        self._record_memos[kind].clear()
+
+    def _occupy(self, assigned: AssignedPod, node_row: int, *, counted: bool) -> int:
+        row = self.pods.add(assigned, node_row, counted=counted)
+        if assigned.pod.mounts:
+            self.storage.pod_added(row)
+        return row
+
+    def _vacate(self, row: int) -> Event:
+        pod, node_row = self.pods.assigned(row).pod, int(self.pods.node_rows[row])
+        if pod.mounts:
+            self.storage.pod_leaving(row)
+        self.pods.remove(row)
+        self.nodes.release_row(node_row)
+        return Event(Change.POD_GONE, node_row, (pod,))
+
+    def _changed(self, assigned: AssignedPod, *, placed: bool) -> None:
+        self.version += 1
+        if self._log is not None:
+            self._log.append((assigned, placed))
+
+    def _undo(self, length: int) -> None:
+        log, self._log = self._log, None
+        assert log is not None
+        while len(log) > length:
+            assigned, placed = log.pop()
+            if placed:
+                self.unplace(assigned.pod.uid)
+            else:
+                self.place(assigned)
+        self._log = log

@@ -1,0 +1,1 @@
+"""Kubernetes objects, decoded and cut down to what scheduling reads."""

@@ -1,0 +1,87 @@
+"""Every kind of object that the engine reads, where the API serves it, and how to decode it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from policysched._model.objects import records as objects
+from policysched._model.objects.node import Node, decode_node
+from policysched._model.objects.pod import Pod, decode_pod
+from policysched._model.objects.records import Record
+from policysched._model.objects.wire import DecodeError, Named
+from policysched._model.storage import decode as storage
+from policysched._quantity import QuantityError
+
+Object = Pod | Node | Record
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    name: str  # the API's `kind`, with `.GROUP` appended where several groups use it
+    group: str
+    version: str  # for an optional kind, only the likeliest: discovery has the last word
+    plural: str
+    _decode: Callable[[str, bytes], Object]
+    namespaced: bool = True
+    optional: bool = False
+
+    @property
+    def api_kind(self) -> str:
+        """What a manifest says under `kind`."""
+        return self.name.partition(".")[0]
+
+    def decode(self, raw: bytes) -> Object:
+        try:
+            return self._decode(self.name, raw)
+        except (msgspec.DecodeError, QuantityError) as error:
+            raise DecodeError(f"{self.api_kind} {_name_in(raw)}: {error}") from error
+
+
+def _name_in(raw: bytes) -> str:
+    try:
+        return msgspec.json.decode(raw, type=Named).metadata.key
+    except msgspec.DecodeError:
+        return "with unreadable metadata"
+
+
+def _pod_group(group: str, version: str) -> Kind:
+    name = f"PodGroup.{group}"
+    return Kind(name, group, version, "podgroups", objects.decode_pod_group, optional=True)
+
+
+def _storage_kind(name: str, plural: str, decode: Callable[[str, bytes], Object]) -> Kind:
+    group = "" if name.startswith("PersistentVolume") else "storage.k8s.io"
+    namespaced = name in ("PersistentVolumeClaim", "CSIStorageCapacity")
+    return Kind(name, group, "v1", plural, decode, namespaced)
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("Namespace", "", "v1", "namespaces", objects.decode_namespace, namespaced=False),
+        Kind("Node", "", "v1", "nodes", lambda _, raw: decode_node(raw), namespaced=False),
+        Kind("Service", "", "v1", "services", objects.decode_selecting_by_map),
+        Kind(
+            "ReplicationController",
+            "",
+            "v1",
+            "replicationcontrollers",
+            objects.decode_selecting_by_map,
+        ),
+        Kind("ReplicaSet", "apps", "v1", "replicasets", objects.decode_selecting),
+        Kind("StatefulSet", "apps", "v1", "statefulsets", objects.decode_selecting),
+        Kind("PodDisruptionBudget", "policy", "v1", "poddisruptionbudgets", objects.decode_budget),
+        _storage_kind("StorageClass", "storageclasses", storage.decode_class),
+        _storage_kind("PersistentVolume", "persistentvolumes", storage.decode_volume),
+        _storage_kind("PersistentVolumeClaim", "persistentvolumeclaims", storage.decode_claim),
+        _storage_kind("CSIDriver", "csidrivers", storage.decode_driver),
+        _storage_kind("CSINode", "csinodes", storage.decode_node_drivers),
+        _storage_kind("CSIStorageCapacity", "csistoragecapacities", storage.decode_capacity),
+        _storage_kind("VolumeAttachment", "volumeattachments", storage.decode_attachment),
+        _pod_group("scheduling.x-k8s.io", "v1alpha1"),
+        _pod_group("scheduling.volcano.sh", "v1beta1"),
+        _pod_group("scheduling.k8s.io", "v1alpha2"),
+        Kind("Pod", "", "v1", "pods", lambda _, raw: decode_pod(raw)),
+    )
+}

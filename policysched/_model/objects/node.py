@@ -1,0 +1,78 @@
+"""A node, cut down to what scheduling reads."""
+
+from typing import ClassVar
+
+import msgspec
+from msgspec import Struct
+
+from policysched._model.objects.constraints import Taint
+from policysched._model.objects.wire import Metadata, Quantities, Wire, seconds
+from policysched._model.sharing import Amounts, Labels, shared, shared_map
+from policysched._quantity import INT64_MAX, thousandths, to_units
+
+
+class Node(Struct, frozen=True, kw_only=True, gc=False):
+    kind: ClassVar[str] = "Node"
+
+    name: str
+    version: str
+    created: float
+    labels: Labels
+    annotations: Labels
+    taints: tuple[Taint, ...]
+    cordoned: bool
+    allocatable: Amounts
+    images: Amounts  # bytes, under each of an image's names
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+
+class _WireSpec(Wire):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] | None = None
+
+
+class _WireImage(Wire):
+    names: list[str] | None = None
+    size_bytes: int = 0
+
+
+class _WireStatus(Wire):
+    allocatable: Quantities | None = None
+    images: list[_WireImage] | None = None
+
+
+class _WireNode(Wire):
+    metadata: Metadata
+    spec: _WireSpec | None = None
+    status: _WireStatus | None = None
+
+
+_decode = msgspec.json.Decoder(_WireNode).decode
+
+
+def decode_node(raw: bytes) -> Node:
+    wire = _decode(raw)
+    spec, status = wire.spec or _WireSpec(), wire.status or _WireStatus()
+    allocatable = {
+        name: min(to_units(name, thousandths(amount)), INT64_MAX)
+        for name, amount in (status.allocatable or {}).items()
+    }
+    images = {
+        shared(name): image.size_bytes
+        for image in status.images or ()
+        for name in image.names or ()
+    }
+    return Node(
+        name=shared(wire.metadata.name),
+        version=wire.metadata.resource_version,
+        created=seconds(wire.metadata.creation_timestamp),
+        labels=shared_map(wire.metadata.labels),
+        annotations=shared_map(wire.metadata.kept_annotations),
+        taints=shared(spec.taints or ()),
+        cordoned=spec.unschedulable,
+        allocatable=shared_map(allocatable),
+        images=shared_map(images),
+    )

@@ -1,0 +1,192 @@
+"""A pod, cut down to what scheduling reads."""
+
+from datetime import datetime
+from typing import ClassVar
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from policysched._model.objects.resources import UNKNOWN_RESOURCES, Resources, WireContainerStatus
+from policysched._model.objects.spec import Spec, WireSpec, read_resized, read_spec
+from policysched._model.objects.wire import Metadata, Owner, Wire, seconds
+from policysched._model.sharing import EMPTY, Amounts, Labels, shared, shared_map
+from policysched._model.storage.mounts import Mount
+
+
+class Condition(Struct, frozen=True, gc=False):
+    status: str
+    reason: str
+    message: str
+    since: str
+
+
+class Pod(Struct, frozen=True, kw_only=True, gc=False):
+    kind: ClassVar[str] = "Pod"
+
+    uid: str
+    namespace: str
+    name: str
+    spec: Spec
+    resources: Resources
+    version: str = ""
+    generation: int = 0
+    created: float = 0.0
+    arrival: int = 0  # orders pods created in the same second, ahead of their names
+    started: float = 0.0
+    labels: Labels = field(default_factory=lambda: EMPTY)
+    annotations: Labels = field(default_factory=lambda: EMPTY)
+    owner: Owner | None = None
+    mounts: tuple[Mount, ...] = ()
+    node_name: str = ""
+    nominated_node: str = ""
+    phase: str = "Pending"
+    condition: Condition | None = None  # PodScheduled, kept while the pod is unbound
+    gated: bool = False
+    ready: bool = False
+    terminating: bool = False
+    preempted: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    @property
+    def requests(self) -> Amounts:
+        return self.resources.requests
+
+    @property
+    def problem(self) -> str:
+        return self.spec.problem
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+class _WireCondition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
+class _WireStatus(Wire):
+    phase: str = ""
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    conditions: list[_WireCondition] | None = None
+    container_statuses: list[WireContainerStatus] | None = None
+    init_container_statuses: list[WireContainerStatus] | None = None
+
+
+class _WirePod(Wire):
+    metadata: Metadata
+    spec: WireSpec = field(default_factory=WireSpec)
+    status: _WireStatus | None = None
+
+
+class _WireOutlineSpec(Wire):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    scheduling_gates: list[Raw] | None = None
+
+
+class _WireOutlineStatus(Wire):
+    phase: str = "Pending"
+
+
+class _WireOutline(Wire):
+    """The least that must be readable to tell whose pod it is, and where."""
+
+    metadata: Metadata
+    spec: _WireOutlineSpec = field(default_factory=_WireOutlineSpec)
+    status: _WireOutlineStatus = field(default_factory=_WireOutlineStatus)
+
+
+_decode = msgspec.json.Decoder(_WirePod).decode
+_encode = msgspec.json.Encoder().encode
+_NO_STATUS = _WireStatus()
+_NO_CONDITION = _WireCondition()
+
+
+def decode_pod(raw: bytes) -> Pod:
+    try:
+        wire = _decode(raw)
+    except msgspec.ValidationError as error:
+        return _unreadable(raw, error)
+    metadata, status = wire.metadata, wire.status or _NO_STATUS
+    node_name, gated = wire.spec.node_name, bool(wire.spec.scheduling_gates)
+    mounts = tuple([mount for mount in wire.spec.volumes or () if mount.matters])
+    wire.spec.node_name, wire.spec.volumes, wire.spec.scheduling_gates = "", None, None
+    template = _encode(wire.spec)
+    spec = read_spec(metadata.namespace, template)
+
+    conditions = {condition.type: condition for condition in status.conditions or ()}
+    scheduled = None if node_name else conditions.get("PodScheduled")
+    disruption = conditions.get("DisruptionTarget", _NO_CONDITION)
+    resources = spec.resources
+    containers = [*(status.container_statuses or ()), *(status.init_container_statuses or ())]
+    if node_name and containers and resources is not UNKNOWN_RESOURCES:
+        infeasible = conditions.get("PodResizePending", _NO_CONDITION).reason == "Infeasible"
+        resources = read_resized(template, _encode(containers), infeasible)
+
+    return Pod(
+        uid=metadata.uid,
+        namespace=shared(metadata.namespace),
+        name=metadata.name,
+        spec=spec,
+        resources=resources,
+        version=metadata.resource_version,
+        generation=metadata.generation,
+        created=seconds(metadata.creation_timestamp),
+        started=seconds(status.start_time),
+        labels=shared_map(metadata.labels),
+        annotations=shared_map(metadata.kept_annotations),
+        owner=shared(metadata.controller) if metadata.owner_references else None,
+        mounts=mounts,
+        node_name=shared(node_name),
+        nominated_node=status.nominated_node_name,
+        phase=shared(status.phase or "Pending"),
+        condition=_condition(scheduled) if scheduled else None,
+        gated=gated,
+        ready=conditions.get("Ready", _NO_CONDITION).status == "True",
+        terminating=metadata.deletion_timestamp is not None,
+        preempted=disruption.status == "True" and disruption.reason == "PreemptionByScheduler",
+    )
+
+
+def _condition(wire: _WireCondition) -> Condition:
+    return Condition(wire.status, wire.reason, wire.message, wire.last_transition_time or "")
+
+
+def _unreadable(raw: bytes, error: msgspec.ValidationError) -> Pod:
+    wire = msgspec.json.decode(raw, type=_WireOutline)
+    spec = Spec(
+        scheduler_name=wire.spec.scheduler_name,
+        resources=UNKNOWN_RESOURCES,
+        problem=f"cannot understand the pod: {error}",
+    )
+    return Pod(
+        uid=wire.metadata.uid,
+        namespace=wire.metadata.namespace,
+        name=wire.metadata.name,
+        spec=spec,
+        resources=UNKNOWN_RESOURCES,
+        version=wire.metadata.resource_version,
+        created=seconds(wire.metadata.creation_timestamp),
+        labels=shared_map(wire.metadata.labels),
+        annotations=shared_map(wire.metadata.kept_annotations),
+        node_name=wire.spec.node_name,
+        phase=wire.status.phase,
+        gated=bool(wire.spec.scheduling_gates),
+        terminating=wire.metadata.deletion_timestamp is not None,
+    )

@@ -1,0 +1,173 @@
+"""The small kinds that pods are judged against: namespaces, owners, budgets and pod groups."""
+
+import msgspec
+from msgspec import Struct, field
+
+from policysched._model.objects.selectors import Selector, WireSelector, read_selector
+from policysched._model.objects.wire import Metadata, Named, Owner, Wire
+from policysched._model.sharing import Labels, shared_map
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    """Any object but a pod or a node."""
+
+    kind: str
+    namespace: str
+    name: str
+    version: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+def identity(kind: str, metadata: Metadata) -> dict[str, str]:
+    return {
+        "kind": kind,
+        "namespace": metadata.namespace,
+        "name": metadata.name,
+        "version": metadata.resource_version,
+    }
+
+
+class Namespace(Record, frozen=True, kw_only=True):
+    labels: Labels
+
+
+def decode_namespace(kind: str, raw: bytes) -> Namespace:
+    metadata = msgspec.json.decode(raw, type=Named).metadata
+    return Namespace(**identity(kind, metadata), labels=shared_map(metadata.labels))
+
+
+class Selecting(Record, frozen=True, kw_only=True):
+    """A Service or a controller: its pods are spread by default."""
+
+    selector: Selector | None
+
+
+class _MapSpec(Wire):
+    selector: dict[str, str] | None = None
+
+
+class _WithMap(Named):
+    spec: _MapSpec = field(default_factory=_MapSpec)
+
+
+class _SelectorSpec(Wire):
+    selector: WireSelector | None = None
+
+
+class _WithSelector(Named):
+    spec: _SelectorSpec = field(default_factory=_SelectorSpec)
+
+
+def decode_selecting_by_map(kind: str, raw: bytes) -> Selecting:
+    wire = msgspec.json.decode(raw, type=_WithMap)
+    selector = Selector.of(wire.spec.selector) if wire.spec.selector else None
+    return Selecting(**identity(kind, wire.metadata), selector=selector)
+
+
+def decode_selecting(kind: str, raw: bytes) -> Selecting:
+    wire = msgspec.json.decode(raw, type=_WithSelector)
+    return Selecting(**identity(kind, wire.metadata), selector=read_selector(wire.spec.selector))
+
+
+class DisruptionBudget(Record, frozen=True, kw_only=True):
+    selector: Selector | None
+    allowed: int
+    already_disrupted: frozenset[str]
+
+
+class _BudgetStatus(Wire):
+    disruptions_allowed: int = 0
+    disrupted_pods: dict[str, str | None] | None = None
+
+
+class _WireBudget(_WithSelector):
+    status: _BudgetStatus = field(default_factory=_BudgetStatus)
+
+
+def decode_budget(kind: str, raw: bytes) -> DisruptionBudget:
+    wire = msgspec.json.decode(raw, type=_WireBudget)
+    return DisruptionBudget(
+        **identity(kind, wire.metadata),
+        selector=read_selector(wire.spec.selector),
+        allowed=wire.status.disruptions_allowed,
+        already_disrupted=frozenset(wire.status.disrupted_pods or ()),
+    )
+
+
+class PodGroup(Record, frozen=True, kw_only=True):
+    minimum: int | None  # None where the group asks for no gang
+    task_minimums: tuple[tuple[str, int], ...]
+    unsupported: tuple[str, ...]  # fields of the spec that may constrain its pods
+    phase: str
+    controller: Owner | None
+
+
+# Any other field that is set might narrow where the pods may go, so it stops the gang.
+_READ_FIELDS = frozenset({"minMember", "minTaskMember", "schedulingPolicy"})
+_HARMLESS_FIELDS = frozenset(
+    {
+        "disruptionMode",
+        "minResources",
+        "podGroupTemplateRef",
+        "priority",
+        "priorityClassName",
+        "queue",
+        "scheduleTimeoutSeconds",
+        "workloadRef",
+    }
+)
+
+
+class _GangPolicy(Wire):
+    min_count: int = 1
+
+
+class _SchedulingPolicy(Wire):
+    gang: _GangPolicy | None = None
+
+
+class _GroupSpec(Wire):
+    min_member: int = 1
+    min_task_member: dict[str, int] | None = None
+    scheduling_policy: _SchedulingPolicy | None = None
+
+
+class _GroupStatus(Wire):
+    phase: str = ""
+
+
+class _WireGroup(Named):
+    spec: _GroupSpec = field(default_factory=_GroupSpec)
+    status: _GroupStatus = field(default_factory=_GroupStatus)
+
+
+class _WholeSpec(Wire):
+    spec: dict[str, object] = field(default_factory=dict)
+
+
+def _may_constrain(name: str, value: object) -> bool:
+    if name == "networkTopology" and isinstance(value, dict):
+        return value.get("mode") != "soft"
+    return bool(value) and name not in _READ_FIELDS and name not in _HARMLESS_FIELDS
+
+
+def decode_pod_group(kind: str, raw: bytes) -> PodGroup:
+    wire = msgspec.json.decode(raw, type=_WireGroup)
+    minimum: int | None = wire.spec.min_member
+    if policy := wire.spec.scheduling_policy:
+        minimum = policy.gang.min_count if policy.gang else None
+    tasks = {task: count for task, count in (wire.spec.min_task_member or {}).items() if count > 0}
+    if sum(tasks.values()) > wire.spec.min_member:
+        tasks = {}  # as in Volcano, a smaller minMember overrides them
+    fields = msgspec.json.decode(raw, type=_WholeSpec).spec
+    return PodGroup(
+        **identity(kind, wire.metadata),
+        minimum=minimum,
+        task_minimums=tuple(sorted(tasks.items())),
+        unsupported=tuple(name for name in sorted(fields) if _may_constrain(name, fields[name])),
+        phase=wire.status.phase,
+        controller=wire.metadata.controller,
+    )

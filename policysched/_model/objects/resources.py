@@ -1,0 +1,172 @@
+"""A pod's effective requests and limits."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct, field
+
+from policysched._model.objects.wire import Quantities, Wire
+from policysched._model.sharing import EMPTY, Amounts, FrozenMap
+from policysched._quantity import thousandths, to_units
+
+GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
+
+# Tallies kept beside the real resources. No real resource has a space in its name.
+SCORED = {"cpu": "scored cpu", "memory": "scored memory"}
+UNREADABLE = "unreadable pods"
+
+# What scoring assumes of a container that asks for nothing: 100m and 200Mi, in thousandths.
+_SCORING_DEFAULTS = {"cpu": 100, "memory": 200 * 2**20 * 1000}
+
+
+class WireResources(Wire):
+    requests: Quantities | None = None
+    limits: Quantities | None = None
+
+
+_NONE = WireResources()
+
+
+class WirePort(Wire):
+    host_port: int = 0
+    protocol: str = ""
+    host_ip: str = field(default="", name="hostIP")
+
+
+class WireContainer(Wire):
+    name: str = ""
+    image: str = ""
+    restart_policy: str | None = None
+    resources: WireResources | None = None
+    ports: list[WirePort] | None = None
+
+
+class WireContainerStatus(Wire):
+    name: str = ""
+    resources: WireResources | None = None
+    allocated_resources: Quantities | None = None
+
+
+class WireContainers(Wire):
+    containers: list[WireContainer] | None = None
+    init_containers: list[WireContainer] | None = None
+    resources: WireResources | None = None
+    overhead: Quantities | None = None
+
+    @property
+    def long_running(self) -> list[WireContainer]:
+        """App containers and sidecars."""
+        sidecars = [each for each in self.init_containers or () if _is_sidecar(each)]
+        return [*(self.containers or ()), *sidecars]
+
+
+class Resources(Struct, frozen=True, cache_hash=True):
+    requests: Amounts  # only those above zero
+    limits: Amounts
+    charges: Amounts  # what the pod takes from its node: the requests, its slot and the tallies
+    qos: str
+    # What it adds to the scoring tallies while it is the one being scored. kube-scheduler leaves
+    # out pod-level requests there, though it counts them once the pod is placed.
+    as_newcomer: Amounts
+
+
+UNKNOWN_RESOURCES = Resources(
+    EMPTY, EMPTY, FrozenMap({"pods": 1, UNREADABLE: 1}), "BestEffort", EMPTY
+)
+
+
+def read_resources(
+    pod: WireContainers, statuses: Sequence[WireContainerStatus] = (), *, infeasible: bool = False
+) -> Resources:
+    """`statuses` and `infeasible` describe an in-place resize of a pod that is on a node."""
+    resized = {status.name: status for status in statuses if status.resources is not None}
+    resizable = {container.name for container in pod.long_running}
+
+    def requests_of(container: WireContainer) -> Counter[str]:
+        asked = _read((container.resources or _NONE).requests)
+        status = resized.get(container.name) if container.name in resizable else None
+        if status is None or status.resources is None:
+            return asked
+        actual = _larger(_read(status.resources.requests), _read(status.allocated_resources))
+        return actual if infeasible else _larger(asked, actual)
+
+    pod_requests = _pod_level((pod.resources or _NONE).requests)
+    pod_limits = _pod_level((pod.resources or _NONE).limits)
+    overhead = _read(pod.overhead)
+    requests = _total(pod, requests_of, pod_requests, overhead)
+    defaults = {
+        name: amount
+        for name, amount in _SCORING_DEFAULTS.items()
+        if not (pod_requests and name in requests)
+    }
+    scored = _total(pod, lambda each: {**defaults, **requests_of(each)}, pod_requests, overhead)
+    newcomer = scored
+    if pod_requests:
+        newcomer = _total(pod, lambda c: {**_SCORING_DEFAULTS, **requests_of(c)}, EMPTY, overhead)
+    limits = _total(pod, lambda each: _read((each.resources or _NONE).limits), pod_limits)
+    limits.update({name: to_units(name, overhead[name]) for name in overhead if limits[name]})
+
+    positive = FrozenMap(+requests)
+    tallies = {tally: scored[name] for name, tally in SCORED.items() if scored[name]}
+    charges = FrozenMap({**positive, "pods": 1, **tallies})
+    as_newcomer = FrozenMap({name: newcomer[name] for name in SCORED})
+    return Resources(positive, FrozenMap(limits), charges, _qos(pod), as_newcomer)
+
+
+def _read(quantities: Quantities | None) -> Counter[str]:
+    return Counter({name: thousandths(amount) for name, amount in (quantities or {}).items()})
+
+
+def _pod_level(quantities: Quantities | None) -> dict[str, int]:
+    return {
+        name: amount
+        for name, amount in _read(quantities).items()
+        if name in ("cpu", "memory") or name.startswith("hugepages-")
+    }
+
+
+def _larger(one: Mapping[str, int], other: Mapping[str, int]) -> Counter[str]:
+    # Not Counter's `|`, which drops an explicit zero; scoring tells zero from absent.
+    return Counter({name: max(one.get(name, 0), other.get(name, 0)) for name in {**one, **other}})
+
+
+def _is_sidecar(container: WireContainer) -> bool:
+    return container.restart_policy == "Always"
+
+
+def _total(
+    pod: WireContainers,
+    amounts_of: Callable[[WireContainer], Mapping[str, int]],
+    pod_level: Mapping[str, int],
+    overhead: Mapping[str, int] = EMPTY,
+) -> Counter[str]:
+    """The most that the pod needs at any moment of its life, rounded up once."""
+    running: Counter[str] = Counter()
+    peak: Counter[str] = Counter()
+    for container in pod.init_containers or ():
+        beside_sidecars = running.copy()
+        beside_sidecars.update(amounts_of(container))
+        peak = _larger(peak, beside_sidecars)
+        if _is_sidecar(container):
+            running = beside_sidecars
+    for container in pod.containers or ():
+        running.update(amounts_of(container))
+    total = Counter({**_larger(peak, running), **pod_level})
+    total.update(overhead)
+    return Counter({name: to_units(name, amount) for name, amount in total.items()})
+
+
+def _qos(pod: WireContainers) -> str:
+    if pod.resources and (pod.resources.requests or pod.resources.limits):
+        parts = [pod.resources]
+    else:
+        containers = [*(pod.containers or ()), *(pod.init_containers or ())]
+        parts = [each.resources or _NONE for each in containers]
+    pairs = [
+        (_read(part.requests)[name], _read(part.limits)[name])
+        for part in parts
+        for name in ("cpu", "memory")
+    ]
+    if not any(request or limit for request, limit in pairs):
+        return "BestEffort"
+    return "Guaranteed" if all(0 < request == limit for request, limit in pairs) else "Burstable"

@@ -1,0 +1,164 @@
+"""The part of a pod that its template decides, read once and shared by all its siblings."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from policysched._model.objects import constraints
+from policysched._model.objects.constraints import NodeAffinity, PodTerm, Spread, Toleration
+from policysched._model.objects.resources import (
+    UNKNOWN_RESOURCES,
+    Resources,
+    WireContainers,
+    WireContainerStatus,
+    read_resources,
+)
+from policysched._model.objects.selectors import Selector
+from policysched._model.objects.wire import Wire
+from policysched._model.sharing import shared
+from policysched._model.storage.mounts import Mount
+from policysched._quantity import QuantityError
+
+T = TypeVar("T")
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+class HostPort(Struct, frozen=True, gc=False):
+    protocol: str
+    port: int
+    address: str
+
+
+class Spec(Struct, frozen=True, cache_hash=True, kw_only=True):
+    scheduler_name: str
+    resources: Resources
+    service_account_name: str = ""
+    priority: int = 0
+    priority_class_name: str = ""
+    may_preempt: bool = True
+    node_selector: Selector = Selector()
+    node_affinity: NodeAffinity = NodeAffinity()
+    tolerations: tuple[Toleration, ...] = ()
+    pod_terms: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    pod_group: str = ""
+    problem: str = ""  # why we must not place it: something unreadable or unsupported
+
+
+class _WireGroup(Wire):
+    pod_group_name: str = ""
+
+
+class WireSpec(WireContainers):
+    node_name: str = ""
+    scheduler_name: str = ""
+    service_account_name: str = ""
+    priority: int | None = None
+    priority_class_name: str = ""
+    preemption_policy: str | None = None
+    node_selector: dict[str, str] | None = None
+    volumes: list[Mount] | None = None
+    scheduling_gates: list[Raw] | None = None
+    scheduling_group: _WireGroup | None = None
+    resource_claims: list[Raw] | None = None
+    workload_ref: dict[str, Raw] | None = None
+    # Left raw, so that they are parsed once for each template and can fail one by one.
+    tolerations: Raw = Raw(b"null")
+    affinity: Raw = Raw(b"null")
+    topology_spread_constraints: Raw = Raw(b"null")
+
+
+_decode_spec = msgspec.json.Decoder(WireSpec).decode
+
+
+@lru_cache(maxsize=2048)
+def read_spec(namespace: str, template: bytes) -> Spec:
+    """`template` is a WireSpec as JSON, less whatever differs between siblings."""
+    wire = _decode_spec(template)
+    problems = _unsupported(wire)
+
+    def read(path: str, raw: Raw, reader: Callable[[Raw], T]) -> T:
+        try:
+            return reader(raw or Raw(b"null"))
+        except msgspec.ValidationError as error:
+            problems.append(f"cannot understand spec.{path}: {error}")
+            return reader(Raw(b"null"))
+
+    read_terms = partial(constraints.read_pod_terms, namespace=namespace)
+    affinity = read("affinity", wire.affinity, constraints.read_affinity)
+    tolerations = read("tolerations", wire.tolerations, constraints.read_tolerations)
+    spread = read(
+        "topologySpreadConstraints", wire.topology_spread_constraints, constraints.read_spread
+    )
+    node_affinity = read(
+        "affinity.nodeAffinity", affinity.node_affinity, constraints.read_node_affinity
+    )
+    attracting = read(
+        "affinity.podAffinity", affinity.pod_affinity, partial(read_terms, repels=False)
+    )
+    harmless = len(problems)
+    repelling = read(
+        "affinity.podAntiAffinity", affinity.pod_anti_affinity, partial(read_terms, repels=True)
+    )
+    try:
+        resources = read_resources(wire)
+    except QuantityError as error:
+        problems.append(f"cannot understand its resources: {error}")
+    # Once on a node, a pod whose size or dislikes we cannot read closes that node to others.
+    if len(problems) > harmless:
+        resources = UNKNOWN_RESOURCES
+
+    containers = [*(wire.init_containers or ()), *(wire.containers or ())]
+    return Spec(
+        scheduler_name=wire.scheduler_name or "default-scheduler",
+        resources=shared(resources),
+        service_account_name=wire.service_account_name,
+        priority=wire.priority or 0,
+        priority_class_name=wire.priority_class_name,
+        may_preempt=wire.preemption_policy != "Never",
+        node_selector=shared(Selector.of(wire.node_selector)),
+        node_affinity=shared(node_affinity),
+        tolerations=shared(tolerations),
+        pod_terms=shared(attracting + repelling),
+        spread=shared(spread),
+        ports=tuple(
+            HostPort(port.protocol or "TCP", port.host_port, port.host_ip or ANY_ADDRESS)
+            for container in wire.long_running
+            for port in container.ports or ()
+            if port.host_port > 0
+        ),
+        images=shared(tuple(_with_tag(container.image) for container in containers)),
+        pod_group=wire.scheduling_group.pod_group_name if wire.scheduling_group else "",
+        problem="; ".join(problems),
+    )
+
+
+@lru_cache(maxsize=2048)
+def read_resized(template: bytes, statuses: bytes, infeasible: bool) -> Resources:
+    """What a running pod holds, which during a resize is not what its spec asks for."""
+    containers = msgspec.json.decode(statuses, type=list[WireContainerStatus])
+    try:
+        return shared(read_resources(_decode_spec(template), containers, infeasible=infeasible))
+    except QuantityError:
+        return UNKNOWN_RESOURCES
+
+
+def _unsupported(wire: WireSpec) -> list[str]:
+    problems = []
+    if wire.resource_claims:
+        problems.append("dynamic resource allocation (spec.resourceClaims) is not supported")
+    if wire.workload_ref:
+        problems.append("spec.workloadRef is not supported; use a PodGroup or gang labels")
+    if wire.preemption_policy not in (None, "Never", "PreemptLowerPriority"):
+        problems.append(f"cannot understand spec.preemptionPolicy {wire.preemption_policy!r}")
+    return problems
+
+
+def _with_tag(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

@@ -1,0 +1,200 @@
+"""The nodes as columns, and what is charged to each."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from policysched._model.objects.node import Node
+from policysched._model.objects.selectors import NodeSelector, NodeTerm, Selector
+from policysched._model.sharing import Memo
+from policysched._model.tables.columns import Coded, Index, Mask, Rows, grown
+from policysched._model.tables.table import Table, satisfying
+
+
+class Ledger:
+    """Python integers hold the truth, so no sum overflows or drifts; the columns follow them."""
+
+    __slots__ = (
+        "_allocatable",
+        "_requested",
+        "allocatable",
+        "free",
+        "requested",
+        "total_allocatable",
+        "total_requested",
+    )
+
+    def __init__(self, size: int) -> None:
+        self._allocatable = [0] * size
+        self._requested = [0] * size
+        self.allocatable = np.zeros(size)
+        self.requested = np.zeros(size)
+        self.free = np.zeros(size, np.int64)  # exact, and never below 0
+        self.total_allocatable = 0
+        self.total_requested = 0
+
+    @property
+    def unused(self) -> bool:
+        return not (self.total_allocatable or self.total_requested)
+
+    def resize(self, size: int) -> None:
+        added = [0] * (size - len(self._allocatable))
+        self._allocatable += added
+        self._requested += added
+        self.allocatable = grown(self.allocatable, size)
+        self.requested = grown(self.requested, size)
+        self.free = grown(self.free, size)
+
+    def offer(self, row: int, amount: int) -> None:
+        self.total_allocatable += amount - self._allocatable[row]
+        self._allocatable[row] = self.allocatable[row] = amount
+        self.free[row] = max(amount - self._requested[row], 0)
+
+    def charge(self, row: int, amount: int) -> None:
+        self.total_requested += amount
+        requested = self._requested[row] = self._requested[row] + amount
+        self.requested[row] = requested
+        self.free[row] = max(self._allocatable[row] - requested, 0)
+
+
+T = TypeVar("T")
+
+
+class NodeTable(Table[Node]):
+    """A pod may arrive before its node or outlive it, so a row can have a name and no node."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.version = 0
+        self.count = 0
+        self.names: list[str] = []
+        self.row_of: dict[str, int] = {}
+        self.present: Mask = np.zeros(0, np.bool_)
+        self.images = Index()
+        self._pods_in_row: list[int] = []
+        self._ledgers: dict[str, Ledger] = {}
+        self._empty_ledger = Ledger(0)
+        self._memo = Memo(512)
+
+    def get(self, name: str) -> Node | None:
+        row = self.row_of.get(name)
+        return None if row is None else self.items[row]
+
+    def put(self, node: Node) -> int:
+        row = self._row_for(node.name)
+        self._replace(row, node)
+        return row
+
+    def remove(self, name: str) -> int:
+        row = self.row_of[name]
+        self._replace(row, None)
+        self._release_if_idle(row)
+        return row
+
+    def hold_row(self, name: str) -> int:
+        """The row for a pod on that node, which stays the node's until `release_row`."""
+        row = self._row_for(name)
+        self._pods_in_row[row] += 1
+        return row
+
+    def release_row(self, row: int) -> None:
+        self._pods_in_row[row] -= 1
+        self._release_if_idle(row)
+
+    def ledger(self, resource: str) -> Ledger:
+        return self._ledgers.get(resource, self._empty_ledger)
+
+    def charge(self, row: int, amounts: Mapping[str, int], sign: int) -> None:
+        for resource, amount in amounts.items():
+            ledger = self._open_ledger(resource)
+            ledger.charge(row, sign * amount)
+            if sign < 0 and ledger.unused:
+                del self._ledgers[resource]
+
+    def until_changed(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Remembers what depends on the Node objects alone, until one of them changes."""
+        return self._memo.get(key, compute)
+
+    def name_column(self) -> Coded:
+        return self.coded("name", lambda node: node.name)
+
+    def name_ranks(self) -> Rows:
+        """Each row's place in the alphabet."""
+        return self.until_changed("name ranks", lambda: np.argsort(np.argsort(self.names)))
+
+    def selected_by(self, selector: Selector) -> Mask:
+        def compute() -> Mask:
+            mask = self.present.copy()
+            for requirement in selector.requirements:
+                mask &= satisfying(self.label(requirement.key), requirement)
+            return mask
+
+        return self.until_changed(selector, compute)
+
+    def matching_term(self, term: NodeTerm) -> Mask:
+        if not term.can_match:
+            return np.zeros(self.size, np.bool_)
+        mask = self.selected_by(Selector(term.match_expressions))
+        for requirement in term.match_fields:
+            mask = mask & satisfying(self.name_column(), requirement)
+        return mask
+
+    def matching(self, selector: NodeSelector) -> Mask:
+        def compute() -> Mask:
+            mask = np.zeros(self.size, np.bool_)
+            for term in selector.node_selector_terms:
+                mask |= self.matching_term(term)
+            return mask
+
+        return self.until_changed(selector, compute)
+
+    def _row_for(self, name: str) -> int:
+        row = self.row_of.get(name)
+        if row is None:
+            row = self.row_of[name] = self._take_row()
+            self.names[row] = name
+        return row
+
+    def _release_if_idle(self, row: int) -> None:
+        if self.items[row] is None and not self._pods_in_row[row]:
+            del self.row_of[self.names[row]]
+            self.names[row] = ""
+            self._spare_rows.append(row)
+
+    def _open_ledger(self, resource: str) -> Ledger:
+        ledger = self._ledgers.get(resource)
+        if ledger is None:
+            ledger = self._ledgers[resource] = Ledger(self.size)
+        return ledger
+
+    def _replace(self, row: int, node: Node | None) -> None:
+        old = self.items[row]
+        offered = node.allocatable if node else {}
+        for resource in {*offered, *(old.allocatable if old else ())}:
+            ledger = self._open_ledger(resource)
+            ledger.offer(row, offered.get(resource, 0))
+            if ledger.unused:
+                del self._ledgers[resource]
+        for image in old.images if old else ():
+            self.images.discard(image, row)
+        for image in node.images if node else ():
+            self.images.add(image, row)
+        self.count += (node is not None) - (old is not None)
+        self.present[row] = node is not None
+        self._write(row, node)
+        self._changed()
+
+    def _changed(self) -> None:
+        self.version += 1
+        self._memo.clear()
+
+    def _resize(self) -> None:
+        super()._resize()
+        added = self.size - len(self.names)
+        self.names += [""] * added
+        self._pods_in_row += [0] * added
+        self.present = grown(self.present, self.size)
+        for ledger in (*self._ledgers.values(), self._empty_ledger):
+            ledger.resize(self.size)
+        self._changed()

@@ -1,0 +1,173 @@
+"""The pods that are on nodes, or promised to them, as columns."""
+
+from collections import Counter, deque
+from collections.abc import Hashable, Iterator
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from policysched._model.objects.constraints import PodTerm
+from policysched._model.objects.pod import Pod
+from policysched._model.objects.selectors import Selector
+from policysched._model.sharing import Labels
+from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Index, Mask, Rows, grown
+from policysched._model.tables.table import Table, satisfying
+
+_JOURNAL_LENGTH = 64
+
+
+class AssignedPod(NamedTuple):
+    """A pod on a node, with what was settled when it was put there."""
+
+    pod: Pod
+    node: str
+    gang: str | None = None  # `namespace/group`
+    traits: tuple[Hashable, ...] = ()  # further things to find it by, such as its volumes
+
+    @property
+    def labels(self) -> Labels:
+        return self.pod.labels
+
+
+class Move(NamedTuple):
+    assigned: AssignedPod
+    node_row: int
+    sign: int  # 1 where it came, -1 where it left
+
+
+class PodTable(Table[AssignedPod]):
+    """Rows that are `counted` hold placed pods. The other used rows hold promises."""
+
+    _code_type: ClassVar[DTypeLike] = np.int32
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.node_rows: Rows = NO_ROWS
+        self.counted: Mask = np.zeros(0, np.bool_)
+        self.traits = Index()
+        self.moves = 0
+        self.journal: deque[Move] = deque(maxlen=_JOURNAL_LENGTH)  # the latest of the `moves`
+        self._priorities: Counter[int] = Counter()
+        self._terms_by_label: dict[tuple[str, str] | None, dict[PodTerm, None]] = {}
+
+    def assigned(self, row: int) -> AssignedPod:
+        assigned = self.items[row]
+        assert assigned is not None
+        return assigned
+
+    def add(self, assigned: AssignedPod, node_row: int, *, counted: bool) -> int:
+        row = self._take_row()
+        self.node_rows[row] = node_row
+        self.counted[row] = counted
+        self._write(row, assigned)
+        for term in assigned.pod.spec.pod_terms:
+            if term not in self.traits:
+                for label in _labels_needed_by(term):
+                    self._terms_by_label.setdefault(label, {})[term] = None
+        for trait in _traits_of(assigned):
+            self.traits.add(trait, row)
+        if counted:
+            self._record(Move(assigned, node_row, 1))
+        return row
+
+    def remove(self, row: int) -> None:
+        assigned = self.assigned(row)
+        if self.counted[row]:
+            self._record(Move(assigned, int(self.node_rows[row]), -1))
+        self.counted[row] = False
+        self._write(row, None)
+        self._spare_rows.append(row)
+        for trait in _traits_of(assigned):
+            self.traits.discard(trait, row)
+        for term in assigned.pod.spec.pod_terms:
+            if term not in self.traits:
+                for label in _labels_needed_by(term):
+                    del self._terms_by_label[label][term]
+                    if not self._terms_by_label[label]:
+                        del self._terms_by_label[label]
+
+    def refresh(self, row: int, assigned: AssignedPod) -> None:
+        """Swaps in a newer copy that no rule could tell from the old one."""
+        self.items[row] = assigned
+
+    def has_priority_below(self, priority: int) -> bool:
+        return min(self._priorities, default=priority) < priority
+
+    def namespaces(self) -> Coded:
+        return self.coded("namespace", lambda each: each.pod.namespace)
+
+    def priorities(self) -> Floats:
+        return self.numbers("priority", lambda each: each.pod.priority)
+
+    def terminating(self) -> Floats:
+        return self.numbers("terminating", lambda each: each.pod.terminating)
+
+    def leaving(self) -> Floats:
+        """The victims of earlier preemptions."""
+        return self.numbers("leaving", lambda each: each.pod.terminating and each.pod.preempted)
+
+    def gangs(self) -> Coded:
+        return self.coded("gang", lambda each: each.gang)
+
+    def charges(self, resource: str) -> Floats:
+        return self.numbers(
+            ("charge", resource), lambda each: each.pod.resources.charges.get(resource, 0)
+        )
+
+    def selected_by(self, selector: Selector | None) -> Rows:
+        """The used rows, of any namespace, whose labels match."""
+        if selector is None:
+            return NO_ROWS
+        rest = list(selector.requirements)
+        first = next((each for each in rest if each.operator in ("In", "Exists")), None)
+        if first is None:
+            rows = np.flatnonzero(self.namespaces().codes)
+        else:
+            rest.remove(first)
+            rows = satisfying(self.label(first.key), first).nonzero()[0]
+        for requirement in rest:
+            rows = rows[satisfying(self.label(requirement.key).at(rows), requirement)]
+        return rows
+
+    def selected_in(self, namespace: str, selector: Selector | None) -> Rows:
+        rows = self.selected_by(selector)
+        return rows[self.namespaces().at(rows).among((namespace,))]
+
+    def terms_about(self, labels: Labels) -> Iterator[PodTerm]:
+        """The residents' affinity terms that could match these labels: few, however many exist."""
+        if self._terms_by_label:
+            for label in (None, *labels.items()):
+                yield from self._terms_by_label.get(label, ())
+
+    def _record(self, move: Move) -> None:
+        self.moves += 1
+        self.journal.append(move)
+        priority = move.assigned.pod.spec.priority
+        self._priorities[priority] += move.sign
+        if not self._priorities[priority]:
+            del self._priorities[priority]
+
+    def _resize(self) -> None:
+        super()._resize()
+        self.node_rows = grown(self.node_rows, self.size)
+        self.counted = grown(self.counted, self.size)
+
+
+def _traits_of(assigned: AssignedPod) -> Iterator[Hashable]:
+    spec = assigned.pod.spec
+    yield from spec.pod_terms
+    yield from assigned.traits
+    for port in spec.ports:
+        yield port
+        yield (port.protocol, port.port)
+
+
+def _labels_needed_by(term: PodTerm) -> set[tuple[str, str] | None]:
+    """Labels of which a matching pod has one, or None if the term names no such labels."""
+    if term.selector is None:
+        return set()
+    for requirement in term.selector.requirements:
+        if requirement.operator == "In":
+            return {(requirement.key, value) for value in requirement.values or ()}
+    return {None}

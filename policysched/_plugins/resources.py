@@ -1,0 +1,122 @@
+"""`kube.resources`, and the two scores that weigh how full a node is."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from policysched._model import (
+    SCORED,
+    UNREADABLE,
+    Change,
+    Cluster,
+    Event,
+    Floats,
+    Mask,
+    NodeTable,
+    Pod,
+)
+from policysched._plugins.protocols import Attempt, Verdict
+
+
+class Resources:
+    name = "resources"
+    wakes_on = frozenset({Change.POD_GONE, Change.POD_RESIZED, Change.NODE_ALLOCATABLE})
+
+    def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
+        view, nodes = attempt.view, attempt.nodes
+        verdicts = [Verdict(view.free("pods") >= 1, "Too many pods", True)]
+        for resource, amount in attempt.pod.requests.items():
+            big_enough = partial(_big_enough, nodes, resource, amount)
+            fits = view.free(resource) >= amount
+            verdicts.append(Verdict(fits, f"Insufficient {resource}", big_enough, also=True))
+        if nodes.ledger(UNREADABLE).total_requested:
+            readable = view.requested(UNREADABLE) == 0
+            verdicts.append(Verdict(readable, "node(s) had a pod that we cannot read", True))
+        return verdicts
+
+    def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        if event.change is Change.POD_RESIZED and not _shrank(*event.pods):
+            return False
+        nodes, row = cluster.nodes, event.node_row
+        needs = [("pods", 1), *pod.requests.items()]
+        if all(nodes.ledger(resource).free[row] >= amount for resource, amount in needs):
+            return True
+        # The room may still be enough once preemption has added to it.
+        return (
+            pod.spec.may_preempt
+            and cluster.pods.has_priority_below(pod.priority)
+            and all(nodes.ledger(name).allocatable[row] >= amount for name, amount in needs)
+        )
+
+
+class LeastAllocated:
+    name = "scores.leastAllocated"
+
+    def values(self, attempt: Attempt, among: Mask) -> Floats | float:
+        sizes, own = _sizes(attempt.nodes), attempt.pod.resources.as_newcomer
+
+        def percent_left(resource: str) -> Floats:
+            tally = SCORED[resource]
+            left = attempt.nodes.ledger(resource).allocatable - attempt.view.requested(tally)
+            left -= own.get(resource, 0)
+            np.maximum(left, 0, out=left)
+            left *= 100
+            left /= sizes.divisors[resource]
+            return np.floor(left, out=left)
+
+        total = percent_left("cpu")
+        total += percent_left("memory")
+        total *= sizes.mean_factor
+        return np.floor(total, out=total)
+
+
+class Balanced:
+    name = "scores.balanced"
+
+    def values(self, attempt: Attempt, among: Mask) -> Floats | float:
+        requests = attempt.pod.requests
+        if "cpu" not in requests and "memory" not in requests:
+            return 0.0
+        sizes = _sizes(attempt.nodes)
+
+        def share_used(resource: str) -> Floats:
+            used = attempt.view.requested(resource) + requests.get(resource, 0)
+            used /= sizes.divisors[resource]
+            return np.minimum(used, 1, out=used)
+
+        score = share_used("cpu")
+        score -= share_used("memory")
+        np.abs(score, out=score)
+        score *= sizes.deviation_factor
+        np.subtract(1, score, out=score)
+        score *= 100
+        return np.floor(score, out=score)
+
+
+class _Sizes(NamedTuple):
+    """Lets a resource that a node has none of drop out of its scores without a branch."""
+
+    divisors: dict[str, Floats]
+    mean_factor: Floats
+    deviation_factor: Floats
+
+
+def _sizes(nodes: NodeTable) -> _Sizes:
+    def compute() -> _Sizes:
+        sizes = {resource: nodes.ledger(resource).allocatable for resource in SCORED}
+        has_both = (sizes["cpu"] > 0) & (sizes["memory"] > 0)
+        divisors = {resource: np.maximum(size, 1) for resource, size in sizes.items()}
+        return _Sizes(divisors, np.where(has_both, 0.5, 1), np.where(has_both, 0.5, 0))
+
+    return nodes.until_changed("sizes", compute)
+
+
+def _big_enough(nodes: NodeTable, resource: str, amount: int) -> Mask:
+    return nodes.ledger(resource).allocatable >= amount
+
+
+def _shrank(old: Pod, new: Pod) -> bool:
+    charges = new.resources.charges
+    return any(charges.get(name, 0) < amount for name, amount in old.resources.charges.items())

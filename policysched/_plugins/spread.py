@@ -1,0 +1,129 @@
+"""`kube.spread`: topology spread constraints that must hold."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from policysched._model import (
+    NO_ROWS,
+    Change,
+    Cluster,
+    Event,
+    Floats,
+    Mask,
+    NodeTable,
+    Pod,
+    Selector,
+    Spread,
+    Tally,
+)
+from policysched._plugins.node_affinity import selected_nodes
+from policysched._plugins.protocols import Attempt, Verdict
+from policysched._plugins.taints import tolerated_nodes
+
+_REASON = "node(s) didn't match pod topology spread constraints"
+
+
+class TopologySpread:
+    name = "spread"
+    wakes_on = frozenset(
+        {
+            Change.POD_PLACED,
+            Change.POD_GONE,
+            Change.POD_RELABELLED,
+            Change.NODE_LABELS,
+            Change.NODE_TAINTS,
+            Change.NODE_REMOVED,
+        }
+    )
+
+    def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
+        if not attempt.pod.spec.spread:
+            return ()
+        constraints = constraints_of(attempt.pod, hard=True)
+        keys = tuple(each.topology_key for each in constraints)
+        verdicts = []
+        for constraint in constraints:
+            has_key = having_keys(attempt.nodes, (constraint.topology_key,))
+            verdicts.append(Verdict(has_key, f"{_REASON} (missing required label)"))
+            verdicts.append(Verdict(_within_skew(attempt, constraint, keys), _REASON, True))
+        return verdicts
+
+    def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        constraints = constraints_of(pod, hard=True)
+        if event.change is Change.NODE_TAINTS:
+            return any(each.honours_taints for each in constraints)
+        return not event.pods or any(
+            other.namespace == pod.namespace and each.selector.matches(other.labels)
+            for other in event.pods
+            for each in constraints
+            if each.selector is not None
+        )
+
+
+def constraints_of(pod: Pod, *, hard: bool) -> list[Spread]:
+    return [_with_label_keys(each, pod) for each in pod.spec.spread if each.hard == hard]
+
+
+def having_keys(nodes: NodeTable, keys: tuple[str, ...]) -> Mask:
+    def compute() -> Mask:
+        mask: Mask = np.all([nodes.present, *(nodes.label(key).present() for key in keys)], axis=0)
+        return mask
+
+    return nodes.until_changed(("having keys", keys), compute)
+
+
+def contributing(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) -> Mask:
+    """The nodes that form the constraint's domains. Full and cordoned ones do."""
+    nodes, pod = attempt.nodes, attempt.pod
+    mask = having_keys(nodes, keys)
+    if constraint.honours_affinity and (selected := selected_nodes(nodes, pod)) is not None:
+        mask = mask & selected
+    if constraint.honours_taints and (tolerated := tolerated_nodes(nodes, pod)) is not None:
+        mask = mask & tolerated
+    return mask
+
+
+def matching_pods(attempt: Attempt, selector: Selector | None) -> Tally:
+    pods = attempt.cluster.pods
+    rows = NO_ROWS  # an empty selector counts nothing, though the newcomer matches it
+    if selector is not None and selector.requirements:
+        rows = pods.selected_in(attempt.pod.namespace, selector)
+        rows = rows[pods.terminating().take(rows) == 0]
+    return attempt.view.tally(rows)
+
+
+def _with_label_keys(constraint: Spread, pod: Pod) -> Spread:
+    own = {key: pod.labels[key] for key in constraint.match_label_keys if key in pod.labels}
+    if not own or constraint.selector is None:
+        return constraint
+    return msgspec.structs.replace(constraint, selector=constraint.selector & Selector.of(own))
+
+
+def _within_skew(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) -> Mask:
+    column = attempt.nodes.label(constraint.topology_key)
+    counted_nodes = contributing(attempt, constraint, keys)
+    tally = matching_pods(attempt, constraint.selector).only_on(counted_nodes)
+    counts = tally.by_domain(column)
+    is_domain = np.zeros(len(counts), np.bool_)
+    is_domain[column.codes[counted_nodes]] = True
+    ranked = counts[is_domain]
+
+    selector = constraint.selector
+    limit = constraint.max_skew - (selector is not None and selector.matches(attempt.pod.labels))
+    if len(ranked) < constraint.min_domains:
+        return tally.in_domain(column) <= limit
+    if tally.local is None:
+        within: Mask = (counts <= ranked.min() + limit).take(column.codes)
+        return within
+    before = counts.take(column.codes)
+    after = before + tally.local
+    return after - np.minimum(after, _least_elsewhere(before, ranked)) <= limit
+
+
+def _least_elsewhere(own: Floats, counts: Floats) -> Floats:
+    """For each node, the smallest count among the domains other than its own."""
+    least, next_least = np.partition(np.append(counts, np.inf), 1)[:2]
+    elsewhere: Floats = np.where(own == least, float(next_least), float(least))
+    return elsewhere

@@ -1,0 +1,124 @@
+"""`kube.volumes`: kube-scheduler's four volume filters, in its order."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from policysched._model import (
+    ANYWHERE,
+    ZONE_LABELS,
+    Cluster,
+    Event,
+    Floats,
+    Mask,
+    NodeTable,
+    Pod,
+    View,
+    Volume,
+    claims_of,
+)
+from policysched._plugins.protocols import Attempt, Verdict
+from policysched._plugins.volumes import hints as _volume_waking
+from policysched._plugins.volumes.binding import Matching, reached_by
+from policysched._plugins.volumes.claims import Claims, sort_claims
+from policysched._plugins.volumes.limits import attachable, within_limits
+
+_DISK_IN_USE = "node(s) had no available disk"
+_CLAIM_IN_USE = (
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
+    "already in-use by another pod"
+)
+_TOO_MANY = "node(s) exceed max volume count"
+_OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
+_NONE_TO_BIND = "node(s) didn't find available persistent volumes to bind"
+_NO_SPACE = "node(s) did not have enough free storage"
+_NO_SUCH_VOLUME = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+_WRONG_ZONE = "node(s) had no available volume zone"
+
+
+class Volumes:
+    name = "volumes"
+    wakes_on = _volume_waking.WAKES_ON
+
+    def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
+        if not attempt.pod.mounts:
+            return ()
+        claims = sort_claims(attempt.pod, attempt.cluster.storage)
+        if isinstance(claims, str):
+            return (Verdict(False, claims),)
+        verdicts = []
+        crowded = np.zeros(attempt.nodes.size, np.bool_)
+        for passes, reason in _contention(attempt, claims):
+            verdicts.append(Verdict(passes, reason, resolvable=True))
+            crowded |= ~passes
+        # A node gives every one of these that applies, unless it has failed already.
+        for passes, reason in _binding(attempt, claims):
+            verdicts.append(Verdict(passes | crowded, reason, also=True))
+        zones = [each for volume in claims.zoned for each in volume.zones]
+        if zones:
+            verdicts.append(Verdict(_in_zones(zones, attempt.nodes), _WRONG_ZONE))
+        return verdicts
+
+    def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        return _volume_waking.could_help(event, pod, cluster.storage)
+
+
+def volume_slots(pod: Pod, view: View) -> Floats:
+    """The most pods like this one that each node could serve, if no two share a claim."""
+    storage = view.cluster.storage
+    claims = sort_claims(pod, storage)
+    if isinstance(claims, str):
+        return np.zeros(view.cluster.nodes.size)
+    slots = Matching(claims.waiting, view).supply()
+    handles = {storage.handle_of(storage.claims[key]) for key in claims_of(pod)}
+    for driver, count in Counter(each.driver for each in handles if each).items():
+        if driver in storage.limits:
+            np.minimum(slots, np.floor(attachable(driver, view) / count), out=slots)
+    return slots
+
+
+def _contention(attempt: Attempt, claims: Claims) -> Iterator[tuple[Mask, str]]:
+    """What other pods stand in the way of."""
+    view, users = attempt.view, attempt.cluster.storage.users
+    if locks := [lock for mount in attempt.pod.mounts for lock in mount.disk_locks()]:
+        rows = np.concatenate([users.rows(rival) for lock in locks for rival in lock.rivals()])
+        yield view.tally(rows).on_node() == 0, _DISK_IN_USE
+    if claims.exclusive:
+        rows = np.concatenate([users.rows(claim.key) for claim in claims.exclusive])
+        yield np.full(attempt.nodes.size, view.tally(rows).in_cluster() == 0), _CLAIM_IN_USE
+    if (room := within_limits(attempt.pod, view)) is not None:
+        yield room, _TOO_MANY
+
+
+def _binding(attempt: Attempt, claims: Claims) -> Iterator[tuple[Mask, str]]:
+    reached = np.ones(attempt.nodes.size, np.bool_)
+    for volume in claims.bound:
+        if volume is None:
+            yield ~reached, _NO_SUCH_VOLUME
+            break
+        if volume.reach != ANYWHERE or volume.migration:
+            reached &= _within_reach(volume, attempt)
+    yield reached, _OUT_OF_REACH
+    if claims.waiting:
+        found, space = Matching(claims.waiting, attempt.view).outcome()
+        yield found, _NONE_TO_BIND
+        yield space, _NO_SPACE
+
+
+def _within_reach(volume: Volume, attempt: Attempt) -> Mask:
+    """`Volume.reach_with`, for every node."""
+    reached = reached_by(volume.reach, attempt.nodes)
+    if migration := volume.migration:
+        rows = attempt.cluster.storage.migrated.rows(migration.plugin)
+        reached[rows] = reached_by(migration.reach, attempt.nodes).take(rows)
+    return reached
+
+
+def _in_zones(zones: list[tuple[str, frozenset[str]]], nodes: NodeTable) -> Mask:
+    inside = np.ones(nodes.size, np.bool_)
+    for key, names in zones:
+        own, newer = nodes.label(key), nodes.label(ZONE_LABELS[key])
+        inside &= np.where(own.present(), own.among(names), newer.among(names))
+    has_a_zone: Mask = np.any([nodes.label(key).present() for key in ZONE_LABELS], axis=0)
+    return inside | ~has_a_zone

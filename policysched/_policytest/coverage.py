@@ -1,0 +1,58 @@
+"""Which rules the tests depend on: a rule is covered if some case fails once it is taken out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from policysched._compiler import Bundle, compile_bundle, compile_checked
+from policysched._files import read_policies
+from policysched._language import GangRule, Policy, Rule
+from policysched._policytest.runner import Case
+
+
+@dataclass(slots=True)
+class RuleCoverage:
+    name: str
+    file: str
+    line: int
+    covered: bool = False
+
+
+class Coverage:
+    def __init__(self) -> None:
+        self._rules: dict[tuple[Path, int, int], RuleCoverage] = {}
+        self._files: set[Path] = set()
+
+    def rules(self) -> list[RuleCoverage]:
+        return [self._rules[key] for key in sorted(self._rules)]
+
+    def measure(self, bundle: Bundle, passing: Sequence[Case]) -> None:
+        self._files.update(Path(name).resolve() for name in bundle.sources)
+        policies = [each.policy for each in bundle.policies[1:]]
+        for name, rule in _named_rules(policies):
+            span = rule.span
+            key = (Path(span.file).resolve(), span.line, span.column)
+            found = self._rules.setdefault(key, RuleCoverage(name, span.file, span.line))
+            if passing and not found.covered:
+                rest = [_without(rule, policy) for policy in policies]
+                lacking = compile_checked(rest, bundle.sources, ())
+                found.covered = not all(case.passes(lacking) for case in passing)
+
+    def include(self, policy_file: Path) -> None:
+        """Counts the rules of a file even if no test names it."""
+        if policy_file.resolve() not in self._files:
+            self.measure(compile_bundle(read_policies([str(policy_file)])), ())
+
+
+def _named_rules(policies: Sequence[Policy]) -> Iterator[tuple[str, Rule | GangRule]]:
+    for policy in policies:
+        yield from ((rule.name, rule) for rule in policy.rules)
+        yield from ((f"{policy.name}/gang#{n}", rule) for n, rule in enumerate(policy.gangs, 1))
+
+
+def _without(rule: Rule | GangRule, policy: Policy) -> Policy:
+    return replace(
+        policy,
+        rules=tuple(each for each in policy.rules if each is not rule),
+        gangs=tuple(each for each in policy.gangs if each is not rule),
+    )

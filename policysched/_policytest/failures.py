@@ -1,0 +1,72 @@
+"""Why a pod of a failed test went where it did."""
+
+from itertools import takewhile
+
+import numpy as np
+from msgspec.structs import replace
+
+from policysched._compiler import Bundle, Scope
+from policysched._engine import Engine, values_at, verdicts_on
+from policysched._explain import ValueDescriber
+from policysched._model import Pod
+from policysched._plugins import KUBE_SCORE
+from policysched._policytest.cluster import Scene
+from policysched._policytest.expectations import Miss
+from policysched._simulator import Simulation, start_engine
+
+
+def why(miss: Miss, bundle: Bundle, scene: Scene, simulation: Simulation) -> str:
+    if (subject := miss.subject) is None:
+        return _what_orders(bundle) if miss.key == "order" else ""
+    if subject.node is None:
+        return subject.message or ""
+    engine = _just_before(subject.pod, bundle, scene, simulation)
+    if miss.wanted_nodes:
+        return _compare(engine, subject.pod, subject.node, miss.wanted_nodes[0])
+    rules = engine.store.pending(subject.pod.uid).rules
+    ranking = ", ".join(rule.name for rule in (*rules.prefers, *rules.scores)) or "kube.score"
+    passed = ", ".join(rule.name for rule in rules.filters if not rule.builtin)
+    verdict = f"passed {passed}" if passed else "no filter of the bundle applies"
+    return f"for {subject.pod.name} on {subject.node}: {verdict}; ranked by {ranking}"
+
+
+def _what_orders(bundle: Bundle) -> str:
+    steps = ["priority", *(rule.name for rule in bundle.orders), "age", "their place in the file"]
+    return f"pods go by {', then '.join(steps)}"
+
+
+def _just_before(pod: Pod, bundle: Bundle, scene: Scene, simulation: Simulation) -> Engine:
+    engine = start_engine(bundle, scene.objects, scene.now.timestamp())
+    earlier = list(takewhile(lambda each: each.pod.uid != pod.uid, simulation.placements))
+    for each in earlier:
+        engine.upsert(replace(each.pod, node_name=each.node, nominated_node=""))
+    preemptors = {pod.uid, *(each.pod.uid for each in earlier)}
+    for preemption in simulation.preemptions:
+        if preemption.preemptor.uid in preemptors and preemption.victim.pod.uid != pod.uid:
+            engine.remove(Pod.kind, preemption.victim.pod.uid)
+    return engine
+
+
+def _compare(engine: Engine, pod: Pod, chosen: str, wanted: str) -> str:
+    pending, view = engine.store.pending(pod.uid), engine.placer.actual
+    nodes = engine.cluster.nodes
+    rows = np.array([nodes.row_of[chosen], nodes.row_of[wanted]])
+    for rule, verdicts in verdicts_on(pending, view):
+        for verdict in verdicts:
+            if not np.broadcast_to(verdict.passes, nodes.size)[rows[1]]:
+                return f"{rule.name} refuses {wanted}: {verdict.reason}"
+    feasible = engine.placer.feasible(pending)
+    attempt, describer = pending.attempt(view), ValueDescriber(engine.store.bundle.sources)
+    values = {
+        rule.name: [describer.show(rule.rule.expr, Scope(attempt, feasible), row) for row in rows]
+        for rule in (*pending.rules.prefers, *pending.rules.scores)
+    }
+    values["kube.score"] = [f"{each:g}" for each in values_at(KUBE_SCORE, attempt, feasible, rows)]
+    differences = [
+        f"{name} is {there} on {chosen} and {here} on {wanted}"
+        for name, (there, here) in values.items()
+        if there != here
+    ]
+    if pending.gang.name or pending.within:
+        differences.append("a gang's nodes must also suit all of its members")
+    return "; ".join(differences) or f"{chosen} and {wanted} tie, and the first by name wins"

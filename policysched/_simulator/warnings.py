@@ -1,0 +1,144 @@
+"""What is suspect about a bundle on one cluster. Nothing here depends on which pod comes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from policysched._compiler import Bundle, Compiler, Scope, Value, resource_of, walk
+from policysched._engine import ANYWHERE
+from policysched._language import (
+    Aggregate,
+    Apply,
+    Constant,
+    Diagnostic,
+    Expr,
+    Field,
+    ListOf,
+    Policy,
+    Reads,
+    Report,
+    Rule,
+    WarningCode,
+    did_you_mean,
+    either,
+    quote,
+)
+from policysched._model import Node, Object, decode_pod
+from policysched._plugins import Attempt
+from policysched._simulator.simulation import start_engine
+
+_VARIES_BY_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES | Reads.KUBE
+_LABELS = ("node.labels", "p.node.labels")
+_USAGE = ("node.free", "node.requested")
+_MOST_LISTED = 5
+
+
+def cluster_warnings(bundle: Bundle, objects: Sequence[Object], now: float) -> list[Diagnostic]:
+    if not any(isinstance(each, Node) for each in objects):
+        return []
+    survey = _Survey(bundle, objects, now)
+    for compiled in bundle.policies[1:]:
+        survey.look_at(compiled.policy)
+    return survey.report.warnings
+
+
+class _Survey:
+    def __init__(self, bundle: Bundle, objects: Sequence[Object], now: float) -> None:
+        self.report = Report()
+        engine = start_engine(bundle, objects, now)
+        self._nodes = engine.cluster.nodes
+        self._compiler = Compiler()
+        self._scope = Scope(Attempt(decode_pod(b'{"metadata": {}}'), engine.placer.actual, now))
+        self._labels: dict[str, set[str]] = {}
+        for node in filter(None, self._nodes.items):
+            for key, value in node.labels.items():
+                self._labels.setdefault(key, set()).add(value)
+
+    def look_at(self, policy: Policy) -> None:
+        for gang in policy.gangs:
+            for key, text in _strings(gang.within):
+                if text != ANYWHERE:
+                    self._check_key(key, text)
+        for expr in walk(*(rule.expr for rule in policy.rules)):
+            for key, text in _strings([_label_key(expr)]):
+                self._check_key(key, text)
+            if isinstance(expr, Apply) and expr.name in ("==", "!=", "in", "not in"):
+                self._check_values(*expr.arguments)
+                self._check_values(*reversed(expr.arguments))
+        for rule in policy.rules:
+            if rule.kind == "filter":
+                self._check_filter(rule)
+            elif rule.kind == "score":
+                self._check_score(rule)
+
+    def _check_key(self, expr: Expr, key: str) -> None:
+        if key not in self._labels:
+            # People leave out a key's prefix more often than they misspell it.
+            longer = sorted(each for each in self._labels if each.endswith(f"/{key}"))
+            advice = did_you_mean(longer[0] if longer else key, self._labels)
+            message = f"no node has the label {quote(key)}"
+            advice = (
+                advice or "it is missing on every node; check `kubectl get nodes --show-labels`"
+            )
+            self.report.warn(expr.span, WarningCode.UNKNOWN_LABEL, message, advice)
+
+    def _check_values(self, label: Expr, other: Expr) -> None:
+        if not isinstance(label, Field):
+            return
+        for _, key in _strings([_label_key(label)]):
+            known = sorted(self._labels.get(key, ()))
+            for expr, value in _strings(other.items if isinstance(other, ListOf) else [other]):
+                if known and value not in known:
+                    listed = either(map(quote, known[:_MOST_LISTED]))
+                    lead = "on the nodes it is" + ", for example," * (len(known) > _MOST_LISTED)
+                    advice = did_you_mean(value, known) or f"{lead} {listed}"
+                    message = f"no node has {quote(f'{key}={value}')}"
+                    self.report.warn(expr.span, WarningCode.UNKNOWN_LABEL_VALUE, message, advice)
+
+    def _check_filter(self, rule: Rule) -> None:
+        hopeful = self._may_pass(rule.expr)
+        if Reads.NODE in rule.expr.reads and not np.any(hopeful & self._nodes.present):
+            message = f"no node passes the filter {quote(rule.name)}"
+            advice = "every pod that it applies to would wait; `policysched explain` shows why"
+            self.report.warn(rule.expr.span, WarningCode.NO_NODE_PASSES, message, advice)
+
+    def _may_pass(self, expr: Expr) -> Value:
+        """Takes whatever depends on the pod to be true."""
+        if not expr.reads & _VARIES_BY_POD:
+            return self._compiler.compile(expr).evaluate(self._scope)
+        if isinstance(expr, Apply) and expr.name in ("and", "or"):
+            left, right = map(self._may_pass, expr.arguments)
+            return left & right if expr.name == "and" else left | right
+        return True
+
+    def _check_score(self, rule: Rule) -> None:
+        expr = rule.expr
+        if Reads.NODE not in expr.reads or self._nodes.count < 2 or self._may_change(expr):
+            return
+        values = self._compiler.compile(expr).evaluate(self._scope)
+        seen = np.broadcast_to(values, self._nodes.size)[self._nodes.present]
+        if len(np.unique(seen)) == 1:
+            message = f"the score {quote(rule.name)} is the same on all {len(seen):,} nodes"
+            advice = "it cannot favour any node of this cluster"
+            self.report.warn(expr.span, WarningCode.UNIFORM_SCORE, message, advice)
+
+    def _may_change(self, expr: Expr) -> bool:
+        """Idle nodes are alike until pods arrive, unless none of them has the resource."""
+        return bool(expr.reads & (_VARIES_BY_POD | Reads.PLACED_PODS)) or any(
+            self._nodes.ledger(name).total_allocatable
+            for part in walk(expr)
+            if isinstance(part, Field) and part.path in (*_USAGE, "cluster.requested")
+            for name in resource_of(part).names
+        )
+
+
+def _label_key(expr: Expr) -> Expr | None:
+    if isinstance(expr, Aggregate):
+        return expr.domain_key
+    return expr.key if isinstance(expr, Field) and expr.path in _LABELS else None
+
+
+def _strings(exprs: Iterable[Expr | None]) -> Iterator[tuple[Expr, str]]:
+    for expr in exprs:
+        if isinstance(expr, Constant) and isinstance(expr.value, str):
+            yield expr, expr.value

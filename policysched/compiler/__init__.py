@@ -1,1 +1,0 @@
-"""The one way from policy text to plugin objects."""

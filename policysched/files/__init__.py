@@ -1,1 +1,0 @@
-"""Reading what users store: text, YAML, policy bundles and their schemas."""

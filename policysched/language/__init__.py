@@ -1,1 +1,0 @@
-"""The policy language: text to syntax tree to checked tree, with diagnostics."""

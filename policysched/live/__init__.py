@@ -1,1 +1,0 @@
-"""The in-cluster loop: watches in, binds and statuses out."""

@@ -1,1 +1,0 @@
-"""Kubernetes objects as the scheduler sees them, and the cluster held as columns."""

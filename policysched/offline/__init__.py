@@ -1,1 +1,0 @@
-"""The engine with no API server: manifests in, reports out."""

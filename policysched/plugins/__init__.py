@@ -1,1 +1,0 @@
-"""The Filter and Score protocols, and Kubernetes' own rules."""

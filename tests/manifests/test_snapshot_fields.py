@@ -1,0 +1,81 @@
+"""A snapshot keeps whatever the decoders of storage and pod groups read."""
+
+import pytest
+from msgspec import inspect
+
+from policysched._manifests import trimmed
+from policysched._model import Mount
+from policysched._model.objects import records as _objects
+from policysched._model.objects.wire import Metadata
+from policysched._model.storage import decode as _storage_wire
+from tests.conformance.dice import Dice
+from tests.conformance.storage import Storage
+from tests.support.objects import manifest, pod
+from tests.support.world import decode
+
+WIRE_TYPES = {
+    "PersistentVolumeClaim": _storage_wire._WireClaim,
+    "PersistentVolume": _storage_wire._WireVolume,
+    "StorageClass": _storage_wire._WireClass,
+    "CSIStorageCapacity": _storage_wire._WireCapacity,
+    "CSIDriver": _storage_wire._WireDriver,
+    "CSINode": _storage_wire._WireNodeDrivers,
+    "VolumeAttachment": _storage_wire._WireAttachment,
+    "PodGroup": _objects._WireGroup,
+}
+
+
+def names_in(struct):
+    return set(struct.__struct_encode_fields__)
+
+
+# What these types share with others, and the API does not have in this place.
+ONLY_INHERITED = {
+    "PersistentVolumeClaim.spec": names_in(Mount),
+    "PersistentVolume.spec": {"name", "persistentVolumeClaim", "ephemeral"},
+    "PersistentVolume.spec.claimRef": names_in(Metadata) - {"namespace", "name", "uid"},
+}
+
+
+def with_every_field(shape, path):
+    match shape:
+        case inspect.StructType(fields=fields):
+            return {
+                each.encode_name: with_every_field(each.type, f"{path}.{each.encode_name}")
+                for each in fields
+                if each.encode_name not in ONLY_INHERITED.get(path, ())
+            }
+        case inspect.UnionType(types=[first, *_]):
+            return with_every_field(first, path)
+        case inspect.CollectionType(item_type=item):
+            return [with_every_field(item, path)]
+        case inspect.DictType():
+            return {"any key": "any value"}
+    return "any value"
+
+
+def kept(body):
+    return trimmed(body["apiVersion"], body["kind"], body)
+
+
+@pytest.mark.parametrize("kind", WIRE_TYPES)
+def test_every_field_that_a_decoder_declares_is_kept(kind):
+    body = with_every_field(inspect.type_info(WIRE_TYPES[kind]), kind)
+    del body["metadata"]["annotations"]  # these are kept by name, which the next test covers
+    body |= {"apiVersion": "v1", "kind": kind}
+    assert kept(body) == body
+
+
+def test_random_storage_decodes_the_same_from_a_snapshot():
+    storage = Storage(Dice(0), [f"node-{index}" for index in range(8)])
+    for index in range(200):
+        storage.mount(pod(f"p-{index}"), placed=False)
+    for each in storage.objects:
+        if "deletionTimestamp" in each["metadata"]:
+            each["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+        assert decode(kept(each)) == decode(each)
+
+
+def test_a_field_that_stops_a_gang_still_does_in_a_snapshot():
+    group = manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", "g", spec={"novel": "rule"})
+    assert decode(kept(group)).unsupported == ("novel",)
