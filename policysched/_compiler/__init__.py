@@ -9,12 +9,11 @@ from policysched._compiler.bundle import (
 )
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.rules import PolicyFilter, PolicyScore
-from policysched._compiler.scope import MILLI, NUMERIC, Scope, Value, is_missing, resource_of
+from policysched._compiler.scope import MILLI, Scope, Value, is_missing, resource_of
 from policysched._compiler.tree import walk
 
 __all__ = [
     "MILLI",
-    "NUMERIC",
     "Bundle",
     "Compiler",
     "InvalidBundleError",

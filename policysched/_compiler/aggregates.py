@@ -13,8 +13,8 @@ import numpy as np
 
 from policysched._compiler.numbers import finite
 from policysched._compiler.scope import Compiled, Scope, Value, read_inputs
-from policysched._compiler.tree import paths
-from policysched._language import Aggregate
+from policysched._compiler.tree import definitions
+from policysched._language import Aggregate, Reads
 from policysched._model import NO_ROWS, Coded, Floats, Move, Rows, Tally
 from policysched._plugins import Attempt
 
@@ -68,10 +68,10 @@ class Summation:
         self._value, self._condition, self._key = value.evaluate, condition.evaluate, key.evaluate
         self._inputs = tuple(dict.fromkeys(value.inputs + condition.inputs))
         self._cache = cache
-        read = paths(expr.value, expr.condition)
-        self._reads_nodes = not read.isdisjoint(("p.node.labels", "cluster.allocatable"))
-        self._reads_namespaces = "p.namespaceLabels" in read
-        self._reads_ages = "p.age" in read
+        reads = [each.reads for each in definitions(expr.value, expr.condition)]
+        self._reads_nodes = any(Reads.ALL_NODES in each for each in reads)
+        self._reads_namespaces = any(Reads.OTHER_POD | Reads.NAMESPACES in each for each in reads)
+        self._reads_ages = any(Reads.OTHER_POD | Reads.CLOCK in each for each in reads)
 
     def evaluate(self, scope: Scope) -> Value:
         attempt = scope.attempt

@@ -5,10 +5,9 @@ from fractions import Fraction
 from typing import cast
 
 from policysched._compiler.aggregates import SumCache, Summation
-from policysched._compiler.fields import compile_field
+from policysched._compiler.fields import compile_field, own_container
 from policysched._compiler.numbers import thousandths
 from policysched._compiler.operators import compile_apply, compile_if, compile_in, negated
-from policysched._compiler.pod_fields import own_holder
 from policysched._compiler.scope import MILLI, Compiled, Evaluate, Scope, Value
 from policysched._language import (
     Aggregate,
@@ -124,6 +123,6 @@ def _values_in(expr: Expr) -> Iterator[Expr]:
 def _inputs(expr: Expr, parts: Iterable[Compiled]) -> tuple[Evaluate, ...]:
     inputs = {read: None for part in parts for read in part.inputs}
     # Where the key comes from elsewhere, as in `pod.labels[p.name]`, any label may matter.
-    if isinstance(expr, Field) and (holder := own_holder(expr.path.removeprefix("pod."))):
-        inputs[holder] = None
+    if isinstance(expr, Field) and (container := own_container(expr)):
+        inputs[container] = None
     return tuple(inputs)

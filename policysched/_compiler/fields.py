@@ -1,93 +1,193 @@
-"""Where each name of the language gets its value."""
+"""Turns a field's definition into a function that gives its value, or a column of values."""
 
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Hashable
 from math import nan
-from operator import attrgetter
+from typing import Any
 
-from policysched._compiler.pod_fields import other_field, own_field
-from policysched._compiler.scope import MILLI, Evaluate, Scope, Value, milliseconds, resource_of
-from policysched._compiler.strings import Lifted
-from policysched._language import Field, Type
-from policysched._model import Coded, Mask, NodeTable, Taint
+from policysched._compiler.scope import MILLI, Evaluate, Scope, Value, missing, resource_of
+from policysched._compiler.strings import Vectorized
+from policysched._language import (
+    FIELDS,
+    NUMERIC,
+    AssignedPodField,
+    AttemptField,
+    Field,
+    NamespaceLabelsField,
+    NodeField,
+    PluginField,
+    PodField,
+    ResourceField,
+    Shape,
+    Type,
+)
+from policysched._model import Cluster, Coded, Mask
 from policysched._plugins import FILTERS, SCORES, Attempt, passing
 
-
-def _clock(scope: Scope) -> datetime:
-    return datetime.fromtimestamp(scope.attempt.now, UTC)
-
-
-def _node_age(scope: Scope) -> Value:
-    created = scope.attempt.nodes.numbers("created, ms", lambda node: milliseconds(node.created))
-    return milliseconds(scope.attempt.now) - created
-
-
-def _taint_value(taints: tuple[Taint, ...], key: str) -> str | None:
-    return next((taint.value for taint in taints if taint.key == key), None)
-
-
-_PLAIN: dict[str, Evaluate] = {
-    "node.name": lambda scope: scope.attempt.nodes.name_column(),
-    "node.age": _node_age,
-    "gang.size": lambda scope: scope.attempt.gang.size * MILLI,
-    "gang.minAvailable": lambda scope: scope.attempt.gang.min_available * MILLI,
-    "now.hour": lambda scope: _clock(scope).hour * MILLI,
-    "now.weekday": lambda scope: _clock(scope).isoweekday() * MILLI,
-}
-
-_AMOUNTS: dict[str, Callable[[Attempt, str], Value]] = {
-    "node.allocatable": lambda attempt, name: attempt.nodes.ledger(name).allocatable,
-    "node.requested": lambda attempt, name: attempt.view.requested(name),
-    "node.free": lambda attempt, name: attempt.view.free(name),
-    "cluster.allocatable": lambda attempt, name: attempt.nodes.ledger(name).total_allocatable,
-    "cluster.requested": lambda attempt, name: attempt.view.total_requested(name),
-}
+_Read = Callable[[Any], Value]
 
 
 def compile_field(field: Field, key: Evaluate) -> Evaluate:
-    if field.path in _PLAIN:
-        return _PLAIN[field.path]
-    if field.path in _AMOUNTS:
-        return _amount(field)
     root, _, name = field.path.partition(".")
-    match root:
-        case "pod":
-            return own_field(field, name, key)
-        case "p":
-            return other_field(field, name, key)
-        case "kube":
+    definition = FIELDS[field.path]
+    if container := own_container(field):
+        look_up = Vectorized(definition.look_up, field.type)
+        return lambda scope: look_up(container(scope), key(scope))
+    match definition:
+        case PluginField():
             return _kube_filter(name) if field.type is Type.BOOL else _kube_score(name)
-    return _node_map(name, key)
+        case ResourceField():
+            return _amount(field, definition.get)
+        case NamespaceLabelsField():
+            return _other_namespace_label(key)
+        case PodField(shape=Shape.MAP | Shape.METHOD):
+            return _other_pod_look_up(field, definition, key)
+        case NodeField(shape=Shape.MAP | Shape.METHOD):
+            return _node_look_up(field, definition, key)
+    value = _unkeyed(field, root)
+    if definition.elapsed:
+        return lambda scope: _milliseconds(scope.attempt.now) - value(scope)
+    return value
 
 
-def _amount(field: Field) -> Evaluate:
-    read = _AMOUNTS[field.path]
+def own_container(field: Field) -> Evaluate | None:
+    """For a field of `pod` that takes a key, the whole map or list that the key is looked up in."""
+    match FIELDS[field.path] if field.path.startswith("pod.") else None:
+        case NamespaceLabelsField():
+            return lambda scope: scope.attempt.cluster.namespace_labels(scope.attempt.pod.namespace)
+        case PodField(shape=Shape.MAP | Shape.METHOD, get=get):
+            return lambda scope: get(scope.attempt.pod)
+    return None
+
+
+def _unkeyed(field: Field, root: str) -> Evaluate:
+    name = (field.path, resource_of(field)) if field.key else field.path
+    match FIELDS[field.path]:
+        case AttemptField(get=get):
+            read = _in_thousandths(field, get)
+            return lambda scope: read(scope.attempt)
+        case NodeField(get=get) if root == "node":
+            read = _in_thousandths(field, get)
+            return lambda scope: _column(scope.attempt.nodes, name, field.type, read)
+        case PodField(get=get) if root == "pod":
+            read = _in_thousandths(field, get)
+            return lambda scope: read(scope.attempt.pod)
+        case PodField(get=get):
+            read = _in_thousandths(field, get)
+            return _other_pod(name, field.type, lambda assigned: read(assigned.pod))
+        case AssignedPodField(get=get):
+            return _other_pod(name, field.type, _in_thousandths(field, get))
+    raise NotImplementedError(f"nothing compiles this kind of field under `{root}`: {field.path}")
+
+
+def _in_thousandths(field: Field, get: _Read) -> _Read:
+    """Makes `get` return numbers as compiled expressions hold them."""
+    definition = FIELDS[field.path]
+    if definition.shape is Shape.RESOURCES:
+        names, factor = resource_of(field)
+        if_absent = nan if definition.optional else 0.0
+
+        def total(source: object) -> Value:
+            amounts = get(source)
+            found = [amounts[name] for name in names if name in amounts]
+            return factor * sum(found) if found else if_absent
+
+        return total
+    if definition.elapsed:
+        return lambda source: _milliseconds(get(source))
+    if field.type in NUMERIC:
+        return lambda source: nan if (number := get(source)) is None else number * MILLI
+    return get
+
+
+def _milliseconds(seconds: float | None) -> float:
+    return nan if seconds is None else float(round(seconds * MILLI))
+
+
+def _column(table: Any, name: Hashable, of: Type, read: _Read) -> Value:
+    if of is Type.BOOL:
+        return table.numbers(name, read) != 0
+    return table.numbers(name, read) if of in NUMERIC else table.coded(name, read)
+
+
+def _amount(field: Field, get: Callable[[Attempt, str], Value]) -> Evaluate:
     (first, *rest), factor = resource_of(field)
 
     def evaluate(scope: Scope) -> Value:
-        amount = read(scope.attempt, first) * factor
+        amount = get(scope.attempt, first) * factor
         for name in rest:
-            amount = amount + read(scope.attempt, name) * factor
+            amount = amount + get(scope.attempt, name) * factor
         return amount
 
     return evaluate
 
 
-def _node_map(name: str, key: Evaluate) -> Evaluate:
-    holder = attrgetter(name)
-    look_up: Callable[[Value, str], Value] = _taint_value if name == "taints" else dict.get
-    lifted = Lifted(look_up, Type.STRING)
+def _other_pod(name: Hashable, of: Type, read: _Read) -> Evaluate:
+    def evaluate(scope: Scope) -> Value:
+        if scope.other is not None:
+            return read(scope.other.assigned)
+        return _column(scope.attempt.cluster.pods, name, of, read)
 
-    def column(nodes: NodeTable, wanted: str) -> Coded:
-        if name == "labels":
-            return nodes.label(wanted)
-        return nodes.coded(("node", name, wanted), lambda node: look_up(holder(node), wanted))
+    return evaluate
+
+
+def _other_pod_look_up(field: Field, definition: PodField, key: Evaluate) -> Evaluate:
+    path, of, get, look_up = field.path, field.type, definition.get, definition.look_up
+    look_up_each = Vectorized(look_up, of)
+
+    def evaluate(scope: Scope) -> Value:
+        wanted, pods = key(scope), scope.attempt.cluster.pods
+        if wanted is None:
+            return missing(of)
+        if scope.other is not None:
+            return look_up(get(scope.other.assigned.pod), wanted)
+        if type(wanted) is Coded:
+            return look_up_each(pods.coded(path, lambda each: get(each.pod)), wanted)
+        if path == "p.labels":
+            return pods.label(wanted)  # selectors use the same column
+        return _column(pods, (path, wanted), of, lambda each: look_up(get(each.pod), wanted))
+
+    return evaluate
+
+
+def _node_look_up(field: Field, definition: NodeField, key: Evaluate) -> Evaluate:
+    """For `node.*` the column has a row for each node, and for `p.node.*` one for each pod."""
+    path, of = field.path.removeprefix("p."), field.type
+    by_pod, get, look_up = path != field.path, definition.get, definition.look_up
+    look_up_each = Vectorized(look_up, of)
 
     def evaluate(scope: Scope) -> Value:
         wanted, nodes = key(scope), scope.attempt.nodes
+        if wanted is None:
+            return missing(of)
+        if scope.other is not None:
+            node = nodes.items[scope.other.node_row]
+            return missing(of) if node is None else look_up(get(node), wanted)
         if type(wanted) is Coded:
-            return lifted(nodes.coded(("node", name), holder), wanted)
-        return None if wanted is None else column(nodes, wanted)
+            column = nodes.coded(path, get)
+        elif path == "node.labels":
+            column = nodes.label(wanted)  # selectors use the same column
+        else:
+            column = _column(nodes, (path, wanted), of, lambda node: look_up(get(node), wanted))
+        if by_pod:
+            column = column.at(scope.attempt.cluster.pods.node_rows)
+        return look_up_each(column, wanted) if type(wanted) is Coded else column
+
+    return evaluate
+
+
+def _other_namespace_label(key: Evaluate) -> Evaluate:
+    # Results are cached by argument, so the version keeps them from outliving a Namespace's edit.
+    def label(namespace: str, wanted: str, cluster: Cluster, _version: int) -> str | None:
+        return cluster.namespace_labels(namespace).get(wanted)
+
+    label_of_each = Vectorized(label, Type.STRING)
+
+    def evaluate(scope: Scope) -> Value:
+        cluster = scope.attempt.cluster
+        if scope.other is not None:
+            return cluster.namespace_labels(scope.other.assigned.pod.namespace).get(key(scope))
+        version = cluster.record_version("Namespace")
+        return label_of_each(cluster.pods.namespaces(), key(scope), cluster, version)
 
     return evaluate
 

@@ -4,48 +4,34 @@ Direction matters most for pods coming and going, the commonest events of all: a
 help `node.free.gpu > 0`, so it wakes nobody who waits on that.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 from policysched._compiler.expressions import Compiler
-from policysched._compiler.tree import paths, walk
-from policysched._language import Aggregate, Apply, Constant, Expr, Field, If, Reads, Type, children
+from policysched._compiler.tree import definitions, walk
+from policysched._language import (
+    FIELDS,
+    Aggregate,
+    Apply,
+    Constant,
+    Expr,
+    Field,
+    If,
+    NamespaceLabelsField,
+    PodField,
+    Reads,
+    Type,
+    children,
+)
 from policysched._model import AssignedPod, Change, Cluster, Event, Move, Pod, View
 from policysched._plugins import FILTERS, Attempt
 
 _UP, _EITHER, _DOWN = 1, 0, -1
 
-_TRAFFIC = {
-    _UP: (Change.POD_PLACED,),
-    _DOWN: (Change.POD_GONE,),
-    _EITHER: (Change.POD_PLACED, Change.POD_GONE),
-}
+_POD_MOVES = frozenset((Change.POD_PLACED, Change.POD_GONE))
+# For a value that rises with each pod placed: which pod event cannot move it in each direction.
+_UNHELPFUL = {_UP: {Change.POD_GONE}, _DOWN: {Change.POD_PLACED}, _EITHER: set()}
 _DOMAINS = (Change.NODE_LABELS, Change.NODE_ADDED, Change.NODE_REMOVED)
-_BY_PATH: dict[str, tuple[Change, ...]] = {
-    "node.labels": (Change.NODE_LABELS,),
-    "node.annotations": (Change.NODE_DETAILS,),
-    "node.age": (Change.NODE_DETAILS,),
-    "node.taints": (Change.NODE_TAINTS,),
-    "node.allocatable": (Change.NODE_ALLOCATABLE,),
-    "node.requested": (Change.POD_RESIZED,),
-    "node.free": (Change.NODE_ALLOCATABLE, Change.POD_RESIZED),
-    "cluster.allocatable": (Change.NODE_ALLOCATABLE, Change.NODE_ADDED, Change.NODE_REMOVED),
-    "cluster.requested": (Change.POD_RESIZED,),
-    "pod.namespaceLabels": (Change.NAMESPACE,),
-    "p.namespaceLabels": (Change.NAMESPACE,),
-    "p.node.labels": _DOMAINS,
-    "p.name": (),
-    "p.namespace": (),
-    "p.age": (),
-    "p.labels": (Change.POD_RELABELLED,),
-    "p.terminating": (Change.POD_RELABELLED,),
-    "p.requests": (Change.POD_RESIZED,),
-    "p.limits": (Change.POD_RESIZED,),
-    "p.qos": (Change.POD_RESIZED,),
-    # A change of gang is reported as whichever other change came with it.
-    "p.gang": (Change.POD_RELABELLED, Change.POD_RESIZED, Change.POD_DETAILS),
-}
-_WITH_A_NEW_POD = {"node.requested": _UP, "cluster.requested": _UP, "node.free": _DOWN}
 
 # How the result moves when each argument rises.
 _RISING = frozenset(("and", "or", "+", "??", "min", "max", "clamp", "floor", "ceil"))
@@ -73,22 +59,21 @@ def _changes(expr: Expr, direction: int) -> Iterator[Change]:
         grows = value is None or (
             isinstance(value, Field) and value.path in ("p.requests", "p.limits")
         )
-        yield from _TRAFFIC[direction if grows else _EITHER]
+        yield from _POD_MOVES - _UNHELPFUL[direction if grows else _EITHER]
         if expr.over == "domain":
             yield from _DOMAINS
     for child, slope in zip(children(expr), _slopes(expr), strict=True):
         yield from _changes(child, direction * slope)
 
 
-def _field_changes(field: Field, direction: int) -> Iterator[Change]:
+def _field_changes(field: Field, direction: int) -> Iterable[Change]:
     root, _, name = field.path.partition(".")
-    if root == "kube":
-        # A built-in knows what could make it pass, but not what could make it fail.
-        to_pass = field.type is Type.BOOL and direction == _UP
-        yield from FILTERS[name].wakes_on if to_pass else Change
-    yield from _BY_PATH.get(field.path, (Change.POD_DETAILS,) if root == "p" else ())
-    if field.path in _WITH_A_NEW_POD:
-        yield from _TRAFFIC[direction * _WITH_A_NEW_POD[field.path]]
+    definition = FIELDS[field.path]
+    if root == "kube" and field.type is Type.BOOL and direction == _UP:
+        return FILTERS[name].wakes_on  # it knows what could make it pass, but not fail
+    if root == "pod" and isinstance(definition, PodField):
+        return ()  # an edit of the waiting pod itself is not a cluster event
+    return set(definition.changed_by) - _UNHELPFUL[direction * definition.trend]
 
 
 def _slopes(expr: Expr) -> tuple[int, ...]:
@@ -136,8 +121,7 @@ class Relevance:
 
 def _follows_from_the_two_pods(aggregate: Aggregate) -> bool:
     """An event does not say what time it is, whose gang a pod is in, or how its node looked."""
-    body = (aggregate.value, aggregate.condition)
-    unknown = Reads.CLOCK | Reads.GANG | Reads.ALL_NODES
-    return not any(part.reads & unknown for part in body if part) and paths(*body).isdisjoint(
-        ("p.gang", "pod.gang")
+    return all(
+        isinstance(each, PodField | NamespaceLabelsField) and not each.elapsed
+        for each in definitions(aggregate.value, aggregate.condition)
     )

@@ -8,9 +8,10 @@ import numpy as np
 
 from policysched._compiler import numbers
 from policysched._compiler import strings as coded
-from policysched._compiler.scope import NUMERIC, Evaluate, Scope, Value, is_missing
-from policysched._compiler.strings import Lifted, Pool
+from policysched._compiler.scope import Evaluate, Scope, Value, is_missing
+from policysched._compiler.strings import Pool, Vectorized
 from policysched._language import (
+    NUMERIC,
     Apply,
     Type,
     glob_matches,
@@ -154,4 +155,4 @@ def _function(name: str, operand: Type, result: Type) -> Function:
         case "!=":
             equal = Pool().equal
             return lambda left, right: _not(equal(left, right))
-    return Lifted(_ON_ONE_VALUE[name], result)
+    return Vectorized(_ON_ONE_VALUE[name], result)

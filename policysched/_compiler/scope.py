@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable
 from math import nan
 from typing import Any, NamedTuple
 
-from policysched._language import Constant, Field, Type
+from policysched._language import NUMERIC, Constant, Field, Type
 from policysched._model import GPU_RESOURCES, Mask, Move, View
 from policysched._plugins import Attempt
 
@@ -21,7 +21,6 @@ Value = Any  # the checker has settled each type, so the compiled form does not 
 
 # Amounts are held in thousandths, which makes `300m` and `0.1Gi` whole, and their sums exact.
 MILLI = 1000.0
-NUMERIC = (Type.NUMBER, Type.BYTES, Type.DURATION)
 
 
 class Scope:
@@ -80,7 +79,3 @@ def resource_of(field: Field) -> Resource:
     # The model already counts CPU in thousandths.
     factor = 1.0 if name == "cpu" else MILLI
     return Resource(GPU_RESOURCES if name == "gpu" else (name,), factor)
-
-
-def milliseconds(seconds: float) -> float:
-    return float(round(seconds * MILLI))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from policysched._compiler.scope import NUMERIC, Value, missing
-from policysched._language import Type
+from policysched._compiler.scope import Value, missing
+from policysched._language import NUMERIC, Type
 from policysched._model import Coded, Dictionary, Mask, Rows
 
 
@@ -54,7 +54,7 @@ def present(value: Value) -> Value:
     return value.present() if type(value) is Coded else value is not None
 
 
-class Lifted:
+class Vectorized:
     """A pure function of present values, made to take missing ones and up to two columns too."""
 
     def __init__(self, function: Callable[..., Value], result: Type) -> None:

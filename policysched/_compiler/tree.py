@@ -3,7 +3,13 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import fields
 
-from policysched._language import Expr, Field, children
+from policysched._language import (
+    FIELDS,
+    Definition,
+    Expr,
+    Field,
+    children,
+)
 
 
 def walk(*roots: Expr | None) -> Iterator[Expr]:
@@ -19,8 +25,9 @@ def walk(*roots: Expr | None) -> Iterator[Expr]:
                 stack.append(child)
 
 
-def paths(*roots: Expr | None) -> set[str]:
-    return {expr.path for expr in walk(*roots) if isinstance(expr, Field)}
+def definitions(*roots: Expr | None) -> list[Definition]:
+    """Of the fields that the expressions read."""
+    return [FIELDS[expr.path] for expr in walk(*roots) if isinstance(expr, Field)]
 
 
 def structure(part: object) -> Hashable:

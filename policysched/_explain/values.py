@@ -5,8 +5,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from policysched._compiler import MILLI, NUMERIC, Compiler, Scope, Value, is_missing, walk
-from policysched._language import Aggregate, Apply, Expr, Field, If, Reads, Span, Type, children
+from policysched._compiler import MILLI, Compiler, Scope, Value, is_missing, walk
+from policysched._language import (
+    NUMERIC,
+    Aggregate,
+    Apply,
+    Expr,
+    Field,
+    If,
+    Reads,
+    Span,
+    Type,
+    children,
+)
 from policysched._model import Coded, Floats
 
 _LONGEST_PHRASE = 56

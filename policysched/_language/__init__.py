@@ -3,6 +3,7 @@
 from policysched._language.check.bundle import check_bundle
 from policysched._language.check.report import Report, did_you_mean, either, quote
 from policysched._language.checked import (
+    NUMERIC,
     Aggregate,
     Apply,
     Constant,
@@ -20,24 +21,47 @@ from policysched._language.checked import (
     is_list,
 )
 from policysched._language.diagnostics import Diagnostic, WarningCode, render
+from policysched._language.fields import (
+    FIELDS,
+    AssignedPodField,
+    AttemptField,
+    Definition,
+    NamespaceLabelsField,
+    NodeField,
+    PluginField,
+    PodField,
+    ResourceField,
+    Shape,
+)
 from policysched._language.format.printer import WIDTH, UnparsableError, format_policy
 from policysched._language.values import glob_matches, parse_bytes, parse_number, parse_version
 
 __all__ = [
+    "FIELDS",
+    "NUMERIC",
     "WIDTH",
     "Aggregate",
     "Apply",
+    "AssignedPodField",
+    "AttemptField",
     "Constant",
+    "Definition",
     "Diagnostic",
     "Expr",
     "Field",
     "GangRule",
     "If",
     "ListOf",
+    "NamespaceLabelsField",
+    "NodeField",
+    "PluginField",
+    "PodField",
     "Policy",
     "Reads",
     "Report",
+    "ResourceField",
     "Rule",
+    "Shape",
     "Span",
     "Type",
     "UnparsableError",

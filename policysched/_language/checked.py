@@ -30,6 +30,9 @@ class Type(Enum):
     VERSION = "version"
 
 
+NUMERIC = (Type.NUMBER, Type.BYTES, Type.DURATION)
+
+
 class Reads(Flag):
     """What an expression's value depends on."""
 

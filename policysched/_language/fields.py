@@ -1,91 +1,231 @@
-"""Every name that a rule can read: its type, what it depends on, and whether it can be missing."""
+"""The registry of fields. The checker, the compiler, the queueing hints and the docs all use it.
 
-from dataclasses import dataclass, replace
+To add a field, add one entry to the table of its root, below. The entry's class says which object
+its `get` is given. `validate` loads this module, so it must not import numpy or the model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from datetime import UTC, datetime
 from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
 
+from policysched._change import Change
 from policysched._language.checked import Reads, Type
+
+if TYPE_CHECKING:
+    from policysched._model import AssignedPod, Node, Pod
+    from policysched._plugins import Attempt
 
 
 class Shape(Enum):
-    VALUE = auto()
-    MAP = auto()  # takes `[key]`
-    RESOURCES = auto()  # takes `.cpu` or `["example.com/fpga"]`, which decides the type
-    METHOD = auto()  # takes `(key)`
+    """What follows the field's name in a policy, and so what its `get` returns."""
+
+    VALUE = auto()  # nothing; `get` returns the value in whole units, or None if it is missing
+    MAP = auto()  # `[key]`; `get` returns what `look_up` searches
+    METHOD = auto()  # `(key)`; otherwise like MAP
+    RESOURCES = auto()  # `.cpu` or `["example.com/fpga"]`, which decides the type
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+@dataclass(frozen=True)
+class Definition:
     type: Type
-    reads: Reads = Reads.NOTHING
+    changed_by: tuple[Change, ...]  # a pod that a filter on this field refused is retried on these
+    doc: str
+    _: KW_ONLY
     shape: Shape = Shape.VALUE
-    optional: bool = False
+    optional: bool = False  # it can be missing
+    reads: Reads = Reads.NOTHING  # besides what its root reads
+    look_up: Callable[[Any, str], Any] = dict.get
+    elapsed: bool = False  # `get` returns an instant, and the value is the time since then
+    trend: int = 0  # 1 if placing a pod can only raise it, -1 if that can only lower it
 
 
-_BOOL, _NUMBER, _STRING = Entry(Type.BOOL), Entry(Type.NUMBER), Entry(Type.STRING)
-_OPTIONAL_STRING = Entry(Type.STRING, optional=True)
-_AGE = Entry(Type.DURATION, Reads.CLOCK)
-_MAP = Entry(Type.STRING, shape=Shape.MAP, optional=True)
-_RESOURCES = Entry(Type.NUMBER, shape=Shape.RESOURCES)
-_USAGE = replace(_RESOURCES, reads=Reads.USAGE)
+@dataclass(frozen=True)
+class PodField(Definition):
+    get: Callable[[Pod], Any]  # for RESOURCES, the amounts by name
 
-_POD = {
-    "name": _STRING,
-    "namespace": _STRING,
-    "schedulerName": _STRING,
-    "serviceAccountName": _STRING,
-    "priority": _NUMBER,
-    "priorityClassName": _OPTIONAL_STRING,
-    "qos": _STRING,
-    "age": _AGE,
-    "owner.kind": _OPTIONAL_STRING,
-    "owner.name": _OPTIONAL_STRING,
-    "labels": _MAP,
-    "annotations": _MAP,
-    "namespaceLabels": replace(_MAP, reads=Reads.NAMESPACES),
-    "requests": _RESOURCES,
-    "limits": replace(_RESOURCES, optional=True),
-    "gang": _OPTIONAL_STRING,
-    "tolerates": Entry(Type.BOOL, shape=Shape.METHOD),
+
+@dataclass(frozen=True)
+class AssignedPodField(Definition):
+    get: Callable[[AssignedPod], Any]
+
+
+@dataclass(frozen=True)
+class NodeField(Definition):
+    get: Callable[[Node], Any]
+
+
+@dataclass(frozen=True)
+class AttemptField(Definition):
+    get: Callable[[Attempt], Any]  # one value, or a column over the nodes
+
+
+@dataclass(frozen=True)
+class ResourceField(Definition):
+    get: Callable[[Attempt, str], Any]  # the amount of the named resource, or a column of them
+    _: KW_ONLY
+    shape: Shape = Shape.RESOURCES
+
+
+class NamespaceLabelsField(Definition):
+    """Looked up in the labels of the pod's namespace."""
+
+
+class PluginField(Definition):
+    """Answered by the built-in filter or score of the same name."""
+
+
+BOOL, NUMBER, STRING, DURATION = Type.BOOL, Type.NUMBER, Type.STRING, Type.DURATION
+_MAP: Mapping[str, Any] = {"shape": Shape.MAP, "optional": True}
+_AGE: Mapping[str, Any] = {"elapsed": True, "reads": Reads.CLOCK}
+
+_NO_EVENT = ()  # it is fixed, or follows only the clock or the waiting pod itself
+_EDITED, _RELABELLED = (Change.POD_DETAILS,), (Change.POD_RELABELLED,)
+_RESIZED = (Change.POD_RESIZED,)
+_USAGE = (Change.POD_PLACED, Change.POD_GONE, Change.POD_RESIZED)
+_NODE_SET = (Change.NODE_ADDED, Change.NODE_REMOVED)
+
+# These tables are laid out by hand: type, changes and documentation, then how to get the value.
+# fmt: off
+_POD: dict[str, Definition] = {
+    "name": PodField(STRING, _NO_EVENT, "Its name.", lambda pod: pod.name),
+    "namespace": PodField(STRING, _NO_EVENT, "Its namespace.", lambda pod: pod.namespace),
+    "schedulerName": PodField(
+        STRING, _EDITED, "The scheduler that it asks for.", lambda pod: pod.spec.scheduler_name),
+    "serviceAccountName": PodField(
+        STRING, _EDITED, "Its service account, which is `default` if it names none.",
+        lambda pod: pod.spec.service_account_name or "default"),
+    "priority": PodField(NUMBER, _EDITED, "Its priority.", lambda pod: pod.spec.priority),
+    "priorityClassName": PodField(
+        STRING, _EDITED, "Its PriorityClass.",
+        lambda pod: pod.spec.priority_class_name or None, optional=True),
+    "qos": PodField(STRING, _RESIZED, "Its QoS class.", lambda pod: pod.resources.qos),
+    "age": PodField(
+        DURATION, _NO_EVENT, "The time since it was created.", lambda pod: pod.created, **_AGE),
+    "owner.kind": PodField(
+        STRING, _EDITED, "The kind of its controller.",
+        lambda pod: pod.owner.kind if pod.owner else None, optional=True),
+    "owner.name": PodField(
+        STRING, _EDITED, "The name of its controller.",
+        lambda pod: pod.owner.name if pod.owner else None, optional=True),
+    "labels": PodField(STRING, _RELABELLED, "A label.", lambda pod: pod.labels, **_MAP),
+    "annotations": PodField(STRING, _EDITED, "An annotation.", lambda pod: pod.annotations, **_MAP),
+    "namespaceLabels": NamespaceLabelsField(
+        STRING, (Change.NAMESPACE,), "A label of its namespace.", reads=Reads.NAMESPACES, **_MAP),
+    "requests": PodField(
+        NUMBER, _RESIZED, "What it requests, or 0.",
+        lambda pod: pod.resources.charges, shape=Shape.RESOURCES),
+    "limits": PodField(
+        NUMBER, _RESIZED, "Its limit.",
+        lambda pod: pod.resources.limits, shape=Shape.RESOURCES, optional=True),
+    "gang": AttemptField(
+        STRING, _NO_EVENT, "Its gang, as `namespace/group`.",
+        lambda attempt: attempt.gang.name, optional=True),
+    "tolerates": PodField(
+        BOOL, _EDITED, "Whether it tolerates a taint with this key.",
+        lambda pod: pod.spec.tolerations, shape=Shape.METHOD,
+        look_up=lambda tolerations, key: any(each.key in ("", key) for each in tolerations)),
 }
-_OTHER_POD = {
+_OTHER_POD: dict[str, Definition] = {
     **_POD,
-    "ready": _BOOL,
-    "terminating": _BOOL,
-    "node.labels": replace(_MAP, reads=Reads.ALL_NODES),
+    # A change of gang is reported as whichever other change came with it.
+    "gang": AssignedPodField(
+        STRING, _EDITED + _RELABELLED + _RESIZED, _POD["gang"].doc,
+        lambda assigned: assigned.gang, optional=True),
+    "ready": PodField(BOOL, _EDITED, "Whether that pod is Ready.", lambda pod: pod.ready),
+    "terminating": PodField(
+        BOOL, _RELABELLED, "Whether that pod is being deleted.", lambda pod: pod.terminating),
+    "node.labels": NodeField(
+        STRING, (Change.NODE_LABELS, *_NODE_SET), "A label of that pod's node.",
+        lambda node: node.labels, reads=Reads.ALL_NODES, **_MAP),
 }
-_NODE = {
-    "name": _STRING,
-    "age": _AGE,
-    "labels": _MAP,
-    "annotations": _MAP,
-    "taints": _MAP,
-    "allocatable": _RESOURCES,
-    "requested": _USAGE,
-    "free": _USAGE,
+_NODE: dict[str, Definition] = {
+    "name": AttemptField(
+        STRING, _NO_EVENT, "Its name.", lambda attempt: attempt.nodes.name_column()),
+    "age": NodeField(
+        DURATION, (Change.NODE_DETAILS,), "The time since it was created.",
+        lambda node: node.created, **_AGE),
+    "labels": NodeField(
+        STRING, (Change.NODE_LABELS,), "A label.", lambda node: node.labels, **_MAP),
+    "annotations": NodeField(
+        STRING, (Change.NODE_DETAILS,), "An annotation.", lambda node: node.annotations, **_MAP),
+    "taints": NodeField(
+        STRING, (Change.NODE_TAINTS,), 'The value of the taint with this key, which may be `""`.',
+        lambda node: node.taints, **_MAP,
+        look_up=lambda taints, key: next((each.value for each in taints if each.key == key), None)),
+    "allocatable": ResourceField(
+        NUMBER, (Change.NODE_ALLOCATABLE,), "What it offers to pods.",
+        lambda attempt, name: attempt.nodes.ledger(name).allocatable),
+    "requested": ResourceField(
+        NUMBER, _USAGE, "What its pods request, without this pod.",
+        lambda attempt, name: attempt.view.requested(name), reads=Reads.USAGE, trend=1),
+    "free": ResourceField(
+        NUMBER, (Change.NODE_ALLOCATABLE, *_USAGE), "Allocatable minus requested, and at least 0.",
+        lambda attempt, name: attempt.view.free(name), reads=Reads.USAGE, trend=-1),
 }
-_CLUSTER = {"allocatable": replace(_RESOURCES, reads=Reads.ALL_NODES), "requested": _USAGE}
-_KUBE = {
-    **dict.fromkeys(("schedulable", "taints", "affinity", "ports", "resources"), _BOOL),
-    **dict.fromkeys(("volumes", "spread", "podAffinity"), _BOOL),
-    "score": _NUMBER,
-    "preferences": _NUMBER,
-    **{f"scores.{part}": _NUMBER for part in ("taints", "affinity", "spread", "podAffinity")},
-    **{f"scores.{part}": _NUMBER for part in ("leastAllocated", "balanced", "images")},
+_GANG: dict[str, Definition] = {
+    "size": AttemptField(
+        NUMBER, _NO_EVENT, "How many members it has.", lambda attempt: attempt.gang.size),
+    "minAvailable": AttemptField(
+        NUMBER, _NO_EVENT, "How many members must start together.",
+        lambda attempt: attempt.gang.min_available),
+}
+_CLUSTER: dict[str, Definition] = {
+    "allocatable": ResourceField(
+        NUMBER, (Change.NODE_ALLOCATABLE, *_NODE_SET), "The total of `node.allocatable`.",
+        lambda attempt, name: attempt.nodes.ledger(name).total_allocatable, reads=Reads.ALL_NODES),
+    "requested": ResourceField(
+        NUMBER, _USAGE, "The total of `node.requested`.",
+        lambda attempt, name: attempt.view.total_requested(name), reads=Reads.USAGE, trend=1),
+}
+_NOW: dict[str, Definition] = {
+    "hour": AttemptField(
+        NUMBER, _NO_EVENT, "The hour in UTC, from 0 to 23.",
+        lambda attempt: datetime.fromtimestamp(attempt.now, UTC).hour),
+    "weekday": AttemptField(
+        NUMBER, _NO_EVENT, "The day in UTC, from 1 (Monday) to 7.",
+        lambda attempt: datetime.fromtimestamp(attempt.now, UTC).isoweekday()),
+}
+# fmt: on
+_KUBE: dict[str, Definition] = {
+    name: PluginField(type_, tuple(Change), doc)
+    for name, type_, doc in (
+        ("schedulable", BOOL, "The node is not cordoned, or the pod tolerates that."),
+        ("taints", BOOL, "The pod tolerates the node's taints."),
+        ("affinity", BOOL, "The node matches the pod's node selector and required node affinity."),
+        ("ports", BOOL, "The pod's host ports are free."),
+        ("resources", BOOL, "The pod's requests fit."),
+        ("volumes", BOOL, "The pod's volumes can be used on the node."),
+        ("spread", BOOL, "The pod's `DoNotSchedule` topology spread constraints hold."),
+        ("podAffinity", BOOL, "Required pod affinity and anti-affinity hold."),
+        ("score", NUMBER, "The sum of the seven `kube.scores`, at kube-scheduler's weights."),
+        ("preferences", NUMBER, "Likewise for the first four, without default spread constraints."),
+        ("scores.taints", NUMBER, "kube-scheduler's TaintToleration score."),
+        ("scores.affinity", NUMBER, "Its NodeAffinity score."),
+        ("scores.spread", NUMBER, "Its PodTopologySpread score."),
+        ("scores.podAffinity", NUMBER, "Its InterPodAffinity score."),
+        ("scores.leastAllocated", NUMBER, "Its NodeResourcesFit score, with LeastAllocated."),
+        ("scores.balanced", NUMBER, "Its NodeResourcesBalancedAllocation score."),
+        ("scores.images", NUMBER, "Its ImageLocality score."),
+    )
 }
 
 ROOTS = ("pod", "node", "gang", "cluster", "now", "kube")
-FIELDS: dict[str, Entry] = {
-    f"{root}.{name}": replace(entry, reads=entry.reads | reads)
-    for root, reads, entries in (
+FIELDS: dict[str, Definition] = {
+    f"{root}.{name}": replace(definition, reads=definition.reads | reads)
+    for root, reads, definitions in (
         ("pod", Reads.POD, _POD),
         ("p", Reads.OTHER_POD, _OTHER_POD),
         ("node", Reads.NODE, _NODE),
-        ("gang", Reads.GANG, {"size": _NUMBER, "minAvailable": _NUMBER}),
+        ("gang", Reads.GANG, _GANG),
         ("cluster", Reads.NOTHING, _CLUSTER),
-        ("now", Reads.CLOCK, {"hour": _NUMBER, "weekday": _NUMBER}),
+        ("now", Reads.CLOCK, _NOW),
         ("kube", Reads.KUBE | Reads.NODE | Reads.POD, _KUBE),
     )
-    for name, entry in entries.items()
+    for name, definition in definitions.items()
 }
 POD_SETS = {
     "node": Reads.PLACED_PODS | Reads.NODE,

@@ -1,30 +1,12 @@
 """What can happen to the cluster, in the terms that say whether it could help a waiting pod."""
 
 from collections.abc import Iterator
-from enum import Enum, auto
 from typing import NamedTuple
 
+from policysched._change import Change as Change
 from policysched._model.objects.node import Node
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Record
-
-
-class Change(Enum):
-    NODE_ADDED = auto()
-    NODE_REMOVED = auto()
-    NODE_LABELS = auto()
-    NODE_TAINTS = auto()  # or its cordon
-    NODE_ALLOCATABLE = auto()
-    NODE_DETAILS = auto()  # annotations, images or creation time
-    POD_PLACED = auto()
-    POD_GONE = auto()
-    POD_RESIZED = auto()
-    POD_RELABELLED = auto()  # or it began to terminate
-    POD_DETAILS = auto()  # anything else that a policy can read of it
-    NAMESPACE = auto()
-    RECORD = auto()  # any other kind: see `Event.record`
-
-    __hash__ = object.__hash__  # Enum's own is a Python call, and these key the hottest dicts
 
 
 class Event(NamedTuple):

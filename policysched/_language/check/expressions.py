@@ -25,7 +25,16 @@ from policysched._language.check.report import Report, did_you_mean, either, quo
 from policysched._language.check.restrictions import Restriction, first_read
 from policysched._language.check.scope import Scope
 from policysched._language.check.type_advice import advise
-from policysched._language.checked import Aggregate, Constant, Expr, Field, Reads, Span, Type
+from policysched._language.checked import (
+    NUMERIC,
+    Aggregate,
+    Constant,
+    Expr,
+    Field,
+    Reads,
+    Span,
+    Type,
+)
 from policysched._language.diagnostics import ErrorCode
 from policysched._language.fields import FIELDS, POD_SETS, RESOURCES, ROOTS, Shape, resource_type
 from policysched._language.syntax import tree as syntax
@@ -161,14 +170,14 @@ class ExpressionChecker:
         return expr
 
     def _field(self, resolved: Resolved, span: Span) -> Expr | None:
-        entry = FIELDS[resolved.path]
+        definition = FIELDS[resolved.path]
         self._check_allowed(
-            Field(resolved.path, type=entry.type, reads=entry.reads, span=span), span
+            Field(resolved.path, type=definition.type, reads=definition.reads, span=span), span
         )
-        key, type_ = None, entry.type
+        key, type_ = None, definition.type
         if resolved.key is not None and (key := self._key(resolved.key)) is None:
             return None
-        if entry.shape is Shape.RESOURCES:
+        if definition.shape is Shape.RESOURCES:
             if resolved.resource is not None:
                 name = resolved.resource.text
             elif isinstance(key, Constant):
@@ -180,7 +189,7 @@ class ExpressionChecker:
             name = RESOURCES.get(name, name)
             key = Constant(name, type=Type.STRING, reads=Reads.NOTHING, span=span)
             type_ = resource_type(name)
-        reads = entry.reads | types.reads_of(key)
+        reads = definition.reads | types.reads_of(key)
         return Field(resolved.path, key, type=type_, reads=reads, span=span)
 
     def _key(self, node: syntax.Node) -> Expr | None:
@@ -210,7 +219,7 @@ class ExpressionChecker:
             ):
                 if loop.value:
                     value = self._visit(loop.value)
-                    value = self._require(value, loop.value, types.NUMERIC, "`sum`")
+                    value = self._require(value, loop.value, NUMERIC, "`sum`")
                 if loop.condition:
                     condition = self._visit(loop.condition)
                     condition = self._require(condition, loop.condition, (Type.BOOL,), "`if`")

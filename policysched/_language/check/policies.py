@@ -9,8 +9,7 @@ from policysched._language.check.expressions import ExpressionChecker
 from policysched._language.check.literals import read_number, read_string
 from policysched._language.check.report import Report, quote
 from policysched._language.check.scope import Scope
-from policysched._language.check.types import NUMERIC
-from policysched._language.checked import Expr, GangRule, Policy, Rule, Span, Type
+from policysched._language.checked import NUMERIC, Expr, GangRule, Policy, Rule, Span, Type
 from policysched._language.diagnostics import ErrorCode, WarningCode, place
 from policysched._language.syntax import tree as syntax
 

@@ -9,6 +9,7 @@ from operator import or_
 from policysched._language import limits
 from policysched._language.check.report import either, quote
 from policysched._language.checked import (
+    NUMERIC,
     Apply,
     Constant,
     Expr,
@@ -21,7 +22,6 @@ from policysched._language.checked import (
 )
 from policysched._language.diagnostics import ErrorCode
 
-NUMERIC = (Type.NUMBER, Type.BYTES, Type.DURATION)
 _ANY = tuple(Type)
 _BOOL, _STRING = (Type.BOOL,), (Type.STRING,)
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from policysched._language.check.report import Report
-from policysched._language.check.types import NUMERIC
 from policysched._language.checked import (
+    NUMERIC,
     Aggregate,
     Apply,
     Constant,

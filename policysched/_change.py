@@ -1,0 +1,21 @@
+"""The kinds of change to a cluster. Apart from the model, so that `validate` need not load that."""
+
+from enum import Enum, auto
+
+
+class Change(Enum):
+    NODE_ADDED = auto()
+    NODE_REMOVED = auto()
+    NODE_LABELS = auto()
+    NODE_TAINTS = auto()  # or its cordon
+    NODE_ALLOCATABLE = auto()
+    NODE_DETAILS = auto()  # annotations, images or creation time
+    POD_PLACED = auto()
+    POD_GONE = auto()
+    POD_RESIZED = auto()
+    POD_RELABELLED = auto()  # or it began to terminate
+    POD_DETAILS = auto()  # anything else that a policy can read of it
+    NAMESPACE = auto()
+    RECORD = auto()  # any other kind: see `Event.record`
+
+    __hash__ = object.__hash__  # Enum's own is a Python call, and these key the hottest dicts
