@@ -1,6 +1,6 @@
 """The policy language: text to syntax tree to checked tree, with diagnostics."""
 
-from policysched._language.check.bundle import check_bundle
+from policysched._language.check.bundle import CheckedBundle, check_bundle
 from policysched._language.check.report import Report, did_you_mean, either, quote
 from policysched._language.checked import (
     NUMERIC,
@@ -44,6 +44,7 @@ __all__ = [
     "Apply",
     "AssignedPodField",
     "AttemptField",
+    "CheckedBundle",
     "Constant",
     "Definition",
     "Diagnostic",

@@ -2,7 +2,7 @@
 
 from policysched._manifests.conform import format_time, parse_time
 from policysched._manifests.load import complete, decode_all, load_cluster
-from policysched._manifests.manifest import Body, Manifest, Warnings, as_manifest
+from policysched._manifests.manifest import Body, Manifest, Warnings, as_manifest, read_manifests
 from policysched._manifests.shapes import TEXT_KEYS
 from policysched._manifests.snapshot_fields import trimmed
 
@@ -17,5 +17,6 @@ __all__ = [
     "format_time",
     "load_cluster",
     "parse_time",
+    "read_manifests",
     "trimmed",
 ]

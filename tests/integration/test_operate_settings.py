@@ -8,8 +8,9 @@ import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from policysched._api import label_selector
 from policysched._cli.options.run import Choices, settle
-from policysched._cli.options.values import address, duration, label_selector
+from policysched._cli.options.values import address, duration
 from policysched._cli.render.logs import _TextFormatter
 from policysched._engine import Reason, Wait
 from policysched._files import InputError, read_config

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from policysched._cli.options.inputs import load_bundle
+from policysched._cli.inputs import load_policy
 from policysched._cli.render.terminal import report
 
 
@@ -28,7 +28,7 @@ def configmap(
     """Check a bundle and run its tests, then print its ConfigMap for `kubectl apply -f -`."""
     from policysched._files import MAX_CLIENT_SIDE_APPLY_BYTES, configmap_data, format_configmap
 
-    data = configmap_data(load_bundle(paths).sources)
+    data = configmap_data(load_policy(paths)._sources)
     manifest = format_configmap(data, namespace, name)
     if not skip_tests:
         _stop_if_a_test_fails(paths)

@@ -1,17 +1,14 @@
 """`policysched explain`."""
 
-from enum import StrEnum
+import json
 from typing import Annotated
 
 import typer
 
-from policysched._cli.options import cluster, inputs
-from policysched._cli.options import values as _values
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
+from policysched import _api
+from policysched._cli import inputs
+from policysched._cli.options import shared, values
+from policysched._cli.options.shared import TextOrJson
 
 
 def explain(
@@ -21,7 +18,7 @@ def explain(
             metavar="[NS/]POD...", help="Pods, or the workloads or gangs that own them."
         ),
     ],
-    files: cluster.FilesOption = None,
+    files: shared.FilesOption = None,
     policy: Annotated[
         list[str] | None,
         typer.Option(
@@ -39,41 +36,41 @@ def explain(
             help="The namespace of bare names. Without it: the context's, or else any.",
         ),
     ] = None,
-    now: inputs.NowOption = None,
-    output: Annotated[Format, typer.Option("--format", help="JSON has every node.")] = Format.TEXT,
-    configmap: Annotated[
-        str, typer.Option(metavar="NS/NAME", help="The ConfigMap that the scheduler follows.")
-    ] = _values.DEFAULT_CONFIGMAP,
-    node_selector: cluster.NodeSelectorOption = "",
-    kubeconfig: cluster.KubeconfigOption = None,
-    context: cluster.ContextOption = None,
+    now: shared.NowOption = None,
+    output: Annotated[
+        TextOrJson, typer.Option("--format", help="JSON has every node.")
+    ] = TextOrJson.TEXT,
+    configmap: shared.ConfigMapOption = values.DEFAULT_CONFIGMAP,
+    node_selector: shared.NodeSelectorOption = "",
+    kubeconfig: shared.KubeconfigOption = None,
+    context: shared.ContextOption = None,
 ) -> None:
     """Say why a pod waits, or why it gets the node that it gets, rule by rule."""
-    from policysched._cli.render.explain_json import print_json
-    from policysched._cli.render.explain_text import print_text
-    from policysched._engine import Settings
-    from policysched._explain import Explainer, find_pods, samples
-    from policysched._simulator import start_engine
+    from policysched._cli.render.explain import print_text
 
     inputs.refuse_second_stdin(*(files or ()), *(policy or ()))
     moment = inputs.read_now(now)
-    selector = cluster.parsed("--node-selector", lambda: _values.label_selector(node_selector))
-    place = cluster.parsed("--configmap", lambda: _values.configmap_place(configmap))
+    _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
+    place = _api.parsed("--configmap", configmap, values.configmap_place)
     if files or policy:
-        bundle = inputs.load_bundle(policy or ())
+        rules = inputs.load_policy(policy or ())
     else:
         from policysched._live import read_bundle_in_force
 
-        bundle = cluster.ask(kubeconfig, context, lambda at: read_bundle_in_force(at, *place))
-    objects = cluster.read_objects(files or (), moment, kubeconfig, context)
-    engine = start_engine(bundle, objects, moment.timestamp(), Settings(node_selector=selector))
+        live = inputs.call_cluster(kubeconfig, context, lambda at: read_bundle_in_force(at, *place))
+        rules = _api.check(live.sources)
+    cluster = inputs.load_cluster(files or (), moment, kubeconfig, context)
+    if not files and (home := inputs.context_namespace(kubeconfig, context)):
+        cluster._default_namespace = home
 
-    home = (None if files else cluster.context_namespace(kubeconfig, context)) or "default"
-    found = [find_pods(engine.store, name, namespace, home) for name in dict.fromkeys(names)]
-    explainer = Explainer(engine)
-    if output is Format.JSON:
-        pods = {pod.uid: pod for group in found for pod in group}
-        print_json(map(explainer.explain, pods.values()), engine.cluster.nodes)
-    else:
-        shown = [sample for group in found for sample in samples(group)]
-        print_text(((explainer.explain(pod), others) for pod, others in shown), live=not files)
+    result = _api.explain(
+        cluster, *names, policy=rules, namespace=namespace, node_selector=node_selector
+    )
+    if output is TextOrJson.TEXT:
+        print_text(result._samples(), live=not files)
+        return
+    # Every pod lists every node, so each is printed as soon as it is ready, on a line of its own.
+    print('{"pods": [', end="")
+    for index, pod in enumerate(result._pods_as_json()):
+        print("," * bool(index), json.dumps(pod), sep="\n", end="")
+    print("\n]}")

@@ -21,10 +21,10 @@ class RunCommand(TyperCommand):
     """Takes `--switch=true` and `--switch=false`, as Kubernetes' own components do."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, [_respelt(argument) for argument in args])
+        return super().parse_args(ctx, [_as_switch(argument) for argument in args])
 
 
-def _respelt(argument: str) -> str:
+def _as_switch(argument: str) -> str:
     flag, has_value, value = argument.partition("=")
     if not (has_value and flag.startswith("--") and flag[2:] in _SWITCHES):
         return argument
@@ -140,7 +140,7 @@ def run(
     ] = None,
 ) -> None:
     """Schedule the pods of a cluster, following each edit of the policies."""
-    for number in (signal.SIGTERM, signal.SIGINT):  # until there is something to finish
+    for number in (signal.SIGTERM, signal.SIGINT):  # `serve` installs its own handlers later
         signal.signal(number, lambda *_: sys.exit(0))
 
     from policysched._cli.options.run import Choices, settle

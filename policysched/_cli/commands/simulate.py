@@ -5,8 +5,11 @@ from typing import Annotated
 
 import typer
 
-from policysched._cli.options import inputs
+from policysched import _api
+from policysched._cli import inputs
+from policysched._cli.options import shared
 from policysched._cli.render.progress import Progress
+from policysched._cli.render.terminal import print_json
 
 
 class Format(StrEnum):
@@ -16,38 +19,50 @@ class Format(StrEnum):
 
 
 def simulate(
-    files: inputs.FilesOption,
+    files: Annotated[
+        list[str],
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="FILE",
+            help="Manifests in YAML or JSON: files, folders, or -. May be repeated.",
+        ),
+    ],
     more_files: Annotated[
         list[str] | None,
         typer.Argument(metavar="FILE", help="More manifests, so that `-f *.yaml` works."),
     ] = None,
-    policy: inputs.PolicyOption = None,
-    now: inputs.NowOption = None,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATH",
+            help="A .pol file, a folder, a ConfigMap manifest, or -. May be repeated. "
+            "Without it, nodes are ranked as kube-scheduler ranks them.",
+        ),
+    ] = None,
+    now: shared.NowOption = None,
     output: Annotated[
         Format, typer.Option("--format", help="html is one self-contained page.")
     ] = Format.TEXT,
 ) -> None:
     """Place every unbound pod in the files, with no cluster."""
-    from policysched._cli.render import simulation as report
     from policysched._cli.render.html import as_html
-    from policysched._simulator import measure_usage, start_engine, unbound_pods
-    from policysched._simulator import simulate as run_simulation
+    from policysched._cli.render.simulate import as_text
+    from policysched._simulator import unbound_pods
 
     paths = [*files, *(more_files or ())]
     inputs.refuse_second_stdin(*paths, *(policy or ()))
     moment = inputs.read_now(now)
-    bundle = inputs.load_bundle(policy or ())
-    objects = inputs.load_objects(paths, moment)
+    checked = inputs.load_policy(policy or ())
+    cluster = inputs.load_cluster(paths, moment)
+    with Progress("pods decided", len(unbound_pods(cluster._objects))) as progress:
+        result = _api.simulate(cluster, policy=checked, progress=progress)
 
-    engine = start_engine(bundle, objects, moment.timestamp())
-    pods = unbound_pods(objects)
-    with Progress("pods decided", len(pods)) as progress:
-        simulation = run_simulation(engine, pods, progress)
-
-    usage = measure_usage(engine.cluster, objects)
-    if output is Format.HTML:
+    if output is Format.JSON:
+        print_json(result.to_dict())
+    elif output is Format.HTML:
         rules = ", ".join(policy) if policy else "kube-scheduler's ranking"
         caption = f"{', '.join(paths)} under {rules}, at {moment:%Y-%m-%d %H:%M} UTC"
-        print(as_html(simulation, usage, caption))
+        print(as_html(result._simulation, result._usage, caption))
     else:
-        print((report.as_json if output is Format.JSON else report.as_text)(simulation, usage))
+        print(as_text(result._simulation, result._usage))

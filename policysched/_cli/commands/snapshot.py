@@ -9,7 +9,8 @@ from typing import IO, Annotated
 
 import typer
 
-from policysched._cli.options import cluster
+from policysched._cli import inputs
+from policysched._cli.options import shared
 from policysched._cli.render.progress import Progress
 from policysched._files import InputError
 
@@ -18,8 +19,8 @@ def snapshot(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to write; - is stdout.")
     ] = "-",
-    kubeconfig: cluster.KubeconfigOption = None,
-    context: cluster.ContextOption = None,
+    kubeconfig: shared.KubeconfigOption = None,
+    context: shared.ContextOption = None,
 ) -> None:
     """Save what scheduling needs of a live cluster, as one JSON file for -f.
 
@@ -29,10 +30,10 @@ def snapshot(
 
     now = datetime.now(UTC)
     with _opened(output) as file, Progress("objects read") as progress:
-        cluster.ask(
+        inputs.call_cluster(
             kubeconfig,
             context,
-            lambda source: write_snapshot(source, file.write, now, cluster.warn, progress),
+            lambda source: write_snapshot(source, file.write, now, inputs.warn, progress),
         )
 
 

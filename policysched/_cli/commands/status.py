@@ -1,20 +1,19 @@
 """`policysched status`."""
 
-import json
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from policysched._cli.options import values as _values
-from policysched._cli.render.logs import LogFormat
+from policysched._api import parsed
+from policysched._cli.inputs import call_cluster
+from policysched._cli.options import shared, values
+from policysched._cli.options.shared import TextOrJson
+from policysched._cli.render.terminal import print_json
 from policysched._escaping import inert
 from policysched._files import InputError
 
 if TYPE_CHECKING:
     from policysched._live import Status
-
-_T = TypeVar("_T")
 
 
 def status(
@@ -25,65 +24,43 @@ def status(
         str, typer.Option(metavar="DURATION", help="How long --wait waits.")
     ] = "60s",
     output: Annotated[
-        LogFormat, typer.Option("--format", help="JSON is for tools.")
-    ] = LogFormat.TEXT,
-    configmap: Annotated[
-        str, typer.Option(metavar="NS/NAME", help="The ConfigMap that the scheduler follows.")
-    ] = _values.DEFAULT_CONFIGMAP,
+        TextOrJson, typer.Option("--format", help="JSON is for tools.")
+    ] = TextOrJson.TEXT,
+    configmap: shared.ConfigMapOption = values.DEFAULT_CONFIGMAP,
     lock_object_name: Annotated[
         str, typer.Option(metavar="NAME", help="The scheduler's Lease.")
-    ] = _values.DEFAULT_NAME,
+    ] = values.DEFAULT_NAME,
     lock_object_namespace: Annotated[
         str | None,
         typer.Option(metavar="NS", help="The Lease's namespace. [default: the ConfigMap's]"),
     ] = None,
-    kubeconfig: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE",
-            help="Without it: $KUBECONFIG, ~/.kube/config, then the pod's service account.",
-        ),
-    ] = None,
-    context: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The kubeconfig's context to use.")
-    ] = None,
+    kubeconfig: shared.KubeconfigOption = None,
+    context: shared.ContextOption = None,
 ) -> None:
     """Show the leader, the bundle in force, and whether the last edit was accepted.
 
     Exits 1 if the edit was refused, and 2 if that cannot be told.
     """
-    import asyncio
-
-    from policysched._kube import CredentialSource, KubeError
     from policysched._live import Election, FromConfigMap, read_status
 
-    place = FromConfigMap(*_parsed("--configmap", configmap, _values.configmap_place))
+    place = FromConfigMap(*parsed("--configmap", configmap, values.configmap_place))
     home = lock_object_namespace or place.namespace
     election = Election(
-        _parsed("--lock-object-namespace", home, _values.namespace_name),
-        _parsed("--lock-object-name", lock_object_name, _values.object_name),
+        parsed("--lock-object-namespace", home, values.namespace_name),
+        parsed("--lock-object-name", lock_object_name, values.object_name),
     )
-    patience = _parsed("--timeout", timeout, _values.duration)
-    credentials = CredentialSource(kubeconfig, context)
-    try:
-        found = asyncio.run(read_status(credentials, place, election, patience if wait else 0.0))
-    except KubeError as error:
-        raise InputError(str(error)) from None
+    patience = parsed("--timeout", timeout, values.duration)
+    found = call_cluster(
+        kubeconfig, context, lambda at: read_status(at, place, election, patience if wait else 0.0)
+    )
 
-    if output is LogFormat.JSON:
+    if output is TextOrJson.JSON:
         _print_json(found)
     else:
         _print_text(found, str(election))
     if found.verdict is None:
         raise InputError(f"after {timeout}, {found.doubt}" if wait else found.doubt)
     raise typer.Exit(0 if found.verdict.accepted else 1)
-
-
-def _parsed(flag: str, text: str, parse: Callable[[str], _T]) -> _T:
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise InputError(f"{flag}: {error}") from None
 
 
 def _print_json(found: "Status") -> None:
@@ -101,7 +78,7 @@ def _print_json(found: "Status") -> None:
         "message": verdict.message if verdict else found.doubt,
         "diagnostics": [each.as_json() for each in verdict.findings()] if verdict else [],
     }
-    print(json.dumps(document, indent=2))
+    print_json(document)
 
 
 def _print_text(found: "Status", lock: str) -> None:

@@ -1,17 +1,14 @@
 """`policysched validate`: checks a bundle. It runs on every save, so it imports little."""
 
-from collections.abc import Mapping
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from policysched._cli.options.inputs import load_objects, read_now, refuse_second_stdin
+from policysched import _api
+from policysched._cli import inputs
 from policysched._cli.render.figures import count
-from policysched._files import read_policies
-
-if TYPE_CHECKING:
-    from policysched._language import Diagnostic
+from policysched._cli.render.terminal import print_json
 
 
 class Format(StrEnum):
@@ -43,31 +40,21 @@ def validate(
     ] = None,
 ) -> None:
     """Check policies, as one bundle, and report every error and warning."""
-    from policysched._cli.render.diagnostics import print_annotations, print_diagnostics, print_json
-    from policysched._language import check_bundle
+    from policysched._cli.render.diagnostics import print_annotations, print_diagnostics
 
-    refuse_second_stdin(*paths, *(files or ()))
-    sources = read_policies(paths)
-    bundle = check_bundle(sources)
-    if files and bundle.ok:
-        bundle = bundle.with_warnings(_cluster_warnings(sources, files))
-    errors = sum(diagnostic.severity == "error" for diagnostic in bundle.diagnostics)
-    warnings = len(bundle.diagnostics) - errors
+    inputs.refuse_second_stdin(*paths, *(files or ()))
+    result = _api.check(paths)
+    if files and result.ok:
+        result = _api.check(result, cluster=inputs.load_cluster(files, inputs.read_now(None)))
+    errors = sum(diagnostic.severity == "error" for diagnostic in result.diagnostics)
+    warnings = len(result.diagnostics) - errors
     if output is Format.JSON:
-        print_json(bundle.diagnostics)
+        print_json(result.to_dict())
     elif output is Format.GITHUB:
-        print_annotations(bundle.diagnostics)
+        print_annotations(result._diagnostics)
     else:
-        print_diagnostics(bundle.diagnostics, sources, err=False)
+        print_diagnostics(result._diagnostics, result._sources, err=False)
         findings = f"{count(errors, 'error')}, {count(warnings, 'warning')}"
-        typer.echo(f"Checked {count(len(sources), 'file')}: {findings}.")
+        typer.echo(f"Checked {count(len(result._sources), 'file')}: {findings}.")
     if errors or (strict and warnings):
         raise typer.Exit(1)
-
-
-def _cluster_warnings(sources: Mapping[str, str], files: list[str]) -> "list[Diagnostic]":
-    from policysched._compiler import compile_bundle
-    from policysched._simulator import cluster_warnings
-
-    now = read_now(None)
-    return cluster_warnings(compile_bundle(sources), load_objects(files, now), now.timestamp())

@@ -1,1 +1,1 @@
-"""Flags and arguments that several commands share, and loading what they name."""
+"""Flags that several commands share, the syntax of their values, and the settings of `run`."""

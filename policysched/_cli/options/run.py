@@ -1,10 +1,11 @@
-"""Settles each of `run`'s settings: its flag, or else the config file, or else the default."""
+"""Each setting of `run` comes from its flag, or else the config file, or else the default."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from policysched._cli.options import values as _values
+from policysched._api import label_selector, scheduler_names
+from policysched._cli.options import values
 from policysched._compiler import compile_bundle
 from policysched._engine import Settings
 from policysched._files import Config, InputError, read_policies
@@ -35,7 +36,7 @@ _FLAGS = {
 
 
 class Choices:
-    """A setting goes by its field in the config file. A flag that was not given is None."""
+    """Looks settings up by their field in the config file. A flag that was not given is None."""
 
     def __init__(self, flags: Mapping[str, Any], config: Config | None) -> None:
         self._flags = flags
@@ -71,11 +72,11 @@ class Choices:
 def settle(choices: Choices) -> Options:
     settings = Settings(
         scheduler_names=choices.get(
-            "schedulerNames", _values.scheduler_names, frozenset([_values.DEFAULT_NAME])
+            "schedulerNames", scheduler_names, frozenset([values.DEFAULT_NAME])
         ),
         claim_annotated=choices.get("claimAnnotated", bool, False),
-        node_selector=choices.get("nodeSelector", _values.label_selector, None),
-        hold_after=choices.get("holdAfter", _values.duration, Settings().hold_after),
+        node_selector=choices.get("nodeSelector", label_selector, None),
+        hold_after=choices.get("holdAfter", values.duration, Settings().hold_after),
     )
     policies = _policies(choices)
     election = _election(choices, policies)
@@ -94,7 +95,7 @@ def settle(choices: Choices) -> Options:
 
 
 def _policies(choices: Choices) -> FromConfigMap | FromDisk:
-    place = choices.get("configMap", _values.configmap_place, None)
+    place = choices.get("configMap", values.configmap_place, None)
     given: list[str] = choices.get("policies", list, [])
     paths = tuple(choices.resolve("policies", path) for path in given)
     if place and paths:
@@ -107,18 +108,18 @@ def _policies(choices: Choices) -> FromConfigMap | FromDisk:
                 paths = ()
     if paths:
         return FromDisk(paths, compile_bundle(read_policies(paths)))
-    return FromConfigMap(*(place or _values.configmap_place(_values.DEFAULT_CONFIGMAP)))
+    return FromConfigMap(*(place or values.configmap_place(values.DEFAULT_CONFIGMAP)))
 
 
 def _election(choices: Choices, policies: FromConfigMap | FromDisk) -> Election:
-    home = policies.namespace if isinstance(policies, FromConfigMap) else _values.DEFAULT_NAME
+    home = policies.namespace if isinstance(policies, FromConfigMap) else values.DEFAULT_NAME
     usual = Election(
-        choices.get("leaderElection.resourceNamespace", _values.namespace_name, home),
-        choices.get("leaderElection.resourceName", _values.object_name, _values.DEFAULT_NAME),
+        choices.get("leaderElection.resourceNamespace", values.namespace_name, home),
+        choices.get("leaderElection.resourceName", values.object_name, values.DEFAULT_NAME),
     )
 
     def seconds(name: str, default: float) -> float:
-        return choices.get(f"leaderElection.{name}", _values.positive_duration, default)
+        return choices.get(f"leaderElection.{name}", values.positive_duration, default)
 
     lease = seconds("leaseDuration", usual.lease_duration)
     renew = seconds("renewDeadline", usual.renew_deadline)
@@ -133,7 +134,7 @@ def _election(choices: Choices, policies: FromConfigMap | FromDisk) -> Election:
 
 
 def _listen(choices: Choices) -> Listen:
-    host, port = choices.get("listen", _values.address, ("127.0.0.1", 10259))
+    host, port = choices.get("listen", values.address, ("127.0.0.1", 10259))
     certificate, key = choices.path("tlsCertFile"), choices.path("tlsPrivateKeyFile")
     if certificate is not None and key is not None:
         return Listen(host, port, (certificate, key))
@@ -146,7 +147,7 @@ def _listen(choices: Choices) -> Listen:
 
 def _timeouts(choices: Choices) -> Timeouts:
     def seconds(name: str, default: float) -> float:
-        return choices.get(f"clientConnection.{name}Timeout", _values.positive_duration, default)
+        return choices.get(f"clientConnection.{name}Timeout", values.positive_duration, default)
 
     usual = Timeouts()
     timeouts = Timeouts(

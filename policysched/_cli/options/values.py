@@ -1,10 +1,6 @@
 """The small syntaxes of flags and config fields. Each parser raises `ValueError` in plain words."""
 
 import re
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from policysched._model import Operator, Requirement, Selector
 
 DEFAULT_NAME = "policysched"
 DEFAULT_CONFIGMAP = "policysched/policysched-policies"
@@ -18,29 +14,6 @@ _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
 _ADDRESS = re.compile(
     r"(?:\[([0-9A-Fa-f:.]+)\]|((?:[-\w]{1,63}(?:\.|(?=:)))*)):([0-9]{1,5})", re.ASCII
 )
-_KEY = rf"(?:{_SUBDOMAIN}/)?[A-Za-z0-9](?:[-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?"
-_TERM = re.compile(
-    rf"!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})"
-    r"(?:\s*(?P<sign>==|!=|=|>|<)\s*(?P<value>\S*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?"
-)
-_OPERATORS: "dict[str, Operator]" = {
-    "=": "In",
-    "==": "In",
-    "in": "In",
-    "!=": "NotIn",
-    "notin": "NotIn",
-    ">": "Gt",
-    "<": "Lt",
-}
-
-
-def scheduler_names(names: list[str]) -> frozenset[str]:
-    for name in names:
-        if not name or re.search(r"[\s,]", name):
-            raise ValueError(
-                f'"{name}" is not one name; repeat the flag or the list entry for each'
-            )
-    return frozenset(names)
 
 
 def configmap_place(text: str) -> tuple[str, str]:
@@ -77,32 +50,3 @@ def address(text: str) -> tuple[str, int]:
     if (match := _ADDRESS.fullmatch(text)) and int(match[3]) <= 65535:
         return match[1] or match[2], int(match[3])
     raise ValueError(f'"{text}" is not HOST:PORT, as in 127.0.0.1:10259, [::1]:10259 or :10259')
-
-
-def label_selector(text: str) -> "Selector | None":
-    """As kubectl's `--selector`. None, for blank text, selects everything."""
-    from policysched._model import Selector
-
-    if not text.strip():
-        return None
-    return Selector(tuple(_requirement(term.strip()) for term in re.split(r",(?![^()]*\))", text)))
-
-
-def _requirement(term: str) -> "Requirement":
-    from policysched._model import Requirement
-
-    if not (match := _TERM.fullmatch(term)):
-        raise ValueError(
-            f'"{term}" is not one of KEY, !KEY, KEY=VALUE, KEY!=VALUE, KEY in (A,B),'
-            " KEY notin (A,B), KEY>N and KEY<N"
-        )
-    if match["absent"]:
-        return Requirement(match["absent"], "DoesNotExist")
-    if not (operator := match["sign"] or match["word"]):
-        return Requirement(match["key"], "Exists")
-    values = [match["value"]] if match["sign"] else match["values"].split(",")
-    requirement = Requirement(match["key"], _OPERATORS[operator], tuple(map(str.strip, values)))
-    if not requirement.well_formed:
-        wanted = "a whole number" if operator in "<>" else "a label value"
-        raise ValueError(f'"{term}" has a value that is not {wanted}')
-    return requirement

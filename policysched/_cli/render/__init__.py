@@ -1,1 +1,1 @@
-"""Results as text, JSON, HTML and logs."""
+"""Results for people: text, HTML and logs. The JSON of a result is built in `_api`."""

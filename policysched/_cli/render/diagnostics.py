@@ -1,6 +1,5 @@
-"""Prints a bundle's diagnostics: as text, as JSON or as GitHub Actions annotations."""
+"""Prints a bundle's diagnostics as text or as GitHub Actions annotations."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping
 
@@ -30,10 +29,6 @@ def print_diagnostics(
             *(typer.style(line, fg="cyan") for line in advice),
         ]
         typer.echo("\n".join(lines) + "\n", err=err, color=False if os.getenv("NO_COLOR") else None)
-
-
-def print_json(diagnostics: Iterable[Diagnostic]) -> None:
-    typer.echo(json.dumps({"diagnostics": [found.as_json() for found in diagnostics]}, indent=2))
 
 
 def print_annotations(diagnostics: Iterable[Diagnostic]) -> None:

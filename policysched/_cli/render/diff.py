@@ -1,14 +1,12 @@
-"""A difference between two bundles, as text and as JSON."""
+"""A difference between two bundles, as text."""
 
-import json
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from policysched._cli.render.explain_json import placement
 from policysched._cli.render.figures import count
-from policysched._cli.render.layout import echo, heading, prose
+from policysched._cli.render.terminal import echo, heading, prose
 from policysched._engine import Placement
-from policysched._simulator import Difference, Move, Outcome, Refusal
+from policysched._simulator import Difference, Move, Refusal
 
 T = TypeVar("T")
 
@@ -18,33 +16,6 @@ _CHANGES = {
     "startsFitting": "would start fitting",
     "moves": "would land elsewhere",
 }
-
-
-def print_json(difference: Difference) -> None:
-    def side(outcome: Outcome) -> dict[str, str | None]:
-        return {"node": outcome.node, "reason": outcome.reason, "message": outcome.message}
-
-    document = {
-        "compared": {"waiting": difference.waiting, "running": difference.running},
-        "waiting": [
-            {
-                "namespace": each.new.pod.namespace,
-                "name": each.new.pod.name,
-                "change": each.change,
-                "old": side(each.old),
-                "new": side(each.new),
-            }
-            for each in difference.moves
-        ],
-        "running": [
-            placement(Placement(each.pod, each.pod.node_name))
-            | {"causes": [cause._asdict() for cause in each.causes]}
-            for each in difference.refusals
-        ],
-        "preempted": [*map(placement, difference.evicted)],
-        "spared": [*map(placement, difference.spared)],
-    }
-    print(json.dumps(document, indent=2))
 
 
 def print_text(difference: Difference) -> None:

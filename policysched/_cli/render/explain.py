@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from policysched._cli.options.values import DEFAULT_NAME
 from policysched._cli.render.figures import count
-from policysched._cli.render.layout import WIDTH, columns, echo, heading, prose, some
+from policysched._cli.render.terminal import WIDTH, columns, echo, heading, prose, some
 from policysched._engine import Placement, Reason
 from policysched._explain import (
     BY_NAME,

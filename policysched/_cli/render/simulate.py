@@ -1,6 +1,5 @@
-"""A simulation as text and as JSON."""
+"""A simulation as text."""
 
-import json
 from collections.abc import Iterator, Sequence
 
 from policysched._cli.render.figures import amount, count, share
@@ -10,56 +9,6 @@ from policysched._simulator import Allocation, Outcome, Simulation, Usage, group
 
 _MOST_GROUPS = 15
 _MOST_NAMES = 3
-
-
-def as_json(simulation: Simulation, usage: Usage) -> str:
-    pods = [
-        {
-            "namespace": each.pod.namespace,
-            "name": each.pod.name,
-            "node": each.node,
-            "reason": each.reason,
-            "message": each.message,
-        }
-        for each in simulation.outcomes
-    ]
-    preempted = [
-        {
-            "namespace": each.victim.pod.namespace,
-            "name": each.victim.pod.name,
-            "node": each.victim.node,
-            "preemptor": {"namespace": each.preemptor.namespace, "name": each.preemptor.name},
-        }
-        for each in simulation.preemptions
-    ]
-    totals = [
-        {
-            "resource": each.resource,
-            "requested": _in_cores_if_cpu(each.resource, each.requested),
-            "allocatable": _in_cores_if_cpu(each.resource, each.allocatable),
-        }
-        for each in usage.totals
-    ]
-    gpus = {
-        "allocatable": usage.gpus,
-        "free": usage.free_gpus,
-        "stranded": usage.stranded_gpus,
-        "strandedByNode": {
-            each.node.name: each.stranded_gpus for each in usage.nodes if each.stranded_gpus
-        },
-    }
-    waiting = [
-        {"count": len(group), "reason": group[0].reason, "message": group[0].message}
-        for group in group_waiting(simulation.outcomes)
-    ]
-    document = {
-        "pods": pods,
-        "preempted": preempted,
-        "allocation": totals,
-        "gpus": gpus,
-        "waiting": waiting,
-    }
-    return json.dumps(document, indent=2)
 
 
 def as_text(simulation: Simulation, usage: Usage) -> str:
@@ -135,7 +84,3 @@ def _waiting(outcomes: Sequence[Outcome]) -> Iterator[str]:
         yield inert(f"    {'' if alike else 'for example, '}{first.message}")
     if rest := sum(map(len, groups[_MOST_GROUPS:])):
         yield f"  {count(rest, 'pod')} for other reasons; --format json has every message"
-
-
-def _in_cores_if_cpu(resource: str, units: int) -> float:
-    return units / 1000 if resource == "cpu" else units

@@ -1,0 +1,33 @@
+"""The Python API. Each call's module also holds its result, and that result as JSON.
+
+`validate` and shell completion import this package, so its modules import the parser and the
+engine only inside functions. The command line prints text from the results' private attributes.
+"""
+
+from policysched._api.arguments import label_selector, parsed, scheduler_names
+from policysched._api.cluster import Cluster, load_cluster
+from policysched._api.difference import DiffResult, diff
+from policysched._api.explanation import ExplainResult, explain
+from policysched._api.policy import CheckResult, Diagnostic, PolicyError, check
+from policysched._api.simulation import PodOutcome, SimulateResult, simulate
+from policysched._files import InputError
+
+__all__ = [
+    "CheckResult",
+    "Cluster",
+    "Diagnostic",
+    "DiffResult",
+    "ExplainResult",
+    "InputError",
+    "PodOutcome",
+    "PolicyError",
+    "SimulateResult",
+    "check",
+    "diff",
+    "explain",
+    "label_selector",
+    "load_cluster",
+    "parsed",
+    "scheduler_names",
+    "simulate",
+]

@@ -1,0 +1,175 @@
+"""`explain`. Its JSON follows schema/explain.schema.json."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from policysched._api.arguments import label_selector, parsed
+from policysched._api.cluster import Cluster, Json, objects_of
+from policysched._api.policy import Policy, bundle_of
+from policysched._api.simulation import PodOutcome, placement_json, pod_outcome
+
+if TYPE_CHECKING:
+    from policysched._explain import Explainer, Explanation, Filtering, Ranking
+    from policysched._language import Span
+    from policysched._model import NodeTable, Pod
+
+
+class ExplainResult:
+    """What would become of each pod that was named, if it were the next to be tried.
+
+    A workload can have thousands of pods and each explanation covers every node, so they are
+    worked out when they are asked for, one at a time.
+    """
+
+    def __init__(self, explainer: Explainer, nodes: NodeTable, named: list[list[Pod]]) -> None:
+        self._explainer = explainer
+        self._nodes = nodes
+        self._named = named  # the pods of each name
+        self._pods = list({pod.uid: pod for pods in named for pod in pods}.values())
+
+    @cached_property
+    def pods(self) -> tuple[PodOutcome, ...]:
+        return tuple(pod_outcome(self._explainer.explain(pod)) for pod in self._pods)
+
+    def to_dict(self) -> Json:
+        """What `policysched explain --format json` prints."""
+        return {"pods": list(self._pods_as_json())}
+
+    def __repr__(self) -> str:
+        if len(self._pods) != 1:
+            return f"<ExplainResult pods={len(self._pods)}>"
+        [pod] = self.pods
+        verdict = f"node={pod.node}" if pod.node else f"reason={pod.reason}"
+        return f"<ExplainResult {pod.namespace}/{pod.name} {verdict}>"
+
+    def _pods_as_json(self) -> Iterator[Json]:
+        return (_pod_json(self._explainer.explain(pod), self._nodes) for pod in self._pods)
+
+    def _samples(self) -> Iterator[tuple[Explanation, int]]:
+        """A few pods of each name, each with the number of others that it is shown for."""
+        from policysched._explain import samples
+
+        for pods in self._named:
+            yield from ((self._explainer.explain(pod), others) for pod, others in samples(pods))
+
+
+def explain(
+    cluster: Cluster,
+    name: str,
+    /,
+    *more_names: str,
+    policy: Policy | None = None,
+    namespace: str | None = None,
+    node_selector: str = "",
+) -> ExplainResult:
+    """Say why pods wait, or why they get the nodes that they get, as `policysched explain` does.
+
+    A name is `NAME` or `NAMESPACE/NAME`, of a pod, a workload or a gang. `namespace` is that of
+    bare names. `node_selector` limits the nodes as it does for `run`.
+    """
+    from policysched._engine import Settings
+    from policysched._explain import Explainer, find_pods
+    from policysched._simulator import start_engine
+
+    settings = Settings(node_selector=parsed("node_selector", node_selector, label_selector))
+    engine = start_engine(bundle_of(policy), objects_of(cluster), cluster.now.timestamp(), settings)
+    named = [
+        find_pods(engine.store, each, namespace, cluster._default_namespace)
+        for each in dict.fromkeys([name, *more_names])
+    ]
+    return ExplainResult(Explainer(engine), engine.cluster.nodes, named)
+
+
+def _pod_json(found: Explanation, nodes: NodeTable) -> Json:
+    stop = found.obstacle
+    gang = {
+        "name": found.gang.name,
+        "size": found.gang.size,
+        "minAvailable": found.gang.min_available,
+        "placements": [*map(placement_json, found.together)],
+    }
+    preemption = {
+        "placements": [*map(placement_json, found.nominees)],
+        "victims": [*map(placement_json, found.victims)],
+    }
+    return {
+        "namespace": found.pod.namespace,
+        "name": found.pod.name,
+        "node": found.node,
+        "boundTo": found.pod.node_name or None,
+        "reason": found.reason,
+        "message": found.message,
+        **_filtering(found.filtering),
+        "ifDropped": [{"rule": rule, "nodes": count} for rule, count in found.if_dropped.items()],
+        "preemption": preemption if found.nominees else None,
+        "gang": gang if found.gang.name else None,
+        "obstacle": stop
+        and {"seated": stop.seated, "member": stop.member.name, **_filtering(stop.filtering)},
+        "ranking": _ranking(found.ranking) if found.ranking and found.node else None,
+        "nodes": _nodes(found, nodes),
+    }
+
+
+def _filtering(filtering: Filtering) -> Json:
+    return {
+        "filters": [
+            {
+                "rule": step.rule,
+                **_place(None if step.builtin else step.span),
+                "passes": step.passes,
+                "left": step.left,
+            }
+            for step in filtering.steps
+        ],
+        "within": filtering.domain or None,
+        "refusals": [cause._asdict() for cause in filtering.refusals],
+        "nearestMisses": [
+            {"node": miss.node, "causes": [cause._asdict() for cause in miss.causes]}
+            for miss in filtering.misses
+        ],
+    }
+
+
+def _ranking(ranking: Ranking) -> Json:
+    criteria = [
+        {
+            "kind": each.kind,
+            "rule": each.rule,
+            **_place(each.span),
+            "weight": each.weight,
+            "values": each.values,
+            "points": each.points,
+        }
+        for each in ranking.criteria
+    ]
+    return {"nodes": ranking.nodes, "decidedBy": ranking.decided_by, "criteria": criteria}
+
+
+def _nodes(found: Explanation, nodes: NodeTable) -> list[Json]:
+    import numpy as np
+
+    rejected_by: list[list[str]] = [[] for _ in range(nodes.size)]
+    for step in found.filtering.steps:
+        for row in np.flatnonzero(step.rejects).tolist():
+            rejected_by[row].append(step.rule)
+    unranked = np.full(nodes.size, np.nan)
+    scores = found.ranking.scores if found.ranking else unranked
+    kube_scores = found.ranking.kube_scores if found.ranking else unranked
+    return [
+        {
+            "name": nodes.names[row],
+            "feasible": not rejected_by[row],
+            "rejectedBy": rejected_by[row],
+            "score": None if math.isnan(scores[row]) else float(scores[row]),
+            "kubeScore": None if math.isnan(kube_scores[row]) else int(kube_scores[row]),
+        }
+        for row in sorted(np.flatnonzero(nodes.present).tolist(), key=nodes.names.__getitem__)
+    ]
+
+
+def _place(span: Span | None) -> Json:
+    return {"file": span and span.file, "line": span and span.line}

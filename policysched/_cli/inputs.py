@@ -1,0 +1,88 @@
+"""Loads what flags name, from files or a live cluster, with progress and warnings on stderr."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+import typer
+
+from policysched import _api
+from policysched._cli.render.progress import Progress
+from policysched._cli.render.terminal import report
+from policysched._files import STDIN, InputError
+
+if TYPE_CHECKING:
+    from policysched._kube import CredentialSource
+
+T = TypeVar("T")
+
+warn = partial(report, "warning")
+
+
+def read_now(text: str | None) -> datetime:
+    from policysched._manifests import parse_time
+
+    if text is None:
+        return datetime.now(UTC)
+    if moment := parse_time(text):
+        return moment
+    raise InputError(f'--now: "{text}" is not a time such as 2025-01-31T09:00:00Z')
+
+
+def refuse_second_stdin(*paths: str) -> None:
+    if paths.count(STDIN) > 1:
+        raise InputError('standard input can be read only once, but "-" is given twice')
+
+
+def load_policy(paths: Sequence[str]) -> _api.CheckResult:
+    """Prints the diagnostics, and ends the command if one is an error."""
+    from policysched._cli.render.diagnostics import print_diagnostics
+
+    policy = _api.check(paths)
+    print_diagnostics(policy._diagnostics, policy._sources)
+    if not policy.ok:
+        raise typer.Exit(1)
+    return policy
+
+
+def load_cluster(
+    files: Sequence[str], now: datetime, kubeconfig: str | None = None, context: str | None = None
+) -> _api.Cluster:
+    """From the files or, if there are none, from the API server."""
+    if not files:
+        from policysched._live import read_cluster
+
+        with Progress("objects read") as progress:
+            objects = call_cluster(kubeconfig, context, lambda at: read_cluster(at, warn, progress))
+        return _api.Cluster(objects, now)
+    if kubeconfig or context:
+        raise InputError("-f reads files and no cluster; drop it, or --kubeconfig and --context")
+    with Progress("objects read") as progress:
+        cluster = _api.load_cluster(files, now=now, progress=progress)
+    for warning in cluster.warnings:
+        warn(warning)
+    return cluster
+
+
+def call_cluster(
+    kubeconfig: str | None,
+    context: str | None,
+    call: "Callable[[CredentialSource], Coroutine[None, None, T]]",
+) -> T:
+    import asyncio
+
+    from policysched._kube import CredentialSource, KubeError
+
+    try:
+        return asyncio.run(call(CredentialSource(kubeconfig, context)))
+    except KubeError as error:
+        raise InputError(str(error)) from None
+
+
+def context_namespace(kubeconfig: str | None, context: str | None) -> str | None:
+    async def look_up(source: "CredentialSource") -> str | None:
+        source.load()
+        return source.namespace()
+
+    return call_cluster(kubeconfig, context, look_up)

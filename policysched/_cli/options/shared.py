@@ -1,0 +1,47 @@
+"""The flags that several commands share."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class TextOrJson(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+FilesOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--filename",
+        "-f",
+        metavar="FILE",
+        help="Manifests or a snapshot: a file, a folder, or -. May be repeated. "
+        "Without it, the live cluster.",
+    ),
+]
+KubeconfigOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="Without it: $KUBECONFIG, ~/.kube/config, then the pod's service account.",
+    ),
+]
+ContextOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The kubeconfig's context to use.")
+]
+NodeSelectorOption = Annotated[
+    str, typer.Option(metavar="SELECTOR", help="As given to `run`.", show_default=False)
+]
+ConfigMapOption = Annotated[
+    str, typer.Option(metavar="NS/NAME", help="The ConfigMap that the scheduler follows.")
+]
+NowOption = Annotated[
+    str | None,
+    typer.Option(
+        "--now",
+        metavar="TIME",
+        help="The time to decide at, such as 2025-01-31T09:00:00Z. UTC unless it names a zone.",
+    ),
+]
