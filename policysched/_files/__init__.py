@@ -6,15 +6,15 @@ from policysched._files.configmap import (
     configmap_data,
     format_configmap,
 )
-from policysched._files.document import Document, FieldPath, format_path
-from policysched._files.errors import InputError
-from policysched._files.objects import read_objects, read_only_document
+from policysched._files.documents.document import Document, FieldPath, format_path
+from policysched._files.documents.objects import read_objects
 from policysched._files.policies import MANIFEST_SUFFIXES, POLICY_SUFFIX, is_manifest, read_policies
-from policysched._files.schemas import load_schema, quoting_advice
-from policysched._files.snapshot import refuse_unknown_snapshot, snapshot_header
+from policysched._files.schemas import FileFormat, advice, load_schema, read_checked
 from policysched._files.text import (
+    CURLY_QUOTES,
     MAX_SMALL_FILE_MEBIBYTES,
     STDIN,
+    InputError,
     Source,
     has_suffix,
     is_folder,
@@ -23,6 +23,7 @@ from policysched._files.text import (
 )
 
 __all__ = [
+    "CURLY_QUOTES",
     "MANIFEST_SUFFIXES",
     "MAX_CLIENT_SIDE_APPLY_BYTES",
     "MAX_SMALL_FILE_MEBIBYTES",
@@ -31,8 +32,10 @@ __all__ = [
     "Config",
     "Document",
     "FieldPath",
+    "FileFormat",
     "InputError",
     "Source",
+    "advice",
     "configmap_data",
     "format_configmap",
     "format_path",
@@ -41,12 +44,9 @@ __all__ = [
     "is_manifest",
     "list_folder",
     "load_schema",
-    "quoting_advice",
+    "read_checked",
     "read_config",
     "read_objects",
-    "read_only_document",
     "read_policies",
     "read_source",
-    "refuse_unknown_snapshot",
-    "snapshot_header",
 ]

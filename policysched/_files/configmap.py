@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 import yaml
 
-from policysched._files.errors import InputError
 from policysched._files.policies import POLICY_SUFFIX
+from policysched._files.text import InputError
 
 MAX_BYTES = 2**20
 # Plain `kubectl apply` copies the object into an annotation, and annotations hold this much.

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-from policysched._files.errors import InputError
+from policysched._files.documents.objects import read_objects
 from policysched._files.text import (
+    CURLY_QUOTES,
     MAX_SMALL_FILE_MEBIBYTES,
     STDIN,
+    InputError,
     Source,
     is_folder,
     list_folder,
@@ -18,7 +20,6 @@ POLICY_SUFFIX = ".pol"
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
 _STDIN_NAME = "stdin.pol"
-_CURLY_QUOTES = "\u201c\u201d\u2018\u2019"
 _MANIFEST_KEY = re.compile(r'^[ \t{\[-]*"?apiVersion"?[ \t]*:|\A\s*\{', re.MULTILINE)
 
 
@@ -69,14 +70,12 @@ def _read_file(path: str) -> Iterator[Source]:
 
 
 def _read_configmap(source: Source) -> Iterator[Source]:
-    from policysched._files.objects import read_objects
-
     holders = [
         document
         for document in read_objects(source, text_keys=["data"])
         if document.value["kind"] == "ConfigMap"
         and isinstance(data := document.value.get("data"), dict)
-        and any(key.strip(_CURLY_QUOTES).endswith(POLICY_SUFFIX) for key in data)
+        and any(key.endswith(POLICY_SUFFIX) for key in data)
     ]
     if not holders:
         raise InputError(f"{source.name}: found no ConfigMap with a data key that ends in .pol")
@@ -85,10 +84,10 @@ def _read_configmap(source: Source) -> Iterator[Source]:
             f"a bundle is one ConfigMap, and the one on line {holders[0].line} holds policies too"
         )
     for key, text in holders[0].value["data"].items():
+        if key.endswith(CURLY_QUOTES):
+            problem = f"{key} has curly quotes; replace them with straight ones"
+            raise holders[0].error(problem, ["data", key])
         if not key.endswith(POLICY_SUFFIX):
-            if key.strip(_CURLY_QUOTES).endswith(POLICY_SUFFIX):
-                problem = f"{key} has curly quotes; replace them with straight ones"
-                raise holders[0].error(problem, ["data", key])
             continue
         if not isinstance(text, str | None):
             raise holders[0].error(f'{key} must be text: write "{key}: |"', ["data", key])

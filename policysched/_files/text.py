@@ -1,21 +1,25 @@
 """Files and standard input, as text."""
 
-import codecs
 import io
 import json
+import re
 import sys
-from collections.abc import Collection, Iterator
+import unicodedata
+from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
-
-from policysched._files.errors import InputError
 
 STDIN = "-"
 MAX_SMALL_FILE_MEBIBYTES = 16  # for whatever is not a cluster's objects
 
-_MEBIBYTE = 2**20
+CURLY_QUOTES = ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e")
+_LOOKALIKE = re.compile(rf"[^\S \n]|[{''.join(CURLY_QUOTES)}]")
+
+
+class InputError(Exception):
+    """Input that cannot be used. Its text is one message with the place and the cause."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,45 +27,45 @@ class Source:
     name: str  # as it should appear in messages
     text: str = field(repr=False)
 
+    def describe(self, line: int, column: int) -> str:
+        """What to append to a syntax error: the text there, and any character that misleads."""
+        lines = (each[0] for each in re.finditer("^.*", self.text, re.MULTILINE))
+        *_, before, text = ["", "", *islice(lines, max(line - 2, 0), line)]
+        found = f", at {text[column : column + 20]!r}" if text[column:] else ""
+        # A parser often notices only on the line after the mistake.
+        for number, each in ((line, text), (line - 1, before)):
+            if odd := _LOOKALIKE.search(each):
+                name = "tab" if odd[0] == "\t" else unicodedata.name(odd[0], repr(odd[0])).lower()
+                return f"{found}; line {number} has a {name}"
+        return found
+
 
 def read_source(path: str, most_mebibytes: int | None = None) -> Source:
     """Read a file, or standard input for `-`. A byte-order mark and CRLF leave no trace."""
     name = "<stdin>" if path == STDIN else path
-    text = ""
+    too_many = -1 if most_mebibytes is None else most_mebibytes * 2**20 + 1
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else Path(path).open("rb") as file:
-            # Piece by piece, since a dump's bytes beside its text would double the peak memory.
-            for pieces, piece in enumerate(_decode(file), start=1):
-                if piece and most_mebibytes is not None and pieces > most_mebibytes:
-                    raise InputError(f"{name}: it is larger than the limit of {most_mebibytes} MiB")
-                text += piece
+            data = file.read(too_many)
+        if len(data) == too_many:
+            raise InputError(f"{name}: it is larger than the limit of {most_mebibytes} MiB")
+        return Source(name, io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read())
     except OSError as error:
-        raise unreadable(name, error) from None
+        raise _unreadable(name, error) from None
     except MemoryError:
         raise InputError(f"{name}: it does not fit in memory") from None
     except UnicodeDecodeError as error:
-        line = text.count("\n") + error.object.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{name}:{line}: this is not {error.encoding.upper()} text; save the file as UTF-8"
         ) from None
-    return Source(name, text)
-
-
-def _decode(file: BinaryIO) -> Iterator[str]:
-    data = file.read(_MEBIBYTE)
-    characters = codecs.getincrementaldecoder(json.detect_encoding(data))()
-    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
-    while data:
-        yield decoder.decode(data)
-        data = file.read(_MEBIBYTE)
-    yield decoder.decode(b"", final=True)
 
 
 def is_folder(path: str) -> bool:
     try:
         return path not in (STDIN, "") and Path(path).is_dir()
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise _unreadable(path, error) from None
 
 
 def has_suffix(name: str, suffixes: Collection[str]) -> bool:
@@ -79,8 +83,8 @@ def list_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
             and not path.is_dir()
         )
     except OSError as error:
-        raise unreadable(str(folder), error) from None
+        raise _unreadable(str(folder), error) from None
 
 
-def unreadable(name: str, error: OSError) -> InputError:
+def _unreadable(name: str, error: OSError) -> InputError:
     return InputError(f"{name}: cannot read it: {error.strerror or error}")

@@ -8,7 +8,7 @@ from http import HTTPStatus
 import msgspec
 
 from policysched._compiler import Bundle
-from policysched._files import InputError, snapshot_header
+from policysched._files import InputError
 from policysched._kube import (
     Client,
     CredentialSource,
@@ -22,7 +22,7 @@ from policysched._kube import (
     read_configmap,
 )
 from policysched._live.reload.active_copy import SUFFIX, load_copy
-from policysched._manifests import trimmed
+from policysched._manifests import snapshot_header, trimmed
 from policysched._model import KINDS, DecodeError, Kind, Object
 
 Warn = Callable[[str], None]

@@ -4,7 +4,7 @@ from policysched._manifests.conform import format_time, parse_time
 from policysched._manifests.load import complete, decode_all, load_cluster
 from policysched._manifests.manifest import Body, Manifest, Warnings, as_manifest, read_manifests
 from policysched._manifests.shapes import TEXT_KEYS
-from policysched._manifests.snapshot_fields import trimmed
+from policysched._manifests.snapshot import snapshot_header, trimmed
 
 __all__ = [
     "TEXT_KEYS",
@@ -18,5 +18,6 @@ __all__ = [
     "load_cluster",
     "parse_time",
     "read_manifests",
+    "snapshot_header",
     "trimmed",
 ]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Any
 
-from policysched._files import Document, InputError, format_path
+from policysched._files import CURLY_QUOTES, Document, InputError, format_path
 from policysched._manifests.shapes import (
     ANY_OBJECT,
     SHAPES,
@@ -22,7 +22,6 @@ from policysched._quantity import QuantityError, parse_quantity
 
 Path = tuple[str | int, ...]
 
-CURLY_QUOTES = ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e")
 _INTEGER = re.compile(r"([-+]?[0-9]{1,18})(?:\.0+)?")
 _COLLECTIONS: dict[type, str] = {dict: "a mapping", list: "a list"}
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -78,7 +77,7 @@ class _Conformer:
     def _map(self, mapping: dict[str, Any], shape: Shape, path: Path) -> dict[str, Any]:
         tidy = {}
         for key, entry in mapping.items():
-            self._refuse_curly_quotes(key, (*path, key))
+            refuse_curly_quotes(self._document, key, (*path, key))
             if entry is not None:
                 tidy[key] = self._value(entry, shape, (*path, key))
             elif shape in (Leaf.TEXT, Leaf.PROSE):
@@ -93,7 +92,7 @@ class _Conformer:
         text = value if isinstance(value, str) else json.dumps(value)
         if leaf is Leaf.PROSE:
             return text
-        self._refuse_curly_quotes(text, path)
+        refuse_curly_quotes(self._document, text, path)
         match leaf:
             case Leaf.TEXT:
                 return text
@@ -115,7 +114,7 @@ class _Conformer:
             return self._value(value, ListOf(Leaf.ANY), path)
         if isinstance(value, str):
             if path[-1] != "message":
-                self._refuse_curly_quotes(value, path)
+                refuse_curly_quotes(self._document, value, path)
             return value
         return value if TEXT_KEYS.isdisjoint(path[-2:]) else json.dumps(value)
 
@@ -128,15 +127,11 @@ class _Conformer:
             raise self._wrong(text, "0 or more", path)
         return text
 
-    def _refuse_curly_quotes(self, text: str, path: Path) -> None:
-        if text.startswith(CURLY_QUOTES) or text.endswith(CURLY_QUOTES):
-            raise self._error(f"{text} has curly quotes; replace them with straight ones", path)
-
     def _unknown(self, shape: Fields, key: str, parent: Path) -> Leaf:
         if shape is ANY_OBJECT:
             return Leaf.ANY
         path = (*parent, key)
-        self._refuse_curly_quotes(key, path)
+        refuse_curly_quotes(self._document, key, path)
         where = format_path(parent) or "the top level"
         hint = None if self._stored else self._hint(shape, key, parent)
         if hint is None and (shape.growing or self._stored):
@@ -177,6 +172,13 @@ def _homes(shape: Shape, key: str, path: list[str]) -> Iterator[list[str]]:
             yield path
         for name, field in shape.known.items():
             yield from _homes(field, key, [*path, name])
+
+
+def refuse_curly_quotes(document: Document, text: str, path: Path) -> None:
+    """YAML takes them for part of the text, so a selector would silently match nothing."""
+    if text.startswith(CURLY_QUOTES) or text.endswith(CURLY_QUOTES):
+        problem = f"{text} has curly quotes; replace them with straight ones"
+        raise document.error(f"{describe(document)}: {problem}", path)
 
 
 def describe(document: Document) -> str:

@@ -21,11 +21,11 @@ from policysched._files import (
     list_folder,
     read_objects,
     read_source,
-    refuse_unknown_snapshot,
 )
-from policysched._manifests.conform import CURLY_QUOTES, conform, describe
+from policysched._manifests.conform import conform, describe, refuse_curly_quotes
 from policysched._manifests.dumped import DumpedPod
 from policysched._manifests.shapes import TEXT_KEYS
+from policysched._manifests.snapshot import refuse_unknown_snapshot
 from policysched._model import KINDS, Kind, WireSelector, read_selector
 
 Body = dict[str, Any]
@@ -203,10 +203,8 @@ def _files(paths: Sequence[str]) -> Iterator[str]:
 
 def _group_if_wanted(document: Document, warnings: Warnings) -> str | None:
     kind, api_version = document.value["kind"], str(document.value.get("apiVersion") or "")
-    for field, text in (("kind", kind), ("apiVersion", api_version)):
-        if text.startswith(CURLY_QUOTES):
-            message = f"{text} has curly quotes; replace them with straight ones"
-            raise document.error(message, [field])
+    refuse_curly_quotes(document, kind, ("kind",))
+    refuse_curly_quotes(document, api_version, ("apiVersion",))
     try:
         group = _resolve_group(kind, api_version)
     except ValueError as error:

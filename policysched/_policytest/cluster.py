@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from policysched._files import InputError, format_path
+from policysched._files import InputError, advice, format_path
 from policysched._manifests import (
     Body,
     Manifest,
@@ -18,7 +18,7 @@ from policysched._manifests import (
     parse_time,
 )
 from policysched._model import Node, Object, Pod
-from policysched._policytest.file import Excerpt, advice
+from policysched._policytest.file import Excerpt
 from policysched._quantity import QuantityError, parse_quantity
 
 _MONDAY_NOON = "2025-01-06T12:00:00Z"

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from policysched._engine import Reason
+from policysched._files import advice
 from policysched._model import Pod
 from policysched._policytest.cluster import Scene
-from policysched._policytest.file import Excerpt, advice
+from policysched._policytest.file import Excerpt
 from policysched._simulator import Outcome, Simulation, unbound_pods
 
 _OF_PLACED = frozenset(["node", "same", "different"])

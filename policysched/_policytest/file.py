@@ -1,12 +1,7 @@
 """Finding `NAME.test.yaml` files, and holding them to their schema."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
-
-from jsonschema import Draft202012Validator, ValidationError
 
 from policysched._files import (
     MAX_SMALL_FILE_MEBIBYTES,
@@ -14,14 +9,12 @@ from policysched._files import (
     STDIN,
     Document,
     FieldPath,
+    FileFormat,
     InputError,
-    format_path,
     has_suffix,
     is_folder,
     list_folder,
-    load_schema,
-    quoting_advice,
-    read_only_document,
+    read_checked,
     read_source,
 )
 from policysched._manifests import TEXT_KEYS
@@ -29,6 +22,7 @@ from policysched._manifests import TEXT_KEYS
 TEST_SUFFIXES = (".test.yaml", ".test.yml")
 
 _TEXT_KEYS = TEXT_KEYS | {"pod", "node", "order", "evicted", "message"}
+_FORMAT = FileFormat("test", "a version and cases", text_keys=_TEXT_KEYS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,10 +68,7 @@ def _subject(test: Path) -> str:
 
 
 def read_test_file(path: Path) -> Excerpt:
-    document = read_only_document(str(path), "test file", "a version and cases", _TEXT_KEYS)
-    errors = Draft202012Validator(load_schema("test")).iter_errors(document.value)
-    if (error := min(errors, key=_urgency, default=None)) is not None:
-        raise _explain(error, document)
+    document = read_checked(str(path), _FORMAT)
     return Excerpt(document.value, document.source, document.line, document.column)
 
 
@@ -94,36 +85,3 @@ def policy_paths(path: Path, test: Excerpt) -> list[str]:
             message = f'there is no {each} to test; name the right files under "policies"'
             raise test.error(message, ["policies", index])
     return [str(each) for each in paths]
-
-
-def advice(name: str, known: Iterable[str]) -> str:
-    """What to say after a name that is not one of `known`."""
-    names = list(known)
-    if close := get_close_matches(name, names, n=1):
-        return f'did you mean "{close[0]}"?'
-    return f"choose from {', '.join(names[:30])}" if names else "there are none"
-
-
-def _urgency(error: ValidationError) -> tuple[bool, bool]:
-    """Another version explains every other fault, and a misspelt key explains a missing one."""
-    return list(error.absolute_path) != ["version"], error.validator != "additionalProperties"
-
-
-def _explain(error: ValidationError, document: Document) -> InputError:
-    field = list(error.absolute_path)
-    schema: Any = error.schema
-    found: Any = error.instance
-    subject = format_path(field) or "a test file"
-    if error.validator == "additionalProperties":
-        key = next(key for key in found if key not in schema["properties"])
-        message = f'{subject} has no field "{key}"; {advice(key, schema["properties"])}'
-        return document.error(message, [*field, key])
-    if error.validator == "required":
-        key = next(key for key in schema["required"] if key not in found)
-        wanted = "version: 1" if key == "version" else key
-        return document.error(f'{subject} needs "{wanted}"', field)
-    if error.validator == "dependentRequired":
-        needs = schema["dependentRequired"]
-        key = next(key for key in found if key in needs and needs[key][0] not in found)
-        return document.error(f'{subject} has "{key}", so it needs "{needs[key][0]}"', field)
-    return document.error(f"{subject} must be {schema['title']}{quoting_advice(error)}", field)

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 import yaml
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policysched._files import InputError, Source, read_objects, read_source
-from policysched._files.objects import read_documents
+from policysched._files.documents.objects import read_documents
 
 A = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}}
 B = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "b"}}
@@ -63,8 +64,19 @@ def test_several_and_empty_documents_are_read(text):
 
 
 @pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
-def test_an_item_is_given_before_the_rest_of_its_list_is_parsed(dump):
-    reader = read_objects(Source("f", dump({"items": [A, B]})[:-8] + '"'))
+def test_a_list_is_never_in_memory_as_a_whole(dump):
+    text = dump({"items": [A | {"spec": [{"n": n} for n in range(50)]} for _ in range(100)]})
+    tracemalloc.start()
+    try:
+        assert sum(1 for _ in read_objects(Source("f", text))) == 100
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 200_000  # bytes; the whole list takes over 900,000
+
+
+def test_a_yaml_item_is_given_before_the_rest_of_its_list_is_parsed():
+    reader = read_objects(Source("f", yaml.safe_dump({"items": [A, B]})[:-8] + '"'))
     assert next(reader).value == A
     with pytest.raises(InputError):
         list(reader)
@@ -103,18 +115,18 @@ ALIAS_TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n i
     [
         ("kind: Pod\nspec: {}\nkind: Node", 'f:3: the key "kind" appears twice'),
         ('{"kind": "Pod", "spec": {"a": 1, "a": 2}}', 'the key "a" appears twice'),
-        ('{"kind": "Pod",\n"kind": "Node"}', 'f:2:7: invalid JSON: the key "kind" appears twice'),
-        ("kind: Pod\nspec:\n\ta: 1", "f:3: invalid YAML.*spaces, not tabs"),
-        ('{"kind": \u201cPod\u201d}', "f:1:10: invalid JSON: replace the curly quotes"),
+        ('{"kind": "Pod",\n"kind": "Node"}', 'f:2:9: invalid JSON: the key "kind" appears twice'),
+        ("kind: Pod\nspec:\n\ta: 1", "f:3: invalid YAML.*line 3 has a tab"),
+        ('{"kind": \u201cPod\u201d}', "f:1:10: invalid JSON: .*has a left double quotation mark"),
         ('{"kind": "Pod", "items": [', "invalid JSON"),
         ('{"kind": "\\ud800"}', "half of a"),
         ("kind: Pod\na: \x01", "f:2: invalid YAML: control characters"),
         ("kind: Pod\nname: {{ .Values.name }}", "f:2: .*unrendered template"),
         ("kind: Pod\na: &a [*a]", "f:2: the alias"),
         ("kind: Pod\na: !!int many", 'f:2: "many" is no int'),
-        ("```yaml\nkind: Pod\n```", "f:1: .*remove the Markdown code fence"),
-        ("apiVersion:\u00a0v1\nkind:\u00a0Pod", "f:1: .*no-break spaces"),
-        ('// a pod\n{"kind":"Pod"}', "f:1: .*no // comments"),
+        ("```yaml\nkind: Pod\n```", "f:1: .*cannot start any token, at '```yaml'"),
+        ("apiVersion:\u00a0v1\nkind:\u00a0Pod", "f:1: .*line 1 has a no-break space"),
+        ('// a pod\n{"kind":"Pod"}', "f:1: expected a Kubernetes object.*at '// a pod'"),
         ("NAME READY\nweb 1/1", "f:1: expected a Kubernetes object"),
         ("metadata: {name: a}", 'f:1: this object has no "kind"'),
         ("kind: List\nitems:\n- metadata: {name: a}", 'f:3: this object has no "kind"'),

@@ -43,7 +43,7 @@ def test_a_dump_needs_little_more_memory_than_its_text(tmp_path, dump, kind):
     assert (held[-1] - held[9]) / 50 < 2000  # bytes a pod; its manifest takes over 7,000
 
 
-def test_a_line_end_and_a_character_may_straddle_two_pieces_of_a_file(tmp_path):
+def test_a_large_file_has_its_line_ends_translated_and_a_bad_byte_located(tmp_path):
     text = "a" * (2**20 - 1) + "\r\n" + "b" * (2**20 - 2) + "\u00e9\n"
     path = tmp_path / "a"
     path.write_bytes(text.encode())

@@ -18,7 +18,7 @@ def test_a_whole_number_may_have_a_point(load_pods):
     ("text", "message"),
     [
         (POD.replace("7", "7.5"), ":5: Pod a: spec.priority is 7.5, but must be a whole number"),
-        (POD.replace("kind: ", "kind:\u00a0"), ":1: .*replace the no-break spaces"),
+        (POD.replace("kind: ", "kind:\u00a0"), ":1: .*line 1 has a no-break space"),
         ('{"kind": "Pod",\n}', ":2:1: invalid JSON: remove the comma before this bracket"),
         ('{"kind": "List", "items": [{"kind": "X"}, ]}', "remove the comma before this bracket"),
     ],
@@ -31,7 +31,7 @@ def test_damage_is_named_with_its_place(load, text, message):
 def test_a_no_break_space_is_blamed_though_the_next_line_is_what_fails(tmp_path):
     path = tmp_path / "config.yaml"
     path.write_text("apiVersion:\u00a0policysched.io/v1\nkind: SchedulerConfig\n", encoding="utf-8")
-    with pytest.raises(InputError, match=r":2: invalid YAML: .*replace the no-break spaces"):
+    with pytest.raises(InputError, match=r":2: invalid YAML: .*line 1 has a no-break space"):
         read_config(str(path))
 
 

@@ -1,27 +1,15 @@
 """One value read from a YAML or JSON file, and where it stood."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import yaml
 
-from policysched._files.errors import InputError
-from policysched._files.text import Source
+from policysched._files.text import InputError, Source
 
 MAX_DEPTH = 100
 TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep"
-
-_NO_BREAK_SPACE = "\u00a0"
-_LIKELY_CAUSES = {
-    "\t": "indent with spaces, not tabs",
-    "[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
-    _NO_BREAK_SPACE: "replace the no-break spaces with plain ones",
-    "^```": "remove the Markdown code fence",
-    r"^\s*//": "YAML and JSON have no // comments",
-}
 
 FieldPath = Sequence[str | int]
 
@@ -86,13 +74,11 @@ def _child(events: Iterator[Any], parent: Any, step: str | int) -> tuple[int, An
     return None
 
 
-def likely_cause(source: Source, line: int) -> str:
-    """What to append to a message about a line that looks damaged by copying."""
-    lines = (each[0] for each in re.finditer("^.*", source.text, re.MULTILINE))
-    *before, text = ["", *islice(lines, max(line - 2, 0), line)]
-    if before and f":{_NO_BREAK_SPACE}" in before[-1]:  # it reads as text, so the next line fails
-        text = before[-1]
-    return next((f"; {fix}" for sign, fix in _LIKELY_CAUSES.items() if re.search(sign, text)), "")
+def is_deeper_than(levels: int, value: Any) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels <= 0 or any(is_deeper_than(levels - 1, child) for child in children)
 
 
 def format_path(path: FieldPath) -> str:

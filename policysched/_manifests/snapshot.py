@@ -1,9 +1,18 @@
-"""What a snapshot keeps of each kind. A field that is not named here never leaves the cluster."""
+"""A snapshot is a Kubernetes List whose first item gives the format.
+
+Of the other items it keeps only the fields that are listed here; the rest never leave the cluster.
+"""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
+from policysched._files import Document
 from policysched._model import MIGRATED_PLUGINS, SELECTED_NODE
+
+_GROUP = "policysched.io"
+_API_VERSION = f"{_GROUP}/v1"
+_KIND = "Snapshot"
 
 Shape = Mapping[str, "Shape | None"]  # None keeps a value whole
 
@@ -104,6 +113,20 @@ _KEPT: dict[str, Shape] = {
     ),
 }
 _ANY_OBJECT = _only(metadata=_metadata(_STORAGE_ANNOTATIONS))
+
+
+def snapshot_header(now: datetime) -> dict[str, str]:
+    return {"apiVersion": _API_VERSION, "kind": _KIND, "takenAt": f"{now:%Y-%m-%dT%H:%M:%SZ}"}
+
+
+def refuse_unknown_snapshot(document: Document) -> None:
+    version = str(document.value.get("apiVersion"))
+    ours = document.value["kind"] == _KIND and version.startswith(f"{_GROUP}/")
+    if ours and version != _API_VERSION:
+        raise document.error(
+            f"this snapshot's format is {version}, and this policysched reads {_API_VERSION}; "
+            "upgrade policysched, or take the snapshot again with this one"
+        )
 
 
 def trimmed(api_version: str, kind: str, body: dict[str, Any]) -> dict[str, Any]:

@@ -4,41 +4,22 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from policysched._files.document import Document, likely_cause
-from policysched._files.errors import InputError
-from policysched._files.json import read_json
-from policysched._files.text import MAX_SMALL_FILE_MEBIBYTES, Source, read_source
-from policysched._files.yaml import read_yaml
+from policysched._files.documents.document import Document
+from policysched._files.documents.json import read_json
+from policysched._files.documents.yaml import read_yaml
+from policysched._files.text import Source
 
 _OPENS_AS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*["\u201c]')
 
 
-def read_documents(source: Source, text_keys: Collection[str] = ()) -> Iterator[Document]:
-    """Each document that is not empty.
+def read_objects(source: Source, text_keys: Collection[str] = ()) -> Iterator[Document]:
+    """Each Kubernetes object, with lists unwrapped. Every value is a mapping with a `kind`.
 
     A YAML scalar at or directly under one of `text_keys` stays as written: 1.10 is "1.10".
     """
-    return _read(source, text_keys, split=False)
-
-
-def read_only_document(
-    path: str, noun: str, parts: str, text_keys: Collection[str] = ()
-) -> Document:
-    """The whole of a small file in a format of ours: a `noun`, which has these `parts`."""
-    source = read_source(path, MAX_SMALL_FILE_MEBIBYTES)
-    documents = list(read_documents(source, text_keys))
-    if not documents:
-        raise InputError(f"{source.name}: it is empty; a {noun} has {parts}")
-    if len(documents) > 1:
-        raise documents[1].error(f"a {noun} holds one document; merge this one into the first")
-    return documents[0]
-
-
-def read_objects(source: Source, text_keys: Collection[str] = ()) -> Iterator[Document]:
-    """Each Kubernetes object, with lists unwrapped. Every value is a mapping with a `kind`."""
     # The items of a PodList have no kind, and the list's own may be written after them.
     held: list[Document] = []
-    for document in _read(source, text_keys, split=True):
+    for document in read_documents(source, text_keys, split=True):
         if document.wrapper is None:
             yield from _unwrap(document, held)
             held = []
@@ -56,7 +37,9 @@ def _names_its_items(wrapper: dict[str, object]) -> bool:
     return "apiVersion" in wrapper and str(wrapper.get("kind")).endswith("List")
 
 
-def _read(source: Source, text_keys: Collection[str], split: bool) -> Iterator[Document]:
+def read_documents(
+    source: Source, text_keys: Collection[str] = (), split: bool = False
+) -> Iterator[Document]:
     if _OPENS_AS_JSON.match(source.text):
         return read_json(source, split)
     return read_yaml(source, text_keys, split)
@@ -67,7 +50,7 @@ def _unwrap(document: Document, held: list[Document]) -> Iterator[Document]:
     if not isinstance(value, dict):
         raise document.error(
             "expected a Kubernetes object, with apiVersion, kind and metadata"
-            + likely_cause(document.source, document.line)
+            + document.source.describe(document.line, document.column)
         )
     if not isinstance(kind := value.get("kind"), str) or not kind:
         if "items" not in value:

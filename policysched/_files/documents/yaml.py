@@ -1,7 +1,7 @@
 """YAML, from libyaml's events to the values that JSON has.
 
-PyYAML's own loaders hold a whole document as nodes (forty times its size), recurse in C without
-a limit, and let a repeated key win silently. Building from events avoids all three.
+PyYAML's own loaders hold a whole document as nodes (forty times its size), put no limit on depth
+or on what aliases and merges expand to, and let a repeated key win silently.
 """
 
 from collections.abc import Collection, Iterator
@@ -9,13 +9,12 @@ from typing import Any
 
 import yaml
 
-from policysched._files.document import MAX_DEPTH, TOO_DEEP, Document, likely_cause
-from policysched._files.errors import InputError
-from policysched._files.text import Source
+from policysched._files.documents.document import MAX_DEPTH, TOO_DEEP, Document, is_deeper_than
+from policysched._files.text import InputError, Source
 
 MAX_ALIASED_VALUES = 2_000_000
 
-_CHARACTERS_A_VALUE = 64  # or one long text, aliased often, would fill the memory
+_CHARACTERS_PER_VALUE = 64  # a long text counts as many values, since its copies take as much room
 _LONGEST_NUMBER = 64
 _TAG = "tag:yaml.org,2002:"
 _NULL = _TAG + "null"
@@ -35,38 +34,25 @@ def read_yaml(source: Source, text_keys: Collection[str], split: bool) -> Iterat
 
 
 def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> InputError:
-    line = error.problem_mark.line if error.problem_mark else 0
+    mark = error.problem_mark
+    line, column = (mark.line, mark.column) if mark else (0, 0)
     if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its limit first
         return InputError(f"{source.name}:{line + 1}: {TOO_DEEP}")
     message = f"{source.name}:{line + 1}: invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != line:
         message += f" {error.context} that starts on line {error.context_mark.line + 1}"
-    return InputError(message + likely_cause(source, line + 1))
-
-
-class _Slices:
-    """Text as a stream. Given a string, PyYAML would encode a copy of the whole of it."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._at = 0
-
-    def read(self, size: int = -1, /) -> str:
-        start = self._at
-        self._at = len(self._text) if size < 0 else start + size
-        return self._text[start : self._at]
+    return InputError(message + source.describe(line + 1, column))
 
 
 class _Reader:
     def __init__(self, source: Source, text_keys: Collection[str]) -> None:
         self._source = source
         self._text_keys = text_keys
-        self._loader: Any = yaml.CSafeLoader(_Slices(source.text))
+        self._loader: Any = yaml.CSafeLoader(source.text)
         self._next = self._loader.get_event
-        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, size and height
+        self._anchors: dict[str, tuple[Any, int]] = {}  # each value, and how many it holds
         self._values = 0
         self._aliased = 0
-        self._deepest = 0
 
     def documents(self, split: bool) -> Iterator[Document]:
         while (event := self._next()) is not None:
@@ -102,13 +88,17 @@ class _Reader:
         kind = type(event)
         if kind is yaml.AliasEvent:
             return self._alias(event, depth)
-        if event.anchor is not None:
-            return self._anchored(event, depth, as_text)
+        if (anchor := event.anchor) is not None:
+            event.anchor, before = None, self._values
+            value = self._value(event, depth, as_text)
+            self._anchors[anchor] = (value, self._values - before)
+            return value
         self._values += 1
         if kind is yaml.ScalarEvent:
-            self._values += len(event.value) // _CHARACTERS_A_VALUE
+            self._values += len(event.value) // _CHARACTERS_PER_VALUE
             return self._scalar(event, as_text)
-        self._reach(depth + 1, event)
+        if depth >= MAX_DEPTH:
+            raise self._error(event, TOO_DEEP)
         if kind is yaml.SequenceStartEvent:
             entries = []
             while type(first := self._next()) is not yaml.SequenceEndEvent:
@@ -131,7 +121,7 @@ class _Reader:
         while type(event := self._next()) is not yaml.MappingEndEvent:
             if type(event) is yaml.ScalarEvent and event.anchor is None:
                 key = event.value
-                self._values += len(key) // _CHARACTERS_A_VALUE
+                self._values += len(key) // _CHARACTERS_PER_VALUE
             elif not isinstance(key := self._value(event, depth + 1, True), str):
                 raise self._error(event, "a key must be text; is this an unrendered template?")
             if key in mapping:
@@ -161,30 +151,17 @@ class _Reader:
         except (ValueError, LookupError, OverflowError):
             raise self._error(event, f'"{text[:40]}" is no {tag.removeprefix(_TAG)}') from None
 
-    def _anchored(self, event: Any, depth: int, as_text: bool) -> Any:
-        anchor, event.anchor = event.anchor, None
-        values, deepest, self._deepest = self._values, self._deepest, depth
-        value = self._value(event, depth, as_text)
-        self._anchors[anchor] = (value, self._values - values, self._deepest - depth)
-        self._deepest = max(deepest, self._deepest)
-        return value
-
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise self._error(event, f"the alias *{event.anchor} has no complete anchor before it")
-        value, size, height = self._anchors[event.anchor]
-        self._reach(depth + height, event)
+        value, size = self._anchors[event.anchor]
         self._values += size
         self._aliased += size
         if self._aliased > MAX_ALIASED_VALUES:
             raise self._error(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        if is_deeper_than(MAX_DEPTH - depth, value):
+            raise self._error(event, TOO_DEEP)
         return value
-
-    def _reach(self, depth: int, event: Any) -> None:
-        if depth > self._deepest:
-            self._deepest = depth
-            if depth > MAX_DEPTH:
-                raise self._error(event, TOO_DEEP)
 
     def _error(self, event: Any, message: str) -> InputError:
         return InputError(f"{self._source.name}:{event.start_mark.line + 1}: {message}")
