@@ -33,6 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+# Every command is listed here, in the order in which --help shows them.
 app.command()(validate)
 app.command("test")(run_tests)
 app.command()(configmap)

@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from policysched._api import label_selector
-from policysched._cli.options.run import Choices, settle
+from policysched._cli.options.run import GivenSettings, run_options
 from policysched._cli.options.values import address, duration
 from policysched._cli.render.logs import _TextFormatter
 from policysched._engine import Reason, Wait
@@ -28,7 +28,7 @@ def settled(tmp_path):
     def settle_with(text, flags=None):
         path = tmp_path / "config.yaml"
         path.write_text(text)
-        return settle(Choices(flags or {}, read_config(str(path))))
+        return run_options(GivenSettings(flags or {}, read_config(str(path))))
 
     return settle_with
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from policysched._cli.commands.test import run_file
 from policysched._cli.inputs import load_policy
 from policysched._cli.render.terminal import report
 
@@ -38,7 +39,7 @@ def configmap(
 
 
 def _stop_if_a_test_fails(paths: list[str]) -> None:
-    from policysched._cli.render.test_results import as_text, run_file
+    from policysched._cli.render.test_results import as_text
     from policysched._policytest import tests_beside
 
     files = dict.fromkeys(file for path in paths for file in tests_beside(path))

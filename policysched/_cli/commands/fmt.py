@@ -58,7 +58,7 @@ def _files(path: str) -> list[str]:
 
 
 def _format_file(path: str, check: bool, diff: bool) -> bool:
-    """Whether there is nothing left to do for it."""
+    """False if the file does not parse, or if `check` or `diff` finds that it would change."""
     from policysched._cli.render.diagnostics import print_diagnostics
     from policysched._language import UnparsableError, format_policy
 
@@ -96,7 +96,7 @@ def _diff(name: str, old: str, new: str) -> Iterator[str]:
 
 
 def _replace(path: str, data: bytes) -> None:
-    """In one step, so that neither a full disk nor a watching scheduler sees half a file."""
+    """Renames a finished copy into place, so that no reader ever sees half a file."""
     target = Path(path).resolve()
     if not (target.is_file() and os.access(target, os.W_OK)):
         raise InputError(f"{path}: cannot write it: it is read-only, or not a regular file")
@@ -107,7 +107,7 @@ def _replace(path: str, data: bytes) -> None:
                 stream.write(data)
                 stream.flush()
                 os.fsync(stream.fileno())
-            with suppress(PermissionError, AttributeError):  # not ours to give, or Windows
+            with suppress(PermissionError, AttributeError):  # not root, or no chown on Windows
                 os.chown(draft, old.st_uid, old.st_gid)
             draft.chmod(old.st_mode)
             draft.replace(target)

@@ -143,17 +143,19 @@ def run(
     for number in (signal.SIGTERM, signal.SIGINT):  # `serve` installs its own handlers later
         signal.signal(number, lambda *_: sys.exit(0))
 
-    from policysched._cli.options.run import Choices, settle
+    from policysched._cli.options.run import GivenSettings, run_options
     from policysched._files import read_config
     from policysched._kube import KubeError
     from policysched._live import serve
 
-    given = {option.opts[0]: context.params[option.name or ""] for option in context.command.params}
-    flags = {flag: value for flag, value in given.items() if value not in ((), [])}
-    choices = Choices(flags, None if config is None else read_config(config))
-    options = settle(choices)
-    log_format = choices.get("logFormat", LogFormat, LogFormat.TEXT)
-    log_to_stderr(log_format, choices.get("logLevel", LogLevel, LogLevel.INFO))
+    params = {
+        option.opts[0]: context.params[option.name or ""] for option in context.command.params
+    }
+    flags = {flag: value for flag, value in params.items() if value not in ((), [])}
+    given = GivenSettings(flags, None if config is None else read_config(config))
+    options = run_options(given)
+    log_format = given.get("logFormat", LogFormat, LogFormat.TEXT)
+    log_to_stderr(log_format, given.get("logLevel", LogLevel, LogLevel.INFO))
     try:
         serve(options)
     except (KubeError, InputError) as error:

@@ -39,7 +39,7 @@ def snapshot(
 
 @contextmanager
 def _opened(output: str) -> Iterator[IO[bytes]]:
-    """An earlier snapshot is replaced only by a whole one."""
+    """Writes to a temporary file first, so that a failure leaves an earlier snapshot intact."""
     from tempfile import TemporaryDirectory
 
     if output == "-":

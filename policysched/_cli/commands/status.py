@@ -44,14 +44,14 @@ def status(
     from policysched._live import Election, FromConfigMap, read_status
 
     place = FromConfigMap(*parsed("--configmap", configmap, values.configmap_place))
-    home = lock_object_namespace or place.namespace
+    namespace = lock_object_namespace or place.namespace
     election = Election(
-        parsed("--lock-object-namespace", home, values.namespace_name),
+        parsed("--lock-object-namespace", namespace, values.namespace_name),
         parsed("--lock-object-name", lock_object_name, values.object_name),
     )
-    patience = parsed("--timeout", timeout, values.duration)
+    seconds = parsed("--timeout", timeout, values.duration)
     found = call_cluster(
-        kubeconfig, context, lambda at: read_status(at, place, election, patience if wait else 0.0)
+        kubeconfig, context, lambda at: read_status(at, place, election, seconds if wait else 0.0)
     )
 
     if output is TextOrJson.JSON:

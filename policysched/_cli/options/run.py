@@ -13,7 +13,7 @@ from policysched._kube import Timeouts
 from policysched._live import Election, FromConfigMap, FromDisk, Listen, Options
 
 _T = TypeVar("_T")
-_SHORTEST_WATCH_SILENCE = 2.0  # the server is asked to hang up sooner, in whole seconds
+_SHORTEST_WATCH_SILENCE = 2.0  # a watch's own timeout is shorter, and in whole seconds
 _FLAGS = {
     "schedulerNames": "--scheduler-name",
     "claimAnnotated": "--claim-annotated",
@@ -35,7 +35,7 @@ _FLAGS = {
 }
 
 
-class Choices:
+class GivenSettings:
     """Looks settings up by their field in the config file. A flag that was not given is None."""
 
     def __init__(self, flags: Mapping[str, Any], config: Config | None) -> None:
@@ -69,41 +69,41 @@ class Choices:
         return self._config.error(message, field.split("."))
 
 
-def settle(choices: Choices) -> Options:
+def run_options(given: GivenSettings) -> Options:
     settings = Settings(
-        scheduler_names=choices.get(
+        scheduler_names=given.get(
             "schedulerNames", scheduler_names, frozenset([values.DEFAULT_NAME])
         ),
-        claim_annotated=choices.get("claimAnnotated", bool, False),
-        node_selector=choices.get("nodeSelector", label_selector, None),
-        hold_after=choices.get("holdAfter", values.duration, Settings().hold_after),
+        claim_annotated=given.get("claimAnnotated", bool, False),
+        node_selector=given.get("nodeSelector", label_selector, None),
+        hold_after=given.get("holdAfter", values.duration, Settings().hold_after),
     )
-    policies = _policies(choices)
-    election = _election(choices, policies)
-    dry_run = choices.get("dryRun", bool, False)
-    elects = choices.get("leaderElection.leaderElect", bool, False) and not dry_run
+    policies = _policies(given)
+    election = _election(given, policies)
+    dry_run = given.get("dryRun", bool, False)
+    elects = given.get("leaderElection.leaderElect", bool, False) and not dry_run
     return Options(
         settings,
         policies,
-        _listen(choices),
-        kubeconfig=choices.path("clientConnection.kubeconfig"),
-        context=choices.get("clientConnection.context", str, None),
-        timeouts=_timeouts(choices),
+        _listen(given),
+        kubeconfig=given.path("clientConnection.kubeconfig"),
+        context=given.get("clientConnection.context", str, None),
+        timeouts=_timeouts(given),
         election=election if elects else None,
         dry_run=dry_run,
     )
 
 
-def _policies(choices: Choices) -> FromConfigMap | FromDisk:
-    place = choices.get("configMap", values.configmap_place, None)
-    given: list[str] = choices.get("policies", list, [])
-    paths = tuple(choices.resolve("policies", path) for path in given)
+def _policies(given: GivenSettings) -> FromConfigMap | FromDisk:
+    place = given.get("configMap", values.configmap_place, None)
+    listed: list[str] = given.get("policies", list, [])
+    paths = tuple(given.resolve("policies", path) for path in listed)
     if place and paths:
-        match choices.is_flagged("configMap"), choices.is_flagged("policies"):
+        match given.is_flagged("configMap"), given.is_flagged("policies"):
             case True, True:
                 raise InputError("give --configmap or --policy, not both")
             case False, False:
-                raise choices.error("policies", "give configMap or policies, not both")
+                raise given.error("policies", "give configMap or policies, not both")
             case True, False:
                 paths = ()
     if paths:
@@ -111,52 +111,52 @@ def _policies(choices: Choices) -> FromConfigMap | FromDisk:
     return FromConfigMap(*(place or values.configmap_place(values.DEFAULT_CONFIGMAP)))
 
 
-def _election(choices: Choices, policies: FromConfigMap | FromDisk) -> Election:
-    home = policies.namespace if isinstance(policies, FromConfigMap) else values.DEFAULT_NAME
-    usual = Election(
-        choices.get("leaderElection.resourceNamespace", values.namespace_name, home),
-        choices.get("leaderElection.resourceName", values.object_name, values.DEFAULT_NAME),
+def _election(given: GivenSettings, policies: FromConfigMap | FromDisk) -> Election:
+    namespace = policies.namespace if isinstance(policies, FromConfigMap) else values.DEFAULT_NAME
+    defaults = Election(
+        given.get("leaderElection.resourceNamespace", values.namespace_name, namespace),
+        given.get("leaderElection.resourceName", values.object_name, values.DEFAULT_NAME),
     )
 
     def seconds(name: str, default: float) -> float:
-        return choices.get(f"leaderElection.{name}", values.positive_duration, default)
+        return given.get(f"leaderElection.{name}", values.positive_duration, default)
 
-    lease = seconds("leaseDuration", usual.lease_duration)
-    renew = seconds("renewDeadline", usual.renew_deadline)
-    retry = seconds("retryPeriod", usual.retry_period)
+    lease = seconds("leaseDuration", defaults.lease_duration)
+    renew = seconds("renewDeadline", defaults.renew_deadline)
+    retry = seconds("retryPeriod", defaults.retry_period)
     if renew >= lease:
         message = f"{renew:g}s must be shorter than leaseDuration, {lease:g}s"
-        raise choices.error("leaderElection.renewDeadline", message)
+        raise given.error("leaderElection.renewDeadline", message)
     if 2 * retry > renew:
         message = f"{retry:g}s must be at most half of renewDeadline, {renew:g}s"
-        raise choices.error("leaderElection.retryPeriod", message)
-    return replace(usual, lease_duration=lease, renew_deadline=renew, retry_period=retry)
+        raise given.error("leaderElection.retryPeriod", message)
+    return replace(defaults, lease_duration=lease, renew_deadline=renew, retry_period=retry)
 
 
-def _listen(choices: Choices) -> Listen:
-    host, port = choices.get("listen", values.address, ("127.0.0.1", 10259))
-    certificate, key = choices.path("tlsCertFile"), choices.path("tlsPrivateKeyFile")
+def _listen(given: GivenSettings) -> Listen:
+    host, port = given.get("listen", values.address, ("127.0.0.1", 10259))
+    certificate, key = given.path("tlsCertFile"), given.path("tlsPrivateKeyFile")
     if certificate is not None and key is not None:
         return Listen(host, port, (certificate, key))
     if certificate is not None:
-        raise choices.error("tlsCertFile", "give its key too, with --tls-private-key-file")
+        raise given.error("tlsCertFile", "give its key too, with --tls-private-key-file")
     if key is not None:
-        raise choices.error("tlsPrivateKeyFile", "give its certificate too, with --tls-cert-file")
+        raise given.error("tlsPrivateKeyFile", "give its certificate too, with --tls-cert-file")
     return Listen(host, port)
 
 
-def _timeouts(choices: Choices) -> Timeouts:
+def _timeouts(given: GivenSettings) -> Timeouts:
     def seconds(name: str, default: float) -> float:
-        return choices.get(f"clientConnection.{name}Timeout", values.positive_duration, default)
+        return given.get(f"clientConnection.{name}Timeout", values.positive_duration, default)
 
-    usual = Timeouts()
+    defaults = Timeouts()
     timeouts = Timeouts(
-        connect=seconds("connect", usual.connect),
-        request=seconds("request", usual.request),
-        watch_silence=seconds("watchSilence", usual.watch_silence),
-        credentials=seconds("credentials", usual.credentials),
+        connect=seconds("connect", defaults.connect),
+        request=seconds("request", defaults.request),
+        watch_silence=seconds("watchSilence", defaults.watch_silence),
+        credentials=seconds("credentials", defaults.credentials),
     )
     if timeouts.watch_silence < _SHORTEST_WATCH_SILENCE:
         message = f"it must be at least {_SHORTEST_WATCH_SILENCE:g}s"
-        raise choices.error("clientConnection.watchSilenceTimeout", message)
+        raise given.error("clientConnection.watchSilenceTimeout", message)
     return timeouts

@@ -7,7 +7,7 @@ DEFAULT_CONFIGMAP = "policysched/policysched-policies"
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
-# A name has at most 253 characters, and that of the copy is this one's and "-active".
+# A name has at most 253 characters, and the scheduler's copy adds "-active" to this one.
 _CONFIGMAP = re.compile(rf"(?=[^/]{{1,63}}/.{{1,246}}\Z)({_LABEL})/({_SUBDOMAIN})")
 _SPAN = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h)"
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}

@@ -28,7 +28,7 @@ _LONGEST_PLACE = 32
 
 
 def print_text(explanations: Iterable[tuple[Explanation, int]], *, live: bool) -> None:
-    """Each comes with how many more pods were named and are not shown."""
+    """Each explanation comes with the number of pods that were named too but are left out."""
     for index, (found, others) in enumerate(explanations):
         rule = ["-" * WIDTH] if index else []
         if index:
@@ -41,7 +41,7 @@ def _sections(found: Explanation, live: bool) -> Iterator[list[str]]:
     yield [*_headline(found), *(line for note in _notes(found, live) for line in prose(note))]
     filtering = found.obstacle.filtering if found.obstacle else found.filtering
     if filtering.node_count:
-        yield _funnel(filtering)
+        yield _filter_table(filtering)
     if filtering.refusals:
         yield [
             *heading("Refused on any node"),
@@ -50,7 +50,7 @@ def _sections(found: Explanation, live: bool) -> Iterator[list[str]]:
     if filtering.misses:
         yield [*heading("Nearest misses"), *_misses(filtering)]
     if found.node and found.ranking and len(found.ranking.nodes) > 1:
-        yield _comparison(found.ranking)
+        yield _ranking_table(found.ranking)
     if found.reason in (Reason.UNSCHEDULABLE, Reason.REFUSED_BY_POLICY) and not found.pod.problem:
         remedies = [line for remedy in _remedies(found) for line in prose(remedy)]
         yield [*heading("What would let it in"), *remedies] if filtering.node_count else []
@@ -111,7 +111,7 @@ def _why_that_node(found: Explanation) -> str:
     return f"{lead} {found.node} beats {ranking.nodes[1]} {how}."
 
 
-def _funnel(filtering: Filtering) -> list[str]:
+def _filter_table(filtering: Filtering) -> list[str]:
     total = filtering.node_count
     block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
 
@@ -158,7 +158,7 @@ def _remedies(found: Explanation) -> Iterator[str]:
         yield f"Preemption would not, at priority {found.pod.priority}."
 
 
-def _comparison(ranking: Ranking) -> list[str]:
+def _ranking_table(ranking: Ranking) -> list[str]:
     rows = [["RANKING", "WHERE", *ranking.nodes, ""]]
     for each in ranking.criteria:
         if each.kind == "part" and len(set(each.points)) == 1:
@@ -195,7 +195,7 @@ def _where(placements: list[Placement]) -> str:
 
 
 def _place(span: Span | None) -> str:
-    """A long path gives way to the file's name, which is unique in a bundle."""
+    """A long path is cut to the file's name, which is unique in a bundle."""
     if span is None:
         return ""
     file = span.file if len(span.file) <= _LONGEST_PLACE else PurePath(span.file).name

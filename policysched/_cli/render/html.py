@@ -152,7 +152,9 @@ def _waiting(outcomes: Sequence[Outcome]) -> Iterator[str]:
         message = ("" if alike else "For example: ") + _text(cause)
         if rest:
             message += f"<br><small>{_text(word + rest)}</small>"
-        yield from _folded(f"{title}<p>{message}</p>", [each.pod.full_name for each in group])
+        yield from _collapsed_list(
+            f"{title}<p>{message}</p>", [each.pod.full_name for each in group]
+        )
 
 
 def _preemptions(simulation: Simulation) -> Iterator[str]:
@@ -162,10 +164,10 @@ def _preemptions(simulation: Simulation) -> Iterator[str]:
     ]
     if lines:
         yield "<h2>Preempted</h2>"
-        yield from _folded(f"<b>{count(len(lines), 'pod')}</b>", lines)
+        yield from _collapsed_list(f"<b>{count(len(lines), 'pod')}</b>", lines)
 
 
-def _folded(summary: str, entries: Sequence[str]) -> Iterator[str]:
+def _collapsed_list(summary: str, entries: Sequence[str]) -> Iterator[str]:
     yield f"<details><summary>{summary}</summary><ul>"
     yield from (f"<li>{_text(entry)}</li>" for entry in entries[:_MOST_NAMES])
     if len(entries) > _MOST_NAMES:

@@ -32,7 +32,7 @@ class _TextFormatter(logging.Formatter):
 
 
 class _JsonFormatter(_TextFormatter):
-    """A message that names its arguments gives each a key of its own as well."""
+    """If the record's arguments are a mapping, each of them also becomes a key."""
 
     def format(self, record: logging.LogRecord) -> str:
         entry: dict[str, object] = {

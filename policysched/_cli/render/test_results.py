@@ -1,16 +1,11 @@
-"""Running test files, and their results as text and as JUnit XML."""
+"""The results of policy tests, as text and as JUnit XML."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from xml.etree import ElementTree
 
-from policysched._cli.render.diagnostics import print_diagnostics
-from policysched._cli.render.terminal import report
-from policysched._compiler import InvalidBundleError
 from policysched._escaping import inert
-from policysched._files import InputError
-from policysched._policytest import Coverage, Failure, RuleCoverage, load_suite
+from policysched._policytest import Failure, RuleCoverage
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,22 +22,6 @@ class FileResult:
     @property
     def exit_code(self) -> int:
         return 2 if self.unreadable else int(bool(self.error or self.failed))
-
-
-def run_file(path: Path, coverage: Coverage | None = None) -> FileResult:
-    """A file that cannot run says why on stderr, and does not stop the others."""
-    try:
-        suite = load_suite(path)
-    except InputError as error:
-        report("error", str(error))
-        return FileResult(str(path), error=str(error), unreadable=True)
-    except InvalidBundleError as error:
-        print_diagnostics(error.diagnostics, error.sources)
-        return FileResult(str(path), error=str(error))
-    cases = {case.name: case.failures(suite.bundle) for case in suite.cases}
-    if coverage is not None:
-        coverage.measure(suite.bundle, [case for case in suite.cases if not cases[case.name]])
-    return FileResult(str(path), cases)
 
 
 def as_text(result: FileResult) -> str:
