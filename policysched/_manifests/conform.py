@@ -8,16 +8,8 @@ from difflib import get_close_matches
 from typing import Any
 
 from policysched._files import CURLY_QUOTES, Document, InputError, format_path
-from policysched._manifests.shapes import (
-    ANY_OBJECT,
-    SHAPES,
-    TEXT_KEYS,
-    Fields,
-    Leaf,
-    ListOf,
-    MapOf,
-    Shape,
-)
+from policysched._manifests.shapes import ANY_OBJECT, SHAPES, TEXT_KEYS
+from policysched._model import Fields, Leaf, ListOf, MapOf, Shape
 from policysched._quantity import QuantityError, parse_quantity
 
 Path = tuple[str | int, ...]

@@ -3,33 +3,30 @@
 Of the other items it keeps only the fields that are listed here; the rest never leave the cluster.
 """
 
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from policysched._files import Document
-from policysched._model import MIGRATED_PLUGINS, SELECTED_NODE
+from policysched._model import (
+    MIGRATED_PLUGINS,
+    SELECTED_NODE,
+    Kept,
+    Metadata,
+    WireNode,
+    WirePod,
+    kept_of,
+)
 
 _GROUP = "policysched.io"
 _API_VERSION = f"{_GROUP}/v1"
 _KIND = "Snapshot"
 
-Shape = Mapping[str, "Shape | None"]  # None keeps a value whole
-
 # Tools that store a copy of the whole manifest, environment and all, in an annotation.
 _COPIES = ("last-applied", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied")
 
 
-def _only(whole: str = "", /, **parts: Shape | None) -> Shape:
+def _only(whole: str = "", /, **parts: Kept | None) -> Kept:
     return {**dict.fromkeys(whole.split()), **parts}
-
-
-def _metadata(annotations: Shape | None) -> Shape:
-    return _only(
-        "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels",
-        annotations=annotations,
-        ownerReferences=_only("apiVersion kind name uid controller"),
-    )
 
 
 _STORAGE_ANNOTATIONS = _only(
@@ -48,39 +45,14 @@ _DISKS = dict.fromkeys(
     ),
     _only("volumeID pdName diskURI iqn pool image monitors readOnly"),
 )
-_CONTAINER = _only(
-    "name image restartPolicy resources", ports=_only("containerPort hostPort hostIP protocol")
-)
-_CONTAINER_STATUS = _only("name resources allocatedResources")
 _FORMAT = "storageClassName volumeMode volumeAttributesClassName accessModes"
 _PHASE = _only("phase")
 _SELECTING = _only(spec=_only("selector"))
 
-_KEPT: dict[str, Shape] = {
-    "Pod": _only(
-        metadata=_metadata(None),  # a policy may read any annotation of a pod or a node
-        spec=_only(
-            """nodeName schedulerName serviceAccountName priority priorityClassName
-            preemptionPolicy nodeSelector affinity tolerations topologySpreadConstraints
-            schedulingGates schedulingGroup workloadRef resourceClaims resources overhead""",
-            containers=_CONTAINER,
-            initContainers=_CONTAINER,
-            volumes=_only(
-                "name", persistentVolumeClaim=_only("claimName"), ephemeral=_only(), **_DISKS
-            ),
-        ),
-        status=_only(
-            "phase nominatedNodeName startTime",
-            conditions=_only("type status reason"),
-            containerStatuses=_CONTAINER_STATUS,
-            initContainerStatuses=_CONTAINER_STATUS,
-        ),
-    ),
-    "Node": _only(
-        metadata=_metadata(None),
-        spec=_only("unschedulable", taints=_only("key value effect")),
-        status=_only("allocatable", images=_only("names sizeBytes")),
-    ),
+_KEPT: dict[str, Kept] = {
+    # These two keep their annotations, since a policy may read any of them.
+    "Pod": kept_of(WirePod),
+    "Node": kept_of(WireNode),
     "Namespace": _only(),
     "Service": _SELECTING,
     "ReplicationController": _SELECTING,
@@ -112,7 +84,7 @@ _KEPT: dict[str, Shape] = {
         spec=_only("attacher nodeName", source=_only("persistentVolumeName"))
     ),
 }
-_ANY_OBJECT = _only(metadata=_metadata(_STORAGE_ANNOTATIONS))
+_ANY_OBJECT = _only(metadata=kept_of(Metadata) | {"annotations": _STORAGE_ANNOTATIONS})
 
 
 def snapshot_header(now: datetime) -> dict[str, str]:
@@ -137,7 +109,7 @@ def trimmed(api_version: str, kind: str, body: dict[str, Any]) -> dict[str, Any]
     return kept
 
 
-def _keep(value: Any, shape: Shape | None) -> Any:
+def _keep(value: Any, shape: Kept | None) -> Any:
     if shape is None:
         return value
     if isinstance(value, list):

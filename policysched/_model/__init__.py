@@ -4,10 +4,20 @@ from policysched._model.changes import Change, Event
 from policysched._model.cluster import Cluster, Transaction
 from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration
 from policysched._model.objects.kinds import KINDS, Kind, Object
-from policysched._model.objects.node import Node
-from policysched._model.objects.pod import Pod, decode_pod
+from policysched._model.objects.node import Node, WireNode
+from policysched._model.objects.pod import Pod, WirePod, decode_pod
 from policysched._model.objects.records import DisruptionBudget, PodGroup, Record, Selecting
 from policysched._model.objects.resources import GPU_RESOURCES, SCORED, UNREADABLE
+from policysched._model.objects.schema import (
+    Fields,
+    Kept,
+    Leaf,
+    ListOf,
+    MapOf,
+    Shape,
+    fields_of,
+    kept_of,
+)
 from policysched._model.objects.selectors import (
     NodeSelector,
     Operator,
@@ -17,7 +27,7 @@ from policysched._model.objects.selectors import (
     read_selector,
 )
 from policysched._model.objects.spec import ANY_ADDRESS, HostPort
-from policysched._model.objects.wire import DecodeError, Owner
+from policysched._model.objects.wire import DecodeError, Metadata, Owner
 from policysched._model.sharing import Memo
 from policysched._model.storage.index import Storage, choices_of, claims_of
 from policysched._model.storage.mounts import Choice, Mount
@@ -77,12 +87,18 @@ __all__ = [
     "DisruptionBudget",
     "Driver",
     "Event",
+    "Fields",
     "Floats",
     "HostPort",
+    "Kept",
     "Kind",
+    "Leaf",
     "Links",
+    "ListOf",
+    "MapOf",
     "Mask",
     "Memo",
+    "Metadata",
     "Mount",
     "Move",
     "Node",
@@ -102,6 +118,7 @@ __all__ = [
     "Rows",
     "Selecting",
     "Selector",
+    "Shape",
     "Spread",
     "Storage",
     "StorageClass",
@@ -112,10 +129,14 @@ __all__ = [
     "View",
     "Volume",
     "Want",
+    "WireNode",
+    "WirePod",
     "WireSelector",
     "choices_of",
     "claims_of",
     "decode_pod",
+    "fields_of",
+    "kept_of",
     "place_in_group",
     "reaches",
     "read_selector",

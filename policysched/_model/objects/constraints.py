@@ -2,11 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
+from policysched._model.objects.schema import (
+    Count,
+    Fields,
+)
 from policysched._model.objects.selectors import (
     NodeSelector,
     NodeTerm,
@@ -22,13 +26,16 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 class Taint(Struct, frozen=True, gc=False):
     key: str
-    effect: str
+    effect: Annotated[str, ("NoSchedule", "PreferNoSchedule", "NoExecute")]
     value: str = ""
+
+    undecoded: ClassVar = Fields("timeAdded")
 
 
 class Toleration(Struct, frozen=True, cache_hash=True, rename="camel", forbid_unknown_fields=True):
     key: str = ""
-    operator: Literal["", "Equal", "Exists"] = ""
+    # Gt and Lt are valid in a manifest, but we do not support them: such a pod waits and says so.
+    operator: Annotated[Literal["", "Equal", "Exists"], ("Equal", "Exists", "Gt", "Lt")] = ""
     value: str = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
     toleration_seconds: int | None = None
@@ -42,7 +49,7 @@ class Toleration(Struct, frozen=True, cache_hash=True, rename="camel", forbid_un
 
 
 class PreferredNodeTerm(Struct, frozen=True, forbid_unknown_fields=True):
-    weight: int
+    weight: Count
     preference: NodeTerm = NodeTerm()
 
 
@@ -84,12 +91,6 @@ class Spread(Struct, frozen=True, cache_hash=True):
     match_label_keys: tuple[str, ...] = ()
 
 
-class WireAffinity(Constraint):
-    node_affinity: Raw = Raw()
-    pod_affinity: Raw = Raw()
-    pod_anti_affinity: Raw = Raw()
-
-
 class _WireTerm(Constraint):
     topology_key: str
     label_selector: WireSelector | None = None
@@ -101,7 +102,7 @@ class _WireTerm(Constraint):
 
 
 class _WireWeightedTerm(Constraint):
-    weight: int
+    weight: Count
     pod_affinity_term: _WireTerm
 
 
@@ -110,12 +111,18 @@ class _WirePodAffinity(Constraint):
     preferred: list[_WireWeightedTerm] | None = field(default=None, name=_PREFERRED)
 
 
-class _WireSpread(Constraint):
+class WireAffinity(Constraint):
+    node_affinity: Annotated[Raw, NodeAffinity] = Raw()
+    pod_affinity: Annotated[Raw, _WirePodAffinity] = Raw()
+    pod_anti_affinity: Annotated[Raw, _WirePodAffinity] = Raw()
+
+
+class WireSpread(Constraint):
     topology_key: str
-    max_skew: Annotated[int, Meta(ge=1)]
+    max_skew: Annotated[Count, Meta(ge=1)]
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
     label_selector: WireSelector | None = None
-    min_domains: int | None = None
+    min_domains: Count | None = None
     node_affinity_policy: Literal["Honor", "Ignore"] | None = None
     node_taints_policy: Literal["Honor", "Ignore"] | None = None
     match_label_keys: list[str] | None = None
@@ -168,5 +175,5 @@ def read_spread(raw: Raw) -> tuple[Spread, ...]:
             honours_taints=wire.node_taints_policy == "Honor",
             match_label_keys=tuple(wire.match_label_keys or ()),
         )
-        for wire in msgspec.json.decode(raw, type=list[_WireSpread] | None) or ()
+        for wire in msgspec.json.decode(raw, type=list[WireSpread] | None) or ()
     )

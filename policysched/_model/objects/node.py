@@ -1,11 +1,16 @@
 """A node, cut down to what scheduling reads."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import msgspec
 from msgspec import Struct
 
 from policysched._model.objects.constraints import Taint
+from policysched._model.objects.schema import (
+    Fields,
+    Leaf,
+    MapOf,
+)
 from policysched._model.objects.wire import Metadata, Quantities, Wire, seconds
 from policysched._model.sharing import Amounts, Labels, shared, shared_map
 from policysched._quantity import INT64_MAX, thousandths, to_units
@@ -33,6 +38,10 @@ class _WireSpec(Wire):
     unschedulable: bool = False
     taints: tuple[Taint, ...] | None = None
 
+    undecoded: ClassVar = Fields(
+        "configSource externalID podCIDR podCIDRs providerID", growing=True
+    )
+
 
 class _WireImage(Wire):
     names: list[str] | None = None
@@ -41,16 +50,23 @@ class _WireImage(Wire):
 
 class _WireStatus(Wire):
     allocatable: Quantities | None = None
-    images: list[_WireImage] | None = None
+    images: Annotated[list[_WireImage] | None, Leaf.ANY] = None
+
+    undecoded: ClassVar = Fields(
+        """addresses conditions config daemonEndpoints declaredFeatures features nodeInfo phase
+        runtimeHandlers volumesAttached volumesInUse""",
+        growing=True,
+        capacity=MapOf(Leaf.QUANTITY),
+    )
 
 
-class _WireNode(Wire):
+class WireNode(Wire):
     metadata: Metadata
     spec: _WireSpec | None = None
     status: _WireStatus | None = None
 
 
-_decode = msgspec.json.Decoder(_WireNode).decode
+_decode = msgspec.json.Decoder(WireNode).decode
 
 
 def decode_node(raw: bytes) -> Node:

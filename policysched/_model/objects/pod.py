@@ -1,12 +1,17 @@
 """A pod, cut down to what scheduling reads."""
 
 from datetime import datetime
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from policysched._model.objects.resources import UNKNOWN_RESOURCES, Resources, WireContainerStatus
+from policysched._model.objects.schema import (
+    InSnapshot,
+    Leaf,
+    MapOf,
+)
 from policysched._model.objects.spec import Spec, WireSpec, read_resized, read_spec
 from policysched._model.objects.wire import Metadata, Owner, Wire, seconds
 from policysched._model.sharing import EMPTY, Amounts, Labels, shared, shared_map
@@ -75,8 +80,8 @@ class _WireCondition(Wire):
     type: str = ""
     status: str = ""
     reason: str = ""
-    message: str = ""
-    last_transition_time: str | None = None
+    message: Annotated[str, InSnapshot.LEFT_OUT] = ""
+    last_transition_time: Annotated[str | None, InSnapshot.LEFT_OUT] = None
 
 
 class _WireStatus(Wire):
@@ -88,10 +93,10 @@ class _WireStatus(Wire):
     init_container_statuses: list[WireContainerStatus] | None = None
 
 
-class _WirePod(Wire):
+class WirePod(Wire):
     metadata: Metadata
     spec: WireSpec = field(default_factory=WireSpec)
-    status: _WireStatus | None = None
+    status: Annotated[_WireStatus | None, MapOf(Leaf.ANY)] = None
 
 
 class _WireOutlineSpec(Wire):
@@ -112,7 +117,7 @@ class _WireOutline(Wire):
     status: _WireOutlineStatus = field(default_factory=_WireOutlineStatus)
 
 
-_decode = msgspec.json.Decoder(_WirePod).decode
+_decode = msgspec.json.Decoder(WirePod).decode
 _encode = msgspec.json.Encoder().encode
 _NO_STATUS = _WireStatus()
 _NO_CONDITION = _WireCondition()

@@ -2,9 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, ClassVar
 
 from msgspec import Struct, field
 
+from policysched._model.objects.schema import (
+    Count,
+    Fields,
+    InSnapshot,
+    Leaf,
+)
 from policysched._model.objects.wire import Quantities, Wire
 from policysched._model.sharing import EMPTY, Amounts, FrozenMap
 from policysched._quantity import thousandths, to_units
@@ -23,34 +30,47 @@ class WireResources(Wire):
     requests: Quantities | None = None
     limits: Quantities | None = None
 
+    undecoded: ClassVar = Fields(claims=Leaf.ANY)
+
 
 _NONE = WireResources()
 
 
 class WirePort(Wire):
-    host_port: int = 0
-    protocol: str = ""
+    host_port: Count = 0
+    protocol: Annotated[str, ("TCP", "UDP", "SCTP")] = ""
     host_ip: str = field(default="", name="hostIP")
+
+    undecoded: ClassVar = Fields("name", containerPort=Leaf.COUNT)
+    also_kept: ClassVar = ("containerPort",)
 
 
 class WireContainer(Wire):
     name: str = ""
     image: str = ""
-    restart_policy: str | None = None
-    resources: WireResources | None = None
+    restart_policy: Annotated[str | None, ("Always", "OnFailure", "Never")] = None
+    resources: Annotated[WireResources | None, InSnapshot.WHOLE] = None
     ports: list[WirePort] | None = None
+
+    undecoded: ClassVar = Fields(
+        """args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe
+        resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce
+        terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts
+        workingDir""",
+        growing=True,
+    )
 
 
 class WireContainerStatus(Wire):
     name: str = ""
-    resources: WireResources | None = None
+    resources: Annotated[WireResources | None, InSnapshot.WHOLE] = None
     allocated_resources: Quantities | None = None
 
 
 class WireContainers(Wire):
     containers: list[WireContainer] | None = None
     init_containers: list[WireContainer] | None = None
-    resources: WireResources | None = None
+    resources: Annotated[WireResources | None, InSnapshot.WHOLE] = None
     overhead: Quantities | None = None
 
     @property

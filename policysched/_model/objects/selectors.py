@@ -2,10 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
+from policysched._model.objects.schema import (
+    Fields,
+    Leaf,
+    ListOf,
+)
 from policysched._model.objects.wire import Constraint
 from policysched._quantity import INT64_MAX
 
@@ -69,9 +74,14 @@ class Selector(Struct, frozen=True, cache_hash=True):
         return Selector(tuple(dict.fromkeys(self.requirements + other.requirements)))
 
 
+_LABEL_REQUIREMENT = Fields(
+    key=Leaf.TEXT, operator=("In", "NotIn", "Exists", "DoesNotExist"), values=ListOf(Leaf.TEXT)
+)
+
+
 class WireSelector(Constraint):
     match_labels: dict[str, str] | None = None
-    match_expressions: list[Requirement] | None = None
+    match_expressions: list[Annotated[Requirement, _LABEL_REQUIREMENT]] | None = None
 
 
 def read_selector(wire: WireSelector | None) -> Selector | None:

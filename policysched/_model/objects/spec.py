@@ -1,14 +1,21 @@
-"""The part of a pod that its template decides, read once and shared by all its siblings."""
+"""The part of a pod that its template decides, read once and shared by its replicas."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import TypeVar
+from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
 from policysched._model.objects import constraints
-from policysched._model.objects.constraints import NodeAffinity, PodTerm, Spread, Toleration
+from policysched._model.objects.constraints import (
+    NodeAffinity,
+    PodTerm,
+    Spread,
+    Toleration,
+    WireAffinity,
+    WireSpread,
+)
 from policysched._model.objects.resources import (
     UNKNOWN_RESOURCES,
     Resources,
@@ -16,8 +23,15 @@ from policysched._model.objects.resources import (
     WireContainerStatus,
     read_resources,
 )
+from policysched._model.objects.schema import (
+    Fields,
+    InSnapshot,
+    Leaf,
+    MapOf,
+    fields_of,
+)
 from policysched._model.objects.selectors import Selector
-from policysched._model.objects.wire import Wire
+from policysched._model.objects.wire import Metadata, Wire
 from policysched._model.sharing import shared
 from policysched._model.storage.mounts import Mount
 from policysched._quantity import QuantityError
@@ -55,23 +69,52 @@ class _WireGroup(Wire):
     pod_group_name: str = ""
 
 
+_OTHER_VOLUME_SOURCES = """cephfs azureFile csi fc flexVolume flocker glusterfs nfs
+photonPersistentDisk quobyte scaleIO storageos vsphereVolume"""
+_VOLUME = Fields(
+    "configMap secret projected downwardAPI emptyDir hostPath image gitRepo",
+    growing=True,
+    **dict.fromkeys([*Mount.__struct_encode_fields__, *_OTHER_VOLUME_SOURCES.split()], Leaf.ANY),
+)
+_VOLUME.known |= {
+    "name": Leaf.TEXT,
+    "persistentVolumeClaim": Fields(claimName=Leaf.TEXT, readOnly=Leaf.BOOL),
+    "ephemeral": Fields(
+        volumeClaimTemplate=Fields(metadata=fields_of(Metadata), spec=MapOf(Leaf.ANY))
+    ),
+}
+
+
 class WireSpec(WireContainers):
+    """A pod's spec. A field added here is also checked in manifests and kept in snapshots."""
+
     node_name: str = ""
     scheduler_name: str = ""
     service_account_name: str = ""
     priority: int | None = None
     priority_class_name: str = ""
-    preemption_policy: str | None = None
+    preemption_policy: Annotated[str | None, ("PreemptLowerPriority", "Never")] = None
     node_selector: dict[str, str] | None = None
-    volumes: list[Mount] | None = None
-    scheduling_gates: list[Raw] | None = None
-    scheduling_group: _WireGroup | None = None
-    resource_claims: list[Raw] | None = None
-    workload_ref: dict[str, Raw] | None = None
+    volumes: list[Annotated[Mount, _VOLUME]] | None = None
+    scheduling_gates: list[Annotated[Raw, Fields(name=Leaf.TEXT)]] | None = None
+    scheduling_group: Annotated[_WireGroup | None, InSnapshot.WHOLE] = None
+    resource_claims: Annotated[list[Raw] | None, Leaf.ANY] = None
+    workload_ref: Annotated[dict[str, Raw] | None, Leaf.ANY] = None
     # Left raw, so that they are parsed once for each template and can fail one by one.
-    tolerations: Raw = Raw(b"null")
-    affinity: Raw = Raw(b"null")
-    topology_spread_constraints: Raw = Raw(b"null")
+    tolerations: Annotated[Raw, list[Toleration]] = Raw(b"null")
+    affinity: Annotated[Raw, WireAffinity] = Raw(b"null")
+    topology_spread_constraints: Annotated[Raw, list[WireSpread]] = Raw(b"null")
+
+    undecoded: ClassVar = Fields(
+        """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
+        ephemeralContainers hostAliases hostIPC hostPID hostUsers hostname hostnameOverride
+        imagePullSecrets os readinessGates restartPolicy securityContext setHostnameAsFQDN
+        shareProcessNamespace subdomain terminationGracePeriodSeconds""",
+        growing=True,
+        hostNetwork=Leaf.BOOL,
+        runtimeClassName=Leaf.TEXT,
+        serviceAccount=Leaf.TEXT,
+    )
 
 
 _decode_spec = msgspec.json.Decoder(WireSpec).decode
@@ -79,7 +122,7 @@ _decode_spec = msgspec.json.Decoder(WireSpec).decode
 
 @lru_cache(maxsize=2048)
 def read_spec(namespace: str, template: bytes) -> Spec:
-    """`template` is a WireSpec as JSON, less whatever differs between siblings."""
+    """`template` is a WireSpec as JSON, without the fields that differ between replicas."""
     wire = _decode_spec(template)
     problems = _unsupported(wire)
 
@@ -110,7 +153,7 @@ def read_spec(namespace: str, template: bytes) -> Spec:
         resources = read_resources(wire)
     except QuantityError as error:
         problems.append(f"cannot understand its resources: {error}")
-    # Once on a node, a pod whose size or dislikes we cannot read closes that node to others.
+    # If we cannot read a bound pod's requests or anti-affinity, no other pod may join its node.
     if len(problems) > harmless:
         resources = UNKNOWN_RESOURCES
 

@@ -1,10 +1,16 @@
 """The parts of the API server's JSON that every kind has in common."""
 
 from datetime import datetime
+from typing import Annotated, ClassVar
 
 from msgspec import Struct
 
-Quantities = dict[str, str | int | float]
+from policysched._model.objects.schema import (
+    Fields,
+    Leaf,
+)
+
+Quantities = dict[str, Annotated[str | int | float, Leaf.QUANTITY]]
 
 
 class DecodeError(ValueError):
@@ -12,7 +18,7 @@ class DecodeError(ValueError):
 
 
 class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
-    """Only the fields that we read; the rest are skipped while parsing."""
+    """Only the fields that we read; the rest are skipped while parsing. See also schema.py."""
 
 
 class Constraint(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
@@ -26,6 +32,8 @@ class Owner(Struct, frozen=True, rename="camel", gc=False):
     api_version: str = ""
     controller: bool | None = None
 
+    undecoded: ClassVar = Fields("blockOwnerDeletion")
+
 
 class Metadata(Wire):
     name: str = ""
@@ -36,8 +44,14 @@ class Metadata(Wire):
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
     labels: dict[str, str] | None = None
-    annotations: dict[str, str] | None = None
+    annotations: dict[str, Annotated[str, Leaf.PROSE]] | None = None
     owner_references: list[Owner] | None = None
+
+    undecoded: ClassVar = Fields(
+        "managedFields finalizers selfLink deletionGracePeriodSeconds clusterName",
+        growing=True,
+        generateName=Leaf.TEXT,
+    )
 
     @property
     def key(self) -> str:

@@ -1,4 +1,6 @@
-"""A snapshot keeps whatever the decoders of storage and pod groups read."""
+"""A snapshot keeps what the decoders read, and nothing that may hold a secret."""
+
+import json
 
 import pytest
 from msgspec import inspect
@@ -74,6 +76,38 @@ def test_random_storage_decodes_the_same_from_a_snapshot():
         if "deletionTimestamp" in each["metadata"]:
             each["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
         assert decode(kept(each)) == decode(each)
+
+
+def test_a_pod_keeps_what_scheduling_reads_and_nothing_else():
+    secret = "do-not-keep"
+    resources = {"requests": {"cpu": "1"}, "claims": [{"name": "gpu"}]}
+    container = {"name": "a", "image": "b", "resources": resources}
+    port = {"containerPort": 80, "hostPort": 80}
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+
+    def with_extras(extra):
+        running = extra(env=[{"name": "A", "value": secret}], command=[secret], args=[secret])
+        return {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": "p"} | extra(managedFields=[secret], generateName=secret),
+            "spec": {
+                "containers": [container | running | {"ports": [port | extra(name=secret)]}],
+                "initContainers": [container | running],
+                "volumes": [
+                    {"name": "v"} | extra(secret={"secretName": secret}),
+                    {"name": "w", "iscsi": {"iqn": "i"} | extra(secretRef={"name": secret})},
+                ],
+                **extra(imagePullSecrets=[{"name": secret}], serviceAccount=secret, novel=secret),
+            },
+            "status": {
+                "conditions": [condition | extra(message=secret, lastTransitionTime=secret)],
+                "containerStatuses": [{"name": "a"} | extra(state={"message": secret})],
+            },
+        }
+
+    assert secret in json.dumps(with_extras(dict))
+    assert kept(with_extras(dict)) == with_extras(lambda **_: {})
 
 
 def test_a_field_that_stops_a_gang_still_does_in_a_snapshot():
