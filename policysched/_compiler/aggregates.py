@@ -4,12 +4,12 @@ A sum is worked out once on the pod table's columns. After that it follows the t
 pod at a time, for as long as that gives exactly what working it out again would.
 """
 
-from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from math import inf, isnan, nan, ulp
 
 import numpy as np
+from cachetools import LRUCache
 
 from policysched._compiler.numbers import finite
 from policysched._compiler.scope import Compiled, Scope, Value, read_inputs
@@ -34,30 +34,12 @@ class _Sums:
     grain: float
     magnitude: float
 
-    @property
-    def size(self) -> int:
-        return _ENTRY_BYTES + getattr(self.amounts, "nbytes", 0)
+
+SumCache = LRUCache[Hashable, _Sums]
 
 
-class SumCache:
-    """The most recently used sums of one bundle."""
-
-    def __init__(self) -> None:
-        self._entries: OrderedDict[Hashable, _Sums] = OrderedDict()
-        self._size = 0
-
-    def get(self, key: Hashable) -> _Sums | None:
-        sums = self._entries.get(key)
-        if sums is not None:
-            self._entries.move_to_end(key)
-        return sums
-
-    def put(self, key: Hashable, sums: _Sums) -> None:
-        old = self._entries.pop(key, None)
-        self._entries[key] = sums
-        self._size += sums.size - (old.size if old else 0)
-        while self._size > _CACHE_BYTES:
-            self._size -= self._entries.popitem(last=False)[1].size
+def new_sum_cache() -> SumCache:
+    return LRUCache(_CACHE_BYTES, lambda sums: _ENTRY_BYTES + getattr(sums.amounts, "nbytes", 0))
 
 
 class Summation:
@@ -120,8 +102,7 @@ class Summation:
         key = (self, read_inputs(self._inputs, Scope(attempt)))
         sums = self._cache.get(key)
         if sums is None or sums.stamp != stamp or not self._catch_up(sums, attempt):
-            sums = self._work_out(attempt, stamp)
-            self._cache.put(key, sums)
+            sums = self._cache[key] = self._work_out(attempt, stamp)
         return sums.amounts
 
     def _work_out(self, attempt: Attempt, stamp: Hashable) -> _Sums:

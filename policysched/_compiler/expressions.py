@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import cast
 
-from policysched._compiler.aggregates import SumCache, Summation
+from policysched._compiler.aggregates import Summation, new_sum_cache
 from policysched._compiler.fields import compile_field, own_container
 from policysched._compiler.numbers import thousandths
 from policysched._compiler.operators import compile_apply, compile_if, compile_in, negated
@@ -39,7 +39,7 @@ class Compiler:
     def __init__(self) -> None:
         self._compiled: dict[Expr, Compiled] = {}
         self._summations: dict[Aggregate, Summation] = {}
-        self._sums = SumCache()
+        self._sums = new_sum_cache()
 
     def compile(self, expr: Expr) -> Compiled:
         compiled = self._part(expr)

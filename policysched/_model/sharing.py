@@ -1,9 +1,10 @@
-"""Immutable values that many objects share, and the bounded cache used everywhere else."""
+"""Saves memory and time by sharing equal immutable values and recently computed results."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar, cast
+
+from cachetools import Cache, LRUCache
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -33,7 +34,7 @@ class _Sharer(Protocol):
     def __call__(self, value: K, /) -> K: ...
 
 
-# The first of the recently seen values that equal this one.
+# Returns an equal value that was seen recently, if there is one, so that only one copy is kept.
 shared = cast(_Sharer, lru_cache(maxsize=8192)(lambda value: value))
 
 
@@ -47,31 +48,26 @@ def shared_map(mapping: Mapping[str, V] | None) -> FrozenMap[V]:
 
 
 class Memo:
-    """Remembers the most recently used results, up to a limit."""
+    """An LRU cache that computes what it lacks."""
 
-    __slots__ = ("_limit", "_results")
+    __slots__ = ("_results",)
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._results: OrderedDict[Hashable, Any] = OrderedDict()
+        self._results: LRUCache[Hashable, Any] = LRUCache(limit)
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         try:
             result: T = self._results[key]
         except KeyError:
             result = self._results[key] = compute()
-            if len(self._results) > self._limit:
-                self._results.popitem(last=False)
-        else:
-            self._results.move_to_end(key)
         return result
 
     def put(self, key: Hashable, result: object) -> None:
-        self.discard(key)
-        self.get(key, lambda: result)
+        self._results[key] = result
 
     def items(self) -> list[tuple[Hashable, Any]]:
-        return list(self._results.items())
+        """Unlike the cache's own `items`, this does not count as using them."""
+        return [(key, Cache.__getitem__(self._results, key)) for key in self._results]
 
     def discard(self, key: Hashable) -> None:
         self._results.pop(key, None)
