@@ -14,6 +14,7 @@ from policysched._language import (
     Field,
     If,
     Reads,
+    SourceText,
     Span,
     Type,
     children,
@@ -61,9 +62,7 @@ class ValueDescriber:
     """Every value comes from the compiler, so these words cannot disagree with a decision."""
 
     def __init__(self, sources: Mapping[str, str]) -> None:
-        self._lines = {
-            name: text.removeprefix("\ufeff").split("\n") for name, text in sources.items()
-        }
+        self._lines = {name: SourceText(text).text.split("\n") for name, text in sources.items()}
         self._compiler = Compiler()
         self._phrases: dict[Expr, str] = {}
 

@@ -1,7 +1,6 @@
 """The policy language: text to syntax tree to checked tree, with diagnostics."""
 
 from policysched._language.check.bundle import CheckedBundle, check_bundle
-from policysched._language.check.report import Report, did_you_mean, either, quote
 from policysched._language.checked import (
     NUMERIC,
     Aggregate,
@@ -15,12 +14,19 @@ from policysched._language.checked import (
     Policy,
     Reads,
     Rule,
-    Span,
     Type,
     children,
     is_list,
 )
-from policysched._language.diagnostics import Diagnostic, WarningCode, render
+from policysched._language.diagnostics import (
+    Diagnostic,
+    Report,
+    WarningCode,
+    did_you_mean,
+    either,
+    quote,
+    render,
+)
 from policysched._language.fields import (
     FIELDS,
     AssignedPodField,
@@ -34,6 +40,7 @@ from policysched._language.fields import (
     Shape,
 )
 from policysched._language.format.printer import WIDTH, UnparsableError, format_policy
+from policysched._language.source import SourceText, Span
 from policysched._language.values import glob_matches, parse_bytes, parse_number, parse_version
 
 __all__ = [
@@ -63,6 +70,7 @@ __all__ = [
     "ResourceField",
     "Rule",
     "Shape",
+    "SourceText",
     "Span",
     "Type",
     "UnparsableError",

@@ -9,16 +9,7 @@ from enum import Enum, Flag, auto
 from fractions import Fraction
 from typing import Literal
 
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """A stretch of one file. Lines and columns count from 1; the end is exclusive."""
-
-    file: str
-    line: int
-    column: int
-    end_line: int
-    end_column: int
+from policysched._language.source import Span
 
 
 class Type(Enum):

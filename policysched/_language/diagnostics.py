@@ -1,12 +1,15 @@
-"""A finding about a policy, and its plain-text forms."""
+"""Errors and warnings about policies: their codes, and how they are collected and printed."""
 
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NoReturn
 
 from policysched._escaping import inert
-from policysched._language.checked import Span
+from policysched._language import limits
+from policysched._language.source import SourceText, Span
 
 
 class ErrorCode(StrEnum):
@@ -39,7 +42,8 @@ class WarningCode(StrEnum):
     UNIFORM_SCORE = "uniform-score"
 
 
-_CONTEXT = 100
+_CONTEXT = 100  # characters of a long source line that are shown on each side of the mistake
+_LONGEST_QUOTE = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +74,49 @@ class Diagnostic:
         }
 
 
+class GaveUpError(Exception):
+    """Checking stops here. The report already says why."""
+
+
+class Report:
+    def __init__(self) -> None:
+        self.errors: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
+
+    def error(self, span: Span, code: ErrorCode, message: str, advice: str | None = None) -> None:
+        if len(self.errors) == limits.DIAGNOSTICS:
+            self.give_up(
+                span, f"stopped after {limits.DIAGNOSTICS} errors", "fix those and check again"
+            )
+        self.errors.append(Diagnostic(span, "error", code.value, message, advice))
+
+    def warn(self, span: Span, code: WarningCode, message: str, advice: str) -> None:
+        warning = Diagnostic(span, "warning", code.value, message, advice)
+        # A `let` is looked at once for each use.
+        if len(self.warnings) < limits.DIAGNOSTICS and warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def give_up(self, span: Span, message: str, advice: str) -> NoReturn:
+        code = ErrorCode.LIMIT_EXCEEDED.value
+        self.errors.append(Diagnostic(span, "error", code, message, advice))
+        raise GaveUpError
+
+
+def quote(text: str) -> str:
+    return f"`{text}`" if len(text) <= _LONGEST_QUOTE else f"`{text[:_LONGEST_QUOTE]}...`"
+
+
+def either(choices: Iterable[str]) -> str:
+    *others, last = choices
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+    by_lower_case = {name[:_LONGEST_QUOTE].lower(): name for name in known}
+    close = get_close_matches(word[:_LONGEST_QUOTE].lower(), by_lower_case, n=1, cutoff=0.7)
+    return f"did you mean {quote(by_lower_case[close[0]])}?" if close else None
+
+
 def place(span: Span) -> str:
     return f"{span.file}:{span.line}:{span.column}"
 
@@ -77,8 +124,7 @@ def place(span: Span) -> str:
 def render(diagnostic: Diagnostic, source_text: str) -> str:
     """The headline, the source line, its underline and, if there is any, the help."""
     span = diagnostic.span
-    lines = source_text.removeprefix("\ufeff").split("\n", span.line)
-    line = lines[span.line - 1].removesuffix("\r") if span.line <= len(lines) else ""
+    line = SourceText(source_text).line(span.line)
     start = span.column - 1
     end = min(span.end_column - 1 if span.end_line == span.line else len(line), start + _CONTEXT)
     before = ("..." if start > _CONTEXT else "") + _shown(line[max(start - _CONTEXT, 0) : start])

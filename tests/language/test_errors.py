@@ -1,6 +1,6 @@
 import pytest
 
-from policysched._language import check_bundle
+from policysched._language import check_bundle, render
 from tests.support.language import codes, diagnose, in_policy, underlined
 
 UNREADABLE = "not-readable-here"
@@ -13,7 +13,7 @@ UNREADABLE = "not-readable-here"
         ("filter !true", "syntax", "!", "`not`"),
         ('filter pod.name = "a"', "syntax", "=", "`==`"),
         ("filter pod.name == 'a'", "syntax", "'a'", '`"a"`'),
-        ("filter pod.name == “a”", "syntax", "“a”", '`"a"`'),
+        ("filter pod.name == “a”", "syntax", "“", "ASCII"),
         ('filter pod.name == "a', "syntax", '"a', "end it"),
         ("filter 1 < 2 < 3", "syntax", "<", "do not chain"),
         ("filter true AND false", "syntax", "AND", "`and`"),
@@ -104,6 +104,26 @@ def test_one_mistake_gets_one_error_with_its_place_and_help(rules, code, place, 
 )
 def test_checking_goes_on_after_an_error_without_repeating_it(text, expected):
     assert [(found.span.line, found.code) for found in diagnose(text)] == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "column", "cause"),
+    [
+        ("filter pod.name == “a”", 20, "U+201C LEFT DOUBLE QUOTATION MARK"),
+        ("filter pod.priority ≥ 1", 21, "U+2265 GREATER-THAN OR EQUAL TO"),
+        ("score \N{EN DASH}node.age", 7, "U+2013 EN DASH"),
+    ],
+)
+def test_a_character_outside_ascii_is_named_with_its_place(rule, column, cause):
+    (found,) = diagnose(in_policy(rule))
+    assert (found.span.line, found.span.column) == (2, column)
+    assert cause in found.message
+
+
+def test_a_byte_order_mark_from_a_configmap_moves_no_column():
+    text = "policy a { filter 1 }"
+    (clean,), (marked,) = diagnose(text), diagnose("\ufeff" + text)
+    assert render(marked, "\ufeff" + text) == render(clean, text)
 
 
 def test_every_broken_rule_on_one_line_is_reported():

@@ -1,8 +1,9 @@
 """Holds expressions to the limits on depth and size, as if every `let` were written out."""
 
 from policysched._language import limits
-from policysched._language.check.report import Report
-from policysched._language.checked import Apply, Constant, Expr, Span, Type, children
+from policysched._language.checked import Apply, Constant, Expr, Type, children
+from policysched._language.diagnostics import Report
+from policysched._language.source import Span
 
 # Strings grow as they are joined, so they weigh more than a term that holds one number.
 _CHARACTERS_PER_TERM = 64

@@ -1,4 +1,4 @@
-"""Policy text to checked policies and diagnostics: the way into this package."""
+"""Parses and checks all the files of a bundle."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -9,10 +9,10 @@ from pathlib import PurePath
 from policysched._language import limits
 from policysched._language.check.budget import Budget
 from policysched._language.check.policies import FileChecker
-from policysched._language.check.report import GaveUpError, Report
 from policysched._language.check.warnings import warn
-from policysched._language.checked import Policy, Span
-from policysched._language.diagnostics import Diagnostic
+from policysched._language.checked import Policy
+from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
+from policysched._language.source import SourceText, Span
 from policysched._language.syntax.grammar import Token, tokenize
 from policysched._language.syntax.parse import parse_file
 
@@ -32,9 +32,7 @@ class CheckedBundle:
 
 def check_bundle(sources: Mapping[str, str]) -> CheckedBundle:
     """`sources` maps each file's name, as messages should show it, to its text. Never raises."""
-    texts = {
-        name: sources[name].removeprefix("\ufeff") for name in sorted(sources, key=_file_order)
-    }
+    texts = {name: SourceText(sources[name]).text for name in sorted(sources, key=_file_order)}
     report = Report()
     policies: list[Policy] = []
     with suppress(GaveUpError):

@@ -21,22 +21,13 @@ from policysched._language.check.fields import (
     unknown_name,
 )
 from policysched._language.check.literals import read_number, read_string
-from policysched._language.check.report import Report, did_you_mean, either, quote
 from policysched._language.check.restrictions import Restriction, first_read
 from policysched._language.check.scope import Scope
 from policysched._language.check.type_advice import advise
-from policysched._language.checked import (
-    NUMERIC,
-    Aggregate,
-    Constant,
-    Expr,
-    Field,
-    Reads,
-    Span,
-    Type,
-)
-from policysched._language.diagnostics import ErrorCode
+from policysched._language.checked import NUMERIC, Aggregate, Constant, Expr, Field, Reads, Type
+from policysched._language.diagnostics import ErrorCode, Report, did_you_mean, either, quote
 from policysched._language.fields import FIELDS, POD_SETS, RESOURCES, ROOTS, Shape, resource_type
+from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.errors import LOOP_FORMS
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from policysched._language.check.report import did_you_mean, either, quote
-from policysched._language.checked import Span
-from policysched._language.diagnostics import ErrorCode
+from policysched._language.diagnostics import ErrorCode, did_you_mean, either, quote
 from policysched._language.fields import FIELDS, RESOURCES, ROOTS, Shape, members
+from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.errors import LOOP_FORMS
 

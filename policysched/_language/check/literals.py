@@ -4,9 +4,8 @@ import json
 import re
 
 from policysched._language import limits
-from policysched._language.check.report import Report, quote
 from policysched._language.checked import Constant, Reads, Type
-from policysched._language.diagnostics import ErrorCode
+from policysched._language.diagnostics import ErrorCode, Report, quote
 from policysched._language.syntax import tree as syntax
 from policysched._language.values import (
     AMOUNT,

@@ -7,10 +7,10 @@ from policysched._language.check import restrictions
 from policysched._language.check.budget import Budget
 from policysched._language.check.expressions import ExpressionChecker
 from policysched._language.check.literals import read_number, read_string
-from policysched._language.check.report import Report, quote
 from policysched._language.check.scope import Scope
-from policysched._language.checked import NUMERIC, Expr, GangRule, Policy, Rule, Span, Type
-from policysched._language.diagnostics import ErrorCode, WarningCode, place
+from policysched._language.checked import NUMERIC, Expr, GangRule, Policy, Rule, Type
+from policysched._language.diagnostics import ErrorCode, Report, WarningCode, place, quote
+from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
 
 _RULE_TYPES = {

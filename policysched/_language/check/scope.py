@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from policysched._language.check.report import Report, quote
 from policysched._language.checked import Expr
-from policysched._language.diagnostics import ErrorCode
+from policysched._language.diagnostics import ErrorCode, Report, quote
 from policysched._language.fields import ROOTS
 from policysched._language.syntax import tree as syntax
 

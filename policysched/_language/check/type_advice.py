@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from fractions import Fraction
 
-from policysched._language.check.report import quote
 from policysched._language.checked import Constant, Expr, ListOf, Type
+from policysched._language.diagnostics import quote
 from policysched._language.values import BYTE_UNITS, DURATION_UNITS, parse_amount, parse_number
 
 _CONVERSIONS = {Type.NUMBER: "number", Type.BYTES: "bytes", Type.VERSION: "version"}

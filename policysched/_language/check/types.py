@@ -7,7 +7,6 @@ from functools import reduce
 from operator import or_
 
 from policysched._language import limits
-from policysched._language.check.report import either, quote
 from policysched._language.checked import (
     NUMERIC,
     Apply,
@@ -16,11 +15,11 @@ from policysched._language.checked import (
     If,
     ListOf,
     Reads,
-    Span,
     Type,
     is_list,
 )
-from policysched._language.diagnostics import ErrorCode
+from policysched._language.diagnostics import ErrorCode, either, quote
+from policysched._language.source import Span
 
 _ANY = tuple(Type)
 _BOOL, _STRING = (Type.BOOL,), (Type.STRING,)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from policysched._language.check.report import Report
 from policysched._language.checked import (
     NUMERIC,
     Aggregate,
@@ -18,7 +17,7 @@ from policysched._language.checked import (
     Type,
     children,
 )
-from policysched._language.diagnostics import WarningCode, place
+from policysched._language.diagnostics import Report, WarningCode, place
 from policysched._language.fields import FIELDS
 from policysched._language.values import parse_bytes, parse_number, parse_version
 

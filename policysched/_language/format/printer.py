@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate, pairwise
 
-from policysched._language.check.report import GaveUpError, Report
-from policysched._language.diagnostics import Diagnostic
+from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
 from policysched._language.format.groups import Group, Groups, Wrap
 from policysched._language.format.words import Words
 from policysched._language.syntax import tree as syntax
@@ -29,7 +28,7 @@ class UnparsableError(Exception):
 
 def format_policy(name: str, text: str) -> str:
     """Raises UnparsableError for a syntax error. Names and types are not checked."""
-    tokens = list(tokenize(name, text.removeprefix("\ufeff")))
+    tokens = list(tokenize(name, text))
     report = Report()
     with suppress(GaveUpError):
         file = parse_file(tokens, report)

@@ -1,10 +1,10 @@
-"""Words a syntax error: what was expected, and what the writer probably meant."""
+"""The message for a syntax error: what was expected, and what the writer probably meant."""
 
 import unicodedata
 from collections.abc import Collection
 
-from policysched._language.check.report import did_you_mean, either, quote
-from policysched._language.checked import Span
+from policysched._language.diagnostics import did_you_mean, either, quote
+from policysched._language.source import Span
 from policysched._language.syntax.grammar import END, Token
 
 LOOP_FORMS = "write `count(p in SET if condition)` or `sum(value for p in SET if condition)`"
@@ -14,7 +14,7 @@ _KEYWORDS = (
     *("policy", "let", *_RULES, "when", "reason", "raw", "weight", "by", "minAvailable", "within"),
     *("and", "or", "not", "in", "if", "then", "else", "for"),
 )
-# The first that fits describes everything that the parser would have taken.
+# The first of these tokens that the parser expects describes the whole set that it expects.
 _EXPECTATIONS = {
     "FILTER": "a rule, `let` or `}`",
     "POLICY": "`policy` or `let`",
@@ -45,12 +45,6 @@ _MEANT = {
     "=>": ">=",
     "=<": "<=",
     "=~": 'matches(text, "glob*")',
-    "≥": ">=",
-    "≤": "<=",
-    "≠": "!=",
-    "\N{MINUS SIGN}": "-",
-    "\N{EN DASH}": "-",
-    "\N{EM DASH}": "-",
     "elif": "else if",
 }
 _ADVICE = {
@@ -59,7 +53,6 @@ _ADVICE = {
     ":": "a label is one word with its colon attached, as in `filter no-spot: ...`",
     "%": "there is no `%`: write a share as a fraction, such as `0.8`",
 }
-_CURLY_QUOTES = "“”„\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}"
 
 
 def explain_unexpected(
@@ -68,10 +61,9 @@ def explain_unexpected(
     """The place, the message and the help."""
     if found.kind == "STRAY" and found.text[0] == '"':
         return found.span, "this string is never closed", 'end it with `"` on the same line'
-    if found.kind == "STRAY" and found.text[0] in f"'{_CURLY_QUOTES}":
-        style = "single" if found.text[0] == "'" else "curly"
-        meant = quote('"' + found.text.strip(f"'\"{_CURLY_QUOTES}") + '"')
-        message = f"strings take straight double quotes, not {style} quotes"
+    if found.kind == "STRAY" and found.text[0] == "'":
+        meant = quote('"' + found.text.strip("'\"") + '"')
+        message = "strings take straight double quotes, not single quotes"
         return found.span, message, f"did you mean {meant}?"
     wanted = _describe(expected)
     is_cut_short = found.kind in (END, "RBRACE") or found.text in ("policy", "let", *_RULES)
@@ -111,6 +103,8 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
         return _ADVICE[found.text]
     if found.text.startswith(("//", "/*")):
         return "a comment starts with `#`"
+    if not found.text.isascii() and found.kind == "STRAY":
+        return "outside strings and comments, a policy is written in ASCII"
     if found.kind == "STRAY":
         return "remove this character, or put it inside a string"
     if found.kind == "VERSION" and "LET" in expected:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import lark
 from lark import Lark, Transformer, v_args
 
-from policysched._language.checked import Span
+from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
 
 END = "$END"

@@ -8,9 +8,8 @@ from itertools import pairwise
 import lark
 from lark.parsers.lalr_interactive_parser import InteractiveParser
 
-from policysched._language.check.report import Report, quote
-from policysched._language.checked import Span
-from policysched._language.diagnostics import ErrorCode
+from policysched._language.diagnostics import ErrorCode, Report, quote
+from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.errors import LOOP_FORMS, explain_unexpected
 from policysched._language.syntax.grammar import END, MisshapenLoopError, Token, between, grammar

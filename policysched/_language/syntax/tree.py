@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from policysched._language.checked import Span
+from policysched._language.source import Span
 
 
 @dataclass(frozen=True, slots=True, eq=False)
