@@ -1,4 +1,4 @@
-"""The one way from policy text to plugin objects."""
+"""Compiles checked policies into the filters and scores that the engine runs."""
 
 from policysched._compiler.bundle import (
     Bundle,
@@ -10,7 +10,6 @@ from policysched._compiler.bundle import (
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.rules import PolicyFilter, PolicyScore
 from policysched._compiler.scope import MILLI, Scope, Value, is_missing, resource_of
-from policysched._compiler.tree import walk
 
 __all__ = [
     "MILLI",
@@ -26,5 +25,4 @@ __all__ = [
     "compile_checked",
     "is_missing",
     "resource_of",
-    "walk",
 ]

@@ -1,7 +1,7 @@
 """`count` and `sum` over placed pods.
 
-A sum is worked out once on the pod table's columns. After that it follows the table's journal, a
-pod at a time, for as long as that gives exactly what working it out again would.
+A sum is computed once from the pod table's columns, and cached. It is then updated from the table's
+journal of placed and removed pods, as long as that gives exactly the same result as recomputing it.
 """
 
 from collections.abc import Hashable
@@ -13,15 +13,14 @@ from cachetools import LRUCache
 
 from policysched._compiler.numbers import finite
 from policysched._compiler.scope import Compiled, Scope, Value, read_inputs
-from policysched._compiler.tree import definitions
-from policysched._language import Aggregate, Reads
+from policysched._language import Aggregate, Reads, fields
 from policysched._model import NO_ROWS, Coded, Floats, Move, Rows, Tally
 from policysched._plugins import Attempt
 
 _MANTISSA = 2.0**53
 _CACHE_BYTES = 32 * 2**20
 _ENTRY_BYTES = 8192  # charged beside an entry's column, which bounds their number at 4,096
-_ROWS_WORTH_A_MOVE = 256  # following one move takes about as long as this many rows of a column
+_ROWS_PER_MOVE = 256  # following one move takes about as long as this many rows of a column
 
 
 @dataclass(slots=True)
@@ -29,8 +28,8 @@ class _Sums:
     stamp: Hashable  # all that they depend on, other than which pods are placed
     moves: int
     amounts: Value  # by node, or for the whole cluster a float
-    # Adding is exact, in any order, while every term is a multiple of `grain` and `magnitude`, the
-    # sum of their sizes, fits a float's mantissa in grains. It is infinite where that has failed.
+    # Floats add exactly, in any order, while every term is a multiple of `grain` and `magnitude`
+    # (the sum of their absolute values) is below 2**53 grains. Otherwise `magnitude` is infinite.
     grain: float
     magnitude: float
 
@@ -50,7 +49,7 @@ class Summation:
         self._value, self._condition, self._key = value.evaluate, condition.evaluate, key.evaluate
         self._inputs = tuple(dict.fromkeys(value.inputs + condition.inputs))
         self._cache = cache
-        reads = [each.reads for each in definitions(expr.value, expr.condition)]
+        reads = [each.reads for each in fields.read_by(expr.value, expr.condition)]
         self._reads_nodes = any(Reads.ALL_NODES in each for each in reads)
         self._reads_namespaces = any(Reads.OTHER_POD | Reads.NAMESPACES in each for each in reads)
         self._reads_ages = any(Reads.OTHER_POD | Reads.CLOCK in each for each in reads)
@@ -58,7 +57,7 @@ class Summation:
     def evaluate(self, scope: Scope) -> Value:
         attempt = scope.attempt
         if attempt.view.is_actual:
-            amounts = self._remembered(attempt)
+            amounts = self._cached(attempt)
             if self._over != "domain":
                 return amounts
             tally = Tally(amounts, None)
@@ -90,7 +89,7 @@ class Summation:
         terms[np.isnan(terms)] = 0
         return rows, terms
 
-    def _remembered(self, attempt: Attempt) -> Value:
+    def _cached(self, attempt: Attempt) -> Value:
         cluster = attempt.cluster
         stamp = (
             cluster,
@@ -102,10 +101,10 @@ class Summation:
         key = (self, read_inputs(self._inputs, Scope(attempt)))
         sums = self._cache.get(key)
         if sums is None or sums.stamp != stamp or not self._catch_up(sums, attempt):
-            sums = self._cache[key] = self._work_out(attempt, stamp)
+            sums = self._cache[key] = self._compute(attempt, stamp)
         return sums.amounts
 
-    def _work_out(self, attempt: Attempt, stamp: Hashable) -> _Sums:
+    def _compute(self, attempt: Attempt, stamp: Hashable) -> _Sums:
         rows, terms = self._terms(attempt)
         with np.errstate(all="ignore"):
             tally = attempt.view.tally(rows, terms)
@@ -118,13 +117,13 @@ class Summation:
         return _Sums(stamp, attempt.cluster.pods.moves, finite(amounts), grain, magnitude)
 
     def _catch_up(self, sums: _Sums, attempt: Attempt) -> bool:
-        """False where they must be worked out again, and then they are left as they were."""
+        """Applies the journal. Returns False, changing nothing, if the sums must be recomputed."""
         pods = attempt.cluster.pods
         missed = pods.moves - sums.moves
         if not missed:
             return True
         journal, amounts, magnitude = pods.journal, sums.amounts, sums.magnitude
-        if missed > len(journal) or missed > 8 + pods.size // _ROWS_WORTH_A_MOVE:
+        if missed > len(journal) or missed > 8 + pods.size // _ROWS_PER_MOVE:
             return False
         for back in range(-missed, 0):
             move = journal[back]

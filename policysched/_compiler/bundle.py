@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache, reduce
 from importlib.resources import files
 from operator import or_
@@ -20,7 +20,6 @@ from policysched._compiler.rules import (
     compile_score,
 )
 from policysched._compiler.scope import Evaluate, Scope, read_inputs
-from policysched._compiler.tree import structure
 from policysched._language import Diagnostic, Expr, Policy, Reads, check_bundle
 from policysched._model import Memo
 from policysched._plugins import Attempt
@@ -137,7 +136,7 @@ def compile_checked(
         warnings=tuple(warnings),
         policies=(_kubernetes_policy(), *policies),
         orders=tuple(rule for policy in policies for rule in policy.orders),
-        grouping=structure(grouping),
+        grouping=_structure(grouping),
         grouping_reads=_reads(expr for rule in grouping for expr in rule),
         ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
         _conditions=tuple(policy.when for policy in policies if policy.when),
@@ -177,6 +176,14 @@ def _ordering(compiled: CompiledPolicy) -> Iterable[Expr | None]:
 
 def _reads(exprs: Iterable[Expr | None]) -> Reads:
     return reduce(or_, (expr.reads for expr in exprs if expr), Reads.NOTHING)
+
+
+def _structure(part: object) -> Hashable:
+    """Equal for expressions that differ only in where they were written."""
+    if isinstance(part, Expr):
+        values = (getattr(part, each.name) for each in fields(part) if each.name != "span")
+        return (type(part), *map(_structure, values))
+    return tuple(map(_structure, part)) if isinstance(part, tuple) else part
 
 
 def _hash(sources: Mapping[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""Checked expressions to closures. Policy text never becomes Python source."""
+"""Compiles checked expressions into closures. Policy text never becomes Python source."""
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -21,8 +21,8 @@ from policysched._language import (
     is_list,
 )
 
-_OF_THE_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES
-_OF_NODE_OBJECTS = Reads.NODE | Reads.ALL_NODES
+_ONLY_THE_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES
+_ONLY_NODE_OBJECTS = Reads.NODE | Reads.ALL_NODES
 _NO_SCOPE = cast(Scope, None)  # for what reads nothing
 
 
@@ -34,7 +34,7 @@ _ABSENT, _EVERY_POD, _ONE = _constant(None), _constant(True), _constant(MILLI)
 
 
 class Compiler:
-    """Compiles any part of a rule but a list, once however often it is used."""
+    """Compiles each expression once, however often a `let` repeats it. Lists are not values."""
 
     def __init__(self) -> None:
         self._compiled: dict[Expr, Compiled] = {}
@@ -43,14 +43,14 @@ class Compiler:
 
     def compile(self, expr: Expr) -> Compiled:
         compiled = self._part(expr)
-        if not expr.reads or expr.reads not in _OF_NODE_OBJECTS:
+        if not expr.reads or expr.reads not in _ONLY_NODE_OBJECTS:
             return compiled
         evaluate = compiled.evaluate
 
-        def remembered(scope: Scope) -> Value:
+        def cached(scope: Scope) -> Value:
             return scope.attempt.nodes.until_changed(evaluate, lambda: evaluate(scope))
 
-        return Compiled(remembered, ())
+        return Compiled(cached, ())
 
     def summation(self, expr: Aggregate) -> Summation:
         if expr not in self._summations:
@@ -70,15 +70,15 @@ class Compiler:
             evaluate = self._build(expr)
             if not expr.reads:
                 self._compiled[expr] = _constant(evaluate(_NO_SCOPE))
-            elif expr.reads in _OF_THE_POD:
+            elif expr.reads in _ONLY_THE_POD:
                 self._compiled[expr] = Compiled(evaluate, (evaluate,))
             else:
                 self._compiled[expr] = Compiled(evaluate, _inputs(expr, parts))
         return self._compiled[expr]
 
     def _operand(self, parent: Expr, expr: Expr) -> Evaluate:
-        """Only the largest part that reads Node objects alone is worth remembering."""
-        inside = parent.reads in _OF_NODE_OBJECTS
+        """Of nested expressions that read only Node objects, only the outermost is cached."""
+        inside = parent.reads in _ONLY_NODE_OBJECTS
         return (self._part(expr) if inside else self.compile(expr)).evaluate
 
     def _build(self, expr: Expr) -> Evaluate:

@@ -6,20 +6,7 @@ from typing import Any
 
 from policysched._compiler.scope import MILLI, Evaluate, Scope, Value, missing, resource_of
 from policysched._compiler.strings import Vectorized
-from policysched._language import (
-    FIELDS,
-    NUMERIC,
-    AssignedPodField,
-    AttemptField,
-    Field,
-    NamespaceLabelsField,
-    NodeField,
-    PluginField,
-    PodField,
-    ResourceField,
-    Shape,
-    Type,
-)
+from policysched._language import NUMERIC, Field, Type, fields
 from policysched._model import Cluster, Coded, Mask
 from policysched._plugins import FILTERS, SCORES, Attempt, passing
 
@@ -28,20 +15,20 @@ _Read = Callable[[Any], Value]
 
 def compile_field(field: Field, key: Evaluate) -> Evaluate:
     root, _, name = field.path.partition(".")
-    definition = FIELDS[field.path]
+    definition = fields.FIELDS[field.path]
     if container := own_container(field):
         look_up = Vectorized(definition.look_up, field.type)
         return lambda scope: look_up(container(scope), key(scope))
     match definition:
-        case PluginField():
+        case fields.PluginField():
             return _kube_filter(name) if field.type is Type.BOOL else _kube_score(name)
-        case ResourceField():
+        case fields.ResourceField():
             return _amount(field, definition.get)
-        case NamespaceLabelsField():
+        case fields.NamespaceLabelsField():
             return _other_namespace_label(key)
-        case PodField(shape=Shape.MAP | Shape.METHOD):
+        case fields.PodField(shape=fields.Shape.MAP | fields.Shape.METHOD):
             return _other_pod_look_up(field, definition, key)
-        case NodeField(shape=Shape.MAP | Shape.METHOD):
+        case fields.NodeField(shape=fields.Shape.MAP | fields.Shape.METHOD):
             return _node_look_up(field, definition, key)
     value = _unkeyed(field, root)
     if definition.elapsed:
@@ -51,38 +38,38 @@ def compile_field(field: Field, key: Evaluate) -> Evaluate:
 
 def own_container(field: Field) -> Evaluate | None:
     """For a field of `pod` that takes a key, the whole map or list that the key is looked up in."""
-    match FIELDS[field.path] if field.path.startswith("pod.") else None:
-        case NamespaceLabelsField():
+    match fields.FIELDS[field.path] if field.path.startswith("pod.") else None:
+        case fields.NamespaceLabelsField():
             return lambda scope: scope.attempt.cluster.namespace_labels(scope.attempt.pod.namespace)
-        case PodField(shape=Shape.MAP | Shape.METHOD, get=get):
+        case fields.PodField(shape=fields.Shape.MAP | fields.Shape.METHOD, get=get):
             return lambda scope: get(scope.attempt.pod)
     return None
 
 
 def _unkeyed(field: Field, root: str) -> Evaluate:
     name = (field.path, resource_of(field)) if field.key else field.path
-    match FIELDS[field.path]:
-        case AttemptField(get=get):
+    match fields.FIELDS[field.path]:
+        case fields.AttemptField(get=get):
             read = _in_thousandths(field, get)
             return lambda scope: read(scope.attempt)
-        case NodeField(get=get) if root == "node":
+        case fields.NodeField(get=get) if root == "node":
             read = _in_thousandths(field, get)
             return lambda scope: _column(scope.attempt.nodes, name, field.type, read)
-        case PodField(get=get) if root == "pod":
+        case fields.PodField(get=get) if root == "pod":
             read = _in_thousandths(field, get)
             return lambda scope: read(scope.attempt.pod)
-        case PodField(get=get):
+        case fields.PodField(get=get):
             read = _in_thousandths(field, get)
             return _other_pod(name, field.type, lambda assigned: read(assigned.pod))
-        case AssignedPodField(get=get):
+        case fields.AssignedPodField(get=get):
             return _other_pod(name, field.type, _in_thousandths(field, get))
     raise NotImplementedError(f"nothing compiles this kind of field under `{root}`: {field.path}")
 
 
 def _in_thousandths(field: Field, get: _Read) -> _Read:
     """Makes `get` return numbers as compiled expressions hold them."""
-    definition = FIELDS[field.path]
-    if definition.shape is Shape.RESOURCES:
+    definition = fields.FIELDS[field.path]
+    if definition.shape is fields.Shape.RESOURCES:
         names, factor = resource_of(field)
         if_absent = nan if definition.optional else 0.0
 
@@ -130,7 +117,7 @@ def _other_pod(name: Hashable, of: Type, read: _Read) -> Evaluate:
     return evaluate
 
 
-def _other_pod_look_up(field: Field, definition: PodField, key: Evaluate) -> Evaluate:
+def _other_pod_look_up(field: Field, definition: fields.PodField, key: Evaluate) -> Evaluate:
     path, of, get, look_up = field.path, field.type, definition.get, definition.look_up
     look_up_each = Vectorized(look_up, of)
 
@@ -149,7 +136,7 @@ def _other_pod_look_up(field: Field, definition: PodField, key: Evaluate) -> Eva
     return evaluate
 
 
-def _node_look_up(field: Field, definition: NodeField, key: Evaluate) -> Evaluate:
+def _node_look_up(field: Field, definition: fields.NodeField, key: Evaluate) -> Evaluate:
     """For `node.*` the column has a row for each node, and for `p.node.*` one for each pod."""
     path, of = field.path.removeprefix("p."), field.type
     by_pod, get, look_up = path != field.path, definition.get, definition.look_up

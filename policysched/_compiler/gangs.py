@@ -42,7 +42,7 @@ class CompiledGang:
         )
 
     def _unconverted(self, expr: Expr, scope: Scope) -> str | None:
-        """Follows a missing value back to a text that was there but made no sense."""
+        """If the value is missing because `number` or `bytes` could not read a string, says so."""
         if isinstance(expr, If):
             holds = self._compiler.compile(expr.condition).evaluate(scope)
             return self._unconverted(expr.then if holds else expr.otherwise, scope)

@@ -1,4 +1,4 @@
-"""Which events could turn a filter from false to true.
+"""Queueing hints: which cluster events could turn a policy's filter from false to true.
 
 Direction matters most for pods coming and going, the commonest events of all: a new pod cannot
 help `node.free.gpu > 0`, so it wakes nobody who waits on that.
@@ -8,20 +8,18 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 from policysched._compiler.expressions import Compiler
-from policysched._compiler.tree import definitions, walk
 from policysched._language import (
-    FIELDS,
     Aggregate,
     Apply,
     Constant,
     Expr,
     Field,
     If,
-    NamespaceLabelsField,
-    PodField,
     Reads,
     Type,
     children,
+    fields,
+    walk,
 )
 from policysched._model import AssignedPod, Change, Cluster, Event, Move, Pod, View
 from policysched._plugins import FILTERS, Attempt
@@ -51,7 +49,7 @@ def wakes_on(expr: Expr) -> frozenset[Change]:
 
 
 def _changes(expr: Expr, direction: int) -> Iterator[Change]:
-    """Those that could move the value that way, or make it missing or present."""
+    """The changes that could move the value in `direction`, or make it missing or present."""
     if isinstance(expr, Field):
         yield from _field_changes(expr, direction)
     elif isinstance(expr, Aggregate):
@@ -68,10 +66,10 @@ def _changes(expr: Expr, direction: int) -> Iterator[Change]:
 
 def _field_changes(field: Field, direction: int) -> Iterable[Change]:
     root, _, name = field.path.partition(".")
-    definition = FIELDS[field.path]
+    definition = fields.FIELDS[field.path]
     if root == "kube" and field.type is Type.BOOL and direction == _UP:
         return FILTERS[name].wakes_on  # it knows what could make it pass, but not fail
-    if root == "pod" and isinstance(definition, PodField):
+    if root == "pod" and isinstance(definition, fields.PodField):
         return ()  # an edit of the waiting pod itself is not a cluster event
     return set(definition.changed_by) - _UNHELPFUL[direction * definition.trend]
 
@@ -98,13 +96,13 @@ def _sign(expr: Expr) -> int:
 
 
 class Relevance:
-    """Tells whether an event's pod is anything to a filter's counts and sums."""
+    """Tells whether the pod of an event changes any `count` or `sum` in a filter."""
 
     def __init__(self, expr: Expr, compiler: Compiler) -> None:
         aggregates = [part for part in walk(expr) if isinstance(part, Aggregate)]
         self._summations = [compiler.summation(each) for each in aggregates]
         self._can_tell = not expr.reads & (Reads.USAGE | Reads.KUBE) and all(
-            _follows_from_the_two_pods(each) for each in aggregates
+            _reads_only_the_two_pods(each) for each in aggregates
         )
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
@@ -119,9 +117,9 @@ class Relevance:
         return False
 
 
-def _follows_from_the_two_pods(aggregate: Aggregate) -> bool:
+def _reads_only_the_two_pods(aggregate: Aggregate) -> bool:
     """An event does not say what time it is, whose gang a pod is in, or how its node looked."""
     return all(
-        isinstance(each, PodField | NamespaceLabelsField) and not each.elapsed
-        for each in definitions(aggregate.value, aggregate.condition)
+        isinstance(each, fields.PodField | fields.NamespaceLabelsField) and not each.elapsed
+        for each in fields.read_by(aggregate.value, aggregate.condition)
     )

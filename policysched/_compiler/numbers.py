@@ -1,4 +1,4 @@
-"""Arithmetic on scalars and columns alike. What is not finite is missing, without a warning."""
+"""Arithmetic on scalars and columns alike. A result that is not finite becomes missing."""
 
 import math
 import operator
@@ -23,7 +23,7 @@ def finite(value: Value) -> Value:
     return np.where(infinite, np.nan, value) if infinite.any() else value
 
 
-def _total(operation: Binary) -> Binary:
+def _finite_only(operation: Binary) -> Binary:
     def apply(left: Value, right: Value) -> Value:
         if type(left) is float and type(right) is float:
             try:
@@ -36,11 +36,11 @@ def _total(operation: Binary) -> Binary:
     return apply
 
 
-add = _total(operator.add)
-subtract = _total(operator.sub)
+add = _finite_only(operator.add)
+subtract = _finite_only(operator.sub)
 # Dividing last keeps whole results exact.
-multiply = _total(lambda left, right: left * right / MILLI)
-divide = _total(lambda left, right: left * MILLI / right)
+multiply = _finite_only(lambda left, right: left * right / MILLI)
+divide = _finite_only(lambda left, right: left * MILLI / right)
 
 
 def least(left: Value, right: Value) -> Value:

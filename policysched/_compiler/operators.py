@@ -9,7 +9,7 @@ import numpy as np
 from policysched._compiler import numbers
 from policysched._compiler import strings as coded
 from policysched._compiler.scope import Evaluate, Scope, Value, is_missing
-from policysched._compiler.strings import Pool, Vectorized
+from policysched._compiler.strings import ResultDictionary, Vectorized
 from policysched._language import (
     NUMERIC,
     Apply,
@@ -83,7 +83,7 @@ def compile_apply(expr: Apply, arguments: Sequence[Evaluate]) -> Evaluate:
 
 
 def compile_if(of: Type, condition: Evaluate, then: Evaluate, otherwise: Evaluate) -> Evaluate:
-    choose: Function = np.where if of is Type.BOOL or of in NUMERIC else Pool().choose
+    choose: Function = np.where if of is Type.BOOL or of in NUMERIC else ResultDictionary().choose
 
     def evaluate(scope: Scope) -> Value:
         holds = condition(scope)
@@ -125,7 +125,7 @@ def _not(value: Value) -> Value:
 
 
 def _connected(decisive: bool, left: Evaluate, right: Evaluate) -> Evaluate:
-    """`or` where true decides, `and` where false does."""
+    """Short-circuits: on true for `or`, and on false for `and`."""
     combine = operator.or_ if decisive else operator.and_
 
     def evaluate(scope: Scope) -> Value:
@@ -149,10 +149,10 @@ def _function(name: str, operand: Type, result: Type) -> Function:
         case "has":
             return coded.present
         case "??":
-            return Pool().coalesce
+            return ResultDictionary().coalesce
         case "==":
-            return Pool().equal
+            return ResultDictionary().equal
         case "!=":
-            equal = Pool().equal
+            equal = ResultDictionary().equal
             return lambda left, right: _not(equal(left, right))
     return Vectorized(_ON_ONE_VALUE[name], result)

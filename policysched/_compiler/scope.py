@@ -1,7 +1,7 @@
 """What a compiled expression is given, and what it gives back.
 
 A value is a scalar where it is the same for every row, and otherwise a column: over the nodes, or
-inside a `count` or `sum` over the pods. Nobody writes to a column that they were handed.
+inside a `count` or `sum` over the pods. Columns are shared, so they are never modified.
 
     type                      scalar           column    missing
     bool                      bool             Mask      never
@@ -39,7 +39,8 @@ Evaluate = Callable[[Scope], Value]
 
 class Compiled(NamedTuple):
     evaluate: Evaluate
-    # Its largest parts that read only the pod, its gang, its namespace and the clock.
+    # The largest subexpressions that read only the pod, its gang, its namespace and the clock.
+    # Two pods for which these are equal get the same result, so they serve as a cache key.
     inputs: tuple[Evaluate, ...]
 
 
@@ -54,12 +55,12 @@ def is_missing(scalar: Value) -> bool:
 
 
 def read_inputs(inputs: Iterable[Evaluate], scope: Scope) -> tuple[Hashable, ...]:
-    """NaN becomes None, which equals itself."""
+    """The values as a cache key. NaN becomes None, since NaN does not equal itself."""
     return tuple([value if (value := read(scope)) == value else None for read in inputs])
 
 
 def without_local_changes(attempt: Attempt) -> Attempt:
-    """In the view that all nodes share, where what reads no node has a single value."""
+    """The attempt without the pods that a what-if adds to or removes from single nodes."""
     view = attempt.view
     if view.is_actual or not (len(view.added) or len(view.removed)):
         return attempt
@@ -70,7 +71,7 @@ def without_local_changes(attempt: Attempt) -> Attempt:
 
 class Resource(NamedTuple):
     names: tuple[str, ...]  # their amounts are added up
-    factor: float
+    factor: float  # gives thousandths
 
 
 def resource_of(field: Field) -> Resource:

@@ -1,4 +1,4 @@
-"""Operations on strings and versions: written for one value, done once for each distinct one."""
+"""Operations on columns of strings and versions, computed once for each distinct value."""
 
 from collections.abc import Callable, Hashable, Sequence
 
@@ -9,14 +9,14 @@ from policysched._language import NUMERIC, Type
 from policysched._model import Coded, Dictionary, Mask, Rows
 
 
-class Pool:
-    """The dictionary of one operation's results. It lasts, so what is built on it lasts too."""
+class ResultDictionary:
+    """Encodes one operation's results. It is reused, so that caches keyed by it stay valid."""
 
     def __init__(self) -> None:
         self._dictionary = Dictionary()
 
     def dictionary(self, rows: int, operands: Sequence[Value]) -> Dictionary:
-        """Begun afresh once most of it can no longer be in use."""
+        """Starts a new one once most of its entries must be out of use."""
         distinct = sum(len(each.dictionary) for each in operands if type(each) is Coded)
         if len(self._dictionary) > 2 * (rows + distinct) + 256:
             self._dictionary = Dictionary()
@@ -55,21 +55,21 @@ def present(value: Value) -> Value:
 
 
 class Vectorized:
-    """A pure function of present values, made to take missing ones and up to two columns too."""
+    """Extends a pure function of scalars to missing values, and to at most two columns."""
 
     def __init__(self, function: Callable[..., Value], result: Type) -> None:
         self._function = function
         self._missing = missing(result)
         self._dtype = np.bool_ if result is Type.BOOL else np.float64
-        self._pool = None if result is Type.BOOL or result in NUMERIC else Pool()
+        self._results = None if result is Type.BOOL or result in NUMERIC else ResultDictionary()
 
     def __call__(self, *operands: Value) -> Value:
         if Coded not in map(type, operands):
             return self._missing if None in operands else self._function(*operands)
         rows = next(len(each.codes) for each in operands if type(each) is Coded)
-        if self._pool is None:
+        if self._results is None:
             return self._spread(self, operands, self._dtype)
-        results = self._pool.dictionary(rows, operands)
+        results = self._results.dictionary(rows, operands)
         codes = self._spread(lambda *each: results.encode(self(*each)), operands, np.intp, results)
         return Coded(codes, results)
 

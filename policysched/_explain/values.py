@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from policysched._compiler import MILLI, Compiler, Scope, Value, is_missing, walk
+from policysched._compiler import MILLI, Compiler, Scope, Value, is_missing
 from policysched._language import (
     NUMERIC,
     Aggregate,
@@ -18,6 +18,7 @@ from policysched._language import (
     Span,
     Type,
     children,
+    walk,
 )
 from policysched._model import Coded, Floats
 

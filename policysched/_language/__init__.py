@@ -1,5 +1,6 @@
-"""The policy language: text to syntax tree to checked tree, with diagnostics."""
+"""Parses, checks and formats policies."""
 
+from policysched._language import fields
 from policysched._language.check.bundle import CheckedBundle, check_bundle
 from policysched._language.checked import (
     NUMERIC,
@@ -17,6 +18,7 @@ from policysched._language.checked import (
     Type,
     children,
     is_list,
+    walk,
 )
 from policysched._language.diagnostics import (
     Diagnostic,
@@ -27,49 +29,27 @@ from policysched._language.diagnostics import (
     quote,
     render,
 )
-from policysched._language.fields import (
-    FIELDS,
-    AssignedPodField,
-    AttemptField,
-    Definition,
-    NamespaceLabelsField,
-    NodeField,
-    PluginField,
-    PodField,
-    ResourceField,
-    Shape,
-)
 from policysched._language.format.printer import WIDTH, UnparsableError, format_policy
 from policysched._language.source import SourceText, Span
 from policysched._language.values import glob_matches, parse_bytes, parse_number, parse_version
 
 __all__ = [
-    "FIELDS",
     "NUMERIC",
     "WIDTH",
     "Aggregate",
     "Apply",
-    "AssignedPodField",
-    "AttemptField",
     "CheckedBundle",
     "Constant",
-    "Definition",
     "Diagnostic",
     "Expr",
     "Field",
     "GangRule",
     "If",
     "ListOf",
-    "NamespaceLabelsField",
-    "NodeField",
-    "PluginField",
-    "PodField",
     "Policy",
     "Reads",
     "Report",
-    "ResourceField",
     "Rule",
-    "Shape",
     "SourceText",
     "Span",
     "Type",
@@ -79,6 +59,7 @@ __all__ = [
     "children",
     "did_you_mean",
     "either",
+    "fields",
     "format_policy",
     "glob_matches",
     "is_list",
@@ -87,4 +68,5 @@ __all__ = [
     "parse_version",
     "quote",
     "render",
+    "walk",
 ]

@@ -4,6 +4,7 @@ Every `let` is already replaced by its value (the same object at each use), ever
 its type and what it reads, and nothing in here can fail when it runs.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from fractions import Fraction
@@ -35,7 +36,7 @@ class Reads(Flag):
     NODE = auto()  # differs by node: `node.*`, `node.pods`, `domain(k).pods` and `kube.*`
     USAGE = auto()  # `node.requested`, `node.free` and `cluster.requested`
     ALL_NODES = auto()  # `cluster.allocatable`, `domain(k)` and `p.node.labels`
-    PLACED_PODS = auto()  # holds a `count` or a `sum`
+    PLACED_PODS = auto()  # the expression contains a `count` or a `sum`
     OTHER_POD = auto()  # reads `p`; cleared by the `count` or `sum` that binds it
     KUBE = auto()
 
@@ -141,6 +142,19 @@ def children(expr: Expr) -> tuple[Expr, ...]:
         case Aggregate(_, key, value, test):
             return tuple(part for part in (key, value, test) if part is not None)
     return ()
+
+
+def walk(*roots: Expr | None) -> Iterator[Expr]:
+    """Every part once, however many times a `let` brings it in."""
+    stack = [root for root in roots if root is not None]
+    seen = set(stack)
+    while stack:
+        expr = stack.pop()
+        yield expr
+        for child in children(expr):
+            if child not in seen:
+                seen.add(child)
+                stack.append(child)
 
 
 def is_list(expr: Expr) -> bool:

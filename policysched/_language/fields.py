@@ -13,7 +13,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 from policysched._change import Change
-from policysched._language.checked import Reads, Type
+from policysched._language.checked import Expr, Field, Reads, Type, walk
 
 if TYPE_CHECKING:
     from policysched._model import AssignedPod, Node, Pod
@@ -239,6 +239,10 @@ RESOURCES = {
     "pods": "pods",
     "gpu": "gpu",
 }
+
+
+def read_by(*roots: Expr | None) -> list[Definition]:
+    return [FIELDS[expr.path] for expr in walk(*roots) if isinstance(expr, Field)]
 
 
 def resource_type(name: str) -> Type:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from policysched._compiler import Bundle, Compiler, Scope, Value, resource_of, walk
+from policysched._compiler import Bundle, Compiler, Scope, Value, resource_of
 from policysched._engine import ANYWHERE
 from policysched._language import (
     Aggregate,
@@ -22,6 +22,7 @@ from policysched._language import (
     did_you_mean,
     either,
     quote,
+    walk,
 )
 from policysched._model import Node, Object, decode_pod
 from policysched._plugins import Attempt

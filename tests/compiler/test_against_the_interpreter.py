@@ -99,13 +99,13 @@ def test_each_node_of_a_what_if_sees_its_own_changes_and_no_others(random):
     pod = waiting_pod(random, twin)
     names = random.sample(sorted(twin.world.pods), 5)
     hidden, removed = names[: random.randint(0, 1)], names[1 : random.randint(1, 5)]
-    promises = [
-        generated.pod(random, f"promised-{n}", random.choice(generated.NODES)) for n in "ab"
+    nominees = [
+        generated.pod(random, f"nominated-{n}", random.choice(generated.NODES)) for n in "ab"
     ]
     rows = [
-        twin.cluster.nominate(AssignedPod(each, each.node_name)) for each in map(decode, promises)
+        twin.cluster.nominate(AssignedPod(each, each.node_name)) for each in map(decode, nominees)
     ]
-    kept = promises[: random.randint(0, 2)]
+    kept = nominees[: random.randint(0, 2)]
     added = np.array(rows[: len(kept)], np.intp)
     attempt = twin.attempt(
         pod, GANG, added=added, removed=twin.rows(removed), hidden=twin.rows(hidden)

@@ -67,6 +67,7 @@ def test_the_hash_follows_base_names_and_texts_but_not_folders():
         return compile_bundle({name: text}).hash
 
     assert hash_of("a.pol") == hash_of("policies/a.pol")
+    assert hash_of("a.pol", "\ufeffpolicy a {}") == "2ae3ccf9381a"  # as in the first release
     assert len({hash_of("a.pol"), hash_of("b.pol"), hash_of("a.pol", "policy b {}")}) == 3
 
 

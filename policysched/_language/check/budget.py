@@ -27,7 +27,7 @@ def check_depth(depth: int) -> None:
 
 
 class Budget:
-    """One for each bundle."""
+    """Counts the terms that one bundle has used."""
 
     def __init__(self, report: Report) -> None:
         self._report = report

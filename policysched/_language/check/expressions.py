@@ -1,11 +1,12 @@
-"""Syntax expressions to checked ones.
+"""Resolves the names in an expression and works out its type.
 
-None stands for an expression whose error is already reported. Whatever holds it is None too, and
-says nothing more, so one mistake gives one diagnostic.
+None stands for an expression whose error is already reported. An expression that contains it
+becomes None too, without a further message, so that one mistake gives one diagnostic.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -22,8 +23,6 @@ from policysched._language.check.fields import (
 )
 from policysched._language.check.literals import read_number, read_string
 from policysched._language.check.restrictions import Restriction, first_read
-from policysched._language.check.scope import Scope
-from policysched._language.check.type_advice import advise
 from policysched._language.checked import NUMERIC, Aggregate, Constant, Expr, Field, Reads, Type
 from policysched._language.diagnostics import ErrorCode, Report, did_you_mean, either, quote
 from policysched._language.fields import FIELDS, POD_SETS, RESOURCES, ROOTS, Shape, resource_type
@@ -31,9 +30,61 @@ from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.errors import LOOP_FORMS
 
+_RESERVED = (*ROOTS, "true", "false", "if", "not")
+
+
+@dataclass(slots=True)
+class Binding:
+    name: syntax.Name
+    value: Expr | None  # None if it has an error, which its uses do not repeat
+    used: bool = False
+
+
+class Scope:
+    """The names that `let` and loops define in one file. None may hide another."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self.visible: dict[str, Binding] = {}
+        self.defined: list[Binding] = []
+        self.loop_variables: list[str] = []
+
+    def define(self, name: syntax.Name, value: Expr | None) -> None:
+        if self.check_free(name):
+            self.visible[name.text] = Binding(name, value)
+            self.defined.append(self.visible[name.text])
+        elif name.text in self.visible:
+            # Later uses could mean either definition.
+            self.visible[name.text].value = None
+
+    def check_free(self, name: syntax.Name) -> bool:
+        if name.text in _RESERVED:
+            message = f"{quote(name.text)} is part of the language"
+        elif earlier := self.visible.get(name.text):
+            message = f"{quote(name.text)} is already defined on line {earlier.name.span.line}"
+        else:
+            return True
+        self._report.error(name.span, ErrorCode.SHADOWED_NAME, message, "choose another name")
+        return False
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        outer = len(self.defined)
+        yield
+        for binding in self.defined[outer:]:
+            del self.visible[binding.name.text]
+
+    @contextmanager
+    def loop(self, variable: str) -> Iterator[None]:
+        self.loop_variables.append(variable)
+        try:
+            yield
+        finally:
+            self.loop_variables.pop()
+
 
 class ExpressionChecker:
-    """One for each file."""
+    """Checks the expressions of one file."""
 
     def __init__(self, text: str, scope: Scope, budget: Budget, report: Report) -> None:
         self._lines = text.split("\n")
@@ -253,11 +304,11 @@ class ExpressionChecker:
         return expr
 
     def _mismatch(self, error: types.MismatchError, node: syntax.Node) -> None:
-        # A literal is respelt where it stands, which may be in a `let`.
+        # Advice quotes a literal from where it was written, which may be in a `let`.
         span = error.culprit.span if isinstance(error.culprit, Constant) else node.span
         line = self._lines[span.line - 1]
         text = line[span.column - 1 : span.end_column - 1] if span.line == span.end_line else "..."
-        advice = error.advice or advise(error.culprit, text, error.wanted)
+        advice = error.advice or types.advise(error.culprit, text, error.wanted)
         self._report.error(node.span, error.code, error.message, advice)
 
 

@@ -1,4 +1,4 @@
-"""Resolves `a.b["c"]` and `a.b("c")` against the table of names."""
+"""Resolves `a.b["c"]` and `a.b("c")` against the registry of fields."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ def split(node: syntax.Node) -> tuple[syntax.Node, list[Step]]:
 
 
 def resolve(root: str, start: syntax.Name, steps: Sequence[Step]) -> Resolved:
-    """`root` is the table's word for `start`, which differs for a loop variable."""
+    """`root` is `start` as the registry spells it: `p` for any loop variable."""
     path, written, span = root, start.text, start.span
     remaining = iter(steps)
     while path not in FIELDS:

@@ -1,4 +1,4 @@
-"""Number and string literals to constants."""
+"""Reads number and string literals."""
 
 import json
 import re

@@ -1,13 +1,12 @@
-"""One file's syntax tree to checked policies."""
+"""Checks the policies and rules of one file."""
 
 from collections import Counter
 from fractions import Fraction
 
 from policysched._language.check import restrictions
 from policysched._language.check.budget import Budget
-from policysched._language.check.expressions import ExpressionChecker
+from policysched._language.check.expressions import ExpressionChecker, Scope
 from policysched._language.check.literals import read_number, read_string
-from policysched._language.check.scope import Scope
 from policysched._language.checked import NUMERIC, Expr, GangRule, Policy, Rule, Type
 from policysched._language.diagnostics import ErrorCode, Report, WarningCode, place, quote
 from policysched._language.source import Span

@@ -23,7 +23,7 @@ from policysched._language.values import parse_bytes, parse_number, parse_versio
 
 _CONVERSIONS = {"number": parse_number, "bytes": parse_bytes, "version": parse_version}
 
-# Fields that an enclosing `has` has shown to be there.
+# The fields that cannot be missing here, because an earlier `has` tested them.
 _Present = frozenset[tuple[str, object]]
 
 

@@ -9,8 +9,7 @@ from contextlib import suppress
 from itertools import accumulate, pairwise
 
 from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
-from policysched._language.format.groups import Group, Groups, Wrap
-from policysched._language.format.words import Words
+from policysched._language.format.layout import Group, Groups, Words, Wrap
 from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.grammar import tokenize
 from policysched._language.syntax.parse import parse_file
@@ -48,7 +47,7 @@ class _Printer:
             if isinstance(node, syntax.Policy):
                 self._heads.add(words.first(node))
                 self._statements |= {words.first(rule): _STEP for rule in node.body}
-                if node.body or words.all[words.last(node)].remarks:
+                if node.body or words.all[words.last(node)].comments:
                     self._statements[words.last(node)] = 0
                 statements += filter(None, (node.head, *node.body))
             else:
@@ -58,9 +57,9 @@ class _Printer:
         for at, word in enumerate(words.all):
             word.spaced &= word.kind != "RBRACE"
             if word.kind == "COMMA":
-                words.move_remarks(at, to=at + 1)
+                words.move_comments(at, to=at + 1)
         self._offsets = [0, *accumulate(len(word.text) + word.spaced for word in words.all)]
-        self._remarks_up_to = list(accumulate(len(word.remarks) for word in words.all))
+        self._comments_up_to = list(accumulate(len(word.comments) for word in words.all))
         self._breaks = dict(self._statements)
         self._commas: set[int] = set()
         self._lines: list[str] = []
@@ -71,7 +70,7 @@ class _Printer:
 
     def text(self) -> str:
         for at, word in enumerate(self._words):
-            if word.remarks or at in self._breaks:
+            if word.comments or at in self._breaks:
                 self._start_line(at)
             elif word.spaced:
                 self._write(" ")
@@ -95,20 +94,20 @@ class _Printer:
     def _must_wrap(self, group: Group) -> bool:
         if self._base > _DEEPEST_INDENT:
             return False
-        has_remarks = self._remarks_up_to[group.last] > self._remarks_up_to[group.first]
+        has_comments = self._comments_up_to[group.last] > self._comments_up_to[group.first]
         end = group.last if group.wrap is Wrap.LEAD else self._end_of_line(group.last)
         too_long = self._column + self._width(group.first, end) > WIDTH
         if group.wrap not in (Wrap.PAIR, Wrap.LEAD):
-            return has_remarks or too_long
+            return has_comments or too_long
         [middle] = group.breaks
         left = self._column + self._width(group.first, middle - 1)
         right = self._base + _STEP + self._width(middle, end)
-        return too_long and not has_remarks and max(left, right) <= WIDTH
+        return too_long and not has_comments and max(left, right) <= WIDTH
 
     def _end_of_line(self, last: int) -> int:
         """The first word from `last` on after which the line can end."""
         for at in range(last, last + WIDTH):
-            if at + 1 in self._breaks or self._words[at + 1].remarks:
+            if at + 1 in self._breaks or self._words[at + 1].comments:
                 break
             if any(group.breaks[0] == at + 1 for group in self._groups.get(at, ())) and at > last:
                 break
@@ -130,17 +129,17 @@ class _Printer:
 
     def _start_line(self, at: int) -> None:
         word = self._words[at]
-        remarks = word.remarks
-        if at and remarks and not remarks[0].newlines:
-            self._write(f"  {remarks[0].text}")
-            remarks = remarks[1:]
+        comments = word.comments
+        if at and comments and not comments[0].newlines:
+            self._write(f"  {comments[0].text}")
+            comments = comments[1:]
         if at:
             self._lines.append("".join(self._line))
         indent = self._breaks.get(at, self._margin)
         closes = word.kind in ("RBRACE", "RPAR", "RSQB") and at in self._breaks
         keeps_blanks = at in self._statements
         after = self._words[at - 1].kind if at else "LBRACE"
-        for text, newlines in [*remarks, (None, word.newlines)]:
+        for text, newlines in [*comments, (None, word.newlines)]:
             is_last = text is None and (closes or not word.text)
             is_wanted = after == "RBRACE" or (newlines > 1 and after != "LBRACE")
             if keeps_blanks and is_wanted and not is_last:

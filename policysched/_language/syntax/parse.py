@@ -1,4 +1,4 @@
-"""Tokens to a syntax tree. After a syntax error, parsing resumes at the next statement."""
+"""Parses tokens into a syntax tree. After a syntax error, it resumes at the next statement."""
 
 import re
 from collections.abc import Collection, Sequence

@@ -1,26 +1,86 @@
-"""The style: which words touch, and where each kind of expression wraps."""
+"""The style: which tokens have a space between them, and where each kind of expression wraps."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
+from typing import NamedTuple
 
-from policysched._language.format.words import Words
 from policysched._language.syntax import tree as syntax
+from policysched._language.syntax.grammar import END, Token
 
 _CHAINS = ({"or"}, {"and"}, {"+", "-"}, {"*", "/"})
 _ATOMS = (syntax.Name, syntax.Number, syntax.String)
 
 
+class Comment(NamedTuple):
+    text: str
+    newlines: int  # between it and whatever came before
+
+
+@dataclass(slots=True)
+class Word:
+    kind: str
+    text: str
+    newlines: int
+    comments: list[Comment] = field(default_factory=list)
+    spaced: bool = True  # from the word before, when they share a line
+
+
+class Words:
+    """A file's tokens without trailing commas, and then one empty word for its last comments."""
+
+    def __init__(self, tokens: Sequence[Token], file: syntax.File) -> None:
+        self.all: list[Word] = []
+        self._starts: dict[tuple[int, int], int] = {}
+        self._ends: dict[tuple[int, int], int] = {}
+        gang_ends = {
+            (rule.span.end_line, rule.span.end_column)
+            for policy in file.body
+            if isinstance(policy, syntax.Policy)
+            for rule in policy.body
+            if isinstance(rule, syntax.Gang)
+        }
+        code = [token for token in tokens if token.kind != "COMMENT"]
+        following = iter([*(token.kind for token in code[1:]), END])
+        comments: list[Comment] = []
+        line = 0
+        for token in tokens:
+            newlines, line = token.span.line - line, token.span.line
+            if token.kind == "COMMENT":
+                comments.append(Comment(token.text.rstrip(), newlines))
+                continue
+            end, closes = (line, token.span.end_column), next(following) in ("RPAR", "RSQB")
+            if not (token.kind == "COMMA" and (closes or end in gang_ends)):
+                self._starts[line, token.span.column] = len(self.all)
+                self.all.append(Word(token.kind, token.text, newlines, comments))
+                comments = []
+            self._ends[end] = len(self.all) - 1
+        self.all.append(Word(END, "", 0, comments))
+
+    def first(self, node: syntax.Node) -> int:
+        return self._starts[node.span.line, node.span.column]
+
+    def last(self, node: syntax.Node) -> int:
+        return self._ends[node.span.end_line, node.span.end_column]
+
+    def move_comments(self, gap: int, to: int) -> None:
+        """From before the word `gap` to before its neighbour `to`, keeping their order."""
+        early, late = self.all[min(gap, to)], self.all[max(gap, to)]
+        self.all[to].comments, self.all[gap].comments = early.comments + late.comments, []
+
+
 class Wrap(Enum):
-    CLAUSES = auto()  # one level in
-    CHAIN = auto()  # one level in, and what wraps in the first operand goes deeper
-    PAIR = auto()  # one level in, but only if that spares both halves from wrapping
-    LEAD = auto()  # as PAIR, for words that the line can end after
-    ALIGNED = auto()  # alone between brackets, so it needs no level of its own
-    BRACKETS = auto()  # one level in, with the last word back out
-    ITEMS = auto()  # as BRACKETS, with a trailing comma
+    """How the lines of a group are indented once it is too long for one line."""
+
+    CLAUSES = auto()  # by one level
+    CHAIN = auto()  # by one level, and lines inside its first operand by more
+    PAIR = auto()  # by one level; it wraps only if each half then fits on a line
+    LEAD = auto()  # like PAIR, but what follows the group need not fit on its line
+    ALIGNED = auto()  # not at all, since the brackets around it are already indented
+    BRACKETS = auto()  # by one level, except for the closing bracket
+    ITEMS = auto()  # like BRACKETS, with a trailing comma
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +94,7 @@ class Group:
 
 
 class Groups:
-    """Walks with its own stack, since the parser takes any depth of nesting."""
+    """Finds a file's groups, without recursion, since the parser takes any depth of nesting."""
 
     def __init__(self, words: Words, statements: Sequence[syntax.Node]) -> None:
         self.starting_at: dict[int, list[Group]] = defaultdict(list)  # outermost first
@@ -99,7 +159,7 @@ class Groups:
         return []
 
     def _hang(self, first: int, value: syntax.Node) -> None:
-        """The value starts on the next line if that keeps it whole, or else its first operand."""
+        """Starts the value on a new line if that saves wrapping it, or its first operand."""
         start, operand = self._words.first(value), value
         self._add(Wrap.PAIR, first, self._words.last(value), [start])
         while isinstance(operand, syntax.Binary):
@@ -137,7 +197,7 @@ class Groups:
             node = node.left
         operators = [words.first(operand) - 1 for operand in reversed(operands)]
         for operator in operators:  # it moves to the next line, and leaves its comment behind
-            words.move_remarks(operator + 1, to=operator)
+            words.move_comments(operator + 1, to=operator)
         self._chain(whole, operators)
         return [node, *operands]
 
