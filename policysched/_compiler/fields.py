@@ -7,7 +7,7 @@ from typing import Any
 from policysched._compiler.scope import MILLI, Evaluate, Scope, Value, missing, resource_of
 from policysched._compiler.strings import Vectorized
 from policysched._language import NUMERIC, Field, Type, fields
-from policysched._model import Cluster, Coded, Mask
+from policysched._model import Cluster, Coded, Mask, Table
 from policysched._plugins import FILTERS, SCORES, Attempt, passing
 
 _Read = Callable[[Any], Value]
@@ -32,7 +32,7 @@ def compile_field(field: Field, key: Evaluate) -> Evaluate:
             return _node_look_up(field, definition, key)
     value = _unkeyed(field, root)
     if definition.elapsed:
-        return lambda scope: _milliseconds(scope.attempt.now) - value(scope)
+        return lambda scope: round(scope.attempt.now * MILLI) - value(scope)
     return value
 
 
@@ -53,8 +53,8 @@ def _unkeyed(field: Field, root: str) -> Evaluate:
             read = _in_thousandths(field, get)
             return lambda scope: read(scope.attempt)
         case fields.NodeField(get=get) if root == "node":
-            read = _in_thousandths(field, get)
-            return lambda scope: _column(scope.attempt.nodes, name, field.type, read)
+            read, column_of = _in_thousandths(field, get), _column_maker(field.type)
+            return lambda scope: column_of(scope.attempt.nodes, name, read)
         case fields.PodField(get=get) if root == "pod":
             read = _in_thousandths(field, get)
             return lambda scope: read(scope.attempt.pod)
@@ -74,26 +74,25 @@ def _in_thousandths(field: Field, get: _Read) -> _Read:
         if_absent = nan if definition.optional else 0.0
 
         def total(source: object) -> Value:
-            amounts = get(source)
-            found = [amounts[name] for name in names if name in amounts]
-            return factor * sum(found) if found else if_absent
+            amounts, found = get(source), None
+            for name in names:
+                if name in amounts:
+                    found = (found or 0) + amounts[name]
+            return if_absent if found is None else factor * found
 
         return total
     if definition.elapsed:
-        return lambda source: _milliseconds(get(source))
+        return lambda source: nan if (at := get(source)) is None else float(round(at * MILLI))
     if field.type in NUMERIC:
         return lambda source: nan if (number := get(source)) is None else number * MILLI
     return get
 
 
-def _milliseconds(seconds: float | None) -> float:
-    return nan if seconds is None else float(round(seconds * MILLI))
-
-
-def _column(table: Any, name: Hashable, of: Type, read: _Read) -> Value:
+def _column_maker(of: Type) -> Callable[[Any, Hashable, _Read], Value]:
+    """Takes a table, a name for the column, and how to read one row."""
     if of is Type.BOOL:
-        return table.numbers(name, read) != 0
-    return table.numbers(name, read) if of in NUMERIC else table.coded(name, read)
+        return lambda table, name, read: table.numbers(name, read) != 0
+    return Table.numbers if of in NUMERIC else Table.coded
 
 
 def _amount(field: Field, get: Callable[[Attempt, str], Value]) -> Evaluate:
@@ -109,17 +108,19 @@ def _amount(field: Field, get: Callable[[Attempt, str], Value]) -> Evaluate:
 
 
 def _other_pod(name: Hashable, of: Type, read: _Read) -> Evaluate:
+    column_of = _column_maker(of)
+
     def evaluate(scope: Scope) -> Value:
         if scope.other is not None:
             return read(scope.other.assigned)
-        return _column(scope.attempt.cluster.pods, name, of, read)
+        return column_of(scope.attempt.cluster.pods, name, read)
 
     return evaluate
 
 
 def _other_pod_look_up(field: Field, definition: fields.PodField, key: Evaluate) -> Evaluate:
     path, of, get, look_up = field.path, field.type, definition.get, definition.look_up
-    look_up_each = Vectorized(look_up, of)
+    look_up_each, column_of = Vectorized(look_up, of), _column_maker(of)
 
     def evaluate(scope: Scope) -> Value:
         wanted, pods = key(scope), scope.attempt.cluster.pods
@@ -131,7 +132,7 @@ def _other_pod_look_up(field: Field, definition: fields.PodField, key: Evaluate)
             return look_up_each(pods.coded(path, lambda each: get(each.pod)), wanted)
         if path == "p.labels":
             return pods.label(wanted)  # selectors use the same column
-        return _column(pods, (path, wanted), of, lambda each: look_up(get(each.pod), wanted))
+        return column_of(pods, (path, wanted), lambda each: look_up(get(each.pod), wanted))
 
     return evaluate
 
@@ -140,7 +141,7 @@ def _node_look_up(field: Field, definition: fields.NodeField, key: Evaluate) -> 
     """For `node.*` the column has a row for each node, and for `p.node.*` one for each pod."""
     path, of = field.path.removeprefix("p."), field.type
     by_pod, get, look_up = path != field.path, definition.get, definition.look_up
-    look_up_each = Vectorized(look_up, of)
+    look_up_each, column_of = Vectorized(look_up, of), _column_maker(of)
 
     def evaluate(scope: Scope) -> Value:
         wanted, nodes = key(scope), scope.attempt.nodes
@@ -154,7 +155,7 @@ def _node_look_up(field: Field, definition: fields.NodeField, key: Evaluate) -> 
         elif path == "node.labels":
             column = nodes.label(wanted)  # selectors use the same column
         else:
-            column = _column(nodes, (path, wanted), of, lambda node: look_up(get(node), wanted))
+            column = column_of(nodes, (path, wanted), lambda node: look_up(get(node), wanted))
         if by_pod:
             column = column.at(scope.attempt.cluster.pods.node_rows)
         return look_up_each(column, wanted) if type(wanted) is Coded else column

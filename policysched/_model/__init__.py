@@ -60,7 +60,7 @@ from policysched._model.tables.columns import (
 from policysched._model.tables.links import Links
 from policysched._model.tables.nodes import NodeTable
 from policysched._model.tables.pods import AssignedPod, Move
-from policysched._model.tables.table import satisfying
+from policysched._model.tables.table import Table, satisfying
 from policysched._model.view import Tally, View
 
 __all__ = [
@@ -122,6 +122,7 @@ __all__ = [
     "Spread",
     "Storage",
     "StorageClass",
+    "Table",
     "Taint",
     "Tally",
     "Toleration",
