@@ -14,7 +14,7 @@ def required_affinity(selector: Setting) -> str:
     terms = [_conditions(term) for term in selector["nodeSelectorTerms"].items()]
     terms = [term for term in terms if term]
     if not terms:
-        selector.caution("it has no term with a requirement, so no node passes")
+        selector.warn("it has no term with a requirement, so no node passes")
     joined = [" and ".join(term) for term in terms]
     if len(terms) > 1:
         joined = [f"({' and '.join(term)})" if len(term) > 1 else term[0] for term in terms]
@@ -22,7 +22,7 @@ def required_affinity(selector: Setting) -> str:
 
 
 def preferred_affinity(preferred: Setting, lets: Lets) -> str | None:
-    """A name for the score, from 0 to 100. None if no term can match."""
+    """The name of a `let` that scores from 0 to 100. None if no term can match."""
     parts, most = [], 0
     by_value: dict[str, Counter[str]] = defaultdict(Counter)
     for entry in preferred.items():
@@ -39,7 +39,7 @@ def preferred_affinity(preferred: Setting, lets: Lets) -> str | None:
     if not parts:
         return None
     most += sum(max(weights.values()) for weights in by_value.values())
-    preferred.caution(
+    preferred.warn(
         f"the score is 100 at a weight of {most} and adds to the pod's own node affinity score, "
         "where kube-scheduler scales the two together to the best feasible node"
     )
@@ -68,7 +68,7 @@ def _condition(subject: str, requirement: Setting, operators: tuple[str, ...]) -
         case "Exists" | "DoesNotExist", []:
             return f"{'' if operator == 'Exists' else 'not '}has({subject})"
         case "Gt" | "Lt", [value] if re.fullmatch(r"[+-]?[0-9]{1,19}", value):
-            requirement.caution('a label such as "1.5" is compared too, not only whole numbers')
+            requirement.warn('a label such as "1.5" is compared too, not only whole numbers')
             return f"number({subject}) {'>' if operator == 'Gt' else '<'} {int(value)}"
     needs = {"In": "a value", "NotIn": "a value", "Gt": "one integer", "Lt": "one integer"}
     raise requirement["values"].error(f"must hold {needs.get(operator, 'nothing')} for {operator}")

@@ -69,7 +69,7 @@ def score_weights(plugins: Setting, version: str) -> dict[str, int]:
     multi, score = _PluginSet(plugins["multiPoint"]), _PluginSet(plugins["score"])
     weights = score.applied_to(multi.applied_to(DEFAULT_WEIGHTS[version]))
     if "NodePreferAvoidPods" in weights.keys() - score.enabled.keys():
-        plugins.caution("NodePreferAvoidPods, on by default, is left out; taint those nodes")
+        plugins.warn("NodePreferAvoidPods, on by default, is left out; taint those nodes")
     weights = {name: weight for name, weight in weights.items() if name in _SCORES}
 
     others = [_PluginSet(plugins[point]) for point in _OTHER_POINTS]
@@ -77,9 +77,9 @@ def score_weights(plugins: Setting, version: str) -> dict[str, int]:
     for each in (multi, score, pre_score, *others):
         known = _SCORES if each is score else _SCORES | _ALWAYS_ON
         for name in each.enabled.keys() - known:
-            each.enabled[name].caution(f"policies have no plugin {name}{_guess(name)}")
+            each.enabled[name].warn(f"policies have no plugin {name}{_guess(name)}")
         for name in each.disabled.keys() - _SCORES - _ALWAYS_ON - {"*", "NodePreferAvoidPods"}:
-            each.disabled[name].caution(f"there is no plugin {name} to disable{_guess(name)}")
+            each.disabled[name].warn(f"there is no plugin {name} to disable{_guess(name)}")
     for each in others:
         _report_still_on(each, _ALWAYS_ON)
     _report_still_on(multi, _ALWAYS_ON.difference(*(each.enabled for each in others)))
@@ -91,9 +91,9 @@ def _report_still_on(plugins: _PluginSet, running: set[str]) -> None:
     running = running - plugins.enabled.keys()
     for name, entry in plugins.disabled.items():
         if name == "*" and running:
-            entry.caution("Kubernetes' own plugins stay on here; only scores can be disabled")
+            entry.warn("Kubernetes' own plugins stay on here; only scores can be disabled")
         elif name in running:
-            entry.caution(f"{name} stays on here; only scores can be disabled")
+            entry.warn(f"{name} stays on here; only scores can be disabled")
 
 
 def _weight(entry: Setting) -> int:

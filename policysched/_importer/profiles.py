@@ -133,11 +133,11 @@ def _rules(profile: Setting, version: str) -> Iterator[str]:
         total = " + ".join(weighted(weight, score) for score, weight in terms.items())
         yield f"\nprefer total: {total}"
     else:
-        profile["plugins"].caution("no score is left, so kube.score chooses instead of chance")
+        profile["plugins"].warn("no score is left, so kube.score chooses instead of chance")
 
 
 def _arguments(profile: Setting, weights: dict[str, int]) -> dict[str, Setting]:
-    """For each plugin that may be asked about. Whatever stays unread is reported."""
+    """Each plugin's `args`, empty if the profile has none. Those never read become losses."""
     entries = by_name(profile["pluginConfig"], "name")
     arguments = {name: entry["args"] for name, entry in entries.items()}
     for name, args in arguments.items():

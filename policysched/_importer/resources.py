@@ -41,7 +41,7 @@ def read_resources(setting: Setting) -> list[tuple[str, int]]:
 
 
 def resource_score(strategy: str, arguments: Setting, lets: Lets) -> str | None:
-    """A name for the score, from 0 to 100. None if no resource counts."""
+    """The name of a `let` that scores from 0 to 100. None if no resource counts."""
     resources = read_resources(arguments["resources"])
     if strategy == "LeastAllocated" and sorted(resources) == DEFAULT_RESOURCES:
         return "kube.scores.leastAllocated"
@@ -53,17 +53,17 @@ def resource_score(strategy: str, arguments: Setting, lets: Lets) -> str | None:
     points, weights = [], []
     for resource, weight in resources:
         if not (resource in _CORE or "/" in resource or resource.startswith("hugepages-")):
-            arguments["resources"].caution(f'"{resource}" is left out, as kube-scheduler does')
+            arguments["resources"].warn(f'"{resource}" is left out, as kube-scheduler does')
             continue
         if resource in ("cpu", "memory"):
-            arguments.caution(
+            arguments.warn(
                 "a container with no request counts as 0 in this score, "
                 "where kube-scheduler counts 100m of CPU and 200Mi of memory"
             )
         name = resource.rpartition("/")[2]
         score = _percent(resource, name, strategy == "LeastAllocated", lets)
         if is_ratio:
-            score = lets.define(f"{name}_points", _along(shape, score))
+            score = lets.define(f"{name}_points", _interpolate(shape, score))
         # A missing score drops out of the mean. So does a ratio's score of 0.
         counts = f"{score} > 0" if is_ratio else f"has({score})"
         if resource not in _CORE:
@@ -79,7 +79,7 @@ def resource_score(strategy: str, arguments: Setting, lets: Lets) -> str | None:
 
 
 def _percent(resource: str, name: str, left: bool, lets: Lets) -> str:
-    """Of the node, once the pod is on it. Missing if the node has none of the resource."""
+    """The percentage used, or `left`, with the pod on the node. Missing if the node has none."""
     key = _CORE.get(resource) or f"[{json.dumps(resource)}]"
     pod, size = f"pod.requests{key}", f"node.allocatable{key}"
     if left:
@@ -101,7 +101,7 @@ def _read_shape(arguments: Setting) -> list[tuple[int, int]]:
     return shape
 
 
-def _along(shape: list[tuple[int, int]], used: str) -> str:
+def _interpolate(shape: list[tuple[int, int]], used: str) -> str:
     """The first point's score, plus as much of each segment's rise as `used` has covered."""
     text = f"{shape[0][1]}"
     for (start, low), (end, high) in pairwise(shape):

@@ -24,7 +24,7 @@ class Setting:
     path: tuple[str | int, ...] = ()
     _children: dict[str | int, "Setting"] = field(default_factory=dict)
     _reasons: list[str] = field(default_factory=list)
-    _is_settled: bool = False
+    _is_dropped: bool = False
 
     def __getitem__(self, key: str) -> "Setting":
         if not isinstance(self.value, dict | None):
@@ -65,18 +65,19 @@ class Setting:
     def error(self, problem: str) -> InputError:
         return self.document.error(f"{format_path(self.path)} {problem}", self.path)
 
-    def caution(self, reason: str) -> None:
+    def warn(self, reason: str) -> None:
+        """Reports that this value is not carried over exactly."""
         if reason not in self._reasons:
             self._reasons.append(reason)
 
     def drop(self, reason: str) -> None:
-        """Leaves it out, with everything beneath it."""
-        self._is_settled = True
+        """Leaves out this value and all beneath it, and reports that once unless it is empty."""
+        self._is_dropped = True
         if self.value not in (None, [], {}):
-            self.caution(reason)
+            self.warn(reason)
 
     def losses(self) -> Iterator[Loss]:
-        if isinstance(self.value, dict) and not self._is_settled:
+        if isinstance(self.value, dict) and not self._is_dropped:
             known = [str(key) for key in self._children]
             for key in [key for key in self.value if key not in known]:
                 close = get_close_matches(key, known, n=1)
@@ -84,7 +85,7 @@ class Setting:
                 self[key].drop(f"policies have nothing like this field{advice}")
         for reason in self._reasons:
             yield Loss(self.document.place(self.path), f"{format_path(self.path)}: {reason}")
-        if not self._is_settled:
+        if not self._is_dropped:
             for child in self._children.values():
                 yield from child.losses()
 

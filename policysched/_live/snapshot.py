@@ -38,7 +38,7 @@ async def write_snapshot(
     warn: Warn,
     progress: Callable[[int], None],
 ) -> None:
-    """One object a line, a page at a time. What is cut short is not valid JSON."""
+    """Writes one object a line. An interrupted file is not valid JSON, so it cannot be misread."""
     wanted = [(kind.api_kind, _resource(kind)) for kind in KINDS.values()]
     pending = b'{"apiVersion":"v1","kind":"List","items":[\n'
     pending += msgspec.json.encode(snapshot_header(now))

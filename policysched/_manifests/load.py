@@ -7,11 +7,11 @@ from datetime import datetime
 import msgspec
 
 from policysched._files import InputError
-from policysched._manifests.conform import describe, format_time
-from policysched._manifests.defaults import with_defaults
-from policysched._manifests.dumped import DumpedPod
-from policysched._manifests.manifest import ENGINE_KINDS, Entry, Manifest, Warnings, read_manifests
-from policysched._manifests.pod_defaults import PriorityClasses, default_pod
+from policysched._manifests.defaults.objects import with_defaults
+from policysched._manifests.defaults.pods import PriorityClasses, default_pod
+from policysched._manifests.fields.check import describe, format_time
+from policysched._manifests.manifest import DumpedPod, Entry, Manifest, Warnings
+from policysched._manifests.read import ENGINE_KINDS, read_manifests
 from policysched._manifests.workloads import expand_workloads
 from policysched._model import DecodeError, Object, Pod
 
@@ -35,7 +35,7 @@ def load_cluster(
 
 
 def complete(manifests: Iterable[Manifest], warnings: Warnings) -> list[Entry]:
-    """Adds what the controllers and the API server would."""
+    """Adds the objects that controllers would create, and the API server's defaults."""
     entries = with_defaults(expand_workloads(_collect(manifests, warnings)), warnings)
     _refuse_shared_uids(entries)
     return entries
@@ -99,5 +99,5 @@ def _decode(manifest: Manifest, now: str, arrival: int, warnings: Warnings) -> O
         return decoded
     if decoded.problem:
         warnings.add(manifest.place(), decoded.problem)
-    # Pods of one creation time go by name, as they do in a cluster.
+    # Pods without a creation time keep their file order. The others tie by name, as in a cluster.
     return msgspec.structs.replace(decoded, arrival=arrival) if arrives_now else decoded

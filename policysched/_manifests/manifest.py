@@ -1,55 +1,23 @@
-"""Manifest files, read into checked and tidied objects."""
+"""An object from a manifest file, with the place where it was written."""
 
-import re
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from difflib import get_close_matches
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import msgspec
 
 from policysched._files import (
-    MANIFEST_SUFFIXES,
     Document,
     FieldPath,
     InputError,
-    is_folder,
-    list_folder,
-    read_objects,
-    read_source,
+    Source,
 )
-from policysched._manifests.conform import conform, describe, refuse_curly_quotes
-from policysched._manifests.dumped import DumpedPod
-from policysched._manifests.shapes import TEXT_KEYS
-from policysched._manifests.snapshot import refuse_unknown_snapshot
-from policysched._model import KINDS, Kind, WireSelector, read_selector
+from policysched._manifests.fields.check import describe
+from policysched._model import Pod, WireSelector, read_selector
 
 Body = dict[str, Any]
-
-# By API group and kind, since other projects have a Job or a Service of their own.
-ENGINE_KINDS: dict[tuple[str, str], Kind] = {(k.group, k.api_kind): k for k in KINDS.values()}
-_IS_NAMESPACED = {key: kind.namespaced for key, kind in ENGINE_KINDS.items()} | {
-    ("apps", "Deployment"): True,
-    ("apps", "ReplicaSet"): True,
-    ("apps", "StatefulSet"): True,
-    ("batch", "Job"): True,
-    ("scheduling.k8s.io", "PriorityClass"): False,
-}
-_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
-_NAME = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
-_PODS_NOT_MADE = "its pods are not made up here, so only those in the files take room"
-_NOT_SIMULATED = {
-    "CronJob": _PODS_NOT_MADE,
-    "DaemonSet": _PODS_NOT_MADE,
-    "ReplicationController": _PODS_NOT_MADE,
-    "LimitRange": "its default requests and limits are not applied",
-    "ResourceQuota": "it is not enforced",
-    "RuntimeClass": "its overhead, node selector and tolerations are not applied",
-}
 
 
 class Warnings:
@@ -76,7 +44,7 @@ class Manifest:
     group: str
     kind: str
     body: Body
-    origin: Document  # for an object that a controller would make, its owner's
+    origin: Document  # where it was written; for an object that a controller makes, its owner
     stored: bool = False  # it came from an API server, so admission has already run on it
 
     @property
@@ -156,6 +124,64 @@ class Manifest:
         return InputError(f"{self.place(path)}: {message}")
 
 
+@dataclass(frozen=True, slots=True)
+class DumpedPod:
+    """A pod from a cluster's dump, decoded as soon as it is read so that its manifest is freed.
+
+    It has those properties of a `Manifest` that the controllers read.
+    """
+
+    group: ClassVar[str] = ""
+    kind: ClassVar[str] = "Pod"
+
+    pod: Pod
+    source: Source
+    line: int
+    column: int
+
+    @property
+    def origin(self) -> Document:
+        value = {"kind": self.kind, "metadata": {"name": self.name}}
+        return Document(value, self.source, self.line, self.column)
+
+    @property
+    def name(self) -> str:
+        return self.pod.name
+
+    @property
+    def namespace(self) -> str:
+        return self.pod.namespace
+
+    @property
+    def uid(self) -> str:
+        return self.pod.uid
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.pod.labels
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.pod.annotations
+
+    @property
+    def controller(self) -> Mapping[str, str]:
+        owner = self.pod.owner
+        return {"kind": owner.kind, "name": owner.name} if owner else {}
+
+    @property
+    def phase(self) -> str:
+        return self.pod.phase
+
+    @property
+    def is_bound(self) -> bool:
+        return bool(self.pod.node_name)
+
+    @property
+    def is_active(self) -> bool:
+        return not (self.pod.finished or self.pod.terminating)
+
+
 Entry = Manifest | DumpedPod
 
 
@@ -165,101 +191,3 @@ def new_manifest(group: str, kind: str, body: Body, origin: Document, stored: bo
         identity = f"{group}/{kind}/{manifest.namespace}/{manifest.name}"
         manifest.metadata["uid"] = str(uuid.uuid5(uuid.NAMESPACE_URL, identity))
     return manifest
-
-
-def read_manifests(
-    paths: Sequence[str], warnings: Warnings, progress: Callable[[int], None]
-) -> Iterator[Manifest]:
-    """The objects that bear on scheduling, in file order, each as soon as it is read."""
-    read = 0
-    for path in _files(paths):
-        empty = True
-        source = read_source(path)
-        for document in read_objects(source, TEXT_KEYS):
-            empty = False
-            refuse_unknown_snapshot(document)
-            if manifest := as_manifest(document, warnings, read):
-                yield manifest
-                progress(read := read + 1)
-        if empty:
-            warnings.add(source.name, "there are no objects in it")
-
-
-def as_manifest(document: Document, warnings: Warnings, serial: int) -> Manifest | None:
-    """None for a kind that has no bearing on scheduling."""
-    group = _group_if_wanted(document, warnings)
-    return None if group is None else _manifest(group, document, warnings, serial)
-
-
-def _files(paths: Sequence[str]) -> Iterator[str]:
-    for path in paths:
-        if not is_folder(path):
-            yield path
-        elif files := list_folder(Path(path), MANIFEST_SUFFIXES):
-            yield from map(str, files)
-        else:
-            raise InputError(f"{path}: this folder has no .yaml, .yml or .json file of its own")
-
-
-def _group_if_wanted(document: Document, warnings: Warnings) -> str | None:
-    kind, api_version = document.value["kind"], str(document.value.get("apiVersion") or "")
-    refuse_curly_quotes(document, kind, ("kind",))
-    refuse_curly_quotes(document, api_version, ("apiVersion",))
-    try:
-        group = _resolve_group(kind, api_version)
-    except ValueError as error:
-        raise document.error(f"{describe(document)}: {error}", ["kind"]) from None
-    problem = _NOT_SIMULATED.get(kind)
-    if problem or (group is None and _has_pod_template(document.value.get("spec"))):
-        warnings.add(f"{document.place()}: {describe(document)}", problem or _PODS_NOT_MADE)
-    return group
-
-
-def _has_pod_template(value: object) -> bool:
-    if isinstance(value, dict):
-        containers = value.get("containers")
-        return isinstance(containers, list) or any(map(_has_pod_template, value.values()))
-    return isinstance(value, list) and any(map(_has_pod_template, value))
-
-
-@lru_cache(maxsize=256)
-def _resolve_group(kind: str, api_version: str) -> str | None:
-    if not _KIND.fullmatch(kind):
-        raise ValueError(f'"{kind}" is not a kind: those have only ASCII letters and digits')
-    group = api_version.rpartition("/")[0]
-    homes = [home for home, name in _IS_NAMESPACED if name == kind]
-    if group in homes:
-        return group
-    if "." in group or kind in _NOT_SIMULATED:
-        return None
-    if len(homes) == 1 and not api_version:
-        return homes[0]
-    if homes:
-        wanted = " or ".join(f"{home}/..." if home else "v1" for home in homes)
-        raise ValueError(f'its apiVersion must be {wanted}, not "{api_version}"')
-    names = {name.lower(): name for _, name in _IS_NAMESPACED}
-    if close := get_close_matches(kind.lower(), names, n=1, cutoff=0.85):
-        raise ValueError(f'there is no kind "{kind}"; did you mean "{names[close[0]]}"?')
-    return None
-
-
-def _manifest(group: str, document: Document, warnings: Warnings, serial: int) -> Manifest:
-    kind, written = document.value["kind"], document.value.get("metadata")
-    stored = isinstance(written, dict) and "uid" in written and "resourceVersion" in written
-    body = conform(document, stored, warnings.add)
-    metadata = body.setdefault("metadata", {})
-    if not metadata.get("name"):
-        if not metadata.get("generateName"):
-            raise document.error(f"this {kind} has no metadata.name")
-        metadata["name"] = f"{metadata['generateName']}{serial}"
-    namespace = metadata.pop("namespace", "")
-    if _IS_NAMESPACED[group, kind]:
-        metadata["namespace"] = namespace or "default"
-    for field in ("name", "namespace"):
-        if not _NAME.fullmatch(metadata.get(field, "default")):
-            warnings.add(
-                f"{document.place()}: {describe(document)}",
-                f'the API server would refuse its {field}: use lower-case letters, digits and "-"',
-            )
-    origin = replace(document, value={"kind": kind, "metadata": {"name": metadata["name"]}})
-    return new_manifest(group, kind, body, origin, stored)

@@ -1,6 +1,7 @@
 """A snapshot is a Kubernetes List whose first item gives the format.
 
-Of the other items it keeps only the fields that are listed here; the rest never leave the cluster.
+Of a pod or a node it keeps the fields that we decode, and of other kinds those listed here. No
+other field leaves the cluster.
 """
 
 from datetime import datetime
@@ -26,6 +27,7 @@ _COPIES = ("last-applied", "kapp.k14s.io/original", "objectset.rio.cattle.io/app
 
 
 def _only(whole: str = "", /, **parts: Kept | None) -> Kept:
+    """Keeps the fields named in `whole` entirely, and of each of `parts` what it lists."""
     return {**dict.fromkeys(whole.split()), **parts}
 
 

@@ -1,4 +1,4 @@
-"""Finding `NAME.test.yaml` files, and holding them to their schema."""
+"""Finding `NAME.test.yaml` files, and checking them against their schema."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,7 +48,7 @@ def tests_beside(path: str) -> list[Path]:
     if not has_suffix(path, [POLICY_SUFFIX]):
         return []
     policy = Path(path)
-    return [file for file in tests_beside(str(policy.parent)) if _subject(file) == policy.stem]
+    return [file for file in tests_beside(str(policy.parent)) if _policy_name(file) == policy.stem]
 
 
 def find_tests(path: str) -> list[Path]:
@@ -63,7 +63,7 @@ def find_tests(path: str) -> list[Path]:
     raise InputError(f"{path}: expected a folder, a .pol file or a NAME.test.yaml file")
 
 
-def _subject(test: Path) -> str:
+def _policy_name(test: Path) -> str:
     return test.name.rsplit(".", 2)[0]
 
 
@@ -76,9 +76,9 @@ def policy_paths(path: Path, test: Excerpt) -> list[str]:
     beside = (
         file.name
         for file in list_folder(path.parent, [POLICY_SUFFIX])
-        if file.stem == _subject(path)
+        if file.stem == _policy_name(path)
     )
-    own = max(beside, default=_subject(path) + POLICY_SUFFIX)  # .pol before .POL
+    own = max(beside, default=_policy_name(path) + POLICY_SUFFIX)  # .pol before .POL
     paths = [path.parent / name for name in test.value.get("policies", [own])]
     for index, each in enumerate(paths):
         if not each.exists():

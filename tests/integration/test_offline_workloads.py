@@ -5,9 +5,8 @@ import re
 
 from msgspec.structs import replace
 
-from policysched._manifests import Warnings, load_cluster
-from policysched._manifests.defaults import with_defaults
-from policysched._manifests.manifest import read_manifests
+from policysched._manifests import Warnings, load_cluster, read_manifests
+from policysched._manifests.defaults.objects import with_defaults
 from policysched._manifests.workloads import expand_workloads
 from policysched._model import KINDS
 from tests.support.api import wait_for

@@ -1,8 +1,7 @@
 import pytest
 
 from policysched._files import InputError
-from policysched._manifests import Warnings
-from policysched._manifests.manifest import read_manifests
+from policysched._manifests import Warnings, read_manifests
 from policysched._manifests.workloads import expand_workloads
 from tests.support.objects import manifest, pod
 from tests.support.offline import write

@@ -22,7 +22,7 @@ class Document:
     source: Source
     line: int
     column: int
-    wrapper: dict[str, Any] | None = None  # for an entry: its list's fields, as far as read
+    wrapper: dict[str, Any] | None = None  # for an entry: those fields of its list read so far
 
     def place(self, path: FieldPath = ()) -> str:
         """`file:line` of a field, or of the nearest enclosing one that is written out.

@@ -1,4 +1,4 @@
-"""The fields of the kinds that people write by hand, as far as a mistake in them could mislead.
+"""The fields of the kinds that people write by hand, wherever a typo could change a result.
 
 Those of pods and nodes come from the types that decode them.
 """

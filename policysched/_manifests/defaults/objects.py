@@ -1,11 +1,11 @@
-"""What the API server fills in as each object is created."""
+"""The defaults of every kind, applied to all the objects of the files together."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from policysched._manifests.defaults.pods import PriorityClasses, default_pod
 from policysched._manifests.manifest import Entry, Manifest, Warnings, new_manifest
-from policysched._manifests.pod_defaults import PriorityClasses, default_pod
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _COUNT_OR_PERCENT = re.compile(r"([0-9]{1,9})(%?)")

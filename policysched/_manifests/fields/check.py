@@ -1,4 +1,8 @@
-"""Holds a manifest to its shape: a tidy copy, or an error that names the field and its line."""
+"""Checks a manifest's fields, and gives a tidy copy or an error that names the field and its line.
+
+msgspec and jsonschema only accept or refuse. This also converts what people type (a null, an
+unquoted label, 7.0), and lets an unknown field pass with a warning.
+"""
 
 import json
 import re
@@ -8,7 +12,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from policysched._files import CURLY_QUOTES, Document, InputError, format_path
-from policysched._manifests.shapes import ANY_OBJECT, SHAPES, TEXT_KEYS
+from policysched._manifests.fields.shapes import ANY_OBJECT, SHAPES, TEXT_KEYS
 from policysched._model import Fields, Leaf, ListOf, MapOf, Shape
 from policysched._quantity import QuantityError, parse_quantity
 
@@ -19,16 +23,18 @@ _COLLECTIONS: dict[type, str] = {dict: "a mapping", list: "a list"}
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-def conform(document: Document, stored: bool, warn: Callable[[str, str], None]) -> dict[str, Any]:
+def check_fields(
+    document: Document, stored: bool, warn: Callable[[str, str], None]
+) -> dict[str, Any]:
     """The object without nulls and unread fields, and with text where text is meant.
 
-    A `stored` object came from an API server, which may be newer than we are, so a strange
+    A `stored` object came from an API server, which may be newer than we are, so an unknown
     field in it earns a warning, never an error.
     """
-    return _Conformer(document, stored, warn).run()
+    return _Checker(document, stored, warn).run()
 
 
-class _Conformer:
+class _Checker:
     def __init__(self, document: Document, stored: bool, warn: Callable[[str, str], None]) -> None:
         self._document = document
         self._stored = stored
@@ -136,15 +142,15 @@ class _Conformer:
     def _hint(self, shape: Fields, key: str, parent: Path) -> str | None:
         here = [step for step in parent if isinstance(step, str)]
 
-        def distance(home: list[str]) -> int:
-            shared = max(n for n in range(len(here) + 1) if home[:n] == here[:n])
-            return len(home) + len(here) - 2 * shared
+        def distance(place: list[str]) -> int:
+            shared = max(n for n in range(len(here) + 1) if place[:n] == here[:n])
+            return len(place) + len(here) - 2 * shared
 
         by_lower_case = {name.lower(): name for name in shape.known}
         close = get_close_matches(key.lower(), by_lower_case, n=1, cutoff=0.8)
-        homes = list(_homes(self._root, key, []))
-        if homes and not (close and distance(min(homes, key=distance)) > 2):
-            return f"it belongs at {format_path([*min(homes, key=distance), key])}"
+        places = list(_places_of(self._root, key, []))
+        if places and not (close and distance(min(places, key=distance)) > 2):
+            return f"it belongs at {format_path([*min(places, key=distance), key])}"
         return f'did you mean "{by_lower_case[close[0]]}"?' if close else None
 
     def _wrong(self, value: Any, wanted: str, path: Path) -> InputError:
@@ -155,15 +161,15 @@ class _Conformer:
         return self._document.error(f"{describe(self._document)}: {message}", path)
 
 
-def _homes(shape: Shape, key: str, path: list[str]) -> Iterator[list[str]]:
+def _places_of(shape: Shape, key: str, path: list[str]) -> Iterator[list[str]]:
     """Every place in the shape that has a field of this name."""
     if isinstance(shape, ListOf):
-        yield from _homes(shape.entry, key, path)
+        yield from _places_of(shape.entry, key, path)
     elif isinstance(shape, Fields):
         if key in shape.known:
             yield path
         for name, field in shape.known.items():
-            yield from _homes(field, key, [*path, name])
+            yield from _places_of(field, key, [*path, name])
 
 
 def refuse_curly_quotes(document: Document, text: str, path: Path) -> None:

@@ -1,0 +1,1 @@
+"""What the API server fills in as each object is created."""

@@ -1,0 +1,1 @@
+"""Which fields a manifest may have, and the check of a manifest against them."""

@@ -1,0 +1,142 @@
+"""Reading manifest files: which kinds bear on scheduling, and how each object is named."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
+from pathlib import Path
+
+from policysched._files import (
+    MANIFEST_SUFFIXES,
+    Document,
+    InputError,
+    is_folder,
+    list_folder,
+    read_objects,
+    read_source,
+)
+from policysched._manifests.fields.check import check_fields, describe, refuse_curly_quotes
+from policysched._manifests.fields.shapes import TEXT_KEYS
+from policysched._manifests.manifest import Manifest, Warnings, new_manifest
+from policysched._manifests.snapshot import refuse_unknown_snapshot
+from policysched._model import KINDS, Kind
+
+# By API group and kind, since other projects have a Job or a Service of their own.
+ENGINE_KINDS: dict[tuple[str, str], Kind] = {(k.group, k.api_kind): k for k in KINDS.values()}
+_IS_NAMESPACED = {key: kind.namespaced for key, kind in ENGINE_KINDS.items()} | {
+    ("apps", "Deployment"): True,
+    ("apps", "ReplicaSet"): True,
+    ("apps", "StatefulSet"): True,
+    ("batch", "Job"): True,
+    ("scheduling.k8s.io", "PriorityClass"): False,
+}
+_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
+_NAME = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
+_PODS_NOT_MADE = "its pods are not made up here, so only those in the files take room"
+_NOT_SIMULATED = {
+    "CronJob": _PODS_NOT_MADE,
+    "DaemonSet": _PODS_NOT_MADE,
+    "ReplicationController": _PODS_NOT_MADE,
+    "LimitRange": "its default requests and limits are not applied",
+    "ResourceQuota": "it is not enforced",
+    "RuntimeClass": "its overhead, node selector and tolerations are not applied",
+}
+
+
+def read_manifests(
+    paths: Sequence[str], warnings: Warnings, progress: Callable[[int], None]
+) -> Iterator[Manifest]:
+    """The objects that bear on scheduling, in file order, each as soon as it is read."""
+    read = 0
+    for path in _files(paths):
+        empty = True
+        source = read_source(path)
+        for document in read_objects(source, TEXT_KEYS):
+            empty = False
+            refuse_unknown_snapshot(document)
+            if manifest := as_manifest(document, warnings, read):
+                yield manifest
+                progress(read := read + 1)
+        if empty:
+            warnings.add(source.name, "there are no objects in it")
+
+
+def as_manifest(document: Document, warnings: Warnings, serial: int) -> Manifest | None:
+    """None for a kind that has no bearing on scheduling."""
+    group = _group_if_wanted(document, warnings)
+    return None if group is None else _manifest(group, document, warnings, serial)
+
+
+def _files(paths: Sequence[str]) -> Iterator[str]:
+    for path in paths:
+        if not is_folder(path):
+            yield path
+        elif files := list_folder(Path(path), MANIFEST_SUFFIXES):
+            yield from map(str, files)
+        else:
+            raise InputError(f"{path}: this folder has no .yaml, .yml or .json file of its own")
+
+
+def _group_if_wanted(document: Document, warnings: Warnings) -> str | None:
+    kind, api_version = document.value["kind"], str(document.value.get("apiVersion") or "")
+    refuse_curly_quotes(document, kind, ("kind",))
+    refuse_curly_quotes(document, api_version, ("apiVersion",))
+    try:
+        group = _resolve_group(kind, api_version)
+    except ValueError as error:
+        raise document.error(f"{describe(document)}: {error}", ["kind"]) from None
+    problem = _NOT_SIMULATED.get(kind)
+    if problem or (group is None and _has_pod_template(document.value.get("spec"))):
+        warnings.add(f"{document.place()}: {describe(document)}", problem or _PODS_NOT_MADE)
+    return group
+
+
+def _has_pod_template(value: object) -> bool:
+    if isinstance(value, dict):
+        containers = value.get("containers")
+        return isinstance(containers, list) or any(map(_has_pod_template, value.values()))
+    return isinstance(value, list) and any(map(_has_pod_template, value))
+
+
+@lru_cache(maxsize=256)
+def _resolve_group(kind: str, api_version: str) -> str | None:
+    if not _KIND.fullmatch(kind):
+        raise ValueError(f'"{kind}" is not a kind: those have only ASCII letters and digits')
+    group = api_version.rpartition("/")[0]
+    homes = [home for home, name in _IS_NAMESPACED if name == kind]
+    if group in homes:
+        return group
+    if "." in group or kind in _NOT_SIMULATED:
+        return None
+    if len(homes) == 1 and not api_version:
+        return homes[0]
+    if homes:
+        wanted = " or ".join(f"{home}/..." if home else "v1" for home in homes)
+        raise ValueError(f'its apiVersion must be {wanted}, not "{api_version}"')
+    names = {name.lower(): name for _, name in _IS_NAMESPACED}
+    if close := get_close_matches(kind.lower(), names, n=1, cutoff=0.85):
+        raise ValueError(f'there is no kind "{kind}"; did you mean "{names[close[0]]}"?')
+    return None
+
+
+def _manifest(group: str, document: Document, warnings: Warnings, serial: int) -> Manifest:
+    kind, written = document.value["kind"], document.value.get("metadata")
+    stored = isinstance(written, dict) and "uid" in written and "resourceVersion" in written
+    body = check_fields(document, stored, warnings.add)
+    metadata = body.setdefault("metadata", {})
+    if not metadata.get("name"):
+        if not metadata.get("generateName"):
+            raise document.error(f"this {kind} has no metadata.name")
+        metadata["name"] = f"{metadata['generateName']}{serial}"
+    namespace = metadata.pop("namespace", "")
+    if _IS_NAMESPACED[group, kind]:
+        metadata["namespace"] = namespace or "default"
+    for field in ("name", "namespace"):
+        if not _NAME.fullmatch(metadata.get(field, "default")):
+            warnings.add(
+                f"{document.place()}: {describe(document)}",
+                f'the API server would refuse its {field}: use lower-case letters, digits and "-"',
+            )
+    origin = replace(document, value={"kind": kind, "metadata": {"name": metadata["name"]}})
+    return new_manifest(group, kind, body, origin, stored)
