@@ -49,14 +49,14 @@ def _values(text: str, split: bool) -> Iterator[tuple[int, Any, dict[str, Any] |
             entries, end = JSONArray((text, start + 1), _skip)
             yield from ((at, _decode(text, at)[0], {}) for at in entries)
         elif split and found[1] == "{":
-            members, end = JSONObject((text, start + 1), True, _skip, None, list)
+            members, end = JSONObject((text, start + 1), True, _skip_member, None, list)
             fields: dict[str, Any] = {}
             entries = []
-            for key, at in members:
+            for key, (at, starts) in members:
                 if key in fields:
                     raise json.JSONDecodeError(f'the key "{key}" appears twice', text, at)
-                if key == "items" and text[at] == "[":
-                    fields[key], (entries, _) = [], JSONArray((text, at + 1), _skip)
+                if key == "items" and starts:
+                    fields[key], entries = [], starts
                 else:
                     fields[key], _ = _decode(text, at)
             yield from ((at, _decode(text, at)[0], fields) for at in entries)
@@ -81,6 +81,14 @@ _DISCARDING = json.JSONDecoder(object_pairs_hook=len)
 def _skip(text: str, start: int) -> tuple[int, int]:
     """Where a value starts and ends."""
     return start, _parse(_DISCARDING, text, start)[1]
+
+
+def _skip_member(text: str, start: int) -> tuple[tuple[int, list[int]], int]:
+    """As `_skip`, and for an array also where each of its entries starts."""
+    if text.startswith("[", start):
+        entries, end = JSONArray((text, start + 1), _skip)
+        return (start, entries), end
+    return (start, []), _skip(text, start)[1]
 
 
 def _decode(text: str, start: int) -> tuple[Any, int]:
