@@ -1,6 +1,24 @@
+import pytest
+
 from policysched._language import Type
-from policysched._language.fields import FIELDS, PluginField
+from policysched._language.fields import FIELDS, PluginField, Shape
 from policysched._plugins import FILTERS, SCORES
+from tests.support.compiled import Twin, policy_of
+from tests.support.objects import node, pod
+
+KEYS = {Shape.VALUE: "", Shape.MAP: '["k"]', Shape.METHOD: '("k")', Shape.RESOURCES: ".cpu"}
+
+
+@pytest.mark.parametrize("path", FIELDS)
+def test_on_bare_objects_a_field_is_missing_just_if_it_is_declared_optional(path):
+    field = FIELDS[path]
+    test = f"has({path}{KEYS[field.shape]})"
+    if path.startswith("p."):
+        test = f"count(p in node.pods if {test}) == 1"
+    twin = Twin(node("a"), pod("placed", node="a"))
+    (rule,) = policy_of(f"filter {test}").filters
+    (verdict,) = rule.verdicts(twin.attempt(pod("waiting")))
+    assert twin.by_node(verdict.passes) == {"a": not field.optional}
 
 
 def test_the_kube_fields_are_the_registered_plugins():
