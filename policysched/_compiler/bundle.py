@@ -1,4 +1,4 @@
-"""The one way from policy text to the objects that the engine runs."""
+"""Compiles a bundle, and finds the rules that govern a pod."""
 
 import hashlib
 import json
@@ -57,17 +57,17 @@ class CompiledPolicy:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rules:
-    """Those that apply to one pod, in bundle order."""
+    """The rules that apply to one pod, in bundle order."""
 
     filters: tuple[PolicyFilter, ...]
     prefers: tuple[PolicyScore, ...]
     scores: tuple[PolicyScore, ...]
     orders: tuple[PolicyScore, ...]
-    reads: Reads  # of the filters, and of every `when` in the bundle, since one may flip
+    reads: Reads  # of the filters, and of every `when` in the bundle, since its result may change
     _input_readers: tuple[Evaluate, ...]
 
     def inputs(self, attempt: Attempt) -> Hashable:
-        """Of all the filters."""
+        """What the filters read of the pod. Pods with equal inputs get equal verdicts."""
         return read_inputs(self._input_readers, Scope(attempt)) if self._input_readers else ()
 
 
@@ -80,7 +80,7 @@ class Bundle:
     orders: tuple[PolicyScore, ...]
     grouping: Hashable  # equal for two bundles that make the same gangs
     grouping_reads: Reads  # what a pod's gang depends on
-    ordering_reads: Reads  # and its place in the queue
+    ordering_reads: Reads  # what a pod's place in the queue depends on
     _conditions: tuple[Evaluate, ...]
     _with_gangs: tuple[CompiledPolicy, ...]
     _rules: Memo = field(default_factory=lambda: Memo(1024))

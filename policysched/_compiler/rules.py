@@ -1,4 +1,4 @@
-"""Checked rules as the Filter and Score objects that the engine calls."""
+"""Compiles each rule into a Filter or Score object, which the engine calls like a plugin."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -101,7 +101,7 @@ def _judge_nodes(rule: Rule, evaluate: Evaluate) -> Callable[[Attempt], Sequence
 
 
 def _judge_pod(rule: Rule, evaluate: Evaluate) -> Callable[[Attempt], Sequence[Verdict]]:
-    """Blind to would-be victims, so that a quota never causes an eviction."""
+    """Still counts the pods that a preemption would evict, so that a quota never causes one."""
     reason = f"refused by filter {_described(rule)}"
     return lambda attempt: (Verdict(evaluate(Scope(without_local_changes(attempt))), reason),)
 

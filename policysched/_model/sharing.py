@@ -4,8 +4,6 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar, cast
 
-from cachetools import Cache, LRUCache
-
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 T = TypeVar("T")
@@ -47,30 +45,22 @@ def shared_map(mapping: Mapping[str, V] | None) -> FrozenMap[V]:
     return _map_of(tuple(mapping.items())) if mapping else EMPTY
 
 
-class Memo:
-    """An LRU cache that computes what it lacks."""
+def _empty_slot(_key: Hashable) -> list[Any]:
+    return []
 
-    __slots__ = ("_results",)
+
+class Memo:
+    """An LRU cache for results whose computation is known only at the call."""
+
+    __slots__ = ("_slot", "clear")
 
     def __init__(self, limit: int) -> None:
-        self._results: LRUCache[Hashable, Any] = LRUCache(limit)
+        # Each key gets a list, empty until its result is known. cachetools is too slow here.
+        self._slot = lru_cache(limit)(_empty_slot)
+        self.clear = self._slot.cache_clear
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        try:
-            result: T = self._results[key]
-        except KeyError:
-            result = self._results[key] = compute()
-        return result
-
-    def put(self, key: Hashable, result: object) -> None:
-        self._results[key] = result
-
-    def items(self) -> list[tuple[Hashable, Any]]:
-        """Unlike the cache's own `items`, this does not count as using them."""
-        return [(key, Cache.__getitem__(self._results, key)) for key in self._results]
-
-    def discard(self, key: Hashable) -> None:
-        self._results.pop(key, None)
-
-    def clear(self) -> None:
-        self._results.clear()
+        slot: list[T] = self._slot(key)
+        if not slot:
+            slot.append(compute())
+        return slot[0]

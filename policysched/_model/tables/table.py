@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from cachetools import Cache, LRUCache
 from numpy.typing import DTypeLike, NDArray
 
 from policysched._model.objects.selectors import Requirement
-from policysched._model.sharing import Labels, Memo
+from policysched._model.sharing import Labels
 from policysched._model.tables.columns import Coded, Dictionary, Floats, Mask, grown
 
 _MAX_COLUMNS = 128
@@ -37,7 +38,7 @@ class Table(Generic[Item]):
         self.size = 0
         self.items: list[Item | None] = []
         self._spare_rows: list[int] = []
-        self._columns = Memo(_MAX_COLUMNS)
+        self._columns: LRUCache[Hashable, _Column] = LRUCache(_MAX_COLUMNS)
         self._label_keys: Counter[str] = Counter()
 
     def coded(self, key: Hashable, read: Callable[[Item], Hashable]) -> Coded:
@@ -48,7 +49,7 @@ class Table(Generic[Item]):
             codes = [0 if item is None else dictionary.encode(read(item)) for item in self.items]
             return _Column(np.array(codes, self._code_type), read, dictionary)
 
-        column = self._columns.get(key, build)
+        column = self._column(key, build)
         assert column.dictionary is not None
         return Coded(column.values, column.dictionary)
 
@@ -59,12 +60,19 @@ class Table(Generic[Item]):
             numbers = [0 if item is None else read(item) for item in self.items]
             return _Column(np.array(numbers, np.float64), read, None)
 
-        return self._columns.get(key, build).values
+        return self._column(key, build).values
 
     def label(self, key: str) -> Coded:
         if key not in self._label_keys:
             return self.coded("no label", lambda _: None)
         return self.coded(("label", key), lambda item: item.labels.get(key))
+
+    def _column(self, key: Hashable, build: Callable[[], _Column]) -> _Column:
+        try:
+            return self._columns[key]
+        except KeyError:
+            column = self._columns[key] = build()
+            return column
 
     def _take_row(self) -> int:
         if not self._spare_rows:
@@ -80,22 +88,23 @@ class Table(Generic[Item]):
         return max(16, self.size // 8)
 
     def _resize(self) -> None:
-        for key, column in self._columns.items():
-            longer = column._replace(values=grown(column.values, self.size))
-            self._columns.put(key, longer)
+        for key, column in list(self._columns.items()):
+            self._columns[key] = column._replace(values=grown(column.values, self.size))
 
     def _write(self, row: int, item: Item | None) -> None:
         old = self.items[row]
         self.items[row] = item
         if old is None or item is None or old.labels is not item.labels:
             self._count_label_keys(old, item)
-        for key, (values, read, dictionary) in self._columns.items():
+        for key in list(self._columns):
+            # The base class reads a column without marking it as recently used.
+            values, read, dictionary = Cache.__getitem__(self._columns, key)
             if item is None:
                 values[row] = 0
             elif dictionary is None:
                 values[row] = read(item)
             elif len(dictionary) > 2 * self.size + 256:
-                self._columns.discard(key)  # most of its values have left; rebuilt on next use
+                del self._columns[key]  # most of its values have left; rebuilt on next use
             else:
                 values[row] = dictionary.encode(read(item))
 
@@ -107,7 +116,7 @@ class Table(Generic[Item]):
             counts[key] -= 1
             if not counts[key]:
                 del counts[key]
-                self._columns.discard(("label", key))
+                self._columns.pop(("label", key), None)
 
 
 def satisfying(column: Coded, requirement: Requirement) -> Mask:
