@@ -1,47 +1,126 @@
 """After any storm: no node overcommitted, no gang partly bound, and every pod that fits bound."""
 
 import os
+import re
 from collections import Counter
 
 import pytest
 
-from tests.support.storm import Storm, group_of, label_of, node_of
+from policysched._engine import Engine
+from tests.support.storm.cluster import group_of, node_of, rack_of
+from tests.support.storm.gangs import Fault
+from tests.support.storm.run import Storm
 
-SEEDS = int(os.environ.get("SOAK_SEEDS", "60"))
-BATCH = 20
+SEEDS = int(os.environ.get("SOAK_SEEDS", "100"))
+BATCH = 100
+# The least that a batch must show, about half of what is usual, or it proves too little.
+FLOORS = {
+    "checked": 100,
+    "checked in one rack": 18,
+    "checked with claims": 12,
+    "repaired": 35,
+    f"repaired: {Fault.REFUSED}": 22,
+    f"repaired: {Fault.CRASH}": 10,
+    f"repaired: {Fault.DELETED}": 10,
+    "Evict": 30,
+    "eviction failed": 3,
+    "volume": 150,
+    "volume failed": 12,
+    "lost": 150,
+}
+LEAST_SHARE_CHECKED = 0.7
 
 
-def check_at_rest(storm):
-    bound = Counter(group_of(each) for each in storm.pods.values() if node_of(each))
-    sizes = Counter(map(group_of, storm.pods.values()))
-    for uid, manifest in storm.pods.items():
-        group = group_of(manifest)
-        minimum = int(label_of(manifest, "minAvailable") or 0)
-        if group not in storm.excused:
-            assert not 0 < bound[group] < minimum, f"{group} is partly bound"
+def check_gangs(storm):
+    """Counts the gangs that have a bound member, by how they ended."""
+    counts = Counter()
+    for name, history in storm.gangs.items():
+        members = storm.cluster.members(name)
+        bound = sum(1 for each in members.values() if node_of(each))
+        if not bound:
+            continue
+        counts["started"] += 1
+        excuse = history.excuse(len(members))
+        if excuse is None:
+            assert bound >= history.minimum, f"{name} is partly bound: {history}"
+            counts["checked"] += 1
+            counts["repaired"] += bool(history.repairs)
+            counts["checked in one rack"] += history.in_one_rack
+            counts["checked with claims"] += history.with_claims
+            counts.update(f"repaired: {fault}" for fault in history.repairs)
+        else:
+            counts[f"excused: {excuse}"] += 1
+    return counts
+
+
+def check_waiting_pods(storm):
+    cluster = storm.cluster
+    for uid, manifest in cluster.pods.items():
         if node_of(manifest):
             continue
         wait = storm.waits[uid]
         assert not wait.nominated_node, f"{uid} has a stale nomination"
-        if "were held for gang" in wait.message:
-            assert storm.engine.placer.nominator.holder(), f"{uid} waits for a hold that has ended"
-        elif sizes[group] >= minimum:
-            needed = max(minimum - bound[group], 1)
-            assert storm.slots_for(manifest) < needed, f"{uid} fits, and says: {wait.message}"
+        if held := re.search(r"were held for gang default/(\w+)", wait.message):
+            assert is_holding(storm, held[1]), f"{uid} waits for a hold that has ended"
+        else:
+            assert not fits(storm, uid), f"{uid} fits, and says: {wait.message}"
 
+
+def is_holding(storm, group):
+    waiting = [uid for uid, each in storm.cluster.members(group).items() if not node_of(each)]
+    return any("Room is being held for it" in storm.waits[uid].message for uid in waiting)
+
+
+def fits(storm, uid):
+    cluster = storm.cluster
+    nodes = [name for name in cluster.nodes if not storm.is_closed(name)]
+    history = storm.gangs.get(group_of(cluster.pods[uid]))
+    if history is None:
+        return cluster.how_many_fit([uid], nodes) > 0
+    members = cluster.members(history.name)
+    waiting = [each for each in members if not node_of(members[each])]
+    missing = history.minimum - (len(members) - len(waiting))
+    domains = [nodes]
+    if history.in_one_rack:
+        used = {rack_of(name) for name in map(node_of, members.values()) if name in cluster.nodes}
+        racks = [rack for rack in set(map(rack_of, nodes)) if used <= {rack}]
+        domains = [[name for name in nodes if rack_of(name) == rack] for rack in racks]
+    together = waiting if missing > 0 else [uid]
+    return any(cluster.how_many_fit(together, each) >= max(missing, 1) for each in domains)
+
+
+def check_charges(storm):
     charged = {each.pod.uid: each.node for each in storm.engine.cluster.assigned_pods()}
-    assert charged == {uid: node_of(each) for uid, each in storm.pods.items() if node_of(each)}
+    pods = storm.cluster.pods
+    assert charged == {uid: node_of(each) for uid, each in pods.items() if node_of(each)}
+
+
+def run_and_check(seed, **options):
+    try:
+        storm = Storm(seed, **options).run()
+        counts = check_gangs(storm)
+        check_waiting_pods(storm)
+        check_charges(storm)
+    except Exception as error:
+        error.add_note(f"to repeat: run_and_check({seed})")
+        raise
+    return counts + storm.seen
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
 def test_the_invariants_hold_after_reordered_repeated_and_lost_events(first):
-    seen = Counter()
-    for seed in range(first, first + BATCH):
-        try:
-            storm = Storm(seed).run()
-            check_at_rest(storm)
-        except Exception as error:
-            error.add_note(f"to repeat: Storm({seed}).run()")
-            raise
-        seen += storm.seen
-    assert all(seen[what] for what in ("Bind", "Wait", "Evict", "refused", "lost"))
+    counts = sum(map(run_and_check, range(first, first + BATCH)), Counter())
+    summary = "\n".join(f"{count:6} {what}" for what, count in sorted(counts.items()))
+    print(summary)
+
+    assert not [what for what, floor in FLOORS.items() if counts[what] < floor], summary
+    assert counts["checked"] >= LEAST_SHARE_CHECKED * counts["started"], summary
+
+
+def test_a_storm_catches_an_engine_that_gives_away_the_room_of_a_refused_member():
+    class Careless(Engine):
+        def forget(self, uid, message):
+            self.abandon([uid], message)
+
+    with pytest.raises(AssertionError, match=r"took the room of|is partly bound"):
+        sum((run_and_check(seed, engine_class=Careless) for seed in range(BATCH)), Counter())
