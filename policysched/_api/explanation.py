@@ -78,7 +78,7 @@ def explain(
     settings = Settings(node_selector=parsed("node_selector", node_selector, label_selector))
     engine = start_engine(bundle_of(policy), objects_of(cluster), cluster.now.timestamp(), settings)
     named = [
-        find_pods(engine.store, each, namespace, cluster._default_namespace)
+        find_pods(engine, each, namespace, cluster._default_namespace)
         for each in dict.fromkeys([name, *more_names])
     ]
     return ExplainResult(Explainer(engine), engine.cluster.nodes, named)
@@ -108,7 +108,7 @@ def _pod_json(found: Explanation, nodes: NodeTable) -> Json:
         "preemption": preemption if found.nominees else None,
         "gang": gang if found.gang.name else None,
         "obstacle": stop
-        and {"seated": stop.seated, "member": stop.member.name, **_filtering(stop.filtering)},
+        and {"seated": stop.placed, "member": stop.member.name, **_filtering(stop.filtering)},
         "ranking": _ranking(found.ranking) if found.ranking and found.node else None,
         "nodes": _nodes(found, nodes),
     }

@@ -17,8 +17,8 @@ from policysched._compiler.scope import (
 )
 from policysched._compiler.strings import ranks
 from policysched._language import Field, Reads, Rule, Type
-from policysched._model import Change, Cluster, Event, Floats, Mask, Pod
-from policysched._plugins import FILTERS, Attempt, Verdict
+from policysched._model import Cluster, Event, Floats, Mask, Pod
+from policysched._plugins import FILTERS, Attempt, FilterPlugin, Topics, Verdict
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,9 +34,8 @@ class _CompiledRule:
 @dataclass(frozen=True, slots=True, eq=False)
 class PolicyFilter(_CompiledRule):
     builtin: bool
-    wakes_on: frozenset[Change]
-    verdicts: Callable[[Attempt], Sequence[Verdict]]
-    could_help: Callable[[Event, Pod, Cluster], bool]
+    plugin: FilterPlugin
+    verdicts: Callable[[Attempt], Sequence[Verdict]]  # the plugin's
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,33 +43,19 @@ class PolicyScore(_CompiledRule):
     """A `prefer`, `score` or `order`. Its values are in cores, bytes or seconds, unweighted."""
 
     values: Callable[[Attempt, Mask], Floats | float]
+    about: Topics  # which pods its value depends on
 
 
 def builtin_filter(rule: Rule) -> PolicyFilter:
     assert isinstance(rule.expr, Field)
     plugin = FILTERS[rule.expr.path.removeprefix("kube.")]
-    return PolicyFilter(
-        rule,
-        rule.name,
-        input_readers=(),
-        builtin=True,
-        wakes_on=plugin.wakes_on,
-        verdicts=plugin.verdicts,
-        could_help=plugin.could_help,
-    )
+    return PolicyFilter(rule, rule.name, (), builtin=True, plugin=plugin, verdicts=plugin.verdicts)
 
 
 def compile_filter(rule: Rule, compiler: Compiler) -> PolicyFilter:
-    evaluate, inputs = compiler.compile(rule.expr)
-    judge = _judge_nodes if Reads.NODE in rule.expr.reads else _judge_pod
+    plugin, inputs = _ExpressionFilter(rule, compiler), compiler.compile(rule.expr).inputs
     return PolicyFilter(
-        rule,
-        rule.name,
-        input_readers=inputs,
-        builtin=False,
-        wakes_on=wakes_on(rule.expr),
-        verdicts=judge(rule, evaluate),
-        could_help=Relevance(rule.expr, compiler).could_help,
+        rule, rule.name, inputs, builtin=False, plugin=plugin, verdicts=plugin.verdicts
     )
 
 
@@ -84,30 +69,42 @@ def compile_score(rule: Rule, compiler: Compiler) -> PolicyScore:
             evaluate(Scope(attempt if by_node else without_local_changes(attempt), among))
         )
 
-    return PolicyScore(rule, rule.name, inputs, values)
+    return PolicyScore(rule, rule.name, inputs, values, Topics())
 
 
-def _judge_nodes(rule: Rule, evaluate: Evaluate) -> Callable[[Attempt], Sequence[Verdict]]:
-    reason = f"node(s) failed filter {_described(rule)}"
-    resolvable = bool(rule.expr.reads & (Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE))
+class _ExpressionFilter(FilterPlugin):
+    def __init__(self, rule: Rule, compiler: Compiler) -> None:
+        self.name = rule.name
+        self.wakes_on = wakes_on(rule.expr)
+        self._evaluate = compiler.compile(rule.expr).evaluate
+        self._relevance = Relevance(rule.expr, compiler)
+        self._reads_node = Reads.NODE in rule.expr.reads
+        self._reads_pods = bool(rule.expr.reads & (Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE))
+        self._reads = rule.expr.reads
+        self.reads_only_node = self._reads_node and self._reads in Reads.NODE | Reads.POD
+        lead = "node(s) failed filter" if self._reads_node else "refused by filter"
+        self._reason = f"{lead} {rule.name}" + (f" ({rule.reason})" if rule.reason else "")
 
-    def verdicts(attempt: Attempt) -> Sequence[Verdict]:
-        passes = evaluate(Scope(attempt))
+    def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
+        if not self._reads_node:  # it ignores would-be victims, so a quota causes no eviction
+            return (Verdict(self._evaluate(Scope(without_local_changes(attempt))), self._reason),)
+        passes = self._evaluate(Scope(attempt))
         if passes is False:  # a plain False would say that no other node could help
             passes = np.zeros(attempt.nodes.size, np.bool_)
-        return (Verdict(passes, reason, resolvable),)
+        return (Verdict(passes, self._reason, resolvable=self._reads_pods),)
 
-    return verdicts
+    def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        return self._relevance.could_help(event, pod, cluster)
 
+    def depends_on_neighbours(self, pod: Pod) -> bool:
+        return self._reads_pods
 
-def _judge_pod(rule: Rule, evaluate: Evaluate) -> Callable[[Attempt], Sequence[Verdict]]:
-    """Still counts the pods that a preemption would evict, so that a quota never causes one."""
-    reason = f"refused by filter {_described(rule)}"
-    return lambda attempt: (Verdict(evaluate(Scope(without_local_changes(attempt))), reason),)
+    def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
+        is_read_whole = Reads.KUBE in self._reads or (in_gang and Reads.PLACED_PODS in self._reads)
+        return attempt.pod.uid if is_read_whole else None
 
-
-def _described(rule: Rule) -> str:
-    return f"{rule.name} ({rule.reason})" if rule.reason else rule.name
+    def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
+        return self._reads_pods
 
 
 def _as_number(of: Type) -> Callable[[Value], Floats | float]:

@@ -4,16 +4,15 @@ from policysched._engine.decisions import (
     Bind,
     Decision,
     Evict,
+    Fault,
     Placement,
     Reason,
     Wait,
     internal_error,
 )
 from policysched._engine.engine import Engine
-from policysched._engine.gangs.attempt import anchors_of, first_obstacle
 from policysched._engine.pending import PendingPod
-from policysched._engine.placement.diagnosis import verdicts_on
-from policysched._engine.placement.placer import Assignment, Placer
+from policysched._engine.placement.placer import Assignment
 from policysched._engine.placement.ranking import (
     TOLERANCE,
     highest,
@@ -22,10 +21,10 @@ from policysched._engine.placement.ranking import (
     values_at,
 )
 from policysched._engine.plan import Failure
-from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.search.domains import ANYWHERE, Domain
 from policysched._engine.settings import Settings
-from policysched._engine.store import PodStore
+from policysched._engine.store import PodState
+from policysched._engine.what_if import Trial, WhatIf
 
 __all__ = [
     "ANYWHERE",
@@ -37,22 +36,18 @@ __all__ = [
     "Engine",
     "Evict",
     "Failure",
-    "FreeRoom",
+    "Fault",
     "PendingPod",
     "Placement",
-    "Placer",
-    "PodStore",
+    "PodState",
     "Reason",
-    "Request",
-    "Search",
     "Settings",
+    "Trial",
     "Wait",
-    "anchors_of",
-    "first_obstacle",
+    "WhatIf",
     "highest",
     "internal_error",
     "preferred",
     "score_terms",
     "values_at",
-    "verdicts_on",
 ]

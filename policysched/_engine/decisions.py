@@ -1,9 +1,10 @@
 """What comes out of the engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from policysched._model import Choice, Pod
+from policysched._model import Allocation, Pod
 
 
 class Reason(StrEnum):
@@ -21,7 +22,7 @@ class Reason(StrEnum):
 class Placement:
     pod: Pod
     node: str
-    volumes: tuple[Choice, ...] = ()  # to be written, and seen bound, before the pod is bound
+    allocations: tuple[Allocation, ...] = ()  # to be written before the pod is bound
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +53,18 @@ class Evict:
     preemptor: Pod
 
 
-Decision = Bind | Wait | Evict
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """A bug of ours that affected only this pod. The driver logs it with its traceback."""
+
+    pod: Pod
+    error: Exception
+
+
+Decision = Bind | Wait | Evict | Fault
+ReportFault = Callable[[Fault], None]
 
 
 def internal_error(error: Exception) -> str:
-    """How a fault of ours is put to the user."""
+    """What the pod's condition says about a bug of ours."""
     return f"internal error: {type(error).__name__}: {error}"

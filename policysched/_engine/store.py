@@ -1,13 +1,12 @@
-"""Every pod we know of, and where it stands.
+"""Every pod that the engine knows, and its state. A pod's identity is its UID, never its name."""
 
-A pod is *waiting* (ours, unbound, ungated), *reserved* (we chose its node; the bind is not yet
-confirmed), *bound*, or none of our business. A reservation ends only when the pod is seen bound or
-gone, or its bind has failed for certain. Identity is the UID, never the name.
-"""
+from collections.abc import Mapping
+from enum import Enum, auto
 
 import msgspec
 
 from policysched._compiler import Bundle
+from policysched._engine.decisions import Fault, ReportFault, internal_error
 from policysched._engine.gangs.index import Gang, Gangs, GangStatus, Member, State
 from policysched._engine.gangs.markers import ALONE, Membership, membership_of
 from policysched._engine.pending import PendingPod
@@ -16,99 +15,134 @@ from policysched._model import AssignedPod, Cluster, Event, Pod, View
 from policysched._plugins import NO_GANG, Attempt
 
 
+class PodState(Enum):
+    IGNORED = auto()  # unbound, and either another scheduler's or being deleted
+    GATED = auto()  # ours, and held by its schedulingGates
+    PENDING = auto()  # ours, and in the scheduling queue
+    ASSUMED = auto()  # charged to the node that we chose, while the bind is unconfirmed
+    BOUND = auto()
+    FINISHED = auto()
+
+    __hash__ = object.__hash__  # Enum's own is a Python call, which shows in profiles
+
+
+_UNBOUND = frozenset({PodState.IGNORED, PodState.GATED, PodState.PENDING})
+_SETTLED = frozenset({PodState.BOUND, PodState.FINISHED})
+
+# The states that may follow each state. A pod can be deleted in any of them. An update that asks
+# for another transition is an old copy of the pod, since binding and finishing cannot be undone.
+TRANSITIONS: Mapping[PodState, frozenset[PodState]] = {
+    PodState.IGNORED: _UNBOUND | _SETTLED,
+    PodState.GATED: _UNBOUND | _SETTLED,
+    PodState.PENDING: _UNBOUND | _SETTLED | {PodState.ASSUMED},
+    PodState.ASSUMED: _UNBOUND | _SETTLED | {PodState.ASSUMED},  # unbound again only by `forget`
+    PodState.BOUND: _SETTLED,
+    PodState.FINISHED: frozenset({PodState.FINISHED}),
+}
+
+
 class PodStore:
-    def __init__(self, cluster: Cluster, bundle: Bundle, settings: Settings, now: float) -> None:
+    """The only writer of pods' states, of gangs' members, and of which pods the cluster counts."""
+
+    def __init__(
+        self, cluster: Cluster, bundle: Bundle, settings: Settings, now: float, report: ReportFault
+    ) -> None:
         self.bundle = bundle
         self.now = now
         self.pods: dict[str, Pod] = {}
-        self.waiting: dict[str, Membership] = {}
-        self.gated: set[str] = set()
+        self.states: dict[str, PodState] = {}
+        self.waiting: dict[str, Membership] = {}  # the PENDING pods
         self.gangs = Gangs()
-        self.changed_gangs: dict[str, None] = {}
+        self._changed_gangs: dict[str, None] = {}
         self._cluster = cluster
         self._view = View(cluster)
         self._settings = settings
-        self._reserved: dict[str, str] = {}
+        self._report = report
         self._evicted: set[str] = set()
 
-    def claims(self, pod: Pod) -> bool:
-        return self._settings.claims(pod)
-
-    def is_reserved(self, uid: str) -> bool:
-        return uid in self._reserved
-
     def put(self, pod: Pod) -> list[Event]:
-        old = self.pods.get(pod.uid)
-        # Neither binding nor finishing can be undone, so a copy that says so is an older one.
-        if old and ((old.node_name and not pod.node_name) or (old.finished and not pod.finished)):
+        old = self.states.get(pod.uid)
+        state = self._state_shown_by(pod)
+        if old is PodState.ASSUMED and state in _UNBOUND:
+            state = PodState.ASSUMED
+        if old is not None and state not in TRANSITIONS[old]:
             return []
-        self.pods[pod.uid] = pod
-        if pod.node_name or pod.finished:
-            self._reserved.pop(pod.uid, None)
-        return self.refile(pod.uid)
+        self.pods[pod.uid], self.states[pod.uid] = pod, state
+        return self.reindex(pod.uid)
 
     def remove(self, uid: str) -> list[Event]:
-        self.pods.pop(uid, None)
-        self._reserved.pop(uid, None)
+        for known in (self.pods, self.states, self.waiting):
+            known.pop(uid, None)
         self._evicted.discard(uid)
-        self.waiting.pop(uid, None)
-        self.gated.discard(uid)
         self._enrol(uid, None)
         return self._unplace(uid)
 
-    def reserve(self, uid: str, node: str) -> None:
-        """For a pod that has just been placed."""
-        self._reserved[uid] = node
+    def assume(self, assigned: AssignedPod) -> Event:
+        uid = assigned.pod.uid
         del self.waiting[uid]
+        self.states[uid] = PodState.ASSUMED
         if member := self.gangs.member(uid):
             self.gangs.enrol(uid, member._replace(state=State.PLACED))
+        return self._cluster.place(assigned)
 
-    def unreserve(self, uid: str) -> list[Event]:
-        del self._reserved[uid]
+    def forget(self, uid: str) -> list[Event]:
+        """Undoes `assume`, for a pod whose bind has failed for certain."""
+        self.states[uid] = self._state_shown_by(self.pods[uid])
         self._evicted.discard(uid)
-        return self.refile(uid)
+        return self.reindex(uid)
 
     def mark_evicted(self, uid: str, *, evicted: bool) -> list[Event]:
-        """A victim counts as leaving from the moment we decide, ahead of the API server."""
+        """A victim counts as leaving from the moment of the decision, ahead of the API server."""
         if uid not in self.pods:
             return []
-        if evicted:
-            self._evicted.add(uid)
-        else:
-            self._evicted.discard(uid)
-        return self.refile(uid)
+        (self._evicted.add if evicted else self._evicted.discard)(uid)
+        return self.reindex(uid)
 
-    def refile(self, uid: str) -> list[Event]:
-        pod = self.pods[uid]
+    def reindex(self, uid: str) -> list[Event]:
+        """Brings the gangs and the cluster in line with the pod, its state and the bundle."""
+        pod, state = self.pods[uid], self.states[uid]
         if uid in self._evicted:
             pod = msgspec.structs.replace(pod, terminating=True, preempted=True)
-        node = "" if pod.finished else pod.node_name or self._reserved.get(uid, "")
-        ours = self.claims(pod)
-        membership = ALONE
-        if ours:
-            membership = membership_of(Attempt(pod, self._view, self.now), self.bundle)
-
-        unplaced = ours and not (node or pod.finished or pod.terminating)
+        membership = self.membership(pod) if self._settings.claims(pod) else ALONE
         self.waiting.pop(uid, None)
-        self.gated.discard(uid)
-        if unplaced and pod.gated:
-            self.gated.add(uid)
-        elif unplaced:
+        if state is PodState.PENDING:
             self.waiting[uid] = membership
-        self._enrol(uid, _as_member(pod, membership, placed=bool(node)))
-        if not node:
+        is_placed = state is PodState.ASSUMED or state is PodState.BOUND
+        self._enrol(uid, as_member(pod, membership, placed=is_placed))
+        if not is_placed:
             return self._unplace(uid)
-        old = self._cluster.placed(uid) if pod.mounts else None
-        volumes = self._cluster.storage.still_open(old) if old and old.node == node else ()
-        return self._cluster.put_assigned(AssignedPod(pod, node, membership.gang, volumes))
+        old = self._cluster.placed(uid)
+        node = pod.node_name or (old.node if old else "")
+        allocations = self._cluster.unwritten(old) if old and old.node == node else ()
+        return self._cluster.put_assigned(AssignedPod(pod, node, membership.gang, allocations))
+
+    def take_changed_gangs(self) -> list[Gang]:
+        names, self._changed_gangs = self._changed_gangs, {}
+        return [gang for name in names if (gang := self.gangs.get(name))]
+
+    def note_gang_change(self, name: str) -> None:
+        if self.gangs.get(name):
+            self._changed_gangs[name] = None
+        else:
+            self._changed_gangs.pop(name, None)
+
+    def membership(self, pod: Pod) -> Membership:
+        """If a rule raises, the pod may or may not be in a gang, so it gets a problem and waits."""
+        try:
+            return membership_of(Attempt(pod, self._view, self.now), self.bundle)
+        except Exception as error:
+            self._report(Fault(pod, error))
+            return Membership(problem=internal_error(error))
 
     def gang_of(self, uid: str) -> Gang | None:
         return self.gangs.get(self.waiting[uid].gang)
 
     def pending(self, uid: str, status: GangStatus | None = None) -> PendingPod:
-        pod, membership = self.pods[uid], self.waiting[uid]
-        if status is None and (gang := self.gangs.get(membership.gang)):
+        if status is None and (gang := self.gang_of(uid)):
             status = gang.status(self._cluster)
+        return self.as_pending(self.pods[uid], self.waiting[uid], status)
+
+    def as_pending(self, pod: Pod, membership: Membership, status: GangStatus | None) -> PendingPod:
         facts = status.facts if status else NO_GANG
         return PendingPod(
             pod=pod,
@@ -120,17 +154,24 @@ class PodStore:
             repairing=bool(status and status.repairing),
         )
 
+    def _state_shown_by(self, pod: Pod) -> PodState:
+        if pod.finished:
+            return PodState.FINISHED
+        if pod.node_name:
+            return PodState.BOUND
+        if pod.terminating or not self._settings.claims(pod):
+            return PodState.IGNORED
+        return PodState.GATED if pod.gated else PodState.PENDING
+
     def _enrol(self, uid: str, member: Member | None) -> None:
         for name in self.gangs.enrol(uid, member):
-            self.changed_gangs[name] = None
-            if self.gangs.get(name) is None:
-                del self.changed_gangs[name]
+            self.note_gang_change(name)
 
     def _unplace(self, uid: str) -> list[Event]:
         return [self._cluster.unplace(uid)] if self._cluster.placed(uid) else []
 
 
-def _as_member(pod: Pod, membership: Membership, *, placed: bool) -> Member | None:
+def as_member(pod: Pod, membership: Membership, *, placed: bool) -> Member | None:
     if membership.gang is None or pod.gated or pod.terminating or pod.phase == "Failed":
         return None
     state = State.SUCCEEDED if pod.finished else State.PLACED if placed else State.WAITING

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policysched._compiler import PolicyFilter, Scope
-from policysched._engine import Domain, PendingPod, Placer
-from policysched._explain.builtins import shortfall, why_refused
+from policysched._engine import Domain, PendingPod, WhatIf
 from policysched._explain.values import ValueDescriber
 from policysched._language import Span
 from policysched._model import Floats, Mask
@@ -57,25 +56,36 @@ class Filtering:
 
 def why_filtered(rule: PolicyFilter, describer: ValueDescriber, attempt: Attempt, row: int) -> str:
     if rule.builtin:
-        return why_refused(rule, attempt, row)
+        return _why_refused(rule, attempt, row)
     detail = describer.why_not(rule.rule.expr, Scope(attempt), row)
     return f"{rule.rule.reason}: {detail}" if rule.rule.reason else detail
 
 
+def _why_refused(rule: PolicyFilter, attempt: Attempt, row: int) -> str:
+    node = attempt.nodes.items[row]
+    assert node is not None
+    failed = {
+        test.reason.removeprefix("node(s) "): None
+        for test in rule.verdicts(attempt)
+        if not np.broadcast_to(test.passes, attempt.nodes.size)[row]
+    }
+    return "; and ".join(list(rule.plugin.describe(attempt, node, row)) or failed)
+
+
 class FilterTrace:
     def __init__(
-        self, placer: Placer, describer: ValueDescriber, pending: PendingPod, domain: Domain
+        self, what_if: WhatIf, describer: ValueDescriber, pending: PendingPod, domain: Domain
     ) -> None:
-        self._placer = placer
+        self._what_if = what_if
         self._describer = describer
         self._pending = pending
         self._domain = domain
-        self._nodes = placer.cluster.nodes
-        self._attempt = pending.attempt(placer.actual)
+        self._nodes = what_if.nodes
+        self._attempt = pending.attempt(what_if.view)
 
     def run(self) -> Filtering:
-        placer, present = self._placer, self._nodes.present
-        candidates, left = placer.candidates(), present.copy()
+        what_if, present = self._what_if, self._nodes.present
+        candidates, left = what_if.candidates(), present.copy()
         steps: list[Step] = []
 
         def add(name: str, rule: PolicyFilter | None, passes: Mask, among: Mask) -> None:
@@ -92,7 +102,7 @@ class FilterTrace:
         refusals: list[Cause] = []
         by_node: list[tuple[Step, PolicyFilter | None]] = [(step, None) for step in steps]
         for rule in self._pending.rules.filters:
-            add(rule.name, rule, placer.feasible(self._pending, filters=[rule]), candidates)
+            add(rule.name, rule, what_if.feasible(self._pending, filters=[rule]), candidates)
             if (refusal := self._refusal(rule)) is None:
                 by_node.append((steps[-1], rule))
             else:
@@ -109,8 +119,8 @@ class FilterTrace:
         return None
 
     def _misses(self, steps: list[tuple[Step, PolicyFilter | None]]) -> list[Miss]:
-        """The nearest for each of a few sets of rules, so that one crowd cannot hide the rest."""
-        rows = np.flatnonzero(self._placer.candidates())
+        """Picks the nearest node for each of a few sets of failed rules, for variety."""
+        rows = np.flatnonzero(self._what_if.candidates())
         steps = [(step, rule) for step, rule in steps if step.rejects[rows].any()]
         if not steps:
             return []
@@ -131,18 +141,17 @@ class FilterTrace:
         ]
 
     def _distance(self, rule: PolicyFilter | None) -> Floats:
-        if rule is not None and not rule.builtin:
-            return self._describer.distance(rule.rule.expr, Scope(self._attempt))
-        if rule is not None and rule.name == "kubernetes/resources":
-            return shortfall(self._attempt)
-        return np.ones(self._nodes.size)
+        if rule is None:
+            return np.ones(self._nodes.size)
+        if rule.builtin:
+            return rule.plugin.distance(self._attempt)
+        return self._describer.distance(rule.rule.expr, Scope(self._attempt))
 
     def _detail(self, rule: PolicyFilter | None, row: int) -> str:
         if rule is None:
             return f"it is not within {self._domain.description}"
         if not passing(self._attempt, [rule])[row]:
             return why_filtered(rule, self._describer, self._attempt, row)
-        nominations = self._placer.nominator.binding_on(self._pending)
-        attempt = self._attempt.seeing(self._placer.actual.adding(nominations))
+        attempt = self._attempt.seeing(self._what_if.with_nominees(self._pending))
         detail = why_filtered(rule, self._describer, attempt, row)
         return f"{detail}, counting the pods nominated to it"

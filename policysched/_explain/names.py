@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from policysched._engine import PodStore
+from policysched._engine import Engine
 from policysched._files import InputError
 from policysched._language import either
 from policysched._model import Pod
@@ -11,14 +11,14 @@ from policysched._model import Pod
 _MOST_SAMPLES = 3
 
 
-def find_pods(store: PodStore, typed: str, namespace: str | None, home: str) -> list[Pod]:
+def find_pods(engine: Engine, typed: str, namespace: str | None, home: str) -> list[Pod]:
     """A bare name is looked for in `home`, and then wherever else it is unambiguous."""
     prefix, _, name = typed.rpartition("/")
     namespace = prefix or namespace
-    found = _named(store, name, namespace or home) or _named(store, name, namespace)
+    found = _named(engine, name, namespace or home) or _named(engine, name, namespace)
     if not found:
         where = f" in namespace {namespace}" if namespace else ""
-        raise InputError(f'there is no pod, workload or gang "{name}"{where}{_hint(store, name)}')
+        raise InputError(f'there is no pod, workload or gang "{name}"{where}{_hint(engine, name)}')
     homes = sorted({pod.namespace for pod in found})
     if len(homes) > 1:
         choices = either(f"{each}/{name}" for each in homes[:_MOST_SAMPLES])
@@ -35,28 +35,26 @@ def samples(pods: list[Pod]) -> list[tuple[Pod, int]]:
     return [(pod, len(pods) - len(first) if pod is first[-1] else 0) for pod in first]
 
 
-def _named(store: PodStore, name: str, namespace: str | None) -> list[Pod]:
-    pods = [pod for pod in store.pods.values() if namespace in (None, pod.namespace)]
+def _named(engine: Engine, name: str, namespace: str | None) -> list[Pod]:
+    pods = [pod for pod in engine.pods() if namespace in (None, pod.namespace)]
     if exact := [pod for pod in pods if pod.name == name]:
         return exact
-    owned = [pod for pod in pods if name in _groups(store, pod)]
+    owned = [pod for pod in pods if name in _groups(engine, pod)]
     return [pod for pod in owned if not (pod.finished or pod.terminating)] or owned
 
 
-def _groups(store: PodStore, pod: Pod) -> Iterator[str]:
+def _groups(engine: Engine, pod: Pod) -> Iterator[str]:
     if pod.owner:
         yield pod.owner.name
         if suffix := pod.labels.get("pod-template-hash"):  # a Deployment's
             yield pod.owner.name.removesuffix(f"-{suffix}")
-    if (member := store.gangs.member(pod.uid)) and member.membership.gang:
-        yield member.membership.gang.partition("/")[2]
+    if gang := engine.gang_of(pod.uid):
+        yield gang.partition("/")[2]
 
 
-def _hint(store: PodStore, name: str) -> str:
+def _hint(engine: Engine, name: str) -> str:
     homes = {
-        known: pod.namespace
-        for pod in store.pods.values()
-        for known in (pod.name, *_groups(store, pod))
+        known: pod.namespace for pod in engine.pods() for known in (pod.name, *_groups(engine, pod))
     }
     close = get_close_matches(name, homes, n=1) or [each for each in homes if each.startswith(name)]
     return f'; did you mean "{homes[close[0]]}/{close[0]}"?' if close and name else ""

@@ -6,10 +6,10 @@ import numpy as np
 
 from policysched._compiler import PolicyScore, Scope
 from policysched._engine import TOLERANCE, PendingPod, highest, preferred, score_terms, values_at
-from policysched._explain.values import ValueDescriber, show_amount
+from policysched._explain.values import ValueDescriber
 from policysched._language import Span, Type
 from policysched._model import Floats, Mask, Rows, View
-from policysched._plugins import KUBE_SCORE
+from policysched._plugins import KUBE_SCORE, show_amount
 
 TOTAL, BY_NAME = "total", "name"
 _MOST_SHOWN = 3

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import assert_never
 
 from policysched._compiler import Bundle
-from policysched._engine import Bind, Decision, Engine, Evict, Wait
+from policysched._engine import Bind, Decision, Engine, Evict, Fault, PodState, Wait
 from policysched._kube import Client
 from policysched._live.server.metrics import Metrics, Sample
 from policysched._live.writers.binder import Binder
@@ -73,15 +73,16 @@ class Scheduler:
 
     def has_unseen_binds(self) -> bool:
         """Whether the watch has yet to show some pod that we bound."""
-        store = self.engine.store
-        return any(store.is_reserved(uid) and uid not in self._gate.withheld for uid in store.pods)
+        assumed = (
+            p.uid for p in self.engine.pods() if self.engine.state(p.uid) is PodState.ASSUMED
+        )
+        return any(uid not in self._gate.withheld for uid in assumed)
 
     def take_sample(self) -> None:
-        store = self.engine.store
         self._metrics.sample = Sample(
             pending=self.engine.pending(),
             cache={"nodes": len(self.engine.cluster.nodes.row_of)},
-            waiting_gangs=sum(bool(gang.waiting) for gang in store.gangs),
+            waiting_gangs=self.engine.waiting_gangs(),
             unsettled_binds=len(self._binder),
         )
 
@@ -160,6 +161,9 @@ class Scheduler:
         return True
 
     def _carry_out(self, decision: Decision) -> None:
+        if isinstance(decision, Fault):
+            log.error("internal error for pod %s", decision.pod.full_name, exc_info=decision.error)
+            return
         if self._rehearsal:
             self._rehearsal.carry_out(decision)
             return

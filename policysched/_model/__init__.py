@@ -1,7 +1,8 @@
 """Kubernetes objects as the scheduler sees them, and the cluster held as columns."""
 
+from policysched._model.allocation import Allocation, Allocator
 from policysched._model.changes import Change, Event
-from policysched._model.cluster import Cluster, Transaction
+from policysched._model.cluster import Cluster, ClusterReader, Transaction
 from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration
 from policysched._model.objects.kinds import KINDS, Kind, Object
 from policysched._model.objects.node import Node, WireNode
@@ -28,9 +29,9 @@ from policysched._model.objects.selectors import (
 )
 from policysched._model.objects.spec import ANY_ADDRESS, HostPort
 from policysched._model.objects.wire import DecodeError, Metadata, Owner
-from policysched._model.sharing import Memo
+from policysched._model.sharing import Amounts, Memo
 from policysched._model.storage.index import Storage, choices_of, claims_of
-from policysched._model.storage.mounts import Choice, Mount
+from policysched._model.storage.mounts import Mount, VolumeChoice
 from policysched._model.storage.objects import (
     ANYWHERE,
     MIGRATED_PLUGINS,
@@ -74,13 +75,16 @@ __all__ = [
     "SELECTED_NODE",
     "UNREADABLE",
     "ZONE_LABELS",
+    "Allocation",
+    "Allocator",
+    "Amounts",
     "AssignedPod",
     "Attachment",
     "Capacity",
     "Change",
-    "Choice",
     "Claim",
     "Cluster",
+    "ClusterReader",
     "Coded",
     "DecodeError",
     "Dictionary",
@@ -129,6 +133,7 @@ __all__ = [
     "Transaction",
     "View",
     "Volume",
+    "VolumeChoice",
     "Want",
     "WireNode",
     "WirePod",

@@ -1,19 +1,21 @@
 """Everything the scheduler knows of the cluster.
 
 A pod is *placed* when it is bound or has been chosen for a node, and then it counts everywhere.
-A *promise* is room set aside for a pod that still waits: a nomination or a gang's hold. It counts
+A pod is *nominated* when room is set aside for it while it still waits, and then it counts
 only in a View that asks for it. Placing and unplacing can be tried inside a transaction.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 
+from policysched._model.allocation import Allocation, Allocator
 from policysched._model.changes import Change, Event, node_changes, pod_changes
 from policysched._model.objects.node import Node
+from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Namespace, Record
 from policysched._model.sharing import EMPTY, Labels, Memo
 from policysched._model.storage.index import Storage
@@ -39,8 +41,21 @@ class Transaction:
         self._undo(self._keep if mark is None else mark)
 
 
+class ClusterReader(Protocol):
+    """What code outside the engine may ask of the cluster."""
+
+    @property
+    def nodes(self) -> NodeTable: ...
+    @property
+    def storage(self) -> Storage: ...
+    def placed(self, uid: str) -> AssignedPod | None: ...
+    def assigned_pods(self) -> Iterator[AssignedPod]: ...
+    def record(self, kind: str, expected: type[R], name: str, namespace: str = "") -> R | None: ...
+
+
 class Cluster:
-    def __init__(self) -> None:
+    def __init__(self, allocators: Sequence[Allocator]) -> None:
+        self.allocators = allocators
         self.nodes = NodeTable()
         self.pods = PodTable()
         self.storage = Storage(self.nodes, self.pods)
@@ -76,6 +91,13 @@ class Cluster:
     def assigned_pods(self) -> Iterator[AssignedPod]:
         return (self.pods.assigned(row) for row in self._placed_rows.values())
 
+    def allocators_for(self, pod: Pod) -> list[Allocator]:
+        return [each for each in self.allocators if each.serves(pod)]
+
+    def unwritten(self, assigned: AssignedPod) -> tuple[Allocation, ...]:
+        allocators = self.allocators_for(assigned.pod) if assigned.allocations else ()
+        return tuple(found for each in allocators for found in each.unwritten(self, assigned))
+
     def place(self, assigned: AssignedPod) -> Event:
         pod = assigned.pod
         assert pod.uid not in self._placed_rows
@@ -101,7 +123,7 @@ class Cluster:
         if old.node != assigned.node:
             return [self.unplace(uid), self.place(assigned)]
         changes = list(pod_changes(old.pod, assigned.pod))
-        if not changes and (old.gang, old.traits) != (assigned.gang, assigned.traits):
+        if not changes and (old.gang, old.allocations) != (assigned.gang, assigned.allocations):
             changes = [Change.POD_DETAILS]
         if not changes:
             self.pods.refresh(self._placed_rows[uid], assigned)
@@ -186,14 +208,14 @@ class Cluster:
 
     def _occupy(self, assigned: AssignedPod, node_row: int, *, counted: bool) -> int:
         row = self.pods.add(assigned, node_row, counted=counted)
-        if assigned.pod.mounts:
-            self.storage.pod_added(row)
+        for allocator in self.allocators_for(assigned.pod):
+            allocator.reserve(self, row)
         return row
 
     def _vacate(self, row: int) -> Event:
         pod, node_row = self.pods.assigned(row).pod, int(self.pods.node_rows[row])
-        if pod.mounts:
-            self.storage.pod_leaving(row)
+        for allocator in self.allocators_for(pod):
+            allocator.release(self, row)
         self.pods.remove(row)
         self.nodes.release_row(node_row)
         return Event(Change.POD_GONE, node_row, (pod,))

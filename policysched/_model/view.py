@@ -1,4 +1,4 @@
-"""The cluster as it is, or as it would be with some pods gone and some promises kept.
+"""The cluster as it is, or as it would be with some pods gone and some nominated ones added.
 
 A what-if is answered for every node at once, and each node sees only the *local* changes that are
 its own. So one pass over the filters tells, for each node, whether evicting that node's victims
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policysched._model.cluster import Cluster
+from policysched._model.objects.pod import Pod
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Mask, Rows
 
 
@@ -105,6 +106,17 @@ class View:
         signs, visible = self._dense()
         seen: Mask = (counted & visible.take(rows)) + signs.take(rows) > 0
         return seen
+
+    def pods_around(self, node_row: int, topology_key: str | None = None) -> list[Pod]:
+        """The pods that a node sees on itself, or in its domain of a label."""
+        pods = self.cluster.pods
+        rows = np.flatnonzero(pods.node_rows == node_row)
+        rows = rows[self.on_their_nodes(rows)]
+        if topology_key is not None:
+            codes = self.cluster.nodes.label(topology_key).codes
+            beside = (codes.take(pods.node_rows) == codes[node_row]) & pods.counted
+            rows = np.union1d(rows, np.flatnonzero(beside))
+        return [pods.assigned(each).pod for each in rows.tolist()]
 
     def _dense(self) -> tuple[Floats, Mask]:
         size = self.cluster.pods.size

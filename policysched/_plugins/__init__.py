@@ -1,22 +1,22 @@
-"""The Filter and Score protocols, and Kubernetes' own rules."""
+"""Kubernetes' own rules, one module each, and the protocols that they share with policies."""
 
-from policysched._plugins.pod_affinity import required_terms, selects
+from policysched._plugins.amounts import show_amount, show_apart
 from policysched._plugins.protocols import (
     NO_GANG,
     Attempt,
     Filter,
+    FilterPlugin,
     GangFacts,
     Score,
+    Topics,
     Verdict,
     passing,
 )
-from policysched._plugins.registry import FILTERS, KUBE_PREFERENCES, KUBE_SCORE, SCORES
-from policysched._plugins.spread import constraints_of, contributing, matching_pods
-from policysched._plugins.volumes.binding import choose_volumes
-from policysched._plugins.volumes.claims import private_needs
-from policysched._plugins.volumes.filter import volume_slots
+from policysched._plugins.registry import ALLOCATORS, FILTERS, KUBE_PREFERENCES, KUBE_SCORE, SCORES
+from policysched._plugins.resources import room_for
 
 __all__ = [
+    "ALLOCATORS",
     "FILTERS",
     "KUBE_PREFERENCES",
     "KUBE_SCORE",
@@ -24,16 +24,13 @@ __all__ = [
     "SCORES",
     "Attempt",
     "Filter",
+    "FilterPlugin",
     "GangFacts",
     "Score",
+    "Topics",
     "Verdict",
-    "choose_volumes",
-    "constraints_of",
-    "contributing",
-    "matching_pods",
     "passing",
-    "private_needs",
-    "required_terms",
-    "selects",
-    "volume_slots",
+    "room_for",
+    "show_amount",
+    "show_apart",
 ]

@@ -1,15 +1,29 @@
 """`kube.affinity` and `kube.scores.affinity`: the node selector and node affinity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from policysched._model import Change, Cluster, Event, Floats, Mask, NodeSelector, NodeTable, Pod
-from policysched._plugins.protocols import Attempt, Verdict
+from policysched._model import (
+    Change,
+    Cluster,
+    Event,
+    Floats,
+    Mask,
+    Node,
+    NodeSelector,
+    NodeTable,
+    Pod,
+    Requirement,
+)
+from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
+
+_DEMANDS = {"In": "", "NotIn": "anything but ", "Gt": "more than ", "Lt": "less than "}
 
 
-class NodeAffinity:
+class NodeAffinity(FilterPlugin):
     name = "affinity"
+    reads_only_node = True
     wakes_on = frozenset({Change.NODE_LABELS})
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
@@ -29,6 +43,28 @@ class NodeAffinity:
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         mask = selected_nodes(cluster.nodes, pod)
         return mask is None or bool(mask[event.node_row])
+
+    def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
+        spec = attempt.pod.spec
+        yield from _unmet_labels(spec.node_selector.requirements, node)
+        required = spec.node_affinity.required
+        if required is None or attempt.nodes.matching(required)[row]:
+            return
+        terms = [
+            [
+                *_unmet_labels(term.match_expressions, node),
+                *(
+                    _unmet("name", node.name, e)
+                    for e in term.match_fields
+                    if not e.accepts(node.name)
+                ),
+            ]
+            for term in required.node_selector_terms
+            if term.can_match
+        ]
+        yield from min(
+            terms, key=len, default=["no term of the pod's node affinity can match a node"]
+        )
 
 
 class NodeAffinityScore:
@@ -73,3 +109,17 @@ def _only_names(required: NodeSelector | None) -> set[str] | None:
             return None
         names |= set.intersection(*demanded)
     return names
+
+
+def _unmet_labels(requirements: Iterable[Requirement], node: Node) -> Iterator[str]:
+    for each in requirements:
+        if not each.accepts(value := node.labels.get(each.key)):
+            yield _unmet(f'labels["{each.key}"]', value, each)
+
+
+def _unmet(subject: str, value: str | None, requirement: Requirement) -> str:
+    fact = f"{subject} is " + ("missing" if value is None else f'"{value}"')
+    if requirement.operator not in _DEMANDS:
+        return fact if value is None else f"{fact}, needs to be missing"
+    wanted = " or ".join(f'"{each}"' for each in requirement.values or ())
+    return f"{fact}, needs {_DEMANDS[requirement.operator]}{wanted}"

@@ -1,17 +1,29 @@
 """`kube.podAffinity` and `kube.scores.podAffinity`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import reduce
 
 import numpy as np
 
-from policysched._model import Change, Cluster, Event, Floats, Mask, Pod, PodTerm, Rows
-from policysched._plugins.protocols import Attempt, Verdict
+from policysched._model import (
+    Change,
+    Cluster,
+    Event,
+    Floats,
+    Mask,
+    Node,
+    Pod,
+    PodTerm,
+    Rows,
+    Selector,
+    View,
+)
+from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
 _WEIGHT_OF_REQUIRED = 1  # kube-scheduler's default hardPodAffinityWeight
 
 
-class PodAffinity:
+class PodAffinity(FilterPlugin):
     name = "podAffinity"
     wakes_on = frozenset(
         {
@@ -55,6 +67,55 @@ class PodAffinity:
             ):
                 return True
         return False
+
+    def depends_on_neighbours(self, pod: Pod) -> bool:
+        return bool(pod.spec.pod_terms)
+
+    def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
+        pod = attempt.pod
+        return (pod.namespace, pod.labels) if pod.spec.pod_terms or _terms_about(attempt) else None
+
+    def member_keys(self, members: Sequence[Pod], cluster: Cluster) -> Sequence[Hashable] | None:
+        terms = {term for pod in members for term in pod.spec.pod_terms}
+        terms.update(term for pod in members for term in cluster.pods.terms_about(pod.labels))
+        return label_values(members, [term.selector for term in terms])
+
+    def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
+        return bool(required_terms(pod, repels=False))
+
+    def capacity(self, alike: Sequence[Pod], view: View) -> Floats | None:
+        pod, cluster = alike[0], view.cluster
+        one_each = [
+            cluster.nodes.label(term.topology_key).present()
+            for term in required_terms(pod, repels=True)
+            if selects(term, pod, cluster)
+        ]
+        return np.where(np.any(one_each, axis=0), 1, np.inf) if one_each else None
+
+    def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
+        pod, cluster = attempt.pod, attempt.cluster
+        for term in required_terms(pod, repels=False):
+            key = term.topology_key
+            if key not in node.labels:
+                yield f'labels["{key}"] is missing, and the pod\'s affinity needs it'
+            elif not any(
+                selects(term, each, cluster) for each in attempt.view.pods_around(row, key)
+            ):
+                wanted = _selector(term.selector)
+                yield f"{key}={node.labels[key]} has no pod with {wanted}, needs one"
+        theirs = [
+            each for each in cluster.pods.terms_about(pod.labels) if selects(each, pod, cluster)
+        ]
+        for term in dict.fromkeys([*required_terms(pod, repels=True), *theirs]):
+            key = term.topology_key
+            if not term.repels or term.weight is not None or key not in node.labels:
+                continue
+            for other in attempt.view.pods_around(row, key):
+                avoids = term in pod.spec.pod_terms and selects(term, other, cluster)
+                if avoids or (term in theirs and term in other.spec.pod_terms):
+                    how = "which this pod avoids" if avoids else "which avoids this pod"
+                    yield f"{key}={node.labels[key]} has {other.full_name}, {how}"
+                    break
 
 
 class PodAffinityScore:
@@ -130,3 +191,22 @@ def _beside(attempt: Attempt, terms: list[PodTerm]) -> Mask:
         is_first = tally.only_on(reduce(np.logical_or, has_key)).in_cluster() == 0
         mask |= reduce(np.logical_and, has_key) & is_first
     return mask
+
+
+def _selector(selector: Selector | None) -> str:
+    terms = [
+        f"{each.key}={each.values[0]}"
+        if each.operator == "In" and each.values and len(each.values) == 1
+        else f"{each.key} {each.operator} {','.join(each.values or ())}".rstrip()
+        for each in (selector.requirements if selector else ())
+    ]
+    return ", ".join(terms) or "its selector's labels"
+
+
+def label_values(
+    pods: Sequence[Pod], selectors: Iterable[Selector | None], also: Iterable[str] = ()
+) -> Sequence[Hashable] | None:
+    """Each pod's values for the labels that the selectors read. An index label is rarely one."""
+    keys = {each.key for selector in selectors if selector for each in selector.requirements}
+    keys.update(also)
+    return [tuple(map(pod.labels.get, keys)) for pod in pods] if keys else None

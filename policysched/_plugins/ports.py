@@ -1,14 +1,24 @@
 """`kube.ports`: host ports."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-from policysched._model import ANY_ADDRESS, Change, Cluster, Event, HostPort, Pod
-from policysched._plugins.protocols import Attempt, Verdict
+from policysched._model import (
+    ANY_ADDRESS,
+    Change,
+    Cluster,
+    Event,
+    Floats,
+    HostPort,
+    Node,
+    Pod,
+    View,
+)
+from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
 
-class Ports:
+class Ports(FilterPlugin):
     name = "ports"
     wakes_on = frozenset({Change.POD_GONE})
 
@@ -27,6 +37,25 @@ class Ports:
             port in wanted or (port.protocol, port.port) in wanted
             for port in event.pods[0].spec.ports
         )
+
+    def depends_on_neighbours(self, pod: Pod) -> bool:
+        return bool(pod.spec.ports)
+
+    def capacity(self, alike: Sequence[Pod], view: View) -> Floats | None:
+        return np.ones(view.cluster.nodes.size) if alike[0].spec.ports else None
+
+    def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
+        neighbours = attempt.view.pods_around(row)
+        for port in attempt.pod.spec.ports:
+            holders = (
+                pod
+                for pod in neighbours
+                for held in pod.spec.ports
+                if (held.protocol, held.port) == (port.protocol, port.port)
+                and (held.address == port.address or ANY_ADDRESS in (held.address, port.address))
+            )
+            if holder := next(holders, None):
+                yield f"host port {port.port}/{port.protocol} is taken by {holder.full_name}"
 
 
 def _rivals(port: HostPort) -> tuple[Hashable, ...]:

@@ -1,9 +1,12 @@
 """What a rule is to the engine. Each is called once for a pod, and answers for every node."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from policysched._model import Change, Cluster, Event, Floats, Mask, Pod, View
+import numpy as np
+
+from policysched._model import Change, Cluster, Event, Floats, Mask, Node, Pod, View
 
 T = TypeVar("T")
 
@@ -54,19 +57,82 @@ class Verdict(NamedTuple):
 
 
 class Filter(Protocol):
+    """All that it takes to filter nodes."""
+
     @property
     def name(self) -> str: ...
 
-    @property
-    def wakes_on(self) -> frozenset[Change]:
-        """A new bundle or a change to the pod wakes it anyway, as does a new node unless the
-        pod was refused whatever the node."""
-
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
-        """None at all where the filter has nothing to say about this pod."""
+        """Returns no verdicts where the filter has nothing to say about this pod."""
 
+
+class Topics:
+    """Says which pods a rule is about, so that a pod's event reaches only those whom it concerns.
+
+    The default is that every pod may concern every other.
+    """
+
+    def topics(self, attempt: Attempt) -> Collection[Hashable] | None:
+        """Another pod matters to this one only if it has one of these topics. None is any pod."""
+        return None
+
+    def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Iterable[Hashable] | None:
+        """The topics of a pod that came, left or changed on a node. None is every topic."""
+        return None
+
+
+class FilterPlugin(Topics, ABC):
+    """A filter, with what the queue, the gang search and `explain` need to know about it.
+
+    The defaults suit a filter that reads no other pod, and of this pod only the spec.
+    """
+
+    name: str
+    # The changes that could let in a pod that it refused. A new bundle and an edit to the pod
+    # always wake the pod, and so does a new node unless the pod itself was refused.
+    wakes_on: frozenset[Change]
+    reads_only_node = False  # whether a node's verdict depends on just its Node object and the pod
+
+    @abstractmethod
+    def verdicts(self, attempt: Attempt) -> Sequence[Verdict]: ...
+
+    @abstractmethod
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
-        """Whether an event of `wakes_on` might let in a pod that this filter refused."""
+        """Whether this event, which is one of `wakes_on`, might let the pod in."""
+
+    def depends_on_neighbours(self, pod: Pod) -> bool:
+        """Whether it matters which pods are placed, beyond the resources that they take."""
+        return False
+
+    def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
+        """What its verdicts depend on besides the pod's spec and the rule's inputs, if anything.
+
+        Pods with equal shapes fail together. In a gang, it includes how siblings count the pod.
+        """
+        return None
+
+    def member_keys(self, members: Sequence[Pod], cluster: Cluster) -> Sequence[Hashable] | None:
+        """What tells apart a gang's members that have one spec. None if nothing does."""
+        return None
+
+    def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
+        """Whether the order in which a gang's members are placed can change this pod's verdicts.
+
+        If not, placing a member never opens a node to another, and the search prunes on that.
+        """
+        return False
+
+    def capacity(self, alike: Sequence[Pod], view: View) -> Floats | None:
+        """How many pods like these samples of one class each node could take. None is no limit."""
+        return None
+
+    def describe(self, attempt: Attempt, node: Node, row: int) -> Iterable[str]:
+        """Why it refuses this node, with the values. Without it, `explain` gives the verdict."""
+        return ()
+
+    def distance(self, attempt: Attempt) -> Floats:
+        """How far each refused node is from passing. `explain` shows the nearest."""
+        return np.ones(attempt.nodes.size)
 
 
 class Score(Protocol):

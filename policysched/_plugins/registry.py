@@ -1,16 +1,17 @@
 """Every `kube.*` name of the language, and the plugin behind it."""
 
-from policysched._model import Floats, Mask
+from policysched._model import Allocator, Floats, Mask
 from policysched._plugins.images import ImageScore
 from policysched._plugins.node_affinity import NodeAffinity, NodeAffinityScore
 from policysched._plugins.pod_affinity import PodAffinity, PodAffinityScore
 from policysched._plugins.ports import Ports
-from policysched._plugins.protocols import Attempt, Filter, Score
+from policysched._plugins.protocols import Attempt, FilterPlugin, Score
 from policysched._plugins.resources import Balanced, LeastAllocated, Resources
 from policysched._plugins.schedulable import Schedulable
 from policysched._plugins.spread import TopologySpread
 from policysched._plugins.spread_score import SpreadScore
 from policysched._plugins.taints import Taints, TaintScore
+from policysched._plugins.volumes.binding import VolumeAllocator
 from policysched._plugins.volumes.filter import Volumes
 
 
@@ -44,7 +45,9 @@ KUBE_SCORE = WeightedSum(
     (ImageScore(), 1),
 )
 
-_FILTERS: tuple[Filter, ...] = (
+ALLOCATORS: tuple[Allocator, ...] = (VolumeAllocator(),)
+
+_FILTERS: tuple[FilterPlugin, ...] = (
     Schedulable(),
     Taints(),
     NodeAffinity(),

@@ -1,12 +1,14 @@
 """`kube.resources`, and the two scores that weigh how full a node is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from policysched._language import Type
 from policysched._model import (
+    GPU_RESOURCES,
     SCORED,
     UNREADABLE,
     Change,
@@ -14,13 +16,18 @@ from policysched._model import (
     Event,
     Floats,
     Mask,
+    Node,
     NodeTable,
     Pod,
+    View,
 )
-from policysched._plugins.protocols import Attempt, Verdict
+from policysched._plugins.amounts import show_apart
+from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
+
+_SHORT_NAMES = {"ephemeral-storage": "storage", GPU_RESOURCES[0]: "gpu"}
 
 
-class Resources:
+class Resources(FilterPlugin):
     name = "resources"
     wakes_on = frozenset({Change.POD_GONE, Change.POD_RESIZED, Change.NODE_ALLOCATABLE})
 
@@ -49,6 +56,27 @@ class Resources:
             and cluster.pods.has_priority_below(pod.priority)
             and all(nodes.ledger(name).allocatable[row] >= amount for name, amount in needs)
         )
+
+    def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
+        for resource, amount in {**attempt.pod.requests, "pods": 1}.items():
+            if (free := attempt.view.free(resource)[row]) < amount:
+                scale = 1000 if resource == "cpu" else 1
+                sized = resource in ("memory", "ephemeral-storage") or resource.startswith(
+                    "hugepages-"
+                )
+                have, need = show_apart(
+                    float(free) / scale, amount / scale, Type.BYTES if sized else Type.NUMBER
+                )
+                name = _SHORT_NAMES.get(resource, resource)
+                field = f".{name}" if name.isalpha() else f'["{name}"]'
+                yield f"free{field} is {have}, needs {need}"
+
+    def distance(self, attempt: Attempt) -> Floats:
+        """By node, the shares of the pod's requests that are not free."""
+        short = np.zeros(attempt.nodes.size)
+        for resource, amount in {"pods": 1, **attempt.pod.requests}.items():
+            short += np.maximum(1 - attempt.view.free(resource) / float(amount), 0)
+        return short
 
 
 class LeastAllocated:
@@ -120,3 +148,11 @@ def _big_enough(nodes: NodeTable, resource: str, amount: int) -> Mask:
 def _shrank(old: Pod, new: Pod) -> bool:
     charges = new.resources.charges
     return any(charges.get(name, 0) < amount for name, amount in old.resources.charges.items())
+
+
+def room_for(pod: Pod, view: View) -> Floats:
+    """How many pods of this size the free resources of each node would hold."""
+    slots: Floats = view.free("pods").astype(np.float64)
+    for resource, amount in pod.requests.items():
+        np.minimum(slots, np.floor(view.free(resource) / amount), out=slots)
+    return slots

@@ -1,15 +1,25 @@
 """`kube.schedulable`: cordoned nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from policysched._model import Change, Cluster, Event, Mask, NodeTable, Pod, Taint
-from policysched._plugins.protocols import Attempt, Verdict
+from policysched._model import (
+    Change,
+    Cluster,
+    Event,
+    Mask,
+    Node,
+    NodeTable,
+    Pod,
+    Taint,
+)
+from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
-class Schedulable:
+class Schedulable(FilterPlugin):
     name = "schedulable"
+    reads_only_node = True
     wakes_on = frozenset({Change.NODE_TAINTS})
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
@@ -22,6 +32,9 @@ class Schedulable:
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         node = cluster.nodes.items[event.node_row]
         return node is not None and not node.cordoned
+
+    def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
+        yield "it is cordoned"
 
 
 def _cordons(nodes: NodeTable) -> Sequence[Verdict]:

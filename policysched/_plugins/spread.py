@@ -1,6 +1,6 @@
 """`kube.spread`: topology spread constraints that must hold."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from policysched._model import (
     Event,
     Floats,
     Mask,
+    Node,
     NodeTable,
     Pod,
     Selector,
@@ -19,13 +20,14 @@ from policysched._model import (
     Tally,
 )
 from policysched._plugins.node_affinity import selected_nodes
-from policysched._plugins.protocols import Attempt, Verdict
+from policysched._plugins.pod_affinity import label_values
+from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 from policysched._plugins.taints import tolerated_nodes
 
 _REASON = "node(s) didn't match pod topology spread constraints"
 
 
-class TopologySpread:
+class TopologySpread(FilterPlugin):
     name = "spread"
     wakes_on = frozenset(
         {
@@ -60,6 +62,43 @@ class TopologySpread:
             for each in constraints
             if each.selector is not None
         )
+
+    def depends_on_neighbours(self, pod: Pod) -> bool:
+        return any(each.hard for each in pod.spec.spread)
+
+    def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
+        pod = attempt.pod
+        return (pod.namespace, pod.labels) if self.depends_on_neighbours(pod) else None
+
+    def member_keys(self, members: Sequence[Pod], cluster: Cluster) -> Sequence[Hashable] | None:
+        constraints = {each for pod in members for each in pod.spec.spread}
+        extra = {key for each in constraints for key in each.match_label_keys}
+        return label_values(members, [each.selector for each in constraints], extra)
+
+    def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
+        return self.depends_on_neighbours(pod)
+
+    def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
+        constraints = constraints_of(attempt.pod, hard=True)
+        keys = tuple(each.topology_key for each in constraints)
+        if absent := [key for key in keys if key not in node.labels]:
+            yield f'labels["{absent[0]}"] is missing, and the pod spreads over it'
+            return
+        for each in constraints:
+            key, counted = each.topology_key, contributing(attempt, each, keys)
+            column, tally = attempt.nodes.label(key), matching_pods(attempt, each.selector)
+            here = int(tally.only_on(counted).in_domain(column)[row])
+            counts = tally.only_on(counted).by_domain(column)
+            counts[column.codes[row]] = here
+            domains = np.unique(column.codes[counted])
+            least = int(counts[domains].min()) if len(domains) >= each.min_domains else 0
+            skew = here + bool(each.selector and each.selector.matches(attempt.pod.labels)) - least
+            if skew > each.max_skew:
+                yield (
+                    f"skew would be {skew}, needs at most {each.max_skew}: "
+                    f"{key}={node.labels[key]} has {here} such pod{'s' * (here != 1)}, "
+                    f"the emptiest has {least}"
+                )
 
 
 def constraints_of(pod: Pod, *, hard: bool) -> list[Spread]:

@@ -1,6 +1,6 @@
 """`kube.taints` and `kube.scores.taints`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,19 +10,21 @@ from policysched._model import (
     Event,
     Floats,
     Mask,
+    Node,
     NodeTable,
     Pod,
     Taint,
     Toleration,
 )
-from policysched._plugins.protocols import Attempt, Verdict
+from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
 _FORBIDDING = ("NoSchedule", "NoExecute")
 _DISCOURAGING = ("PreferNoSchedule",)
 
 
-class Taints:
+class Taints(FilterPlugin):
     name = "taints"
+    reads_only_node = True
     wakes_on = frozenset({Change.NODE_TAINTS})
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
@@ -32,6 +34,13 @@ class Taints:
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         node = cluster.nodes.items[event.node_row]
         return node is not None and not _count(node.taints, pod.spec.tolerations, _FORBIDDING)
+
+    def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
+        for taint in node.taints:
+            tolerated = any(each.tolerates(taint) for each in attempt.pod.spec.tolerations)
+            if not tolerated and taint.effect != "PreferNoSchedule":
+                pair = f"{taint.key}={taint.value}" if taint.value else taint.key
+                yield f"taint {pair}:{taint.effect} is not tolerated"
 
 
 class TaintScore:

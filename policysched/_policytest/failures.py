@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from policysched._compiler import Bundle, Scope
-from policysched._engine import Engine, values_at, verdicts_on
+from policysched._engine import Engine, values_at
 from policysched._explain import ValueDescriber
 from policysched._model import Pod
 from policysched._plugins import KUBE_SCORE
@@ -23,7 +23,7 @@ def why(miss: Miss, bundle: Bundle, scene: Scene, simulation: Simulation) -> str
     engine = _just_before(subject.pod, bundle, scene, simulation)
     if miss.wanted_nodes:
         return _compare(engine, subject.pod, subject.node, miss.wanted_nodes[0])
-    rules = engine.store.pending(subject.pod.uid).rules
+    rules = engine.what_if().pending(subject.pod).rules
     ranking = ", ".join(rule.name for rule in (*rules.prefers, *rules.scores)) or "kube.score"
     passed = ", ".join(rule.name for rule in rules.filters if not rule.builtin)
     verdict = f"passed {passed}" if passed else "no filter of the bundle applies"
@@ -48,15 +48,16 @@ def _just_before(pod: Pod, bundle: Bundle, scene: Scene, simulation: Simulation)
 
 
 def _compare(engine: Engine, pod: Pod, chosen: str, wanted: str) -> str:
-    pending, view = engine.store.pending(pod.uid), engine.placer.actual
+    what_if = engine.what_if()
+    pending, view = what_if.pending(pod), what_if.view
     nodes = engine.cluster.nodes
     rows = np.array([nodes.row_of[chosen], nodes.row_of[wanted]])
-    for rule, verdicts in verdicts_on(pending, view):
-        for verdict in verdicts:
+    for rule in pending.rules.filters:
+        for verdict in rule.verdicts(pending.attempt(view)):
             if not np.broadcast_to(verdict.passes, nodes.size)[rows[1]]:
                 return f"{rule.name} refuses {wanted}: {verdict.reason}"
-    feasible = engine.placer.feasible(pending)
-    attempt, describer = pending.attempt(view), ValueDescriber(engine.store.bundle.sources)
+    feasible = what_if.feasible(pending)
+    attempt, describer = pending.attempt(view), ValueDescriber(engine.bundle.sources)
     values = {
         rule.name: [describer.show(rule.rule.expr, Scope(attempt, feasible), row) for row in rows]
         for rule in (*pending.rules.prefers, *pending.rules.scores)

@@ -1,18 +1,15 @@
 """What a change of policy would do to one cluster."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache
 
 from policysched._compiler import Bundle, PolicyFilter
 from policysched._engine import Engine, Placement, Settings
 from policysched._explain import Cause, ValueDescriber, why_filtered
-from policysched._language import Reads
 from policysched._model import Memo, Object, Pod
-from policysched._plugins import NO_GANG, Attempt, GangFacts, passing
+from policysched._plugins import Attempt, passing
 from policysched._simulator.simulation import Outcome, simulate, start_engine, unbound_pods
-
-_COUNTS_PODS = Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,24 +85,20 @@ class _Inspector:
     """Holds running pods to a bundle's own filters. Kubernetes' are the same in every bundle."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._describer = ValueDescriber(engine.store.bundle.sources)
+        self._cluster = engine.cluster
+        self._what_if = engine.what_if()
+        self._describer = ValueDescriber(engine.bundle.sources)
         self._masks = Memo(1024)
-        self._gang = cache(self._gang_facts)
 
     def objections(self, pod: Pod) -> list[Cause]:
-        engine, cluster = self._engine, self._engine.cluster
-        assigned = cluster.placed(pod.uid)
+        what_if, assigned = self._what_if, self._cluster.placed(pod.uid)
         assert assigned is not None
-        attempt = Attempt(pod, engine.placer.actual, engine.store.now, self._gang(assigned.gang))
-        rules = [
-            rule for rule in engine.store.bundle.rules_for(attempt).filters if not rule.builtin
-        ]
-        with cluster.transaction():
-            if any(rule.rule.expr.reads & _COUNTS_PODS for rule in rules):
-                cluster.unplace(pod.uid)
-            fresh = attempt.seeing(attempt.view)
-            return list(self._failing(rules, fresh, cluster.nodes.row_of[assigned.node]))
+        pending = what_if.pending(pod)
+        rules = [rule for rule in pending.rules.filters if not rule.builtin]
+        counts_pods = any(rule.plugin.depends_on_neighbours(pod) for rule in rules)
+        with what_if.without(pod.uid) if counts_pods else nullcontext():
+            row = what_if.nodes.row_of[assigned.node]
+            return list(self._failing(rules, pending.attempt(what_if.view), row))
 
     def _failing(self, rules: list[PolicyFilter], attempt: Attempt, row: int) -> Iterator[Cause]:
         for rule in rules:
@@ -113,11 +106,7 @@ class _Inspector:
                 yield Cause(rule.name, why_filtered(rule, self._describer, attempt, row))
 
     def _passes(self, rule: PolicyFilter, attempt: Attempt, row: int) -> bool:
-        if rule.rule.expr.reads & _COUNTS_PODS:
+        if rule.plugin.depends_on_neighbours(attempt.pod):
             return bool(passing(attempt, [rule])[row])
         key: Hashable = (rule, rule.inputs(attempt))
         return bool(self._masks.get(key, lambda: passing(attempt, [rule]))[row])
-
-    def _gang_facts(self, name: str | None) -> GangFacts:
-        gang = self._engine.store.gangs.get(name)
-        return gang.status(self._engine.cluster).facts if gang else NO_GANG

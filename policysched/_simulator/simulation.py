@@ -1,13 +1,26 @@
 """Drives the engine over a fixed set of objects, playing the API server's part at once."""
 
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from policysched._compiler import Bundle
-from policysched._engine import Bind, Decision, Engine, Evict, Placement, Reason, Settings, Wait
+from policysched._engine import (
+    Bind,
+    Decision,
+    Engine,
+    Evict,
+    Fault,
+    Placement,
+    Reason,
+    Settings,
+    Wait,
+)
 from policysched._model import Object, Pod
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +92,9 @@ def _carry_out(decision: Decision, engine: Engine) -> list[Outcome]:
             return [Outcome(each.pod, each.node) for each in placements]
         case Wait(pod, reason, message):
             return [Outcome(pod, None, reason.value, message, decision.rules)]
+        case Fault(pod, error):
+            log.error("internal error for pod %s", pod.full_name, exc_info=error)
+            return []
         case Evict(victims, preemptor):
             for each in victims:
                 engine.remove(Pod.kind, each.pod.uid)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policysched._model import GPU_RESOURCES, Cluster, Node, Object, Pod
+from policysched._model import GPU_RESOURCES, ClusterReader, Node, Object, Pod
 from policysched._simulator.simulation import Outcome
 
 _FIRST = ("cpu", "memory", "pods")
@@ -53,7 +53,7 @@ class Usage:
         return sum(each.stranded_gpus for each in self.nodes)
 
 
-def measure_usage(cluster: Cluster, objects: Sequence[Object]) -> Usage:
+def measure_usage(cluster: ClusterReader, objects: Sequence[Object]) -> Usage:
     requested: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for assigned in cluster.assigned_pods():
         requested[assigned.node].update(assigned.pod.requests)

@@ -49,7 +49,7 @@ class _Survey:
         engine = start_engine(bundle, objects, now)
         self._nodes = engine.cluster.nodes
         self._compiler = Compiler()
-        self._scope = Scope(Attempt(decode_pod(b'{"metadata": {}}'), engine.placer.actual, now))
+        self._scope = Scope(Attempt(decode_pod(b'{"metadata": {}}'), engine.what_if().view, now))
         self._labels: dict[str, set[str]] = {}
         for node in filter(None, self._nodes.items):
             for key, value in node.labels.items():

@@ -3,7 +3,6 @@
 import time
 
 from policysched._engine import Engine, Failure, Settings
-from policysched._engine.placement.single import LoneAttempts
 from policysched._plugins import KUBE_SCORE
 from tests.conformance.oracle import Answer
 from tests.support.world import bundle_of, decode
@@ -22,17 +21,14 @@ PLUGINS = {
 class Ours:
     def __init__(self, served):
         self._engine = Engine(bundle_of(""), Settings(), time.time())
-        self._lone = LoneAttempts(self._engine.placer, self._engine.store.gangs)
         for each in served:
             self._engine.upsert(decode(each))
 
     def answer(self, served):
         engine, pod = self._engine, decode(served)
         engine.upsert(pod)
-        engine.placer.nominator.withdraw([pod.uid])
-        pending = engine.store.pending(pod.uid)
-        pending.nominated_node = pod.nominated_node
-        outcome = self._lone.attempt(pending)
+        with engine.what_if().tried_next(pod) as trial:
+            pending, outcome = trial.own, trial.plan
         if isinstance(outcome, Failure):
             answer = self._refusal(outcome)
         elif engine.cluster.nodes.names[outcome[0][1]] == pod.nominated_node:
@@ -51,14 +47,14 @@ class Ours:
         )
 
     def _fit(self, pending):
-        placer = self._engine.placer
-        feasible = placer.feasible(pending)
-        rows = {placer.cluster.nodes.names[row]: row for row in feasible.nonzero()[0]}
+        what_if = self._engine.what_if()
+        feasible = what_if.feasible(pending)
+        rows = {what_if.nodes.names[row]: row for row in feasible.nonzero()[0]}
         if len(rows) == 1:
             return Answer(set(rows))
 
         def by_node(score, weight=1):
-            values = score.values(pending.attempt(placer.actual), feasible) * feasible
+            values = score.values(pending.attempt(what_if.view), feasible) * feasible
             return {name: weight * float(values[row]) for name, row in rows.items()}
 
         scores = {PLUGINS[part.name]: by_node(part, weight) for part, weight in KUBE_SCORE.parts}

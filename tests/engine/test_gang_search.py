@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policysched._engine import Placer
+from policysched._engine.placement.placer import Placer
 from policysched._engine.search import backtracking as _search
 from tests.support.objects import gang, node, pod
 from tests.support.world import World

@@ -124,17 +124,17 @@ def test_a_broken_gang_gets_the_next_room_even_when_it_frees_bit_by_bit():
     assert world.nodes_of("big1", "older") == ["x", None]
 
 
-def test_a_rehearsal_does_not_start_a_gangs_wait():
+def test_a_question_does_not_start_a_gangs_wait():
     world = World(*busy(*"xy"), *team())
-    with world.engine.rehearse(world.uid("big0")):
+    with world.engine.what_if().tried_next(world.engine.pod(world.uid("big0"))):
         pass
     assert "held" not in world.wait(60).waits["big0"].message
     assert "held" in world.wait(60).waits["big0"].message
 
 
 def test_evicting_a_pod_elsewhere_is_no_ticket_to_the_held_room():
-    assigned_pods = [pod(f"on-{name}", "3", node=name, priority=9) for name in "xy"]
-    world = World(*map(node, "xy"), *assigned_pods, *team(priority=5)).run().wait(60)
+    running = [pod(f"on-{name}", "3", node=name, priority=9) for name in "xy"]
+    world = World(*map(node, "xy"), *running, *team(priority=5)).run().wait(60)
     world.add(node("z", cpu="1"), pod("low", "1", node="z"), pod("p", "1", priority=5)).run()
     assert world.evicted == ["low"]
     assert world.delete("low").add(pod("q", "1", node="z", priority=9)).run().node_of("p") is None

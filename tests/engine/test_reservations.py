@@ -1,5 +1,7 @@
 """A node is charged for exactly the pods that are, or may be, on it."""
 
+import traceback
+
 import pytest
 
 from tests.support.objects import node, pod
@@ -88,6 +90,7 @@ def test_a_plugin_that_raises_stops_only_its_own_pod(monkeypatch):
 
     monkeypatch.setattr(_taints, "tolerated_nodes", tolerated_nodes)
     engine = World(node("n"), pod("bad"), pod("good")).engine
-    (wait,), (bind,) = engine.step(), engine.step()
+    (wait, fault), (bind,) = engine.step(), engine.step()
+    assert traceback.extract_tb(fault.error.__traceback__)[-1].name == "tolerated_nodes"
     assert (wait.reason, wait.message) == ("SchedulerError", "internal error: RuntimeError: boom")
     assert bind.placements[0].pod.name == "good"

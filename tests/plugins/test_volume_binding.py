@@ -6,7 +6,7 @@ import pytest
 
 from policysched._engine import Bind
 from policysched._engine.search.classes import classes_of
-from policysched._model import Choice
+from policysched._model import VolumeChoice
 from tests.support.objects import gang, node, pod
 from tests.support.storage import (
     DRIVER,
@@ -36,7 +36,7 @@ def two_nodes(*more):
 
 def choices(world):
     binds = [each for each in world.decisions if isinstance(each, Bind)]
-    return [choice for bind in binds for each in bind.placements for choice in each.volumes]
+    return [choice for bind in binds for each in bind.placements for choice in each.allocations]
 
 
 def volumes_chosen(world):
@@ -108,7 +108,7 @@ def test_provisioning_keeps_to_the_allowed_topologies_and_to_a_selected_node():
     begun["metadata"]["annotations"] = {SELECTED_NODE: "a"}
     world = two_nodes(storage_class("fast", DRIVER, allowedTopologies=topologies), begun)
     world.add(claim("c", of="fast"), user("p", "c"), user("q", "begun")).run()
-    assert choices(world) == [Choice("default/c", node="b")]
+    assert choices(world) == [VolumeChoice("default/c", node="b")]
     assert f"2 {NONE_TO_BIND}" in world.waits["q"].message
 
 
@@ -153,8 +153,8 @@ def test_members_with_like_claims_are_one_kind(claim_of):
     world = two_nodes(*(claim(f"c{i}") for i in range(20)))
     world.add(*(user(f"p{i}", claim_of(i), labels=gang("g", 20)) for i in range(20)))
     engine = world.engine
-    members = [engine.store.pending(uid) for uid in engine.store.waiting]
-    assert len(classes_of(engine.placer, members, engine.placer.actual)) == 1
+    members = [engine._store.pending(uid) for uid in engine._store.waiting]
+    assert len(classes_of(engine._placer, members, engine._placer.actual)) == 1
 
 
 @pytest.mark.parametrize("seed", range(20))

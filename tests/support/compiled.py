@@ -6,7 +6,7 @@ import numpy as np
 
 from policysched._compiler import compile_bundle
 from policysched._model import KINDS, AssignedPod, Cluster, View
-from policysched._plugins import NO_GANG, Attempt
+from policysched._plugins import ALLOCATORS, NO_GANG, Attempt
 from tests.support.interpreter import World
 
 NOW = 1_767_268_800  # noon on Thursday, 1 January 2026
@@ -28,7 +28,7 @@ def policy_of(rules):
 class Twin:
     def __init__(self, *manifests):
         self.world = World(NOW)
-        self.cluster = Cluster()
+        self.cluster = Cluster(ALLOCATORS)
         for manifest in manifests:
             self.put(manifest)
 

@@ -63,7 +63,8 @@ def _terms(terms, weight):
 
 def _ask(cluster, pod):
     engine = World(*cluster, pod | {"metadata": pod["metadata"] | {"uid": "asked"}}).engine
-    pending = engine.store.pending("asked")
-    mask = engine.placer.feasible(pending)
+    what_if = engine.what_if()
+    pending = what_if.pending(engine.pod("asked"))
+    mask = what_if.feasible(pending)
     rows = {engine.cluster.nodes.names[row]: row for row in mask.nonzero()[0]}
-    return pending.attempt(engine.placer.actual), rows, mask
+    return pending.attempt(what_if.view), rows, mask

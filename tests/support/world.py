@@ -5,7 +5,7 @@ import json
 from datetime import UTC, datetime
 
 from policysched._compiler import compile_bundle
-from policysched._engine import Bind, Engine, Evict, Settings, Wait
+from policysched._engine import Bind, Engine, Evict, Fault, Settings, Wait
 from policysched._model import KINDS
 
 START = datetime(2026, 1, 5, 12, tzinfo=UTC).timestamp()
@@ -104,6 +104,8 @@ class World:
             case Wait(pod):
                 assert "internal error" not in decision.message, decision.message
                 self.waits[_name(pod.namespace, pod.name)] = decision
+            case Fault(_, error):
+                raise error
             case Evict(victims):
                 self.evicted += [_name(each.pod.namespace, each.pod.name) for each in victims]
 

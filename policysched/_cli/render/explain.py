@@ -77,10 +77,10 @@ def _notes(found: Explanation, live: bool) -> Iterator[str]:
     if found.node:
         yield _why_that_node(found)
     elif stop and gang.name:
-        seated = f"After placing {stop.seated:,}, no" if stop.seated else "No"
+        placed = f"After placing {stop.placed:,}, no" if stop.placed else "No"
         yield (
             f"Gang {gang.name} has {count(gang.size, 'member')} and needs {gang.min_available:,}. "
-            f"{seated} node takes {stop.member.name}."
+            f"{placed} node takes {stop.member.name}."
         )
     elif found.reason != Reason.UNSCHEDULABLE and filtering.refusals and not found.pod.gated:
         yield "No other node would help."

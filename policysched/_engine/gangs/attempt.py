@@ -1,6 +1,6 @@
 """One attempt for pods that go together or not at all, or for one that must stay `within`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from policysched._engine.decisions import Reason
@@ -10,7 +10,7 @@ from policysched._engine.gangs.quotas import over_quota
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
 from policysched._engine.placement.placer import Placer
-from policysched._engine.plan import Failure, Outcome
+from policysched._engine.plan import Failure, Plan
 from policysched._engine.preemption.planning import plan_preemption
 from policysched._engine.queue.unschedulable import DEPARTURES, DOMAINS, Watch
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
@@ -19,51 +19,51 @@ from policysched._engine.search.domains import Anchors, Domain, Within
 from policysched._model import Change, claims_of
 
 
+def not_ready(status: GangStatus) -> Failure | None:
+    """Why there is no point in looking for nodes yet."""
+    name, size, minimum = status.facts
+    if status.problem:
+        return Failure(Reason.WAITING_FOR_GANG, f"gang {name} cannot start: {status.problem}")
+    if not status.complete:
+        message = f"gang {name} is waiting for members: {size} of {minimum} exist"
+        return Failure(Reason.WAITING_FOR_GANG, message)
+    return None
+
+
 class GangAttempts:
     def __init__(self, placer: Placer, gangs: Gangs, holds: Holds) -> None:
         self._placer = placer
         self._gangs = gangs
         self._holds = holds
 
-    def unready(self, status: GangStatus) -> Failure | None:
-        """Why there is no point in looking for nodes yet."""
-        name, size, minimum = status.facts
-        if status.problem:
-            return Failure(Reason.WAITING_FOR_GANG, f"gang {name} cannot start: {status.problem}")
-        if not status.complete:
-            message = f"gang {name} is waiting for members: {size} of {minimum} exist"
-            return Failure(Reason.WAITING_FOR_GANG, message)
-        return None
-
-    def attempt(
-        self, gang: Gang, status: GangStatus, members: Sequence[PendingPod], held: Mapping[str, str]
-    ) -> Outcome:
+    def attempt(self, gang: Gang, status: GangStatus, members: Sequence[PendingPod]) -> Plan:
         usable = [each for each in members if not each.pod.problem]
         if len(usable) < status.missing:
             pod = next(each.pod for each in members if each.pod.problem)
             message = f"gang {gang.name} cannot start: member {pod.name}: {pod.problem}"
             return Failure(Reason.WAITING_FOR_GANG, message)
         request = Request(usable, status.missing, anchors_of(self._placer, gang))
-        outcome = self._attempt(request, status)
-        if isinstance(outcome, Failure) and outcome.reason is Reason.UNSCHEDULABLE:
-            if not outcome.nominated:
-                outcome.held, outcome.retry_at = self._holds.consider(gang, status, request, held)
-            if outcome.held:
-                outcome.message += " Room is being held for it."
-        return outcome
+        plan = self._attempt(request, status)
+        if isinstance(plan, Failure) and plan.reason is Reason.UNSCHEDULABLE:
+            if not plan.nominated:
+                plan.hold = self._holds.plan(gang, status, request)
+                plan.retry_at = plan.hold.review_at
+            if plan.held:
+                plan.message += " Room is being held for it."
+        return plan
 
-    def attempt_one(self, pending: PendingPod, gang: Gang | None) -> Outcome:
+    def attempt_one(self, pending: PendingPod, gang: Gang | None) -> Plan:
         anchors = anchors_of(self._placer, gang)
-        outcome = self._attempt(Request([pending], 1, anchors), None)
-        if isinstance(outcome, Failure) and (nodes := frozenset(anchors.get(pending.within, ()))):
+        plan = self._attempt(Request([pending], 1, anchors), None)
+        if isinstance(plan, Failure) and (nodes := frozenset(anchors.get(pending.within, ()))):
             # A sibling that leaves may no longer tie it to a domain.
             leaving = DEPARTURES._replace(
                 could_help=lambda event, _, cluster: cluster.nodes.names[event.node_row] in nodes
             )
-            outcome.watches = [*outcome.watches, Watch(leaving, None, pending.pod)]
-        return outcome
+            plan.watches = [*plan.watches, Watch(leaving, None, pending.pod)]
+        return plan
 
-    def _attempt(self, request: Request, status: GangStatus | None) -> Outcome:
+    def _attempt(self, request: Request, status: GangStatus | None) -> Plan:
         placer = self._placer
         search = Search(placer, request, FreeRoom(placer, placer.actual))
         if plan := search.run():
@@ -111,26 +111,26 @@ def _watches(placer: Placer, member_class: MemberClass) -> Iterator[Watch]:
     attempt = sample.attempt(placer.actual)
     for rule in sample.rules.filters:
         if pod.mounts or not rule.builtin or rule.verdicts(attempt):
-            yield Watch(rule, pod.uid, pod)
+            yield Watch(rule.plugin, pod.uid, pod)
     if sample.within:
         yield Watch(DOMAINS, None, pod)
     for member in member_class.members[1:]:  # alike, but each may have claims of its own
         if member.pod.mounts and claims_of(member.pod) != claims_of(pod):
             for rule in member.rules.filters:
-                if Change.RECORD in rule.wakes_on:
-                    yield Watch(rule, member.pod.uid, member.pod)
+                if Change.RECORD in rule.plugin.wakes_on:
+                    yield Watch(rule.plugin, member.pod.uid, member.pod)
 
 
 @contextmanager
 def first_obstacle(
     placer: Placer, search: Search, needed: int
 ) -> Iterator[tuple[int, PendingPod, Domain]]:
-    """Seats as many as go in at first try: how many, the next member, and where it must go."""
+    """Places members until one finds no node. Yields how many fit, that member, and its domain."""
     confinement = search.domains.roomiest()
-    unseated = [list(reversed(member_class.members)) for member_class in search.classes]
+    unplaced = [list(reversed(member_class.members)) for member_class in search.classes]
     fitting = 0
     with placer.cluster.transaction():
-        for members in unseated * min(len(unseated), 2):  # twice: a later kind may let one in
+        for members in unplaced * min(len(unplaced), 2):  # twice: a later kind may let one in
             while members and fitting < needed - 1:
                 domain = confinement[members[-1].within]
                 feasible = placer.feasible(members[-1], among=domain.nodes)
@@ -139,7 +139,7 @@ def first_obstacle(
                 placer.place(members[-1], placer.best(members[-1], feasible))
                 members.pop()
                 fitting += 1
-        stopped = next(members[-1] for members in unseated if members)
+        stopped = next(members[-1] for members in unplaced if members)
         yield fitting, stopped, confinement[stopped.within]
 
 

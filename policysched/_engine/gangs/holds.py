@@ -1,20 +1,21 @@
 """Keeping a large gang from starving.
 
-One gang at a time may hold room: it is promised the nodes where it would fit once their pods have
-gone. A hold under which nothing frees up expires. The gang then stands back, and holds twice as
-patiently next time, so that it outlasts pods of any finite length in the end.
+One gang at a time may hold room: it is nominated to the nodes where it would fit once their pods
+have gone. A hold under which nothing frees up expires. The gang then goes without for a while, and
+its next hold lasts twice as long, so that in the end it outlasts pods of any finite length.
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from copy import copy
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from policysched._engine.gangs.index import Gang, Gangs, GangStatus, Starvation
+from policysched._engine.gangs.index import Gang, Gangs, GangStatus
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
+from policysched._engine.precedence import urgency
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._model import Floats, Mask, View
 
@@ -23,57 +24,77 @@ _MAX_DOUBLINGS = 8
 _PERMANENT_OWNERS = ("DaemonSet", "Node")
 
 
+class _Clock(NamedTuple):
+    """How long a complete gang has gone without room, and how its holds have fared."""
+
+    since: float
+    urgency: tuple[int, bool] = (0, False)
+    not_before: float = -math.inf
+    expiries: int = 0
+    shortfall: float = math.inf  # the least seen under the present hold
+    expires: float = math.inf
+
+
+class HoldPlan(NamedTuple):
+    clock: _Clock
+    assignments: Sequence[Assignment] = ()
+    review_at: float = math.inf
+    is_next_in_line: bool = False  # it would hold now, if no other gang did
+
+
 class Holds:
     def __init__(self, placer: Placer, gangs: Gangs, hold_after: float) -> None:
         self._gangs = gangs
         self._placer = placer
         self._hold_after = hold_after
-        self.contenders: dict[str, None] = {}  # gangs that would hold if no other did
+        self._clocks: WeakKeyDictionary[Gang, _Clock] = WeakKeyDictionary()
+        self._in_line: dict[str, None] = {}
 
-    def consider(
-        self, gang: Gang, status: GangStatus, request: Request, held: Mapping[str, str]
-    ) -> tuple[list[Assignment], float]:
-        """For a complete gang that does not fit: the seats to hold, and when to ask again.
-
-        `held` is the node that each member held until now.
-        """
-        name, now = gang.name, request.members[0].now
-        wait = gang.starvation = gang.starvation or Starvation(since=now)
-        wait.urgency = (status.priority, status.repairing)
-        self.contenders.pop(name, None)
-        due = max(wait.not_before, wait.since + (0 if status.repairing else self._hold_after))
+    def plan(self, gang: Gang, status: GangStatus, request: Request) -> HoldPlan:
+        """Whether, and where, a complete gang that does not fit should hold room."""
+        now, nominator = request.members[0].now, self._placer.nominator
+        clock = self._clocks.get(gang) or _Clock(since=now)
+        clock = clock._replace(urgency=urgency(status.priority, repairing=status.repairing))
+        due = max(clock.not_before, clock.since + (0 if status.repairing else self._hold_after))
         if now < due:
-            return [], due
-        rival = self._gangs.get(self._placer.nominator.holder())
-        if rival and rival.starvation and rival.starvation.urgency >= wait.urgency:
-            self.contenders[name] = None
-            return [], math.inf
+            return HoldPlan(clock, review_at=due)
+        holder = self._gangs.get(nominator.holder())
+        rival = self._clocks.get(holder) if holder and holder.name != gang.name else None
+        if rival and rival.urgency <= clock.urgency:
+            return HoldPlan(clock, is_next_in_line=True)
 
-        assignments = self._seats(request, held)
+        own = filter(None, map(nominator.get, gang.waiting))
+        held = {each.assigned.pod.uid: each.assigned.node for each in own if each.is_hold}
+        assignments = self._nodes_to_hold(request, held)
         if not assignments:
-            return [], math.inf
-        period = max(self._hold_after, 1) * 2 ** min(wait.expiries, _MAX_DOUBLINGS)
+            return HoldPlan(clock)
+        period = max(self._hold_after, 1) * 2 ** min(clock.expiries, _MAX_DOUBLINGS)
         shortfall = self._shortfall(assignments)
-        if not held or shortfall < wait.shortfall:
-            wait.shortfall, wait.expires = shortfall, now + _PATIENCE * period
-        if now >= wait.expires:
-            wait.expiries += 1
-            wait.not_before = now + period
-            return [], wait.not_before
-        return assignments, wait.expires
+        if not held or shortfall < clock.shortfall:
+            clock = clock._replace(shortfall=shortfall, expires=now + _PATIENCE * period)
+        if now >= clock.expires:
+            clock = clock._replace(expiries=clock.expiries + 1, not_before=now + period)
+            return HoldPlan(clock, review_at=clock.not_before)
+        return HoldPlan(clock, assignments, review_at=clock.expires)
 
-    @contextmanager
-    def unchanged(self, gang: Gang | None) -> Iterator[None]:
-        """For a rehearsal, which must not move the gang's clock or its place in line."""
-        contenders, starvation = dict(self.contenders), copy(gang.starvation) if gang else None
-        try:
-            yield
-        finally:
-            self.contenders = contenders
-            if gang is not None:
-                gang.starvation = starvation
+    def record(self, gang: Gang, plan: HoldPlan) -> None:
+        self._clocks[gang] = plan.clock
+        self._in_line.pop(gang.name, None)
+        if plan.is_next_in_line:
+            self._in_line[gang.name] = None
 
-    def _seats(self, request: Request, held: Mapping[str, str]) -> list[Assignment]:
+    def reset(self, gang: Gang) -> None:
+        """The gang no longer waits for room: it has started, or it has lost members."""
+        self._clocks.pop(gang, None)
+
+    def take_next_in_line(self) -> list[str]:
+        """The gangs to try again, if the hold that they waited for has ended."""
+        if not self._in_line or self._placer.nominator.holder() is not None:
+            return []
+        names, self._in_line = list(self._in_line), {}
+        return names
+
+    def _nodes_to_hold(self, request: Request, held: Mapping[str, str]) -> list[Assignment]:
         cluster = self._placer.cluster
         owners = cluster.pods.coded("owner kind", lambda e: e.pod.owner and e.pod.owner.kind)
         own = cluster.pods.gangs().among((request.members[0].gang.name,))

@@ -1,9 +1,7 @@
 """Who is in each gang, and how far each gang is from its minimum."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
@@ -45,28 +43,19 @@ class GangStatus(NamedTuple):
     def complete(self) -> bool:
         return self.facts.size >= self.facts.min_available
 
-
-@dataclass(slots=True)
-class Starvation:
-    """How long a complete gang has gone without room, and how its holds have fared."""
-
-    since: float
-    not_before: float = -math.inf
-    expiries: int = 0
-    shortfall: float = math.inf  # the least seen under the present hold
-    expires: float = math.inf
-    urgency: tuple[int, bool] = (0, False)
+    @property
+    def goes_whole(self) -> bool:
+        """Whether its waiting members are tried together, instead of one by one."""
+        return bool(self.missing or self.problem)
 
 
 class Gang:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.starvation: Starvation | None = None
-        self.was_short = True  # of its minimum, when its waiting members were last ranked
         self.waiting: dict[str, Member] = {}
         self.placed: dict[str, Member] = {}
         self.succeeded: dict[str, Member] = {}
-        self.kinds: Counter[Member] = Counter()  # few, so a standing costs little for any size
+        self.kinds: Counter[Member] = Counter()  # few, so `status` costs little for any size
 
     def in_state(self, state: State) -> dict[str, Member]:
         if state is State.WAITING:
@@ -140,6 +129,14 @@ class Gangs:
 
     def get(self, name: str | None) -> Gang | None:
         return None if name is None else self._gangs.get(name)
+
+    def with_waiting(self, name: str, uid: str, member: Member) -> Gang:
+        """A copy of a gang in which this pod waits, whatever its real state."""
+        copy, real = Gang(name), self._gangs.get(name) or Gang(name)
+        for other, each in {**real.waiting, **real.placed, **real.succeeded, uid: member}.items():
+            copy.in_state(each.state)[other] = each
+            copy.kinds[each] += 1
+        return copy
 
     def member(self, uid: str) -> Member | None:
         return self._members.get(uid)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from policysched._compiler import Bundle
-from policysched._engine.decisions import internal_error
 from policysched._model import Pod
 from policysched._plugins import Attempt, GangFacts
 
@@ -67,14 +66,6 @@ ALONE = Membership()
 
 
 def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
-    """Has a problem and no gang if a rule raised: the pod may be a member, so it must wait."""
-    try:
-        return _membership(attempt, bundle)
-    except Exception as error:
-        return Membership(problem=internal_error(error))
-
-
-def _membership(attempt: Attempt, bundle: Bundle) -> Membership:
     pod, declared = attempt.pod, bundle.gang_of(attempt)
     marked = (each.group.read(pod) for each in _CONVENTIONS)
     group = declared.by or next(filter(None, marked), None)

@@ -7,27 +7,27 @@ nor an eviction is the cure, however full the nodes are.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from policysched._compiler import PolicyFilter
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._language import Reads
 from policysched._model import AssignedPod
-from policysched._plugins import Filter
 
 _NO_NODE = ""
 
 
-class Refusal(NamedTuple):
+class QuotaRefusal(NamedTuple):
     member: PendingPod
-    rule: Filter
+    rule: PolicyFilter
     reason: str
     allowed: int  # how many members passed
 
 
-def over_quota(placer: Placer, members: Sequence[PendingPod], needed: int) -> Refusal | None:
+def over_quota(placer: Placer, members: Sequence[PendingPod], needed: int) -> QuotaRefusal | None:
     """What stops `needed` of the members, taken in order, even with nodes to spare."""
     if not any(map(_quotas, members)):
         return None
-    allowed, refusals = 0, list[Refusal]()
+    allowed, refusals = 0, list[QuotaRefusal]()
     with placer.cluster.transaction():
         for _ in range(2):  # a later member may let an earlier one in
             refusals = []
@@ -42,14 +42,14 @@ def over_quota(placer: Placer, members: Sequence[PendingPod], needed: int) -> Re
     return refusals[0]._replace(allowed=allowed)
 
 
-def _quotas(member: PendingPod) -> list[Filter]:
+def _quotas(member: PendingPod) -> list[PolicyFilter]:
     return [rule for rule in member.rules.filters if Reads.NODE not in rule.rule.expr.reads]
 
 
-def _refusal(placer: Placer, member: PendingPod) -> Refusal | None:
+def _refusal(placer: Placer, member: PendingPod) -> QuotaRefusal | None:
     attempt = member.attempt(placer.actual)
     for rule in _quotas(member):
         for test in rule.verdicts(attempt):
             if test.passes is False:
-                return Refusal(member, rule, test.reason, 0)
+                return QuotaRefusal(member, rule, test.reason, 0)
     return None

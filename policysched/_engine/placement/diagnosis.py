@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from policysched._compiler import PolicyFilter
 from policysched._engine.decisions import Reason
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._model import Mask, View
-from policysched._plugins import Filter, Verdict
+from policysched._plugins import Verdict
 
-Verdicts = list[tuple[Filter, Sequence[Verdict]]]
+Verdicts = list[tuple[PolicyFilter, Sequence[Verdict]]]
 
 
 @dataclass(slots=True)
@@ -21,7 +22,7 @@ class Diagnosis:
     undecided: Mask  # the nodes not yet counted under any reason
     resolvable: Mask  # the nodes where evicting pods might help
     reasons: Counter[str] = field(default_factory=Counter)
-    blockers: dict[Filter, None] = field(default_factory=dict)
+    blockers: dict[PolicyFilter, None] = field(default_factory=dict)
     refusal: str = ""  # what is wrong with the pod itself, on any node
 
     @property
@@ -35,7 +36,7 @@ class Diagnosis:
         entries = sorted(f"{count} {reason}" for reason, count in self.reasons.items())
         return f"0/{self.node_count} nodes are available: {self.refusal or ', '.join(entries)}."
 
-    def refuse(self, rule: Filter, reason: str) -> None:
+    def refuse(self, rule: PolicyFilter, reason: str) -> None:
         self.refusal, self.blockers = reason, {rule: None}
         self.resolvable[:] = False
 
@@ -87,11 +88,11 @@ def diagnose(
 
     diagnosis.rule_out(~placer.candidates(), "node(s) didn't match the scheduler's node selector")
     diagnosis.count([(rule, [each for each in tests if each.first]) for rule, tests in verdicts])
-    nominees = placer.nominator.binding_on(pending, holds=False)
+    nominees = placer.nominator.ahead_of(pending, holds=False)
     if len(nominees):
         diagnosis.count(verdicts_on(pending, view.adding(nominees)))
     diagnosis.count(verdicts)
-    nominations = placer.nominator.binding_on(pending)
+    nominations = placer.nominator.ahead_of(pending)
     if len(nominations) > len(nominees):
         held = f"node(s) were held for gang {placer.nominator.holder()}"
         diagnosis.count(verdicts_on(pending, view.adding(nominations)), rename=held)

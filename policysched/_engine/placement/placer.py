@@ -6,8 +6,8 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.nominator import Nominator
 from policysched._engine.placement.ranking import best_node
 from policysched._engine.settings import Settings
-from policysched._model import AssignedPod, Choice, Cluster, Event, Mask, View
-from policysched._plugins import Filter, choose_volumes, passing
+from policysched._model import Allocation, AssignedPod, Cluster, Event, Mask, View
+from policysched._plugins import Filter, passing
 
 Assignment = tuple[PendingPod, int]  # a pod and its node's row
 
@@ -17,6 +17,9 @@ class Placer:
         self.cluster = cluster
         self.nominator = Nominator(cluster)
         self.actual = View(cluster)
+        self.work = (
+            0  # counts passes over the nodes: a measure of time that is the same in every run
+        )
         self._node_selector = settings.node_selector
 
     def candidates(self) -> Mask:
@@ -31,16 +34,23 @@ class Placer:
         among: Mask | None = None,
         filters: Sequence[Filter] | None = None,
     ) -> Mask:
-        """A node must do both if the promises made of it are kept and if they are not."""
+        """As in kube-scheduler, a node must pass both with its nominees and without them."""
+        self.work += 1
         view = view or self.actual
         filters = pending.rules.filters if filters is None else filters
         mask = passing(pending.attempt(view), filters, self.candidates())
-        if among is not None:
-            mask &= among
-        nominations = self.nominator.binding_on(pending)
+        for limit in (among, pending.allowed):
+            if limit is not None:
+                mask &= limit
+        nominations = self.nominator.ahead_of(pending)
         if len(nominations):
             mask = passing(pending.attempt(view.adding(nominations)), filters, mask)
         return mask
+
+    def eligible(self, pending: PendingPod) -> Mask:
+        """The nodes that pass the filters which no pod's arrival or departure can affect."""
+        filters = [rule for rule in pending.rules.filters if rule.plugin.reads_only_node]
+        return passing(pending.attempt(self.actual), filters, self.candidates())
 
     def best(self, pending: PendingPod, feasible: Mask) -> int:
         nominated = self.cluster.nodes.row_of.get(pending.nominated_node)
@@ -49,12 +59,11 @@ class Placer:
         return best_node(pending.attempt(self.actual), pending.rules, feasible)
 
     def assigned(self, pending: PendingPod, row: int) -> AssignedPod:
-        pod, volumes = pending.pod, tuple[Choice, ...]()
-        if pod.mounts:
-            volumes = choose_volumes(
-                pod, self.actual.adding(self.nominator.binding_on(pending)), row
-            )
-        return AssignedPod(pod, self.cluster.nodes.names[row], pending.gang.name, volumes)
+        pod, allocations = pending.pod, tuple[Allocation, ...]()
+        for allocator in self.cluster.allocators_for(pod):
+            view = self.actual.adding(self.nominator.ahead_of(pending))
+            allocations += allocator.choose(pod, view, row)
+        return AssignedPod(pod, self.cluster.nodes.names[row], pending.gang.name, allocations)
 
     def place(self, pending: PendingPod, row: int) -> Event:
         return self.cluster.place(self.assigned(pending, row))

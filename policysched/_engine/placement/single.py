@@ -7,7 +7,7 @@ from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import diagnose
 from policysched._engine.placement.placer import Placer
-from policysched._engine.plan import Failure, Outcome
+from policysched._engine.plan import Failure, Plan
 from policysched._engine.preemption.planning import (
     PROTECTED_VICTIMS,
     diagnose_preemption,
@@ -20,7 +20,7 @@ from policysched._language import Reads
 _MAX_REMEMBERED = 1024
 
 
-class LoneAttempts:
+class SingleAttempts:
     """While the cluster stands still, pods of one shape fail alike and only the first is tried."""
 
     def __init__(self, placer: Placer, gangs: Gangs) -> None:
@@ -29,7 +29,7 @@ class LoneAttempts:
         self._failures: dict[Hashable, Failure] = {}
         self._failures_at = -1
 
-    def attempt(self, pending: PendingPod) -> Outcome:
+    def attempt(self, pending: PendingPod) -> Plan:
         placer = self._placer
         if pending.pod.problem:
             return Failure(Reason.REFUSED_BY_POLICY, pending.pod.problem)
@@ -51,8 +51,11 @@ class LoneAttempts:
         self._failures.clear()
 
     def _shape(self, pending: PendingPod) -> Hashable:
-        shape = pending.shape(self._placer.actual)
-        return (shape, pending.pod.labels, pending.gang.name, pending.nominated_node)
+        pod = pending.pod
+        # An ephemeral volume's claim is named after the pod, and must belong to it.
+        owner = pod.uid if any(mount.ephemeral is not None for mount in pod.mounts) else None
+        own = (pod.labels, pod.mounts, owner, pending.gang.name, pending.nominees)
+        return (pending.shape(self._placer.actual), *own)
 
     def _fail(self, pending: PendingPod, shape: Hashable) -> Failure:
         placer = self._placer
@@ -75,5 +78,8 @@ class LoneAttempts:
             blockers |= without_victims.blockers
             if PROTECTED_VICTIMS in without_victims.reasons:  # by a sibling on any node
                 failure.watches = [Watch(DEPARTURES, None, pending.pod)]
-        failure.watches = [*failure.watches, *(Watch(r, shape, pending.pod) for r in blockers)]
+        failure.watches = [
+            *failure.watches,
+            *(Watch(r.plugin, shape, pending.pod) for r in blockers),
+        ]
         return failure

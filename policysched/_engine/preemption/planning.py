@@ -9,15 +9,15 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
 from policysched._engine.placement.placer import Placer
 from policysched._engine.preemption.victims import Candidates, find_candidates, lower_priority
-from policysched._engine.search.backtracking import FreeRoom, Option, Plan, Request, Search
-from policysched._model import Mask, Pod, View
+from policysched._engine.search.backtracking import FreeRoom, Option, Request, Search, Solution
+from policysched._model import Mask, Pod, View, claims_of
 
 PROTECTED_VICTIMS = "node(s) had only victims that cannot be evicted"
 _MAX_REPRIEVE_STEPS = 2000
 
 
-def plan_preemption(placer: Placer, gangs: Gangs, request: Request) -> Plan | None:
-    """Seats that pass every filter with exactly the plan's victims gone, and those leaving."""
+def plan_preemption(placer: Placer, gangs: Gangs, request: Request) -> Solution | None:
+    """Finds nodes that pass every filter once the victims, and earlier ones, have gone."""
     sample = request.members[0]
     if not placer.cluster.pods.has_priority_below(sample.priority):
         return None
@@ -68,7 +68,7 @@ class _Evicting:
         yield from self._free.options(pending, among, victims)
         cluster = self._placer.cluster
         # What was worked out for the member before still holds for the nodes that it left alone.
-        shape = pending.shape(self._placer.actual)
+        shape = (pending.shape(self._placer.actual), pending.pod.mounts, *claims_of(pending.pod))
         left_over = self._left_over.pop((shape, *victims), None)
         self._left_over.clear()
         for candidates, start in self._candidates(pending, among, victims, left_over):
@@ -80,7 +80,7 @@ class _Evicting:
                 pods = {pod.uid: pod for pod in (cluster.pods.assigned(i).pod for i in rows)}
                 if self._placer.would_fit([(pending, row)], without=pods):
                     self._pods.update(pods)
-                    if not candidates.entangled[rows].any():
+                    if not candidates.shares_cost[rows].any():
                         self._left_over[shape, *victims, *pods] = (candidates, position + 1)
                     yield Option(row, tuple(pods))
 
@@ -97,7 +97,7 @@ class _Evicting:
         yield find_candidates(self._placer, self._gangs, pending, among, evicted), 0
 
 
-def _with_fewest_victims(placer: Placer, request: Request, plan: Plan) -> Plan:
+def _with_fewest_victims(placer: Placer, request: Request, plan: Solution) -> Solution:
     """A gang that goes whole, or a later member's victims, may make earlier victims needless."""
     units: dict[str, list[Pod]] = {}
     for uid in plan.victims:
@@ -107,8 +107,10 @@ def _with_fewest_victims(placer: Placer, request: Request, plan: Plan) -> Plan:
             units.setdefault(assigned.gang or uid, []).append(assigned.pod)
     if len(units) < 2 or (len(plan.assignments) == 1 and len(units) == len(plan.victims)):
         return plan
-    dearest = sorted(units.values(), key=lambda pods: -max(pod.priority for pod in pods))
-    for pods in dearest[: _MAX_REPRIEVE_STEPS // (len(plan.assignments) + len(plan.victims))]:
+    most_important = sorted(units.values(), key=lambda pods: -max(pod.priority for pod in pods))
+    for pods in most_important[
+        : _MAX_REPRIEVE_STEPS // (len(plan.assignments) + len(plan.victims))
+    ]:
         spared = {pod.uid for pod in pods}
         fewer = [uid for uid in plan.victims if uid not in spared]
         search = Search(placer, request, FreeRoom(placer, placer.actual))
@@ -116,7 +118,7 @@ def _with_fewest_victims(placer: Placer, request: Request, plan: Plan) -> Plan:
             for uid in fewer:
                 placer.cluster.unplace(uid)
             if found := search.run():
-                plan = Plan(found.assignments, fewer)
+                plan = Solution(found.assignments, fewer)
         if search.gave_up:
             break
     return plan

@@ -37,7 +37,7 @@ class VictimGangs:
         protected: Mask = self.is_essential(rows) & ~self._can_go_whole[self._codes[rows]]
         return protected
 
-    def toll(self, victims: Rows) -> tuple[Floats, Floats]:
+    def cost(self, victims: Rows) -> tuple[Floats, Floats]:
         """How many pods each victim stands for, and the highest priority among those."""
         codes = self._codes[victims]
         _, group, counts = np.unique(

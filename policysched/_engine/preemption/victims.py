@@ -14,6 +14,7 @@ import numpy as np
 from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
+from policysched._engine.precedence import may_evict
 from policysched._engine.preemption.victim_gangs import VictimGangs
 from policysched._model import (
     Cluster,
@@ -33,7 +34,7 @@ class Candidates(NamedTuple):
     nodes: Rows  # the cheapest first
     victims: Rows  # of all those nodes
     gangs: VictimGangs
-    entangled: Mask  # by pod row: evicting it changes what evicting others costs
+    shares_cost: Mask  # by pod row: it is in a gang or a budget, so evicting it reprices others
 
     def victims_on(self, cluster: Cluster, node_row: int) -> Rows:
         return np.extract(cluster.pods.node_rows.take(self.victims) == node_row, self.victims)
@@ -43,7 +44,7 @@ def lower_priority(placer: Placer, pending: PendingPod, among: Mask | None = Non
     """The pods that this one may evict, as far as priority goes. Never its own gang's."""
     pods = placer.cluster.pods
     nodes = placer.candidates() if among is None else placer.candidates() & among
-    rows = np.flatnonzero(pods.counted & (pods.priorities() < pending.priority))
+    rows = np.flatnonzero(pods.counted & may_evict(pending.priority, pods.priorities()))
     rows = rows[nodes.take(pods.node_rows.take(rows))]
     if pending.gang.name is not None:
         rows = rows[~pods.gangs().at(rows).among((pending.gang.name,))]
@@ -66,19 +67,19 @@ def find_candidates(
     stays_first = np.lexsort((~victim_gangs.is_essential(rows), ~violating, leaving))
     gone = np.ones(len(rows), np.bool_)
     node_rows = pods.node_rows.take(rows)
-    turns = np.empty(len(rows), np.intp)
-    turns[stays_first] = place_in_group(node_rows[stays_first])
-    for turn in range(turns.max(initial=-1) + 1):
-        returning = np.flatnonzero(turns == turn)
+    rounds = np.empty(len(rows), np.intp)
+    rounds[stays_first] = place_in_group(node_rows[stays_first])
+    for round_number in range(rounds.max(initial=-1) + 1):
+        returning = np.flatnonzero(rounds == round_number)
         gone[returning] = False
         fits = placer.feasible(pending, View(cluster, removed=rows[gone]), helped)
         gone[returning] = ~fits.take(node_rows[returning])
 
     victims = rows[gone]
-    entangled = pods.gangs().present()
-    entangled[rows[budgeted]] = True
+    shares_cost = pods.gangs().present()
+    shares_cost[rows[budgeted]] = True
     nodes = _cheapest_first(cluster, victims, violating[gone], victim_gangs, pending.now)
-    return Candidates(nodes, victims, victim_gangs, entangled)
+    return Candidates(nodes, victims, victim_gangs, shares_cost)
 
 
 def _start_times(cluster: Cluster, rows: Rows, now: float) -> Floats:
@@ -90,8 +91,10 @@ def _by_importance(cluster: Cluster, rows: Rows, now: float) -> Rows:
     """By node, then the highest priority, then the longest running."""
     pods = cluster.pods
     # Ties fall the same way whatever order the pods arrived in.
-    lot = pods.numbers("lot", lambda each: zlib.crc32(each.pod.full_name.encode())).take(rows)
-    keys = (lot, _start_times(cluster, rows, now), -pods.priorities().take(rows))
+    tie_break = pods.numbers(
+        "tie-break", lambda each: zlib.crc32(each.pod.full_name.encode())
+    ).take(rows)
+    keys = (tie_break, _start_times(cluster, rows, now), -pods.priorities().take(rows))
     return rows[np.lexsort((*keys, pods.node_rows.take(rows)))]
 
 
@@ -136,7 +139,7 @@ def _cheapest_first(
         return victims
     pods = cluster.pods
     nodes, first = np.unique(pods.node_rows.take(victims), return_index=True)
-    heads, top = gangs.toll(victims)
+    heads, top = gangs.cost(victims)
     priorities = pods.priorities().take(victims)
     keys = (
         cluster.nodes.name_ranks().take(nodes),

@@ -7,11 +7,12 @@ the head of each lane is ranked anew.
 
 import math
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from policysched._compiler import Bundle
+from policysched._engine.decisions import Fault, ReportFault
 from policysched._engine.pending import PendingPod
+from policysched._engine.precedence import urgency
 from policysched._engine.queue.heap import NamedHeap
 from policysched._language import Reads
 from policysched._model import View
@@ -24,7 +25,8 @@ Rank = tuple[Any, ...]
 
 
 class Queue:
-    def __init__(self, bundle: Bundle, view: View) -> None:
+    def __init__(self, bundle: Bundle, view: View, report: ReportFault) -> None:
+        self._report = report
         self._view = view
         self._orders = [(rule, bool(rule.rule.expr.reads & _MOVING)) for rule in bundle.orders]
         self._lanes: dict[Hashable, NamedHeap[Rank]] = {}
@@ -58,7 +60,9 @@ class Queue:
         lane = tuple(inputs)
         if lane not in self._lanes:
             self._lanes[lane] = NamedHeap()
-        self._lanes[lane].push(pod.uid, (-pending.priority, not pending.repairing, *keys, *age))
+        self._lanes[lane].push(
+            pod.uid, (*urgency(pending.priority, repairing=pending.repairing), *keys, *age)
+        )
         self._queued[pod.uid] = (pending, lane)
 
     def discard(self, uid: str) -> None:
@@ -71,11 +75,11 @@ class Queue:
     def pop(self) -> str:
         heads = [lane.peek() for lane in self._lanes.values()]
         if len(heads) > 1:
-            urgency = min(rank[:_FIRST_ORDER] for rank, _ in heads)
+            most_urgent = min(rank[:_FIRST_ORDER] for rank, _ in heads)
             heads = [
                 (self._current(rank, uid), uid)
                 for rank, uid in heads
-                if rank[:_FIRST_ORDER] == urgency
+                if rank[:_FIRST_ORDER] == most_urgent
             ]
         _, uid = min(heads)
         self.discard(uid)
@@ -87,8 +91,10 @@ class Queue:
         for position, (rule, moving) in enumerate(self._orders, _FIRST_ORDER):
             if moving and rule in pending.rules.orders:
                 keys[position] = math.inf
-                with suppress(Exception):  # like a missing value, it costs the pod only its place
+                try:
                     keys[position] = self._key(rule, pending)
+                except Exception as error:  # like a missing value, it costs the pod only its place
+                    self._report(Fault(pending.pod, error))
         return tuple(keys)
 
     def _key(self, rule: Score, pending: PendingPod) -> float:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from policysched._engine.decisions import Fault, ReportFault
 from policysched._engine.queue.heap import NamedHeap
 from policysched._model import Change, Cluster, Event, Pod
-from policysched._plugins import Filter
+from policysched._plugins import FilterPlugin
 
 
 class Trigger(NamedTuple):
@@ -29,7 +30,7 @@ DEPARTURES = Trigger(frozenset({Change.POD_GONE, Change.POD_RELABELLED}), lambda
 class Watch(NamedTuple):
     """A filter that refused a pod. Pods of one shape share a watch, and so its cost."""
 
-    rule: Filter | Trigger
+    rule: FilterPlugin | Trigger
     shape: Hashable
     pod: Pod
 
@@ -37,10 +38,11 @@ class Watch(NamedTuple):
     def key(self) -> tuple[object, object]:
         return (self.rule, self.shape)
 
-    def is_helped_by(self, event: Event, cluster: Cluster) -> bool:
+    def is_helped_by(self, event: Event, cluster: Cluster, report: ReportFault) -> bool:
         try:
             return self.rule.could_help(event, self.pod, cluster)
-        except Exception:  # it is only a hint: an attempt will tell
+        except Exception as error:  # it is only a hint: an attempt will tell
+            report(Fault(self.pod, error))
             return True
 
 
@@ -118,10 +120,10 @@ class Parking:
             if not self._entries[name].uids:
                 self.release(name)
 
-    def helped_by(self, event: Event, cluster: Cluster) -> list[str]:
+    def helped_by(self, event: Event, cluster: Cluster, report: ReportFault) -> list[str]:
         names = list(self._wanting_a_node) if event.change is Change.NODE_ADDED else []
         for watchers in self._watchers[event.change].values():
-            if watchers.watch.is_helped_by(event, cluster):
+            if watchers.watch.is_helped_by(event, cluster, report):
                 names.extend(watchers.names)
         return names
 

@@ -4,7 +4,8 @@ Most gangs are placed by the first descent, one step a member. The rest is for t
 
 - a bound on the room that is left ends a hopeless branch early;
 - where order cannot matter, a node that failed a kind of member is not offered to that kind again
-  further down, and neither are its identical twins; where it can, each set of seats is tried once.
+  further down, and neither are the nodes just like it;
+- where order can matter, each set of assignments is tried once.
 """
 
 from collections import Counter
@@ -66,7 +67,7 @@ class Request(NamedTuple):
     anchors: Anchors
 
 
-class Plan(NamedTuple):
+class Solution(NamedTuple):
     assignments: list[Assignment]
     victims: list[str]
 
@@ -75,7 +76,7 @@ class Plan(NamedTuple):
 class _Branch:
     """What a finished branch tells its parent."""
 
-    blind: bool = True  # every dead end in it was a refusal that no other node could have cured
+    refused_outright: bool = True  # no other node could have cured any of its dead ends
 
 
 class Search:
@@ -89,16 +90,16 @@ class Search:
         self.domains = Domains(placer, self.classes, request.anchors)
         self._steps_left = 2 * request.needed + _SPARE_STEPS
         self._order_matters = any(each.order_matters for each in self.classes)
-        self._plan = Plan([], [])
-        self._seated: Counter[MemberClass] = Counter()
+        self._plan = Solution([], [])
+        self._placed: Counter[MemberClass] = Counter()
         self._seen: set[int] = set()
-        self._wary = False  # the bound is worth its cost only once something has gone wrong
+        self._has_failed = False  # the bound is worth its cost only once something has gone wrong
 
     @property
     def gave_up(self) -> bool:
         return self._steps_left <= 0
 
-    def run(self) -> Plan | None:
+    def run(self) -> Solution | None:
         for confinement in self.domains.to_try(self._needed, self._strategy.view()):
             with self._placer.cluster.transaction() as transaction:
                 if self._explore(confinement, transaction):
@@ -108,7 +109,12 @@ class Search:
         return None
 
     def _explore(self, confinement: Confinement, transaction: Transaction) -> bool:
-        self._plan, self._seated, self._seen, self._wary = Plan([], []), Counter(), set(), False
+        self._plan, self._placed, self._seen, self._has_failed = (
+            Solution([], []),
+            Counter(),
+            set(),
+            False,
+        )
         self._steps_left -= 1
         among = {each: confinement[each.sample.within].nodes for each in self.classes}
         if not self._may_fit(among):
@@ -119,7 +125,7 @@ class Search:
             child = next(stack[-1], None)
             if child is None:
                 stack.pop()
-                self._wary = True
+                self._has_failed = True
             elif len(self._plan.assignments) == self._needed:
                 return True
             else:
@@ -129,26 +135,26 @@ class Search:
     def _level(
         self, among: dict[MemberClass, Mask], state: int, branch: _Branch, transaction: Transaction
     ) -> Generator[tuple[dict[MemberClass, Mask], int, _Branch], None, None]:
-        """Seats one more member, in each way in turn. `state` stands for the seats so far."""
+        """Places one more member, in each possible way. `state` hashes the assignments so far."""
         assignments, victims = self._plan
         among = dict(among)
         for member_class in self.classes:
-            if self._seated[member_class] == len(member_class.members):
+            if self._placed[member_class] == len(member_class.members):
                 continue
             changes_kind = (
-                assignments and not self._seated[member_class] and len(self.classes) <= _FEW_KINDS
+                assignments and not self._placed[member_class] and len(self.classes) <= _FEW_KINDS
             )
-            if (self._wary or changes_kind) and not self._may_fit(among):
-                branch.blind = False
+            if (self._has_failed or changes_kind) and not self._may_fit(among):
+                branch.refused_outright = False
                 return
-            member = member_class.members[self._seated[member_class]]
+            member = member_class.members[self._placed[member_class]]
             untried = among[member_class].copy()
             had_options = False
             for row, evicted in self._strategy.options(member, untried, victims):
                 had_options = True
                 child, next_state = _Branch(), state + hash((id(member_class), row, evicted)) ** 3
                 if next_state in self._seen:
-                    branch.blind = False
+                    branch.refused_outright = False
                     continue
                 self._seen.add(next_state)
                 self._steps_left -= 1
@@ -158,24 +164,24 @@ class Search:
                 self._placer.place(member, row)
                 assignments.append((member, row))
                 victims.extend(evicted)
-                self._seated[member_class] += 1
+                self._placed[member_class] += 1
                 yield among, next_state, child
-                self._seated[member_class] -= 1
+                self._placed[member_class] -= 1
                 del assignments[-1], victims[len(victims) - len(evicted) :]
                 transaction.roll_back(mark)
 
-                if child.blind:
+                if child.refused_outright:
                     break
-                branch.blind = False
+                branch.refused_outright = False
                 if not self._order_matters:
-                    untried &= ~self._twins(row, among)
+                    untried &= ~self._equivalent_nodes(row, among)
                     among[member_class] = untried.copy()
                     if not self._may_fit(among):
                         return
             if not had_options:
                 self._steps_left -= 1
-                self._wary = True
-                branch.blind &= self._is_refused(member)
+                self._has_failed = True
+                branch.refused_outright &= self._is_refused(member)
             if not self._order_matters:
                 among[member_class] = np.zeros_like(untried)
 
@@ -184,34 +190,34 @@ class Search:
         view = self._strategy.view()
         short = self._needed - len(self._plan.assignments)
         usable = np.zeros(self._placer.cluster.nodes.size, np.bool_)
-        hopefuls: list[tuple[MemberClass, int]] = []
+        remaining: list[tuple[MemberClass, int]] = []
         for member_class in self.classes:
-            if left := len(member_class.members) - self._seated[member_class]:
+            if left := len(member_class.members) - self._placed[member_class]:
                 slots = member_class.slots(self._placer, view, among[member_class])
                 usable |= slots > 0
-                hopefuls.append((member_class, min(left, int(slots.sum()))))
-        counts = [count for _, count in hopefuls]
+                remaining.append((member_class, min(left, int(slots.sum()))))
+        counts = [count for _, count in remaining]
         if sum(counts) < short:
             return False
-        for resource in {name for each, _ in hopefuls for name in each.sample.pod.requests}:
-            sizes = [float(each.sample.pod.requests.get(resource, 0)) for each, _ in hopefuls]
+        for resource in {name for each, _ in remaining for name in each.sample.pod.requests}:
+            sizes = [float(each.sample.pod.requests.get(resource, 0)) for each, _ in remaining]
             smallest = np.sort(np.repeat(sizes, counts))[:short]
             if smallest.sum() > view.free(resource)[usable].sum(dtype=np.float64):
                 return False
         return True
 
-    def _twins(self, row: int, among: dict[MemberClass, Mask]) -> Mask:
+    def _equivalent_nodes(self, row: int, among: dict[MemberClass, Mask]) -> Mask:
         """The nodes that are, to this gang, the same as the one in `row`."""
         placer, view = self._placer, self._strategy.view()
-        twins = np.zeros(placer.cluster.nodes.size, np.bool_)
-        twins[row] = True
-        nominations = placer.nominator.binding_on(self.classes[0].sample)
+        equivalent = np.zeros(placer.cluster.nodes.size, np.bool_)
+        equivalent[row] = True
+        nominations = placer.nominator.ahead_of(self.classes[0].sample)
         if view.is_actual and not len(nominations) and all(p.needs_only_room for p in self.classes):
             resources = {name for each in self.classes for name in each.sample.pod.requests}
             columns = [view.free(resource) for resource in {"pods", *resources}]
             columns += [placer.feasible(each.sample, view, among[each]) for each in self.classes]
-            twins = np.all([column == column[row] for column in columns], axis=0)
-        return twins
+            equivalent = np.all([column == column[row] for column in columns], axis=0)
+        return equivalent
 
     def _is_refused(self, member: PendingPod) -> bool:
         verdicts = verdicts_on(member, self._placer.actual)

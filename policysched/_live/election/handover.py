@@ -24,7 +24,7 @@ async def version_to_hand_over(scheduler: Scheduler) -> str | None:
     """For a leader that had caught up, and whose binds are all settled."""
     if not await _soon(lambda: not scheduler.has_unseen_binds()):
         return None
-    versions = [pod.version for pod in scheduler.engine.store.pods.values()]
+    versions = [pod.version for pod in scheduler.engine.pods()]
     return max(versions, key=int, default="0") if all(map(str.isdecimal, versions)) else None
 
 

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from policysched._kube import Client, KubeError, give_to_claim, has_status, retry_delay, select_node
 from policysched._live.feeds.signals import Signals
-from policysched._model import Choice, Claim, Cluster, Volume
+from policysched._model import Claim, ClusterReader, Volume, VolumeChoice
 
 _CONCURRENT_WRITES = 16
 _TRIES = 5
@@ -20,13 +20,13 @@ class VolumeError(Exception):
 
 
 class ClaimBinder:
-    def __init__(self, client: Client, cluster: Cluster, signals: Signals) -> None:
+    def __init__(self, client: Client, cluster: ClusterReader, signals: Signals) -> None:
         self._client = client
         self._cluster = cluster
         self._signals = signals
         self._writers = asyncio.Semaphore(_CONCURRENT_WRITES)
 
-    async def bind(self, choice: Choice) -> Volume:
+    async def bind(self, choice: VolumeChoice) -> Volume:
         """Returns the claim's volume, which need not be the chosen one."""
         uid = self._claim(choice).uid
         asked = False  # our request has been in place
@@ -47,7 +47,7 @@ class ClaimBinder:
             volume_name = claim.volume_name or choice.volume
             await self._signals.news_of((Claim.KIND, claim.key), (Volume.KIND, volume_name))
 
-    def _write_needed(self, choice: Choice, claim: Claim) -> tuple[str, _Write] | None:
+    def _write_needed(self, choice: VolumeChoice, claim: Claim) -> tuple[str, _Write] | None:
         """The version to write over, and the write. None where the choice is in place."""
         if choice.node:
             if claim.selected_node == choice.node:
@@ -62,7 +62,7 @@ class ClaimBinder:
             return None
         return volume.version, partial(give_to_claim, self._client, volume, claim)
 
-    async def _send(self, write: _Write, choice: Choice) -> bool:
+    async def _send(self, write: _Write, choice: VolumeChoice) -> bool:
         """False if the object has changed meanwhile, and the watch is about to say how."""
         failures = 0
         while True:
@@ -79,7 +79,7 @@ class ClaimBinder:
             else:
                 return True
 
-    def _claim(self, choice: Choice, uid: str | None = None) -> Claim:
+    def _claim(self, choice: VolumeChoice, uid: str | None = None) -> Claim:
         namespace, _, name = choice.claim.partition("/")
         claim = self._cluster.record(Claim.KIND, Claim, name, namespace)
         if claim is None or claim.terminating or uid not in (None, claim.uid):
@@ -90,7 +90,7 @@ class ClaimBinder:
         return self._cluster.record(Volume.KIND, Volume, name)
 
 
-def _withdrawn(choice: Choice) -> str:
+def _withdrawn(choice: VolumeChoice) -> str:
     if choice.node:
         return f"provisioning failed for claim {choice.claim} on node {choice.node}"
     return f"volume {choice.volume} was taken back from claim {choice.claim}"

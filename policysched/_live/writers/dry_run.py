@@ -7,7 +7,7 @@ at which point it counts where it really is.
 import logging
 from typing import assert_never
 
-from policysched._engine import Bind, Decision, Engine, Evict, Wait
+from policysched._engine import Bind, Engine, Evict, PodState, Wait
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ class Rehearsal:
         self._engine = engine
         self._preemptor_of: dict[str, str] = {}
 
-    def carry_out(self, decision: Decision) -> None:
+    def carry_out(self, decision: Bind | Wait | Evict) -> None:
         match decision:
             case Bind():
                 for placement in decision.placements:
@@ -54,6 +54,6 @@ class Rehearsal:
     def reprieve(self) -> None:
         """The engine takes a victim to be leaving, but these never do."""
         for victim, preemptor in list(self._preemptor_of.items()):
-            if preemptor not in self._engine.store.waiting:
+            if self._engine.state(preemptor) is not PodState.PENDING:
                 del self._preemptor_of[victim]
                 self._engine.eviction_failed(victim)

@@ -13,7 +13,7 @@ from policysched._kube import Client
 from policysched._live.feeds.signals import Signals
 from policysched._live.writers.claims import ClaimBinder, VolumeError
 from policysched._live.writers.reporter import Reporter
-from policysched._model import NodeDrivers, Volume, reaches
+from policysched._model import NodeDrivers, Volume, VolumeChoice, reaches
 
 _PATIENCE_SECONDS = 600
 _SECONDS_BEFORE_SAYING_WHY = 5.0
@@ -23,6 +23,10 @@ class _Held(NamedTuple):
     bind: Bind
     ahead: asyncio.Future[str] | None  # its gang's minimum
     fault: asyncio.Future[str]  # empty once the bind has gone ahead
+
+
+def _choices(placement: Placement) -> list[VolumeChoice]:
+    return [each for each in placement.allocations if isinstance(each, VolumeChoice)]
 
 
 class VolumeGate:
@@ -48,7 +52,7 @@ class VolumeGate:
     def submit(self, bind: Bind) -> None:
         assigned = self._engine.cluster.placed(bind.placements[0].pod.uid)
         ahead = self._gangs.get(assigned.gang) if assigned and assigned.gang else None
-        if ahead is None and not any(each.volumes for each in bind.placements):
+        if ahead is None and not any(each.allocations for each in bind.placements):
             self._release(bind)
             return
         held = _Held(bind, ahead, asyncio.get_running_loop().create_future())
@@ -100,14 +104,14 @@ class VolumeGate:
             self._check(placement)
         async with asyncio.TaskGroup() as tasks:
             guards = [tasks.create_task(self._guard(each)) for each in placements]
-            choices = dict.fromkeys(choice for each in placements for choice in each.volumes)
+            choices = dict.fromkeys(choice for each in placements for choice in _choices(each))
             bindings = {each: tasks.create_task(self._claims.bind(each)) for each in choices}
             if bindings:
                 await asyncio.wait(bindings.values())
             for guard in guards:
                 guard.cancel()
         for placement in placements:
-            self._check(placement, [bindings[choice].result() for choice in placement.volumes])
+            self._check(placement, [bindings[choice].result() for choice in _choices(placement)])
 
     async def _guard(self, placement: Placement) -> None:
         while True:
@@ -134,7 +138,7 @@ class VolumeGate:
 
     def _awaited(self, bind: Bind) -> str:
         claims = self._engine.cluster.storage.claims
-        keys = [choice.claim for each in bind.placements for choice in each.volumes]
+        keys = [choice.claim for each in bind.placements for choice in _choices(each)]
         unbound = (key for key in keys if key not in claims or not claims[key].bound)
         key = next(unbound, keys[0] if keys else None)
         return f"claim {key}" if key else "a claim of its gang"

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Record
-from policysched._model.storage.mounts import CSI_DRIVER_OF, Choice, Handle, claim_keys
+from policysched._model.storage.mounts import CSI_DRIVER_OF, Handle, VolumeChoice, claim_keys
 from policysched._model.storage.objects import (
     Attachment,
     Capacity,
@@ -29,8 +29,8 @@ def claims_of(pod: Pod) -> list[str]:
     return claim_keys(pod.namespace, pod.name, pod.mounts)
 
 
-def choices_of(assigned: AssignedPod) -> tuple[Choice, ...]:
-    return tuple(trait for trait in assigned.traits if isinstance(trait, Choice))
+def choices_of(assigned: AssignedPod) -> tuple[VolumeChoice, ...]:
+    return tuple(each for each in assigned.allocations if isinstance(each, VolumeChoice))
 
 
 class Storage:
@@ -50,7 +50,7 @@ class Storage:
         self.chosen = Links()  # pod row to the name of a volume chosen for it
         self._nodes = nodes
         self._pods = pods
-        self._choices: dict[str, dict[int, Choice]] = {}  # by claim, of placed pods only
+        self._choices: dict[str, dict[int, VolumeChoice]] = {}  # by claim, of placed pods only
         self._earmarked: dict[str, dict[str, Volume]] = {}  # by the claim that they name
         self._claims_on: dict[str, dict[str, Claim]] = {}  # by the volume that they name
         self._attachments_of: dict[str, dict[str, Attachment]] = {}  # likewise
@@ -58,7 +58,7 @@ class Storage:
         self._drivers_in: dict[int, set[str]] = {}  # for every pod row with mounts
         self._stale_rows: set[int] = set()
 
-    def choice_for(self, claim: Claim) -> Choice | None:
+    def choice_for(self, claim: Claim) -> VolumeChoice | None:
         return next(iter(self._choices.get(claim.key, {}).values()), None)
 
     def earmarked_for(self, claim: Claim) -> Volume | None:
@@ -67,13 +67,9 @@ class Storage:
         usable = (each for each in named if each.is_for(claim) and each.can_hold(claim.want))
         return min(usable, key=lambda each: (each.size, each.name), default=None)
 
-    def still_open(self, assigned: AssignedPod) -> tuple[Choice, ...]:
-        """A choice stands in for a binding until the claim shows one."""
-        return tuple(
-            choice
-            for choice in choices_of(assigned)
-            if (claim := self.claims.get(choice.claim)) and not claim.bound
-        )
+    def is_used_by_others(self, claim_key: str, uid: str) -> bool:
+        rows = self.users.rows(claim_key).tolist()
+        return any(self._pods.assigned(row).pod.uid != uid for row in rows)
 
     def is_attached(self, attachment: Attachment) -> bool:
         return attachment.key in self._attachments_of.get(attachment.volume_name, ())

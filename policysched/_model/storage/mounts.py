@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from policysched._model.allocation import Allocation
+
 # The in-tree provisioners whose volumes count towards a CSI driver's attach limit.
 CSI_DRIVER_OF = {
     "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
@@ -33,7 +35,7 @@ class DiskLock(Struct, frozen=True, gc=False):
         return (exclusive,) if self.shared else (exclusive, DiskLock(self.disk, shared=True))
 
 
-class Choice(Struct, frozen=True, gc=False):
+class VolumeChoice(Allocation, frozen=True):
     """What was settled for a claim that waited for its first pod."""
 
     claim: str  # `namespace/name`

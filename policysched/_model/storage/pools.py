@@ -1,7 +1,7 @@
 """One storage class's free volumes, or its reported capacities, and the nodes that each reaches.
 
 A reach is filed under the label values that it demands, and never under nodes. So thousands of
-local volumes are joined to their nodes in one pass, and no change of a node touches the shelf.
+local volumes are joined to their nodes in one pass, and no change of a node touches the pool.
 """
 
 import itertools
@@ -102,8 +102,8 @@ class Pool(Table[Stock]):
 
     def _sorted(self) -> Rows:
         if self._by_size is None:
-            lots = self.numbers("lot", lambda item: zlib.crc32(item.key.encode()))
-            self._by_size = np.lexsort((lots, self.sizes()))
+            tie_breaks = self.numbers("tie-break", lambda item: zlib.crc32(item.key.encode()))
+            self._by_size = np.lexsort((tie_breaks, self.sizes()))
         return self._by_size
 
 

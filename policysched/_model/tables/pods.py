@@ -1,4 +1,4 @@
-"""The pods that are on nodes, or promised to them, as columns."""
+"""The pods that are on nodes, or nominated to them, as columns."""
 
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator
@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from policysched._model.allocation import Allocation
 from policysched._model.objects.constraints import PodTerm
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.selectors import Selector
@@ -23,7 +24,7 @@ class AssignedPod(NamedTuple):
     pod: Pod
     node: str
     gang: str | None = None  # `namespace/group`
-    traits: tuple[Hashable, ...] = ()  # further things to find it by, such as its volumes
+    allocations: tuple[Allocation, ...] = ()
 
     @property
     def labels(self) -> Labels:
@@ -37,7 +38,7 @@ class Move(NamedTuple):
 
 
 class PodTable(Table[AssignedPod]):
-    """Rows that are `counted` hold placed pods. The other used rows hold promises."""
+    """Rows that are `counted` hold placed pods. The other used rows hold nominations."""
 
     _code_type: ClassVar[DTypeLike] = np.int32
 
@@ -135,7 +136,7 @@ class PodTable(Table[AssignedPod]):
         return rows[self.namespaces().at(rows).among((namespace,))]
 
     def terms_about(self, labels: Labels) -> Iterator[PodTerm]:
-        """The residents' affinity terms that could match these labels: few, however many exist."""
+        """The assigned pods' affinity terms that could match these labels, found by an index."""
         if self._terms_by_label:
             for label in (None, *labels.items()):
                 yield from self._terms_by_label.get(label, ())
@@ -157,7 +158,6 @@ class PodTable(Table[AssignedPod]):
 def _traits_of(assigned: AssignedPod) -> Iterator[Hashable]:
     spec = assigned.pod.spec
     yield from spec.pod_terms
-    yield from assigned.traits
     for port in spec.ports:
         yield port
         yield (port.protocol, port.port)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from policysched._model import (
-    Choice,
+    AssignedPod,
     Claim,
+    Cluster,
     Floats,
     Mask,
     NodeTable,
@@ -17,7 +18,9 @@ from policysched._model import (
     Rows,
     View,
     Volume,
+    VolumeChoice,
     Want,
+    choices_of,
     satisfying,
 )
 from policysched._plugins.volumes.claims import sort_claims
@@ -31,7 +34,7 @@ def reached_by(reach: Reach, nodes: NodeTable) -> Mask:
 
 
 class _Match(NamedTuple):
-    """One claim's lot on every node."""
+    """How one claim can be served, on every node."""
 
     claim: Claim
     existing: Mask  # where there is a volume for it
@@ -65,7 +68,7 @@ class Matching:
             space &= ~(needed & allowed) | self._has_space(claim)
         return found, space
 
-    def choices(self, row: int) -> tuple[Choice, ...]:
+    def choices(self, row: int) -> tuple[VolumeChoice, ...]:
         return tuple(self._choice(match, row) for match in self._matches)
 
     def supply(self) -> Floats:
@@ -80,15 +83,15 @@ class Matching:
                 np.minimum(most, stock, out=most, where=~reached_by(reach, self._nodes))
         return most
 
-    def _choice(self, match: _Match, row: int) -> Choice:
+    def _choice(self, match: _Match, row: int) -> VolumeChoice:
         claim = match.claim
         if not match.existing[row]:
-            return Choice(claim.key, node=self._nodes.names[row])
+            return VolumeChoice(claim.key, node=self._nodes.names[row])
         if match.pool_rows is None:
-            return Choice(claim.key, volume=match.volume)
+            return VolumeChoice(claim.key, volume=match.volume)
         volume = self._storage.free_volumes[claim.storage_class].items[match.pool_rows[row]]
         assert volume is not None
-        return Choice(claim.key, volume=volume.name)
+        return VolumeChoice(claim.key, volume=volume.name)
 
     def _selected_node(self, claim: Claim) -> str:
         choice = self._storage.choice_for(claim)
@@ -125,7 +128,9 @@ class Matching:
         codes = chosen.translate(pool.coded("name", lambda volume: volume.name))
         rows, names = chosen.columns()
         binding = self._view.cluster.pods.counted.take(rows)
-        if len(self._view.added):  # a promise to another pod of this claim keeps nothing from it
+        if len(
+            self._view.added
+        ):  # a nominee that shares this claim does not compete for its volume
             rivals = np.setdiff1d(self._view.added, self._storage.users.rows(claim.key))
             binding |= np.isin(rows, rivals)
         held = np.zeros(len(names.dictionary), np.bool_)
@@ -143,18 +148,35 @@ class Matching:
         return pool.reaching(self._nodes, pool.sizes() >= claim.want.size) > 0
 
 
-def choose_volumes(pod: Pod, view: View, node_row: int) -> tuple[Choice, ...]:
-    """For a pod that `kube.volumes` lets onto that node. On any other, nothing is chosen."""
-    claims = sort_claims(pod, view.cluster.storage)
-    if isinstance(claims, str) or not claims.waiting:
-        return ()
-    matching = Matching(claims.waiting, view)
-    found, space = matching.outcome()
-    return matching.choices(node_row) if found[node_row] and space[node_row] else ()
+class VolumeAllocator:
+    def serves(self, pod: Pod) -> bool:
+        return bool(pod.mounts)
+
+    def choose(self, pod: Pod, view: View, node_row: int) -> tuple[VolumeChoice, ...]:
+        claims = sort_claims(pod, view.cluster.storage)
+        if isinstance(claims, str) or not claims.waiting:
+            return ()
+        matching = Matching(claims.waiting, view)
+        found, space = matching.outcome()
+        return matching.choices(node_row) if found[node_row] and space[node_row] else ()
+
+    def reserve(self, cluster: Cluster, pod_row: int) -> None:
+        cluster.storage.pod_added(pod_row)
+
+    def release(self, cluster: Cluster, pod_row: int) -> None:
+        cluster.storage.pod_leaving(pod_row)
+
+    def unwritten(self, cluster: Cluster, assigned: AssignedPod) -> tuple[VolumeChoice, ...]:
+        claims = cluster.storage.claims
+        return tuple(
+            choice
+            for choice in choices_of(assigned)
+            if (claim := claims.get(choice.claim)) and not claim.bound
+        )
 
 
 def _suiting(pool: Pool[Volume], want: Want) -> Mask:
-    """`Volume.suits`, for the whole shelf."""
+    """`Volume.suits`, for the whole pool."""
     modes = pool.coded("access modes", lambda volume: volume.access_modes)
     needed = want.access_modes
     mask: Mask = modes.map(needed, lambda has: has is not None and needed <= has, np.bool_)

@@ -60,7 +60,9 @@ def private_needs(pod: Pod, storage: Storage) -> Hashable | None:
     know that no other waiting pod mounts them.
     """
     claims = sort_claims(pod, storage)
-    if isinstance(claims, str) or any(key in storage.users for key in claims_of(pod)):
+    if isinstance(claims, str) or any(
+        storage.is_used_by_others(key, pod.uid) for key in claims_of(pod)
+    ):
         return None
     if any(each.selected_node or storage.earmarked_for(each) for each in claims.waiting):
         return None

@@ -1,7 +1,7 @@
 """`kube.volumes`: kube-scheduler's four volume filters, in its order."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from policysched._model import (
     Volume,
     claims_of,
 )
-from policysched._plugins.protocols import Attempt, Verdict
+from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 from policysched._plugins.volumes import hints as _volume_waking
 from policysched._plugins.volumes.binding import Matching, reached_by
-from policysched._plugins.volumes.claims import Claims, sort_claims
+from policysched._plugins.volumes.claims import Claims, private_needs, sort_claims
 from policysched._plugins.volumes.limits import attachable, within_limits
 
 _DISK_IN_USE = "node(s) had no available disk"
@@ -37,7 +37,7 @@ _NO_SUCH_VOLUME = "node(s) unavailable due to one or more pvc(s) bound to non-ex
 _WRONG_ZONE = "node(s) had no available volume zone"
 
 
-class Volumes:
+class Volumes(FilterPlugin):
     name = "volumes"
     wakes_on = _volume_waking.WAKES_ON
 
@@ -63,8 +63,50 @@ class Volumes:
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         return _volume_waking.could_help(event, pod, cluster.storage)
 
+    def depends_on_neighbours(self, pod: Pod) -> bool:
+        return bool(pod.mounts)
 
-def volume_slots(pod: Pod, view: View) -> Floats:
+    def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
+        pod = attempt.pod
+        # An ephemeral volume's claim is named after the pod, and must belong to it.
+        owner = pod.uid if any(mount.ephemeral is not None for mount in pod.mounts) else None
+        return (pod.namespace, pod.mounts, owner) if pod.mounts else None
+
+    def member_keys(self, members: Sequence[Pod], cluster: Cluster) -> Sequence[Hashable] | None:
+        """Members that each have claims of their own are alike if those ask for the same."""
+        if not any(pod.mounts for pod in members):
+            return None
+        users = Counter(key for pod in members for key in claims_of(pod))
+
+        def key_of(pod: Pod) -> Hashable:
+            is_private = pod.mounts and all(users[key] == 1 for key in claims_of(pod))
+            needs = private_needs(pod, cluster.storage) if is_private else None
+            return needs or (pod.mounts, tuple(claims_of(pod)))
+
+        return [key_of(pod) for pod in members]
+
+    def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
+        """It does where claims that differ in more than size compete for existing volumes."""
+        if not pod.mounts:
+            return False
+        storage = cluster.storage
+        claims = (storage.claims.get(key) for each in members for key in claims_of(each))
+        wants = {each.want._replace(size=0) for each in claims if each and not each.bound}
+        formats = [
+            each.format for each in wants if each.format.storage_class in storage.free_volumes
+        ]
+        return len(set(formats)) < len(formats)
+
+    def capacity(self, alike: Sequence[Pod], view: View) -> Floats | None:
+        # Interchangeable members mount either the same claims or wholly different ones. The last
+        # is asked, because one that is placed already is tied to its node by its volumes.
+        first, last = alike[0], alike[-1]
+        if claims_of(first) == claims_of(last):
+            return None
+        return _slots(last, view)
+
+
+def _slots(pod: Pod, view: View) -> Floats:
     """The most pods like this one that each node could serve, if no two share a claim."""
     storage = view.cluster.storage
     claims = sort_claims(pod, storage)

@@ -1,0 +1,129 @@
+"""Questions about what the engine would do, for `explain`, `diff` and policy tests.
+
+None of them reaches the queue, the pods' states or the nominations. Where pods must be placed or
+removed to find an answer, that happens in a transaction, as in the gang search.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+
+from policysched._engine.gangs.attempt import anchors_of, first_obstacle
+from policysched._engine.pending import PendingPod
+from policysched._engine.placement.placer import Assignment, Placer
+from policysched._engine.plan import Plan
+from policysched._engine.planner import Job, Planner
+from policysched._engine.search.backtracking import FreeRoom, Request, Search
+from policysched._engine.search.domains import Domain
+from policysched._engine.store import PodStore, as_member
+from policysched._model import Mask, Pod, View
+from policysched._plugins import Filter
+
+
+class Trial(NamedTuple):
+    """An attempt that was not applied."""
+
+    own: PendingPod
+    members: list[PendingPod]  # all that were tried together
+    request: Request
+    plan: Plan
+
+
+class WhatIf:
+    def __init__(self, store: PodStore, placer: Placer, planner: Planner) -> None:
+        self._store = store
+        self._placer = placer
+        self._planner = planner
+        self.view = placer.actual
+        self.nodes = placer.cluster.nodes
+        self.now = store.now
+
+    @contextmanager
+    def tried_next(self, pod: Pod) -> Iterator[Trial]:
+        """As if the pod were waiting, whatever its real state, and at the head of the queue."""
+        store, uid = self._store, pod.uid
+        fresh = {"node_name": "", "phase": "Pending", "gated": False, "terminating": False}
+        pod = msgspec.structs.replace(pod, resources=pod.spec.resources, **fresh)
+        membership = store.membership(pod)
+        gang = status = None
+        if membership.gang and (member := as_member(pod, membership, placed=False)):
+            gang = store.gangs.with_waiting(membership.gang, uid, member)
+            status = gang.status(self._placer.cluster)
+        job = Job.of(uid, gang, status)
+        own = store.as_pending(pod, membership, status)
+        members = [own if each == uid else store.pending(each, status) for each in job.uids]
+        members = self._planner.prepared(members)
+        with self.without(uid):
+            usable = [each for each in members if not each.pod.problem]
+            needed = max(status.missing, 1) if status else 1
+            request = Request(usable, needed, anchors_of(self._placer, gang))
+            yield Trial(own, members, request, self._planner.plan(job, members))
+
+    def pending(self, pod: Pod) -> PendingPod:
+        """The pod with the rules that apply to it, wherever it is now."""
+        store = self._store
+        member = store.gangs.member(pod.uid)
+        membership = member.membership if member else store.membership(pod)
+        gang = store.gangs.get(membership.gang)
+        status = gang.status(self._placer.cluster) if gang else None
+        return self._planner.prepared([store.as_pending(pod, membership, status)])[0]
+
+    @contextmanager
+    def without(self, uid: str) -> Iterator[None]:
+        cluster = self._placer.cluster
+        with cluster.transaction():
+            if cluster.placed(uid):
+                cluster.unplace(uid)
+            yield
+
+    @contextmanager
+    def with_placed(self, assignments: Sequence[Assignment]) -> Iterator[None]:
+        with self._placer.cluster.transaction():
+            for pending, row in assignments:
+                self._placer.place(pending, row)
+            yield
+
+    def candidates(self) -> Mask:
+        return self._placer.candidates()
+
+    def feasible(self, pending: PendingPod, filters: Sequence[Filter] | None = None) -> Mask:
+        return self._placer.feasible(pending, filters=filters)
+
+    def best(self, pending: PendingPod, feasible: Mask) -> int:
+        return self._placer.best(pending, feasible)
+
+    def with_nominees(self, pending: PendingPod) -> View:
+        """The cluster with the nominated pods that this pod must leave room for."""
+        return self.view.adding(self._placer.nominator.ahead_of(pending))
+
+    def domain_of(self, trial: Trial, assignments: Sequence[Assignment]) -> Domain:
+        """The domain to which `gang within` confined the pod in these assignments."""
+        request = trial.request
+        if trial.own.within and not trial.own.pod.problem:
+            for tried in self._search(request).domains.to_try(request.needed, self.view):
+                if all(tried[each.within].nodes[row] for each, row in assignments):
+                    return tried[trial.own.within]
+        return Domain(self.nodes.present)
+
+    def first_obstacle(
+        self, trial: Trial
+    ) -> AbstractContextManager[tuple[int, PendingPod, Domain]]:
+        return first_obstacle(self._placer, self._search(trial.request), trial.request.needed)
+
+    def fits_without(self, trial: Trial, rule: str, *, within: bool = True) -> bool:
+        """Whether the gang would fit with one filter dropped, or with `gang within` dropped."""
+        lighter = {
+            rules: replace(rules, filters=tuple(f for f in rules.filters if f.name != rule))
+            for rules in {each.rules for each in trial.request.members}
+        }
+        members = [
+            replace(each, rules=lighter[each.rules], within=each.within if within else ())
+            for each in trial.request.members
+        ]
+        return self._search(trial.request._replace(members=members)).run() is not None
+
+    def _search(self, request: Request) -> Search:
+        return Search(self._placer, request, FreeRoom(self._placer, self.view))
