@@ -27,17 +27,18 @@ class Source:
     name: str  # as it should appear in messages
     text: str = field(repr=False)
 
-    def describe(self, line: int, column: int) -> str:
-        """What to append to a syntax error: the text there, and any character that misleads."""
+    def line(self, number: int) -> str:
         lines = (each[0] for each in re.finditer("^.*", self.text, re.MULTILINE))
-        *_, before, text = ["", "", *islice(lines, max(line - 2, 0), line)]
-        found = f", at {text[column : column + 20]!r}" if text[column:] else ""
+        return next(islice(lines, number - 1, None), "") if number > 0 else ""
+
+    def lookalike_near(self, line: int) -> str:
+        """What to append to a syntax error if a character only looks like a space or a quote."""
         # A parser often notices only on the line after the mistake.
-        for number, each in ((line, text), (line - 1, before)):
-            if odd := _LOOKALIKE.search(each):
+        for number in (line, line - 1):
+            if odd := _LOOKALIKE.search(self.line(number)):
                 name = "tab" if odd[0] == "\t" else unicodedata.name(odd[0], repr(odd[0])).lower()
-                return f"{found}; line {number} has a {name}"
-        return found
+                return f"; line {number} has a {name}"
+        return ""
 
 
 def read_source(path: str, most_mebibytes: int | None = None) -> Source:
@@ -49,13 +50,15 @@ def read_source(path: str, most_mebibytes: int | None = None) -> Source:
             data = file.read(too_many)
         if len(data) == too_many:
             raise InputError(f"{name}: it is larger than the limit of {most_mebibytes} MiB")
-        return Source(name, io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read())
+        stream = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data))
+        # In pieces, since one emoji makes a whole string, and each copy, four times as large.
+        return Source(name, "".join(iter(lambda: stream.read(2**20), "")))
     except OSError as error:
         raise _unreadable(name, error) from None
     except MemoryError:
         raise InputError(f"{name}: it does not fit in memory") from None
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = data.count(b"\n", 0, stream.buffer.tell() - len(error.object) + error.start) + 1
         raise InputError(
             f"{name}:{line}: this is not {error.encoding.upper()} text; save the file as UTF-8"
         ) from None

@@ -35,7 +35,7 @@ def read_json(source: Source, split: bool) -> Iterator[Document]:
         if text.startswith(("]", "}"), error.pos) and text[: error.pos].rstrip().endswith(","):
             message = "remove the comma before this bracket"
         elif error.msg.startswith("Expecting"):
-            message += source.describe(error.lineno, error.colno - 1)
+            message += source.lookalike_near(error.lineno)
         place = f"{source.name}:{error.lineno}:{error.colno}"
         raise InputError(f"{place}: invalid JSON: {message}") from None
 

@@ -48,9 +48,10 @@ def read_documents(
 def _unwrap(document: Document, held: list[Document]) -> Iterator[Document]:
     value = document.value
     if not isinstance(value, dict):
+        found = document.source.line(document.line)[document.column :][:20]
         raise document.error(
-            "expected a Kubernetes object, with apiVersion, kind and metadata"
-            + document.source.describe(document.line, document.column)
+            f"expected a Kubernetes object, with apiVersion, kind and metadata, at {found!r}"
+            + document.source.lookalike_near(document.line)
         )
     if not isinstance(kind := value.get("kind"), str) or not kind:
         if "items" not in value:

@@ -41,7 +41,9 @@ def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> InputError:
     message = f"{source.name}:{line + 1}: invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != line:
         message += f" {error.context} that starts on line {error.context_mark.line + 1}"
-    return InputError(message + source.describe(line + 1, column))
+    if "cannot start any token" in message:
+        message += f", at {source.line(line + 1)[column : column + 20]!r}"
+    return InputError(message + source.lookalike_near(line + 1))
 
 
 class _Reader:
