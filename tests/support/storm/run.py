@@ -211,7 +211,7 @@ class Storm:
                         history.place(
                             {each.pod.uid: each.node for each in placements}, self.cluster.pods
                         )
-                    if self._ahead_of(decision) or any(each.volumes for each in placements):
+                    if self._ahead_of(decision) or any(each.allocations for each in placements):
                         self.preparing.append(decision)
                     else:
                         self._send(decision)
@@ -249,9 +249,9 @@ class Storm:
         earlier = [each for bind in self.preparing for each in bind.placements]
         for each in earlier:
             if each.pod.uid in self.cluster.pods:
-                given |= {choice.volume: choice.claim for choice in each.volumes}
+                given |= {choice.volume: choice.claim for choice in each.allocations}
         for each in placements:
-            for choice in each.volumes:
+            for choice in each.allocations:
                 self.seen["volume"] += 1
                 owner = given.setdefault(choice.volume, choice.claim)
                 assert owner == choice.claim, f"{choice.volume} is given twice"
@@ -263,7 +263,9 @@ class Storm:
         if not self.preparing:
             return
         bind = self.draw.choice([each for each in self.preparing if not self._ahead_of(each)])
-        chosen = [(each.pod.uid, one.volume) for each in bind.placements for one in each.volumes]
+        chosen = [
+            (each.pod.uid, one.volume) for each in bind.placements for one in each.allocations
+        ]
         if all(
             (reliably or self.draw.random() > 0.1) and self.cluster.bind_claim(uid, name)
             for uid, name in chosen
