@@ -36,6 +36,12 @@ class Cluster:
         counts = f"nodes={kinds['Node']} pods={kinds['Pod']} warnings={len(self.warnings)}"
         return f"<Cluster {counts}>"
 
+    def _count_unbound(self) -> int:
+        from policysched._model import Pod
+        from policysched._simulator import needs_node
+
+        return sum(isinstance(each, Pod) and needs_node(each) for each in self._objects)
+
 
 def load_cluster(
     *sources: StrPath | Mapping[str, Any] | Iterable[StrPath | Mapping[str, Any]],

@@ -20,7 +20,7 @@ class DiffResult:
     def __init__(self, difference: Difference) -> None:
         self._difference = difference
         pods = [each.new.pod for each in difference.moves]
-        pods += [each.pod for each in difference.refusals]
+        pods += [each.pod for each in difference.refused]
         pods += [each.pod for each in (*difference.evicted, *difference.spared)]
         self.changed = tuple(sorted({pod.full_name for pod in pods}))
 
@@ -46,7 +46,7 @@ class DiffResult:
                     "node": each.pod.node_name,
                     "causes": [cause._asdict() for cause in each.causes],
                 }
-                for each in difference.refusals
+                for each in difference.refused
             ],
             "preempted": [*map(placement_json, difference.evicted)],
             "spared": [*map(placement_json, difference.spared)],

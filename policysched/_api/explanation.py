@@ -73,10 +73,11 @@ def explain(
     """
     from policysched._engine import Settings
     from policysched._explain import Explainer, find_pods
-    from policysched._simulator import start_engine
+    from policysched._simulator import SimulatedCluster
 
     settings = Settings(node_selector=parsed("node_selector", node_selector, label_selector))
-    engine = start_engine(bundle_of(policy), objects_of(cluster), cluster.now.timestamp(), settings)
+    objects, now = objects_of(cluster), cluster.now.timestamp()
+    engine = SimulatedCluster(bundle_of(policy), objects, now, settings).engine
     named = [
         find_pods(engine, each, namespace, cluster._default_namespace)
         for each in dict.fromkeys([name, *more_names])

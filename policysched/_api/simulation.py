@@ -87,12 +87,12 @@ def simulate(
     Without a `policy`, nodes are ranked as kube-scheduler ranks them. `progress` is called with
     the number of pods decided so far.
     """
-    from policysched._simulator import measure_usage, simulate, start_engine, unbound_pods
+    from policysched._simulator import SimulatedCluster, measure_usage, simulate
 
     objects = objects_of(cluster)
-    engine = start_engine(bundle_of(policy), objects, cluster.now.timestamp())
-    simulation = simulate(engine, unbound_pods(objects), progress or ignore)
-    return SimulateResult(simulation, measure_usage(engine.cluster, objects))
+    simulated = SimulatedCluster(bundle_of(policy), objects, cluster.now.timestamp())
+    simulation = simulate(simulated, progress or ignore)
+    return SimulateResult(simulation, measure_usage(simulated.engine.cluster, objects))
 
 
 def pod_outcome(found: Outcome | Explanation) -> PodOutcome:

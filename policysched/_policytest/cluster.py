@@ -1,4 +1,4 @@
-"""The cluster of one test case: terse nodes and pods, spelt out and loaded as manifests are."""
+"""The cluster of one test case: its shorthand for nodes and pods, expanded into manifests."""
 
 import re
 from collections import defaultdict
@@ -22,14 +22,14 @@ from policysched._policytest.file import Excerpt
 from policysched._quantity import QuantityError, parse_quantity
 
 _MONDAY_NOON = "2025-01-06T12:00:00Z"
-_ROOM = {"cpu": "8", "memory": "32Gi", "pods": "110"}
+_DEFAULT_ALLOCATABLE = {"cpu": "8", "memory": "32Gi", "pods": "110"}
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": "nvidia.com/gpu"}
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400}
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
-    """A name stands for one pod or node, or for all that one entry made."""
+class CaseCluster:
+    """`pods` and `nodes` are keyed by each object's name, and by the name of its entry."""
 
     now: datetime
     objects: list[Object]
@@ -40,26 +40,27 @@ class Scene:
         return next(each for each in self.nodes[node] if each.name == node).labels.get(key)
 
 
-def build_scene(file: Excerpt, case: Excerpt) -> Scene:
-    def holder(key: str) -> Excerpt:
+def build_cluster(file: Excerpt, case: Excerpt) -> CaseCluster:
+    def defining(key: str) -> Excerpt:
+        """A key of the case replaces the same key of the file."""
         return case if key in case.value else file
 
-    def spelt_out(key: str, make: Callable[[Excerpt, Body, datetime], Body]) -> Iterator[Excerpt]:
-        for entry in holder(key).entries(key):
+    def expanded(key: str, make: Callable[[Excerpt, Body, datetime], Body]) -> Iterator[Excerpt]:
+        for entry in defining(key).entries(key):
             for metadata in _metadata(entry, now):
                 yield replace(entry, value=make(entry, metadata, now))
 
-    now = _now(holder("now"))
+    now = _now(defining("now"))
     documents = [
-        *spelt_out("namespaces", _namespace),
-        *spelt_out("nodes", _node),
-        *spelt_out("pods", _pod),
-        *holder("objects").entries("objects"),
+        *expanded("namespaces", _namespace),
+        *expanded("nodes", _node),
+        *expanded("pods", _pod),
+        *defining("objects").entries("objects"),
     ]
     entry_names = {
         entry.within: entry.value["name"]
         for key in ("nodes", "pods")
-        for entry in holder(key).entries(key)
+        for entry in defining(key).entries(key)
     }
     warnings = Warnings()
     entries = complete(_manifests(documents, warnings), warnings)
@@ -68,7 +69,7 @@ def build_scene(file: Excerpt, case: Excerpt) -> Scene:
     if problems := warnings.lines():
         raise InputError(problems[0])
 
-    makers = {
+    entry_of = {
         (each.kind, each.namespace, each.name): entry_names.get(each.origin.within)
         or each.origin.value["metadata"]["name"]
         for each in manifests
@@ -78,15 +79,15 @@ def build_scene(file: Excerpt, case: Excerpt) -> Scene:
     nodes: defaultdict[str, list[Node]] = defaultdict(list)
     for each in objects:
         if isinstance(each, Pod):
-            maker = makers.get(("Pod", each.namespace, each.name), each.name)
-            for name in dict.fromkeys([each.name, maker]):
+            entry_name = entry_of.get(("Pod", each.namespace, each.name), each.name)
+            for name in dict.fromkeys([each.name, entry_name]):
                 pods[name].append(each)
                 pods[f"{each.namespace}/{name}"].append(each)
         elif isinstance(each, Node):
-            for name in dict.fromkeys([each.name, makers["Node", "", each.name]]):
+            for name in dict.fromkeys([each.name, entry_of["Node", "", each.name]]):
                 nodes[name].append(each)
     _refuse_absent_nodes(manifests)
-    return Scene(now, objects, dict(pods), dict(nodes))
+    return CaseCluster(now, objects, dict(pods), dict(nodes))
 
 
 def _manifests(documents: list[Excerpt], warnings: Warnings) -> Iterator[Manifest]:
@@ -96,10 +97,10 @@ def _manifests(documents: list[Excerpt], warnings: Warnings) -> Iterator[Manifes
         yield manifest
 
 
-def _now(holder: Excerpt) -> datetime:
-    if now := parse_time(holder.value.get("now", _MONDAY_NOON)):
+def _now(defining: Excerpt) -> datetime:
+    if now := parse_time(defining.value.get("now", _MONDAY_NOON)):
         return now
-    raise holder.error(f"now must be a time such as {_MONDAY_NOON}", ["now"])
+    raise defining.error(f"now must be a time such as {_MONDAY_NOON}", ["now"])
 
 
 def _refuse_absent_nodes(manifests: list[Manifest]) -> None:
@@ -110,16 +111,16 @@ def _refuse_absent_nodes(manifests: list[Manifest]) -> None:
 
 
 def _metadata(entry: Excerpt, now: datetime) -> Iterator[Body]:
-    terse = entry.value
-    shared = {key: terse[key] for key in ("namespace", "labels", "annotations") if key in terse}
-    if "age" in terse:
-        amount, unit = re.findall("[0-9]+|[a-z]+", terse["age"])
+    short = entry.value
+    shared = {key: short[key] for key in ("namespace", "labels", "annotations") if key in short}
+    if "age" in short:
+        amount, unit = re.findall("[0-9]+|[a-z]+", short["age"])
         age = timedelta(seconds=int(amount) * _SECONDS[unit])
         if now.replace(tzinfo=None) - datetime.min < age:
             raise entry.error("this age reaches back before the year 1", ["age"])
         shared["creationTimestamp"] = format_time(now - age)
-    suffixes = [f"-{n}" for n in range(int(terse["replicas"]))] if "replicas" in terse else [""]
-    return (shared | {"name": terse["name"] + suffix} for suffix in suffixes)
+    suffixes = [f"-{n}" for n in range(int(short["replicas"]))] if "replicas" in short else [""]
+    return (shared | {"name": short["name"] + suffix} for suffix in suffixes)
 
 
 def _namespace(entry: Excerpt, metadata: Body, now: datetime) -> Body:
@@ -136,41 +137,41 @@ def _node(entry: Excerpt, metadata: Body, now: datetime) -> Body:
         "kind": "Node",
         "metadata": metadata,
         "spec": _with_spec(entry, {"taints": taints}, {"taints": "taints"}),
-        "status": {"allocatable": _ROOM | _resources(entry, "allocatable")},
+        "status": {"allocatable": _DEFAULT_ALLOCATABLE | _resources(entry, "allocatable")},
     }
 
 
 def _pod(entry: Excerpt, metadata: Body, now: datetime) -> Body:
-    terse = entry.value
-    if "owner" in terse:
-        kind, name = terse["owner"].split("/")
+    short = entry.value
+    if "owner" in short:
+        kind, name = short["owner"].split("/")
         api_version = "batch/v1" if kind == "Job" else "apps/v1"
         owner = {"apiVersion": api_version, "kind": kind, "name": name, "controller": True}
-        metadata["ownerReferences"] = [owner | {"uid": terse["owner"]}]
-    if terse.get("terminating"):
+        metadata["ownerReferences"] = [owner | {"uid": short["owner"]}]
+    if short.get("terminating"):
         metadata["deletionTimestamp"] = format_time(now)
     resources = {"requests": _resources(entry, "requests")}
     spec = {
         "containers": [{"name": "main", "image": "main", "resources": resources}],
-        "schedulerName": terse.get("schedulerName", "policysched"),
-        "priority": terse.get("priority"),
-        "nodeName": terse.get("node"),
-        "nodeSelector": terse.get("nodeSelector"),
-        "tolerations": [{"key": key, "operator": "Exists"} for key in terse.get("tolerates", ())],
+        "schedulerName": short.get("schedulerName", "policysched"),
+        "priority": short.get("priority"),
+        "nodeName": short.get("node"),
+        "nodeSelector": short.get("nodeSelector"),
+        "tolerations": [{"key": key, "operator": "Exists"} for key in short.get("tolerates", ())],
     }
     fields = dict.fromkeys([*_RESOURCES, "requests"], "containers")
     fields |= {key: key for key in spec} | {"node": "nodeName", "tolerates": "tolerations"}
-    ready = {"type": "Ready", "status": str(terse.get("ready", True))}
+    ready = {"type": "Ready", "status": str(short.get("ready", True))}
     return {
         "kind": "Pod",
         "metadata": metadata,
         "spec": _with_spec(entry, spec, fields),
-        "status": {"phase": "Running", "conditions": [ready]} if "node" in terse else {},
+        "status": {"phase": "Running", "conditions": [ready]} if "node" in short else {},
     }
 
 
 def _with_spec(entry: Excerpt, spec: Body, fields: dict[str, str]) -> Body:
-    """`fields` says which field of the spec each terse key sets."""
+    """`fields` maps each shorthand key to the field of the spec that it sets."""
     written: Body = entry.value.get("spec", {})
     for key, field in fields.items():
         if key in entry.value and field in written:
@@ -179,9 +180,9 @@ def _with_spec(entry: Excerpt, spec: Body, fields: dict[str, str]) -> Body:
 
 
 def _resources(entry: Excerpt, others: str) -> dict[str, str]:
-    terse = entry.value
-    written = [([key], name, terse[key]) for key, name in _RESOURCES.items() if key in terse]
-    written += [([others, name], name, amount) for name, amount in terse.get(others, {}).items()]
+    short = entry.value
+    written = [([key], name, short[key]) for key, name in _RESOURCES.items() if key in short]
+    written += [([others, name], name, amount) for name, amount in short.get(others, {}).items()]
     amounts: dict[str, str] = {}
     for path, name, amount in written:
         if name in amounts:

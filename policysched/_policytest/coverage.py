@@ -35,8 +35,8 @@ class Coverage:
             found = self._rules.setdefault(key, RuleCoverage(name, span.file, span.line))
             if passing and not found.covered:
                 rest = [_without(rule, policy) for policy in policies]
-                lacking = compile_checked(rest, bundle.sources, ())
-                found.covered = not all(case.passes(lacking) for case in passing)
+                reduced = compile_checked(rest, bundle.sources, ())
+                found.covered = not all(case.passes(reduced) for case in passing)
 
     def include(self, policy_file: Path) -> None:
         """Counts the rules of a file even if no test names it."""

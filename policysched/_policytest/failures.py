@@ -3,26 +3,25 @@
 from itertools import takewhile
 
 import numpy as np
-from msgspec.structs import replace
 
 from policysched._compiler import Bundle, Scope
 from policysched._engine import Engine, values_at
 from policysched._explain import ValueDescriber
 from policysched._model import Pod
 from policysched._plugins import KUBE_SCORE
-from policysched._policytest.cluster import Scene
-from policysched._policytest.expectations import Miss
-from policysched._simulator import Simulation, start_engine
+from policysched._policytest.cluster import CaseCluster
+from policysched._policytest.expectations import Mismatch
+from policysched._simulator import SimulatedCluster, Simulation
 
 
-def why(miss: Miss, bundle: Bundle, scene: Scene, simulation: Simulation) -> str:
-    if (subject := miss.subject) is None:
-        return _what_orders(bundle) if miss.key == "order" else ""
+def why(mismatch: Mismatch, bundle: Bundle, given: CaseCluster, simulation: Simulation) -> str:
+    if (subject := mismatch.subject) is None:
+        return _what_orders(bundle) if mismatch.key == "order" else ""
     if subject.node is None:
         return subject.message or ""
-    engine = _just_before(subject.pod, bundle, scene, simulation)
-    if miss.wanted_nodes:
-        return _compare(engine, subject.pod, subject.node, miss.wanted_nodes[0])
+    engine = _just_before(subject.pod, bundle, given, simulation)
+    if mismatch.wanted_nodes:
+        return _compare(engine, subject.pod, subject.node, mismatch.wanted_nodes[0])
     rules = engine.what_if().pending(subject.pod).rules
     ranking = ", ".join(rule.name for rule in (*rules.prefers, *rules.scores)) or "kube.score"
     passed = ", ".join(rule.name for rule in rules.filters if not rule.builtin)
@@ -35,16 +34,17 @@ def _what_orders(bundle: Bundle) -> str:
     return f"pods go by {', then '.join(steps)}"
 
 
-def _just_before(pod: Pod, bundle: Bundle, scene: Scene, simulation: Simulation) -> Engine:
-    engine = start_engine(bundle, scene.objects, scene.now.timestamp())
+def _just_before(pod: Pod, bundle: Bundle, given: CaseCluster, simulation: Simulation) -> Engine:
+    """An engine in the state in which `pod` was placed."""
+    cluster = SimulatedCluster(bundle, given.objects, given.now.timestamp())
     earlier = list(takewhile(lambda each: each.pod.uid != pod.uid, simulation.placements))
     for each in earlier:
-        engine.upsert(replace(each.pod, node_name=each.node, nominated_node=""))
+        cluster.bind(each)
     preemptors = {pod.uid, *(each.pod.uid for each in earlier)}
     for preemption in simulation.preemptions:
         if preemption.preemptor.uid in preemptors and preemption.victim.pod.uid != pod.uid:
-            engine.remove(Pod.kind, preemption.victim.pod.uid)
-    return engine
+            cluster.evict(preemption.victim.pod)
+    return cluster.engine
 
 
 def _compare(engine: Engine, pod: Pod, chosen: str, wanted: str) -> str:

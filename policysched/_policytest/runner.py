@@ -1,4 +1,4 @@
-"""Runs a test file's cases, each on an engine of its own."""
+"""Runs a test file's cases, each on a simulated cluster of its own."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from pathlib import Path
 
 from policysched._compiler import Bundle, compile_bundle
 from policysched._files import read_policies
-from policysched._policytest.cluster import Scene, build_scene
-from policysched._policytest.expectations import Expectation, Miss
+from policysched._policytest.cluster import CaseCluster, build_cluster
+from policysched._policytest.expectations import Expectation, Mismatch
 from policysched._policytest.failures import why
 from policysched._policytest.file import policy_paths, read_test_file
-from policysched._simulator import Simulation, simulate, start_engine, unbound_pods
+from policysched._simulator import SimulatedCluster, Simulation, simulate
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,30 +24,33 @@ class Failure:
 @dataclass(frozen=True, slots=True)
 class Case:
     name: str
-    scene: Scene
+    given: CaseCluster
     expectations: list[Expectation]
 
     def passes(self, bundle: Bundle) -> bool:
-        return not any(self._misses(self._simulate(bundle)))
+        return not any(self._mismatches(self._simulate(bundle)))
 
     def failures(self, bundle: Bundle) -> list[Failure]:
         simulation = self._simulate(bundle)
         return [
             Failure(
-                expectation.entry.place([miss.key]),
-                miss.expected,
-                miss.got,
-                why(miss, bundle, self.scene, simulation),
+                expectation.entry.place([mismatch.key]),
+                mismatch.expected,
+                mismatch.got,
+                why(mismatch, bundle, self.given, simulation),
             )
-            for expectation, miss in self._misses(simulation)
+            for expectation, mismatch in self._mismatches(simulation)
         ]
 
     def _simulate(self, bundle: Bundle) -> Simulation:
-        engine = start_engine(bundle, self.scene.objects, self.scene.now.timestamp())
-        return simulate(engine, unbound_pods(self.scene.objects))
+        return simulate(SimulatedCluster(bundle, self.given.objects, self.given.now.timestamp()))
 
-    def _misses(self, simulation: Simulation) -> Iterator[tuple[Expectation, Miss]]:
-        return ((each, miss) for each in self.expectations for miss in each.misses(simulation))
+    def _mismatches(self, simulation: Simulation) -> Iterator[tuple[Expectation, Mismatch]]:
+        return (
+            (each, mismatch)
+            for each in self.expectations
+            for mismatch in each.mismatches(simulation)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +67,7 @@ def load_suite(path: Path) -> Suite:
     for entry in file.entries("cases"):
         if (name := entry.value["name"]) in cases:
             raise entry.error(f'another case is named "{name}"', ["name"])
-        scene = build_scene(file, entry)
-        expectations = [Expectation(each, scene, filters) for each in entry.entries("expect")]
-        cases[name] = Case(name, scene, expectations)
+        given = build_cluster(file, entry)
+        expectations = [Expectation(each, given, filters) for each in entry.entries("expect")]
+        cases[name] = Case(name, given, expectations)
     return Suite(bundle, list(cases.values()))

@@ -1,13 +1,8 @@
-"""The engine with no API server, under `simulate`, `diff`, `explain` and policy tests."""
+"""One simulated cluster, and what `simulate`, `diff` and `validate -f` work out on it."""
 
-from policysched._simulator.diff import Difference, Move, Refusal, compare
-from policysched._simulator.simulation import (
-    Outcome,
-    Simulation,
-    simulate,
-    start_engine,
-    unbound_pods,
-)
+from policysched._simulator.cluster import SimulatedCluster, needs_node
+from policysched._simulator.diff import Difference, Move, RefusedPod, compare
+from policysched._simulator.simulation import Outcome, Simulation, simulate
 from policysched._simulator.summary import Allocation, NodeLoad, Usage, group_waiting, measure_usage
 from policysched._simulator.warnings import cluster_warnings
 
@@ -17,14 +12,14 @@ __all__ = [
     "Move",
     "NodeLoad",
     "Outcome",
-    "Refusal",
+    "RefusedPod",
+    "SimulatedCluster",
     "Simulation",
     "Usage",
     "cluster_warnings",
     "compare",
     "group_waiting",
     "measure_usage",
+    "needs_node",
     "simulate",
-    "start_engine",
-    "unbound_pods",
 ]

@@ -9,11 +9,14 @@ from policysched._engine import Engine, Placement, Settings
 from policysched._explain import Cause, ValueDescriber, why_filtered
 from policysched._model import Memo, Object, Pod
 from policysched._plugins import Attempt, passing
-from policysched._simulator.simulation import Outcome, simulate, start_engine, unbound_pods
+from policysched._simulator.cluster import SimulatedCluster
+from policysched._simulator.simulation import Outcome, simulate
 
 
 @dataclass(frozen=True, slots=True)
 class Move:
+    """A waiting pod that the two bundles do not place alike."""
+
     old: Outcome
     new: Outcome
 
@@ -25,22 +28,24 @@ class Move:
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
+class RefusedPod:
+    """A running pod whose node only the new bundle would refuse."""
+
     pod: Pod
     causes: list[Cause]
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    waiting: int  # how many were compared
+    waiting: int  # this and `running` count the pods that were compared
     running: int
     moves: list[Move]
-    refusals: list[Refusal]
+    refused: list[RefusedPod]
     evicted: list[Placement]  # preempted under the new bundle only
-    spared: list[Placement]  # and under the old one only
+    spared: list[Placement]  # preempted under the old bundle only
 
     def __bool__(self) -> bool:
-        return bool(self.moves or self.refusals or self.evicted or self.spared)
+        return bool(self.moves or self.refused or self.evicted or self.spared)
 
 
 def compare(
@@ -51,38 +56,38 @@ def compare(
     now: float,
     progress: Callable[[int], None] = lambda done: None,
 ) -> Difference:
-    engines = [start_engine(bundle, objects, now, settings) for bundle in (old, new)]
-    before, after = map(_Inspector, engines)
+    clusters = [SimulatedCluster(bundle, objects, now, settings) for bundle in (old, new)]
+    before, after = (_RunningPodChecker(each.engine) for each in clusters)
+    state = clusters[1].engine.cluster
     running = [
         each.pod
-        for each in engines[1].cluster.assigned_pods()
+        for each in state.assigned_pods()
         if settings.claims(each.pod) and not each.pod.terminating
-        if engines[1].cluster.nodes.get(each.node)
+        if state.nodes.get(each.node)
     ]
-    refusals = []
+    refused = []
     for done, pod in enumerate(running):
-        if (causes := after.objections(pod)) and not before.objections(pod):
-            refusals.append(Refusal(pod, causes))
+        if (causes := after.causes(pod)) and not before.causes(pod):
+            refused.append(RefusedPod(pod, causes))
         progress(done)
 
-    waiting = list(filter(settings.claims, unbound_pods(objects)))
-    was, will = (simulate(each, waiting, lambda n: progress(len(running) + n)) for each in engines)
+    was, will = (simulate(each, lambda n: progress(len(running) + n)) for each in clusters)
     pairs = zip(was.outcomes, will.outcomes, strict=True)
     old_victims, new_victims = (
         {each.victim.pod.uid: each.victim for each in run.preemptions} for run in (was, will)
     )
     return Difference(
-        waiting=len(waiting),
+        waiting=len(will.outcomes),
         running=len(running),
         moves=[Move(one, other) for one, other in pairs if one.node != other.node],
-        refusals=refusals,
+        refused=refused,
         evicted=[each for uid, each in new_victims.items() if uid not in old_victims],
         spared=[each for uid, each in old_victims.items() if uid not in new_victims],
     )
 
 
-class _Inspector:
-    """Holds running pods to a bundle's own filters. Kubernetes' are the same in every bundle."""
+class _RunningPodChecker:
+    """Checks running pods against a bundle's own filters. The built-in ones never differ."""
 
     def __init__(self, engine: Engine) -> None:
         self._cluster = engine.cluster
@@ -90,7 +95,7 @@ class _Inspector:
         self._describer = ValueDescriber(engine.bundle.sources)
         self._masks = Memo(1024)
 
-    def objections(self, pod: Pod) -> list[Cause]:
+    def causes(self, pod: Pod) -> list[Cause]:
         what_if, assigned = self._what_if, self._cluster.placed(pod.uid)
         assert assigned is not None
         pending = what_if.pending(pod)

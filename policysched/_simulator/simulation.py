@@ -1,26 +1,11 @@
-"""Drives the engine over a fixed set of objects, playing the API server's part at once."""
+"""Schedules every waiting pod of a simulated cluster, and collects what became of each."""
 
-import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from policysched._compiler import Bundle
-from policysched._engine import (
-    Bind,
-    Decision,
-    Engine,
-    Evict,
-    Fault,
-    Placement,
-    Reason,
-    Settings,
-    Wait,
-)
-from policysched._model import Object, Pod
-
-log = logging.getLogger(__name__)
+from policysched._engine import Bind, Evict, Placement, Reason, Wait
+from policysched._model import Pod
+from policysched._simulator.cluster import SimulatedCluster
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +16,7 @@ class Outcome:
     node: str | None
     reason: str | None = None
     message: str | None = None
-    rules: tuple[str, ...] = ()  # those that refused some node
+    rules: tuple[str, ...] = ()  # the filters that refused at least one node
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,62 +29,30 @@ class Preemption:
 class Simulation:
     outcomes: list[Outcome]  # in the order of the input
     preemptions: list[Preemption]
-    placements: tuple[Placement, ...] = ()  # in the order in which they were decided
-
-
-def start_engine(
-    bundle: Bundle, objects: Iterable[Object], now: float, settings: Settings | None = None
-) -> Engine:
-    """An engine that knows the objects and has decided nothing. By default every pod is its own."""
-    engine = Engine(bundle, settings or Settings(scheduler_names=None), now)
-    for each in sorted(objects, key=lambda each: isinstance(each, Pod)):
-        engine.upsert(each)
-    return engine
-
-
-def unbound_pods(objects: Iterable[Object]) -> list[Pod]:
-    return [
-        each
-        for each in objects
-        if isinstance(each, Pod) and not (each.node_name or each.finished or each.terminating)
-    ]
+    placements: list[Placement]  # in the order in which they were decided
 
 
 def simulate(
-    engine: Engine, pods: Iterable[Pod], progress: Callable[[int], None] = lambda decided: None
+    cluster: SimulatedCluster, progress: Callable[[int], None] = lambda decided: None
 ) -> Simulation:
-    """Run until nothing more can be decided, and report on `pods`. The clock stands still."""
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, Outcome] = {}  # the latest for each pod
     preemptions: list[Preemption] = []
     placements: list[Placement] = []
-    while (decisions := engine.step()) is not None:
-        for decision in decisions:
-            outcomes.update((each.pod.uid, each) for each in _carry_out(decision, engine))
-            if isinstance(decision, Evict):
-                preemptions += [Preemption(each, decision.preemptor) for each in decision.victims]
-            elif isinstance(decision, Bind):
-                placements += decision.placements
+    for decision in cluster.schedule():
+        match decision:
+            case Bind(bound):
+                placements += bound
+                outcomes.update((each.pod.uid, Outcome(each.pod, each.node)) for each in bound)
+            case Wait(pod, reason, message):
+                outcomes[pod.uid] = Outcome(pod, None, reason.value, message, decision.rules)
+            case Evict(victims, preemptor):
+                message = f"preempted to make room for {preemptor.full_name}"
+                for each in victims:
+                    preemptions.append(Preemption(each, preemptor))
+                    outcomes[each.pod.uid] = Outcome(each.pod, None, "Preempted", message)
         progress(len(outcomes))
-    reported = [outcomes.get(pod.uid) or _untried(pod) for pod in pods]
-    return Simulation(reported, preemptions, tuple(placements))
-
-
-def _carry_out(decision: Decision, engine: Engine) -> list[Outcome]:
-    match decision:
-        case Bind(placements):
-            for each in placements:
-                engine.upsert(replace(each.pod, node_name=each.node, nominated_node=""))
-            return [Outcome(each.pod, each.node) for each in placements]
-        case Wait(pod, reason, message):
-            return [Outcome(pod, None, reason.value, message, decision.rules)]
-        case Fault(pod, error):
-            log.error("internal error for pod %s", pod.full_name, exc_info=error)
-            return []
-        case Evict(victims, preemptor):
-            for each in victims:
-                engine.remove(Pod.kind, each.pod.uid)
-            message = f"preempted to make room for {preemptor.full_name}"
-            return [Outcome(each.pod, None, "Preempted", message) for each in victims]
+    reported = [outcomes.get(pod.uid) or _untried(pod) for pod in cluster.submitted]
+    return Simulation(reported, preemptions, placements)
 
 
 def _untried(pod: Pod) -> Outcome:

@@ -85,7 +85,7 @@ def _gpus(amounts: Mapping[str, int]) -> int:
 
 
 class _GpuDemand:
-    """The sizes that GPU pods come in."""
+    """The distinct requests of the cluster's GPU pods."""
 
     def __init__(self, requests: Collection[Mapping[str, int]]) -> None:
         sizes = [{**each, "pods": 1} for each in requests if _gpus(each)]
@@ -95,7 +95,7 @@ class _GpuDemand:
         self._sizes = np.array(rows, float)
 
     def stranded(self, free: Counter[str]) -> int:
-        """The free GPUs left over once the room is filled with the size that takes the most."""
+        """The GPUs that stay free if the node is filled with the pod size that uses most GPUs."""
         gpus = sum(free[name] for name in GPU_RESOURCES if name in self._resources)
         if not gpus:
             return 0

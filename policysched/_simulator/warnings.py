@@ -1,4 +1,4 @@
-"""What is suspect about a bundle on one cluster. Nothing here depends on which pod comes."""
+"""Warnings about rules that do not suit a cluster's nodes, whichever pod is scheduled."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -26,7 +26,7 @@ from policysched._language import (
 )
 from policysched._model import Node, Object, decode_pod
 from policysched._plugins import Attempt
-from policysched._simulator.simulation import start_engine
+from policysched._simulator.cluster import SimulatedCluster
 
 _VARIES_BY_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES | Reads.KUBE
 _LABELS = ("node.labels", "p.node.labels")
@@ -37,16 +37,16 @@ _MOST_LISTED = 5
 def cluster_warnings(bundle: Bundle, objects: Sequence[Object], now: float) -> list[Diagnostic]:
     if not any(isinstance(each, Node) for each in objects):
         return []
-    survey = _Survey(bundle, objects, now)
+    checker = _ClusterChecker(bundle, objects, now)
     for compiled in bundle.policies[1:]:
-        survey.look_at(compiled.policy)
-    return survey.report.warnings
+        checker.check(compiled.policy)
+    return checker.report.warnings
 
 
-class _Survey:
+class _ClusterChecker:
     def __init__(self, bundle: Bundle, objects: Sequence[Object], now: float) -> None:
         self.report = Report()
-        engine = start_engine(bundle, objects, now)
+        engine = SimulatedCluster(bundle, objects, now).engine
         self._nodes = engine.cluster.nodes
         self._compiler = Compiler()
         self._scope = Scope(Attempt(decode_pod(b'{"metadata": {}}'), engine.what_if().view, now))
@@ -55,7 +55,7 @@ class _Survey:
             for key, value in node.labels.items():
                 self._labels.setdefault(key, set()).add(value)
 
-    def look_at(self, policy: Policy) -> None:
+    def check(self, policy: Policy) -> None:
         for gang in policy.gangs:
             for key, text in _strings(gang.within):
                 if text != ANYWHERE:
@@ -97,14 +97,14 @@ class _Survey:
                     self.report.warn(expr.span, WarningCode.UNKNOWN_LABEL_VALUE, message, advice)
 
     def _check_filter(self, rule: Rule) -> None:
-        hopeful = self._may_pass(rule.expr)
-        if Reads.NODE in rule.expr.reads and not np.any(hopeful & self._nodes.present):
+        may_pass = self._may_pass(rule.expr)
+        if Reads.NODE in rule.expr.reads and not np.any(may_pass & self._nodes.present):
             message = f"no node passes the filter {quote(rule.name)}"
             advice = "every pod that it applies to would wait; `policysched explain` shows why"
             self.report.warn(rule.expr.span, WarningCode.NO_NODE_PASSES, message, advice)
 
     def _may_pass(self, expr: Expr) -> Value:
-        """Takes whatever depends on the pod to be true."""
+        """For each node, whether some pod could pass: a term that depends on the pod is true."""
         if not expr.reads & _VARIES_BY_POD:
             return self._compiler.compile(expr).evaluate(self._scope)
         if isinstance(expr, Apply) and expr.name in ("and", "or"):
@@ -124,7 +124,7 @@ class _Survey:
             self.report.warn(expr.span, WarningCode.UNIFORM_SCORE, message, advice)
 
     def _may_change(self, expr: Expr) -> bool:
-        """Idle nodes are alike until pods arrive, unless none of them has the resource."""
+        """Whether placing pods could make a score differ between nodes that are now alike."""
         return bool(expr.reads & (_VARIES_BY_POD | Reads.PLACED_PODS)) or any(
             self._nodes.ledger(name).total_allocatable
             for part in walk(expr)

@@ -186,6 +186,25 @@ def test_the_import_is_light(statement, expected):
     assert [name for name in heavy if name in loaded] == expected
 
 
+def test_an_internal_error_stops_one_pod_and_leaves_its_traceback_on_stderr(tmp_path):
+    program = """
+from policysched._cli import main
+from policysched._compiler import Bundle
+
+def failing_rules_for(bundle, attempt, rules_for=Bundle.rules_for):
+    return 1 / 0 if attempt.pod.name == "bad" else rules_for(bundle, attempt)
+
+Bundle.rules_for = failing_rules_for
+main()
+"""
+    path = Workbench(tmp_path, node("n"), pod("bad"), pod("good")).cluster
+    command = [sys.executable, "-c", program, "simulate", "-f", path, "--format", "json"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True)
+    outcomes = [(each["node"], each["reason"]) for each in json.loads(result.stdout)["pods"]]
+    assert outcomes == [(None, "SchedulerError"), ("n", None)]
+    assert re.search("default/bad\nTraceback.*failing_rules_for", result.stderr, re.DOTALL)
+
+
 def test_the_page_names_every_export_and_its_examples_run():
     page = (ROOT / "docs/python.md").read_text("utf-8")
     for name in set(policysched.__all__) - {"__version__"}:

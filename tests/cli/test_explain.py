@@ -8,7 +8,7 @@ from policysched._explain import Explainer
 from policysched._files import InputError
 from policysched._manifests import load_cluster
 from policysched._model import Pod
-from policysched._simulator import simulate, start_engine
+from policysched._simulator import SimulatedCluster, simulate
 from tests.support.objects import container, gang, manifest, node, pod
 from tests.support.offline import NOW, ROOT, run_command
 from tests.support.workbench import Workbench
@@ -272,10 +272,12 @@ def test_explain_gives_the_node_that_the_engine_decides(tmp_path, seed):
     objects = load_cluster(
         [str(Workbench(tmp_path, *nodes, *running, *waiting).cluster)], NOW
     ).objects
-    engine = start_engine(compile_bundle({"a.pol": POLICIES[seed % 4]}), objects, NOW.timestamp())
+    bundle = compile_bundle({"a.pol": POLICIES[seed % 4]})
+    cluster = SimulatedCluster(bundle, objects, NOW.timestamp())
+    engine = cluster.engine
     pods = [each for each in objects if isinstance(each, Pod)]
     explained = {each.name: Explainer(engine).explain(each) for each in pods}
-    for decided in simulate(engine, pods[len(running) :]).outcomes:
+    for decided in simulate(cluster).outcomes:
         found = explained[decided.pod.name]
         assert (found.node, found.message) == (decided.node, decided.message)
         if found.node:

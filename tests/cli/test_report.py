@@ -5,14 +5,12 @@ from html.parser import HTMLParser
 import jsonschema
 import pytest
 
+import policysched
 from policysched._cli.render import progress as _progress
 from policysched._cli.render.html import as_html
 from policysched._files import load_schema
-from policysched._manifests import load_cluster
-from policysched._simulator import measure_usage, simulate, start_engine, unbound_pods
 from tests.support.objects import node, pod
 from tests.support.offline import NOW, as_text, run_command, write
-from tests.support.world import bundle_of
 
 HOSTILE = '"><script>x</script>\x1b[2J\u202e\n::error::a ##[error]b'
 STARVED = [
@@ -43,9 +41,8 @@ class Page(HTMLParser):
 
 
 def simulated(folder, *manifests):
-    objects = load_cluster([write(folder, *manifests)], NOW).objects
-    engine = start_engine(bundle_of(""), objects, 0)
-    return simulate(engine, unbound_pods(objects)), measure_usage(engine.cluster, objects)
+    result = policysched.simulate(policysched.load_cluster(write(folder, *manifests), now=NOW))
+    return result._simulation, result._usage
 
 
 @pytest.mark.parametrize(
@@ -167,8 +164,7 @@ def test_progress_shows_only_once_a_run_is_long(monkeypatch, terminal, shown):
 
 def test_loading_and_deciding_report_their_progress(tmp_path):
     read, decided = [], []
-    objects = load_cluster(
-        [write(tmp_path, node("n"), pod("a"), pod("b"))], NOW, read.append
-    ).objects
-    simulate(start_engine(bundle_of(""), objects, 0), unbound_pods(objects), decided.append)
+    path = write(tmp_path, node("n"), pod("a"), pod("b"))
+    cluster = policysched.load_cluster(path, progress=read.append)
+    policysched.simulate(cluster, progress=decided.append)
     assert (read, decided[-1]) == ([1, 2, 3], 2)

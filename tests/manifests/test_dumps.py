@@ -6,7 +6,7 @@ import yaml
 
 from policysched._files import InputError, read_source
 from policysched._manifests import load_cluster
-from policysched._simulator import simulate, start_engine, unbound_pods
+from policysched._simulator import SimulatedCluster, simulate
 from tests.support.objects import manifest, node, pod, priority_class
 from tests.support.offline import NOW
 from tests.support.storage import claim, storage_class, user, volume
@@ -79,7 +79,7 @@ def test_storage_written_by_hand_leads_a_pod_to_its_volume(load, names_its_volum
     if names_its_volume:
         wish["spec"]["volumeName"] = "disk"
     objects = load(node("a"), node("b"), storage_class(), disk, wish, user("p", "data")).objects
-    [outcome] = simulate(start_engine(bundle_of(""), objects, 0), unbound_pods(objects)).outcomes
+    [outcome] = simulate(SimulatedCluster(bundle_of(""), objects, 0)).outcomes
     assert outcome.node == "b"
 
 
@@ -89,5 +89,5 @@ def test_a_pod_group_makes_a_gang_of_a_jobs_pods(load, replicas, reason):
     metadata = {"labels": {"scheduling.x-k8s.io/pod-group": "g"}}
     spec = {"parallelism": replicas, "template": {"metadata": metadata, "spec": pod("")["spec"]}}
     objects = load(node("n"), manifest("batch/v1", "Job", "j", spec=spec), group).objects
-    outcomes = simulate(start_engine(bundle_of(""), objects, 0), unbound_pods(objects)).outcomes
+    outcomes = simulate(SimulatedCluster(bundle_of(""), objects, 0)).outcomes
     assert [each.reason for each in outcomes] == [reason] * replicas

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 
 from policysched._manifests import load_cluster
-from policysched._simulator import simulate, start_engine, unbound_pods
+from policysched._simulator import SimulatedCluster, simulate
 from tests.support.objects import manifest, node, pod
 from tests.support.storage import claim, storage_class, volume
 from tests.support.world import bundle_of
@@ -24,6 +24,6 @@ def test_three_replicas_do_not_share_two_local_volumes(tmp_path):
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
 
     objects = load_cluster([str(path)], datetime.now(UTC)).objects
-    outcomes = simulate(start_engine(bundle_of(""), objects, 0), unbound_pods(objects)).outcomes
+    outcomes = simulate(SimulatedCluster(bundle_of(""), objects, 0)).outcomes
     assert [each.node for each in outcomes] == ["b", "b", None]
     assert "2 node(s) didn't find available persistent volumes to bind" in outcomes[2].message

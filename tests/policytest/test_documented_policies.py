@@ -4,7 +4,7 @@ import pytest
 
 from policysched._engine import Reason
 from policysched._policytest import load_suite
-from policysched._simulator import simulate, start_engine, unbound_pods
+from policysched._simulator import SimulatedCluster, simulate
 from tests.support.offline import ROOT
 
 POLICIES = [
@@ -41,8 +41,9 @@ def test_a_policy_in_the_docs_decides_every_pod_of_a_mixed_cluster(text, tmp_pat
     (tmp_path / "a.pol").write_text(text, encoding="utf-8")
     (tmp_path / "a.test.yaml").write_text(CLUSTER)
     suite = load_suite(tmp_path / "a.test.yaml")
-    scene = suite.cases[0].scene
-    engine = start_engine(suite.bundle, scene.objects, scene.now.timestamp())
-    outcomes = simulate(engine, unbound_pods(scene.objects)).outcomes
+    given = suite.cases[0].given
+    outcomes = simulate(
+        SimulatedCluster(suite.bundle, given.objects, given.now.timestamp())
+    ).outcomes
     assert [each.message for each in outcomes if each.reason == Reason.ERROR] == []
     assert any(each.node for each in outcomes)

@@ -48,14 +48,13 @@ def simulate(
     """Place every unbound pod in the files, with no cluster."""
     from policysched._cli.render.html import as_html
     from policysched._cli.render.simulate import as_text
-    from policysched._simulator import unbound_pods
 
     paths = [*files, *(more_files or ())]
     inputs.refuse_second_stdin(*paths, *(policy or ()))
     moment = inputs.read_now(now)
     checked = inputs.load_policy(policy or ())
     cluster = inputs.load_cluster(paths, moment)
-    with Progress("pods decided", len(unbound_pods(cluster._objects))) as progress:
+    with Progress("pods decided", cluster._count_unbound()) as progress:
         result = _api.simulate(cluster, policy=checked, progress=progress)
 
     if output is Format.JSON:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from policysched._cli.render.figures import count
 from policysched._cli.render.terminal import echo, heading, prose
 from policysched._engine import Placement
-from policysched._simulator import Difference, Move, Refusal
+from policysched._simulator import Difference, Move, RefusedPod
 
 T = TypeVar("T")
 
@@ -24,13 +24,13 @@ def print_text(difference: Difference) -> None:
         for change, title in _CHANGES.items()
     ]
     sections += [
-        _section("running", "would now be refused where it is", difference.refusals, _refusal),
+        _section("running", "would now be refused where it is", difference.refused, _refused),
         _section("running", "would now be preempted", difference.evicted, _victim),
         _section("running", "would no longer be preempted", difference.spared, _victim),
     ]
     waiting, running = f"{difference.waiting:,} waiting", count(difference.running, "running pod")
     summary = f"Compared {waiting} and {running}{'' if difference else ': no difference'}."
-    if difference.refusals:
+    if difference.refused:
         summary += " A filter never evicts a pod that runs."
     echo([*sections, prose(summary, "")])
 
@@ -54,9 +54,9 @@ def _move(move: Move) -> list[str]:
     return lines + prose(move.new.message or "", "    ")
 
 
-def _refusal(refusal: Refusal) -> list[str]:
-    lines = prose(f"{refusal.pod.full_name} on {refusal.pod.node_name}")
-    for cause in refusal.causes:
+def _refused(refused: RefusedPod) -> list[str]:
+    lines = prose(f"{refused.pod.full_name} on {refused.pod.node_name}")
+    for cause in refused.causes:
         lines += prose(f"{cause.detail}  [{cause.rule}]", "    ")
     return lines
 

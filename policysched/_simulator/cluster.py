@@ -1,0 +1,69 @@
+"""A cluster with no API server. Nothing else starts an engine or applies decisions offline."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from policysched._compiler import Bundle
+from policysched._engine import Bind, Decision, Engine, Evict, Fault, Placement, Settings
+from policysched._escaping import inert
+from policysched._model import Object, Pod
+
+log = logging.getLogger(__name__)
+
+
+class SimulatedCluster:
+    """Owns an engine, and sends it the events that an API server would send after each write.
+
+    Every write succeeds at once, and the clock stays at `now`. Others may ask `engine` questions,
+    but only this class sends it events.
+    """
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        objects: Sequence[Object],
+        now: float,
+        settings: Settings | None = None,
+    ) -> None:
+        settings = settings or Settings()
+        self.engine = Engine(bundle, settings, now)
+        self.submitted: list[Pod] = []  # the engine's pods that came without a node, in order
+        self._settings = settings
+        self.create(objects)
+
+    def create(self, objects: Iterable[Object]) -> None:
+        # Pods go last, as in `run`, so that their nodes and namespaces are already known.
+        for each in sorted(objects, key=lambda each: isinstance(each, Pod)):
+            self.engine.upsert(each)
+            if isinstance(each, Pod) and needs_node(each) and self._settings.claims(each):
+                self.submitted.append(each)
+
+    def bind(self, placement: Placement) -> None:
+        self.engine.upsert(replace(placement.pod, node_name=placement.node, nominated_node=""))
+
+    def evict(self, pod: Pod) -> None:
+        self.engine.remove(Pod.kind, pod.uid)
+
+    def schedule(self) -> Iterator[Decision]:
+        """Carry out and yield each decision, until the engine has no pod ready to try."""
+        while (decisions := self.engine.step()) is not None:
+            for decision in decisions:
+                self._carry_out(decision)
+            yield from decisions
+
+    def _carry_out(self, decision: Decision) -> None:
+        match decision:
+            case Bind(placements):
+                for placement in placements:
+                    self.bind(placement)
+            case Evict(victims):
+                for victim in victims:
+                    self.evict(victim.pod)
+            case Fault(pod, error):
+                log.error("internal error for pod %s", inert(pod.full_name), exc_info=error)
+
+
+def needs_node(pod: Pod) -> bool:
+    return not (pod.node_name or pod.finished or pod.terminating)
