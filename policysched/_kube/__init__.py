@@ -1,16 +1,32 @@
 """The only code that speaks HTTP to Kubernetes."""
 
-from policysched._kube.backoff import retry_delay
-from policysched._kube.calls.configmaps import ConfigMap, ConfigMapMetadata, read_configmap, store
-from policysched._kube.calls.events import Event, Subject, record, shorten
+from policysched._kube.calls.configmaps import (
+    ConfigMap,
+    ConfigMapMetadata,
+    read_configmap,
+    write_configmap,
+)
+from policysched._kube.calls.events import Event, ObjectReference, create_event, shorten
 from policysched._kube.calls.leases import Lease, LeaseSpec, read_lease, write_lease
-from policysched._kube.calls.pods import bind, delete, mark_preempted, mark_unscheduled, read_again
+from policysched._kube.calls.pods import (
+    bind_pod,
+    delete_pod,
+    mark_preempted,
+    mark_unscheduled,
+    reread_pod,
+)
 from policysched._kube.calls.timestamps import api_micro_time
-from policysched._kube.calls.volumes import give_to_claim, select_node
+from policysched._kube.calls.volumes import select_node, set_claim_ref
 from policysched._kube.client import Client, Timeouts, connect
 from policysched._kube.credentials import CredentialSource
-from policysched._kube.errors import KubeError, StatusError, concerns_every_request, has_status
-from policysched._kube.permit import Permit, uptime
+from policysched._kube.errors import (
+    KubeError,
+    StatusError,
+    concerns_every_request,
+    has_status,
+    retry_delay,
+)
+from policysched._kube.permit import WritePermit, uptime
 from policysched._kube.reflector import Reflector
 from policysched._kube.resources import (
     Metadata,
@@ -31,33 +47,33 @@ __all__ = [
     "Lease",
     "LeaseSpec",
     "Metadata",
-    "Permit",
+    "ObjectReference",
     "Reflector",
     "Resource",
     "StatusError",
-    "Subject",
     "Timeouts",
+    "WritePermit",
     "api_micro_time",
-    "bind",
+    "bind_pod",
     "concerns_every_request",
     "connect",
-    "delete",
+    "create_event",
+    "delete_pod",
     "discover",
-    "give_to_claim",
     "has_status",
     "list_pages",
     "mark_preempted",
     "mark_unscheduled",
     "metadata_of",
     "parse_reply",
-    "read_again",
     "read_configmap",
     "read_lease",
-    "record",
+    "reread_pod",
     "retry_delay",
     "select_node",
+    "set_claim_ref",
     "shorten",
-    "store",
     "uptime",
+    "write_configmap",
     "write_lease",
 ]

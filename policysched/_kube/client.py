@@ -1,4 +1,4 @@
-"""HTTP to the API server. Each call is one attempt: what is safe to repeat, callers know."""
+"""HTTP to the API server. Nothing is retried here: only the caller knows whether that is safe."""
 
 import asyncio
 import logging
@@ -18,8 +18,7 @@ from yarl import URL
 from policysched import __version__
 from policysched._kube.credentials import Credentials, CredentialSource
 from policysched._kube.errors import CredentialsError, KubeError, NoAnswerError, StatusError
-from policysched._kube.permit import Permit
-from policysched._kube.sockets import open_socket
+from policysched._kube.permit import WritePermit, open_socket
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +52,7 @@ class Client:
         source: CredentialSource,
         credentials: Credentials,
         timeouts: Timeouts,
-        permit: Permit,
+        permit: WritePermit,
     ) -> None:
         self.permit = permit
         self.timeouts = timeouts
@@ -93,7 +92,7 @@ class Client:
             raise self._no_answer(error) from error
 
     async def stream(self, path: str) -> AsyncGenerator[bytes]:
-        """An empty chunk once accepted, then the body as it comes. Long silence is an error."""
+        """Yields an empty chunk once the request is accepted, then the body as it arrives."""
         try:
             async with await self._open("GET", path, None, self._stream_timeout) as response:
                 yield b""
@@ -137,7 +136,7 @@ class Client:
             if response.status != HTTPStatus.UNAUTHORIZED or not may_refresh:
                 raise refusal
             may_refresh = False
-            self._source.distrust()
+            self._source.expire()
             await self._refresh()
             if self._credentials == credentials:
                 raise refusal
@@ -192,9 +191,9 @@ class Client:
 
 @asynccontextmanager
 async def connect(
-    source: CredentialSource, timeouts: Timeouts, permit: Permit | None = None
+    source: CredentialSource, timeouts: Timeouts, permit: WritePermit | None = None
 ) -> AsyncIterator[Client]:
-    permit = permit or Permit()
+    permit = permit or WritePermit()
     credentials = await _load(source, timeouts.credentials)
     # No pool limit: each caller bounds its own requests, so none can starve another.
     connector = aiohttp.TCPConnector(

@@ -46,8 +46,8 @@ class CredentialSource:
         self._tls: tuple[object, ssl.SSLContext] | None = None
         self._issued: tuple[object, Any] | None = None  # the files, and what their plugin gave
 
-    def distrust(self) -> None:
-        """The API server refused what we have, so a plugin is asked again whatever its expiry."""
+    def expire(self) -> None:
+        """Makes the next `load` run the exec plugin, even if its last token has not expired."""
         self._issued = None
 
     def load(self) -> Credentials:

@@ -1,6 +1,10 @@
-"""The ways in which a call to the API server fails."""
+"""How a call to the API server fails, and how long to wait before the next."""
 
+import random
 from http import HTTPStatus
+
+_FIRST_DELAY_SECONDS = 0.2
+_LONGEST_DELAY_SECONDS = 8.0
 
 
 class KubeError(Exception):
@@ -50,3 +54,9 @@ def concerns_every_request(error: KubeError) -> bool:
     return isinstance(error, NoAnswerError) or has_status(
         error, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.UNAUTHORIZED
     )
+
+
+def retry_delay(failures: int, error: KubeError | None = None) -> float:
+    """Doubles with each failure in a row, with jitter, and never undercuts `Retry-After`."""
+    ceiling = min(_LONGEST_DELAY_SECONDS, _FIRST_DELAY_SECONDS * 2.0 ** min(failures - 1, 16))
+    return (error.retry_after if error else 0.0) + random.uniform(ceiling / 2, ceiling)

@@ -2,23 +2,28 @@
 
 import asyncio
 import math
+import socket
 import time
+from typing import Any
 
-# Unlike `time.monotonic`, these go on while the machine is suspended, as a rival's clock does.
+import aiohttp
+
+# Unlike `time.monotonic`, it counts the time that the machine is suspended: a Lease expires anyway.
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 _EVENTS = "/apis/events.k8s.io/"
+_KEEPALIVE = (("TCP_KEEPIDLE", 15), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3))
 
 
 def uptime() -> float:
     return time.clock_gettime(_CLOCK)
 
 
-class Permit:
-    """Withheld, then granted, then given up or lapsed. There is no way back."""
+class WritePermit:
+    """Granted when this instance becomes the leader. Once given up or lapsed, it never returns."""
 
     def __init__(self, *, granted: bool = True, dry_run: bool = False) -> None:
         self.dry_run = dry_run
-        self.deadline = math.inf  # in `uptime`; the election's thread moves it
+        self.deadline = math.inf  # in `uptime()` seconds; each renewal of the Lease extends it
         self._granted = asyncio.Event()
         self._is_given_up = False
         if granted:
@@ -36,7 +41,7 @@ class Permit:
         self._granted.set()
 
     def give_up(self) -> None:
-        """Events may still be written: they tell of the past, and no successor will."""
+        """Stops every write but events, which the next leader would not know to write."""
         self._is_given_up = True
 
     async def admit(self, path: str) -> None:
@@ -44,3 +49,32 @@ class Permit:
         await self._granted.wait()
         if self.has_lapsed or (self._is_given_up and not path.startswith(_EVENTS)):
             await asyncio.Future()
+
+
+class _FencedSocket(socket.socket):
+    """Checks the permit again, as the process may freeze between admitting and sending a write."""
+
+    permit: WritePermit
+
+    def send(self, *arguments: Any) -> int:
+        self._check()
+        return super().send(*arguments)
+
+    def sendmsg(self, *arguments: Any) -> int:
+        self._check()
+        return super().sendmsg(*arguments)
+
+    def _check(self) -> None:
+        if self.permit.has_lapsed:
+            raise ConnectionAbortedError("our Lease has run out")
+
+
+def open_socket(permit: WritePermit, address: aiohttp.AddrInfoType) -> socket.socket:
+    family, kind, protocol, _, _ = address
+    connection = _FencedSocket(family, kind, protocol)
+    connection.permit = permit
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE:
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return connection

@@ -10,9 +10,8 @@ from typing import Protocol
 
 import msgspec
 
-from policysched._kube.backoff import retry_delay
 from policysched._kube.client import Client, Status
-from policysched._kube.errors import KubeError, NoAnswerError, StatusError, has_status
+from policysched._kube.errors import KubeError, NoAnswerError, StatusError, has_status, retry_delay
 from policysched._kube.resources import Resource, discover, list_pages, metadata_of, parse_reply
 
 log = logging.getLogger(__name__)
@@ -21,19 +20,19 @@ _DISCOVERY_SECONDS = 5.0
 _HEALTHY_WATCH_SECONDS = 1.0
 _BUSY_ANSWERS_AT_START = 6
 # 504 is how the server refuses a version from its future, as after a restore from backup.
-# After 403 or 404 no watch will work, and only a list keeps the sink from going stale unawares.
-_GAPS = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+# After 403 or 404 no watch will work, and only a list can tell whether the kind still exists.
+_RELIST_STATUSES = (403, 404, 410, 504)
 
 
 class Sink(Protocol):
     def begin_list(self) -> None:
-        """Every object that exists is about to be put. It may begin again without ending."""
+        """`put` will be called for every object. A list that fails begins again without ending."""
 
     def end_list(self) -> None:
         """Whatever was not put since the list began is gone."""
 
-    def set_in_touch(self, in_touch: bool) -> None:
-        """False from a failure until a watch is accepted again: changes may be going unseen."""
+    def set_connected(self, connected: bool) -> None:
+        """False from a failure until the next watch is accepted. Changes may go unseen."""
 
     def put(self, raw: bytes) -> None: ...
 
@@ -55,7 +54,7 @@ class Reflector:
         self._sink = sink
         self._version: str | None = None  # where a watch resumes; None calls for a list
         self._listed = self._was_served = False
-        self._complaint = ""
+        self._last_warning = ""
         self._latest: bytes | None = None  # the last object from the present watch
         self._interruption = asyncio.timeout(None)
         self._interrupted = asyncio.Event()
@@ -97,10 +96,10 @@ class Reflector:
                     continue
                 started, watched = time.monotonic(), True
                 await self._watch(self._version)
-                self._complaint = ""
+                self._last_warning = ""
             except KubeError as caught:
                 error = caught
-                if fail_at_start and not self._listed and _is_hopeless(error, failures):
+                if fail_at_start and not self._listed and _is_fatal_at_start(error, failures):
                     raise
                 self._recover_from(error)
             if watched and time.monotonic() - started > _HEALTHY_WATCH_SECONDS:
@@ -110,21 +109,21 @@ class Reflector:
                 await asyncio.sleep(retry_delay(failures, error))
 
     def _recover_from(self, error: KubeError) -> None:
-        self._sink.set_in_touch(False)
-        if has_status(error, *_GAPS):
+        self._sink.set_connected(False)
+        if has_status(error, *_RELIST_STATUSES):
             self._version = None
         if has_status(error, HTTPStatus.GONE):
             log.info("the watch of %s fell behind: listing again", self._resource)
         else:
-            self._complain(f"cannot follow {self._resource}, and will keep trying: {error}")
+            self._warn_once(f"cannot follow {self._resource}, and will keep trying: {error}")
 
-    def _complain(self, message: str) -> None:
-        if message != self._complaint:
+    def _warn_once(self, message: str) -> None:
+        if message != self._last_warning:
             log.warning("%s", message)
-        self._complaint = message
+        self._last_warning = message
 
     async def _list(self) -> None:
-        """Leaves the version unset if the resource is optional and not to be had."""
+        """Leaves the version unset if the resource is optional and not served."""
         if not self._resource.optional:
             await self._list_served()
             return
@@ -139,7 +138,7 @@ class Reflector:
             never_ours = error.status == HTTPStatus.FORBIDDEN and not self._was_served
             if not (never_ours or error.status == HTTPStatus.NOT_FOUND):
                 raise
-            self._complain(f"carrying on without {self._resource}: {error}")
+            self._warn_once(f"carrying on without {self._resource}: {error}")
         self._was_served = False
         self._sink.begin_list()
         self._sink.end_list()
@@ -152,7 +151,7 @@ class Reflector:
             async for page in pages:
                 version = page.metadata.resource_version
                 for item in page.items or ():
-                    self._sink.put(bytes(item))  # a copy, so that nothing kept pins the page
+                    self._sink.put(bytes(item))  # a copy, or it would keep the whole page alive
         self._sink.end_list()
         self._version = version
         self._listed = True
@@ -170,7 +169,7 @@ class Reflector:
         try:
             async with aclosing(self._client.stream(path)) as chunks:
                 await anext(chunks)
-                self._sink.set_in_touch(True)
+                self._sink.set_connected(True)
                 async for chunk in chunks:
                     lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
                     for event in self._events(lines):
@@ -198,7 +197,7 @@ class Reflector:
             raise StatusError(f"the watch ended with {status.code}: {status.message}", status.code)
 
 
-def _is_hopeless(error: KubeError, failures: int) -> bool:
+def _is_fatal_at_start(error: KubeError, failures: int) -> bool:
     busy = has_status(error, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.GONE)
-    unwell = isinstance(error, StatusError) and error.may_have_committed
-    return not (busy or (unwell and failures < _BUSY_ANSWERS_AT_START))
+    server_error = isinstance(error, StatusError) and error.may_have_committed
+    return not (busy or (server_error and failures < _BUSY_ANSWERS_AT_START))

@@ -105,7 +105,7 @@ async def list_pages(client: Client, resource: Resource) -> AsyncGenerator[Page]
 
 
 async def discover(client: Client, resource: Resource) -> Resource | None:
-    """The resource in a version that the cluster serves, its own for choice."""
+    """The resource in a version that the cluster serves, preferably the one asked for."""
     root = f"/apis/{resource.group}"
     try:
         group = parse_reply(await client.request("GET", root), _Group)

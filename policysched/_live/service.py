@@ -9,9 +9,8 @@ from contextlib import suppress
 
 from policysched._compiler import compile_bundle
 from policysched._engine import Engine
-from policysched._kube import Client, CredentialSource, KubeError, Permit, Reflector, connect
-from policysched._live.election.handover import catch_up, version_to_hand_over
-from policysched._live.election.leadership import Leadership
+from policysched._kube import Client, CredentialSource, KubeError, Reflector, WritePermit, connect
+from policysched._live.election.leadership import Leadership, catch_up, version_to_hand_over
 from policysched._live.feeds.feed import Feed
 from policysched._live.feeds.volcano import VolcanoAdmission
 from policysched._live.options import FromDisk, Options
@@ -30,7 +29,7 @@ _Policies = DiskPolicies | ConfigMapPolicies
 
 
 def serve(options: Options) -> None:
-    """Raises `KubeError` if it cannot start or loses its Lease. It outlasts any other fault."""
+    """Raises `KubeError` if it cannot start or loses its Lease. Other faults are retried."""
     # Our objects are many, long-lived and almost free of cycles: the default pace wastes CPU.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
@@ -52,9 +51,9 @@ class _Service:
         # At a terminal a mistake should fail at once. In a pod, exiting only adds a crash loop.
         self._fail_at_start = not self._source.in_cluster
         self._stop = asyncio.Event()
-        self._can_stop_gently = False
+        self._can_stop_gracefully = False
         election = options.election
-        self._permit = Permit(granted=election is None, dry_run=options.dry_run)
+        self._permit = WritePermit(granted=election is None, dry_run=options.dry_run)
         self._leadership = Leadership(options, election, self._permit) if election else None
         profile = ",".join(sorted(options.settings.scheduler_names or ()))
         self._metrics = Metrics(profile, election.name if election else None)
@@ -68,15 +67,15 @@ class _Service:
             await work
 
     def _on_signal(self, work: asyncio.Task[None]) -> None:
-        """The first lets binds finish. A second does not wait."""
-        if self._can_stop_gently and not self._stop.is_set():
+        """The first signal lets the binds in flight finish. A second one stops at once."""
+        if self._can_stop_gracefully and not self._stop.is_set():
             self._stop.set()
         else:
             work.cancel()
 
     async def _serve(self) -> None:
         endpoints = Endpoints(
-            self._options.listen, self._metrics, self._obstacles, self._take_sample
+            self._options.listen, self._metrics, self._readiness_problems, self._take_sample
         )
         async with asyncio.TaskGroup() as group:
             serving = group.create_task(endpoints.run())
@@ -100,17 +99,17 @@ class _Service:
             jobs += [policies.run(), scheduler.run(), admission.run()]
             tasks = [group.create_task(job) for job in jobs]
             if self._leadership:
-                tasks.append(group.create_task(self._campaign(self._leadership, scheduler)))
+                tasks.append(group.create_task(self._join_election(self._leadership, scheduler)))
             taking_over = group.create_task(self._take_over(scheduler, policies, pods))
-            self._can_stop_gently = True
+            self._can_stop_gracefully = True
             await self._stop.wait()
             taking_over.cancel()
-            await self._wind_down(scheduler, policies)
+            await self._shut_down(scheduler, policies)
             for task in tasks:
                 task.cancel()
 
-    async def _campaign(self, leadership: Leadership, scheduler: Scheduler) -> None:
-        await scheduler.until_warm()  # or it might take the Lease from one that could use it
+    async def _join_election(self, leadership: Leadership, scheduler: Scheduler) -> None:
+        await scheduler.until_warm()  # a leader that cannot schedule yet would block the others
         log.info("caches are warm: joining the election")
         await leadership.run()
 
@@ -123,7 +122,7 @@ class _Service:
             policies.lead()
         scheduler.lead()
 
-    async def _wind_down(self, scheduler: Scheduler, policies: _Policies) -> None:
+    async def _shut_down(self, scheduler: Scheduler, policies: _Policies) -> None:
         log.info("stopping: finishing the binds in flight")
         is_settled = await scheduler.finish()
         with suppress(TimeoutError):
@@ -136,7 +135,7 @@ class _Service:
             log.warning("leaving the Lease to run out, as those binds may yet commit")
         await scheduler.finish_reports()
 
-    def _obstacles(self) -> list[str]:
+    def _readiness_problems(self) -> list[str]:
         """Why this instance could not schedule if it led. Called on the endpoints' thread."""
         if self._parts is None:
             return ["the credentials are not loaded yet"]
@@ -145,8 +144,8 @@ class _Service:
         reasons = [
             "shutting down" if self._stop.is_set() else "",
             behind and f"not in step with the API server: {behind}",
-            policies.obstacle,
-            self._leadership.trouble if self._leadership else "",
+            policies.problem,
+            self._leadership.problem if self._leadership else "",
         ]
         return [reason for reason in reasons if reason]
 

@@ -1,10 +1,9 @@
 """What the cluster itself says about a scheduler: its Lease, and the copy of its bundle."""
 
-import asyncio
-import time
 from dataclasses import dataclass
 
 import msgspec
+import tenacity
 
 from policysched._kube import (
     Client,
@@ -18,10 +17,10 @@ from policysched._kube import (
     read_lease,
 )
 from policysched._live.options import Election, FromConfigMap
-from policysched._live.reload import active_copy as _active_copy
+from policysched._live.reload import active_copy
 from policysched._live.reload.active_copy import LoadStatus
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,38 +28,38 @@ class Status:
     lease: LeaseSpec | None
     lease_problem: str  # why it could not be read
     bundle: str | None
-    verdict: LoadStatus | None  # on the source as it is now
-    doubt: str  # why there is no verdict
+    verdict: LoadStatus | None  # whether the latest edit was accepted
+    problem: str  # why there is no verdict
     sources: dict[str, str]
 
 
 async def read_status(
-    credentials: CredentialSource, place: FromConfigMap, election: Election, patience: float
+    credentials: CredentialSource, place: FromConfigMap, election: Election, seconds: float
 ) -> Status:
-    """Waits for a verdict for `patience` seconds, through any passing fault."""
-    deadline = time.monotonic() + patience
+    """Waits up to `seconds` for a scheduler to load the latest edit."""
+    retrying = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_result(lambda status: bool(status.problem))
+        | tenacity.retry_if_exception(lambda e: isinstance(e, KubeError) and e.transient),
+        wait=tenacity.wait_fixed(_POLL_SECONDS),
+        stop=tenacity.stop_after_delay(seconds),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
     async with connect(credentials, Timeouts()) as client:
-        while True:
-            try:
-                # The copy first: read second, it might judge a newer source than the one we hold.
-                copy_name = place.name + _active_copy.SUFFIX
-                copy = await read_configmap(client, place.namespace, copy_name)
-                source = await read_configmap(client, place.namespace, place.name)
-            except KubeError as error:
-                if not error.transient or time.monotonic() >= deadline:
-                    raise
-            else:
-                stored, doubt = _stored_status(copy, source, place)
-                if not doubt or time.monotonic() >= deadline:
-                    break
-            await asyncio.sleep(_LOOK_SECONDS)
-        lease, lease_problem = await _lease(client, election)
+        return await retrying(_read_once, client, place, election)
+
+
+async def _read_once(client: Client, place: FromConfigMap, election: Election) -> Status:
+    # The copy is read first, so that its verdict cannot be newer than the source that we read.
+    copy = await read_configmap(client, place.namespace, place.name + active_copy.SUFFIX)
+    source = await read_configmap(client, place.namespace, place.name)
+    stored, problem = _stored_status(copy, source, place)
+    lease, lease_problem = await _lease(client, election)
     return Status(
         lease=lease,
         lease_problem=lease_problem,
         bundle=stored.bundle if stored else None,
-        verdict=None if doubt else stored,
-        doubt=doubt,
+        verdict=None if problem else stored,
+        problem=problem,
         sources=source.data if source else {},
     )
 
@@ -68,17 +67,17 @@ async def read_status(
 def _stored_status(
     copy: ConfigMap | None, source: ConfigMap | None, place: FromConfigMap
 ) -> tuple[LoadStatus | None, str]:
-    """With why it is no verdict on this source, if it is not."""
+    """The status on the copy, and a reason if it does not describe the latest edit."""
     source_name = f"ConfigMap {place.namespace}/{place.name}"
-    copy_name = source_name + _active_copy.SUFFIX
+    copy_name = source_name + active_copy.SUFFIX
     if copy is None:
         missing = copy_name if source else source_name
         return None, f"{missing} does not exist, so no scheduler has judged these policies"
     annotations = copy.metadata.annotations
-    if annotations.get(_active_copy.FORMAT_ANNOTATION) != _active_copy.FORMAT:
+    if annotations.get(active_copy.FORMAT_ANNOTATION) != active_copy.FORMAT:
         return None, f"{copy_name} is not in a format that this version reads"
     try:
-        text = annotations.get(_active_copy.STATUS_ANNOTATION, "")
+        text = annotations.get(active_copy.STATUS_ANNOTATION, "")
         stored = msgspec.json.decode(text, type=LoadStatus)
     except msgspec.DecodeError as error:
         return None, f"the status on {copy_name} cannot be read: {error}"

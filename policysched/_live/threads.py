@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 
-async def run_apart(name: str, work: Callable[[], Coroutine[None, None, None]]) -> None:
+async def run_on_own_thread(name: str, work: Callable[[], Coroutine[None, None, None]]) -> None:
     """Awaits `work` on a thread and a loop of its own. Cancelling this cancels it."""
     started: Future[asyncio.Task[None]] = Future()
     ended: Future[None] = Future()

@@ -14,8 +14,8 @@ from policysched._cli.options.values import address, duration
 from policysched._cli.render.logs import _TextFormatter
 from policysched._engine import Reason, Wait
 from policysched._files import InputError, read_config
-from policysched._kube import Permit, uptime
-from policysched._kube.sockets import open_socket
+from policysched._kube import WritePermit, uptime
+from policysched._kube.permit import open_socket
 from policysched._live import Election, FromConfigMap
 from policysched._live.server.listener import Certificate
 from policysched._live.server.metrics import Metrics
@@ -154,7 +154,7 @@ def test_nothing_is_admitted_or_sent_once_the_permit_has_lapsed():
         await asyncio.sleep(0)
         return admission.done()
 
-    permit = Permit()
+    permit = WritePermit()
     kind = (socket.AF_INET, socket.SOCK_STREAM, 0, "", ())
     with socket.create_server(("127.0.0.1", 0)) as server, open_socket(permit, kind) as connection:
         connection.connect(server.getsockname())

@@ -28,7 +28,7 @@ class Names:
     def end_list(self):
         self.lists += 1
 
-    def set_in_touch(self, in_touch):
+    def set_connected(self, connected):
         pass
 
     def put(self, raw):

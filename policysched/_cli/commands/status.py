@@ -59,7 +59,7 @@ def status(
     else:
         _print_text(found, str(election))
     if found.verdict is None:
-        raise InputError(f"after {timeout}, {found.doubt}" if wait else found.doubt)
+        raise InputError(f"after {timeout}, {found.problem}" if wait else found.problem)
     raise typer.Exit(0 if found.verdict.accepted else 1)
 
 
@@ -75,7 +75,7 @@ def _print_json(found: "Status") -> None:
         "leaderError": found.lease_problem or None,
         "bundle": found.bundle,
         "accepted": verdict.accepted if verdict else None,
-        "message": verdict.message if verdict else found.doubt,
+        "message": verdict.message if verdict else found.problem,
         "diagnostics": [each.as_json() for each in verdict.findings()] if verdict else [],
     }
     print_json(document)

@@ -33,7 +33,7 @@ async def read_configmap(client: Client, namespace: str, name: str) -> ConfigMap
         return None
 
 
-async def store(client: Client, configmap: ConfigMap) -> None:
+async def write_configmap(client: Client, configmap: ConfigMap) -> None:
     """Replaces it, or creates it."""
     collection = f"/api/v1/namespaces/{configmap.metadata.namespace}/configmaps"
     try:

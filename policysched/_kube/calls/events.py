@@ -20,7 +20,7 @@ _NAME_PREFIX_LENGTH = 230
 _serial_numbers = itertools.count(time.time_ns())
 
 
-class Subject(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+class ObjectReference(msgspec.Struct, frozen=True, gc=False, rename="camel"):
     kind: str
     namespace: str
     name: str
@@ -31,7 +31,7 @@ class Subject(msgspec.Struct, frozen=True, gc=False, rename="camel"):
 class Event(msgspec.Struct, frozen=True, gc=False):
     """Its name is settled when it happens, so a repeated write cannot show it twice."""
 
-    subject: Subject
+    subject: ObjectReference
     type: Literal["Normal", "Warning"]
     reason: str
     action: str
@@ -47,7 +47,7 @@ def shorten(text: str, most_bytes: int) -> str:
     return encoded[: most_bytes - 4].decode(errors="ignore") + " ..."
 
 
-async def record(client: Client, event: Event) -> None:
+async def create_event(client: Client, event: Event) -> None:
     subject = event.subject
     prefix = subject.name[:_NAME_PREFIX_LENGTH].rstrip(".-")
     body = {

@@ -15,7 +15,7 @@ def _path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
-async def bind(client: Client, pod: Pod, node: str, bundle_hash: str) -> None:
+async def bind_pod(client: Client, pod: Pod, node: str, bundle_hash: str) -> None:
     binding = {
         "apiVersion": "v1",
         "kind": "Binding",
@@ -30,7 +30,7 @@ async def bind(client: Client, pod: Pod, node: str, bundle_hash: str) -> None:
     await client.request("POST", f"{_path(pod)}/binding", binding)
 
 
-async def read_again(client: Client, pod: Pod) -> Pod | None:
+async def reread_pod(client: Client, pod: Pod) -> Pod | None:
     """The pod as the API server has it now, or None if it is gone."""
     try:
         current = KINDS["Pod"].decode(await client.request("GET", _path(pod)))
@@ -76,6 +76,6 @@ async def mark_preempted(client: Client, pod: Pod, scheduler_name: str) -> None:
     await client.request("PATCH", f"{_path(pod)}/status", patch)
 
 
-async def delete(client: Client, pod: Pod) -> None:
+async def delete_pod(client: Client, pod: Pod) -> None:
     options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}}
     await client.request("DELETE", _path(pod), options)

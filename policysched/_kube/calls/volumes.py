@@ -6,7 +6,7 @@ from policysched._model import SELECTED_NODE, Claim, Volume
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 
-async def give_to_claim(client: Client, volume: Volume, claim: Claim) -> None:
+async def set_claim_ref(client: Client, volume: Volume, claim: Claim) -> None:
     metadata: dict[str, object] = {"resourceVersion": volume.version}
     if not volume.claim:  # the annotation lets the controller undo a reference, never a user's
         metadata["annotations"] = {_BOUND_BY_CONTROLLER: "yes"}

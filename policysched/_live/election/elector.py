@@ -20,7 +20,7 @@ from policysched._kube import (
     KubeError,
     Lease,
     LeaseSpec,
-    Permit,
+    WritePermit,
     api_micro_time,
     has_status,
     read_lease,
@@ -31,9 +31,9 @@ from policysched._live.options import Election
 
 log = logging.getLogger(__name__)
 
-# On a released Lease: a version of the pods at which every bind of its last holder shows.
+# Set on a released Lease: a resource version that includes every bind of its last holder.
 _HANDOVER_ANNOTATION = "policysched.io/pods-version"
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class LeaseLostError(KubeError):
@@ -41,9 +41,9 @@ class LeaseLostError(KubeError):
 
 
 class Elector:
-    def __init__(self, election: Election, permit: Permit) -> None:
+    def __init__(self, election: Election, permit: WritePermit) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        self.trouble = ""  # why the Lease cannot be read or written just now
+        self.problem = ""  # why the Lease cannot be read or written just now
         self._election = election
         self._permit = permit
         self._seen = LeaseSpec()
@@ -52,20 +52,20 @@ class Elector:
     async def acquire(self, client: Client, *, fail_at_start: bool) -> str | None:
         """Returns, once the Lease is ours, the version that its last holder handed over."""
         while True:
-            pause = min(_LOOK_SECONDS, self._election.retry_period)
+            pause = min(_POLL_SECONDS, self._election.retry_period)
             try:
                 lease = await self._read(client)
                 if self._is_free(lease):
                     await self._claim(client, lease)
-                    self.trouble = ""
+                    self.problem = ""
                     return _handed_over(lease)
-                self.trouble = ""
+                self.problem = ""
                 fail_at_start = False
             except KubeError as error:
-                if not has_status(error, HTTPStatus.CONFLICT):  # which means that a rival won
+                if not has_status(error, HTTPStatus.CONFLICT):  # a conflict means that another won
                     if fail_at_start and not error.transient:
                         raise
-                    self._complain(f"cannot take part in the election by {self._election}: {error}")
+                    self._warn(f"cannot take part in the election by {self._election}: {error}")
                     pause = max(self._election.retry_period, error.retry_after)
             await asyncio.sleep(pause)
 
@@ -79,13 +79,13 @@ class Elector:
                     holder = lease.spec.holder_identity or "nobody"
                     raise LeaseLostError(f"lost {self._election}: it is now held by {holder}")
                 await self._claim(client, lease)
-                self.trouble = ""
+                self.problem = ""
         except LeaseLostError:
             raise
         except TimeoutError:
-            self._complain(f"cannot renew {self._election}: the API server gave no answer in time")
+            self._warn(f"cannot renew {self._election}: the API server gave no answer in time")
         except KubeError as error:
-            self._complain(f"cannot renew {self._election}: {error}")
+            self._warn(f"cannot renew {self._election}: {error}")
         self._check_deadline()
 
     async def release(self, client: Client, pods_version: str | None) -> None:
@@ -137,10 +137,10 @@ class Elector:
             seconds = self._election.renew_deadline
             raise LeaseLostError(f"lost {self._election}: not renewed within {seconds:g} s")
 
-    def _complain(self, message: str) -> None:
-        if message != self.trouble:
+    def _warn(self, message: str) -> None:
+        if message != self.problem:
             log.warning("%s", message)
-        self.trouble = message
+        self.problem = message
 
 
 def _handed_over(lease: Lease) -> str | None:

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 class Feed:
-    """Half a list or a broken watch is no basis for a decision, so each pauses the scheduler."""
+    """Pauses the scheduler while its kind is being listed, or its watch is broken."""
 
     def __init__(self, kind: Kind, scheduler: Scheduler) -> None:
         self.resource = Resource(kind.group, kind.version, kind.plural, optional=kind.optional)
@@ -32,8 +32,8 @@ class Feed:
         self._scheduler.signals.relisted(self._kind.name)
         self._scheduler.resume(self._kind.name)
 
-    def set_in_touch(self, in_touch: bool) -> None:
-        (self._scheduler.resume if in_touch else self._scheduler.pause)(self._kind.name)
+    def set_connected(self, connected: bool) -> None:
+        (self._scheduler.resume if connected else self._scheduler.pause)(self._kind.name)
 
     def put(self, raw: bytes) -> None:
         try:
@@ -41,7 +41,7 @@ class Feed:
         except DecodeError as error:
             log.warning("ignoring an object that cannot be read: %s", error)
             key = self._key(raw)
-            # A pod's last readable copy still holds its room. Any other stale copy misleads.
+            # An unreadable pod still uses its node, so its last readable version is kept.
             if self._kind.name != "Pod":
                 self._engine.remove(self._kind.name, key)
         else:

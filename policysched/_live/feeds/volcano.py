@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import quote
 
@@ -18,9 +17,10 @@ log = logging.getLogger(__name__)
 
 _GROUPS = KINDS["PodGroup.scheduling.volcano.sh"]
 _VOLCANO = "volcano"
-_HELD_BACK = ("", "Pending")
+_PENDING = ("", "Pending")
 _ADMITTED = "Inqueue"
 _JOB_GROUPS = ("batch.volcano.sh", "kubeflow.org")
+_Key = tuple[str, str]  # a namespace and a name
 
 
 class _Job(msgspec.Struct):
@@ -36,15 +36,8 @@ class _Patched(msgspec.Struct):
     status: _Status = msgspec.field(default_factory=_Status)
 
 
-@dataclass(slots=True)
-class _Errand:
-    namespace: str
-    name: str
-    failures: int = 0
-
-
 class VolcanoAdmission:
-    """Leaves every other group alone, so that a real Volcano beside us keeps its queues."""
+    """Admits only the groups of jobs that name us, so that Volcano itself can run beside us."""
 
     def __init__(
         self, client: Client, scheduler: Scheduler, settings: Settings, feeds: list[Feed]
@@ -52,25 +45,25 @@ class VolcanoAdmission:
         self._client = client
         self._scheduler = scheduler
         self._names = settings.scheduler_names
-        self._queue: asyncio.Queue[_Errand] = asyncio.Queue()
-        self._unsettled: set[tuple[str, str]] = set()
-        self._verdicts: dict[tuple[str, str], tuple[Owner, bool]] = {}
+        self._queue: asyncio.Queue[_Key] = asyncio.Queue()
+        self._failures: dict[_Key, int] = {}  # has every group that is queued or in hand
+        self._job_is_ours: dict[_Key, tuple[Owner, bool]] = {}
         self._prune_at = 1
         [feed] = (each for each in feeds if each.resource.group == _GROUPS.group)
-        feed.observer = self._notice
+        feed.observer = self._enqueue
 
-    def _notice(self, group: Object) -> None:
-        if isinstance(group, PodGroup) and group.phase in _HELD_BACK:
+    def _enqueue(self, group: Object) -> None:
+        if isinstance(group, PodGroup) and group.phase in _PENDING:
             key = group.namespace, group.name
-            if key not in self._unsettled:
-                self._unsettled.add(key)
-                self._queue.put_nowait(_Errand(*key))
+            if key not in self._failures:
+                self._failures[key] = 0
+                self._queue.put_nowait(key)
 
     async def run(self) -> None:
         while True:
-            errand = await self._queue.get()
+            key = await self._queue.get()
             await self._scheduler.until_deciding()
-            group = self._held_back(errand.namespace, errand.name)
+            group = self._pending_group(*key)
             try:
                 if group and await self._is_ours(group):
                     await self._scheduler.until_deciding()
@@ -78,24 +71,24 @@ class VolcanoAdmission:
             except KubeError as error:
                 # A group that changed or went is no failure: the watch brings what became of it.
                 if not has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
-                    self._retry(errand, error)
+                    self._retry(key, error)
                     continue
-            self._unsettled.remove((errand.namespace, errand.name))
-            if (latest := self._held_back(errand.namespace, errand.name)) and latest != group:
-                self._notice(latest)
+            del self._failures[key]
+            if (latest := self._pending_group(*key)) and latest != group:
+                self._enqueue(latest)
 
-    def _held_back(self, namespace: str, name: str) -> PodGroup | None:
+    def _pending_group(self, namespace: str, name: str) -> PodGroup | None:
         cluster = self._scheduler.engine.cluster
         group = cluster.record(_GROUPS.name, PodGroup, name, namespace)
-        return group if group and group.phase in _HELD_BACK else None
+        return group if group and group.phase in _PENDING else None
 
-    def _retry(self, errand: _Errand, error: KubeError) -> None:
-        errand.failures += 1
-        if errand.failures == 1:
+    def _retry(self, key: _Key, error: KubeError) -> None:
+        self._failures[key] += 1
+        if self._failures[key] == 1:
             message = "cannot admit Volcano PodGroup %s/%s, and will keep trying: %s"
-            log.warning(message, errand.namespace, errand.name, error)
-        delay = retry_delay(errand.failures, error)
-        asyncio.get_running_loop().call_later(delay, self._queue.put_nowait, errand)
+            log.warning(message, *key, error)
+        delay = retry_delay(self._failures[key], error)
+        asyncio.get_running_loop().call_later(delay, self._queue.put_nowait, key)
 
     async def _is_ours(self, group: PodGroup) -> bool:
         if self._names is None or _VOLCANO in self._names:
@@ -103,18 +96,19 @@ class VolcanoAdmission:
         owner, key = group.controller, (group.namespace, group.name)
         if owner is None or owner.api_version.partition("/")[0] not in _JOB_GROUPS:
             return False
-        if key not in self._verdicts or self._verdicts[key][0] != owner:
+        if key not in self._job_is_ours or self._job_is_ours[key][0] != owner:
             reply = await self._client.request("GET", _path_of(owner, group.namespace))
             job = parse_reply(reply, _Job)
-            self._prune_verdicts()
+            self._forget_old_jobs()
             ours = job.metadata.uid == owner.uid and _names_any(job.spec, self._names)
-            self._verdicts[key] = owner, ours
-        return self._verdicts[key][1]
+            self._job_is_ours[key] = owner, ours
+        return self._job_is_ours[key][1]
 
-    def _prune_verdicts(self) -> None:
-        if len(self._verdicts) >= self._prune_at:
-            self._verdicts = {k: each for k, each in self._verdicts.items() if self._held_back(*k)}
-            self._prune_at = 2 * len(self._verdicts) + 1
+    def _forget_old_jobs(self) -> None:
+        known = self._job_is_ours.items()
+        if len(known) >= self._prune_at:
+            self._job_is_ours = {k: v for k, v in known if self._pending_group(*k)}
+            self._prune_at = 2 * len(self._job_is_ours) + 1
 
     async def _admit(self, group: PodGroup) -> None:
         kind = _GROUPS

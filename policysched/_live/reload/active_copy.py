@@ -12,7 +12,7 @@ import msgspec
 from policysched._compiler import Bundle
 from policysched._kube import ConfigMap, ConfigMapMetadata, shorten
 from policysched._language import Diagnostic, Span
-from policysched._live.reload.loading import Refusal, load
+from policysched._live.reload.loading import LoadFailure, load
 
 SUFFIX = "-active"
 FORMAT_ANNOTATION = "policysched.io/format"
@@ -25,7 +25,7 @@ _MESSAGE_BYTES = 4 * 1024
 _Position = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
 
 
-class _Finding(msgspec.Struct, rename="camel"):
+class _StoredDiagnostic(msgspec.Struct, rename="camel"):
     file: str
     line: _Position
     column: _Position
@@ -42,7 +42,7 @@ class LoadStatus(msgspec.Struct, rename="camel"):
     bundle: str | None  # the hash in force
     accepted: bool
     message: str
-    diagnostics: list[_Finding]
+    diagnostics: list[_StoredDiagnostic]
 
     def findings(self) -> list[Diagnostic]:
         return [
@@ -61,33 +61,37 @@ def policy_files(configmap: ConfigMap) -> dict[str, str]:
     return {name: text for name, text in configmap.data.items() if name.endswith(".pol")}
 
 
-def load_configmap(configmap: ConfigMap | None) -> Bundle | Refusal:
+def load_configmap(configmap: ConfigMap | None) -> Bundle | LoadFailure:
     if configmap is None:
-        return Refusal("it does not exist")
+        return LoadFailure("it does not exist")
     for name in configmap.binary_data:
         if name.endswith(".pol"):
-            return Refusal(f"{name} is under binaryData, and a policy must be UTF-8 text in data")
+            return LoadFailure(
+                f"{name} is under binaryData, and a policy must be UTF-8 text in data"
+            )
     return load(policy_files(configmap))
 
 
-def load_copy(copy: ConfigMap | None) -> Bundle | Refusal:
+def load_copy(copy: ConfigMap | None) -> Bundle | LoadFailure:
     if copy is not None and (found := copy.metadata.annotations.get(FORMAT_ANNOTATION)) != FORMAT:
-        return Refusal(f"its {FORMAT_ANNOTATION} is {found!r}, and this version reads {FORMAT!r}")
+        return LoadFailure(
+            f"its {FORMAT_ANNOTATION} is {found!r}, and this version reads {FORMAT!r}"
+        )
     return load_configmap(copy)
 
 
 def load_status(
-    source: ConfigMap | None, outcome: Bundle | Refusal, in_force: Bundle | None
+    source: ConfigMap | None, outcome: Bundle | LoadFailure, in_force: Bundle | None
 ) -> LoadStatus:
-    refused = isinstance(outcome, Refusal)
+    refused = isinstance(outcome, LoadFailure)
     diagnostics, size = [], 0
-    found = outcome.diagnostics if isinstance(outcome, Refusal) else outcome.warnings
+    found = outcome.diagnostics if isinstance(outcome, LoadFailure) else outcome.warnings
     for diagnostic in sorted(found, key=lambda diagnostic: diagnostic.severity != "error"):
         entry = diagnostic.as_json()
         size += len(msgspec.json.encode(entry))
         if size > _DIAGNOSTIC_BYTES:
             break
-        diagnostics.append(msgspec.convert(entry, _Finding))
+        diagnostics.append(msgspec.convert(entry, _StoredDiagnostic))
     return LoadStatus(
         source_resource_version=source.metadata.resource_version if source else None,
         bundle=in_force.hash if in_force else None,

@@ -11,16 +11,16 @@ from policysched._kube import (
     ConfigMap,
     Event,
     KubeError,
+    ObjectReference,
     Reflector,
     Resource,
-    Subject,
+    create_event,
     parse_reply,
-    record,
     retry_delay,
-    store,
+    write_configmap,
 )
-from policysched._live.reload import active_copy as _active_copy
-from policysched._live.reload.loading import Refusal, consequence, log_accepted
+from policysched._live.reload import active_copy
+from policysched._live.reload.loading import LoadFailure, describe_fallback, log_accepted
 from policysched._live.server.metrics import Metrics
 from policysched._live.writers.idle import Lull
 from policysched._live.writers.outbox import Outbox
@@ -28,7 +28,7 @@ from policysched._live.writers.outbox import Outbox
 log = logging.getLogger(__name__)
 
 
-class _Followed:
+class _WatchedConfigMap:
     """The latest state of one named ConfigMap."""
 
     def __init__(self, namespace: str, name: str, changed: Callable[[], None]) -> None:
@@ -50,8 +50,8 @@ class _Followed:
             self.value = None
         self._changed()
 
-    def set_in_touch(self, in_touch: bool) -> None:
-        """The bundle in force stays so either way."""
+    def set_connected(self, connected: bool) -> None:
+        """Losing the watch does not change the bundle in force."""
 
     def put(self, raw: bytes) -> None:
         self.value = parse_reply(raw, ConfigMap)
@@ -74,27 +74,27 @@ class ConfigMapPolicies:
         *,
         fail_at_start: bool,
     ) -> None:
-        self.obstacle = f"ConfigMap {namespace}/{name} has not been read yet"  # empty with a bundle
+        self.problem = f"ConfigMap {namespace}/{name} has not been read yet"  # empty with a bundle
         self._metrics = metrics
         self._is_leading = False
         self._client = client
         self._use = use
         self._fail_at_start = fail_at_start
-        self._source = _Followed(namespace, name, self._reconcile)
-        self._copy = _Followed(namespace, name + _active_copy.SUFFIX, self._reconcile)
+        self._source = _WatchedConfigMap(namespace, name, self._reconcile)
+        self._copy = _WatchedConfigMap(namespace, name + active_copy.SUFFIX, self._reconcile)
         self._in_force: Bundle | None = None
-        self._judged: tuple[ConfigMap | None, Bundle | Refusal] | None = None
+        self._last_load: tuple[ConfigMap | None, Bundle | LoadFailure] | None = None
         self._copy_is_due = asyncio.Event()
         self._copy_is_stored = asyncio.Event()
         self._copy_is_stored.set()
         self._events: Outbox[Event] = Outbox(
-            "events", partial(record, client), Lull(), longest_delay=0.0, workers=1
+            "events", partial(create_event, client), Lull(), longest_delay=0.0, workers=1
         )
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for followed in (self._source, self._copy):
-                reflector = Reflector(self._client, followed.resource, followed)
+            for watched in (self._source, self._copy):
+                reflector = Reflector(self._client, watched.resource, watched)
                 tasks.create_task(reflector.run(fail_at_start=self._fail_at_start))
             tasks.create_task(self._events.run())
             await self._keep_copy()
@@ -102,7 +102,7 @@ class ConfigMapPolicies:
     def lead(self) -> None:
         """From now on this instance writes the copy and the events."""
         self._is_leading = True
-        self._announce()
+        self._emit_event()
         self._request_copy()
 
     async def drain(self) -> None:
@@ -113,55 +113,55 @@ class ConfigMapPolicies:
         if not (self._source.is_known and self._copy.is_known):
             return
         source = self._source.value
-        if self._judged is None or self._judged[0] != source:
-            self._judge(source)
+        if self._last_load is None or self._last_load[0] != source:
+            self._load(source)
         elif (self._needs_copy() and self._fall_back() is None) or self._copy.value is None:
             self._request_copy()
 
     def _needs_copy(self) -> bool:
-        """A standby may have missed the last good edit, so there the leader's copy counts."""
-        refused = self._judged is not None and isinstance(self._judged[1], Refusal)
+        """Whether to load from the copy. A standby does, as it may have missed a good edit."""
+        refused = self._last_load is not None and isinstance(self._last_load[1], LoadFailure)
         return self._in_force is None or (refused and not self._is_leading)
 
-    def _judge(self, source: ConfigMap | None) -> None:
-        outcome = _active_copy.load_configmap(source)
-        self._judged = (source, outcome)
-        self._metrics.reloaded(accepted=not isinstance(outcome, Refusal))
-        if isinstance(outcome, Refusal):
+    def _load(self, source: ConfigMap | None) -> None:
+        outcome = active_copy.load_configmap(source)
+        self._last_load = (source, outcome)
+        self._metrics.reloaded(accepted=not isinstance(outcome, LoadFailure))
+        if isinstance(outcome, LoadFailure):
             problem = self._fall_back() if self._needs_copy() else None
-            result = consequence(self._in_force)
+            result = describe_fallback(self._in_force)
             detail = f" (nor can {self._copy} be used: {problem})" if self._in_force is None else ""
             if self._in_force is None:
-                self.obstacle = f"no usable bundle: refused {self._source}: {outcome}{detail}"
+                self.problem = f"no usable bundle: refused {self._source}: {outcome}{detail}"
             log.error("refused %s: %s; %s%s", self._source, outcome, result, detail)
-            self._announce()
+            self._emit_event()
         elif self._in_force is None or outcome.hash != self._in_force.hash:
             self._adopt(outcome, self._source)
-            self._announce()
+            self._emit_event()
         self._request_copy()
 
-    def _fall_back(self) -> Refusal | None:
-        outcome = _active_copy.load_copy(self._copy.value)
-        if isinstance(outcome, Refusal):
+    def _fall_back(self) -> LoadFailure | None:
+        outcome = active_copy.load_copy(self._copy.value)
+        if isinstance(outcome, LoadFailure):
             return outcome
         if self._in_force is None or outcome.hash != self._in_force.hash:
             self._adopt(outcome, self._copy)
         return None
 
-    def _adopt(self, bundle: Bundle, origin: _Followed) -> None:
+    def _adopt(self, bundle: Bundle, origin: _WatchedConfigMap) -> None:
         self._in_force = bundle
-        self.obstacle = ""
+        self.problem = ""
         self._use(bundle)
         log_accepted(str(origin), bundle)
 
-    def _announce(self) -> None:
-        source, outcome = self._judged or (None, None)
+    def _emit_event(self) -> None:
+        source, outcome = self._last_load or (None, None)
         if not self._is_leading or source is None or outcome is None:
             return
         metadata = source.metadata
-        subject = Subject("ConfigMap", metadata.namespace, metadata.name, metadata.uid)
-        if isinstance(outcome, Refusal):
-            note = f"Refused; {consequence(self._in_force)}: {outcome}"
+        subject = ObjectReference("ConfigMap", metadata.namespace, metadata.name, metadata.uid)
+        if isinstance(outcome, LoadFailure):
+            note = f"Refused; {describe_fallback(self._in_force)}: {outcome}"
             event = Event(subject, "Warning", "PolicyRefused", "LoadPolicies", note)
         else:
             note = f"Bundle {outcome.hash} is in force"
@@ -175,29 +175,29 @@ class ConfigMapPolicies:
 
     def _wanted_copy(self) -> ConfigMap | None:
         """None if there is nothing to write."""
-        if self._judged is None:
+        if self._last_load is None:
             return None
-        source, outcome = self._judged
+        source, outcome = self._last_load
         stored = self._copy.value
         if self._in_force is not None:
             files = dict(self._in_force.sources)
         elif source is None or (stored is not None and stored.data):
-            return None  # a copy that this version cannot use may be another's last good bundle
+            return None  # another version may need the copy that this one cannot load
         else:
             files = {}
-        status = _active_copy.load_status(source, outcome, self._in_force)
+        status = active_copy.load_status(source, outcome, self._in_force)
         place = self._copy.resource
-        return _active_copy.build_copy(place.namespace, place.name, files, status)
+        return active_copy.build_copy(place.namespace, place.name, files, status)
 
     async def _keep_copy(self) -> None:
-        """Outlasts any refusal, since a missing right or a full quota can be put right."""
+        """Retries even a refusal, since an operator can grant a right or raise a quota."""
         failures = 0
         while True:
             await self._copy_is_due.wait()
             self._copy_is_due.clear()
             try:
                 if wanted := self._wanted_copy():
-                    await store(self._client, wanted)
+                    await write_configmap(self._client, wanted)
                 failures = 0
             except KubeError as error:
                 if not failures:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from policysched._compiler import Bundle
 from policysched._files import POLICY_SUFFIX, InputError, list_folder, read_policies
-from policysched._live.reload.loading import Refusal, consequence, load, log_accepted
+from policysched._live.reload.loading import LoadFailure, describe_fallback, load, log_accepted
 from policysched._live.server.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ class DiskPolicies:
     def __init__(
         self, paths: Sequence[str], first: Bundle, use: Callable[[Bundle], None], metrics: Metrics
     ) -> None:
-        self.obstacle = ""  # there is always a bundle
+        self.problem = ""  # there is always a bundle
         self._metrics = metrics
         self._paths = paths
         self._origin = ", ".join(paths)
@@ -33,17 +33,17 @@ class DiskPolicies:
         log_accepted(self._origin, self._in_force)
         if not all(map(_can_be_read_twice, self._paths)):
             return
-        judged = previous = None
-        refusal: Refusal | None = None
+        loaded = previous = None
+        refusal: LoadFailure | None = None
         while True:
             stamps = await asyncio.to_thread(_stamps, self._paths)
             # Only files that have stood still for a whole poll: an editor saves in steps.
-            if stamps == previous and stamps != judged:
-                judged = stamps
+            if stamps == previous and stamps != loaded:
+                loaded = stamps
                 earlier, refusal = refusal, await self._reload()
                 self._metrics.reloaded(accepted=refusal is None)
                 if refusal and refusal != earlier:
-                    result = consequence(self._in_force)
+                    result = describe_fallback(self._in_force)
                     log.error("refused %s: %s; %s", self._origin, refusal, result)
             previous = stamps
             await asyncio.sleep(_POLL_SECONDS)
@@ -54,15 +54,15 @@ class DiskPolicies:
     async def drain(self) -> None:
         """Nothing is ever written."""
 
-    async def _reload(self) -> Refusal | None:
+    async def _reload(self) -> LoadFailure | None:
         try:
             sources = await asyncio.to_thread(read_policies, self._paths)
         except InputError as error:
-            return Refusal(str(error))
+            return LoadFailure(str(error))
         if sources == self._in_force.sources:
             return None
         outcome = load(sources)
-        if isinstance(outcome, Refusal):
+        if isinstance(outcome, LoadFailure):
             return outcome
         self._in_force = outcome
         self._use(outcome)
@@ -79,7 +79,7 @@ def _stamps(paths: Sequence[str]) -> _Stamps:
     stamps = []
     for root in map(Path, paths):
         files = [root]
-        with suppress(InputError):  # what cannot be seen has no stamp, and a reading says why
+        with suppress(InputError):  # reading the files will report the error
             files += list_folder(root, [POLICY_SUFFIX])
         for file in files:
             with suppress(OSError):

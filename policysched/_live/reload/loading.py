@@ -1,4 +1,4 @@
-"""Judges one version of the policy files: all of it comes into force, or none."""
+"""Compiles one version of the policy files: all of it comes into force, or none."""
 
 import logging
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _DIAGNOSTICS_SHOWN = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
+class LoadFailure:
     cause: str
     diagnostics: tuple[Diagnostic, ...] = ()
 
@@ -23,17 +23,17 @@ class Refusal:
         return "; ".join(errors[:_DIAGNOSTICS_SHOWN]) or self.cause
 
 
-def load(sources: Mapping[str, str]) -> Bundle | Refusal:
+def load(sources: Mapping[str, str]) -> Bundle | LoadFailure:
     """Blank files are taken for an accident. To have no rules on purpose, leave a comment."""
     if not any(text.strip() for text in sources.values()):
-        return Refusal("it holds no .pol file with any text")
+        return LoadFailure("it holds no .pol file with any text")
     try:
         return compile_bundle(sources)
     except InvalidBundleError as error:
-        return Refusal("its policies have errors", tuple(error.diagnostics))
+        return LoadFailure("its policies have errors", tuple(error.diagnostics))
     except Exception as error:  # or one edit would put every replica into a crash loop
         log.exception("the compiler failed")
-        return Refusal(f"compiling it failed with an {internal_error(error)}")
+        return LoadFailure(f"compiling it failed with an {internal_error(error)}")
 
 
 def log_accepted(origin: str, bundle: Bundle) -> None:
@@ -42,7 +42,7 @@ def log_accepted(origin: str, bundle: Bundle) -> None:
         log.warning("%s", warning.one_line())
 
 
-def consequence(in_force: Bundle | None) -> str:
+def describe_fallback(in_force: Bundle | None) -> str:
     if in_force is None:
         return "no usable bundle remains, so nothing is scheduled"
     return f"bundle {in_force.hash} stays in force"

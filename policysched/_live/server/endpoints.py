@@ -13,7 +13,7 @@ from policysched._escaping import inert
 from policysched._live.options import Listen
 from policysched._live.server.listener import Certificate, open_listener
 from policysched._live.server.metrics import Metrics
-from policysched._live.threads import run_apart
+from policysched._live.threads import run_on_own_thread
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Endpoints:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(run_apart("endpoints", self._serve))
+            tasks.create_task(run_on_own_thread("endpoints", self._serve))
             while True:
                 self._pulse = time.monotonic()
                 await asyncio.sleep(_PULSE_SECONDS)

@@ -18,10 +18,10 @@ from policysched._engine import Bind, Engine, Reason, Wait
 from policysched._kube import (
     Client,
     KubeError,
-    bind,
+    bind_pod,
     concerns_every_request,
     has_status,
-    read_again,
+    reread_pod,
     retry_delay,
 )
 from policysched._live.server.metrics import Metrics
@@ -126,13 +126,13 @@ class Binder:
         if self._is_settled_by(job, self._engine.pod(job.pod.uid)):
             return None
         try:
-            await bind(self._client, job.pod, job.node, job.bundle_hash)
+            await bind_pod(self._client, job.pod, job.node, job.bundle_hash)
         except KubeError as error:
             job.may_have_committed |= error.may_have_committed
             if not has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
                 return error
             try:
-                current = await read_again(self._client, job.pod)
+                current = await reread_pod(self._client, job.pod)
             except KubeError as reading_error:
                 return reading_error
             return None if self._is_settled_by(job, current) else error

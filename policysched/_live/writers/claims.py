@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from http import HTTPStatus
 
-from policysched._kube import Client, KubeError, give_to_claim, has_status, retry_delay, select_node
+from policysched._kube import Client, KubeError, has_status, retry_delay, select_node, set_claim_ref
 from policysched._live.feeds.signals import Signals
 from policysched._model import Claim, ClusterReader, Volume, VolumeChoice
 
@@ -60,7 +60,7 @@ class ClaimBinder:
             raise VolumeError(f"volume {choice.volume} is no longer free for claim {claim.key}")
         if volume.claim_uid:
             return None
-        return volume.version, partial(give_to_claim, self._client, volume, claim)
+        return volume.version, partial(set_claim_ref, self._client, volume, claim)
 
     async def _send(self, write: _Write, choice: VolumeChoice) -> bool:
         """False if the object has changed meanwhile, and the watch is about to say how."""

@@ -10,9 +10,9 @@ from policysched._kube import (
     Client,
     KubeError,
     StatusError,
-    delete,
+    delete_pod,
     mark_preempted,
-    read_again,
+    reread_pod,
     retry_delay,
 )
 from policysched._live.writers.reporter import Reporter
@@ -66,11 +66,11 @@ class Evictor:
         pod = victim.pod
         try:
             await mark_preempted(self._client, pod, preemptor.spec.scheduler_name)
-            await delete(self._client, pod)
+            await delete_pod(self._client, pod)
         except StatusError as error:
             if error.status not in _SIGNS_OF_A_POD_GONE:
                 raise
-            if await read_again(self._client, pod) is not None:
+            if await reread_pod(self._client, pod) is not None:
                 raise
             return
         log.info(

@@ -12,11 +12,11 @@ from policysched._escaping import inert
 from policysched._kube import (
     Client,
     Event,
+    ObjectReference,
     StatusError,
-    Subject,
+    create_event,
     mark_unscheduled,
-    read_again,
-    record,
+    reread_pod,
 )
 from policysched._live.writers.idle import Lull
 from policysched._live.writers.outbox import Outbox
@@ -45,7 +45,7 @@ class Reporter:
             "pod conditions", self._write_condition, lull, longest_delay=5.0, workers=8
         )
         self._events: Outbox[Event] = Outbox(
-            "events", partial(record, client), lull, longest_delay=15.0, workers=16
+            "events", partial(create_event, client), lull, longest_delay=15.0, workers=16
         )
 
     def __len__(self) -> int:
@@ -117,7 +117,7 @@ class Reporter:
             except StatusError as error:
                 if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
                     raise
-                tried, pod = pod, await read_again(self._client, pod)
+                tried, pod = pod, await reread_pod(self._client, pod)
                 if pod and pod.version == tried.version:
                     raise
                 is_fresh = True
@@ -125,8 +125,8 @@ class Reporter:
                 return
 
 
-def _subject(pod: Pod) -> Subject:
-    return Subject("Pod", pod.namespace, pod.name, pod.uid)
+def _subject(pod: Pod) -> ObjectReference:
+    return ObjectReference("Pod", pod.namespace, pod.name, pod.uid)
 
 
 def _is_unbound(pod: Pod | None) -> bool:
