@@ -10,13 +10,17 @@ from typing import assert_never
 from policysched._compiler import Bundle
 from policysched._engine import Bind, Decision, Engine, Evict, Fault, PodState, Wait
 from policysched._kube import Client
+from policysched._live.feeds.signals import Signals
 from policysched._live.server.metrics import Metrics, Sample
 from policysched._live.writers.binder import Binder
-from policysched._live.writers.dry_run import Rehearsal
+from policysched._live.writers.dry_run import DryRun
 from policysched._live.writers.evictor import Evictor
-from policysched._live.writers.idle import Lull
+from policysched._live.writers.faults import FaultLog
+from policysched._live.writers.prebind import PreBind
 from policysched._live.writers.reporter import Reporter
-from policysched._live.writers.volumes import VolumeGate
+from policysched._live.writers.urgent import UrgentWork
+from policysched._live.writers.volumes import VolumeWriter
+from policysched._model import VolumeChoice
 
 log = logging.getLogger(__name__)
 
@@ -29,17 +33,21 @@ _STANDBY = "standby"
 
 
 class Scheduler:
-    """Decides only while nothing pauses it: every kind in step, a bundle in force, the lead."""
+    """Decides only while every watch is in step, policies are loaded and this instance leads."""
 
     def __init__(self, client: Client, engine: Engine, metrics: Metrics) -> None:
         self.engine = engine
         self._metrics = metrics
-        self._rehearsal = Rehearsal(engine) if client.permit.dry_run else None
-        self._lull = Lull()
-        self._reporter = Reporter(client, engine, self._lull)
-        self._binder = Binder(client, engine, self._reporter, self._lull, metrics, self._forget)
-        self._gate = VolumeGate(client, engine, self._reporter, self._binder.submit, self._abandon)
-        self.signals = self._gate.signals
+        self._dry_run = DryRun(engine) if client.permit.dry_run else None
+        self._urgent = UrgentWork()
+        self._reporter = Reporter(client, engine, self._urgent)
+        self._binder = Binder(client, engine, self._reporter, self._urgent, metrics, self._forget)
+        self.signals = Signals()
+        writers = {VolumeChoice: VolumeWriter(client, engine.cluster, self.signals)}
+        self._prebind = PreBind(
+            engine, self._reporter, self.signals, writers, self._binder.submit, self._abandon
+        )
+        self._faults = FaultLog()
         self._evictor = Evictor(client, self._reporter, self._eviction_failed)
         self._pauses = {_POLICIES, _STANDBY}
         self._has_started = False
@@ -73,10 +81,8 @@ class Scheduler:
 
     def has_unseen_binds(self) -> bool:
         """Whether the watch has yet to show some pod that we bound."""
-        assumed = (
-            p.uid for p in self.engine.pods() if self.engine.state(p.uid) is PodState.ASSUMED
-        )
-        return any(uid not in self._gate.withheld for uid in assumed)
+        sent = (pod.uid for pod in self.engine.pods() if pod.uid not in self._prebind.withheld)
+        return PodState.ASSUMED in map(self.engine.state, sent)
 
     def take_sample(self) -> None:
         self._metrics.sample = Sample(
@@ -99,23 +105,21 @@ class Scheduler:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._gate.run())
-            tasks.create_task(self._binder.run())
-            tasks.create_task(self._evictor.run())
-            tasks.create_task(self._reporter.run())
+            for part in (self._prebind, self._binder, self._evictor, self._reporter):
+                tasks.create_task(part.run())
             while True:
                 self._woken.clear()
                 self.engine.advance(time.time())
-                if self._rehearsal:
-                    self._rehearsal.reprieve()
+                if self._dry_run:
+                    self._dry_run.cancel_stale_evictions()
                 if not self._pauses:
                     await self._decide_all()
                 await self._sleep()
 
     async def finish(self) -> bool:
-        """Decides nothing more, and waits a bounded time. Whether every bind has settled."""
+        """Stops deciding and waits a while for the writes. Returns whether every bind settled."""
         self.pause(_SHUTDOWN)
-        self._gate.close()
+        self._prebind.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(_BIND_GRACE_SECONDS):
                 await self._binder.drain()
@@ -138,15 +142,15 @@ class Scheduler:
             if self._binder.is_full:
                 await self._binder.wait_for_room()
             else:
-                self._lull.hold()
+                self._urgent.begin()
                 await asyncio.sleep(0)
-                self._lull.release()
+                self._urgent.end()
             if self._pauses:
                 return
             self.engine.advance(time.time())
 
     def _decide_for_a_slice(self) -> bool:
-        """Whether there may be more to decide."""
+        """Returns whether there may be more to decide."""
         end = time.monotonic() + _SLICE_SECONDS
         while not self._binder.is_full:
             started = time.monotonic()
@@ -161,15 +165,13 @@ class Scheduler:
         return True
 
     def _carry_out(self, decision: Decision) -> None:
-        if isinstance(decision, Fault):
-            log.error("internal error for pod %s", decision.pod.full_name, exc_info=decision.error)
-            return
-        if self._rehearsal:
-            self._rehearsal.carry_out(decision)
-            return
         match decision:
+            case Fault():
+                self._faults.report(decision)
+            case _ if self._dry_run:
+                self._dry_run.carry_out(decision)
             case Bind():
-                self._gate.submit(decision)
+                self._prebind.submit(decision)
             case Wait():
                 self._reporter.waiting(decision)
             case Evict():
@@ -188,16 +190,16 @@ class Scheduler:
         alarm.cancel()
 
     def _forget(self, uid: str, message: str) -> None:
-        self.engine.advance(time.time())
-        self.engine.forget(uid, message)
-        self.wake()
+        self._engine_now().forget(uid, message)
 
     def _abandon(self, uids: Sequence[str], message: str) -> None:
-        self.engine.advance(time.time())
-        self.engine.abandon(uids, message)
-        self.wake()
+        self._engine_now().abandon(uids, message)
 
     def _eviction_failed(self, uid: str) -> None:
+        self._engine_now().eviction_failed(uid)
+
+    def _engine_now(self) -> Engine:
+        """The engine with its clock brought up to date, for a writer that has news for it."""
         self.engine.advance(time.time())
-        self.engine.eviction_failed(uid)
         self.wake()
+        return self.engine

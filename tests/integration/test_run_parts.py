@@ -8,8 +8,8 @@ from policysched._compiler import compile_bundle
 from policysched._engine import Engine, Evict, Placement, Reason, Settings, Wait
 from policysched._kube import CredentialSource, Reflector, Resource, Timeouts, connect
 from policysched._live.writers.evictor import Evictor
-from policysched._live.writers.idle import Lull
 from policysched._live.writers.reporter import Reporter
+from policysched._live.writers.urgent import UrgentWork
 from policysched._model import KINDS
 from tests.support.api import wait_for
 from tests.support.objects import manifest, node, pod
@@ -140,7 +140,7 @@ def test_victims_are_marked_and_deleted_but_never_a_namesake(cluster, api):
         proxy.spoil("DELETE .*/victim", status=500)
         proxy.spoil("DELETE .*/guarded", status=403)
         async with client_of(proxy.kubeconfig) as client:
-            reporter = Reporter(client, new_engine(), Lull())
+            reporter = Reporter(client, new_engine(), UrgentWork())
             evictor = Evictor(client, reporter, failed.append)
             async with running(reporter.run(), evictor.run()):
                 evictor.submit(Evict(tuple(Placement(each, "n") for each in victims), preemptor))
@@ -168,7 +168,7 @@ def test_a_nomination_is_set_and_cleared_and_a_late_write_spares_a_bound_pod(clu
 
     async def scenario():
         async with client_of(cluster.scheduler_kubeconfig) as client:
-            reporter = Reporter(client, engine, Lull())
+            reporter = Reporter(client, engine, UrgentWork())
 
             async def report(message, nominated=""):
                 reporter.waiting(Wait(waiting, Reason.UNSCHEDULABLE, message, nominated))

@@ -6,9 +6,12 @@ from contextlib import asynccontextmanager
 import pytest
 
 from policysched._kube import CredentialSource, Timeouts, connect
-from policysched._live.writers import volumes as _volumes
-from policysched._live.writers.idle import Lull
+from policysched._live.feeds.signals import Signals
+from policysched._live.writers import prebind
 from policysched._live.writers.reporter import Reporter
+from policysched._live.writers.urgent import UrgentWork
+from policysched._live.writers.volumes import VolumeWriter
+from policysched._model import VolumeChoice
 from tests.support.objects import node
 from tests.support.storage import (
     DRIVER,
@@ -39,10 +42,12 @@ class Held:
         world = World(only_node, storage_class(), storage_class("fast", DRIVER), *stored)
         self._engine = world.engine
         self.outcome = asyncio.get_running_loop().create_future()
-        self.gate = _volumes.VolumeGate(
-            client,
+        self._signals = Signals()
+        self.gate = prebind.PreBind(
             world.engine,
-            Reporter(client, world.engine, Lull()),
+            Reporter(client, world.engine, UrgentWork()),
+            self._signals,
+            {VolumeChoice: VolumeWriter(client, world.engine.cluster, self._signals)},
             lambda _: self.outcome.set_result("released"),
             lambda _, message: self.outcome.set_result(message),
         )
@@ -63,7 +68,7 @@ class Held:
     def catch_up(self, kind, name):
         record = decode(self._api.get(kind, name))
         self._engine.upsert(record)
-        self.gate.signals.changed(kind, record.key)
+        self._signals.changed(kind, record.key)
 
 
 @asynccontextmanager
@@ -80,7 +85,7 @@ async def holding(cluster, *objects):
 
 
 def test_a_claim_that_is_not_bound_in_time_ends_the_hold_and_is_named(cluster, monkeypatch):
-    monkeypatch.setattr(_volumes, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(prebind, "_TIMEOUT_SECONDS", 0.05)
 
     async def scenario():
         async with holding(cluster, claim("c", of="fast")) as held:

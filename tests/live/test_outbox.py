@@ -2,8 +2,8 @@ import asyncio
 
 from policysched._kube import StatusError
 from policysched._kube.errors import NoAnswerError
-from policysched._live.writers.idle import Lull
 from policysched._live.writers.outbox import Outbox
+from policysched._live.writers.urgent import UrgentWork
 
 
 def written_by(scenario, *, longest_delay=3600, errors=()):
@@ -16,10 +16,10 @@ def written_by(scenario, *, longest_delay=3600, errors=()):
             raise errors.pop(0)
 
     async def main():
-        lull = Lull()
-        outbox = Outbox("things", write, lull, longest_delay=longest_delay, workers=4)
+        urgent = UrgentWork()
+        outbox = Outbox("things", write, urgent, longest_delay=longest_delay, workers=4)
         workers = asyncio.create_task(outbox.run())
-        await scenario(outbox, lull, written)
+        await scenario(outbox, urgent, written)
         await asyncio.wait_for(outbox.drain(), 30)
         workers.cancel()
 
@@ -32,28 +32,28 @@ async def let_workers_run():
         await asyncio.sleep(0)
 
 
-def test_writes_wait_for_a_lull_and_only_the_latest_of_a_key_is_made():
-    async def scenario(outbox, lull, written):
-        lull.hold()
+def test_writes_give_way_to_urgent_work_and_only_the_latest_of_a_key_is_made():
+    async def scenario(outbox, urgent, written):
+        urgent.begin()
         outbox.put("a", "old")
         await let_workers_run()
         outbox.put("a", "new")
         assert written == []
-        lull.release()
+        urgent.end()
 
     assert written_by(scenario) == ["new"]
 
 
 def test_a_write_waits_no_longer_than_its_delay():
-    async def scenario(outbox, lull, written):
-        lull.hold()
+    async def scenario(outbox, urgent, written):
+        urgent.begin()
         outbox.put("a", "due")
 
     assert written_by(scenario, longest_delay=0.01) == ["due"]
 
 
 def test_an_item_put_during_the_write_of_its_key_follows_it():
-    async def scenario(outbox, lull, written):
+    async def scenario(outbox, urgent, written):
         outbox.put("a", "first")
         for _ in range(20):
             await asyncio.sleep(0)
@@ -65,7 +65,7 @@ def test_an_item_put_during_the_write_of_its_key_follows_it():
 
 
 def test_a_transient_failure_is_retried_and_a_refusal_is_not():
-    async def scenario(outbox, lull, written):
+    async def scenario(outbox, urgent, written):
         outbox.put("a", "item")
 
     errors = [NoAnswerError("reset", sent=True), StatusError("", 500), StatusError("", 403)]
@@ -73,7 +73,7 @@ def test_a_transient_failure_is_retried_and_a_refusal_is_not():
 
 
 def test_a_burst_loses_nothing():
-    async def scenario(outbox, lull, written):
+    async def scenario(outbox, urgent, written):
         for number in range(20_000):
             outbox.put(number, number)
 

@@ -29,7 +29,7 @@ class ObjectReference(msgspec.Struct, frozen=True, gc=False, rename="camel"):
 
 
 class Event(msgspec.Struct, frozen=True, gc=False):
-    """Its name is settled when it happens, so a repeated write cannot show it twice."""
+    """`serial` fixes the object's name, so that a retried write cannot create a second event."""
 
     subject: ObjectReference
     type: Literal["Normal", "Warning"]

@@ -8,7 +8,7 @@ _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 async def set_claim_ref(client: Client, volume: Volume, claim: Claim) -> None:
     metadata: dict[str, object] = {"resourceVersion": volume.version}
-    if not volume.claim:  # the annotation lets the controller undo a reference, never a user's
+    if not volume.claim:  # the controller may undo our reference, but must not undo a user's
         metadata["annotations"] = {_BOUND_BY_CONTROLLER: "yes"}
     reference = {
         "apiVersion": "v1",

@@ -7,25 +7,25 @@ Subject = tuple[str, str]  # a kind and a key
 
 class Signals:
     def __init__(self) -> None:
-        self._sleepers: dict[Subject, set[asyncio.Event]] = {}
+        self._waiters: dict[Subject, set[asyncio.Event]] = {}
 
     async def news_of(self, *subjects: Subject) -> None:
         woken = asyncio.Event()
         for subject in subjects:
-            self._sleepers.setdefault(subject, set()).add(woken)
+            self._waiters.setdefault(subject, set()).add(woken)
         try:
             await woken.wait()
         finally:
             for subject in set(subjects):
-                self._sleepers[subject].remove(woken)
-                if not self._sleepers[subject]:
-                    del self._sleepers[subject]
+                self._waiters[subject].remove(woken)
+                if not self._waiters[subject]:
+                    del self._waiters[subject]
 
     def changed(self, kind: str, key: str) -> None:
-        for woken in self._sleepers.get((kind, key), ()):
+        for woken in self._waiters.get((kind, key), ()):
             woken.set()
 
     def relisted(self, kind: str) -> None:
-        for subject in self._sleepers:
+        for subject in self._waiters:
             if subject[0] == kind:
                 self.changed(*subject)

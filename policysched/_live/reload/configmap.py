@@ -22,8 +22,8 @@ from policysched._kube import (
 from policysched._live.reload import active_copy
 from policysched._live.reload.loading import LoadFailure, describe_fallback, log_accepted
 from policysched._live.server.metrics import Metrics
-from policysched._live.writers.idle import Lull
 from policysched._live.writers.outbox import Outbox
+from policysched._live.writers.urgent import UrgentWork
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ class ConfigMapPolicies:
         self._copy_is_stored = asyncio.Event()
         self._copy_is_stored.set()
         self._events: Outbox[Event] = Outbox(
-            "events", partial(create_event, client), Lull(), longest_delay=0.0, workers=1
+            "events", partial(create_event, client), UrgentWork(), longest_delay=0.0, workers=1
         )
 
     async def run(self) -> None:

@@ -17,7 +17,7 @@ from policysched._live.threads import run_on_own_thread
 
 log = logging.getLogger(__name__)
 
-_PULSE_SECONDS = 10.0
+_HEARTBEAT_SECONDS = 10.0
 _STUCK_SECONDS = 300.0
 _SAMPLE_SECONDS = 1.0
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
@@ -39,7 +39,7 @@ class Endpoints:
         self._tls = Certificate(*listen.tls_files).context if listen.tls_files else None
         self._socket = open_listener(listen)
         self._scheduler_loop = asyncio.get_running_loop()
-        self._pulse = time.monotonic()
+        self._heartbeat = time.monotonic()
         self._registry = CollectorRegistry()
         self._registry.register(metrics)
         ProcessCollector(registry=self._registry)
@@ -48,8 +48,8 @@ class Endpoints:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(run_on_own_thread("endpoints", self._serve))
             while True:
-                self._pulse = time.monotonic()
-                await asyncio.sleep(_PULSE_SECONDS)
+                self._heartbeat = time.monotonic()
+                await asyncio.sleep(_HEARTBEAT_SECONDS)
 
     async def _serve(self) -> None:
         application = web.Application()
@@ -72,29 +72,29 @@ class Endpoints:
         finally:
             await runner.cleanup()
 
-    def _ailments(self) -> list[str]:
-        silence = time.monotonic() - self._pulse
+    def _liveness_problems(self) -> list[str]:
+        silence = time.monotonic() - self._heartbeat
         return [f"the scheduler has been stuck for {silence:.0f} s"] * (silence > _STUCK_SECONDS)
 
     async def _live(self, _: web.Request) -> web.Response:
-        return _verdict(self._ailments())
+        return _probe_response(self._liveness_problems())
 
     async def _ready(self, _: web.Request) -> web.Response:
-        return _verdict([*self._ailments(), *self._obstacles()])
+        return _probe_response([*self._liveness_problems(), *self._obstacles()])
 
     async def _scrape(self, _: web.Request) -> web.Response:
         async def sample() -> None:
             self._take_sample()
 
         sampled = asyncio.run_coroutine_threadsafe(sample(), self._scheduler_loop)
-        with suppress(TimeoutError):  # during a long step the last sample will do
+        with suppress(TimeoutError):  # the loop is busy, so serve the previous sample
             await asyncio.wait_for(asyncio.wrap_future(sampled), _SAMPLE_SECONDS)
-        self._metrics.is_ready = not (self._ailments() or self._obstacles())
+        self._metrics.is_ready = not (self._liveness_problems() or self._obstacles())
         body = generate_latest(self._registry)
         return web.Response(body=body, headers={"Content-Type": _EXPOSITION})
 
 
-def _verdict(problems: Sequence[str]) -> web.Response:
+def _probe_response(problems: Sequence[str]) -> web.Response:
     return web.Response(
         status=503 if problems else 200,
         text="".join(f"{inert(problem)}\n" for problem in problems) or "ok\n",

@@ -26,7 +26,7 @@ def open_listener(listen: Listen) -> socket.socket:
 
 
 class Certificate:
-    """Read again at the first handshake after its files change."""
+    """A TLS certificate that is read again at the first handshake after its files change."""
 
     def __init__(self, certificate_file: str, key_file: str) -> None:
         self._files = (certificate_file, key_file)
@@ -35,7 +35,7 @@ class Certificate:
             self.context = self._current = self._load()
         except (OSError, ValueError) as error:
             raise InputError(self._problem(error)) from None
-        self._complaint = ""
+        self._last_problem = ""
         self.context.sni_callback = self._on_handshake
 
     def _read(self) -> list[bytes]:
@@ -55,10 +55,10 @@ class Certificate:
     def _on_handshake(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
         try:
             if (material := self._read()) != self._material:
-                self._current, self._material, self._complaint = self._load(), material, ""
+                self._current, self._material, self._last_problem = self._load(), material, ""
                 log.info("serving the new certificate in %s", self._files[0])
-        except OSError as error:  # such as between the writing of one file and the other
-            if (problem := self._problem(error)) != self._complaint:
+        except OSError as error:  # for example, only one of the two files is replaced yet
+            if (problem := self._problem(error)) != self._last_problem:
                 log.warning("keeping the certificate we have: %s", problem)
-            self._complaint = problem
+            self._last_problem = problem
         connection.context = self._current

@@ -1,17 +1,15 @@
-"""What `/metrics` says. The scheduler's loop adds to plain numbers, which a scrape only reads."""
+"""What `/metrics` says. The scheduler's thread updates it, and a scrape only reads it."""
 
+import math
 import time
-from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from functools import partial
 
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from cachetools import TTLCache
+from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from policysched import __version__
 from policysched._engine import Bind, Decision, Evict, Reason, Wait
@@ -23,27 +21,7 @@ _OTHER_RULES = "(other)"
 _LABEL_BYTES = 200
 _SECONDS = [0.001 * 2**power for power in range(-3, 15)]
 _LONGEST_BIND_SECONDS = 900.0
-
-
-class _Histogram:
-    def __init__(self, bounds: Sequence[float]) -> None:
-        self._bounds = bounds
-        self._counts = [0] * (len(bounds) + 1)
-        self._sum = 0.0
-
-    def __len__(self) -> int:
-        return sum(self._counts)
-
-    def observe(self, value: float) -> None:
-        self._counts[bisect_left(self._bounds, value)] += 1
-        self._sum += value
-
-    def add_to(self, family: HistogramMetricFamily, *labels: str) -> HistogramMetricFamily:
-        bounds = [*map(str, self._bounds), "+Inf"]
-        family.add_metric(
-            labels, list(zip(bounds, accumulate(self._counts), strict=True)), self._sum
-        )
-        return family
+_RESULTS = ("scheduled", "unschedulable", "error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,28 +39,48 @@ class Metrics:
         self.sample = Sample()
         self.is_ready = False
         self.is_leading = False
-        self._profile = profile
         self._lock_name = lock_name
-        self._results = {
-            name: _Histogram(_SECONDS) for name in ("scheduled", "unschedulable", "error")
-        }
-        self._binding_since: dict[str, float] = {}
-        self._prune_at = 1
+        self._binding_since: TTLCache[str, float] = TTLCache(math.inf, _LONGEST_BIND_SECONDS)
         self._rejections: dict[str, int] = {}
         self._reloads = {"accepted": 0, "refused": 0}
         self._last_reload_was_accepted = True
         self._bundle_hash: str | None = None
-        self._algorithm = _Histogram(_SECONDS)
-        self._victims = _Histogram([2.0**power for power in range(7)])
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = CollectorRegistry()
+        histogram = partial(
+            Histogram, namespace="scheduler", registry=self._registry, buckets=_SECONDS
+        )
+        durations = histogram(
+            "scheduling_attempt_duration_seconds",
+            "Time to decide on a pod and bind it.",
+            ["profile", "result"],
+        )
+        attempts = Counter(
+            "scheduler_schedule_attempts",
+            "Attempts to schedule a pod, by result.",
+            ["profile", "result"],
+            registry=self._registry,
+        )
+        self._results = {
+            each: (attempts.labels(profile, each), durations.labels(profile, each))
+            for each in _RESULTS
+        }
+        self._algorithm = histogram(
+            "scheduling_algorithm_duration_seconds", "Time to decide on a pod or a gang."
+        )
+        self._victims = histogram(
+            "preemption_victims", "Victims of one preemption.", buckets=[2**n for n in range(7)]
+        )
 
     def attempted(self, decisions: Sequence[Decision], started: float) -> None:
         seconds = time.monotonic() - started
         self._algorithm.observe(seconds)
         if not decisions:  # the pod waits, for the same reason as before
-            self._results["unschedulable"].observe(seconds)
+            self._count("unschedulable", seconds)
         for decision in decisions:
             if isinstance(decision, Bind):
-                self._binds(decision, started)
+                for placement in decision.placements:
+                    self._binding_since[placement.pod.uid] = started
             elif isinstance(decision, Wait):
                 self._waits(decision, seconds)
             elif isinstance(decision, Evict):
@@ -91,43 +89,20 @@ class Metrics:
     def bound(self, uid: str) -> None:
         now = time.monotonic()
         started = self._binding_since.pop(uid, now - _LONGEST_BIND_SECONDS)
-        self._results["scheduled"].observe(now - started)
+        self._count("scheduled", now - started)
 
     def reloaded(self, *, accepted: bool) -> None:
         self._reloads["accepted" if accepted else "refused"] += 1
         self._last_reload_was_accepted = accepted
 
     def bundle_changed(self, bundle_hash: str) -> None:
-        """Forgets the old bundle's rules, so that ever-new names add up to nothing."""
+        """Forgets the old bundle's rules, so that label values do not pile up over reloads."""
         self._bundle_hash = bundle_hash
         self._rejections = {}
 
     def collect(self) -> Iterator[Metric]:
         sample = self.sample
-        attempts = CounterMetricFamily(
-            "scheduler_schedule_attempts",
-            "Attempts to schedule a pod, by result.",
-            labels=["profile", "result"],
-        )
-        durations = HistogramMetricFamily(
-            "scheduler_scheduling_attempt_duration_seconds",
-            "Time to decide on a pod and bind it.",
-            labels=["profile", "result"],
-        )
-        for result, histogram in self._results.items():
-            attempts.add_metric([self._profile, result], len(histogram))
-            histogram.add_to(durations, self._profile, result)
-        yield attempts
-        yield durations
-        yield self._algorithm.add_to(
-            HistogramMetricFamily(
-                "scheduler_scheduling_algorithm_duration_seconds",
-                "Time to decide on a pod or a gang.",
-            )
-        )
-        yield self._victims.add_to(
-            HistogramMetricFamily("scheduler_preemption_victims", "Victims of one preemption.")
-        )
+        yield from self._registry.collect()
         yield _gauges("scheduler_pending_pods", "Pods not yet placed.", "queue", sample.pending)
         yield _gauges("scheduler_cache_size", "Objects known.", "type", sample.cache)
         yield _counters(
@@ -151,18 +126,13 @@ class Metrics:
             leading = {self._lock_name: self.is_leading}
             yield _gauges("leader_election_master_status", "1 on the leader.", "name", leading)
 
-    def _binds(self, bind: Bind, started: float) -> None:
-        if len(self._binding_since) >= self._prune_at:  # of the binds that never came about
-            oldest = started - _LONGEST_BIND_SECONDS
-            self._binding_since = {
-                uid: at for uid, at in self._binding_since.items() if at > oldest
-            }
-            self._prune_at = 2 * len(self._binding_since) + 1000
-        for placement in bind.placements:
-            self._binding_since[placement.pod.uid] = started
+    def _count(self, result: str, seconds: float) -> None:
+        attempts, durations = self._results[result]
+        attempts.inc()
+        durations.observe(seconds)
 
     def _waits(self, wait: Wait, seconds: float) -> None:
-        self._results["error" if wait.reason is Reason.ERROR else "unschedulable"].observe(seconds)
+        self._count("error" if wait.reason is Reason.ERROR else "unschedulable", seconds)
         counts = self._rejections
         for rule in wait.rules:
             key = rule if rule in counts or len(counts) < _MOST_RULES else _OTHER_RULES
@@ -177,10 +147,9 @@ def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) ->
 
 
 def _counters(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:
-    totals: dict[str, int] = {}
+    totals: defaultdict[str, int] = defaultdict(int)
     for key, value in values.copy().items():  # the scheduler's thread may be adding to it
-        shown = shorten(inert(key), _LABEL_BYTES)
-        totals[shown] = totals.get(shown, 0) + value
+        totals[shorten(inert(key), _LABEL_BYTES)] += value
     family = CounterMetricFamily(name, meaning, labels=[label])
     for key, value in totals.items():
         family.add_metric([key], value)

@@ -25,8 +25,8 @@ from policysched._kube import (
     retry_delay,
 )
 from policysched._live.server.metrics import Metrics
-from policysched._live.writers.idle import Lull
 from policysched._live.writers.reporter import Reporter
+from policysched._live.writers.urgent import UrgentWork
 from policysched._model import Pod
 
 log = logging.getLogger(__name__)
@@ -48,20 +48,25 @@ class _Job:
     may_have_committed: bool = False
 
 
+def log_bind(verb: str, pod: Pod, node: str, bundle_hash: str) -> None:
+    fields = {"namespace": pod.namespace, "pod": pod.name, "node": node, "bundle": bundle_hash}
+    log.info(verb + " %(namespace)s/%(pod)s to %(node)s (bundle %(bundle)s)", fields)
+
+
 class Binder:
     def __init__(
         self,
         client: Client,
         engine: Engine,
         reporter: Reporter,
-        lull: Lull,
+        urgent: UrgentWork,
         metrics: Metrics,
         forget: Callable[[str, str], None],
     ) -> None:
         self._client = client
         self._engine = engine
         self._reporter = reporter
-        self._lull = lull
+        self._urgent = urgent
         self._metrics = metrics
         self._forget = forget
         self._queue: asyncio.Queue[_Job] = asyncio.Queue()
@@ -78,29 +83,26 @@ class Binder:
         return self._queue.qsize() >= _QUEUE_LIMIT
 
     def submit(self, bind: Bind) -> None:
-        """Takes a gang whole, even past the limit."""
+        """Queues all of a gang's binds, even if that exceeds the queue's limit."""
+        in_gang = bind.gang is not None
         for placement in bind.placements:
             self._reporter.stopped_waiting(placement.pod.uid)
             self._unsettled += 1
             self._settled.clear()
-            self._enqueue(
-                _Job(placement.pod, placement.node, bind.bundle_hash, bind.gang is not None)
-            )
+            self._enqueue(_Job(placement.pod, placement.node, bind.bundle_hash, in_gang))
 
     async def wait_for_room(self) -> None:
         self._room.clear()
         await self._room.wait()
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(_WORKERS):
-                workers.create_task(self._work())
+        await asyncio.gather(*(self._work() for _ in range(_WORKERS)))
 
     async def drain(self) -> None:
         await self._settled.wait()
 
     def _enqueue(self, job: _Job) -> None:
-        self._lull.hold()
+        self._urgent.begin()
         self._queue.put_nowait(job)
 
     async def _work(self) -> None:
@@ -109,7 +111,7 @@ class Binder:
             if self._queue.qsize() <= _QUEUE_LIMIT // 2:
                 self._room.set()
             error = await self._try(job)
-            self._lull.release()
+            self._urgent.end()
             if error is None or self._gives_up(job, error):
                 self._unsettled -= 1
                 if not self._unsettled:
@@ -122,7 +124,7 @@ class Binder:
                 asyncio.get_running_loop().call_later(delay, self._enqueue, job)
 
     async def _try(self, job: _Job) -> KubeError | None:
-        """None once the pod's fate is known."""
+        """Returns None if the pod is now known to be bound, gone or being deleted."""
         if self._is_settled_by(job, self._engine.pod(job.pod.uid)):
             return None
         try:
@@ -146,29 +148,20 @@ class Binder:
             if current.node_name == job.node and job.may_have_committed:
                 self._report_bound(job)
             return True
-        if current.terminating:  # the API server binds no such pod, and a finalizer may keep it
+        if current.terminating:  # it cannot be bound, but a finalizer may keep it for long
             self._forget(job.pod.uid, "the pod is being deleted")
         return current.terminating
 
     def _report_bound(self, job: _Job) -> None:
-        pod = job.pod
-        log.info(
-            "bound %(namespace)s/%(pod)s to %(node)s (bundle %(bundle)s)",
-            {
-                "namespace": pod.namespace,
-                "pod": pod.name,
-                "node": job.node,
-                "bundle": job.bundle_hash,
-            },
-        )
-        self._metrics.bound(pod.uid)
-        self._reporter.bound(pod, job.node)
+        log_bind("bound", job.pod, job.node, job.bundle_hash)
+        self._metrics.bound(job.pod.uid)
+        self._reporter.bound(job.pod, job.node)
 
     def _gives_up(self, job: _Job, error: KubeError) -> bool:
         job.failures += 1
         job.refusals += not error.transient
         message = f"binding to node {job.node} failed: {error}"
-        if job.in_gang:  # its fellows may be bound already
+        if job.in_gang:  # other members may be bound already, so a refusal is tried again
             exhausted = job.refusals >= _TRIES
         else:
             exhausted = job.refusals > 0 or job.failures >= _TRIES

@@ -8,11 +8,12 @@ import logging
 from typing import assert_never
 
 from policysched._engine import Bind, Engine, Evict, PodState, Wait
+from policysched._live.writers.binder import log_bind
 
 log = logging.getLogger(__name__)
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._preemptor_of: dict[str, str] = {}
@@ -21,38 +22,19 @@ class Rehearsal:
         match decision:
             case Bind():
                 for placement in decision.placements:
-                    pod = placement.pod
-                    log.info(
-                        "would bind %(namespace)s/%(pod)s to %(node)s (bundle %(bundle)s)",
-                        {
-                            "namespace": pod.namespace,
-                            "pod": pod.name,
-                            "node": placement.node,
-                            "bundle": decision.bundle_hash,
-                        },
-                    )
+                    log_bind("would bind", placement.pod, placement.node, decision.bundle_hash)
             case Wait():
-                pod = decision.pod
-                log.info("%s/%s would wait: %s", pod.namespace, pod.name, decision.message)
-            case Evict():
-                for victim in decision.victims:
-                    pod, preemptor = victim.pod, decision.preemptor
-                    self._preemptor_of[pod.uid] = preemptor.uid
-                    log.info(
-                        "would preempt %s/%s on %s for %s/%s",
-                        *(
-                            pod.namespace,
-                            pod.name,
-                            victim.node,
-                            preemptor.namespace,
-                            preemptor.name,
-                        ),
-                    )
+                log.info("%s would wait: %s", decision.pod.full_name, decision.message)
+            case Evict(victims, preemptor):
+                for victim in victims:
+                    self._preemptor_of[victim.pod.uid] = preemptor.uid
+                    names = victim.pod.full_name, victim.node, preemptor.full_name
+                    log.info("would preempt %s on %s for %s", *names)
             case _:
                 assert_never(decision)
 
-    def reprieve(self) -> None:
-        """The engine takes a victim to be leaving, but these never do."""
+    def cancel_stale_evictions(self) -> None:
+        """No victim was really deleted, so each stays once its preemptor has stopped waiting."""
         for victim, preemptor in list(self._preemptor_of.items()):
             if self._engine.state(preemptor) is not PodState.PENDING:
                 del self._preemptor_of[victim]

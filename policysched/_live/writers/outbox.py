@@ -1,4 +1,4 @@
-"""Writes that go behind binds: the latest for each key, in order, retried while that can help."""
+"""A queue of writes that give way to binds. Only the latest item of each key is written."""
 
 import asyncio
 import logging
@@ -6,31 +6,31 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
 from policysched._kube import KubeError, concerns_every_request, retry_delay
-from policysched._live.writers.idle import Lull
+from policysched._live.writers.urgent import UrgentWork
 
 log = logging.getLogger(__name__)
 
 _CAPACITY = 250_000
 _TRIES_FOR_ONE_WRITE = 10
-_COMPLAINT_SECONDS = 10.0
+_SECONDS_BETWEEN_WARNINGS = 10.0
 _T = TypeVar("_T")
 
 
 class Outbox(Generic[_T]):
-    """A key is in `_latest` from `put` until it is written, and with one worker at most."""
+    """A key stays in `_latest` until it is written. No two workers have the same key."""
 
     def __init__(
         self,
         what: str,
         write: Callable[[_T], Awaitable[None]],
-        lull: Lull,
+        urgent: UrgentWork,
         *,
         longest_delay: float,
         workers: int,
     ) -> None:
         self._what = what
         self._write = write
-        self._lull = lull
+        self._urgent = urgent
         self._longest_delay = longest_delay
         self._workers = workers
         self._loop = asyncio.get_running_loop()
@@ -38,7 +38,7 @@ class Outbox(Generic[_T]):
         self._queue: asyncio.Queue[tuple[Hashable, float, int]] = asyncio.Queue()
         self._empty = asyncio.Event()
         self._empty.set()
-        self._next_complaint = 0.0
+        self._next_warning = 0.0
 
     def __len__(self) -> int:
         return len(self._latest)
@@ -46,16 +46,14 @@ class Outbox(Generic[_T]):
     def put(self, key: Hashable, item: _T) -> None:
         if key not in self._latest:
             if len(self._latest) >= _CAPACITY:
-                self._complain(f"dropping {self._what}: {_CAPACITY} are waiting to be written")
+                self._warn(f"dropping {self._what}: {_CAPACITY} are waiting to be written")
                 return
             self._queue.put_nowait((key, self._loop.time() + self._longest_delay, 0))
             self._empty.clear()
         self._latest[key] = item
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(self._workers):
-                workers.create_task(self._work())
+        await asyncio.gather(*(self._work() for _ in range(self._workers)))
 
     async def drain(self) -> None:
         await self._empty.wait()
@@ -63,7 +61,7 @@ class Outbox(Generic[_T]):
     async def _work(self) -> None:
         while True:
             key, due, failures = await self._queue.get()
-            await self._lull.wait(due)
+            await self._urgent.until_idle(due)
             item = self._latest[key]
             try:
                 await self._write(item)
@@ -78,7 +76,7 @@ class Outbox(Generic[_T]):
                 self._queue.put_nowait((key, self._loop.time() + self._longest_delay, 0))
 
     async def _retry(self, key: Hashable, due: float, failures: int, error: KubeError) -> bool:
-        self._complain(f"cannot write {self._what}: {error}")
+        self._warn(f"cannot write {self._what}: {error}")
         delay = retry_delay(failures, error)
         if concerns_every_request(error):
             await asyncio.sleep(delay)
@@ -89,7 +87,7 @@ class Outbox(Generic[_T]):
             return True
         return False
 
-    def _complain(self, message: str) -> None:
-        if self._loop.time() >= self._next_complaint:
-            self._next_complaint = self._loop.time() + _COMPLAINT_SECONDS
+    def _warn(self, message: str) -> None:
+        if self._loop.time() >= self._next_warning:
+            self._next_warning = self._loop.time() + _SECONDS_BETWEEN_WARNINGS
             log.warning("%s", message)

@@ -18,13 +18,13 @@ from policysched._kube import (
     mark_unscheduled,
     reread_pod,
 )
-from policysched._live.writers.idle import Lull
 from policysched._live.writers.outbox import Outbox
+from policysched._live.writers.urgent import UrgentWork
 from policysched._model import Pod
 
 log = logging.getLogger(__name__)
 
-# The API server keeps an event for an hour, and `kubectl describe` shows no condition's message.
+# `kubectl describe` shows why a pod waits only through its events, which expire after an hour.
 _REMINDER_SECONDS = 30 * 60.0
 _SWEEP_SECONDS = 60.0
 
@@ -33,19 +33,19 @@ _SWEEP_SECONDS = 60.0
 class _Waiting:
     wait: Wait
     announced: float = 0.0
-    written: bool = False  # from then on the watch's copy may be older than our own write
+    written: bool = False  # if so, the watch's copy of the pod may not show our write yet
 
 
 class Reporter:
-    def __init__(self, client: Client, engine: Engine, lull: Lull) -> None:
+    def __init__(self, client: Client, engine: Engine, urgent: UrgentWork) -> None:
         self._client = client
         self._engine = engine
         self._waiting: dict[str, _Waiting] = {}
         self._conditions: Outbox[Wait] = Outbox(
-            "pod conditions", self._write_condition, lull, longest_delay=5.0, workers=8
+            "pod conditions", self._write_condition, urgent, longest_delay=5.0, workers=8
         )
         self._events: Outbox[Event] = Outbox(
-            "events", partial(create_event, client), lull, longest_delay=15.0, workers=16
+            "events", partial(create_event, client), urgent, longest_delay=15.0, workers=16
         )
 
     def __len__(self) -> int:
@@ -59,7 +59,7 @@ class Reporter:
         elif _said_by(waiting.wait) == _said_by(wait):
             return
         waiting.wait = wait
-        log.info("%s/%s waits: %s", pod.namespace, pod.name, wait.message)
+        log.info("%s waits: %s", pod.full_name, wait.message)
         self._conditions.put(pod.uid, wait)
         self._announce(waiting)
 
@@ -67,7 +67,7 @@ class Reporter:
         self._waiting.pop(uid, None)
 
     def bound(self, pod: Pod, node: str) -> None:
-        note = f"Successfully assigned {pod.namespace}/{pod.name} to {node}"
+        note = f"Successfully assigned {pod.full_name} to {node}"
         self._record(Event(_subject(pod), "Normal", "Scheduled", "Binding", note))
 
     def preempted(self, victim: Pod, node: str, preemptor: Pod) -> None:

@@ -1,144 +1,108 @@
-"""Holds back each bind until the volumes that were chosen with it are bound.
-
-A held bind is a task asleep on the watches, so it keeps nothing else from going ahead. A gang is
-held whole, and so are its further members, which the engine places once the minimum has room.
-"""
+"""Gets a claim bound as the engine chose: makes one write, and waits for the controllers."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from functools import partial
+from http import HTTPStatus
 
-from policysched._engine import Bind, Engine, Placement, Reason, Wait
-from policysched._kube import Client
+from policysched._engine import Reason
+from policysched._kube import Client, KubeError, has_status, select_node, set_claim_ref
 from policysched._live.feeds.signals import Signals
-from policysched._live.writers.claims import ClaimBinder, VolumeError
-from policysched._live.writers.reporter import Reporter
-from policysched._model import NodeDrivers, Volume, VolumeChoice, reaches
+from policysched._live.writers.prebind import PreBindError
+from policysched._live.writers.retries import with_retries
+from policysched._model import (
+    Claim,
+    ClusterReader,
+    Node,
+    NodeDrivers,
+    Volume,
+    VolumeChoice,
+    reaches,
+)
 
-_PATIENCE_SECONDS = 600
-_SECONDS_BEFORE_SAYING_WHY = 5.0
+_CONCURRENT_WRITES = 16
+
+_Write = Callable[[], Awaitable[None]]
 
 
-class _Held(NamedTuple):
-    bind: Bind
-    ahead: asyncio.Future[str] | None  # its gang's minimum
-    fault: asyncio.Future[str]  # empty once the bind has gone ahead
+class VolumeWriter:
+    activity = "binding volumes"
+    reason = Reason.WAITING_FOR_VOLUMES
 
+    def __init__(self, client: Client, cluster: ClusterReader, signals: Signals) -> None:
+        self._client = client
+        self._cluster = cluster
+        self._signals = signals
+        self._writers = asyncio.Semaphore(_CONCURRENT_WRITES)
 
-def _choices(placement: Placement) -> list[VolumeChoice]:
-    return [each for each in placement.allocations if isinstance(each, VolumeChoice)]
+    def describe(self, choice: VolumeChoice) -> str:
+        return f"claim {choice.claim}"
 
-
-class VolumeGate:
-    def __init__(
-        self,
-        client: Client,
-        engine: Engine,
-        reporter: Reporter,
-        release: Callable[[Bind], None],
-        abandon: Callable[[Sequence[str], str], None],
-    ) -> None:
-        self.signals = Signals()
-        self.withheld: set[str] = set()  # pods that have room, and for which no bind was sent
-        self._engine = engine
-        self._reporter = reporter
-        self._release = release
-        self._abandon = abandon
-        self._claims = ClaimBinder(client, engine.cluster, self.signals)
-        self._arrivals: asyncio.Queue[_Held] = asyncio.Queue()
-        self._gangs: dict[str, asyncio.Future[str]] = {}
-        self._closed = False
-
-    def submit(self, bind: Bind) -> None:
-        assigned = self._engine.cluster.placed(bind.placements[0].pod.uid)
-        ahead = self._gangs.get(assigned.gang) if assigned and assigned.gang else None
-        if ahead is None and not any(each.allocations for each in bind.placements):
-            self._release(bind)
-            return
-        held = _Held(bind, ahead, asyncio.get_running_loop().create_future())
-        if bind.gang is not None:
-            self._gangs[bind.gang] = held.fault
-        for placement in bind.placements:
-            self._reporter.stopped_waiting(placement.pod.uid)
-            self.withheld.add(placement.pod.uid)
-        self._arrivals.put_nowait(held)
-
-    def close(self) -> None:
-        """Releases nothing more. What was written ties the next scheduler to the same volumes."""
-        self._closed = True
-
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                tasks.create_task(self._hold(await self._arrivals.get()))
-
-    async def _hold(self, held: _Held) -> None:
-        bind, fault = held.bind, ""
-        loop = asyncio.get_running_loop()
-        notice = loop.call_later(_SECONDS_BEFORE_SAYING_WHY, self._say_why, bind)
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                await self._prepare(held)
-        except* VolumeError as errors:
-            fault = str(errors.exceptions[0])
-        except* TimeoutError:
-            fault = f"{self._awaited(bind)} was not bound within {_PATIENCE_SECONDS} s"
-        finally:
-            notice.cancel()
-        if bind.gang is not None and self._gangs.get(bind.gang) is held.fault:
-            del self._gangs[bind.gang]
-        held.fault.set_result(fault)
-        uids = [each.pod.uid for each in bind.placements]
-        if fault or not self._closed:
-            self.withheld.difference_update(uids)
-        if fault:
-            self._abandon(uids, f"binding volumes failed: {fault}")
-        elif not self._closed:
-            self._release(bind)
-
-    async def _prepare(self, held: _Held) -> None:
-        placements = held.bind.placements
-        if held.ahead is not None and (fault := await asyncio.shield(held.ahead)):
-            raise VolumeError(fault)
-        for placement in placements:
-            self._check(placement)
-        async with asyncio.TaskGroup() as tasks:
-            guards = [tasks.create_task(self._guard(each)) for each in placements]
-            choices = dict.fromkeys(choice for each in placements for choice in _choices(each))
-            bindings = {each: tasks.create_task(self._claims.bind(each)) for each in choices}
-            if bindings:
-                await asyncio.wait(bindings.values())
-            for guard in guards:
-                guard.cancel()
-        for placement in placements:
-            self._check(placement, [bindings[choice].result() for choice in _choices(placement)])
-
-    async def _guard(self, placement: Placement) -> None:
+    async def write(self, choice: VolumeChoice) -> None:
+        uid = self._claim(choice).uid
+        was_in_place = False  # if it then needs writing again, somebody has undone it
+        written_over = None  # a version that the watch may still show after our write
         while True:
-            self._check(placement)
-            await self.signals.news_of(("Pod", placement.pod.uid), ("Node", placement.node))
+            claim = self._claim(choice, uid)
+            if claim.bound:
+                if self._volume(claim.volume_name):
+                    return
+            elif (needed := self._write_needed(choice, claim)) is None:
+                was_in_place = True
+            elif needed[0] != written_over:
+                if was_in_place:
+                    raise PreBindError(_why_undone(choice))
+                written_over, write = needed
+                try:
+                    await self._send(write)
+                    was_in_place = True
+                except KubeError as error:  # after a conflict, the watch brings the newer version
+                    if not has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                        raise PreBindError(f"cannot bind claim {choice.claim}: {error}") from error
+                continue
+            volume_name = claim.volume_name or choice.volume
+            await self._signals.news_of((Claim.KIND, claim.key), (Volume.KIND, volume_name))
 
-    def _check(self, placement: Placement, volumes: Sequence[Volume] = ()) -> None:
-        pod = self._engine.pod(placement.pod.uid)
-        node = self._engine.cluster.nodes.get(placement.node)
-        if pod is None or pod.terminating or pod.finished or pod.node_name:
-            raise VolumeError(f"pod {placement.pod.full_name} no longer waits for a node")
-        if node is None:
-            raise VolumeError(f"node {placement.node} was deleted")
-        drivers = self._engine.cluster.record(NodeDrivers.KIND, NodeDrivers, node.name)
-        for volume in volumes:
-            if not reaches(volume.reach_with(drivers), node.labels):
-                raise VolumeError(f"volume {volume.name} cannot be used on node {node.name}")
+    def check(self, choice: VolumeChoice, node: Node) -> None:
+        """The claim's volume may be newly provisioned, or another than the chosen one."""
+        name = self._claim(choice).volume_name
+        volume = self._volume(name)
+        drivers = self._cluster.record(NodeDrivers.KIND, NodeDrivers, node.name)
+        if volume is None or not reaches(volume.reach_with(drivers), node.labels):
+            raise PreBindError(f"volume {name} cannot be used on node {node.name}")
 
-    def _say_why(self, bind: Bind) -> None:
-        awaited = self._awaited(bind)
-        for placement in bind.placements:
-            message = f"room is held on node {placement.node} until {awaited} is bound"
-            self._reporter.waiting(Wait(placement.pod, Reason.WAITING_FOR_VOLUMES, message))
+    def _write_needed(self, choice: VolumeChoice, claim: Claim) -> tuple[str, _Write] | None:
+        """The version to write over, and the write. None where the choice is in place."""
+        if choice.node:
+            if claim.selected_node == choice.node:
+                return None
+            if claim.selected_node:
+                raise PreBindError(f"claim {claim.key} is meant for node {claim.selected_node}")
+            return claim.version, partial(select_node, self._client, claim, choice.node)
+        volume = self._volume(choice.volume)
+        if volume is None or not (volume.free or volume.is_for(claim)):
+            raise PreBindError(f"volume {choice.volume} is no longer free for claim {claim.key}")
+        if volume.claim_uid:
+            return None
+        return volume.version, partial(set_claim_ref, self._client, volume, claim)
 
-    def _awaited(self, bind: Bind) -> str:
-        claims = self._engine.cluster.storage.claims
-        keys = [choice.claim for each in bind.placements for choice in _choices(each)]
-        unbound = (key for key in keys if key not in claims or not claims[key].bound)
-        key = next(unbound, keys[0] if keys else None)
-        return f"claim {key}" if key else "a claim of its gang"
+    @with_retries
+    async def _send(self, write: _Write) -> None:
+        async with self._writers:
+            await write()
+
+    def _claim(self, choice: VolumeChoice, uid: str | None = None) -> Claim:
+        namespace, _, name = choice.claim.partition("/")
+        claim = self._cluster.record(Claim.KIND, Claim, name, namespace)
+        if claim is None or claim.terminating or uid not in (None, claim.uid):
+            raise PreBindError(f"claim {choice.claim} was deleted")
+        return claim
+
+    def _volume(self, name: str) -> Volume | None:
+        return self._cluster.record(Volume.KIND, Volume, name)
+
+
+def _why_undone(choice: VolumeChoice) -> str:
+    if choice.node:
+        return f"provisioning failed for claim {choice.claim} on node {choice.node}"
+    return f"volume {choice.volume} was taken back from claim {choice.claim}"
