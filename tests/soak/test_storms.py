@@ -54,7 +54,10 @@ def check_gangs(storm):
 
 
 def check_waiting_pods(storm):
+    """Counts the pods that fit only in held room, though their messages name no hold."""
     cluster = storm.cluster
+    holders = [history for name, history in storm.gangs.items() if is_holding(storm, name)]
+    behind_a_hold = set()
     for uid, manifest in cluster.pods.items():
         if node_of(manifest):
             continue
@@ -62,8 +65,16 @@ def check_waiting_pods(storm):
         assert not wait.nominated_node, f"{uid} has a stale nomination"
         if held := re.search(r"were held for gang default/(\w+)", wait.message):
             assert is_holding(storm, held[1]), f"{uid} waits for a hold that has ended"
-        else:
-            assert not fits(storm, uid), f"{uid} fits, and says: {wait.message}"
+        elif fits(storm, uid):
+            outranked = any(each.priority >= wait.pod.priority for each in holders)
+            assert outranked, f"{uid} fits, and says: {wait.message}"
+            behind_a_hold.add(uid)
+    if behind_a_hold:
+        # A message may be older than the hold, or be about another rack. A new attempt tells
+        # these pods from those whose wake-up was missed.
+        missed = behind_a_hold & storm.retry_every_pod()
+        assert not missed, f"{missed} fit, and were not woken"
+    return Counter({"behind a hold": len(behind_a_hold)})
 
 
 def is_holding(storm, group):
@@ -99,8 +110,8 @@ def run_and_check(seed, **options):
     try:
         storm = Storm(seed, **options).run()
         counts = check_gangs(storm)
-        check_waiting_pods(storm)
         check_charges(storm)
+        counts += check_waiting_pods(storm)
     except Exception as error:
         error.add_note(f"to repeat: run_and_check({seed})")
         raise

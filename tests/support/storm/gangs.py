@@ -56,7 +56,9 @@ class GangHistory:
         return 0 < len(self.placed_on) < self.minimum
 
     def strike(self, uid, fault):
-        if node := self.placed_on.pop(uid, None):
+        """A refused member that is then deleted has a place kept for it no longer."""
+        earlier = self.vacancies.get(uid)
+        if node := self.placed_on.pop(uid, earlier and earlier.node):
             self.vacancies[uid] = Vacancy(node, fault)
             if fault is Fault.DELETED and self.with_claims:
                 self.lose(node, Loss.VOLUME_DELETED)

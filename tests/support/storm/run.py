@@ -83,6 +83,13 @@ class Storm:
             self.tick(11)
         self.relist()
 
+    def retry_every_pod(self):
+        """The UIDs of those that then find a node."""
+        self.engine.set_bundle(_BUNDLES[self.policy])
+        while self.decide():
+            pass
+        return set(self._binds_in_flight())
+
     # What users do.
 
     def create_pod(self):
