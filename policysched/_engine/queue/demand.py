@@ -1,11 +1,12 @@
 """What room a job that failed is waiting for."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from policysched._model import Amounts, Mask
 
 
-class Demand(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Demand:
     """Room for `count` pods of one size on some nodes, counting what the job may evict.
 
     Freed room wakes a job only if it is on one of the nodes of one of the job's demands, and that
