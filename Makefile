@@ -33,7 +33,7 @@ bench: .venv/.runtime ## Race a real kube-scheduler; run it on an idle Linux mac
 lint: .venv/.development ## Check style, formatting, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict policysched
+	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 format: .venv/.development ## Fix what ruff can

@@ -11,23 +11,3 @@ from policysched._api.explanation import ExplainResult, explain
 from policysched._api.policy import CheckResult, Diagnostic, PolicyError, check
 from policysched._api.simulation import PodOutcome, SimulateResult, simulate
 from policysched._files import InputError
-
-__all__ = [
-    "CheckResult",
-    "Cluster",
-    "Diagnostic",
-    "DiffResult",
-    "ExplainResult",
-    "InputError",
-    "PodOutcome",
-    "PolicyError",
-    "SimulateResult",
-    "check",
-    "diff",
-    "explain",
-    "label_selector",
-    "load_cluster",
-    "parsed",
-    "scheduler_names",
-    "simulate",
-]

@@ -7,5 +7,3 @@ engine and the Kubernetes client only inside its function.
 """
 
 from policysched._cli.app import main
-
-__all__ = ["main"]

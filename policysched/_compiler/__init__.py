@@ -10,19 +10,3 @@ from policysched._compiler.bundle import (
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.rules import PolicyFilter, PolicyScore
 from policysched._compiler.scope import MILLI, Scope, Value, is_missing, resource_of
-
-__all__ = [
-    "MILLI",
-    "Bundle",
-    "Compiler",
-    "InvalidBundleError",
-    "PolicyFilter",
-    "PolicyScore",
-    "Rules",
-    "Scope",
-    "Value",
-    "compile_bundle",
-    "compile_checked",
-    "is_missing",
-    "resource_of",
-]

@@ -25,29 +25,3 @@ from policysched._engine.search.domains import ANYWHERE, Domain
 from policysched._engine.settings import Settings
 from policysched._engine.store import PodState
 from policysched._engine.what_if import Trial, WhatIf
-
-__all__ = [
-    "ANYWHERE",
-    "TOLERANCE",
-    "Assignment",
-    "Bind",
-    "Decision",
-    "Domain",
-    "Engine",
-    "Evict",
-    "Failure",
-    "Fault",
-    "PendingPod",
-    "Placement",
-    "PodState",
-    "Reason",
-    "Settings",
-    "Trial",
-    "Wait",
-    "WhatIf",
-    "highest",
-    "internal_error",
-    "preferred",
-    "score_terms",
-    "values_at",
-]

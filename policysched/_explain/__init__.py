@@ -6,20 +6,3 @@ from policysched._explain.names import find_pods, samples
 from policysched._explain.ranking import BY_NAME, TOTAL, Criterion, Ranking
 from policysched._explain.values import ValueDescriber
 from policysched._plugins import show_amount
-
-__all__ = [
-    "BY_NAME",
-    "TOTAL",
-    "WITHIN",
-    "Cause",
-    "Criterion",
-    "Explainer",
-    "Explanation",
-    "Filtering",
-    "Ranking",
-    "ValueDescriber",
-    "find_pods",
-    "samples",
-    "show_amount",
-    "why_filtered",
-]

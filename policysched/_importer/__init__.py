@@ -1,5 +1,3 @@
 """Turns a KubeSchedulerConfiguration into policy text."""
 
 from policysched._importer.profiles import import_configuration
-
-__all__ = ["import_configuration"]

@@ -4,17 +4,3 @@ from policysched._live.options import Election, FromConfigMap, FromDisk, Listen,
 from policysched._live.service import serve
 from policysched._live.snapshot import read_bundle_in_force, read_cluster, write_snapshot
 from policysched._live.status import Status, read_status
-
-__all__ = [
-    "Election",
-    "FromConfigMap",
-    "FromDisk",
-    "Listen",
-    "Options",
-    "Status",
-    "read_bundle_in_force",
-    "read_cluster",
-    "read_status",
-    "serve",
-    "write_snapshot",
-]

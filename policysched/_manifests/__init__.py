@@ -6,19 +6,3 @@ from policysched._manifests.load import complete, decode_all, load_cluster
 from policysched._manifests.manifest import Body, Manifest, Warnings
 from policysched._manifests.read import as_manifest, read_manifests
 from policysched._manifests.snapshot import snapshot_header, trimmed
-
-__all__ = [
-    "TEXT_KEYS",
-    "Body",
-    "Manifest",
-    "Warnings",
-    "as_manifest",
-    "complete",
-    "decode_all",
-    "format_time",
-    "load_cluster",
-    "parse_time",
-    "read_manifests",
-    "snapshot_header",
-    "trimmed",
-]

@@ -14,23 +14,3 @@ from policysched._plugins.protocols import (
 )
 from policysched._plugins.registry import ALLOCATORS, FILTERS, KUBE_PREFERENCES, KUBE_SCORE, SCORES
 from policysched._plugins.resources import room_for
-
-__all__ = [
-    "ALLOCATORS",
-    "FILTERS",
-    "KUBE_PREFERENCES",
-    "KUBE_SCORE",
-    "NO_GANG",
-    "SCORES",
-    "Attempt",
-    "Filter",
-    "FilterPlugin",
-    "GangFacts",
-    "Score",
-    "Topics",
-    "Verdict",
-    "passing",
-    "room_for",
-    "show_amount",
-    "show_apart",
-]

@@ -3,5 +3,3 @@
 from policysched._policytest.coverage import Coverage, RuleCoverage
 from policysched._policytest.file import find_tests, tests_beside
 from policysched._policytest.runner import Failure, load_suite
-
-__all__ = ["Coverage", "Failure", "RuleCoverage", "find_tests", "load_suite", "tests_beside"]

@@ -5,21 +5,3 @@ from policysched._simulator.diff import Difference, Move, RefusedPod, compare
 from policysched._simulator.simulation import Outcome, Simulation, simulate
 from policysched._simulator.summary import Allocation, NodeLoad, Usage, group_waiting, measure_usage
 from policysched._simulator.warnings import cluster_warnings
-
-__all__ = [
-    "Allocation",
-    "Difference",
-    "Move",
-    "NodeLoad",
-    "Outcome",
-    "RefusedPod",
-    "SimulatedCluster",
-    "Simulation",
-    "Usage",
-    "cluster_warnings",
-    "compare",
-    "group_waiting",
-    "measure_usage",
-    "needs_node",
-    "simulate",
-]
