@@ -20,7 +20,7 @@ from policysched._compiler.rules import (
     compile_score,
 )
 from policysched._compiler.scope import Evaluate, Scope, read_inputs
-from policysched._language import Diagnostic, Expr, Policy, Reads, check_bundle
+from policysched._language import Diagnostic, Expr, Field, Policy, Reads, check_bundle, walk
 from policysched._model import Memo
 from policysched._plugins import Attempt
 
@@ -64,6 +64,7 @@ class Rules:
     scores: tuple[PolicyScore, ...]
     orders: tuple[PolicyScore, ...]
     reads: Reads  # of the filters, and of every `when` in the bundle, since its result may change
+    reads_age: bool  # whether any of those reads `pod.age`
     _input_readers: tuple[Evaluate, ...]
 
     def inputs(self, attempt: Attempt) -> Hashable:
@@ -101,13 +102,14 @@ class Bundle:
     def _gather(self, scope: Scope) -> Rules:
         applying = [policy for policy in self.policies if policy.applies(scope)]
         filters = tuple(rule for policy in applying for rule in policy.filters)
+        deciding = [*(each.rule.expr for each in filters), *(p.policy.when for p in self.policies)]
         return Rules(
             filters,
             prefers=tuple(rule for policy in applying for rule in policy.prefers),
             scores=tuple(rule for policy in applying for rule in policy.scores),
             orders=tuple(rule for policy in applying for rule in policy.orders),
-            reads=_reads(each.rule.expr for each in filters)
-            | _reads(each.policy.when for each in self.policies),
+            reads=_reads(deciding),
+            reads_age=any(isinstance(e, Field) and e.path == "pod.age" for e in walk(*deciding)),
             _input_readers=tuple({read: None for each in filters for read in each.input_readers}),
         )
 

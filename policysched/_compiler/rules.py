@@ -1,6 +1,6 @@
 """Compiles each rule into a Filter or Score object, which the engine calls like a plugin."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,8 @@ from policysched._compiler.scope import (
     without_local_changes,
 )
 from policysched._compiler.strings import ranks
-from policysched._language import Field, Reads, Rule, Type
+from policysched._compiler.topics import AsOtherPod, compile_topics
+from policysched._language import Field, Reads, Rule, Type, walk
 from policysched._model import Cluster, Event, Floats, Mask, Pod
 from policysched._plugins import FILTERS, Attempt, FilterPlugin, Topics, Verdict
 
@@ -69,7 +70,7 @@ def compile_score(rule: Rule, compiler: Compiler) -> PolicyScore:
             evaluate(Scope(attempt if by_node else without_local_changes(attempt), among))
         )
 
-    return PolicyScore(rule, rule.name, inputs, values, Topics())
+    return PolicyScore(rule, rule.name, inputs, values, compile_topics(rule.expr, compiler))
 
 
 class _ExpressionFilter(FilterPlugin):
@@ -78,6 +79,12 @@ class _ExpressionFilter(FilterPlugin):
         self.wakes_on = wakes_on(rule.expr)
         self._evaluate = compiler.compile(rule.expr).evaluate
         self._relevance = Relevance(rule.expr, compiler)
+        self._about = compile_topics(rule.expr, compiler)
+        self._as_other_pod = AsOtherPod(rule.expr, compiler)
+        paths = [part.path for part in walk(rule.expr) if isinstance(part, Field)]
+        self._kube_names = [
+            each.removeprefix("kube.") for each in paths if each.startswith("kube.")
+        ]
         self._reads_node = Reads.NODE in rule.expr.reads
         self._reads_pods = bool(rule.expr.reads & (Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE))
         self._reads = rule.expr.reads
@@ -96,12 +103,24 @@ class _ExpressionFilter(FilterPlugin):
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         return self._relevance.could_help(event, pod, cluster)
 
+    def topics(self, attempt: Attempt) -> Collection[Hashable] | None:
+        return self._about.topics(attempt)
+
+    def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Iterable[Hashable] | None:
+        return self._about.topics_of(other, node_row, cluster)
+
     def depends_on_neighbours(self, pod: Pod) -> bool:
         return self._reads_pods
 
     def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
-        is_read_whole = Reads.KUBE in self._reads or (in_gang and Reads.PLACED_PODS in self._reads)
-        return attempt.pod.uid if is_read_whole else None
+        # A score may read anything of the pod.
+        parts = [
+            FILTERS[name].shape(attempt, in_gang=in_gang) if name in FILTERS else attempt.pod.uid
+            for name in self._kube_names
+        ]
+        if in_gang and Reads.PLACED_PODS in self._reads:
+            parts.append(self._as_other_pod.read(attempt))
+        return tuple(parts) or None
 
     def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
         return self._reads_pods

@@ -62,4 +62,12 @@ from policysched._model.tables.links import Links
 from policysched._model.tables.nodes import NodeTable
 from policysched._model.tables.pods import AssignedPod, Move
 from policysched._model.tables.table import Table, satisfying
+from policysched._model.tables.terms import (
+    Newcomer,
+    Selection,
+    TermIndex,
+    marks_needed_by,
+    marks_of,
+    signed_weight,
+)
 from policysched._model.view import Tally, View

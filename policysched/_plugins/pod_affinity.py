@@ -1,7 +1,8 @@
 """`kube.podAffinity` and `kube.scores.podAffinity`."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
@@ -11,16 +12,20 @@ from policysched._model import (
     Event,
     Floats,
     Mask,
+    Newcomer,
     Node,
     Pod,
     PodTerm,
     Rows,
+    Selection,
     Selector,
+    TermIndex,
     View,
+    marks_needed_by,
+    marks_of,
+    signed_weight,
 )
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
-
-_WEIGHT_OF_REQUIRED = 1  # kube-scheduler's default hardPodAffinityWeight
 
 
 class PodAffinity(FilterPlugin):
@@ -30,6 +35,7 @@ class PodAffinity(FilterPlugin):
             Change.POD_PLACED,
             Change.POD_GONE,
             Change.POD_RELABELLED,
+            Change.NODE_ADDED,
             Change.NODE_LABELS,
             Change.NODE_REMOVED,
             Change.NAMESPACE,
@@ -47,11 +53,10 @@ class PodAffinity(FilterPlugin):
                 clear = _neighbours(attempt, term, _matching(cluster, term)) == 0
                 reason = "node(s) didn't match pod anti-affinity rules"
                 verdicts.append(Verdict(clear, reason, resolvable=True))
-        for term in _terms_about(attempt):
-            if term.repels and term.weight is None:
-                clear = _neighbours(attempt, term, cluster.pods.traits.rows(term)) == 0
-                reason = "node(s) didn't satisfy existing pods anti-affinity rules"
-                verdicts.append(Verdict(clear, reason, resolvable=True))
+        if forbidding := _selecting(cluster.pods.forbidding_terms, pod, cluster):
+            clear = _weight_around(attempt, forbidding) == 0
+            reason = "node(s) didn't satisfy existing pods anti-affinity rules"
+            verdicts.append(Verdict(clear, reason, resolvable=True))
         return verdicts
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
@@ -68,17 +73,33 @@ class PodAffinity(FilterPlugin):
                 return True
         return False
 
+    def topics(self, attempt: Attempt) -> Collection[Hashable]:
+        pod = attempt.pod
+        sought = [("selected", *each) for term in _required(pod) for each in _sought_by(term)]
+        return {*sought, *(("repelled", *each) for each in _found_by(pod))}
+
+    def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Iterator[Hashable]:
+        yield from (("selected", *each) for each in _found_by(other))
+        for term in required_terms(other, repels=True):
+            yield from (("repelled", *each) for each in _sought_by(term))
+
     def depends_on_neighbours(self, pod: Pod) -> bool:
         return bool(pod.spec.pod_terms)
 
     def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
         pod = attempt.pod
-        return (pod.namespace, pod.labels) if pod.spec.pod_terms or _terms_about(attempt) else None
+        own, forbidding = _required(pod), _forbidding(pod, attempt.cluster)
+        if not (own or forbidding):
+            return None
+        return (pod.namespace, forbidding, *(label_values([pod], [t.selector for t in own]) or ()))
 
     def member_keys(self, members: Sequence[Pod], cluster: Cluster) -> Sequence[Hashable] | None:
         terms = {term for pod in members for term in pod.spec.pod_terms}
-        terms.update(term for pod in members for term in cluster.pods.terms_about(pod.labels))
-        return label_values(members, [term.selector for term in terms])
+        values = label_values(members, [term.selector for term in terms])
+        forbidding = [_forbidding(pod, cluster) for pod in members]
+        if not any(forbidding):
+            return values
+        return list(zip(forbidding, values, strict=True)) if values else forbidding
 
     def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
         return bool(required_terms(pod, repels=False))
@@ -103,19 +124,18 @@ class PodAffinity(FilterPlugin):
             ):
                 wanted = _selector(term.selector)
                 yield f"{key}={node.labels[key]} has no pod with {wanted}, needs one"
-        theirs = [
-            each for each in cluster.pods.terms_about(pod.labels) if selects(each, pod, cluster)
-        ]
-        for term in dict.fromkeys([*required_terms(pod, repels=True), *theirs]):
-            key = term.topology_key
-            if not term.repels or term.weight is not None or key not in node.labels:
-                continue
-            for other in attempt.view.pods_around(row, key):
-                avoids = term in pod.spec.pod_terms and selects(term, other, cluster)
-                if avoids or (term in theirs and term in other.spec.pod_terms):
-                    how = "which this pod avoids" if avoids else "which avoids this pod"
-                    yield f"{key}={node.labels[key]} has {other.full_name}, {how}"
-                    break
+        for term in required_terms(pod, repels=True):
+            if (key := term.topology_key) in node.labels:
+                around = attempt.view.pods_around(row, key)
+                if other := next((each for each in around if selects(term, each, cluster)), None):
+                    yield f"{key}={node.labels[key]} has {other.full_name}, which this pod avoids"
+        for selection in _selecting(cluster.pods.forbidding_terms, pod, cluster):
+            if (key := selection.topology_key) in node.labels:
+                owners = {cluster.pods.assigned(each).pod.uid for each in selection.rows.tolist()}
+                around = attempt.view.pods_around(row, key)
+                other = next((each for each in around if each.uid in owners), None)
+                if other and not _avoids_in(pod, other, key, cluster):  # said already
+                    yield f"{key}={node.labels[key]} has {other.full_name}, which avoids this pod"
 
 
 class PodAffinityScore:
@@ -124,14 +144,13 @@ class PodAffinityScore:
     def values(self, attempt: Attempt, among: Mask) -> Floats | float:
         cluster = attempt.cluster
         own = [term for term in attempt.pod.spec.pod_terms if term.weight is not None]
-        theirs = [t for t in _terms_about(attempt) if t.weight is not None or not t.repels]
+        theirs = _selecting(cluster.pods.scoring_terms, attempt.pod, cluster)
         if not (own or theirs):
             return 0.0
-        raw = np.zeros(attempt.nodes.size)
+        raw = _weight_around(attempt, theirs)
         for term in own:
-            raw += _signed_weight(term) * _neighbours(attempt, term, _matching(cluster, term))
-        for term in theirs:
-            raw += _signed_weight(term) * _neighbours(attempt, term, cluster.pods.traits.rows(term))
+            if term.topology_key in attempt.nodes.label_keys():
+                raw += signed_weight(term) * _neighbours(attempt, term, _matching(cluster, term))
         compared = raw[among]
         if not len(compared) or (low := compared.min()) == (high := compared.max()):
             return 0.0
@@ -151,15 +170,50 @@ def repels(pod: Pod, other: Pod, cluster: Cluster) -> bool:
     return any(selects(term, other, cluster) for term in required_terms(pod, repels=True))
 
 
-def _signed_weight(term: PodTerm) -> int:
-    weight = _WEIGHT_OF_REQUIRED if term.weight is None else term.weight
-    return -weight if term.repels else weight
+def _avoids_in(pod: Pod, other: Pod, topology_key: str, cluster: Cluster) -> bool:
+    terms = required_terms(pod, repels=True)
+    return any(t.topology_key == topology_key and selects(t, other, cluster) for t in terms)
 
 
-def _terms_about(attempt: Attempt) -> list[PodTerm]:
-    """The placed pods' terms that select this pod."""
-    pod, cluster = attempt.pod, attempt.cluster
-    return [term for term in cluster.pods.terms_about(pod.labels) if selects(term, pod, cluster)]
+def _required(pod: Pod) -> list[PodTerm]:
+    return [term for term in pod.spec.pod_terms if term.weight is None]
+
+
+def _sought_by(term: PodTerm) -> Iterator[tuple[str | None, Hashable]]:
+    """Every pod that the term selects is found by one of these. None is any namespace."""
+    namespaces = term.namespaces if term.namespace_selector is None else (None,)
+    return product(namespaces, marks_needed_by(term.selector))
+
+
+def _found_by(pod: Pod) -> Iterator[tuple[str | None, Hashable]]:
+    return product((pod.namespace, None), marks_of(pod.labels))
+
+
+def _selecting(terms: TermIndex, pod: Pod, cluster: Cluster) -> list[Selection]:
+    """The assigned pods' terms that select this pod, if any node has their topology key."""
+    if not terms:
+        return []
+    newcomer = Newcomer(pod.namespace, cluster.namespace_labels(pod.namespace), pod.labels)
+    return terms.selecting(newcomer, cluster.nodes.label_keys())
+
+
+def _forbidding(pod: Pod, cluster: Cluster) -> frozenset[Hashable]:
+    """Equal for pods that the assigned pods' anti-affinity keeps off the same nodes."""
+    selections = _selecting(cluster.pods.forbidding_terms, pod, cluster)
+    return frozenset((each.source, each.topology_key) for each in selections)
+
+
+def _weight_around(attempt: Attempt, selections: Iterable[Selection]) -> Floats:
+    """For each node, the weights of these terms, once for each pod in its domain that has them."""
+    by_key: dict[str, list[Selection]] = {}
+    for each in selections:
+        by_key.setdefault(each.topology_key, []).append(each)
+    total = np.zeros(attempt.nodes.size)
+    for key, alike in by_key.items():
+        rows = np.concatenate([each.rows for each in alike])
+        weights = np.array([each.weight for each in alike]).repeat([len(e.rows) for e in alike])
+        total += attempt.view.tally(rows, weights).in_domain(attempt.nodes.label(key))
+    return total
 
 
 def _matching(cluster: Cluster, term: PodTerm) -> Rows:
@@ -209,4 +263,5 @@ def label_values(
     """Each pod's values for the labels that the selectors read. An index label is rarely one."""
     keys = {each.key for selector in selectors if selector for each in selector.requirements}
     keys.update(also)
-    return [tuple(map(pod.labels.get, keys)) for pod in pods] if keys else None
+    in_order = sorted(keys)
+    return [tuple(map(pod.labels.get, in_order)) for pod in pods] if keys else None

@@ -1,6 +1,6 @@
 """`kube.ports`: host ports."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -38,6 +38,12 @@ class Ports(FilterPlugin):
             for port in event.pods[0].spec.ports
         )
 
+    def topics(self, attempt: Attempt) -> Collection[Hashable]:
+        return _numbers(attempt.pod)
+
+    def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Collection[Hashable]:
+        return _numbers(other)
+
     def depends_on_neighbours(self, pod: Pod) -> bool:
         return bool(pod.spec.ports)
 
@@ -56,6 +62,10 @@ class Ports(FilterPlugin):
             )
             if holder := next(holders, None):
                 yield f"host port {port.port}/{port.protocol} is taken by {holder.full_name}"
+
+
+def _numbers(pod: Pod) -> set[tuple[str, int]]:
+    return {(port.protocol, port.port) for port in pod.spec.ports}
 
 
 def _rivals(port: HostPort) -> tuple[Hashable, ...]:

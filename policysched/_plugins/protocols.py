@@ -107,7 +107,9 @@ class FilterPlugin(Topics, ABC):
     def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
         """What its verdicts depend on besides the pod's spec and the rule's inputs, if anything.
 
-        Pods with equal shapes fail together. In a gang, it includes how siblings count the pod.
+        Pods with equal shapes fail together, as the cluster stands: a pod placed later may tell
+        them apart. In a gang, it includes how siblings with the same spec count the pod, and
+        `member_keys` adds how the other siblings do.
         """
         return None
 

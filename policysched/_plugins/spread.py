@@ -1,6 +1,6 @@
 """`kube.spread`: topology spread constraints that must hold."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -18,6 +18,8 @@ from policysched._model import (
     Selector,
     Spread,
     Tally,
+    marks_needed_by,
+    marks_of,
 )
 from policysched._plugins.node_affinity import selected_nodes
 from policysched._plugins.pod_affinity import label_values
@@ -34,6 +36,7 @@ class TopologySpread(FilterPlugin):
             Change.POD_PLACED,
             Change.POD_GONE,
             Change.POD_RELABELLED,
+            Change.NODE_ADDED,
             Change.NODE_LABELS,
             Change.NODE_TAINTS,
             Change.NODE_REMOVED,
@@ -63,12 +66,23 @@ class TopologySpread(FilterPlugin):
             if each.selector is not None
         )
 
+    def topics(self, attempt: Attempt) -> Collection[Hashable]:
+        pod = attempt.pod
+        selectors = [each.selector for each in constraints_of(pod, hard=True)]
+        return {(pod.namespace, mark) for each in selectors for mark in marks_needed_by(each)}
+
+    def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Iterator[Hashable]:
+        return ((other.namespace, mark) for mark in marks_of(other.labels))
+
     def depends_on_neighbours(self, pod: Pod) -> bool:
         return any(each.hard for each in pod.spec.spread)
 
     def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
         pod = attempt.pod
-        return (pod.namespace, pod.labels) if self.depends_on_neighbours(pod) else None
+        if not (hard := [each for each in pod.spec.spread if each.hard]):
+            return None
+        extra = {key for each in hard for key in each.match_label_keys}
+        return (pod.namespace, *(label_values([pod], [e.selector for e in hard], extra) or ()))
 
     def member_keys(self, members: Sequence[Pod], cluster: Cluster) -> Sequence[Hashable] | None:
         constraints = {each for pod in members for each in pod.spec.spread}

@@ -116,6 +116,30 @@ def aggregate(random, type_, roots=ANYWHERE):
     return f"sum({expression(random, type_, random.randint(0, 1), IN_A_LOOP)} for {loop})"
 
 
+def grouped_aggregate(random):
+    """Its condition compares `p` with the pod, as a quota's does."""
+
+    def conjunct():
+        type_ = random.choice(["string", "string", "string", "number", "bool"])
+        field = random.choice(FIELDS["pod"][type_].split())
+        field = field.replace("<key>", f'"{random.choice(KEYS)}"')
+        of_other = expression(random, type_, 1, ["p"])
+        return random.choice(
+            [
+                *[f"p.{field} == pod.{field}", f"pod.{field} == p.{field}"] * 3,
+                f"{of_other} == {expression(random, type_, -1, ['pod', 'gang', 'now'])}",
+                expression(random, "bool", 1, random.choice([["p"], ["pod", "p"]])),
+                f"has(pod.{field})",
+            ]
+        )
+
+    condition = " and ".join(conjunct() for _ in range(random.choice([1, 1, 2, 3])))
+    loop = f"p in {random.choice(['cluster', 'cluster', 'cluster', 'node'])}.pods if {condition}"
+    if random.random() < 0.4:
+        return f"count({loop})"
+    return f"sum({expression(random, random.choice(NUMERIC), 1, ['p'])} for {loop})"
+
+
 def labels(random):
     return {key: random.choice(TEXTS) for key in KEYS if random.random() < 0.7}
 

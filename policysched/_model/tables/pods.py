@@ -14,6 +14,7 @@ from policysched._model.objects.selectors import Selector
 from policysched._model.sharing import Labels
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Index, Mask, Rows, grown
 from policysched._model.tables.table import Table, satisfying
+from policysched._model.tables.terms import TermIndex
 
 _JOURNAL_LENGTH = 64
 
@@ -47,10 +48,11 @@ class PodTable(Table[AssignedPod]):
         self.node_rows: Rows = NO_ROWS
         self.counted: Mask = np.zeros(0, np.bool_)
         self.traits = Index()
+        self.forbidding_terms = TermIndex()  # required anti-affinity
+        self.scoring_terms = TermIndex()  # every other term
         self.moves = 0
         self.journal: deque[Move] = deque(maxlen=_JOURNAL_LENGTH)  # the latest of the `moves`
         self._priorities: Counter[int] = Counter()
-        self._terms_by_label: dict[tuple[str, str] | None, dict[PodTerm, None]] = {}
 
     def assigned(self, row: int) -> AssignedPod:
         assigned = self.items[row]
@@ -62,10 +64,8 @@ class PodTable(Table[AssignedPod]):
         self.node_rows[row] = node_row
         self.counted[row] = counted
         self._write(row, assigned)
-        for term in assigned.pod.spec.pod_terms:
-            if term not in self.traits:
-                for label in _labels_needed_by(term):
-                    self._terms_by_label.setdefault(label, {})[term] = None
+        for index, terms in self._terms_of(assigned.pod):
+            index.add(row, terms)
         for trait in _traits_of(assigned):
             self.traits.add(trait, row)
         if counted:
@@ -81,12 +81,8 @@ class PodTable(Table[AssignedPod]):
         self._spare_rows.append(row)
         for trait in _traits_of(assigned):
             self.traits.discard(trait, row)
-        for term in assigned.pod.spec.pod_terms:
-            if term not in self.traits:
-                for label in _labels_needed_by(term):
-                    del self._terms_by_label[label][term]
-                    if not self._terms_by_label[label]:
-                        del self._terms_by_label[label]
+        for index, terms in self._terms_of(assigned.pod):
+            index.remove(row, terms)
 
     def refresh(self, row: int, assigned: AssignedPod) -> None:
         """Swaps in a newer copy that no rule could tell from the old one."""
@@ -135,11 +131,13 @@ class PodTable(Table[AssignedPod]):
         rows = self.selected_by(selector)
         return rows[self.namespaces().at(rows).among((namespace,))]
 
-    def terms_about(self, labels: Labels) -> Iterator[PodTerm]:
-        """The assigned pods' affinity terms that could match these labels, found by an index."""
-        if self._terms_by_label:
-            for label in (None, *labels.items()):
-                yield from self._terms_by_label.get(label, ())
+    def _terms_of(self, pod: Pod) -> Iterator[tuple[TermIndex, tuple[PodTerm, ...]]]:
+        if terms := pod.spec.pod_terms:
+            yield self.forbidding_terms, tuple(t for t in terms if t.repels and t.weight is None)
+            yield (
+                self.scoring_terms,
+                tuple(t for t in terms if not t.repels or t.weight is not None),
+            )
 
     def _record(self, move: Move) -> None:
         self.moves += 1
@@ -156,18 +154,6 @@ class PodTable(Table[AssignedPod]):
 
 
 def _traits_of(assigned: AssignedPod) -> Iterator[Hashable]:
-    spec = assigned.pod.spec
-    yield from spec.pod_terms
-    for port in spec.ports:
+    for port in assigned.pod.spec.ports:
         yield port
         yield (port.protocol, port.port)
-
-
-def _labels_needed_by(term: PodTerm) -> set[tuple[str, str] | None]:
-    """Labels of which a matching pod has one, or None if the term names no such labels."""
-    if term.selector is None:
-        return set()
-    for requirement in term.selector.requirements:
-        if requirement.operator == "In":
-            return {(requirement.key, value) for value in requirement.values or ()}
-    return {None}

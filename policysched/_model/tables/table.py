@@ -1,7 +1,7 @@
 """Objects in numbered rows, with columns that are made on first use and then kept up to date."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, KeysView
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -66,6 +66,10 @@ class Table(Generic[Item]):
         if key not in self._label_keys:
             return self.coded("no label", lambda _: None)
         return self.coded(("label", key), lambda item: item.labels.get(key))
+
+    def label_keys(self) -> KeysView[str]:
+        """Those that some row has."""
+        return self._label_keys.keys()
 
     def _column(self, key: Hashable, build: Callable[[], _Column]) -> _Column:
         try:

@@ -1,7 +1,7 @@
 """`kube.volumes`: kube-scheduler's four volume filters, in its order."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -62,6 +62,12 @@ class Volumes(FilterPlugin):
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         return _volume_waking.could_help(event, pod, cluster.storage)
+
+    def topics(self, attempt: Attempt) -> Collection[Hashable]:
+        return _volume_waking.contended(attempt.pod, attempt.cluster.storage)
+
+    def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Collection[Hashable]:
+        return _volume_waking.contended(other, cluster.storage)
 
     def depends_on_neighbours(self, pod: Pod) -> bool:
         return bool(pod.mounts)

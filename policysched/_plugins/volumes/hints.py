@@ -1,5 +1,7 @@
 """Which events could let in a pod that its volumes kept out."""
 
+from collections.abc import Collection, Hashable
+
 from policysched._model import (
     Attachment,
     Capacity,
@@ -27,6 +29,18 @@ def could_help(event: Event, pod: Pod, storage: Storage) -> bool:
     if event.change is Change.POD_GONE:
         return _departure_helps(event.pods[0], pod, storage)
     return bool(claims_of(pod))
+
+
+def contended(pod: Pod, storage: Storage) -> Collection[Hashable]:
+    """What it may have to share with other pods: disks, claims, free volumes and attach limits."""
+    if not pod.mounts:
+        return ()
+    return {
+        *(("disk", lock.disk) for mount in pod.mounts for lock in mount.disk_locks()),
+        *(("claim", key) for key in claims_of(pod)),
+        *(("class", claim.storage_class) for claim in _claims(pod, storage) if not claim.bound),
+        *(("driver", driver) for driver in storage.handles_of(pod)),
+    }
 
 
 def _record_helps(record: Record, pod: Pod, storage: Storage) -> bool:
