@@ -2,6 +2,7 @@
 
 A sum is computed once from the pod table's columns, and cached. It is then updated from the table's
 journal of placed and removed pods, as long as that gives exactly the same result as recomputing it.
+A cluster-wide sum that only matches `p` to the pod by equalities is kept for all pods at once.
 """
 
 from collections.abc import Hashable
@@ -11,6 +12,7 @@ from math import inf, isnan, nan, ulp
 import numpy as np
 from cachetools import LRUCache
 
+from policysched._compiler.groups import GroupedSums
 from policysched._compiler.numbers import finite
 from policysched._compiler.scope import Compiled, Scope, Value, read_inputs
 from policysched._language import Aggregate, Reads, fields
@@ -43,12 +45,19 @@ def new_sum_cache() -> SumCache:
 
 class Summation:
     def __init__(
-        self, expr: Aggregate, value: Compiled, condition: Compiled, key: Compiled, cache: SumCache
+        self,
+        expr: Aggregate,
+        value: Compiled,
+        condition: Compiled,
+        key: Compiled,
+        cache: SumCache,
+        groups: GroupedSums | None,
     ) -> None:
         self._over = expr.over
         self._value, self._condition, self._key = value.evaluate, condition.evaluate, key.evaluate
         self._inputs = tuple(dict.fromkeys(value.inputs + condition.inputs))
         self._cache = cache
+        self._groups = groups
         reads = [each.reads for each in fields.read_by(expr.value, expr.condition)]
         self._reads_nodes = any(Reads.ALL_NODES in each for each in reads)
         self._reads_namespaces = any(Reads.OTHER_POD | Reads.NAMESPACES in each for each in reads)
@@ -93,11 +102,13 @@ class Summation:
         cluster = attempt.cluster
         stamp = (
             cluster,
-            cluster.nodes.size,
+            self._over != "cluster" and cluster.nodes.size,
             self._reads_nodes and cluster.nodes.version,
             self._reads_namespaces and cluster.record_version("Namespace"),
             self._reads_ages and attempt.now,
         )
+        if self._groups is not None:
+            return self._groups.total(attempt, stamp)
         key = (self, read_inputs(self._inputs, Scope(attempt)))
         sums = self._cache.get(key)
         if sums is None or sums.stamp != stamp or not self._catch_up(sums, attempt):
@@ -122,11 +133,11 @@ class Summation:
         missed = pods.moves - sums.moves
         if not missed:
             return True
-        journal, amounts, magnitude = pods.journal, sums.amounts, sums.magnitude
-        if missed > len(journal) or missed > 8 + pods.size // _ROWS_PER_MOVE:
+        moves = None if missed > 8 + pods.size // _ROWS_PER_MOVE else pods.moves_since(sums.moves)
+        if moves is None:
             return False
-        for back in range(-missed, 0):
-            move = journal[back]
+        amounts, magnitude = sums.amounts, sums.magnitude
+        for move in moves:
             term = self.term(attempt, move)
             if not term:
                 continue

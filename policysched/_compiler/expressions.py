@@ -6,6 +6,7 @@ from typing import cast
 
 from policysched._compiler.aggregates import Summation, new_sum_cache
 from policysched._compiler.fields import compile_field, own_container
+from policysched._compiler.groups import grouped_sums
 from policysched._compiler.numbers import thousandths
 from policysched._compiler.operators import compile_apply, compile_if, compile_in, negated
 from policysched._compiler.scope import MILLI, Compiled, Evaluate, Scope, Value
@@ -54,12 +55,14 @@ class Compiler:
 
     def summation(self, expr: Aggregate) -> Summation:
         if expr not in self._summations:
+            value = self._part(expr.value) if expr.value else _ONE
             self._summations[expr] = Summation(
                 expr,
-                value=self._part(expr.value) if expr.value else _ONE,
+                value=value,
                 condition=self._part(expr.condition) if expr.condition else _EVERY_POD,
                 key=self._part(expr.domain_key) if expr.domain_key else _ABSENT,
                 cache=self._sums,
+                groups=grouped_sums(expr, value.evaluate, self.compile),
             )
         return self._summations[expr]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from policysched._compiler.scope import MILLI, Evaluate, Scope, Value, missing, resource_of
 from policysched._compiler.strings import Vectorized
-from policysched._language import NUMERIC, Field, Type, fields
+from policysched._language import NUMERIC, Constant, Field, Type, fields
 from policysched._model import Cluster, Coded, Mask, Table
 from policysched._plugins import FILTERS, SCORES, Attempt, passing
 
@@ -130,7 +130,8 @@ def _other_pod_look_up(field: Field, definition: fields.PodField, key: Evaluate)
             return look_up(get(scope.other.assigned.pod), wanted)
         if type(wanted) is Coded:
             return look_up_each(pods.coded(path, lambda each: get(each.pod)), wanted)
-        if path == "p.labels":
+        # A label's column is kept while any pod has the key, so pods may not choose the keys.
+        if path == "p.labels" and isinstance(field.key, Constant):
             return pods.label(wanted)  # selectors use the same column
         return column_of(pods, (path, wanted), lambda each: look_up(get(each.pod), wanted))
 

@@ -74,7 +74,7 @@ class View:
     def free(self, resource: str) -> NDArray[Any]:
         """Never below 0. Exact in the actual view, and up to 2**53 in a what-if."""
         ledger = self.cluster.nodes.ledger(resource)
-        if self.is_actual:
+        if self.is_actual or not ledger.total_allocatable:
             return ledger.free
         return np.maximum(ledger.allocatable - self.requested(resource), 0)
 

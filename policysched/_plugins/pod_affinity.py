@@ -9,6 +9,8 @@ import numpy as np
 from policysched._model import (
     Change,
     Cluster,
+    Coded,
+    Dictionary,
     Event,
     Floats,
     Mask,
@@ -23,6 +25,7 @@ from policysched._model import (
     View,
     marks_needed_by,
     marks_of,
+    satisfying,
     signed_weight,
 )
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
@@ -220,13 +223,21 @@ def _matching(cluster: Cluster, term: PodTerm) -> Rows:
     rows = cluster.pods.selected_by(term.selector)
     namespaces = cluster.pods.namespaces().at(rows)
     wanted = namespaces.among(term.namespaces)
-    if (selector := term.namespace_selector) is not None:
-        wanted |= namespaces.map(
-            (selector, cluster.record_version("Namespace")),
-            lambda name: selector.matches(cluster.namespace_labels(name)),
-            np.bool_,
-        )
+    if term.namespace_selector is not None:
+        selected = np.ones(len(rows), np.bool_)
+        for each in term.namespace_selector.requirements:
+            selected &= satisfying(_namespace_label(cluster, namespaces, each.key), each)
+        wanted |= selected
     return rows[wanted]
+
+
+def _namespace_label(cluster: Cluster, namespaces: Coded, key: str) -> Coded:
+    """Worked out once for each key, however many selectors read it."""
+    values = cluster.until_changed("Namespace", ("label", key), Dictionary)
+    codes = namespaces.map(
+        values, lambda name: values.encode(cluster.namespace_labels(name).get(key)), np.intp
+    )
+    return Coded(codes, values)
 
 
 def _neighbours(attempt: Attempt, term: PodTerm, rows: Rows) -> Floats:

@@ -1,7 +1,8 @@
 """`kube.resources`, and the two scores that weigh how full a node is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from policysched._plugins.amounts import show_apart
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
 _SHORT_NAMES = {"ephemeral-storage": "storage", GPU_RESOURCES[0]: "gpu"}
+_MAX_UNOFFERED = 8  # a pod is told by name of this many resources that no node offers
 
 
 class Resources(FilterPlugin):
@@ -34,10 +36,14 @@ class Resources(FilterPlugin):
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
         view, nodes = attempt.view, attempt.nodes
         verdicts = [Verdict(view.free("pods") >= 1, "Too many pods", True)]
-        for resource, amount in attempt.pod.requests.items():
+        requests = _telling_requests(attempt.pod, nodes)
+        for resource, amount in requests.items():
             big_enough = partial(_big_enough, nodes, resource, amount)
             fits = view.free(resource) >= amount
             verdicts.append(Verdict(fits, f"Insufficient {resource}", big_enough, also=True))
+        if others := len(attempt.pod.requests) - len(requests):
+            reason = f"Insufficient other resources ({others} more that no node offers)"
+            verdicts.append(Verdict(np.zeros(nodes.size, np.bool_), reason, also=True))
         if nodes.ledger(UNREADABLE).total_requested:
             readable = view.requested(UNREADABLE) == 0
             verdicts.append(Verdict(readable, "node(s) had a pod that we cannot read", True))
@@ -47,7 +53,7 @@ class Resources(FilterPlugin):
         if event.change is Change.POD_RESIZED and not _shrank(*event.pods):
             return False
         nodes, row = cluster.nodes, event.node_row
-        needs = [("pods", 1), *pod.requests.items()]
+        needs = [("pods", 1), *_telling_requests(pod, nodes).items()]
         if all(nodes.ledger(resource).free[row] >= amount for resource, amount in needs):
             return True
         # The room may still be enough once preemption has added to it.
@@ -58,7 +64,10 @@ class Resources(FilterPlugin):
         )
 
     def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
-        for resource, amount in {**attempt.pod.requests, "pods": 1}.items():
+        for resource, amount in {
+            **_telling_requests(attempt.pod, attempt.nodes),
+            "pods": 1,
+        }.items():
             if (free := attempt.view.free(resource)[row]) < amount:
                 scale = 1000 if resource == "cpu" else 1
                 sized = resource in ("memory", "ephemeral-storage") or resource.startswith(
@@ -74,7 +83,10 @@ class Resources(FilterPlugin):
     def distance(self, attempt: Attempt) -> Floats:
         """By node, the shares of the pod's requests that are not free."""
         short = np.zeros(attempt.nodes.size)
-        for resource, amount in {"pods": 1, **attempt.pod.requests}.items():
+        for resource, amount in {
+            "pods": 1,
+            **_telling_requests(attempt.pod, attempt.nodes),
+        }.items():
             short += np.maximum(1 - attempt.view.free(resource) / float(amount), 0)
         return short
 
@@ -141,6 +153,16 @@ def _sizes(nodes: NodeTable) -> _Sizes:
     return nodes.until_changed("sizes", compute)
 
 
+def _telling_requests(pod: Pod, nodes: NodeTable) -> Mapping[str, int]:
+    """Its requests, with only a few of those that no node offers: any one keeps it out."""
+    requests = pod.requests
+    if len(requests) <= _MAX_UNOFFERED:
+        return requests
+    offered = nodes.offered_resources()
+    unoffered = islice((name for name in requests if name not in offered), _MAX_UNOFFERED)
+    return {name: requests[name] for name in (*offered, *unoffered) if name in requests}
+
+
 def _big_enough(nodes: NodeTable, resource: str, amount: int) -> Mask:
     return nodes.ledger(resource).allocatable >= amount
 
@@ -153,6 +175,6 @@ def _shrank(old: Pod, new: Pod) -> bool:
 def room_for(pod: Pod, view: View) -> Floats:
     """How many pods of this size the free resources of each node would hold."""
     slots: Floats = view.free("pods").astype(np.float64)
-    for resource, amount in pod.requests.items():
+    for resource, amount in _telling_requests(pod, view.cluster.nodes).items():
         np.minimum(slots, np.floor(view.free(resource) / amount), out=slots)
     return slots

@@ -1,10 +1,22 @@
 """`kube.scores.spread`: soft topology spread constraints, the pod's own or the default ones."""
 
 import math
+from collections.abc import Hashable
 
 import numpy as np
 
-from policysched._model import Cluster, Coded, Floats, Mask, Pod, Selecting, Selector, Spread
+from policysched._model import (
+    Cluster,
+    Coded,
+    Floats,
+    Mask,
+    Pod,
+    Selecting,
+    Selector,
+    Spread,
+    marks_needed_by,
+    marks_of,
+)
 from policysched._plugins.protocols import Attempt
 from policysched._plugins.spread import constraints_of, contributing, having_keys, matching_pods
 
@@ -77,8 +89,21 @@ def _defaults(cluster: Cluster, pod: Pod) -> list[Spread]:
 
 
 def _selector_of_services(cluster: Cluster, pod: Pod) -> Selector:
+    by_mark = cluster.until_changed(
+        "Service", pod.namespace, lambda: _service_selectors(cluster, pod.namespace)
+    )
     selector = Selector()
-    for service in cluster.records("Service", Selecting, pod.namespace).values():
-        if service.selector and service.selector.matches(pod.labels):
-            selector &= service.selector
+    for mark in marks_of(pod.labels):
+        for each in by_mark.get(mark, ()):
+            if each.matches(pod.labels):
+                selector &= each
     return selector
+
+
+def _service_selectors(cluster: Cluster, namespace: str) -> dict[Hashable, list[Selector]]:
+    by_mark: dict[Hashable, list[Selector]] = {}
+    for service in cluster.records("Service", Selecting, namespace).values():
+        if service.selector:
+            for mark in marks_needed_by(service.selector):
+                by_mark.setdefault(mark, []).append(service.selector)
+    return by_mark

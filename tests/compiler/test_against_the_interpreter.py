@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from random import Random
 
 import numpy as np
 import pytest
@@ -136,8 +137,8 @@ def test_whatever_lets_a_pod_past_a_filter_wakes_it(random):
         for (text, rule), old, new in zip(rules, before, after, strict=True):
             if (new - old) & known:  # a new node is itself tried whatever the filter says
                 assert any(
-                    event.change in rule.wakes_on
-                    and rule.could_help(event, decode(pod), twin.cluster)
+                    event.change in rule.plugin.wakes_on
+                    and rule.plugin.could_help(event, decode(pod), twin.cluster)
                     for event in events
                 ), text
         before = after
@@ -153,3 +154,29 @@ def test_pods_with_equal_inputs_get_equal_answers(random):
         for attempt in attempts:
             answer = twin.by_node(rule.values(attempt, twin.cluster.nodes.present))
             assert answers.setdefault(rule.inputs(attempt), answer) == answer, text
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_grouped_sums_agree_with_the_interpreter_inside_transactions_and_after(seed):
+    random = Random(seed)
+    texts = [generated.grouped_aggregate(random) for _ in range(8)]
+    rules, twin = compiled("prefer", texts).prefers, generated.cluster(random)
+    pods = [waiting_pod(random, twin) for _ in range(4)]
+
+    def check():
+        asking = random.choice(pods)
+        for text, rule in zip(texts, rules, strict=True):
+            assert_agree(text, rule, twin, asking, twin.attempt(asking, GANG), lambda _: twin.world)
+
+    for _ in range(6):
+        check()
+        before = dict(twin.world.pods)
+        with twin.cluster.transaction():
+            twin.put(generated.pod(random, "tried", random.choice(generated.NODES)))
+            if before:
+                twin.remove_pod(random.choice(sorted(before)))
+            check()
+        twin.world.pods = before
+        check()
+        for _ in range(random.choice([1, 2, 5, 90])):
+            generated.change(random, twin)

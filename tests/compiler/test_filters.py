@@ -98,7 +98,7 @@ def test_kube_scores_are_normalised_over_the_feasible_nodes():
     ],
 )
 def test_a_filter_wakes_only_on_what_could_make_it_true(text, changes):
-    assert only_filter(text).wakes_on == {Change[name] for name in changes.split()}
+    assert only_filter(text).plugin.wakes_on == {Change[name] for name in changes.split()}
 
 
 @pytest.mark.parametrize(("app", "helps"), [("web", True), ("db", False)])
@@ -106,4 +106,4 @@ def test_only_a_pod_that_was_counted_helps_by_leaving(twin, app, helps):
     rule = only_filter('count(p in node.pods if p.labels["app"] == pod.labels["app"]) < 1')
     twin.put(pod("leaving", node="b", labels={"app": app}))
     (event,) = twin.remove_pod("leaving")
-    assert rule.could_help(event, decode(POD), twin.cluster) is helps
+    assert rule.plugin.could_help(event, decode(POD), twin.cluster) is helps

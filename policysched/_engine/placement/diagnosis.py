@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._model import Mask, View
 from policysched._plugins import Verdict
+
+_MAX_REASONS_LENGTH = 2000  # in characters
 
 Verdicts = list[tuple[PolicyFilter, Sequence[Verdict]]]
 
@@ -33,8 +36,16 @@ class Diagnosis:
     def message(self) -> str:
         if not (self.node_count or self.refusal):
             return "no nodes available to schedule pods"
-        entries = sorted(f"{count} {reason}" for reason, count in self.reasons.items())
-        return f"0/{self.node_count} nodes are available: {self.refusal or ', '.join(entries)}."
+        return f"0/{self.node_count} nodes are available: {_cut(self.refusal) or self._listed()}."
+
+    def _listed(self) -> str:
+        """The reasons that hold for the most nodes, as many as fit."""
+        ranked = sorted(self.reasons.items(), key=lambda each: (-each[1], each[0]))
+        entries = [_cut(f"{count} {reason}") for reason, count in ranked]
+        ends = accumulate(len(each) + len(", ") for each in entries)
+        kept = max(1, sum(end <= _MAX_REASONS_LENGTH for end in ends))
+        rest = [f"and {len(entries) - kept} more reason(s)"] if entries[kept:] else []
+        return ", ".join([*sorted(entries[:kept]), *rest])
 
     def refuse(self, rule: PolicyFilter, reason: str) -> None:
         self.refusal, self.blockers = reason, {rule: None}
@@ -63,6 +74,10 @@ class Diagnosis:
         if count := int(np.count_nonzero(nodes)):
             self.reasons[reason] += count
         return count
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _MAX_REASONS_LENGTH else f"{text[:_MAX_REASONS_LENGTH]}..."
 
 
 def start_diagnosis(placer: Placer) -> Diagnosis:

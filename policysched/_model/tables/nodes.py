@@ -1,61 +1,90 @@
 """The nodes as columns, and what is charged to each."""
 
-from collections.abc import Callable, Hashable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Hashable, KeysView, Mapping
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from policysched._model.objects.node import Node
 from policysched._model.objects.selectors import NodeSelector, NodeTerm, Selector
 from policysched._model.sharing import Memo
-from policysched._model.tables.columns import Coded, Index, Mask, Rows, grown
+from policysched._model.tables.columns import Coded, Floats, Index, Mask, Rows, grown
 from policysched._model.tables.table import Table, satisfying
 
 
 class Ledger:
-    """Python integers hold the truth, so no sum overflows or drifts; the columns follow them."""
+    """Python integers hold the truth, so no sum overflows or drifts; the columns follow them.
+
+    A pod can name any number of resources, so a ledger has no columns of its own until a node
+    offers the resource or a rule reads what is requested of it.
+    """
 
     __slots__ = (
-        "_allocatable",
+        "_charged",
+        "_offered",
         "_requested",
         "allocatable",
         "free",
-        "requested",
         "total_allocatable",
         "total_requested",
     )
 
     def __init__(self, size: int) -> None:
-        self._allocatable = [0] * size
-        self._requested = [0] * size
-        self.allocatable = np.zeros(size)
-        self.requested = np.zeros(size)
-        self.free = np.zeros(size, np.int64)  # exact, and never below 0
+        self._offered: dict[int, int] = {}  # by row, without zeros
+        self._charged: dict[int, int] = {}
+        self._requested: Floats | None = None
+        self.allocatable: Floats = _zeros(size, np.float64)
+        self.free: NDArray[np.int64] = _zeros(size, np.int64)  # exact, and never below 0
         self.total_allocatable = 0
         self.total_requested = 0
 
     @property
+    def requested(self) -> Floats:
+        if self._requested is None:
+            self._requested = np.zeros(len(self.free))
+            for row, amount in self._charged.items():
+                self._requested[row] = amount
+        return self._requested
+
+    @property
     def unused(self) -> bool:
-        return not (self.total_allocatable or self.total_requested)
+        return not (self._offered or self._charged)
 
     def resize(self, size: int) -> None:
-        added = [0] * (size - len(self._allocatable))
-        self._allocatable += added
-        self._requested += added
-        self.allocatable = grown(self.allocatable, size)
-        self.requested = grown(self.requested, size)
-        self.free = grown(self.free, size)
+        self._requested = None if self._requested is None else grown(self._requested, size)
+        if self._offered:
+            self.allocatable, self.free = grown(self.allocatable, size), grown(self.free, size)
+        else:
+            self.allocatable, self.free = _zeros(size, np.float64), _zeros(size, np.int64)
 
     def offer(self, row: int, amount: int) -> None:
-        self.total_allocatable += amount - self._allocatable[row]
-        self._allocatable[row] = self.allocatable[row] = amount
-        self.free[row] = max(amount - self._requested[row], 0)
+        if not self._offered:
+            self.allocatable, self.free = self.allocatable.copy(), self.free.copy()
+        self.total_allocatable += amount - self._offered.pop(row, 0)
+        if amount:
+            self._offered[row] = amount
+        self.allocatable[row] = amount
+        self.free[row] = max(amount - self._charged.get(row, 0), 0)
 
     def charge(self, row: int, amount: int) -> None:
         self.total_requested += amount
-        requested = self._requested[row] = self._requested[row] + amount
-        self.requested[row] = requested
-        self.free[row] = max(self._allocatable[row] - requested, 0)
+        requested = self._charged[row] = self._charged.get(row, 0) + amount
+        if not requested:
+            del self._charged[row]
+        if self._requested is not None:
+            self._requested[row] = requested
+        if row in self._offered:
+            self.free[row] = max(self._offered[row] - requested, 0)
+
+
+@lru_cache(maxsize=8)
+def _zeros(size: int, dtype: type) -> NDArray[Any]:
+    """Shared by the ledgers of resources that no node offers."""
+    zeros: NDArray[Any] = np.zeros(size, dtype)
+    zeros.flags.writeable = False
+    return zeros
 
 
 T = TypeVar("T")
@@ -104,6 +133,15 @@ class NodeTable(Table[Node]):
 
     def ledger(self, resource: str) -> Ledger:
         return self._ledgers.get(resource, self._empty_ledger)
+
+    def offered_resources(self) -> KeysView[str]:
+        """In alphabetical order."""
+
+        def compute() -> KeysView[str]:
+            names = (name for name, ledger in self._ledgers.items() if ledger.total_allocatable)
+            return dict.fromkeys(sorted(names)).keys()
+
+        return self.until_changed("offered resources", compute)
 
     def charge(self, row: int, amounts: Mapping[str, int], sign: int) -> None:
         for resource, amount in amounts.items():

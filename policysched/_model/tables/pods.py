@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator
+from itertools import islice
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -10,13 +11,17 @@ from numpy.typing import DTypeLike
 from policysched._model.allocation import Allocation
 from policysched._model.objects.constraints import PodTerm
 from policysched._model.objects.pod import Pod
-from policysched._model.objects.selectors import Selector
+from policysched._model.objects.selectors import Requirement, Selector
 from policysched._model.sharing import Labels
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Index, Mask, Rows, grown
+from policysched._model.tables.labels import RareLabels
 from policysched._model.tables.table import Table, satisfying
 from policysched._model.tables.terms import TermIndex
 
-_JOURNAL_LENGTH = 64
+# Following one move takes about as long as sorting this many rows, so a reader that has fallen
+# off the end of the journal loses nothing by starting again from the columns.
+_ROWS_PER_MOVE = 64
+_SHORTEST_JOURNAL = 64
 
 
 class AssignedPod(NamedTuple):
@@ -51,7 +56,8 @@ class PodTable(Table[AssignedPod]):
         self.forbidding_terms = TermIndex()  # required anti-affinity
         self.scoring_terms = TermIndex()  # every other term
         self.moves = 0
-        self.journal: deque[Move] = deque(maxlen=_JOURNAL_LENGTH)  # the latest of the `moves`
+        self._journal: deque[Move] = deque()  # the latest of the `moves`
+        self._rare_labels = RareLabels(self.items, self._label_keys)
         self._priorities: Counter[int] = Counter()
 
     def assigned(self, row: int) -> AssignedPod:
@@ -64,6 +70,7 @@ class PodTable(Table[AssignedPod]):
         self.node_rows[row] = node_row
         self.counted[row] = counted
         self._write(row, assigned)
+        self._rare_labels.add(row, assigned.labels)
         for index, terms in self._terms_of(assigned.pod):
             index.add(row, terms)
         for trait in _traits_of(assigned):
@@ -78,6 +85,7 @@ class PodTable(Table[AssignedPod]):
             self._record(Move(assigned, int(self.node_rows[row]), -1))
         self.counted[row] = False
         self._write(row, None)
+        self._rare_labels.remove(row, assigned.labels)
         self._spare_rows.append(row)
         for trait in _traits_of(assigned):
             self.traits.discard(trait, row)
@@ -87,6 +95,13 @@ class PodTable(Table[AssignedPod]):
     def refresh(self, row: int, assigned: AssignedPod) -> None:
         """Swaps in a newer copy that no rule could tell from the old one."""
         self.items[row] = assigned
+
+    def moves_since(self, moves: int) -> list[Move] | None:
+        """Those after the first `moves`, in order. None if the journal does not go back so far."""
+        missed = self.moves - moves
+        if missed > len(self._journal):
+            return None
+        return list(islice(reversed(self._journal), missed))[::-1] if missed else []
 
     def has_priority_below(self, priority: int) -> bool:
         return min(self._priorities, default=priority) < priority
@@ -116,15 +131,30 @@ class PodTable(Table[AssignedPod]):
         """The used rows, of any namespace, whose labels match."""
         if selector is None:
             return NO_ROWS
-        rest = list(selector.requirements)
-        first = next((each for each in rest if each.operator in ("In", "Exists")), None)
-        if first is None:
-            rows = np.flatnonzero(self.namespaces().codes)
+        wanted: set[int] | None = None
+        unwanted: set[int] = set()
+        common: list[Requirement] = []
+        for each in selector.requirements:
+            if (exceptions := self._rare_labels.exceptions(each)) is None:
+                common.append(each)
+            elif each.accepts(None):
+                unwanted |= exceptions
+            else:
+                wanted = exceptions if wanted is None else wanted & exceptions
+        if wanted is not None:
+            rows = np.array(sorted(wanted - unwanted), np.intp)
         else:
-            rest.remove(first)
-            rows = satisfying(self.label(first.key), first).nonzero()[0]
-        for requirement in rest:
-            rows = rows[satisfying(self.label(requirement.key).at(rows), requirement)]
+            first = next((each for each in common if not each.accepts(None)), None)
+            if first is None:
+                mask = self.namespaces().present()
+            else:
+                common.remove(first)
+                mask = satisfying(self.label(first.key), first)
+            if unwanted:
+                mask[list(unwanted)] = False
+            rows = mask.nonzero()[0]
+        for each in common:
+            rows = rows[satisfying(self.label(each.key).at(rows), each)]
         return rows
 
     def selected_in(self, namespace: str, selector: Selector | None) -> Rows:
@@ -141,7 +171,7 @@ class PodTable(Table[AssignedPod]):
 
     def _record(self, move: Move) -> None:
         self.moves += 1
-        self.journal.append(move)
+        self._journal.append(move)
         priority = move.assigned.pod.spec.priority
         self._priorities[priority] += move.sign
         if not self._priorities[priority]:
@@ -151,6 +181,7 @@ class PodTable(Table[AssignedPod]):
         super()._resize()
         self.node_rows = grown(self.node_rows, self.size)
         self.counted = grown(self.counted, self.size)
+        self._journal = deque(self._journal, _SHORTEST_JOURNAL + self.size // _ROWS_PER_MOVE)
 
 
 def _traits_of(assigned: AssignedPod) -> Iterator[Hashable]:
