@@ -14,3 +14,4 @@ from policysched._plugins.protocols import (
 )
 from policysched._plugins.registry import ALLOCATORS, FILTERS, KUBE_PREFERENCES, KUBE_SCORE, SCORES
 from policysched._plugins.resources import room_for
+from policysched._plugins.unplaced import Need, Unplaced, head_count

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from policysched._model import (
     signed_weight,
 )
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
+from policysched._plugins.unplaced import Limit, Need, Unplaced, head_count, slots_by_domain
 
 
 class PodAffinity(FilterPlugin):
@@ -116,6 +118,72 @@ class PodAffinity(FilterPlugin):
         ]
         return np.where(np.any(one_each, axis=0), 1, np.inf) if one_each else None
 
+    def limits(self, gang: Sequence[Unplaced], view: View) -> Iterator[Limit]:
+        nodes = view.cluster.nodes
+        for term, members in self._apart(gang, view.cluster).items():
+            slots = slots_by_domain(members, nodes.label(term.topology_key))
+            yield Limit(members, float(slots[0] + np.count_nonzero(slots[1:])))
+        for each in self._together(gang, view):
+            column = nodes.label(each.topology_key)
+            slots = slots_by_domain(each.members, column)
+            slots[0] = 0
+            elsewhere = slots * ~each.open_domains
+            best = np.sort(elsewhere)[::-1][: each.new_domains]
+            # A member in a domain that is not yet open spends one of the new domains on it.
+            loss = np.maximum(best[-1] - slots, 0) if len(best) else np.inf
+            most = slots[each.open_domains].sum() + best.sum()
+            most = most - np.where(each.open_domains, 0, loss)
+            yield Limit(each.members, most.take(column.codes))
+
+    def needs(
+        self, gang: Sequence[Unplaced], spare: int, view: View, room: Floats
+    ) -> Iterator[Need]:
+        nodes = view.cluster.nodes
+        for term, members in self._apart(gang, view.cluster).items():
+            column = nodes.label(term.topology_key)
+            eligible = np.any([each.slots > 0 for each in members], axis=0)
+            has_room = np.zeros(len(column.dictionary), np.bool_)
+            has_room[column.codes[eligible & (room > 0)]] = True
+            has_room[0] = False
+            rest = head_count(members) - spare - int(has_room.sum())
+            yield Need(members, ~has_room.take(column.codes), rest)
+        for each in self._together(gang, view):
+            column, needed = nodes.label(each.topology_key), head_count(each.members) - spare
+            if not each.new_domains:
+                yield Need(each.members, each.open_domains.take(column.codes), needed)
+            elif each.new_domains == 1 and not each.open_domains.any():
+                yield Need(each.members, column.present(), needed, each.topology_key)
+
+    def _apart(self, gang: Sequence[Unplaced], cluster: Cluster) -> dict[PodTerm, list[Unplaced]]:
+        """By term, the members of which it allows one in each domain."""
+        apart: dict[PodTerm, list[Unplaced]] = {}
+        for members in gang:
+            for term in dict.fromkeys(required_terms(members.pod, repels=True)):
+                if self in members.plugins and selects(term, members.pod, cluster):
+                    apart.setdefault(term, []).append(members)
+        return apart
+
+    def _together(self, gang: Sequence[Unplaced], view: View) -> Iterator["_Together"]:
+        cluster = view.cluster
+        by_terms: dict[tuple[PodTerm, ...], list[Unplaced]] = {}
+        for members in gang:
+            if self in members.plugins and (own := required_terms(members.pod, repels=False)):
+                by_terms.setdefault(tuple(own), []).append(members)
+        for terms, followers in by_terms.items():
+            selected = [each for each in gang if all(selects(t, each.pod, cluster) for t in terms)]
+            leaders = [each for each in selected if each not in followers]
+            rows = reduce(np.intersect1d, [_matching(cluster, term) for term in terms])
+            columns = {term.topology_key: cluster.nodes.label(term.topology_key) for term in terms}
+            staying, present = view.tally(rows), View(cluster).tally(rows)
+            # Where no pod matches, one that matches its own terms may go anywhere.
+            may_be_first = len(leaders) < len(selected) and not any(
+                staying.by_domain(column)[1:].any() for column in columns.values()
+            )
+            for key, column in columns.items():
+                open_domains = present.by_domain(column) > 0
+                open_domains[0] = False
+                yield _Together(followers, key, open_domains, head_count(leaders) + may_be_first)
+
     def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
         pod, cluster = attempt.pod, attempt.cluster
         for term in required_terms(pod, repels=False):
@@ -139,6 +207,15 @@ class PodAffinity(FilterPlugin):
                 other = next((each for each in around if each.uid in owners), None)
                 if other and not _avoids_in(pod, other, key, cluster):  # said already
                     yield f"{key}={node.labels[key]} has {other.full_name}, which avoids this pod"
+
+
+class _Together(NamedTuple):
+    """Members that need a matching pod in their domain."""
+
+    members: Sequence[Unplaced]
+    topology_key: str
+    open_domains: Mask  # by code: those that have such a pod
+    new_domains: int  # how many more the gang itself can open
 
 
 class PodAffinityScore:

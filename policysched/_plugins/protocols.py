@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from policysched._model import Change, Cluster, Event, Floats, Mask, Node, Pod, View
+from policysched._plugins.unplaced import Limit, Need, Unplaced
 
 T = TypeVar("T")
 
@@ -127,6 +128,23 @@ class FilterPlugin(Topics, ABC):
     def capacity(self, alike: Sequence[Pod], view: View) -> Floats | None:
         """How many pods like these samples of one class each node could take. None is no limit."""
         return None
+
+    def limits(self, gang: Sequence[Unplaced], view: View) -> Iterable[Limit]:
+        """Bounds that hold across nodes, in whatever order the members are placed.
+
+        The pods that `view` hides may go or stay, so a limit must allow for both.
+        """
+        return ()
+
+    def needs(
+        self, gang: Sequence[Unplaced], spare: int, view: View, room: Floats
+    ) -> Iterable[Need]:
+        """Where a gang that can leave out `spare` members must find room, with `view` as above.
+
+        A need must stay true until `could_help` says otherwise, however much room frees up. So
+        the slots say only which nodes are eligible. `room`, by node, shows which need is unmet.
+        """
+        return ()
 
     def describe(self, attempt: Attempt, node: Node, row: int) -> Iterable[str]:
         """Why it refuses this node, with the values. Without it, `explain` gives the verdict."""

@@ -12,6 +12,7 @@ from policysched._model import (
     GPU_RESOURCES,
     SCORED,
     UNREADABLE,
+    Amounts,
     Change,
     Cluster,
     Event,
@@ -36,7 +37,7 @@ class Resources(FilterPlugin):
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
         view, nodes = attempt.view, attempt.nodes
         verdicts = [Verdict(view.free("pods") >= 1, "Too many pods", True)]
-        requests = _telling_requests(attempt.pod, nodes)
+        requests = _telling_requests(attempt.pod.requests, nodes)
         for resource, amount in requests.items():
             big_enough = partial(_big_enough, nodes, resource, amount)
             fits = view.free(resource) >= amount
@@ -53,7 +54,7 @@ class Resources(FilterPlugin):
         if event.change is Change.POD_RESIZED and not _shrank(*event.pods):
             return False
         nodes, row = cluster.nodes, event.node_row
-        needs = [("pods", 1), *_telling_requests(pod, nodes).items()]
+        needs = [("pods", 1), *_telling_requests(pod.requests, nodes).items()]
         if all(nodes.ledger(resource).free[row] >= amount for resource, amount in needs):
             return True
         # The room may still be enough once preemption has added to it.
@@ -65,7 +66,7 @@ class Resources(FilterPlugin):
 
     def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
         for resource, amount in {
-            **_telling_requests(attempt.pod, attempt.nodes),
+            **_telling_requests(attempt.pod.requests, attempt.nodes),
             "pods": 1,
         }.items():
             if (free := attempt.view.free(resource)[row]) < amount:
@@ -85,7 +86,7 @@ class Resources(FilterPlugin):
         short = np.zeros(attempt.nodes.size)
         for resource, amount in {
             "pods": 1,
-            **_telling_requests(attempt.pod, attempt.nodes),
+            **_telling_requests(attempt.pod.requests, attempt.nodes),
         }.items():
             short += np.maximum(1 - attempt.view.free(resource) / float(amount), 0)
         return short
@@ -153,9 +154,8 @@ def _sizes(nodes: NodeTable) -> _Sizes:
     return nodes.until_changed("sizes", compute)
 
 
-def _telling_requests(pod: Pod, nodes: NodeTable) -> Mapping[str, int]:
-    """Its requests, with only a few of those that no node offers: any one keeps it out."""
-    requests = pod.requests
+def _telling_requests(requests: Amounts, nodes: NodeTable) -> Mapping[str, int]:
+    """The requests, with only a few of those that no node offers: any one keeps it out."""
     if len(requests) <= _MAX_UNOFFERED:
         return requests
     offered = nodes.offered_resources()
@@ -172,9 +172,9 @@ def _shrank(old: Pod, new: Pod) -> bool:
     return any(charges.get(name, 0) < amount for name, amount in old.resources.charges.items())
 
 
-def room_for(pod: Pod, view: View) -> Floats:
+def room_for(requests: Amounts, view: View) -> Floats:
     """How many pods of this size the free resources of each node would hold."""
     slots: Floats = view.free("pods").astype(np.float64)
-    for resource, amount in _telling_requests(pod, view.cluster.nodes).items():
+    for resource, amount in _telling_requests(requests, view.cluster.nodes).items():
         np.minimum(slots, np.floor(view.free(resource) / amount), out=slots)
     return slots

@@ -1,5 +1,6 @@
 """`kube.spread`: topology spread constraints that must hold."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
 import msgspec
@@ -18,6 +19,7 @@ from policysched._model import (
     Selector,
     Spread,
     Tally,
+    View,
     marks_needed_by,
     marks_of,
 )
@@ -25,6 +27,7 @@ from policysched._plugins.node_affinity import selected_nodes
 from policysched._plugins.pod_affinity import label_values
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 from policysched._plugins.taints import tolerated_nodes
+from policysched._plugins.unplaced import Limit, Need, Unplaced, head_count, slots_by_domain
 
 _REASON = "node(s) didn't match pod topology spread constraints"
 
@@ -92,6 +95,35 @@ class TopologySpread(FilterPlugin):
     def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
         return self.depends_on_neighbours(pod)
 
+    def capacity(self, alike: Sequence[Pod], view: View) -> Floats | None:
+        keys = tuple(each.topology_key for each in alike[0].spec.spread if each.hard)
+        return np.where(having_keys(view.cluster.nodes, keys), np.inf, 0) if keys else None
+
+    def limits(self, gang: Sequence[Unplaced], view: View) -> Iterator[Limit]:
+        return (each.limit() for each in self._shared(gang, view))
+
+    def needs(
+        self, gang: Sequence[Unplaced], spare: int, view: View, room: Floats
+    ) -> Iterator[Need]:
+        return filter(None, (each.need(spare, room) for each in self._shared(gang, view)))
+
+    def _shared(self, gang: Sequence[Unplaced], view: View) -> Iterator["_SharedConstraint"]:
+        found: dict[Hashable, _SharedConstraint] = {}
+        for members in gang:
+            pod = members.pod
+            constraints = constraints_of(pod, hard=True) if self in members.plugins else []
+            keys = tuple(each.topology_key for each in constraints)
+            for each in constraints:
+                if each.selector is None or not each.selector.requirements:
+                    continue
+                attempt = Attempt(pod, view, now=0)
+                nodes = contributing(attempt, each, keys)
+                key = (each, pod.namespace, each.selector.matches(pod.labels), nodes.tobytes())
+                if key not in found:
+                    found[key] = _SharedConstraint(attempt, each, nodes, gang)
+                found[key].members.append(members)
+        return iter(found.values())
+
     def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
         constraints = constraints_of(attempt.pod, hard=True)
         keys = tuple(each.topology_key for each in constraints)
@@ -113,6 +145,68 @@ class TopologySpread(FilterPlugin):
                     f"{key}={node.labels[key]} has {here} such pod{'s' * (here != 1)}, "
                     f"the emptiest has {least}"
                 )
+
+
+class _SharedConstraint:
+    """A hard constraint, and the members of a gang that have it. Its arrays go by domain.
+
+    No domain may get more than `maxSkew` ahead of the emptiest, so a domain with little room
+    limits all the others.
+    """
+
+    def __init__(
+        self, attempt: Attempt, constraint: Spread, nodes: Mask, gang: Sequence[Unplaced]
+    ) -> None:
+        pod, selector = attempt.pod, constraint.selector
+        assert selector is not None
+        self.members: list[Unplaced] = []
+        self._nodes, self._max_skew = nodes, constraint.max_skew
+        keys = tuple(each.topology_key for each in pod.spec.spread if each.hard)
+        self._uncounted = having_keys(attempt.nodes, keys) & ~nodes
+        self._column = column = attempt.nodes.label(constraint.topology_key)
+        self._counts_itself = selector.matches(pod.labels)
+        self._selected = [each for each in gang if selector.matches(each.pod.labels)]
+        self._is_domain = np.zeros(len(column.dictionary), np.bool_)
+        self._is_domain[column.codes[nodes]] = True
+        self._has_enough_domains = self._is_domain.sum() >= max(constraint.min_domains, 1)
+
+        def counts(view: View) -> Floats:
+            return matching_pods(attempt.seeing(view), selector).only_on(nodes).by_domain(column)
+
+        self._fewest = counts(attempt.view)
+        self._most = self._fewest if attempt.view.is_actual else counts(View(attempt.cluster))
+
+    def limit(self) -> Limit:
+        column, nodes = self._column, self._nodes
+        emptiest = 0.0
+        if self._has_enough_domains:
+            reachable = self._most + slots_by_domain(self._selected, column, nodes)
+            emptiest = reachable[self._is_domain].min()
+        allowance = emptiest + self._max_skew - self._fewest
+        if not self._counts_itself:
+            allowance = np.where(allowance >= 0, np.inf, 0)
+        counted = np.clip(allowance, 0, slots_by_domain(self.members, column, nodes))
+        uncounted = sum(each.slots[self._uncounted].sum() for each in self.members)
+        return Limit(self.members, float(counted.sum() + uncounted))
+
+    def need(self, spare: int, room: Floats) -> Need | None:
+        """How many must go to the domain that holds the others back, for enough to be placed."""
+        column, nodes = self._column, self._nodes
+        may_go_uncounted = any(each.slots[self._uncounted].any() for each in self.members)
+        if may_go_uncounted or not (self._counts_itself and self._has_enough_domains):
+            return None
+        reachable = self._most + Tally(room * nodes, None).by_domain(column)
+        emptiest = int(np.where(self._is_domain, reachable, np.inf).argmin())
+        others = self._is_domain & (slots_by_domain(self.members, column) > 0)
+        others[emptiest] = False
+        allowances = self._most[emptiest] + self._max_skew - self._fewest[others]
+
+        def most_placed(there: int) -> int:
+            return there + int(np.maximum(allowances + there, 0).sum())
+
+        needed = head_count(self.members) - spare
+        count = bisect_left(range(needed), needed, key=most_placed)
+        return Need(self._selected, nodes & (column.codes == emptiest), count)
 
 
 def constraints_of(pod: Pod, *, hard: bool) -> list[Spread]:

@@ -2,121 +2,45 @@
 
 import random
 from collections import Counter
-from functools import cache
-from typing import NamedTuple
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policysched._engine.placement.placer import Placer
-from policysched._engine.search import backtracking as _search
+from policysched._engine.search import budget
+from policysched._plugins import FILTERS
+from tests.support.brute_force import RULES, URGENT, Case, Member, Node, busy_case, manifest_of
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
 
-HOST = "kubernetes.io/hostname"
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-HEADROOM = (
-    'policy h when pod.labels["rule"] == "headroom" { filter node.free.cpu > pod.requests.cpu }'
-)
-WITHIN = 'policy w { gang within "zone" }'
-RULES = ["none", "none", "none", "zone", "apart", "beside", "spread", "headroom"]
+
+def check(case):
+    world = case.world().run()
+    check_binds(case, world)
+    assert world.bind_order or not case.placement_exists()
+    return bool(world.bind_order)
 
 
-class Node(NamedTuple):
-    cpu: int
-    memory: int
-    zone: str
-
-
-class Member(NamedTuple):
-    cpu: int
-    memory: int
-    role: str
-    rule: str
-
-
-def manifest_of(index, member, minimum):
-    def term(key, role):
-        return {"topologyKey": key, "labelSelector": {"matchLabels": {"role": role}}}
-
-    spread = term("zone", member.role) | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
-    spec = {
-        "zone": {"nodeSelector": {"zone": "a"}},
-        "apart": {"affinity": {"podAntiAffinity": {REQUIRED: [term(HOST, member.role)]}}},
-        "beside": {"affinity": {"podAffinity": {REQUIRED: [term("zone", "x")]}}},
-        "spread": {"topologySpreadConstraints": [spread]},
-    }.get(member.rule, {})
-    labels = gang("g", minimum) | {"role": member.role, "rule": member.rule}
-    return pod(f"m{index}", member.cpu, member.memory, labels=labels, **spec)
-
-
-def admits(nodes, seated, member, at, within):
-    """The rules once more, written plainly. `seated` is pairs of a member and a node's index."""
-    here, zone = [each for each, index in seated if index == at], nodes[at].zone
-    free_cpu = nodes[at].cpu - sum(each.cpu for each in here)
-    free_memory = nodes[at].memory - sum(each.memory for each in here)
-    x_zones = {nodes[index].zone for each, index in seated if each.role == "x"}
-    peers = Counter(nodes[index].zone for each, index in seated if each.role == member.role)
-    return (
-        member.cpu <= free_cpu
-        and member.memory <= free_memory
-        and not (within and any(nodes[index].zone != zone for _, index in seated))
-        and not any(
-            each.role == member.role and "apart" in (each.rule, member.rule) for each in here
-        )
-        and {
-            "zone": zone == "a",
-            "beside": zone in x_zones or (not x_zones and member.role == "x"),
-            "spread": peers[zone] <= min(peers[each.zone] for each in nodes),
-            "headroom": member.cpu < free_cpu,
-        }.get(member.rule, True)
-    )
-
-
-def placement_exists(nodes, members, minimum, within):
-    @cache
-    def extends(seats):
-        seated = [(members[i], at) for i, at in seats]
-        return len(seats) == minimum or any(
-            admits(nodes, seated, member, at, within) and extends(seats | {(i, at)})
-            for i, member in enumerate(members)
-            if all(i != taken for taken, _ in seats)
-            for at in range(len(nodes))
-        )
-
-    return extends(frozenset())
-
-
-def check(nodes, members, minimum, within):
-    world = World(
-        *(
-            node(f"n{i}", each.cpu, each.memory, labels={"zone": each.zone})
-            for i, each in enumerate(nodes)
-        ),
-        *(manifest_of(i, member, minimum) for i, member in enumerate(members)),
-        policy=HEADROOM + WITHIN * within,
-    ).run()
+def check_binds(case, world):
     seated = []
     for name in world.bind_order:
-        member, at = members[int(name[1:])], int(world.node_of(name)[1:])
-        assert admits(nodes, seated, member, at, within)
+        member, at = case.members[int(name[1:])], int(world.node_of(name)[1:])
+        assert case.admits(seated, member, at)
         seated.append((member, at))
-    assert not 0 < len(seated) < minimum
-    assert seated or not placement_exists(nodes, members, minimum, within)
-    return bool(seated)
+    assert not 0 < len(seated) < case.minimum
 
 
 SIZES = st.integers(1, 6)
 NODES = st.lists(st.builds(Node, SIZES, SIZES, st.sampled_from("ab")), min_size=1, max_size=6)
 NEEDS = st.integers(1, 4)
-MEMBER = st.builds(Member, NEEDS, NEEDS, st.sampled_from("xy"), st.sampled_from(RULES))
+MEMBER = st.builds(Member, NEEDS, NEEDS, st.sampled_from("xy"), st.sampled_from(RULES), st.just(0))
 
 
 @settings(max_examples=200)
 @given(NODES, st.lists(MEMBER, min_size=2, max_size=6), st.integers(0, 2), st.booleans())
 def test_a_gang_is_placed_whenever_a_placement_exists(nodes, members, surplus, within):
-    check(nodes, members, max(len(members) - surplus, 2), within)
+    check(Case(nodes, members, max(len(members) - surplus, 2), within))
 
 
 def tight_case(seed):
@@ -132,12 +56,50 @@ def tight_case(seed):
         guests = [each for each, home in zip(members, homes, strict=True) if home == index]
         cpu, memory = sum(each.cpu for each in guests), sum(each.memory for each in guests)
         nodes.append(Node(cpu + draw.randint(0, 1), memory + draw.randint(0, 1), draw.choice("ab")))
-    return nodes, members, 6, False
+    return Case(nodes, members, 6)
 
 
 def test_tight_gangs_of_six_on_six_nodes_are_placed_whenever_they_can_be():
-    placed = Counter(check(*tight_case(seed)) for seed in range(120))
+    placed = Counter(check(tight_case(seed)) for seed in range(120))
     assert min(placed[True], placed[False]) > 20
+
+
+def test_spread_and_affinity_count_the_pods_that_already_run():
+    placed = Counter(check(busy_case(seed, "xyzzz", priority=0)) for seed in range(400))
+    assert min(placed[True], placed[False]) > 40
+
+
+def started_by_preempting(case):
+    """Whether the minimum starts, and if so whether it took victims."""
+    world = case.world().run()
+    if world.bind_order:
+        return "fits"
+    if not (victims := list(world.evicted)):
+        return "waits"
+    check_binds(case.without(victims), world.delete(*victims).run())
+    assert world.bind_order, "it evicted in vain"
+    return "evicts"
+
+
+def test_a_gang_with_spread_or_affinity_preempts_whenever_that_gives_a_placement():
+    outcomes = Counter()
+    for seed in range(300):
+        case = busy_case(seed, "z", URGENT)
+        emptied = case._replace(running=[e for e in case.running if e[0].priority == URGENT])
+        possible = "evicts" if emptied.placement_exists() else "waits"
+        outcome = started_by_preempting(case)
+        assert outcome == ("fits" if case.placement_exists() else possible), seed
+        outcomes[outcome] += 1
+    assert min(outcomes[each] for each in ("fits", "evicts", "waits")) > 30
+
+
+def test_limits_lose_no_preemption_where_the_victims_count_towards_spread_and_affinity(monkeypatch):
+    cases = [busy_case(seed, "xyz", URGENT) for seed in range(200)]
+    outcomes = list(map(started_by_preempting, cases))
+    for plugin in FILTERS.values():
+        monkeypatch.setattr(type(plugin), "limits", lambda *_: ())
+    assert outcomes == list(map(started_by_preempting, cases))
+    assert min(outcomes.count("evicts"), outcomes.count("waits")) > 30
 
 
 NEEDS_BACKTRACKING = (
@@ -146,11 +108,11 @@ NEEDS_BACKTRACKING = (
 )
 
 
-@pytest.mark.parametrize(("spare_steps", "says"), [(2000, None), (-3, "no placement found")])
-def test_a_search_that_runs_out_of_steps_does_not_claim_that_the_gang_cannot_fit(
-    monkeypatch, spare_steps, says
+@pytest.mark.parametrize(("passes", "says"), [(0, None), (-(10**6), "no placement found")])
+def test_a_search_that_runs_out_of_work_does_not_claim_that_the_gang_cannot_fit(
+    monkeypatch, passes, says
 ):
-    monkeypatch.setattr(_search, "_SPARE_STEPS", spare_steps)
+    monkeypatch.setattr(budget, "_PASSES", passes)
     nodes, members = NEEDS_BACKTRACKING
     world = World(
         *(node(f"n{i}", each.cpu, each.memory) for i, each in enumerate(nodes)),

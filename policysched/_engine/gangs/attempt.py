@@ -1,9 +1,11 @@
 """One attempt for pods that go together or not at all, or for one that must stay `within`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from policysched._engine.decisions import Reason
+from policysched._engine.gangs.demands import demands_of
 from policysched._engine.gangs.holds import Holds
 from policysched._engine.gangs.index import Gang, Gangs, GangStatus
 from policysched._engine.gangs.quotas import over_quota
@@ -14,20 +16,37 @@ from policysched._engine.plan import Failure, Plan
 from policysched._engine.preemption.planning import plan_preemption
 from policysched._engine.queue.unschedulable import DEPARTURES, DOMAINS, Watch
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
+from policysched._engine.search.budget import Budget
 from policysched._engine.search.classes import MemberClass
 from policysched._engine.search.domains import Anchors, Domain, Within
-from policysched._model import Change, claims_of
+from policysched._model import Change, Pod, claims_of
+
+_HELD = " Room is being held for it."
+
+_Wording = Callable[[str, Sequence[Pod]], str]  # from a gang's name and its members
 
 
 def not_ready(status: GangStatus) -> Failure | None:
     """Why there is no point in looking for nodes yet."""
     name, size, minimum = status.facts
     if status.problem:
-        return Failure(Reason.WAITING_FOR_GANG, f"gang {name} cannot start: {status.problem}")
-    if not status.complete:
-        message = f"gang {name} is waiting for members: {size} of {minimum} exist"
-        return Failure(Reason.WAITING_FOR_GANG, message)
-    return None
+        why = f"cannot start: {status.problem}"
+    elif not status.complete:
+        why = f"is waiting for members: {size} of {minimum} exist"
+    else:
+        return None
+    return _worded(Reason.WAITING_FOR_GANG, lambda gang, _: f"gang {gang} {why}", name or "", ())
+
+
+def _worded(reason: Reason, wording: _Wording, name: str, members: Sequence[PendingPod]) -> Failure:
+    return Failure(reason, wording(name, [each.pod for each in members]), message_for=wording)
+
+
+class _Obstacle(NamedTuple):
+    fitting: int
+    member: PendingPod
+    diagnosis: Diagnosis
+    is_quota: bool = False  # no room would help
 
 
 class GangAttempts:
@@ -37,59 +56,78 @@ class GangAttempts:
         self._holds = holds
 
     def attempt(self, gang: Gang, status: GangStatus, members: Sequence[PendingPod]) -> Plan:
+        placer = self._placer
         usable = [each for each in members if not each.pod.problem]
         if len(usable) < status.missing:
-            pod = next(each.pod for each in members if each.pod.problem)
-            message = f"gang {gang.name} cannot start: member {pod.name}: {pod.problem}"
-            return Failure(Reason.WAITING_FOR_GANG, message)
-        request = Request(usable, status.missing, anchors_of(self._placer, gang))
-        plan = self._attempt(request, status)
-        if isinstance(plan, Failure) and plan.reason is Reason.UNSCHEDULABLE:
-            if not plan.nominated:
-                plan.hold = self._holds.plan(gang, status, request)
-                plan.retry_at = plan.hold.review_at
-            if plan.held:
-                plan.message += " Room is being held for it."
-        return plan
+            return _unreadable(gang.name, members)
+        request = Request(usable, status.missing, anchors_of(placer, gang))
+        budget = Budget(placer, len(usable))
+        search = Search(placer, request, FreeRoom(placer, placer.actual), budget)
+        if solution := search.run():
+            return solution.assignments
+        is_unsure = budget.ran_out
+        obstacle = self._obstacle(search, request)
+        failure = self._failure(search, request, obstacle, budget)
+        if failure.reason is Reason.UNSCHEDULABLE and not failure.nominated:
+            failure.hold = self._holds.plan(gang, status, request, budget)
+            failure.retry_at = failure.hold.review_at
+            failure.gave_up = budget.ran_out
+
+        _, size, minimum = status.facts
+        is_unsure = is_unsure and not obstacle.diagnosis.refusal
+        summary = (
+            f"{'no placement found' if is_unsure else 'cannot fit'}: "
+            f"{size} members exist, {minimum} are needed and "
+            f"{minimum - status.missing + obstacle.fitting} would fit"
+        )
+        position, details = members.index(obstacle.member), failure.message
+        holder = gang.name if failure.held else None
+        failure.message_for = lambda name, pods: (
+            f"gang {name}: {summary}. For {pods[position].name}, {details}"
+            + (_HELD if name == holder else "")
+        )
+        failure.message = failure.message_for(gang.name, [each.pod for each in members])
+        return failure
 
     def attempt_one(self, pending: PendingPod, gang: Gang | None) -> Plan:
-        anchors = anchors_of(self._placer, gang)
-        plan = self._attempt(Request([pending], 1, anchors), None)
-        if isinstance(plan, Failure) and (nodes := frozenset(anchors.get(pending.within, ()))):
+        placer = self._placer
+        request = Request([pending], 1, anchors_of(placer, gang))
+        budget = Budget(placer, 1)
+        search = Search(placer, request, FreeRoom(placer, placer.actual), budget)
+        if solution := search.run():
+            return solution.assignments
+        failure = self._failure(search, request, self._obstacle(search, request), budget)
+        if nodes := frozenset(request.anchors.get(pending.within, ())):
             # A sibling that leaves may no longer tie it to a domain.
             leaving = DEPARTURES._replace(
                 could_help=lambda event, _, cluster: cluster.nodes.names[event.node_row] in nodes
             )
-            plan.watches = [*plan.watches, Watch(leaving, None, pending.pod)]
-        return plan
+            failure.watches = [*failure.watches, Watch(leaving, None, pending.pod)]
+        return failure
 
-    def _attempt(self, request: Request, status: GangStatus | None) -> Plan:
-        placer = self._placer
-        search = Search(placer, request, FreeRoom(placer, placer.actual))
-        if plan := search.run():
-            return plan.assignments
-        fitting, stopped, diagnosis = self._diagnose(search, request)
-        message = diagnosis.message
-        if status is not None:
-            name, size, minimum = status.facts
-            unsure = search.gave_up and not diagnosis.refusal
-            message = (
-                f"gang {name}: {'no placement found' if unsure else 'cannot fit'}: "
-                f"{size} members exist, {minimum} are needed and "
-                f"{minimum - status.missing + fitting} would fit. "
-                f"For {stopped.pod.name}, {message}"
-            )
-        failure = Failure(diagnosis.reason, message, tuple(r.name for r in diagnosis.blockers))
+    def _failure(
+        self, search: Search, request: Request, obstacle: _Obstacle, budget: Budget
+    ) -> Failure:
+        """After a search of the free room has failed. It includes the victims, if any would do."""
+        placer, diagnosis = self._placer, obstacle.diagnosis
+        rules = tuple(rule.name for rule in diagnosis.blockers)
+        failure = Failure(diagnosis.reason, diagnosis.message, rules)
         failure.watches = [watch for each in search.classes for watch in _watches(placer, each)]
-        if not diagnosis.refusal and all(each.pod.spec.may_preempt for each in request.members):
-            plan = plan_preemption(placer, self._gangs, request)
+        if not obstacle.is_quota:
+            failure.demands = demands_of(placer, search, request)
+        if not diagnosis.refusal and request.may_preempt:
+            lacks_free_room = not budget.ran_out
+            plan = plan_preemption(placer, self._gangs, request, budget)
             if plan and not over_quota(
                 placer, [each for each, _ in plan.assignments], request.needed
             ):
                 failure.nominated, failure.victims = plan
+            elif lacks_free_room and budget.ran_out:
+                failure.message += " preemption: the search for victims gave up."
+        failure.gave_up = budget.ran_out and not failure.nominated
         return failure
 
-    def _diagnose(self, search: Search, request: Request) -> tuple[int, PendingPod, Diagnosis]:
+    def _obstacle(self, search: Search, request: Request) -> _Obstacle:
         placer = self._placer
         with first_obstacle(placer, search, request.needed) as (fitting, stopped, domain):
             diagnosis = start_diagnosis(placer)
@@ -97,12 +135,20 @@ class GangAttempts:
             diagnose(placer, stopped, diagnosis=diagnosis)
         # Among spare members that differ, some other choice might stay within the quota.
         no_choice = len(search.classes) == 1 or len(request.members) == request.needed
-        if no_choice and not diagnosis.refusal:
-            refusal = over_quota(placer, request.members, request.needed)
-            if refusal is not None:
-                diagnosis.refuse(refusal.rule, refusal.reason)
-                return min(fitting, refusal.allowed), refusal.member, diagnosis
-        return fitting, stopped, diagnosis
+        refusal = over_quota(placer, request.members, request.needed) if no_choice else None
+        if refusal is not None and not diagnosis.refusal:
+            diagnosis.refuse(refusal.rule, refusal.reason)
+            fitting, stopped = min(fitting, refusal.allowed), refusal.member
+        return _Obstacle(fitting, stopped, diagnosis, is_quota=refusal is not None)
+
+
+def _unreadable(name: str, members: Sequence[PendingPod]) -> Failure:
+    position = next(i for i, each in enumerate(members) if each.pod.problem)
+
+    def wording(gang: str, pods: Sequence[Pod]) -> str:
+        return f"gang {gang} cannot start: member {pods[position].name}: {pods[position].problem}"
+
+    return _worded(Reason.WAITING_FOR_GANG, wording, name, members)
 
 
 def _watches(placer: Placer, member_class: MemberClass) -> Iterator[Watch]:

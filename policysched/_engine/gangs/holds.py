@@ -17,6 +17,7 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.precedence import urgency
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
+from policysched._engine.search.budget import Budget
 from policysched._model import Floats, Mask, View
 
 _PATIENCE = 5  # times `hold_after`, without progress, before a first hold expires
@@ -50,7 +51,7 @@ class Holds:
         self._clocks: WeakKeyDictionary[Gang, _Clock] = WeakKeyDictionary()
         self._in_line: dict[str, None] = {}
 
-    def plan(self, gang: Gang, status: GangStatus, request: Request) -> HoldPlan:
+    def plan(self, gang: Gang, status: GangStatus, request: Request, budget: Budget) -> HoldPlan:
         """Whether, and where, a complete gang that does not fit should hold room."""
         now, nominator = request.members[0].now, self._placer.nominator
         clock = self._clocks.get(gang) or _Clock(since=now)
@@ -65,7 +66,7 @@ class Holds:
 
         own = filter(None, map(nominator.get, gang.waiting))
         held = {each.assigned.pod.uid: each.assigned.node for each in own if each.is_hold}
-        assignments = self._nodes_to_hold(request, held)
+        assignments = self._nodes_to_hold(request, held, budget)
         if not assignments:
             return HoldPlan(clock)
         period = max(self._hold_after, 1) * 2 ** min(clock.expiries, _MAX_DOUBLINGS)
@@ -94,7 +95,9 @@ class Holds:
         names, self._in_line = list(self._in_line), {}
         return names
 
-    def _nodes_to_hold(self, request: Request, held: Mapping[str, str]) -> list[Assignment]:
+    def _nodes_to_hold(
+        self, request: Request, held: Mapping[str, str], budget: Budget
+    ) -> list[Assignment]:
         cluster = self._placer.cluster
         owners = cluster.pods.coded("owner kind", lambda e: e.pod.owner and e.pod.owner.kind)
         own = cluster.pods.gangs().among((request.members[0].gang.name,))
@@ -109,7 +112,7 @@ class Holds:
         ]
         if len(assignments) == request.needed and self._placer.would_fit(assignments, emptied):
             return assignments
-        plan = Search(self._placer, request, _NearestToFree(self._placer, emptied)).run()
+        plan = Search(self._placer, request, _NearestToFree(self._placer, emptied), budget).run()
         return plan.assignments if plan else []
 
     def _shortfall(self, assignments: list[Assignment]) -> float:

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from policysched._engine.gangs.markers import Membership
-from policysched._model import Cluster, PodGroup
+from policysched._model import Cluster, Dictionary, Floats, PodGroup
 from policysched._plugins import GangFacts
 
 Key = TypeVar("Key")
@@ -123,6 +125,12 @@ class Gangs:
         self._gangs: dict[str, Gang] = {}
         self._members: dict[str, Member] = {}
         self._by_pod_group: dict[tuple[str, ...], Counter[str]] = {}  # members, by gang
+        # What `must_keep` last answered, and what it needs to tell which entries still hold.
+        self._names = Dictionary()
+        self._must_keep: Floats = np.zeros(0)
+        self._changed_codes: set[int] = set()
+        self._pod_groups: dict[tuple[str, ...], PodGroup | None] = {}
+        self._pod_group_versions: dict[str, int] = {}
 
     def __iter__(self) -> Iterator[Gang]:
         return iter(self._gangs.values())
@@ -143,6 +151,31 @@ class Gangs:
 
     def sized_by(self, group: PodGroup) -> Iterable[str]:
         return self._by_pod_group.get((group.namespace, group.kind, group.name), ())
+
+    def must_keep(self, cluster: Cluster) -> Floats:
+        """`GangStatus.must_keep` of every gang, by its code in the pod table."""
+        names = cluster.pods.gangs().dictionary
+        if names is not self._names:
+            self._names, self._must_keep, self._changed_codes = names, np.zeros(0), set()
+        stale = {*self._changed_codes, *map(names.find, self._with_changed_pod_group(cluster))}
+        stale.update(range(len(self._must_keep), len(names)))
+        self._changed_codes.clear()
+        self._must_keep = np.pad(self._must_keep, (0, len(names) - len(self._must_keep)))
+        for code in stale - {-1}:
+            gang = self.get(names.values[code])
+            self._must_keep[code] = gang.status(cluster).must_keep if gang else 0
+        return self._must_keep
+
+    def _with_changed_pod_group(self, cluster: Cluster) -> Iterator[str]:
+        versions = {kind: cluster.record_version(kind) for kind in self._pod_group_versions}
+        if versions == self._pod_group_versions:
+            return
+        before, self._pod_groups, self._pod_group_versions = self._pod_groups, {}, versions
+        for key, gangs in self._by_pod_group.items():
+            namespace, kind, name = key
+            group = self._pod_groups[key] = cluster.record(kind, PodGroup, name, namespace)
+            if key not in before or before[key] is not group:
+                yield from gangs
 
     def enrol(self, uid: str, member: Member | None) -> list[str]:
         """Records where a pod stands now, and returns the gangs that this changes."""
@@ -166,11 +199,14 @@ class Gangs:
 
     def _count(self, gang: Gang, member: Member, change: int) -> None:
         _add(gang.kinds, member, change)
+        self._changed_codes.add(self._names.find(gang.name))
         if pod_group := member.membership.pod_group:
+            self._pod_group_versions.setdefault(pod_group[0], -1)
             key = (gang.name.partition("/")[0], *pod_group)
             _add(self._by_pod_group.setdefault(key, Counter()), gang.name, change)
             if not self._by_pod_group[key]:
                 del self._by_pod_group[key]
+                self._pod_groups.pop(key, None)
 
 
 def _add(counts: Counter[Key], key: Key, change: int) -> None:

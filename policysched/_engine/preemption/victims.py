@@ -6,7 +6,6 @@ every node, so the filters run once a round and not once a pod.
 """
 
 import zlib
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,29 +14,20 @@ from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._engine.precedence import may_evict
+from policysched._engine.preemption.disruption import Disruptions
 from policysched._engine.preemption.victim_gangs import VictimGangs
-from policysched._model import (
-    Cluster,
-    DisruptionBudget,
-    Floats,
-    Mask,
-    Pod,
-    Rows,
-    View,
-    place_in_group,
-)
+from policysched._engine.search.budget import charge_for_pods
+from policysched._model import NO_ROWS, Cluster, Floats, Mask, Rows, View, place_in_group
 
 _PRIORITY_OFFSET = 2**31  # makes every priority positive, so that each victim adds to the sum
+_WORK_OF_RANKING = 6
 
 
 class Candidates(NamedTuple):
     nodes: Rows  # the cheapest first
+    costs: Floats  # a row of criteria for each of `nodes`, the weightiest first
     victims: Rows  # of all those nodes
-    gangs: VictimGangs
-    shares_cost: Mask  # by pod row: it is in a gang or a budget, so evicting it reprices others
-
-    def victims_on(self, cluster: Cluster, node_row: int) -> Rows:
-        return np.extract(cluster.pods.node_rows.take(self.victims) == node_row, self.victims)
+    victim_nodes: Rows
 
 
 def lower_priority(placer: Placer, pending: PendingPod, among: Mask | None = None) -> Rows:
@@ -51,35 +41,63 @@ def lower_priority(placer: Placer, pending: PendingPod, among: Mask | None = Non
     return rows
 
 
-def find_candidates(
-    placer: Placer, gangs: Gangs, pending: PendingPod, among: Mask, evicted: Sequence[Pod]
-) -> Candidates:
-    """`evicted` are the victims that the pod's siblings have already charged to the budgets."""
-    cluster, pods = placer.cluster, placer.cluster.pods
-    victim_gangs = VictimGangs(cluster, gangs, lower_priority(placer, pending))
-    rows = _by_importance(cluster, lower_priority(placer, pending, among), pending.now)
-    rows = rows[~victim_gangs.is_protected(rows)]
-    helped = placer.feasible(pending, View(cluster, removed=rows), among)
-    rows = rows[helped.take(pods.node_rows.take(rows))]
+class Victims:
+    """The pods that one attempt may evict. `gone` are those that it has chosen so far."""
 
-    violating, budgeted = _budget_violations(cluster, rows, evicted)
-    leaving = pods.leaving().take(rows) > 0
-    stays_first = np.lexsort((~victim_gangs.is_essential(rows), ~violating, leaving))
-    gone = np.ones(len(rows), np.bool_)
-    node_rows = pods.node_rows.take(rows)
-    rounds = np.empty(len(rows), np.intp)
-    rounds[stays_first] = place_in_group(node_rows[stays_first])
-    for round_number in range(rounds.max(initial=-1) + 1):
-        returning = np.flatnonzero(rounds == round_number)
-        gone[returning] = False
-        fits = placer.feasible(pending, View(cluster, removed=rows[gone]), helped)
-        gone[returning] = ~fits.take(node_rows[returning])
+    def __init__(self, placer: Placer, gangs: Gangs, rows: Rows, now: float) -> None:
+        cluster = placer.cluster
+        self._placer = placer
+        self._now = now
+        self._rows = _by_importance(cluster, rows, now)
+        self._node_rows = cluster.pods.node_rows.take(self._rows)
+        self._gangs = VictimGangs(cluster, gangs, rows)
+        self._disruptions = Disruptions(cluster, self._rows)
+        charge_for_pods(placer, 10 * len(rows))
 
-    victims = rows[gone]
-    shares_cost = pods.gangs().present()
-    shares_cost[rows[budgeted]] = True
-    nodes = _cheapest_first(cluster, victims, violating[gone], victim_gangs, pending.now)
-    return Candidates(nodes, victims, victim_gangs, shares_cost)
+    def candidates(self, pending: PendingPod, among: Mask, gone: Rows) -> Candidates:
+        placer, cluster = self._placer, self._placer.cluster
+        gangs = self._gangs.without(gone)
+        charge_for_pods(placer, len(self._rows) // 4)
+        rows = self._rows[among.take(self._node_rows)]
+        rows = rows[np.isin(rows, gone, invert=True, kind="table")] if len(gone) else rows
+        rows = rows[~gangs.is_protected(rows)]
+        helped = self.fits_without(pending, rows, among)
+        rows = rows[helped.take(cluster.pods.node_rows.take(rows))]
+        if not len(rows):
+            return Candidates(NO_ROWS, np.zeros(0), NO_ROWS, NO_ROWS)
+
+        violating = self._disruptions.violating(rows, gone)
+        leaving = cluster.pods.leaving().take(rows) > 0
+        stays_first = np.lexsort((~gangs.is_essential(rows), ~violating, leaving))
+        is_victim = np.ones(len(rows), np.bool_)
+        node_rows = cluster.pods.node_rows.take(rows)
+        rounds = np.empty(len(rows), np.intp)
+        rounds[stays_first] = place_in_group(node_rows[stays_first])
+        for round_number in range(rounds.max() + 1):
+            returning = np.flatnonzero(rounds == round_number)
+            is_victim[returning] = False
+            fits = self.fits_without(pending, rows[is_victim], helped)
+            is_victim[returning] = ~fits.take(node_rows[returning])
+        placer.work += _WORK_OF_RANKING
+        charge_for_pods(placer, 10 * len(rows))
+        return _ranked(cluster, rows[is_victim], violating[is_victim], gangs, self._now)
+
+    def fits_without(self, pending: PendingPod, rows: Rows, among: Mask) -> Mask:
+        """Where the pod would fit, if the node's own pods among `rows` were gone."""
+        self._placer.work += 1
+        charge_for_pods(self._placer, len(rows))
+        return self._placer.feasible(pending, View(self._placer.cluster, removed=rows), among)
+
+    def with_broken_gangs(self, victims: Rows, gone: Rows) -> Rows:
+        return self._gangs.without(gone).with_broken_gangs(victims)
+
+    def nodes_affected_by(self, victims: Rows, gone: Rows) -> Rows:
+        """Where evicting these changes who else would have to go, or at what cost."""
+        if not len(victims):
+            return NO_ROWS
+        siblings = self._gangs.without(gone).repriced_by(victims)
+        rows = np.concatenate([victims, siblings, self._disruptions.repriced_by(victims, gone)])
+        return self._placer.cluster.pods.node_rows.take(rows)
 
 
 def _start_times(cluster: Cluster, rows: Rows, now: float) -> Floats:
@@ -98,56 +116,23 @@ def _by_importance(cluster: Cluster, rows: Rows, now: float) -> Rows:
     return rows[np.lexsort((*keys, pods.node_rows.take(rows)))]
 
 
-def _budget_violations(cluster: Cluster, rows: Rows, evicted: Sequence[Pod]) -> tuple[Mask, Mask]:
-    """Which of `rows` would overdraw a disruption budget, and which are under one at all."""
-    pods = cluster.pods
-    violating, budgeted = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.bool_)
-    position = np.full(pods.size, -1)
-    position[rows] = np.arange(len(rows))
-    for budget in _budgets_near(cluster, rows):
-        if budget.selector is None or not budget.selector.requirements:
-            continue
-        covered = pods.selected_in(budget.namespace, budget.selector)
-        covered = covered[pods.numbers("labels", lambda each: len(each.labels))[covered] > 0]
-        if budget.already_disrupted:
-            names = pods.coded("name", lambda each: each.pod.name).at(covered)
-            covered = covered[~names.among(budget.already_disrupted)]
-        places = np.sort(position[covered])
-        places = places[places >= 0]
-        spent = sum(
-            pod.namespace == budget.namespace and budget.selector.matches(pod.labels)
-            for pod in evicted
-        )
-        budgeted[places] = True
-        violating[places] |= place_in_group(pods.node_rows[rows[places]]) >= budget.allowed - spent
-    return violating, budgeted
-
-
-def _budgets_near(cluster: Cluster, rows: Rows) -> Iterator[DisruptionBudget]:
-    """Those in the namespaces of these pods."""
-    namespaces = cluster.pods.namespaces().at(rows)
-    for code in np.flatnonzero(np.bincount(namespaces.codes)).tolist():
-        namespace = namespaces.dictionary.values[code]
-        yield from cluster.records("PodDisruptionBudget", DisruptionBudget, namespace).values()
-
-
-def _cheapest_first(
+def _ranked(
     cluster: Cluster, victims: Rows, violating: Mask, gangs: VictimGangs, now: float
-) -> Rows:
-    """kube-scheduler's criteria. A gang that would go whole is counted whole."""
-    if not len(victims):
-        return victims
+) -> Candidates:
+    """By kube-scheduler's criteria. A gang that would go whole is counted whole."""
     pods = cluster.pods
-    nodes, first = np.unique(pods.node_rows.take(victims), return_index=True)
+    victim_nodes = pods.node_rows.take(victims)
+    first = np.flatnonzero(np.diff(victim_nodes, prepend=-1))
+    nodes = victim_nodes.take(first)
     heads, top = gangs.cost(victims)
     priorities = pods.priorities().take(victims)
-    keys = (
-        cluster.nodes.name_ranks().take(nodes),
-        -_start_times(cluster, victims[first], now),
-        np.add.reduceat(heads, first),
-        np.add.reduceat(heads * (priorities + _PRIORITY_OFFSET), first),
-        np.maximum.reduceat(top, first),
+    criteria = (
         np.add.reduceat(violating.astype(np.intp), first),
+        np.maximum.reduceat(top, first),
+        np.add.reduceat(heads * (priorities + _PRIORITY_OFFSET), first),
+        np.add.reduceat(heads, first),
+        -_start_times(cluster, victims[first], now),
+        cluster.nodes.name_ranks().take(nodes),
     )
-    cheapest: Rows = nodes[np.lexsort(keys)]
-    return cheapest
+    order = np.lexsort(criteria[::-1])
+    return Candidates(nodes[order], np.array(criteria, np.float64).T[order], victims, victim_nodes)

@@ -2,8 +2,8 @@
 
 Most gangs are placed by the first descent, one step a member. The rest is for the others:
 
-- a bound on the room that is left ends a hopeless branch early;
-- where order cannot matter, a node that failed a kind of member is not offered to that kind again
+- a bound on what the room, spread and affinity still allow ends a hopeless branch early;
+- where order cannot matter, a node that failed a class is not offered to that class again
   further down, and neither are the nodes just like it;
 - where order can matter, each set of assignments is tried once.
 """
@@ -11,6 +11,7 @@ Most gangs are placed by the first descent, one step a member. The rest is for t
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,12 +19,14 @@ import numpy as np
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import verdicts_on
 from policysched._engine.placement.placer import Assignment, Placer
+from policysched._engine.search.bound import Among, narrow
+from policysched._engine.search.budget import Budget, charge_for_pods
 from policysched._engine.search.classes import MemberClass, classes_of
 from policysched._engine.search.domains import Anchors, Confinement, Domains
 from policysched._model import Mask, Transaction, View
 
-_SPARE_STEPS = 2000  # beyond two for each member
-_FEW_KINDS = 8  # the bound costs a step for each so many kinds of member
+_WORK_OF_A_STEP = 2  # ranking the nodes, placing a member and taking it back
+_FEW_CLASSES = 8  # with more, the bound is too costly to check before anything has failed
 
 
 class Option(NamedTuple):
@@ -31,11 +34,20 @@ class Option(NamedTuple):
     victims: tuple[str, ...] = ()
 
 
+class Step(NamedTuple):
+    member: PendingPod
+    member_class: MemberClass
+    depth: int  # so many are placed, each by the latest option that was read at its own depth
+
+
 class Strategy(Protocol):
     def view(self) -> View:
         """The cluster at its emptiest, by this strategy's means."""
 
-    def options(self, pending: PendingPod, among: Mask, victims: list[str]) -> Iterator[Option]:
+    def reach(self, pending: PendingPod) -> Mask:
+        """Every node that `options` could offer now, and perhaps more."""
+
+    def options(self, step: Step, among: Mask) -> Iterator[Option]:
         """Best first, and read lazily: `among` shrinks between one option and the next."""
 
 
@@ -49,7 +61,12 @@ class FreeRoom:
     def view(self) -> View:
         return self._view
 
-    def options(self, pending: PendingPod, among: Mask, victims: list[str]) -> Iterator[Option]:
+    def reach(self, pending: PendingPod) -> Mask:
+        return self._placer.feasible(pending, self._view)
+
+    def options(self, step: Step, among: Mask) -> Iterator[Option]:
+        pending = step.member
+        charge_for_pods(self._placer, len(self._view.hidden))
         feasible = self._placer.feasible(pending, self._view, among)
         while feasible.any():
             row = self.choose(pending, feasible)
@@ -66,6 +83,10 @@ class Request(NamedTuple):
     needed: int
     anchors: Anchors
 
+    @property
+    def may_preempt(self) -> bool:
+        return all(each.pod.spec.may_preempt for each in self.members)
+
 
 class Solution(NamedTuple):
     assignments: list[Assignment]
@@ -80,48 +101,45 @@ class _Branch:
 
 
 class Search:
-    """Leaves the cluster as it found it."""
+    """Leaves the cluster as it found it. The searches of one attempt share a budget."""
 
-    def __init__(self, placer: Placer, request: Request, strategy: Strategy) -> None:
+    def __init__(
+        self, placer: Placer, request: Request, strategy: Strategy, budget: Budget | None = None
+    ) -> None:
         self._placer = placer
         self._needed = request.needed
         self._strategy = strategy
+        self._budget = budget or Budget(placer, len(request.members))
         self.classes = classes_of(placer, request.members, strategy.view())
         self.domains = Domains(placer, self.classes, request.anchors)
-        self._steps_left = 2 * request.needed + _SPARE_STEPS
         self._order_matters = any(each.order_matters for each in self.classes)
         self._plan = Solution([], [])
         self._placed: Counter[MemberClass] = Counter()
         self._seen: set[int] = set()
         self._has_failed = False  # the bound is worth its cost only once something has gone wrong
 
-    @property
-    def gave_up(self) -> bool:
-        return self._steps_left <= 0
-
     def run(self) -> Solution | None:
-        for confinement in self.domains.to_try(self._needed, self._strategy.view()):
+        first_nodes = cache(self._first_nodes)
+        confinements = self.domains.to_try(self._needed, self._strategy.view(), first_nodes)
+        for tried, confinement in enumerate(confinements):
+            if tried and not self._budget.allows_more():
+                break
             with self._placer.cluster.transaction() as transaction:
                 if self._explore(confinement, transaction):
                     return self._plan
-            if self.gave_up:
-                break
         return None
 
     def _explore(self, confinement: Confinement, transaction: Transaction) -> bool:
-        self._plan, self._placed, self._seen, self._has_failed = (
-            Solution([], []),
-            Counter(),
-            set(),
-            False,
-        )
-        self._steps_left -= 1
+        self._plan = Solution([], [])
+        self._placed.clear()
+        self._seen.clear()
+        self._has_failed = False
         among = {each: confinement[each.sample.within].nodes for each in self.classes}
-        if not self._may_fit(among):
+        if not self._narrow(among):
             return False
         # A stack of generators and no recursion, since a gang may have thousands of members.
         stack = [self._level(among, 0, _Branch(), transaction)]
-        while stack and not self.gave_up:
+        while stack and self._may_go_on():
             child = next(stack[-1], None)
             if child is None:
                 stack.pop()
@@ -133,31 +151,36 @@ class Search:
         return False
 
     def _level(
-        self, among: dict[MemberClass, Mask], state: int, branch: _Branch, transaction: Transaction
-    ) -> Generator[tuple[dict[MemberClass, Mask], int, _Branch], None, None]:
+        self, among: Among, state: int, branch: _Branch, transaction: Transaction
+    ) -> Generator[tuple[Among, int, _Branch], None, None]:
         """Places one more member, in each possible way. `state` hashes the assignments so far."""
         assignments, victims = self._plan
-        among = dict(among)
+        among, is_narrow = dict(among), False
         for member_class in self.classes:
             if self._placed[member_class] == len(member_class.members):
                 continue
-            changes_kind = (
-                assignments and not self._placed[member_class] and len(self.classes) <= _FEW_KINDS
+            changes_class = (
+                assignments and not self._placed[member_class] and len(self.classes) <= _FEW_CLASSES
             )
-            if (self._has_failed or changes_kind) and not self._may_fit(among):
-                branch.refused_outright = False
-                return
+            if (self._has_failed or changes_class) and not is_narrow:
+                if not (self._may_go_on() and self._narrow(among)):
+                    branch.refused_outright = False
+                    return
+                is_narrow = self._order_matters  # otherwise `among` shrinks with each class
             member = member_class.members[self._placed[member_class]]
             untried = among[member_class].copy()
             had_options = False
-            for row, evicted in self._strategy.options(member, untried, victims):
+            step = Step(member, member_class, len(assignments))
+            for row, evicted in self._strategy.options(step, untried):
                 had_options = True
+                self._placer.work += _WORK_OF_A_STEP + len(evicted)
                 child, next_state = _Branch(), state + hash((id(member_class), row, evicted)) ** 3
                 if next_state in self._seen:
                     branch.refused_outright = False
+                    if not self._may_go_on():
+                        return
                     continue
                 self._seen.add(next_state)
-                self._steps_left -= 1
                 mark = transaction.mark()
                 for uid in evicted:
                     self._placer.cluster.unplace(uid)
@@ -176,37 +199,29 @@ class Search:
                 if not self._order_matters:
                     untried &= ~self._equivalent_nodes(row, among)
                     among[member_class] = untried.copy()
-                    if not self._may_fit(among):
+                    if not self._narrow(among):
                         return
             if not had_options:
-                self._steps_left -= 1
                 self._has_failed = True
                 branch.refused_outright &= self._is_refused(member)
             if not self._order_matters:
                 among[member_class] = np.zeros_like(untried)
 
-    def _may_fit(self, among: dict[MemberClass, Mask]) -> bool:
-        self._steps_left -= len(self.classes) // _FEW_KINDS
-        view = self._strategy.view()
+    def _narrow(self, among: Among) -> bool:
+        left = {each: len(each.members) - self._placed[each] for each in self.classes}
+        left = {each: count for each, count in left.items() if count}
         short = self._needed - len(self._plan.assignments)
-        usable = np.zeros(self._placer.cluster.nodes.size, np.bool_)
-        remaining: list[tuple[MemberClass, int]] = []
-        for member_class in self.classes:
-            if left := len(member_class.members) - self._placed[member_class]:
-                slots = member_class.slots(self._placer, view, among[member_class])
-                usable |= slots > 0
-                remaining.append((member_class, min(left, int(slots.sum()))))
-        counts = [count for _, count in remaining]
-        if sum(counts) < short:
-            return False
-        for resource in {name for each, _ in remaining for name in each.sample.pod.requests}:
-            sizes = [float(each.sample.pod.requests.get(resource, 0)) for each, _ in remaining]
-            smallest = np.sort(np.repeat(sizes, counts))[:short]
-            if smallest.sum() > view.free(resource)[usable].sum(dtype=np.float64):
-                return False
-        return True
+        return narrow(self._placer, self._strategy.view(), left, short, among)
 
-    def _equivalent_nodes(self, row: int, among: dict[MemberClass, Mask]) -> Mask:
+    def _may_go_on(self) -> bool:
+        return not self._has_failed or self._budget.allows_more()
+
+    def _first_nodes(self) -> Mask:
+        """Where some member could go before any other has."""
+        nodes: Mask = np.any([self._strategy.reach(each.sample) for each in self.classes], axis=0)
+        return nodes
+
+    def _equivalent_nodes(self, row: int, among: Among) -> Mask:
         """The nodes that are, to this gang, the same as the one in `row`."""
         placer, view = self._placer, self._strategy.view()
         equivalent = np.zeros(placer.cluster.nodes.size, np.bool_)
@@ -220,5 +235,6 @@ class Search:
         return equivalent
 
     def _is_refused(self, member: PendingPod) -> bool:
+        self._placer.work += 1
         verdicts = verdicts_on(member, self._placer.actual)
         return any(test.passes is False for _, tests in verdicts for test in tests)

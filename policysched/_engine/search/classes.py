@@ -8,8 +8,9 @@ import numpy as np
 from policysched._compiler import PolicyFilter
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
+from policysched._engine.search.budget import charge_for_pods
 from policysched._model import Floats, Mask, View
-from policysched._plugins import room_for
+from policysched._plugins import FilterPlugin, room_for
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +23,10 @@ class MemberClass:
         return self.members[0]
 
     @property
+    def plugins(self) -> list[FilterPlugin]:
+        return [rule.plugin for rule in self.sample.rules.filters]
+
+    @property
     def order_matters(self) -> bool:
         return len(self.monotone) < len(self.sample.rules.filters)
 
@@ -32,10 +37,12 @@ class MemberClass:
 
     def slots(self, placer: Placer, view: View, among: Mask | None = None) -> Floats:
         """An upper bound on how many members can be added to each node."""
+        placer.work += 1
+        charge_for_pods(placer, 2 * len(view.hidden))
         # The last member is asked, because one that is placed may be tied to its node by volumes.
         usable = placer.feasible(self.members[-1], view, among, self.monotone)
         view = view.adding(placer.nominator.ahead_of(self.sample))
-        slots = room_for(self.sample.pod, view)
+        slots = room_for(self.sample.pod.requests, view)
         alike = (self.sample.pod, self.members[-1].pod)
         for rule in self.sample.rules.filters:
             if (capacity := rule.plugin.capacity(alike, view)) is not None:

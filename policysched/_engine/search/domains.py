@@ -1,6 +1,8 @@
 """`within`: the stretches of the cluster that a gang may be confined to, in the order to try."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
+from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
@@ -33,24 +35,33 @@ class Domains:
         for member_class in classes:
             self._groups.setdefault(member_class.sample.within, []).append(member_class)
 
-    def to_try(self, needed: int, view: View) -> Iterator[Confinement]:
+    def to_try(
+        self, needed: int, view: View, first_nodes: Callable[[], Mask] | None = None
+    ) -> Iterator[Confinement]:
         """Only domains that may have room. As things are, the tightest comes first; where room
-        must be made, the one that is nearest to having it."""
-        return self._combinations(list(self._groups), needed, view)
+        must be made, the one that is nearest to having it.
+
+        Some member must go to one of `first_nodes`.
+        """
+        if len(self._groups) > 1:
+            first_nodes = None  # that member may be in another group's domain
+        choices = [
+            tee(self._with_room(each, needed, view, first_nodes), 1)[0] for each in self._groups
+        ]
+        for domains in _product(choices):
+            yield dict(zip(self._groups, domains, strict=True))
 
     def roomiest(self) -> Confinement:
         """Where the gang comes closest, for saying what stops it."""
         return {within: self._roomiest(within) for within in self._groups}
 
-    def _combinations(self, groups: list[Within], needed: int, view: View) -> Iterator[Confinement]:
-        if not groups:
-            yield {}
-            return
-        for domain in self._with_room(groups[0], needed, view):
-            for rest in self._combinations(groups[1:], needed, view):
-                yield {groups[0]: domain, **rest}
+    def allowed_nodes(self, within: Within, key: str) -> Mask:
+        column = self._nodes.label(key)
+        return self._allowed(within, column).take(column.codes)
 
-    def _with_room(self, within: Within, needed: int, view: View) -> Iterator[Domain]:
+    def _with_room(
+        self, within: Within, needed: int, view: View, first_nodes: Callable[[], Mask] | None
+    ) -> Iterator[Domain]:
         classes = self._groups[within]
         from_here = needed - (self._total - sum(len(each.members) for each in classes))
         for key in within or (ANYWHERE,):
@@ -61,9 +72,12 @@ class Domains:
             room, spare = self._room(classes, column, view)
             if not view.is_actual:
                 spare = -self._room(classes, column, self._placer.actual)[0]
-            codes = np.flatnonzero(self._allowed(within, column) & (room >= max(from_here, 1)))
+            possible = self._allowed(within, column) & (room >= max(from_here, 1))
+            if first_nodes and np.count_nonzero(possible) > 1:
+                possible &= np.bincount(column.codes[first_nodes()], minlength=len(room)) > 0
             names = column.dictionary.values
-            for code in sorted(codes.tolist(), key=lambda code: (spare[code], names[code])):
+            codes = np.flatnonzero(possible).tolist()
+            for code in sorted(codes, key=lambda code: (spare[code], names[code])):
                 yield Domain(column.codes == code, f"{key}={names[code]}")
         if from_here <= 0:
             yield Domain(np.zeros(self._nodes.size, np.bool_))
@@ -75,8 +89,11 @@ class Domains:
         for key in within:
             column = self._nodes.label(key)
             room, _ = self._room(self._groups[within], column, self._placer.actual)
-            for code in np.flatnonzero(self._allowed(within, column)).tolist():
-                description = f"{key}={column.dictionary.values[code]}"
+            if (allowed := self._allowed(within, column)).any():
+                names = column.dictionary.values
+                codes = np.flatnonzero(allowed & (room == room[allowed].max())).tolist()
+                code = min(codes, key=names.__getitem__)
+                description = f"{key}={names[code]}"
                 if room[code] > most or (room[code] == most and description < best.description):
                     best, most = Domain(column.codes == code, description), room[code]
         return best
@@ -99,3 +116,13 @@ class Domains:
             allowed[list(fixed) or column.codes] = True
         allowed[0] = False
         return allowed
+
+
+def _product(choices: Sequence[Iterator[Domain]]) -> Iterator[tuple[Domain, ...]]:
+    """Like `itertools.product`, but lazy. The choices come from `tee`, so they can be copied."""
+    if not choices:
+        yield ()
+    elif all(next(copy(each), None) for each in choices):
+        for first in copy(choices[0]):
+            for rest in _product(choices[1:]):
+                yield (first, *rest)

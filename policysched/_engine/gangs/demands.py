@@ -1,0 +1,86 @@
+"""What room a gang that does not fit is waiting for.
+
+A condition that every placement meets, and that the cluster does not meet now, can only come true
+through room on its own nodes. One such condition is all that the gang need wait for. If there is
+none, the gang waits for room that any of its classes could use.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from policysched._engine.placement.placer import Placer
+from policysched._engine.preemption.victims import lower_priority
+from policysched._engine.queue.demand import Demand
+from policysched._engine.search.backtracking import Request, Search
+from policysched._engine.search.bound import plugins_of
+from policysched._engine.search.domains import ANYWHERE, Domains, Within
+from policysched._model import NO_ROWS, Amounts, Floats, Mask, Tally, View
+from policysched._plugins import Need, Unplaced, head_count, room_for
+
+
+def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]:
+    sample = request.members[0]
+    may_evict = request.may_preempt and placer.cluster.pods.has_priority_below(sample.priority)
+    emptiest = View(placer.cluster, hidden=lower_priority(placer, sample) if may_evict else NO_ROWS)
+    with_nominees = emptiest.adding(placer.nominator.ahead_of(sample))
+    spare = len(request.members) - request.needed
+    rooms: dict[Unplaced, Floats] = {}
+    any_class: list[Demand] = []
+    for each in search.classes:
+        placer.work += 1
+        pod, count, eligible = each.sample.pod, len(each.members), placer.eligible(each.sample)
+        members = Unplaced(pod, count, np.where(eligible, float(count), 0), each.plugins)
+        room = rooms[members] = room_for(pod.requests, with_nominees) * eligible
+        anywhere = Demand(pod.requests, eligible, max(count - spare, 1))
+        demands = _confined(anywhere, each.sample.within, search.domains)
+        if count > spare and not any(_is_met(placer, demand, room) for demand in demands):
+            return demands
+        any_class += demands
+    for need in _needs(search, rooms, spare, emptiest):
+        if need.fewest > 0 and need.members:
+            demand = _as_demand(need)
+            if not _is_met(placer, demand, room_for(demand.requests, with_nominees)):
+                return [demand]
+    return any_class
+
+
+def _confined(demand: Demand, within: Within, domains: Domains) -> list[Demand]:
+    if not within or ANYWHERE in within:
+        return [demand]
+    return [
+        replace(demand, nodes=demand.nodes & domains.allowed_nodes(within, key), topology_key=key)
+        for key in within
+    ]
+
+
+def _needs(
+    search: Search, rooms: Mapping[Unplaced, Floats], spare: int, view: View
+) -> Iterator[Need]:
+    gang = list(rooms)
+    room = np.max(list(rooms.values()), axis=0)
+    for plugin in plugins_of(search.classes):
+        yield from plugin.needs(gang, spare, view, room)
+    if len(gang) > 1:  # classes that each have room may be counting on the same room
+        yield Need(gang, view.cluster.nodes.present, head_count(gang) - spare)
+
+
+def _as_demand(need: Need) -> Demand:
+    eligible: Mask = np.any([each.slots > 0 for each in need.members], axis=0)
+    return Demand(_smallest(need.members), need.nodes & eligible, need.fewest, need.topology_key)
+
+
+def _smallest(members: Sequence[Unplaced]) -> Amounts:
+    """What every one of them asks for at least."""
+    requests = [each.pod.requests for each in members]
+    least = {name: min(each.get(name, 0) for each in requests) for name in requests[0]}
+    return Amounts({name: amount for name, amount in least.items() if amount})
+
+
+def _is_met(placer: Placer, demand: Demand, room: Floats) -> bool:
+    room = room * demand.nodes
+    if not demand.topology_key:
+        return bool(room.sum() >= demand.count)
+    by_domain = Tally(room, None).by_domain(placer.cluster.nodes.label(demand.topology_key))
+    return bool((by_domain[1:] >= demand.count).any())
