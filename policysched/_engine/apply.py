@@ -1,40 +1,37 @@
 """The one place where a plan changes the engine's state, and becomes decisions."""
 
-import math
 from collections.abc import Iterable, Sequence
 
-from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reason, Wait
+from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reason, ReportFault
 from policysched._engine.gangs.holds import Holds
+from policysched._engine.job import Job, Jobs
+from policysched._engine.news import HEAD_COUNT_SECONDS, Announcer
+from policysched._engine.pending import PendingPod
 from policysched._engine.placement.nominator import Nomination
 from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.plan import Failure, Plan
-from policysched._engine.planner import Job
 from policysched._engine.precedence import may_evict
-from policysched._engine.queue.scheduling import SchedulingQueue
-from policysched._engine.queue.unschedulable import Parked
+from policysched._engine.queue.entries import QueuedJob
+from policysched._engine.queue.intake import Intake
 from policysched._engine.store import PodStore
 from policysched._model import Event
 
-_LONGEST_PARKED_SECONDS = 300.0  # also refreshes the counts in its message
-# While a large gang is being created, telling every member of each arrival would be quadratic.
-_LARGE_GANG = 16
-_HEAD_COUNT_SECONDS = 2.0
+_NOT_ITS_TURN = "it fits only on room that must first be offered to the pods ahead of it"
 
 
 class Applier:
-    def __init__(
-        self, store: PodStore, queue: SchedulingQueue, placer: Placer, holds: Holds
-    ) -> None:
+    def __init__(self, store: PodStore, placer: Placer, holds: Holds, report: ReportFault) -> None:
+        self.announcer = Announcer(store, placer.cluster)
+        self.intake = Intake(store, placer, report, self.announcer.has_told, self._share_failure)
         self._store = store
-        self._queue = queue
         self._placer = placer
+        self._jobs = Jobs(store, placer)
         self._holds = holds
-        self._told: dict[str, tuple[Reason, str, str]] = {}
-        self._told_at: dict[str, float] = {}
 
-    def apply(self, job: Job, plan: Plan) -> list[Decision]:
-        assignments = [*plan.nominated, *plan.held] if isinstance(plan, Failure) else plan
-        kept = {(pending.pod.uid, row) for pending, row in assignments}
+    def apply(
+        self, job: Job, members: Sequence[PendingPod], plan: Plan, work: int
+    ) -> list[Decision]:
+        kept = {(pending.pod.uid, row) for pending, row in room_taken_by(plan)}
         withdrawn = self._placer.nominator.withdraw(job.uids)
         freed = [each for each in withdrawn if (each.pods[0].uid, each.node_row) not in kept]
         if not isinstance(plan, Failure):
@@ -44,87 +41,99 @@ class Applier:
         self._nominate(job, plan)
         evictions = self._evict(plan)
         self.notice(freed)
-        return [*evictions, *self._park(job, plan)]
+        if withdrawn or kept:
+            members = self._jobs.members(job)  # they know their nominations
+        return [*evictions, *self._park(job, members, plan, work)]
 
-    def fail(self, uids: Iterable[str], message: str) -> list[Decision]:
+    def defer(self, job: QueuedJob) -> list[Decision]:
+        """For an attempt out of turn that would have taken what may be due to others."""
+        queue = self.intake.queue
+        queue.defer(job.job_class)
+        uids = [uid for each in queue.take_untried(job.job_class) for uid in each.uids]
+        return [*self.announcer.tell_pods(uids, Reason.WAITING_FOR_TURN, _NOT_ITS_TURN)]
+
+    def fail(self, uids: Sequence[str], message: str) -> list[Decision]:
         """For an error, which is retried after a back-off whatever happens in the cluster."""
-        waits: list[Decision] = []
         for uid in uids:
-            self._queue.back_off(uid)
-            waits += self._tell(uid, Failure(Reason.ERROR, message), "")
-        return waits
+            self.intake.back_off(uid)
+        return [*self.announcer.tell_pods(uids, Reason.ERROR, message)]
 
     def notice(self, events: Iterable[Event]) -> None:
-        self._queue.notice(events, self._placer.nominator)
-
-    def has_tried(self, uid: str) -> bool:
-        return uid in self._told
-
-    def forget(self, uid: str) -> None:
-        self._told.pop(uid, None)
-        self._told_at.pop(uid, None)
+        self.intake.queue.notice(events)
 
     def _bind(self, job: Job, assignments: list[Assignment]) -> Bind:
         placements, events = [], []
         for pending, row in assignments:
             assigned = self._placer.assigned(pending, row)
             events.append(self._store.assume(assigned))
-            self._queue.remove(pending.pod.uid)
-            self.forget(pending.pod.uid)
+            self.intake.remove(pending.pod.uid)
+            self.announcer.forget(pending.pod.uid)
             placements.append(Placement(pending.pod, assigned.node, assigned.allocations))
         if gang := job.whole_gang:
             self._holds.reset(gang)
-            self._queue.gang_started(gang)
+            self.intake.queue.remove(job.name)
+            self._store.note_gang_change(gang.name)  # its spare members now go one by one
         self.notice(events)
         return Bind(tuple(placements), self._store.bundle.hash, gang.name if gang else None)
 
     def _nominate(self, job: Job, failure: Failure) -> None:
-        placer, nominator = self._placer, self._placer.nominator
+        placer, nominator, queue = self._placer, self._placer.nominator, self.intake.queue
         if job.gang and failure.hold:
             self._holds.record(job.gang, failure.hold)
-        elif job.gang and job.status and (job.status.problem or not job.status.complete):
+        elif job.gang and not job.is_ready:
             self._holds.reset(job.gang)
         if failure.held and (rival := self._store.gangs.get(nominator.holder())):
             self.notice(nominator.withdraw(rival.waiting))
-            self._queue.wake(rival.name, urgently=True)
+            queue.wake_job(rival.name)
         for pending, row in failure.nominated:
             # Lesser nominees of this node may have lost their room, so they are tried again.
-            for uid in list(nominator.on_node(placer.cluster.nodes.names[row])):
+            for uid in nominator.on_node(placer.cluster.nodes.names[row]):
                 if (other := nominator.get(uid)) and may_evict(pending.priority, other.priority):
-                    self._queue.wake(self._queue.parking.name_of(uid), urgently=True)
+                    queue.wake_pod(uid)
         for assignments, is_hold in ((failure.nominated, False), (failure.held, True)):
             for pending, row in assignments:
                 nominator.add(Nomination(placer.assigned(pending, row), pending.priority, is_hold))
 
     def _evict(self, failure: Failure) -> list[Decision]:
         victims = [
-            Placement(each.pod, each.node)
+            each
             for each in filter(None, map(self._placer.cluster.placed, failure.victims))
             if not (each.pod.terminating and each.pod.preempted)
         ]
+        if not victims:
+            return []
         for victim in victims:
             self.notice(self._store.mark_evicted(victim.pod.uid, evicted=True))
-        return [Evict(tuple(victims), failure.nominated[0][0].pod)] if victims else []
+        placements = tuple(Placement(each.pod, each.node) for each in victims)
+        return [Evict(placements, failure.nominated[0][0].pod, any(each.gang for each in victims))]
 
-    def _park(self, job: Job, failure: Failure) -> list[Decision]:
-        now, names = self._store.now, self._placer.cluster.nodes.names
-        until = min(failure.retry_at, now + _LONGEST_PARKED_SECONDS)
-        nominated = {pending.pod.uid: names[row] for pending, row in failure.nominated}
-        hushed = failure.reason is Reason.WAITING_FOR_GANG and len(job.uids) > _LARGE_GANG
-        waits: list[Decision] = []
-        for uid in job.uids:
-            quiet_until = self._told_at.get(uid, -math.inf) + _HEAD_COUNT_SECONDS
-            if hushed and now < quiet_until and self._told[uid][0] is failure.reason:
-                until = min(until, now + _HEAD_COUNT_SECONDS)
-            else:
-                waits += self._tell(uid, failure, nominated.get(uid, ""))
-        wants_a_node = failure.reason is Reason.UNSCHEDULABLE
-        self._queue.park(job.name, Parked(set(job.uids), failure.watches, wants_a_node), until)
+    def _park(
+        self, job: Job, members: Sequence[PendingPod], failure: Failure, work: int
+    ) -> Sequence[Decision]:
+        queue, announcer = self.intake.queue, self.announcer
+        is_shared = job.whole_gang is None or failure.message_for is not None
+        # The failure is that of the job as it is now, which may no longer be like its old class.
+        shape = self._jobs.shape(job, members) if is_shared else job.name
+        queued = queue.add(job.name, job.uids, members, shape, untried=False)
+        untried = queue.take_untried(queued.job_class)
+        if failure.hold:
+            self._start_hold_clocks(untried)
+        waits = announcer.failed(queued, failure, untried)
+        if failure.reason is Reason.WAITING_FOR_GANG and announcer.is_behind(queued, failure):
+            failure.retry_at = min(failure.retry_at, self._store.now + HEAD_COUNT_SECONDS)
+        queue.park(queued, failure, work)
         return waits
 
-    def _tell(self, uid: str, failure: Failure, nominated: str) -> Sequence[Wait]:
-        news = (failure.reason, failure.message, nominated)
-        if self._told.get(uid) == news:
-            return ()
-        self._told[uid], self._told_at[uid] = news, self._store.now
-        return (Wait(self._store.pods[uid], *news, rules=failure.rules),)
+    def _share_failure(self, job: QueuedJob) -> None:
+        """The job has joined a class that has only just failed, so it needs no attempt."""
+        self.intake.queue.take_untried(job.job_class)
+        self._start_hold_clocks([job])
+        self.announcer.tell_soon([job])
+
+    def _start_hold_clocks(self, jobs: Iterable[QueuedJob]) -> None:
+        for gang in filter(None, (self._store.gangs.get(each.name) for each in jobs)):
+            self._holds.start_clock(gang, self._store.now)
+
+
+def room_taken_by(plan: Plan) -> Sequence[Assignment]:
+    return [*plan.nominated, *plan.held] if isinstance(plan, Failure) else plan

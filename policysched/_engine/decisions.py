@@ -13,6 +13,7 @@ class Reason(StrEnum):
     UNSCHEDULABLE = "Unschedulable"  # only where another node could help: autoscalers act on it
     WAITING_FOR_GANG = "WaitingForGang"
     WAITING_FOR_VOLUMES = "WaitingForVolumes"  # placed, but a claim is slow to bind; live only
+    WAITING_FOR_TURN = "WaitingForTurn"  # it fits, on room that pods ahead of it may need
     REFUSED_BY_POLICY = "RefusedByPolicy"
     GATED = "SchedulingGated"  # the API server writes this one; the engine never emits it
     ERROR = "SchedulerError"
@@ -36,13 +37,14 @@ class Bind:
 
 @dataclass(frozen=True, slots=True)
 class Wait:
-    """Why a pod is not placed. Repeated only when something in it changes."""
+    """Why a pod is not placed. Repeated only when there is news."""
 
     pod: Pod
     reason: Reason
     message: str
     nominated_node: str = ""  # empty clears the pod's nomination
     rules: tuple[str, ...] = ()  # the rules that refused some node
+    gang: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,7 @@ class Evict:
 
     victims: tuple[Placement, ...]
     preemptor: Pod
+    whole_gangs: bool = False  # some are gang members, so it is all of them or none
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,17 +4,22 @@ An event only records what is so, and wakes the pods that it could help. Nothing
 `step`, so an engine that is fed and never stepped is a warm standby.
 """
 
-from collections import Counter, deque
+import math
+from collections import deque
 from collections.abc import Collection, Container, Iterable
+from dataclasses import replace
 
 from policysched._compiler import Bundle
-from policysched._engine.apply import Applier
+from policysched._engine.apply import Applier, room_taken_by
 from policysched._engine.decisions import Decision, Fault, internal_error
 from policysched._engine.gangs.holds import Holds
+from policysched._engine.job import Jobs
 from policysched._engine.placement.nominator import Nomination
 from policysched._engine.placement.placer import Placer
+from policysched._engine.plan import Failure
 from policysched._engine.planner import CLOCK_SECONDS, Planner
-from policysched._engine.queue.scheduling import SchedulingQueue
+from policysched._engine.queue.entries import ClassState
+from policysched._engine.queue.scheduling import Turn
 from policysched._engine.settings import Settings
 from policysched._engine.store import PodState, PodStore
 from policysched._engine.what_if import WhatIf
@@ -33,7 +38,6 @@ from policysched._model import (
 )
 from policysched._plugins import ALLOCATORS
 
-_RERANK_SECONDS = 1.0  # for `order` rules that read the time
 _MAX_UNREPORTED_FAULTS = 100
 
 
@@ -45,12 +49,13 @@ class Engine:
         self._cluster = Cluster(ALLOCATORS)
         self._store = PodStore(self._cluster, bundle, settings, now, self._faults.append)
         self._placer = Placer(self._cluster, settings)
-        self._queue = SchedulingQueue(self._store, self._placer.actual, self._faults.append)
+        self._jobs = Jobs(self._store, self._placer)
         self._holds = Holds(self._placer, self._store.gangs, settings.hold_after)
         self._planner = Planner(self._store, self._placer, self._holds)
-        self._applier = Applier(self._store, self._queue, self._placer, self._holds)
+        self._applier = Applier(self._store, self._placer, self._holds, self._faults.append)
+        self._intake, self._announcer = self._applier.intake, self._applier.announcer
         self._notice = self._applier.notice
-        self._ranked_at = self._regrouped_at = now
+        self._regrouped_at = now
 
     # Events
 
@@ -85,8 +90,8 @@ class Engine:
 
     def set_bundle(self, bundle: Bundle) -> None:
         old, self._store.bundle = self._store.bundle, bundle
-        self._planner.singles.forget_failures()
-        self._queue.activate_all()
+        self._intake.start_afresh()
+        self._announcer.start_afresh()
         if bundle.grouping != old.grouping:  # it visits every placed pod, which can take seconds
             self._regroup()
 
@@ -94,11 +99,7 @@ class Engine:
         self._store.now, bundle = now, self._store.bundle
         if now >= self._regrouped_at + CLOCK_SECONDS and Reads.CLOCK in bundle.grouping_reads:
             self._regroup()
-        if now >= self._ranked_at + _RERANK_SECONDS:
-            self._ranked_at = now
-            if Reads.CLOCK in bundle.ordering_reads:
-                self._queue.activate(list(self._queue.active))
-        self._queue.wake_overdue()
+        self._intake.advance()
 
     def forget(self, uid: str, message: str) -> None:
         """The pod's bind has failed for certain."""
@@ -116,7 +117,7 @@ class Engine:
         self._notice(self._store.mark_evicted(uid, evicted=False))
         if assigned := self._cluster.placed(uid):
             for nominee in self._placer.nominator.on_node(assigned.node):
-                self._queue.back_off(nominee)
+                self._intake.back_off(nominee)
 
     # Decisions
 
@@ -160,17 +161,26 @@ class Engine:
 
     def pending(self) -> dict[str, int]:
         """How many pods are in each of kube-scheduler's queues."""
-        return self._queue.counts() | {
-            "gated": Counter(self._store.states.values())[PodState.GATED]
+        queue = self._intake.queue
+        backoff = len(self._intake.backing_off) + queue.count(ClassState.BACKOFF)
+        unschedulable = queue.count(ClassState.UNSCHEDULABLE)
+        return {
+            "active": max(len(self._store.waiting) - backoff - unschedulable, 0),
+            "backoff": backoff,
+            "unschedulable": unschedulable,
+            "gated": self._store.counts[PodState.GATED],
         }
+
+    def oldest_untried(self) -> float | None:
+        """When the pod that has waited longest for its first attempt entered the queue."""
+        return self._intake.queue.oldest_untried()
 
     def next_deadline(self) -> float | None:
         """When there may be something to decide, if no event comes first."""
-        due = self._queue.parking.next_deadline()
-        deadlines = [] if due is None else [due[0]]
+        due = min(self._intake.next_deadline(), self._announcer.next_deadline())
         if self._store.waiting and Reads.CLOCK in self.bundle.grouping_reads:
-            deadlines.append(self._regrouped_at + CLOCK_SECONDS)
-        return min(deadlines, default=None)
+            due = min(due, self._regrouped_at + CLOCK_SECONDS)
+        return None if due == math.inf else due
 
     def what_if(self) -> WhatIf:
         return WhatIf(self._store, self._placer, self._planner)
@@ -179,23 +189,41 @@ class Engine:
         if self._outbox:
             return [self._outbox.popleft()]
         # Gangs are looked at only now, so that a thousand arrivals cost one pass over the gang.
-        for gang in self._store.take_changed_gangs():
-            self._queue.gang_changed(gang)
-        for name in self._holds.take_next_in_line():
-            self._queue.wake(name, urgently=True)
-        if (uid := self._queue.pop()) is not None:
-            job = self._planner.job_of(uid)
-            try:
-                plan = self._planner.plan(job)
-            except Exception as error:  # one pod's fault must not stop the others
-                self._faults.append(Fault(self._store.pods[uid], error))
-                self._notice(self._placer.nominator.withdraw(job.uids))
-                return self._applier.fail(job.uids, internal_error(error))
-            return self._applier.apply(job, plan)
-        if self._queue.faulty:
-            uid, message = self._queue.faulty.popitem()
+        intake, queue = self._intake, self._intake.queue
+        for name in self._store.take_changed_gangs():
+            intake.gang_changed(name)
+        if contender := self._holds.take_next_in_line(queue.first_of):
+            queue.wake_job(contender)
+        is_ranking = intake.catch_up()
+        if turn := queue.next():
+            return [*self._attempt(turn), *(self._announcer.take(idle=False) or ())]
+        if intake.faulty:
+            uid, message = intake.faulty.popitem()
             return self._applier.fail([uid], message)
-        return None
+        waits = self._announcer.take(idle=True)
+        return [*(waits or ())] if waits is not None or is_ranking or contender else None
+
+    def _attempt(self, turn: Turn) -> list[Decision]:
+        job, work = self._jobs.of_pod(turn.job.uids[0]), self._placer.work
+        if job.name != turn.job.name:  # a sibling's placement has changed how it goes
+            self._intake.queue.remove(turn.job.name)
+            self._intake.add(turn.job.uids[0])
+            return []
+        try:
+            members = self._jobs.members(job)
+            plan = self._planner.plan(job, members)
+            allowed = turn.allowed
+            if allowed is not None and not all(allowed[row] for _, row in room_taken_by(plan)):
+                plan = self._planner.plan(job, [replace(each, allowed=allowed) for each in members])
+                if isinstance(plan, Failure):
+                    return self._applier.defer(turn.job)
+        except Exception as error:  # one pod's fault must not stop the others
+            self._faults.append(Fault(self._store.pods[job.uids[0]], error))
+            self._notice(self._placer.nominator.withdraw(job.uids))
+            return self._applier.fail(job.uids, internal_error(error))
+        work = self._placer.work - work
+        self._intake.queue.charge(turn, work, failed=isinstance(plan, Failure))
+        return self._applier.apply(job, members, plan, work)
 
     def _forget(self, uid: str, message: str) -> bool:
         """Whether the pod was assumed, and now waits again."""
@@ -218,26 +246,27 @@ class Engine:
         old = store.pods[uid] if uid in store.waiting else None
         events = store.put(pod)
         if store.states[uid] is PodState.PENDING:
-            if old is None or _reads_differently(old, pod):
-                self._queue.activate([uid])
-            if not self._applier.has_tried(uid):
-                self._adopt_nomination(pod)
+            adopted = not self._announcer.has_told(uid) and self._adopt_nomination(pod)
+            if adopted or old is None or _reads_differently(old, pod):
+                self._intake.add(uid)
         elif store.states[uid] is not PodState.ASSUMED:
             self._stop_waiting(uid)
         self._notice(events)
 
-    def _adopt_nomination(self, pod: Pod) -> None:
+    def _adopt_nomination(self, pod: Pod) -> bool:
         """Until we have tried a pod ourselves, its nomination by another leader stands."""
         nominator = self._placer.nominator
-        self._notice(nominator.withdraw([pod.uid]))
+        withdrawn = nominator.withdraw([pod.uid])
+        self._notice(withdrawn)
         if pod.nominated_node:
             nominee = AssignedPod(pod, pod.nominated_node, self._store.waiting[pod.uid].gang)
             nominator.add(Nomination(nominee, pod.priority))
+        return bool(withdrawn or pod.nominated_node)
 
     def _stop_waiting(self, uid: str) -> None:
-        self._queue.remove(uid)
-        self._queue.forget_errors(uid)
-        self._applier.forget(uid)
+        self._intake.remove(uid)
+        self._intake.forget_errors(uid)
+        self._announcer.forget(uid)
         self._notice(self._placer.nominator.withdraw([uid]))
 
     def _record_changed(self, record: Record) -> None:
@@ -247,7 +276,7 @@ class Engine:
         elif record.kind == "Namespace":
             if Reads.NAMESPACES in self.bundle.grouping_reads:
                 self._regroup(record.name)
-            self._queue.namespace_changed(record.name)
+            self._intake.namespace_changed(record.name)
             self._notice([Event(Change.NAMESPACE, record=record)])
         else:
             self._notice([Event(Change.RECORD, record=record)])
@@ -261,7 +290,7 @@ class Engine:
                 before = store.waiting.get(uid)
                 self._notice(store.reindex(uid))
                 if store.waiting.get(uid) != before:
-                    self._queue.activate([uid])
+                    self._intake.add(uid)
 
 
 def _reads_differently(old: Pod, new: Pod) -> bool:

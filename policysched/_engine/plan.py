@@ -8,7 +8,7 @@ from policysched._engine.decisions import Reason
 from policysched._engine.gangs.holds import HoldPlan
 from policysched._engine.placement.placer import Assignment
 from policysched._engine.queue.demand import Demand
-from policysched._engine.queue.unschedulable import Watch
+from policysched._engine.queue.hints import Watch
 from policysched._model import Pod
 
 

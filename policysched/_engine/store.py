@@ -1,6 +1,7 @@
 """Every pod that the engine knows, and its state. A pod's identity is its UID, never its name."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 
 import msgspec
@@ -51,6 +52,7 @@ class PodStore:
         self.now = now
         self.pods: dict[str, Pod] = {}
         self.states: dict[str, PodState] = {}
+        self.counts: Counter[PodState] = Counter()
         self.waiting: dict[str, Membership] = {}  # the PENDING pods
         self.gangs = Gangs()
         self._changed_gangs: dict[str, None] = {}
@@ -67,11 +69,13 @@ class PodStore:
             state = PodState.ASSUMED
         if old is not None and state not in TRANSITIONS[old]:
             return []
-        self.pods[pod.uid], self.states[pod.uid] = pod, state
+        self.pods[pod.uid] = pod
+        self._set_state(pod.uid, state)
         return self.reindex(pod.uid)
 
     def remove(self, uid: str) -> list[Event]:
-        for known in (self.pods, self.states, self.waiting):
+        self._set_state(uid, None)
+        for known in (self.pods, self.waiting):
             known.pop(uid, None)
         self._evicted.discard(uid)
         self._enrol(uid, None)
@@ -80,14 +84,14 @@ class PodStore:
     def assume(self, assigned: AssignedPod) -> Event:
         uid = assigned.pod.uid
         del self.waiting[uid]
-        self.states[uid] = PodState.ASSUMED
+        self._set_state(uid, PodState.ASSUMED)
         if member := self.gangs.member(uid):
             self.gangs.enrol(uid, member._replace(state=State.PLACED))
         return self._cluster.place(assigned)
 
     def forget(self, uid: str) -> list[Event]:
         """Undoes `assume`, for a pod whose bind has failed for certain."""
-        self.states[uid] = self._state_shown_by(self.pods[uid])
+        self._set_state(uid, self._state_shown_by(self.pods[uid]))
         self._evicted.discard(uid)
         return self.reindex(uid)
 
@@ -116,15 +120,15 @@ class PodStore:
         allocations = self._cluster.unwritten(old) if old and old.node == node else ()
         return self._cluster.put_assigned(AssignedPod(pod, node, membership.gang, allocations))
 
-    def take_changed_gangs(self) -> list[Gang]:
+    def take_changed_gangs(self) -> Iterable[str]:
         names, self._changed_gangs = self._changed_gangs, {}
-        return [gang for name in names if (gang := self.gangs.get(name))]
+        return names
 
     def note_gang_change(self, name: str) -> None:
-        if self.gangs.get(name):
-            self._changed_gangs[name] = None
-        else:
-            self._changed_gangs.pop(name, None)
+        self._changed_gangs[name] = None
+
+    def has_changed(self, gang: str) -> bool:
+        return gang in self._changed_gangs
 
     def membership(self, pod: Pod) -> Membership:
         """If a rule raises, the pod may or may not be in a gang, so it gets a problem and waits."""
@@ -153,6 +157,13 @@ class PodStore:
             within=membership.within,
             repairing=bool(status and status.repairing),
         )
+
+    def _set_state(self, uid: str, state: PodState | None) -> None:
+        if (old := self.states.pop(uid, None)) is not None:
+            self.counts[old] -= 1
+        if state is not None:
+            self.states[uid] = state
+            self.counts[state] += 1
 
     def _state_shown_by(self, pod: Pod) -> PodState:
         if pod.finished:

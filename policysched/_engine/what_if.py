@@ -12,10 +12,11 @@ from typing import NamedTuple
 import msgspec
 
 from policysched._engine.gangs.attempt import anchors_of, first_obstacle
+from policysched._engine.job import Job, Jobs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.plan import Plan
-from policysched._engine.planner import Job, Planner
+from policysched._engine.planner import Planner
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.search.domains import Domain
 from policysched._engine.store import PodStore, as_member
@@ -37,6 +38,7 @@ class WhatIf:
         self._store = store
         self._placer = placer
         self._planner = planner
+        self._jobs = Jobs(store, placer)
         self.view = placer.actual
         self.nodes = placer.cluster.nodes
         self.now = store.now
@@ -55,7 +57,7 @@ class WhatIf:
         job = Job.of(uid, gang, status)
         own = store.as_pending(pod, membership, status)
         members = [own if each == uid else store.pending(each, status) for each in job.uids]
-        members = self._planner.prepared(members)
+        members = self._jobs.prepared(members)
         with self.without(uid):
             usable = [each for each in members if not each.pod.problem]
             needed = max(status.missing, 1) if status else 1
@@ -69,7 +71,7 @@ class WhatIf:
         membership = member.membership if member else store.membership(pod)
         gang = store.gangs.get(membership.gang)
         status = gang.status(self._placer.cluster) if gang else None
-        return self._planner.prepared([store.as_pending(pod, membership, status)])[0]
+        return self._jobs.prepared([store.as_pending(pod, membership, status)])[0]
 
     @contextmanager
     def without(self, uid: str) -> Iterator[None]:

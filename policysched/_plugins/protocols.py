@@ -93,13 +93,16 @@ class FilterPlugin(Topics, ABC):
     # always wake the pod, and so does a new node unless the pod itself was refused.
     wakes_on: frozenset[Change]
     reads_only_node = False  # whether a node's verdict depends on just its Node object and the pod
+    is_about_room = (
+        False  # whether freed resources cure its refusals, which the queue tracks itself
+    )
 
     @abstractmethod
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]: ...
 
-    @abstractmethod
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         """Whether this event, which is one of `wakes_on`, might let the pod in."""
+        return True
 
     def depends_on_neighbours(self, pod: Pod) -> bool:
         """Whether it matters which pods are placed, beyond the resources that they take."""

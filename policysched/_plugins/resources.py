@@ -14,8 +14,6 @@ from policysched._model import (
     UNREADABLE,
     Amounts,
     Change,
-    Cluster,
-    Event,
     Floats,
     Mask,
     Node,
@@ -32,6 +30,7 @@ _MAX_UNOFFERED = 8  # a pod is told by name of this many resources that no node 
 
 class Resources(FilterPlugin):
     name = "resources"
+    is_about_room = True
     wakes_on = frozenset({Change.POD_GONE, Change.POD_RESIZED, Change.NODE_ALLOCATABLE})
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
@@ -49,20 +48,6 @@ class Resources(FilterPlugin):
             readable = view.requested(UNREADABLE) == 0
             verdicts.append(Verdict(readable, "node(s) had a pod that we cannot read", True))
         return verdicts
-
-    def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
-        if event.change is Change.POD_RESIZED and not _shrank(*event.pods):
-            return False
-        nodes, row = cluster.nodes, event.node_row
-        needs = [("pods", 1), *_telling_requests(pod.requests, nodes).items()]
-        if all(nodes.ledger(resource).free[row] >= amount for resource, amount in needs):
-            return True
-        # The room may still be enough once preemption has added to it.
-        return (
-            pod.spec.may_preempt
-            and cluster.pods.has_priority_below(pod.priority)
-            and all(nodes.ledger(name).allocatable[row] >= amount for name, amount in needs)
-        )
 
     def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
         for resource, amount in {
@@ -167,12 +152,6 @@ def _big_enough(nodes: NodeTable, resource: str, amount: int) -> Mask:
     return nodes.ledger(resource).allocatable >= amount
 
 
-def _shrank(old: Pod, new: Pod) -> bool:
-    charges = new.resources.charges
-    return any(charges.get(name, 0) < amount for name, amount in old.resources.charges.items())
-
-
-def room_for(requests: Amounts, view: View) -> Floats:
     """How many pods of this size the free resources of each node would hold."""
     slots: Floats = view.free("pods").astype(np.float64)
     for resource, amount in _telling_requests(requests, view.cluster.nodes).items():

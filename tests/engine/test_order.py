@@ -1,4 +1,4 @@
-from policysched._engine.queue.active import Queue
+from policysched._engine.queue.order import Order
 from tests.support.objects import gang, namespace, node, pod
 from tests.support.world import World
 
@@ -60,8 +60,8 @@ def test_fair_share_is_brought_up_to_date_after_each_placement():
 
 def test_fair_share_costs_one_evaluation_a_team_and_not_one_a_waiting_pod(monkeypatch):
     evaluations = []
-    key = Queue._key
-    monkeypatch.setattr(Queue, "_key", lambda *given: evaluations.append(1) or key(*given))
+    key = Order._value
+    monkeypatch.setattr(Order, "_value", lambda *given: evaluations.append(1) or key(*given))
     pods = [pod(f"p{i}", "1m", namespace=f"team{i % 3}") for i in range(300)]
     world = World(node("n", pods=300), *pods, policy=FAIR_SHARE).run()
     assert len(world.bind_order) == 300

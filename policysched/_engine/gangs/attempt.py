@@ -14,7 +14,7 @@ from policysched._engine.placement.diagnosis import Diagnosis, diagnose, start_d
 from policysched._engine.placement.placer import Placer
 from policysched._engine.plan import Failure, Plan
 from policysched._engine.preemption.planning import plan_preemption
-from policysched._engine.queue.unschedulable import DEPARTURES, DOMAINS, Watch
+from policysched._engine.queue.hints import DEPARTURES, DOMAINS, Watch
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.search.budget import Budget
 from policysched._engine.search.classes import MemberClass

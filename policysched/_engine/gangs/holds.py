@@ -6,7 +6,7 @@ its next hold lasts twice as long, so that in the end it outlasts pods of any fi
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -87,13 +87,21 @@ class Holds:
     def reset(self, gang: Gang) -> None:
         """The gang no longer waits for room: it has started, or it has lost members."""
         self._clocks.pop(gang, None)
+        self._in_line.pop(gang.name, None)
 
-    def take_next_in_line(self) -> list[str]:
-        """The gangs to try again, if the hold that they waited for has ended."""
+    def start_clock(self, gang: Gang, now: float) -> None:
+        """For a gang that has failed with an equal one, and so had no attempt of its own."""
+        self._clocks.setdefault(gang, _Clock(since=now))
+
+    def take_next_in_line(self, first_of: Callable[[Iterable[str]], str | None]) -> str | None:
+        """The gang to try again, if the hold that it waited for has ended."""
         if not self._in_line or self._placer.nominator.holder() is not None:
-            return []
-        names, self._in_line = list(self._in_line), {}
-        return names
+            return None
+        if (name := first_of(self._in_line)) is None:
+            self._in_line.clear()
+        else:
+            del self._in_line[name]
+        return name
 
     def _nodes_to_hold(
         self, request: Request, held: Mapping[str, str], budget: Budget

@@ -1,155 +1,239 @@
-"""The scheduling queue: each pending pod is either active or parked.
+"""The scheduling queue: which job is tried next, and what wakes those that failed.
 
-A woken pod goes straight back into the queue, in its proper place. Only when it is woken again and
-again while the queue never runs dry does it *cool* until the queue does, or for a second, so that
-hopeless pods of high priority cannot keep the others from their turn.
+Equal jobs form a class, and a class is active or unschedulable as a whole. So an event costs the
+same whether ten such jobs wait or ten thousand.
 """
 
-from collections import Counter
-from collections.abc import Iterable
-from weakref import WeakSet
+import itertools
+import math
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import NamedTuple
 
-from policysched._engine.decisions import Fault, ReportFault, internal_error
-from policysched._engine.gangs.index import Gang, GangStatus
-from policysched._engine.placement.nominator import Nominator
-from policysched._engine.queue.active import Queue
-from policysched._engine.queue.unschedulable import Parked, Parking
+from policysched._engine.decisions import ReportFault
+from policysched._engine.pending import PendingPod
+from policysched._engine.placement.placer import Placer
+from policysched._engine.plan import Failure
+from policysched._engine.queue.entries import ClassState, JobClass, Lane, QueuedJob
+from policysched._engine.queue.heap import Timers
+from policysched._engine.queue.hints import Hints
+from policysched._engine.queue.order import Order
+from policysched._engine.queue.room import RoomIndex
+from policysched._engine.queue.turns import Turns
 from policysched._engine.store import PodStore
-from policysched._language import Reads
-from policysched._model import Change, Event, View
+from policysched._model import Change, Event, Mask
 
-_FREE_WAKE_UPS = 2
-_COOLING_SECONDS = 1.0
-_MAX_BACK_OFF_SECONDS = 10.0
+_LONGEST_WAIT_SECONDS = 300.0  # a class is tried again after this, which refreshes its message
+# A failure that took more work than this is costly. Retries of all such classes are spaced out, by
+# a time for each unit of work that keeps them to a small share of a core.
+_COSTLY_WORK, _COSTLY_WORK_PER_MEMBER = 256, 16
+_SECONDS_PER_WORK = 0.001
+
+
+class Turn(NamedTuple):
+    job: QueuedJob
+    allowed: Mask | None = None  # set if the job is tried ahead of its place in the order
 
 
 class SchedulingQueue:
-    def __init__(self, store: PodStore, view: View, report: ReportFault) -> None:
-        self._report = report
-        self._started: WeakSet[Gang] = WeakSet()  # as of when their waiting members were ranked
-        self.parking = Parking()
-        self.active = Queue(store.bundle, view, report)
-        self.faulty: dict[str, str] = {}  # could not be queued, and are yet to be told why
+    def __init__(self, store: PodStore, placer: Placer, report: ReportFault) -> None:
+        self.jobs: dict[str, QueuedJob] = {}
+        self.order = Order(store.bundle, placer.actual, store.now, report)
         self._store = store
-        self._view = view
-        self._wake_ups: Counter[str] = Counter()  # since the queue last ran dry
-        self._cooling: dict[str, None] = {}
-        self._errors: Counter[str] = Counter()
+        self._placer = placer
+        self._classes: dict[tuple[Hashable, Lane], JobClass] = {}
+        self._hints: Hints[JobClass] = Hints(placer.cluster, report)
+        self._room = RoomIndex(placer, self.order.numeric_width)
+        self._turns = Turns(placer)
+        self._timers: Timers[JobClass] = Timers()
+        self._serials = itertools.count(1)
+        self._costly_until = -math.inf
 
-    def activate(self, uids: Iterable[str]) -> None:
-        statuses: dict[Gang, GangStatus] = {}
-        for uid in uids:
-            self.parking.discard(uid)
-            self.faulty.pop(uid, None)
-            membership = self._store.waiting[uid]
-            if membership.gang is None and membership.problem:
-                self._set_aside(uid, membership.problem)
-                continue
-            try:
-                gang = self._store.gang_of(uid)
-                if gang is not None and gang not in statuses:
-                    statuses[gang] = gang.status(self._view.cluster)
-                self.active.push(self._store.pending(uid, statuses[gang] if gang else None))
-            except Exception as error:  # one pod's fault must not stop the others
-                self._report(Fault(self._store.pods[uid], error))
-                self._set_aside(uid, internal_error(error))
+    def add(
+        self,
+        name: str,
+        uids: Sequence[str],
+        members: Sequence[PendingPod],
+        shape: Hashable,
+        *,
+        untried: bool,
+    ) -> QueuedJob:
+        """Adds a job, or brings it up to date. Its class is active if it was not there before."""
+        lane, rank = self.order.place_of(members)
+        job_class = self._classes.get((shape, lane))
+        if job_class is None:
+            job_class = self._classes[shape, lane] = JobClass(shape, lane, next(self._serials))
+            lane.classes[job_class] = self._turns.active[job_class] = None
+        job = self.jobs.get(name)
+        if job is None:
+            job = QueuedJob(name, (), members, job_class, next(self._serials), self._store.now)
+            self.jobs[name] = job
+        elif job.job_class is not job_class:
+            self._leave_class(job)
+            job.uids, job.job_class = (), job_class
+        job_class.pod_count += len(uids) - len(job.uids)
+        job.uids, job.members = uids, members
+        job_class.jobs.push(job, rank)
+        if untried or job in self._turns.untried:
+            job_class.untried[job] = self._turns.untried[job] = None
+        self._head_changed(job_class)
+        return job
 
-    def remove(self, uid: str) -> None:
-        self.faulty.pop(uid, None)
-        self.active.discard(uid)
-        self.parking.discard(uid)
+    def remove(self, name: str) -> None:
+        if job := self.jobs.pop(name, None):
+            self._turns.untried.pop(job, None)
+            self._leave_class(job)
 
-    def forget_errors(self, uid: str) -> None:
-        self._errors.pop(uid, None)
+    def next(self) -> Turn | None:
+        """The job stays in the queue, until it is removed or `park` is told that it failed."""
+        order, room = self.order, self._room
+        has_offers = bool(room.offered_nodes)
+        order.refresh(room.rerank_lane, active_only=not has_offers)
+        first = order.first_active()
+        while has_offers and (offered := room.first_offer()):
+            if first is not None and first.rank < offered.rank:
+                break
+            self.wake(offered)
+            if offered.state is ClassState.ACTIVE:
+                first = offered
+                break
+        if first is None:
+            self._turns.reset()
+            return None
+        overdue = self._turns.overdue()
+        if overdue is None or overdue is first or overdue.state is not ClassState.ACTIVE:
+            return Turn(first.head)
+        return Turn(overdue.head, self._turns.allowed(overdue.head, room.offered_nodes))
 
-    def activate_all(self) -> None:
-        self.active = Queue(self._store.bundle, self._view, self._report)
-        self.activate(self._store.waiting)
+    def charge(self, turn: Turn, work: int, *, failed: bool) -> None:
+        if turn.allowed is None:
+            self._turns.charge(turn.job, work, self._store.now, failed=failed)
 
-    def pop(self) -> str | None:
-        if not self.active:
-            self._wake_ups.clear()
-            for name in self._cooling:
-                self.activate(self.parking.release(name))
-            self._cooling.clear()
-        return self.active.pop() if self.active else None
-
-    def park(self, name: str, entry: Parked, until: float) -> None:
-        for uid in entry.uids:
-            self.active.discard(uid)
-        self._cooling.pop(name, None)
-        self.parking.park(name, entry, until)
-
-    def back_off(self, uid: str) -> None:
-        """After an error: 1, 2, 4, 8 and then 10 seconds, whatever happens meanwhile."""
-        delay = min(2.0 ** min(self._errors[uid], 4), _MAX_BACK_OFF_SECONDS)
-        self._errors[uid] += 1
-        self.park(uid, Parked({uid}, backing_off=True), self._store.now + delay)
-
-    def notice(self, events: Iterable[Event], nominator: Nominator) -> None:
-        cluster = self._view.cluster
-        for event in events:
-            for name in self.parking.helped_by(event, cluster, self._report):
-                self.wake(name)
-            if event.node_row >= 0 and event.change is not Change.POD_DETAILS:
-                for uid in nominator.on_node(cluster.nodes.names[event.node_row]):
-                    self.wake(self.parking.name_of(uid))
-
-    def counts(self) -> dict[str, int]:
-        return {
-            "active": len(self.active),
-            "backoff": self.parking.count(backing_off=True),
-            "unschedulable": self.parking.count(backing_off=False),
-        }
-
-    def gang_started(self, gang: Gang) -> None:
-        self._started.add(gang)
-        self.activate(list(gang.waiting))
-
-    def wake(self, name: str | None, *, urgently: bool = False) -> None:
-        entry = None if name is None else self.parking.get(name)
-        if name is None or entry is None or entry.backing_off:
-            return
-        self._wake_ups[name] += 1
-        uids = self.parking.release(name)
-        if urgently or self._wake_ups[name] <= _FREE_WAKE_UPS:
-            self.activate(uids)
-        else:
-            cooling = Parked(set(uids), backing_off=True)
-            self.park(name, cooling, self._store.now + _COOLING_SECONDS)
-            self._cooling[name] = None
-
-    def gang_changed(self, gang: Gang) -> None:
-        had_started, status = gang in self._started, gang.status(self._view.cluster)
-        (self._started.discard if status.goes_whole else self._started.add)(gang)
-        uids = [uid for uid in gang.waiting if not self._is_backing_off(uid)]
-        if not status.complete:
-            self.activate(uids[:1])  # one turn tells them all
-        elif not had_started or status.goes_whole or self._reads_gang(uids[:1]):
-            self.activate(uids)
-
-    def namespace_changed(self, namespace: str) -> None:
-        if Reads.NAMESPACES in self._store.bundle.ordering_reads:
-            pods = self._store.pods
-            self.activate([uid for uid in self.active if pods[uid].namespace == namespace])
-
-    def _set_aside(self, uid: str, message: str) -> None:
-        self.active.discard(uid)
-        self.faulty[uid] = message
-
-    def _is_backing_off(self, uid: str) -> bool:
-        entry = self.parking.get(uid)
-        return entry is not None and entry.backing_off
-
-    def _reads_gang(self, uids: list[str]) -> bool:
-        try:
-            return Reads.GANG in self._store.bundle.ordering_reads or any(
-                Reads.GANG in self._store.pending(uid).rules.reads for uid in uids
+    def park(self, job: QueuedJob, failure: Failure, work: int) -> None:
+        """The job has failed, and with it its whole class."""
+        job_class, now, sample = job.job_class, self._store.now, job.members[0]
+        self._set_state(job_class, ClassState.UNSCHEDULABLE)
+        job_class.failure, job_class.failed_at = failure, now
+        job_class.tried, job_class.cluster_version = (
+            next(self._serials),
+            self._placer.cluster.version,
+        )
+        if failure.gave_up or work > _COSTLY_WORK + _COSTLY_WORK_PER_MEMBER * len(job.uids):
+            pause = work * _SECONDS_PER_WORK
+            self._costly_until = min(
+                max(self._costly_until, now) + pause, now + _LONGEST_WAIT_SECONDS
             )
-        except Exception:  # admitting the pod will report it
-            return True
+            job_class.not_before = self._costly_until
+        self._timers.push(job_class, min(failure.retry_at, now + _LONGEST_WAIT_SECONDS))
+        self._hints.add(job_class, failure.watches, sample.attempt(self._placer.actual))
+        # A nominee has its victims already, so only room that is really free is news to it.
+        evicts = not failure.nominated and any(each.pod.spec.may_preempt for each in job.members)
+        self._room.add(job_class, failure.demands, evicts=evicts)
+
+    def defer(self, job_class: JobClass) -> None:
+        """Out of turn it fitted only on room that is due to others. It stays active."""
+        self._turns.active.move_to_end(job_class)
+
+    def take_untried(self, job_class: JobClass) -> Collection[QueuedJob]:
+        jobs, job_class.untried = job_class.untried, {}
+        for job in jobs:
+            del self._turns.untried[job]
+        return jobs
+
+    def has_fresh_failure(self, job_class: JobClass) -> bool:
+        """Whether another attempt would only repeat the last one."""
+        return (
+            job_class.state is ClassState.UNSCHEDULABLE
+            and job_class.cluster_version == self._placer.cluster.version
+            and job_class.failure is not None
+            and (job_class.failure.retry_at == math.inf or job_class.failed_at == self._store.now)
+        )
+
+    def wake(self, job_class: JobClass) -> None:
+        if job_class.state is not ClassState.UNSCHEDULABLE:
+            return
+        now, failure = self._store.now, job_class.failure
+        # Where the clock stands still, as in a simulation, only a search that gave up is put off.
+        may_wait = now > job_class.failed_at or (failure is not None and failure.gave_up)
+        if may_wait and now < job_class.not_before:
+            self._set_state(job_class, ClassState.BACKOFF)
+            self._timers.push(job_class, job_class.not_before)
+        else:
+            self._set_state(job_class, ClassState.ACTIVE)
+
+    def wake_job(self, name: str) -> None:
+        if job := self.jobs.get(name):
+            self.wake(job.job_class)
+
+    def wake_pod(self, uid: str) -> None:
+        self.wake_job(uid if uid in self.jobs else self._store.waiting[uid].gang or "")
+
+    def wake_all(self) -> None:
+        for job_class in self._classes.values():
+            self.wake(job_class)
 
     def wake_overdue(self) -> None:
-        while (due := self.parking.next_deadline()) and due[0] <= self._store.now:
-            self._cooling.pop(due[1], None)
-            self.activate(self.parking.release(due[1]))
+        for job_class in self._timers.take_due(self._store.now):
+            self._set_state(job_class, ClassState.ACTIVE)
+
+    def first_of(self, names: Iterable[str]) -> str | None:
+        jobs = filter(None, map(self.jobs.get, names))
+        first = min(jobs, key=lambda job: job.job_class.rank, default=None)
+        return first.name if first else None
+
+    def notice(self, events: Iterable[Event]) -> None:
+        nominator, names = self._placer.nominator, self._placer.cluster.nodes.names
+        for event in events:
+            self.order.notice(event)
+            self._room.notice(event)
+            self._turns.notice(event, next(self._serials))
+            for job_class in list(self._hints.helped_by(event)):
+                self.wake(job_class)
+            if event.node_row >= 0 and event.change is not Change.POD_DETAILS:
+                for uid in nominator.on_node(names[event.node_row]):
+                    if uid in self._store.waiting:
+                        self.wake_pod(uid)
+
+    def count(self, state: ClassState) -> int:
+        return sum(each.pod_count for each in self._timers if each.state is state)
+
+    def oldest_untried(self) -> float | None:
+        oldest = next(iter(self._turns.untried), None)
+        return oldest.queued_at if oldest else None
+
+    def next_deadline(self) -> float:
+        return self._timers.earliest()
+
+    def _set_state(self, job_class: JobClass, state: ClassState) -> None:
+        self._unlist(job_class)
+        job_class.state = state
+        if state is ClassState.ACTIVE:
+            job_class.woken = next(self._serials)
+            self._turns.active[job_class] = None
+            self.order.set_active(job_class, active=True)
+
+    def _unlist(self, job_class: JobClass) -> None:
+        if job_class.state is ClassState.ACTIVE:
+            del self._turns.active[job_class]
+            self.order.set_active(job_class, active=False)
+        else:
+            self._timers.discard(job_class)
+            self._hints.discard(job_class)
+            self._room.discard(job_class)
+
+    def _head_changed(self, job_class: JobClass) -> None:
+        if job_class.state is ClassState.ACTIVE:
+            self.order.set_active(job_class, active=True)
+        else:
+            self._room.rerank(job_class)
+
+    def _leave_class(self, job: QueuedJob) -> None:
+        job_class = job.job_class
+        job_class.jobs.discard(job)
+        job_class.untried.pop(job, None)
+        job_class.pod_count -= len(job.uids)
+        if job_class.jobs:
+            self._head_changed(job_class)
+            return
+        self._unlist(job_class)
+        del self._classes[job_class.shape, job_class.lane], job_class.lane.classes[job_class]
+        self.order.drop_if_empty(job_class.lane)

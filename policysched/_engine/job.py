@@ -1,0 +1,91 @@
+"""A job is what one attempt places: a single pod, or the members of a gang that must go whole."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from policysched._engine.gangs.index import Gang, GangStatus
+from policysched._engine.pending import PendingPod
+from policysched._engine.placement.placer import Placer
+from policysched._engine.store import PodStore
+from policysched._language import Reads
+
+
+class Job(NamedTuple):
+    name: str  # the pod's UID, or the gang's name
+    uids: Sequence[str]
+    gang: Gang | None = None
+    status: GangStatus | None = None
+
+    @classmethod
+    def of(cls, uid: str, gang: Gang | None, status: GangStatus | None) -> "Job":
+        if gang and status and status.goes_whole:
+            return cls(gang.name, list(gang.waiting), gang, status)
+        return cls(uid, (uid,), gang, status)
+
+    @property
+    def whole_gang(self) -> Gang | None:
+        return self.gang if self.status and self.status.goes_whole else None
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether there is any point in looking for nodes."""
+        return self.status is None or (self.status.complete and not self.status.problem)
+
+
+class Jobs:
+    """Builds jobs from the pods as they are now."""
+
+    def __init__(self, store: PodStore, placer: Placer) -> None:
+        self._store = store
+        self._placer = placer
+
+    def of_pod(self, uid: str) -> Job:
+        gang = self._store.gang_of(uid)
+        return Job.of(uid, gang, gang.status(self._placer.cluster) if gang else None)
+
+    def members(self, job: Job) -> list[PendingPod]:
+        """A job that is not ready gets only one, so that creating a large gang stays linear."""
+        uids = job.uids if job.is_ready else job.uids[:1]
+        return self.prepared([self._store.pending(uid, job.status) for uid in uids])
+
+    def prepared(self, members: list[PendingPod]) -> list[PendingPod]:
+        """Tells the members of their nominations, and sorts those that make the minimum first."""
+        nominator = self._placer.nominator
+        own = {each.pod.uid: found for each in members if (found := nominator.get(each.pod.uid))}
+        if own:
+            nominees = frozenset(own)
+            nodes = {uid: each.assigned.node for uid, each in own.items() if not each.is_hold}
+            cleared = frozenset(nodes.values())
+            for member in members:
+                member.nominees, member.cleared_nodes = nominees, cleared
+                member.nominated_node = nodes.get(member.pod.uid, "")
+        return sorted(members, key=_seniority) if len(members) > 1 else members
+
+    def shape(self, job: Job, members: Sequence[PendingPod]) -> Hashable:
+        """Equal for two jobs of which neither fits unless both do."""
+        gang, status = job.whole_gang, job.status
+        if not job.is_ready or members[0].nominees or (gang and gang.placed):
+            return job.name
+        if gang is None or status is None:
+            return (self._pod_shape(members[0], in_gang=False), members[0].gang.name)
+        nameless = status._replace(facts=status.facts._replace(name=None))
+        roles = [self._store.waiting[each.pod.uid].task for each in members]
+        return (nameless, *roles, *(self._pod_shape(each, in_gang=True) for each in members))
+
+    def _pod_shape(self, pending: PendingPod, *, in_gang: bool) -> Hashable:
+        pod, rules, attempt = pending.pod, pending.rules, pending.attempt(self._placer.actual)
+        return (
+            pod.spec,
+            rules,
+            rules.inputs(attempt),
+            pending.within,
+            # Pods stay in one class only if their inputs will also change together.
+            pod.namespace if Reads.NAMESPACES in rules.reads else None,
+            pod.created if rules.reads_age else None,
+            *[rule.plugin.shape(attempt, in_gang=in_gang) for rule in rules.filters],
+        )
+
+
+def _seniority(pending: PendingPod) -> tuple[object, ...]:
+    pod = pending.pod
+    return (not pending.nominated_node, -pod.priority, pod.created, pod.arrival, pod.name)

@@ -1,0 +1,254 @@
+"""The classes that lack room, as columns, so that freed room finds the one that it is due to.
+
+Freed room wakes nobody by itself. It is *offered* to every demand that fits it, with a few array
+operations. The queue then asks for the first class in order whose offer still stands, so once the
+room is used up the remaining offers lapse at no cost.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policysched._engine.pending import PendingPod
+from policysched._engine.placement.placer import Placer
+from policysched._engine.precedence import may_evict
+from policysched._engine.queue.demand import Demand
+from policysched._engine.queue.entries import JobClass, Lane
+from policysched._model import NO_ROWS, Change, Event, Mask, Rows, Tally, View, grown, shared
+
+_MOST_RESOURCES = 8  # of one demand; leaving the others out only wakes it too often
+_FEW_NODES = 8  # with offers on more, rechecking them all pays only after several misses
+_MISSES_BEFORE_RECHECK = 16
+_FREES_ROOM = (Change.POD_GONE, Change.POD_RESIZED, Change.NODE_ADDED, Change.NODE_ALLOCATABLE)
+
+_COLUMNS: dict[str, type] = {
+    "used": np.bool_,
+    "offered": np.bool_,
+    "priority": np.float64,
+    "evicts": np.bool_,
+    "yields": np.bool_,  # whether it must leave room for every nominee that it cannot evict
+    "lane": np.int64,
+    "since": np.int64,  # the count of node changes when it failed
+    "nodes": np.int64,  # a hash of its nodes
+    "demand": np.int64,  # a hash of all that decides whether it is met
+}
+
+
+class _Entry(NamedTuple):
+    job_class: JobClass
+    sample: PendingPod
+    requests: dict[str, float]
+    nodes: bytes  # a mask, packed
+    needed: int
+    topology_key: str
+
+    def has_node(self, row: int) -> bool:
+        return row >> 3 < len(self.nodes) and bool(self.nodes[row >> 3] & (0x80 >> (row & 7)))
+
+
+class RoomIndex:
+    def __init__(self, placer: Placer, rank_width: int) -> None:
+        self._placer = placer
+        self._cluster = placer.cluster
+        self._entries: list[_Entry | None] = []
+        self._rows_of: dict[JobClass, list[int]] = {}
+        self._spare: list[int] = []
+        self._columns: dict[str, NDArray[Any]] = {
+            name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()
+        }
+        self._requests: dict[str, NDArray[np.float64]] = {}
+        self._ranks = [np.zeros(0) for _ in range(rank_width)]
+        self._freed: dict[int, None] = {}  # the nodes whose room is on offer
+        # A node that has changed since a class failed may be one that the class can now use.
+        self._node_changes = 0
+        self._changed_at: Rows = NO_ROWS
+
+    @property
+    def offered_nodes(self) -> Sequence[int]:
+        return list(self._freed)
+
+    def add(self, job_class: JobClass, demands: Sequence[Demand], *, evicts: bool) -> None:
+        sample, nodes = job_class.head.members[0], self._cluster.nodes
+        for demand in demands:
+            known = [name for name in demand.requests if nodes.ledger(name).total_allocatable]
+            requests = {name: float(demand.requests[name]) for name in known[:_MOST_RESOURCES]}
+            requests["pods"] = 1
+            usable = demand.nodes if len(known) == len(demand.requests) else np.zeros(0, np.bool_)
+            packed = shared(np.packbits(usable).tobytes())
+            entry = _Entry(job_class, sample, requests, packed, demand.count, demand.topology_key)
+            row = self._take_row(entry)
+            self._rows_of.setdefault(job_class, []).append(row)
+            claim = (sample.priority, evicts, sample.repairing, sample.nominees)
+            values = {
+                "used": True,
+                "priority": sample.priority,
+                "evicts": evicts,
+                "yields": not (sample.repairing or sample.nominees),
+                "lane": job_class.lane.number,
+                "since": self._node_changes,
+                "nodes": hash(packed),
+                "demand": hash((*requests.items(), *entry[3:], *claim)),
+            }
+            for name, value in values.items():
+                self._columns[name][row] = value
+            for name, amount in requests.items():
+                if name not in self._requests:
+                    self._requests[name] = np.zeros(len(self._entries))
+                self._requests[name][row] = amount
+        self.rerank(job_class)
+
+    def discard(self, job_class: JobClass) -> None:
+        for row in self._rows_of.pop(job_class, ()):
+            for name in self._entry(row).requests:
+                self._requests[name][row] = 0
+            self._columns["used"][row] = self._columns["offered"][row] = False
+            self._entries[row] = None
+            self._spare.append(row)
+
+    def rerank(self, job_class: JobClass) -> None:
+        for row in self._rows_of.get(job_class, ()):
+            for column, value in zip(self._ranks, job_class.rank, strict=False):
+                column[row] = value
+
+    def rerank_lane(self, lane: Lane) -> None:
+        where = self._columns["lane"] == lane.number
+        for position, value in lane.values.items():
+            self._ranks[position][where] = value
+
+    def notice(self, event: Event) -> None:
+        row = event.node_row
+        if row < 0 or not self._rows_of:
+            return
+        if not event.pods:
+            self._node_changes += 1
+            self._changes()[row] = self._node_changes
+        if event.change in _FREES_ROOM:
+            fitting = self._fitting(row, self._columns["used"])
+            if len(fitting):
+                self._columns["offered"][fitting] = True
+                self._freed[row] = None
+
+    def first_offer(self) -> JobClass | None:
+        """The first class in order for which the freed room is still there, and is enough."""
+        offered, misses = self._columns["offered"], 0
+        if len(self._freed) <= _FEW_NODES:
+            self._recheck()
+        while len(rows := np.flatnonzero(offered)):
+            first = self._first(rows)
+            alike = rows[self._columns["demand"].take(rows) == self._columns["demand"][first]]
+            if self._is_met(first, since=int(self._columns["since"].take(alike).min())):
+                return self._entry(first).job_class
+            offered[alike] = False
+            if (misses := misses + 1) == _MISSES_BEFORE_RECHECK:
+                self._recheck()
+        self._freed.clear()
+        return None
+
+    def _recheck(self) -> None:
+        offered = self._columns["offered"]
+        fitting = {row: self._fitting(row, offered) for row in self._freed}
+        self._freed = {row: None for row, each in fitting.items() if len(each)}
+        offered[:] = False
+        for each in fitting.values():
+            offered[each] = True
+
+    def _first(self, rows: Rows) -> int:
+        for column in self._ranks:
+            if len(rows) > 1:
+                values = column.take(rows)
+                rows = rows[values == values.min()]
+        first: int = min(
+            rows.tolist(),
+            key=lambda row: self._entry(row).job_class.jobs.peek()[0][len(self._ranks) :],
+        )
+        return first
+
+    def _fitting(self, node_row: int, among: Mask) -> Rows:
+        """The entries that may use this node, and of which one pod would fit it."""
+        columns, nodes = self._columns, self._cluster.nodes
+        fits, shifts = among.copy(), list(self._shifts(node_row))
+        for name, requests in self._requests.items():
+            ledger = nodes.ledger(name)
+            room = ledger.allocatable[node_row] - ledger.requested[node_row]
+            for applies, charges in shifts:
+                room = room + applies * float(charges[name])
+            fits &= requests <= np.maximum(room, 0)
+        rows = np.flatnonzero(fits)
+        _, samples, groups = np.unique(
+            columns["nodes"].take(rows), return_index=True, return_inverse=True
+        )
+        listed = np.array(
+            [self._entry(each).has_node(node_row) for each in rows[samples].tolist()], np.bool_
+        )
+        usable: Rows = rows[
+            listed.take(groups) | (columns["since"].take(rows) < self._changes()[node_row])
+        ]
+        return usable
+
+    def _shifts(self, node_row: int) -> Iterator[tuple[Mask, Counter[str]]]:
+        """Room that some entries gain on this node by evicting, or lose to nominees."""
+        cluster, columns, nominator = self._cluster, self._columns, self._placer.nominator
+        by_priority: dict[tuple[int, bool], Counter[str]] = {}
+        for uid in nominator.on_node(cluster.nodes.names[node_row]):
+            if nomination := nominator.get(uid):
+                charges = by_priority.setdefault((nomination.priority, True), Counter())
+                charges.subtract(nomination.assigned.pod.resources.charges)
+        highest = columns["priority"].max(
+            initial=-np.inf, where=columns["used"] & columns["evicts"]
+        )
+        if cluster.pods.has_priority_below(highest):
+            for row in np.flatnonzero((cluster.pods.node_rows == node_row) & cluster.pods.counted):
+                pod = cluster.pods.assigned(int(row)).pod
+                by_priority.setdefault((pod.priority, False), Counter()).update(
+                    pod.resources.charges
+                )
+        for (priority, is_nominee), charges in by_priority.items():
+            outranks = may_evict(columns["priority"], priority)
+            yield (
+                ~outranks & columns["yields"] if is_nominee else outranks & columns["evicts"],
+                charges,
+            )
+
+    def _is_met(self, row: int, since: int) -> bool:
+        placer, cluster, entry = self._placer, self._cluster, self._entry(row)
+        hidden = NO_ROWS
+        if self._columns["evicts"][row] and cluster.pods.has_priority_below(entry.sample.priority):
+            priorities = cluster.pods.priorities()
+            hidden = np.flatnonzero(
+                cluster.pods.counted & may_evict(entry.sample.priority, priorities)
+            )
+        view = View(cluster, hidden=hidden, added=placer.nominator.ahead_of(entry.sample))
+        listed = np.unpackbits(np.frombuffer(entry.nodes, np.uint8))[: cluster.nodes.size]
+        usable = (grown(listed, cluster.nodes.size) > 0) | (self._changes() > since)
+        slots = np.min([view.free(name) // amount for name, amount in entry.requests.items()], 0)
+        slots *= usable & placer.candidates()
+        if entry.topology_key:
+            totals = Tally(slots, None).in_domain(cluster.nodes.label(entry.topology_key))
+        else:
+            totals = slots.sum()
+        return bool(((slots > 0) & (totals >= entry.needed))[list(self._freed)].any())
+
+    def _changes(self) -> Rows:
+        if len(self._changed_at) < self._cluster.nodes.size:
+            self._changed_at = grown(self._changed_at, self._cluster.nodes.size)
+        return self._changed_at
+
+    def _entry(self, row: int) -> _Entry:
+        entry = self._entries[row]
+        assert entry is not None
+        return entry
+
+    def _take_row(self, entry: _Entry) -> int:
+        if not self._spare:
+            old, size = len(self._entries), max(16, 2 * len(self._entries))
+            self._entries += [None] * (size - old)
+            self._spare += reversed(range(old, size))
+            self._ranks = [grown(column, size) for column in self._ranks]
+            for columns in (self._columns, self._requests):
+                columns.update({name: grown(column, size) for name, column in columns.items()})
+        row = self._spare.pop()
+        self._entries[row] = entry
+        return row

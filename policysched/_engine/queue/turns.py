@@ -1,0 +1,115 @@
+"""Attempts out of turn, so that nobody waits for ever behind jobs that are retried again and again.
+
+Once enough work has gone to others, the job that has waited longest is tried although it is not the
+first in order. It may then use only the nodes that no job ahead of it could use.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from policysched._engine.pending import PendingPod
+from policysched._engine.placement.placer import Placer
+from policysched._engine.queue.entries import JobClass, QueuedJob
+from policysched._model import NO_ROWS, Amounts, Change, Event, FrozenMap, Mask, Rows, grown
+
+# How much work may go to others between two attempts out of turn. Any attempt counts for at least
+# `_LEAST_WORK`, so the oldest untried job waits for at most 16 of them.
+_PATIENCE = 64
+_LEAST_WORK = 8
+_LATER_SECONDS = 1.0  # a job that came this much later than the oldest untried one overtakes it
+_MOST_SIZES = 32
+
+
+class Turns:
+    def __init__(self, placer: Placer) -> None:
+        self.untried: OrderedDict[QueuedJob, None] = OrderedDict()  # the oldest first
+        self.active: OrderedDict[JobClass, None] = OrderedDict()  # likewise
+        self._placer = placer
+        self._overtaken = 0  # work that went ahead of the oldest untried job
+        self._wasted = 0  # work on retries that failed again
+        self._freed_at: Rows = NO_ROWS  # by node: the queue's counter when a pod last left it
+
+    def notice(self, event: Event, serial: int) -> None:
+        if event.node_row >= 0 and event.change is not Change.POD_PLACED:
+            self._freed()[event.node_row] = serial
+
+    def charge(self, job: QueuedJob, work: int, now: float, *, failed: bool) -> None:
+        """Counts an attempt that was made in turn."""
+        work, is_retry = max(work, _LEAST_WORK), not job.job_class.untried
+        self._wasted += work * (is_retry and failed)
+        if oldest := next(iter(self.untried), None):
+            is_later = job.queued_at >= oldest.queued_at + _LATER_SECONDS
+            # While the clock stands still, as in a simulation, only waste keeps anyone waiting.
+            is_delay = is_retry and (failed or now > oldest.queued_at)
+            self._overtaken += work * (is_later or is_delay)
+
+    def reset(self) -> None:
+        self._overtaken = self._wasted = 0
+
+    def overdue(self) -> JobClass | None:
+        """The class that is owed an attempt now, whatever its place in the order."""
+        # Finding what the jobs ahead could use costs a little for each of them.
+        patience = _PATIENCE + len(self.active) // 64
+        if self._overtaken >= patience:
+            self._overtaken = 0
+            if self.untried:
+                return next(iter(self.untried)).job_class
+        if self._wasted >= 2 * patience:
+            self._wasted = 0
+            return next(iter(self.active), None)
+        return None
+
+    def allowed(self, job: QueuedJob, offered: Sequence[int]) -> Mask:
+        """The nodes that the job can use without taking room from a job that is ahead of it.
+
+        One that has failed since this job began to wait has a claim only to room freed since then.
+        """
+        own, nodes = job.job_class, self._placer.cluster.nodes
+        rank, since = own.rank, max(job.serial, own.woken)
+        allowed = np.ones(nodes.size, np.bool_)
+        allowed[offered] = False
+        claims: dict[Amounts, int] = {}  # for each size of pod: to the room freed after this
+        for other in self.active:
+            if other.rank < rank:
+                after = other.tried if other.tried > since else -1
+                members = {each.pod.spec: each for each in other.head.members}.values()
+                if after < 0 and self._would_count(members, job.members):
+                    return np.zeros_like(allowed)
+                for requests in (each.pod.requests for each in members):
+                    claims[requests] = min(after, claims.get(requests, after))
+        if len(claims) > _MOST_SIZES:
+            claims = {_smallest(claims): min(claims.values())}
+        for requests, after in claims.items():
+            claimed = nodes.present & (self._freed() > after)
+            for name, amount in requests.items():
+                claimed &= nodes.ledger(name).free >= amount
+            allowed &= ~claimed
+        return allowed
+
+    def _would_count(self, ahead: Iterable[PendingPod], members: Sequence[PendingPod]) -> bool:
+        """Whether these members could use up something else that is scarce, such as a quota."""
+        placer = self._placer
+        for pending in ahead:
+            for plugin in (rule.plugin for rule in pending.rules.filters):
+                if plugin.depends_on_neighbours(pending.pod):
+                    topics = plugin.topics(pending.attempt(placer.actual))
+                    for member in members:
+                        theirs = plugin.topics_of(member.pod, 0, placer.cluster)
+                        if topics is None or theirs is None or not set(topics).isdisjoint(theirs):
+                            return True
+        return False
+
+    def _freed(self) -> Rows:
+        if len(self._freed_at) < self._placer.cluster.nodes.size:
+            self._freed_at = grown(self._freed_at, self._placer.cluster.nodes.size)
+        return self._freed_at
+
+
+def _smallest(sizes: Iterable[Amounts]) -> Amounts:
+    """A size that fits wherever any of these does."""
+    least, *others = sizes
+    for other in others:
+        least = FrozenMap({name: min(least[name], other[name]) for name in least if name in other})
+    return least
