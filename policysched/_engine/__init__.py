@@ -7,6 +7,7 @@ from policysched._engine.decisions import (
     Fault,
     Placement,
     Reason,
+    Release,
     Wait,
     internal_error,
 )

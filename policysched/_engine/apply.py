@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reason, ReportFault
 from policysched._engine.gangs.holds import Holds
+from policysched._engine.gangs.starts import Starts
 from policysched._engine.job import Job, Jobs
 from policysched._engine.news import HEAD_COUNT_SECONDS, Announcer
 from policysched._engine.pending import PendingPod
@@ -20,7 +21,10 @@ _NOT_ITS_TURN = "it fits only on room that must first be offered to the pods ahe
 
 
 class Applier:
-    def __init__(self, store: PodStore, placer: Placer, holds: Holds, report: ReportFault) -> None:
+    def __init__(
+        self, store: PodStore, placer: Placer, holds: Holds, starts: Starts, report: ReportFault
+    ) -> None:
+        self._starts = starts
         self.announcer = Announcer(store, placer.cluster)
         self.intake = Intake(store, placer, report, self.announcer.has_told, self._share_failure)
         self._store = store
@@ -62,19 +66,21 @@ class Applier:
         self.intake.queue.notice(events)
 
     def _bind(self, job: Job, assignments: list[Assignment]) -> Bind:
-        placements, events = [], []
+        placements, events, gang, note = [], [], job.whole_gang, {}
+        if gang and job.status and not gang.placed:
+            note = self._starts.begin(gang, job.status.facts.min_available)
         for pending, row in assignments:
             assigned = self._placer.assigned(pending, row)
             events.append(self._store.assume(assigned))
             self.intake.remove(pending.pod.uid)
             self.announcer.forget(pending.pod.uid)
             placements.append(Placement(pending.pod, assigned.node, assigned.allocations))
-        if gang := job.whole_gang:
+        if gang:
             self._holds.reset(gang)
             self.intake.queue.remove(job.name)
             self._store.note_gang_change(gang.name)  # its spare members now go one by one
         self.notice(events)
-        return Bind(tuple(placements), self._store.bundle.hash, gang.name if gang else None)
+        return Bind(tuple(placements), self._store.bundle.hash, gang.name if gang else None, note)
 
     def _nominate(self, job: Job, failure: Failure) -> None:
         placer, nominator, queue = self._placer, self._placer.nominator, self.intake.queue
@@ -111,7 +117,7 @@ class Applier:
         self, job: Job, members: Sequence[PendingPod], failure: Failure, work: int
     ) -> Sequence[Decision]:
         queue, announcer = self.intake.queue, self.announcer
-        is_shared = job.whole_gang is None or failure.message_for is not None
+        is_shared = not failure.is_personal and (job.whole_gang is None or failure.message_for)
         # The failure is that of the job as it is now, which may no longer be like its old class.
         shape = self._jobs.shape(job, members) if is_shared else job.name
         queued = queue.add(job.name, job.uids, members, shape, untried=False)

@@ -1,10 +1,10 @@
 """What comes out of the engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from policysched._model import Allocation, Pod
+from policysched._model import EMPTY, Allocation, Pod
 
 
 class Reason(StrEnum):
@@ -33,6 +33,7 @@ class Bind:
     placements: tuple[Placement, ...]
     bundle_hash: str
     gang: str | None = None
+    annotations: Mapping[str, str] = EMPTY  # for the Binding, which copies them to each pod
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,15 @@ class Evict:
 
 
 @dataclass(frozen=True, slots=True)
+class Release:
+    """The bound members of a gang that never reached its minimum, to be deleted."""
+
+    pods: tuple[Placement, ...]
+    gang: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Fault:
     """A bug of ours that affected only this pod. The driver logs it with its traceback."""
 
@@ -64,7 +74,7 @@ class Fault:
     error: Exception
 
 
-Decision = Bind | Wait | Evict | Fault
+Decision = Bind | Wait | Evict | Release | Fault
 ReportFault = Callable[[Fault], None]
 
 

@@ -13,6 +13,7 @@ from policysched._compiler import Bundle
 from policysched._engine.apply import Applier, room_taken_by
 from policysched._engine.decisions import Decision, Fault, internal_error
 from policysched._engine.gangs.holds import Holds
+from policysched._engine.gangs.starts import Starts
 from policysched._engine.job import Jobs
 from policysched._engine.placement.nominator import Nomination
 from policysched._engine.placement.placer import Placer
@@ -51,8 +52,11 @@ class Engine:
         self._placer = Placer(self._cluster, settings)
         self._jobs = Jobs(self._store, self._placer)
         self._holds = Holds(self._placer, self._store.gangs, settings.hold_after)
-        self._planner = Planner(self._store, self._placer, self._holds)
-        self._applier = Applier(self._store, self._placer, self._holds, self._faults.append)
+        self._starts = Starts(self._store, self._cluster, settings.release_after)
+        self._planner = Planner(self._store, self._placer, self._holds, self._starts)
+        self._applier = Applier(
+            self._store, self._placer, self._holds, self._starts, self._faults.append
+        )
         self._intake, self._announcer = self._applier.intake, self._applier.announcer
         self._notice = self._applier.notice
         self._regrouped_at = now
@@ -69,6 +73,8 @@ class Engine:
 
     def remove(self, kind: str, key: str) -> None:
         if kind == "Pod":
+            if self.state(key) is PodState.ASSUMED and (gang := self.gang_of(key)):
+                self._starts.may_be_bound(gang, key)
             self._stop_waiting(key)
             self._notice(self._store.remove(key))
         elif kind == "Node":
@@ -101,19 +107,38 @@ class Engine:
             self._regroup()
         self._intake.advance()
 
+    def set_unavailable(self, kind: str, why: str | None) -> None:
+        """A kind other than Pod and Node cannot be read for this reason. None ends that."""
+        if self._cluster.unavailable.get(kind) != why:
+            self._cluster.set_unavailable(kind, why)
+            for name in self._store.gangs.sized_by_kind(kind):
+                self._store.note_gang_change(name)
+            self._intake.queue.wake_all()
+
     def forget(self, uid: str, message: str) -> None:
         """The pod's bind has failed for certain."""
-        assigned = self._cluster.placed(uid)
-        if assigned is not None and self._forget(uid, message) and assigned.gang is not None:
-            # Its siblings may be bound already, so nobody may take its place.
-            self._placer.nominator.add(Nomination(assigned, assigned.pod.priority))
+        self.abandon([uid], message)
 
     def abandon(self, uids: Iterable[str], message: str) -> None:
-        """Like `forget`, for all the pods of a Bind that was never begun. No place is kept."""
-        for uid in uids:
-            self._forget(uid, message)
+        """The binds of these pods have failed for certain, or were never sent."""
+        assumed = [uid for uid in uids if self.state(uid) is PodState.ASSUMED]
+        forgotten = list(filter(None, map(self._cluster.placed, assumed)))
+        for each in forgotten:
+            self._notice(self._store.forget(each.pod.uid, each.node))
+        for each in forgotten:
+            if each.pod.uid in self._store.waiting:
+                self._outbox.extend(self._applier.fail([each.pod.uid], message))
+                if (gang := self._store.gangs.get(each.gang)) and gang.placed:
+                    # Its siblings hold their nodes, so nobody may take its place meanwhile.
+                    self._placer.nominator.add(Nomination(each, each.pod.priority))
+                    self._starts.bind_failed(gang.name, f"{each.pod.name}: {message}")
 
-    def eviction_failed(self, uid: str) -> None:
+    def eviction_failed(self, uid: str, why: str = "the API server refused") -> None:
+        """The victim stays, and for a while it is chosen by no preemptor."""
+        self._notice(self._store.mark_unevictable(uid, f"could not be deleted: {why}"))
+
+    def eviction_cancelled(self, uid: str) -> None:
+        """The victim was not deleted, through no fault of its own."""
         self._notice(self._store.mark_evicted(uid, evicted=False))
         if assigned := self._cluster.placed(uid):
             for nominee in self._placer.nominator.on_node(assigned.node):
@@ -177,7 +202,8 @@ class Engine:
 
     def next_deadline(self) -> float | None:
         """When there may be something to decide, if no event comes first."""
-        due = min(self._intake.next_deadline(), self._announcer.next_deadline())
+        parts = (self._intake, self._announcer, self._starts)
+        due = min(self._store.next_review(), *(each.next_deadline() for each in parts))
         if self._store.waiting and Reads.CLOCK in self.bundle.grouping_reads:
             due = min(due, self._regrouped_at + CLOCK_SECONDS)
         return None if due == math.inf else due
@@ -190,8 +216,14 @@ class Engine:
             return [self._outbox.popleft()]
         # Gangs are looked at only now, so that a thousand arrivals cost one pass over the gang.
         intake, queue = self._intake, self._intake.queue
+        self._notice(self._store.review_victims())
         for name in self._store.take_changed_gangs():
             intake.gang_changed(name)
+            self._starts.gang_changed(name)
+        if release := next(self._starts.take_releases(), None):
+            for member in release.pods:
+                self._notice(self._store.mark_evicted(member.pod.uid, evicted=True))
+            return [release]
         if contender := self._holds.take_next_in_line(queue.first_of):
             queue.wake_job(contender)
         is_ranking = intake.catch_up()
@@ -225,15 +257,6 @@ class Engine:
         self._intake.queue.charge(turn, work, failed=isinstance(plan, Failure))
         return self._applier.apply(job, members, plan, work)
 
-    def _forget(self, uid: str, message: str) -> bool:
-        """Whether the pod was assumed, and now waits again."""
-        if self.state(uid) is not PodState.ASSUMED:
-            return False
-        self._notice(self._store.forget(uid))
-        if uid in self._store.waiting:
-            self._outbox.extend(self._applier.fail([uid], message))
-        return uid in self._store.waiting
-
     def _put_node(self, node: Node) -> None:
         old = self._cluster.nodes.get(node.name)
         events = self._cluster.put_node(node)
@@ -244,6 +267,10 @@ class Engine:
     def _put_pod(self, pod: Pod) -> None:
         store, uid = self._store, pod.uid
         old = store.pods[uid] if uid in store.waiting else None
+        if pod.node_name and (gang := self.gang_of(uid)):
+            self._starts.may_be_bound(gang, uid)
+            if store.states[uid] is PodState.ASSUMED:
+                self._starts.gang_changed(gang)
         events = store.put(pod)
         if store.states[uid] is PodState.PENDING:
             adopted = not self._announcer.has_told(uid) and self._adopt_nomination(pod)

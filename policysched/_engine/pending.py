@@ -1,10 +1,10 @@
 """A waiting pod, with everything about it that is fixed for the length of one attempt."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from policysched._compiler import Rules
-from policysched._model import Mask, Pod, View
+from policysched._model import EMPTY, Mask, Pod, View
 from policysched._plugins import Attempt, GangFacts
 
 
@@ -22,6 +22,7 @@ class PendingPod:
     # nomination or a hold, and the nodes on which victims were evicted for them.
     nominees: frozenset[str] = frozenset()
     cleared_nodes: frozenset[str] = frozenset()
+    failed_nodes: Mapping[str, int] = EMPTY  # how often its bind has failed on each
     allowed: Mask | None = None  # out of turn, only the nodes that no pod ahead of it could use
 
     def attempt(self, view: View) -> Attempt:

@@ -23,6 +23,7 @@ class Failure:
     victims: Sequence[str] = ()
     hold: HoldPlan | None = None
     demands: Sequence[Demand] = ()  # if it lacks room; the watches cover everything else
+    is_personal: bool = False  # it says nothing about other jobs of the same shape
     gave_up: bool = False  # the search ran out of work, so a placement may exist
     # The message for an equal gang, from its name and its members in the same order.
     message_for: Callable[[str, Sequence[Pod]], str] | None = None

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from policysched._engine.availability import forgo_victims_without_budgets, missing_kind
+from policysched._engine.decisions import Reason
 from policysched._engine.gangs.attempt import GangAttempts, not_ready
 from policysched._engine.gangs.holds import Holds
+from policysched._engine.gangs.starts import Starts
 from policysched._engine.job import Job
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
@@ -17,13 +20,21 @@ CLOCK_SECONDS = 10.0  # how soon a pod whose rules read the time is tried again
 
 
 class Planner:
-    def __init__(self, store: PodStore, placer: Placer, holds: Holds) -> None:
+    def __init__(self, store: PodStore, placer: Placer, holds: Holds, starts: Starts) -> None:
+        self._starts = starts
         self._store = store
         self._placer = placer
         self._gangs = GangAttempts(placer, store.gangs, holds)
 
     def plan(self, job: Job, members: Sequence[PendingPod]) -> Plan:
         if job.status and (failure := not_ready(job.status)):
+            return failure
+        if job.gang and self._starts.is_overdue(job.gang):
+            message = (
+                f"gang {job.gang.name} did not reach its minimum in time, and is being released"
+            )
+            return Failure(Reason.WAITING_FOR_GANG, message, is_personal=True)
+        if failure := missing_kind(members, self._store.bundle, self._placer.actual):
             return failure
         if job.gang and job.status and job.status.missing:
             plan = self._gangs.attempt(job.gang, job.status, members)
@@ -33,6 +44,7 @@ class Planner:
             plan = attempt_single(self._placer, self._store.gangs, members[0])
         if isinstance(plan, Failure):
             _watch_own_inputs(members, plan)
+            forgo_victims_without_budgets(plan, self._placer.actual)
         return plan
 
 

@@ -11,9 +11,13 @@ from policysched._engine.decisions import Fault, ReportFault, internal_error
 from policysched._engine.gangs.index import Gang, Gangs, GangStatus, Member, State
 from policysched._engine.gangs.markers import ALONE, Membership, membership_of
 from policysched._engine.pending import PendingPod
+from policysched._engine.queue.heap import Timers
 from policysched._engine.settings import Settings
-from policysched._model import AssignedPod, Cluster, Event, Pod, View
+from policysched._model import EMPTY, AssignedPod, Cluster, Event, Pod, View
 from policysched._plugins import NO_GANG, Attempt
+
+_OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
+_UNEVICTABLE_SECONDS = 300.0  # after a deletion was refused
 
 
 class PodState(Enum):
@@ -61,6 +65,9 @@ class PodStore:
         self._settings = settings
         self._report = report
         self._evicted: set[str] = set()
+        self._failed_nodes: dict[str, Counter[str]] = {}
+        self._unevictable: dict[str, str] = {}  # and why
+        self._reviews: Timers[str] = Timers()  # when a pod may become unevictable, or cease to be
 
     def put(self, pod: Pod) -> list[Event]:
         old = self.states.get(pod.uid)
@@ -71,13 +78,18 @@ class PodStore:
             return []
         self.pods[pod.uid] = pod
         self._set_state(pod.uid, state)
+        if state in _SETTLED:
+            self._failed_nodes.pop(pod.uid, None)
+        if state is PodState.BOUND and pod.terminating:
+            self._reviews.push(pod.uid, pod.grace_ends + _OVERDUE_SECONDS)
         return self.reindex(pod.uid)
 
     def remove(self, uid: str) -> list[Event]:
         self._set_state(uid, None)
-        for known in (self.pods, self.waiting):
+        for known in (self.pods, self.waiting, self._failed_nodes, self._unevictable):
             known.pop(uid, None)
         self._evicted.discard(uid)
+        self._reviews.discard(uid)
         self._enrol(uid, None)
         return self._unplace(uid)
 
@@ -89,8 +101,9 @@ class PodStore:
             self.gangs.enrol(uid, member._replace(state=State.PLACED))
         return self._cluster.place(assigned)
 
-    def forget(self, uid: str) -> list[Event]:
+    def forget(self, uid: str, node: str) -> list[Event]:
         """Undoes `assume`, for a pod whose bind has failed for certain."""
+        self._failed_nodes.setdefault(uid, Counter())[node] += 1
         self._set_state(uid, self._state_shown_by(self.pods[uid]))
         self._evicted.discard(uid)
         return self.reindex(uid)
@@ -101,6 +114,26 @@ class PodStore:
             return []
         (self._evicted.add if evicted else self._evicted.discard)(uid)
         return self.reindex(uid)
+
+    def mark_unevictable(self, uid: str, why: str) -> list[Event]:
+        if uid in self.pods and not self.pods[uid].terminating:
+            self._unevictable[uid] = why
+            self._reviews.push(uid, self.now + _UNEVICTABLE_SECONDS)
+        return self.mark_evicted(uid, evicted=False)
+
+    def review_victims(self) -> list[Event]:
+        """Stops counting on pods that are long overdue to leave, and forgives old refusals."""
+        events = []
+        for uid in self._reviews.take_due(self.now):
+            if self.pods[uid].terminating:
+                self._unevictable[uid] = "is still terminating after its grace period"
+            else:
+                self._unevictable.pop(uid, None)
+            events += self.reindex(uid)
+        return events
+
+    def next_review(self) -> float:
+        return self._reviews.earliest()
 
     def reindex(self, uid: str) -> list[Event]:
         """Brings the gangs and the cluster in line with the pod, its state and the bundle."""
@@ -118,7 +151,10 @@ class PodStore:
         old = self._cluster.placed(uid)
         node = pod.node_name or (old.node if old else "")
         allocations = self._cluster.unwritten(old) if old and old.node == node else ()
-        return self._cluster.put_assigned(AssignedPod(pod, node, membership.gang, allocations))
+        assigned = AssignedPod(
+            pod, node, membership.gang, allocations, self._unevictable.get(uid, "")
+        )
+        return self._cluster.put_assigned(assigned)
 
     def take_changed_gangs(self) -> Iterable[str]:
         names, self._changed_gangs = self._changed_gangs, {}
@@ -156,6 +192,7 @@ class PodStore:
             priority=status.priority if status and status.missing else pod.priority,
             within=membership.within,
             repairing=bool(status and status.repairing),
+            failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
         )
 
     def _set_state(self, uid: str, state: PodState | None) -> None:

@@ -59,6 +59,7 @@ class Cluster:
         self.nodes = NodeTable()
         self.pods = PodTable()
         self.storage = Storage(self.nodes, self.pods)
+        self.unavailable: dict[str, str] = {}  # the kinds that cannot be read now, and why
         self.version = 0  # changes with anything at all
         self._placed_rows: dict[str, int] = {}
         self._nominated_rows: dict[str, int] = {}
@@ -123,6 +124,8 @@ class Cluster:
         if old.node != assigned.node:
             return [self.unplace(uid), self.place(assigned)]
         changes = list(pod_changes(old.pod, assigned.pod))
+        if old.unevictable != assigned.unevictable and Change.POD_RELABELLED not in changes:
+            changes.append(Change.POD_RELABELLED)
         if not changes and (old.gang, old.allocations) != (assigned.gang, assigned.allocations):
             changes = [Change.POD_DETAILS]
         if not changes:
@@ -189,6 +192,16 @@ class Cluster:
             self.storage.replace(old, None)
             self._record_changed(kind)
         return old
+
+    def set_unavailable(self, kind: str, why: str | None) -> None:
+        if why is None:
+            self.unavailable.pop(kind, None)
+        else:
+            self.unavailable[kind] = why
+        self._record_changed(kind)
+
+    def why_unavailable(self, kind: str) -> str:
+        return f"{kind} objects, which the scheduler cannot read now: {self.unavailable[kind]}"
 
     def record_version(self, kind: str) -> int:
         return self._record_versions[kind]

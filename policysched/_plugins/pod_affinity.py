@@ -88,6 +88,12 @@ class PodAffinity(FilterPlugin):
         for term in required_terms(other, repels=True):
             yield from (("repelled", *each) for each in _sought_by(term))
 
+    def kinds_read(self, attempt: Attempt) -> Iterable[str]:
+        pod = attempt.pod
+        terms = (*pod.spec.pod_terms, *attempt.cluster.pods.terms_about(pod.labels))
+        selectors = (term.namespace_selector for term in terms if term.weight is None)
+        return ("Namespace",) if any(each and each.requirements for each in selectors) else ()
+
     def depends_on_neighbours(self, pod: Pod) -> bool:
         return bool(pod.spec.pod_terms)
 

@@ -104,6 +104,10 @@ class FilterPlugin(Topics, ABC):
         """Whether this event, which is one of `wakes_on`, might let the pod in."""
         return True
 
+    def kinds_read(self, attempt: Attempt) -> Iterable[str]:
+        """The kinds, besides Pod and Node, without which it cannot judge this pod."""
+        return ()
+
     def depends_on_neighbours(self, pod: Pod) -> bool:
         """Whether it matters which pods are placed, beyond the resources that they take."""
         return False

@@ -94,6 +94,16 @@ def run(
             "--hold-after", "DURATION", "Hold room for a gang that has waited this long.", "60s"
         ),
     ] = None,
+    release_after: Annotated[
+        str | None,
+        _option(
+            "--release-after",
+            "DURATION",
+            "Delete the bound members of a gang that has not reached its minimum in this long. "
+            "0 is never.",
+            "5min",
+        ),
+    ] = None,
     dry_run: Annotated[
         bool | None, _switch("dry-run", "Log each decision, and write nothing to the cluster.")
     ] = None,

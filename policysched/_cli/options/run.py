@@ -14,6 +14,7 @@ from policysched._live import Election, FromConfigMap, FromDisk, Listen, Options
 
 _T = TypeVar("_T")
 _SHORTEST_WATCH_SILENCE = 2.0  # a watch's own timeout is shorter, and in whole seconds
+_RELEASE_AFTER = 300.0
 _FLAGS = {
     "schedulerNames": "--scheduler-name",
     "claimAnnotated": "--claim-annotated",
@@ -21,6 +22,7 @@ _FLAGS = {
     "policies": "--policy",
     "nodeSelector": "--node-selector",
     "holdAfter": "--hold-after",
+    "releaseAfter": "--release-after",
     "dryRun": "--dry-run",
     "listen": "--listen",
     "tlsCertFile": "--tls-cert-file",
@@ -77,6 +79,7 @@ def run_options(given: GivenSettings) -> Options:
         claim_annotated=given.get("claimAnnotated", bool, False),
         node_selector=given.get("nodeSelector", label_selector, None),
         hold_after=given.get("holdAfter", values.duration, Settings().hold_after),
+        release_after=given.get("releaseAfter", values.duration, _RELEASE_AFTER),
     )
     policies = _policies(given)
     election = _election(given, policies)

@@ -9,8 +9,8 @@ _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
 # A name has at most 253 characters, and the scheduler's copy adds "-active" to this one.
 _CONFIGMAP = re.compile(rf"(?=[^/]{{1,63}}/.{{1,246}}\Z)({_LABEL})/({_SUBDOMAIN})")
-_SPAN = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h)"
-_SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
+_SPAN = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|min|m|h)"
+_SECONDS = {"ms": 0.001, "s": 1.0, "min": 60.0, "m": 60.0, "h": 3600.0}
 _ADDRESS = re.compile(
     r"(?:\[([0-9A-Fa-f:.]+)\]|((?:[-\w]{1,63}(?:\.|(?=:)))*)):([0-9]{1,5})", re.ASCII
 )
@@ -35,7 +35,7 @@ def namespace_name(text: str) -> str:
 
 
 def duration(text: str) -> float:
-    if not re.fullmatch(f"(?:{_SPAN})+", text):
+    if not re.fullmatch(f"0|(?:{_SPAN})+", text):
         raise ValueError(f'"{text}" is not a duration, such as 500ms, 15s or 1h30m')
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, text))
 

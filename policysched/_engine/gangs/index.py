@@ -112,6 +112,10 @@ class Gang:
             return _Demand(membership.minimum, membership.problem)
         kind, name = membership.pod_group
         group = cluster.record(kind, PodGroup, name, self.name.partition("/")[0])
+        if kind in cluster.unavailable:
+            # With its minimum unknown, no member that runs can be taken to be spare.
+            minimum = (group.minimum or 1) if group else len(self.placed)
+            return _Demand(max(minimum, 1), f"it depends on {cluster.why_unavailable(kind)}")
         if group is None:
             return _Demand(problem=f"{kind} {name!r} does not exist")
         problem = ""
@@ -148,6 +152,11 @@ class Gangs:
 
     def member(self, uid: str) -> Member | None:
         return self._members.get(uid)
+
+    def sized_by_kind(self, kind: str) -> list[str]:
+        return [
+            name for key, names in self._by_pod_group.items() if key[1] == kind for name in names
+        ]
 
     def sized_by(self, group: PodGroup) -> Iterable[str]:
         return self._by_pod_group.get((group.namespace, group.kind, group.name), ())

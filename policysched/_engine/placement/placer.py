@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.nominator import Nominator
 from policysched._engine.placement.ranking import best_node
@@ -53,10 +55,20 @@ class Placer:
         return passing(pending.attempt(self.actual), filters, self.candidates())
 
     def best(self, pending: PendingPod, feasible: Mask) -> int:
+        if pending.failed_nodes:
+            feasible = self._least_failed(pending, feasible)
         nominated = self.cluster.nodes.row_of.get(pending.nominated_node)
         if nominated is not None and feasible[nominated]:
             return nominated
         return best_node(pending.attempt(self.actual), pending.rules, feasible)
+
+    def _least_failed(self, pending: PendingPod, feasible: Mask) -> Mask:
+        failures = np.zeros(len(feasible))
+        for name, count in pending.failed_nodes.items():
+            if (row := self.cluster.nodes.row_of.get(name)) is not None:
+                failures[row] = count
+        least: Mask = feasible & (failures == failures[feasible].min())
+        return least
 
     def assigned(self, pending: PendingPod, row: int) -> AssignedPod:
         pod, allocations = pending.pod, tuple[Allocation, ...]()

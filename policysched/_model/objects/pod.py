@@ -49,6 +49,7 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     gated: bool = False
     ready: bool = False
     terminating: bool = False
+    grace_ends: float = 0.0  # of a pod that is terminating
     preempted: bool = False
 
     @property
@@ -165,6 +166,7 @@ def decode_pod(raw: bytes) -> Pod:
         gated=gated,
         ready=conditions.get("Ready", _NO_CONDITION).status == "True",
         terminating=metadata.deletion_timestamp is not None,
+        grace_ends=seconds(metadata.deletion_timestamp),
         preempted=disruption.status == "True" and disruption.reason == "PreemptionByScheduler",
     )
 
@@ -194,4 +196,5 @@ def _unreadable(raw: bytes, error: msgspec.ValidationError) -> Pod:
         phase=wire.status.phase,
         gated=bool(wire.spec.scheduling_gates),
         terminating=wire.metadata.deletion_timestamp is not None,
+        grace_ends=seconds(wire.metadata.deletion_timestamp),
     )

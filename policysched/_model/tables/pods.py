@@ -31,6 +31,7 @@ class AssignedPod(NamedTuple):
     node: str
     gang: str | None = None  # `namespace/group`
     allocations: tuple[Allocation, ...] = ()
+    unevictable: str = ""  # why no preemptor can count on its room, as in "pod NAME ..."
 
     @property
     def labels(self) -> Labels:
@@ -117,7 +118,12 @@ class PodTable(Table[AssignedPod]):
 
     def leaving(self) -> Floats:
         """The victims of earlier preemptions."""
-        return self.numbers("leaving", lambda each: each.pod.terminating and each.pod.preempted)
+        return self.numbers(
+            "leaving", lambda e: e.pod.terminating and e.pod.preempted and not e.unevictable
+        )
+
+    def unevictable(self) -> Floats:
+        return self.numbers("unevictable", lambda each: bool(each.unevictable))
 
     def gangs(self) -> Coded:
         return self.coded("gang", lambda each: each.gang)

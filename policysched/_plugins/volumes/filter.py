@@ -8,12 +8,18 @@ import numpy as np
 from policysched._model import (
     ANYWHERE,
     ZONE_LABELS,
+    Attachment,
+    Capacity,
+    Claim,
     Cluster,
+    Driver,
     Event,
     Floats,
     Mask,
+    NodeDrivers,
     NodeTable,
     Pod,
+    StorageClass,
     View,
     Volume,
     claims_of,
@@ -68,6 +74,17 @@ class Volumes(FilterPlugin):
 
     def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Collection[Hashable]:
         return _volume_waking.contended(other, cluster.storage)
+
+    def kinds_read(self, attempt: Attempt) -> Iterator[str]:
+        storage, keys = attempt.cluster.storage, claims_of(attempt.pod)
+        if keys:
+            yield from (Claim.KIND, Volume.KIND)
+        if not all(key in storage.claims and storage.claims[key].bound for key in keys):
+            yield from (StorageClass.KIND, Capacity.KIND)
+        if drivers := storage.handles_of(attempt.pod):
+            yield from (Driver.KIND, NodeDrivers.KIND)
+        if not storage.limits.keys().isdisjoint(drivers):
+            yield Attachment.KIND
 
     def depends_on_neighbours(self, pod: Pod) -> bool:
         return bool(pod.mounts)

@@ -1,0 +1,35 @@
+"""While a kind of object cannot be read, only the pods whose placement depends on it wait."""
+
+from collections.abc import Iterator, Sequence
+
+from policysched._compiler import Bundle
+from policysched._engine.decisions import Reason
+from policysched._engine.pending import PendingPod
+from policysched._engine.plan import Failure
+from policysched._language import Reads
+from policysched._model import View
+
+_BUDGETS = "PodDisruptionBudget"
+
+
+def missing_kind(members: Sequence[PendingPod], bundle: Bundle, view: View) -> Failure | None:
+    unavailable = view.cluster.unavailable
+    for member in members if unavailable else ():
+        for kind in _kinds_read(member, bundle, view):
+            if kind in unavailable:
+                message = f"its placement depends on {view.cluster.why_unavailable(kind)}"
+                return Failure(Reason.ERROR, message, is_personal=True)
+    return None
+
+
+def forgo_victims_without_budgets(failure: Failure, view: View) -> None:
+    if failure.victims and _BUDGETS in view.cluster.unavailable:
+        failure.nominated, failure.victims, failure.message_for = (), (), None
+        failure.message += f" preemption: it depends on {view.cluster.why_unavailable(_BUDGETS)}."
+
+
+def _kinds_read(member: PendingPod, bundle: Bundle, view: View) -> Iterator[str]:
+    if Reads.NAMESPACES in member.rules.reads | bundle.grouping_reads:
+        yield "Namespace"
+    for rule in member.rules.filters:
+        yield from rule.plugin.kinds_read(member.attempt(view))
