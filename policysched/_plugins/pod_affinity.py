@@ -90,7 +90,7 @@ class PodAffinity(FilterPlugin):
 
     def kinds_read(self, attempt: Attempt) -> Iterable[str]:
         pod = attempt.pod
-        terms = (*pod.spec.pod_terms, *attempt.cluster.pods.terms_about(pod.labels))
+        terms = (*pod.spec.pod_terms, *attempt.cluster.pods.forbidding_terms.about(pod.labels))
         selectors = (term.namespace_selector for term in terms if term.weight is None)
         return ("Namespace",) if any(each and each.requirements for each in selectors) else ()
 

@@ -158,8 +158,8 @@ def test_after_a_restart_a_nominee_waits_for_its_victims_and_evicts_no_more():
     assert (world.evicted, world.waits["urgent"].nominated_node) == ([], "b")
 
 
-def test_an_eviction_that_fails_is_tried_again_after_a_pause(nominated):
-    nominated.engine.eviction_failed(nominated.uid("victim"))
+def test_an_eviction_that_is_called_off_is_tried_again_after_a_pause(nominated):
+    nominated.engine.eviction_cancelled(nominated.uid("victim"))
     assert nominated.run().evicted == ["victim"]
     assert nominated.wait(1).evicted == ["victim", "victim"]
 

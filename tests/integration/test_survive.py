@@ -23,7 +23,7 @@ URGENT = {"urgency": "9"}
 WITH_FAULTY_RULES = """
 from policysched._cli import main
 from policysched._compiler import Bundle
-from policysched._engine.queue.active import Queue
+from policysched._engine.queue.order import Order
 from policysched._plugins.resources import Resources
 
 def curse(owner, method, victim):
@@ -39,7 +39,7 @@ def curse(owner, method, victim):
 
 curse(Bundle, "gang_of", "gang")
 curse(Bundle, "rules_for", "when")
-curse(Queue, "_key", "order")
+curse(Order, "_value", "order")
 curse(Resources, "verdicts", "filter")
 curse(Resources, "could_help", "hint")
 main()

@@ -154,6 +154,12 @@ class TermIndex:
                     if not self._by_mark[mark]:
                         del self._by_mark[mark]
 
+    def about(self, labels: Labels) -> Iterator[PodTerm]:
+        """The terms that might select these labels, in some namespace."""
+        for mark in marks_of(labels):
+            for entry in self._by_mark.get(mark, ()):
+                yield from entry.terms
+
     def selecting(self, pod: Newcomer, topology_keys: KeysView[str]) -> list[Selection]:
         """Only terms with one of the topology keys count."""
         marks = filter(self._by_mark.__contains__, marks_of(pod.labels))
