@@ -24,6 +24,7 @@ WITH_FAULTY_RULES = """
 from policysched._cli import main
 from policysched._compiler import Bundle
 from policysched._engine.queue.order import Order
+from policysched._plugins.node_affinity import NodeAffinity
 from policysched._plugins.resources import Resources
 
 def curse(owner, method, victim):
@@ -41,7 +42,7 @@ curse(Bundle, "gang_of", "gang")
 curse(Bundle, "rules_for", "when")
 curse(Order, "_value", "order")
 curse(Resources, "verdicts", "filter")
-curse(Resources, "could_help", "hint")
+curse(NodeAffinity, "could_help", "hint")
 main()
 """
 
@@ -220,13 +221,14 @@ def test_pods_that_make_a_rule_raise_say_so_and_stop_nobody(cluster, api, proxy)
     cursed = ["gang", "when", "order", "filter"]
     api.create_all([pod(name, cpu="1", labels=URGENT) for name in cursed])
     api.create_all([pod(name, cpu="2", node=name) for name in ("left", "right")])
-    api.create_all([*members("job", 2), pod("hint", cpu="1500m")])
+    api.create_all([*members("job", 2), pod("hint", nodeSelector={"a": "b"})])
 
     scheduler = Scheduler(cluster, program=[sys.executable, "-c", WITH_FAULTY_RULES])
 
     for name in cursed:
         assert scheduler.wait_until_waiting(name, "a bug")["reason"] == "SchedulerError"
-    scheduler.wait_until_waiting("hint", "Insufficient cpu")
+    scheduler.wait_until_waiting("hint", "node affinity/selector")
+    api.patch("Node", "left", {"metadata": {"labels": {"a": "b"}}})
     api.delete("Pod", "left")
     api.delete("Pod", "right")
     assert_invariants(api, excused=cursed)

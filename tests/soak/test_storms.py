@@ -131,7 +131,8 @@ def test_the_invariants_hold_after_reordered_repeated_and_lost_events(first):
 def test_a_storm_catches_an_engine_that_gives_away_the_room_of_a_refused_member():
     class Careless(Engine):
         def forget(self, uid, message):
-            self.abandon([uid], message)
+            super().forget(uid, message)
+            self._notice(self._placer.nominator.withdraw([uid]))
 
     with pytest.raises(AssertionError, match=r"took the room of|is partly bound"):
         sum((run_and_check(seed, engine_class=Careless) for seed in range(BATCH)), Counter())

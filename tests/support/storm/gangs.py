@@ -24,8 +24,6 @@ class Loss(StrEnum):
     OTHER_REPAIR = "room taken to repair another gang"
     VOLUME_DELETED = "volume deleted with it"
     REPLACEMENT_UNSEEN = "room taken before its replacement was seen"
-    # A shortcoming of `Engine.abandon`: it keeps no place even for a gang that has bound members.
-    NOT_KEPT = "room not kept after a failed volume"
 
 
 class Vacancy(NamedTuple):

@@ -381,8 +381,6 @@ class Storm:
                 history.lose(node, Loss.HIGHER_PRIORITY)
             elif sum(self.engine.pod(uid) is not None for uid in members) < history.minimum:
                 history.lose(node, Loss.REPLACEMENT_UNSEEN)
-            elif Fault.VOLUME in faults and is_started and bound:
-                history.lose(node, Loss.NOT_KEPT)
             elif (
                 faults != {Fault.REFUSED}
                 and rival
