@@ -12,7 +12,6 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._engine.placement.single import attempt_single
 from policysched._engine.plan import Failure, Plan
-from policysched._engine.queue.demand import Demand
 from policysched._engine.queue.hints import OWN_NAMESPACE, Watch
 from policysched._engine.store import PodStore
 from policysched._language import Reads
@@ -45,9 +44,6 @@ class Planner:
             plan = attempt_single(self._placer, self._store.gangs, members[0])
         if isinstance(plan, Failure):
             _watch_own_inputs(members, plan)
-            if not plan.demands and plan.reason is Reason.UNSCHEDULABLE:
-                kinds = {each.pod.spec: each for each in members}.values()
-                plan.demands = [Demand(e.pod.requests, self._placer.eligible(e)) for e in kinds]
             forgo_victims_without_budgets(plan, self._placer.actual)
         return plan
 

@@ -18,7 +18,6 @@ from policysched._model import (
     Mask,
     Node,
     NodeTable,
-    Pod,
     View,
 )
 from policysched._plugins.amounts import show_apart
@@ -152,6 +151,7 @@ def _big_enough(nodes: NodeTable, resource: str, amount: int) -> Mask:
     return nodes.ledger(resource).allocatable >= amount
 
 
+def room_for(requests: Amounts, view: View) -> Floats:
     """How many pods of this size the free resources of each node would hold."""
     slots: Floats = view.free("pods").astype(np.float64)
     for resource, amount in _telling_requests(requests, view.cluster.nodes).items():
