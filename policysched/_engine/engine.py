@@ -6,7 +6,7 @@ An event only records what is so, and wakes the pods that it could help. Nothing
 
 import math
 from collections import deque
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from dataclasses import replace
 
 from policysched._compiler import Bundle
@@ -36,6 +36,7 @@ from policysched._model import (
     Pod,
     PodGroup,
     Record,
+    Selecting,
 )
 from policysched._plugins import ALLOCATORS
 
@@ -60,6 +61,7 @@ class Engine:
         self._intake, self._announcer = self._applier.intake, self._applier.announcer
         self._notice = self._applier.notice
         self._regrouped_at = now
+        self._gang_controllers: set[tuple[str, str]] = set()  # those that give their pods a minimum
 
     # Events
 
@@ -93,6 +95,12 @@ class Engine:
         for key in known:
             if key not in keys:
                 self.remove(kind, key)
+
+    def set_forbidden(self, kind: str, forbidden: bool) -> None:
+        """Whether an optional kind is empty only because we may not list it."""
+        if forbidden != (kind in self._cluster.forbidden_kinds):
+            self._cluster.forbidden_kinds ^= {kind}
+            self._regroup()
 
     def set_bundle(self, bundle: Bundle) -> None:
         old, self._store.bundle = self._store.bundle, bundle
@@ -302,18 +310,30 @@ class Engine:
                 self._store.note_gang_change(name)
         elif record.kind == "Namespace":
             if Reads.NAMESPACES in self.bundle.grouping_reads:
-                self._regroup(record.name)
+                self._regroup(lambda pod: pod.namespace == record.name)
             self._intake.namespace_changed(record.name)
             self._notice([Event(Change.NAMESPACE, record=record)])
         else:
+            if isinstance(record, Selecting):
+                self._controller_changed(record)
             self._notice([Event(Change.RECORD, record=record)])
 
-    def _regroup(self, namespace: str | None = None) -> None:
+    def _controller_changed(self, record: Selecting) -> None:
+        key = record.kind, record.key
+        if record.group_minimum is None and key not in self._gang_controllers:
+            return
+        self._gang_controllers.discard(key)
+        current = self._cluster.record(record.kind, Selecting, record.name, record.namespace)
+        if current and current.group_minimum is not None:
+            self._gang_controllers.add(key)
+        self._regroup(lambda pod: pod.owner is not None and pod.owner.name == record.name)
+
+    def _regroup(self, only: Callable[[Pod], bool] | None = None) -> None:
         store = self._store
-        if namespace is None:
+        if only is None:
             self._regrouped_at = store.now
         for uid, pod in store.pods.items():
-            if namespace in (None, pod.namespace) and self._settings.claims(pod):
+            if (only is None or only(pod)) and self._settings.claims(pod):
                 before = store.waiting.get(uid)
                 self._notice(store.reindex(uid))
                 if store.waiting.get(uid) != before:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from http import HTTPStatus
 from typing import Protocol
@@ -48,7 +49,15 @@ _decode_events = msgspec.json.Decoder(_Event).decode_lines
 
 
 class Reflector:
-    def __init__(self, client: Client, resource: Resource, sink: Sink) -> None:
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        sink: Sink,
+        set_forbidden: Callable[[bool], None] = lambda forbidden: None,
+    ) -> None:
+        """`set_forbidden` hears whether an optional resource is empty for lack of rights."""
+        self._set_forbidden = set_forbidden
         self._client = client
         self._resource = resource
         self._sink = sink
@@ -127,10 +136,12 @@ class Reflector:
         if not self._resource.optional:
             await self._list_served()
             return
+        never_ours = False
         try:
             if served := await discover(self._client, self._resource):
                 self._resource = served
                 await self._list_served()
+                self._set_forbidden(False)
                 self._was_served = True
                 return
         except StatusError as error:
@@ -139,6 +150,7 @@ class Reflector:
             if not (never_ours or error.status == HTTPStatus.NOT_FOUND):
                 raise
             self._warn_once(f"carrying on without {self._resource}: {error}")
+        self._set_forbidden(never_ours)
         self._was_served = False
         self._sink.begin_list()
         self._sink.end_list()

@@ -90,7 +90,7 @@ class _Service:
         scheduler = Scheduler(client, engine, self._metrics)
         feeds = [Feed(kind, scheduler) for kind in KINDS.values()]
         admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds)
-        reflectors = [Reflector(client, feed.resource, feed) for feed in feeds]
+        reflectors = [Reflector(client, feed.resource, feed, feed.set_forbidden) for feed in feeds]
         pods = reflectors[list(KINDS).index("Pod")]
         policies = self._policies(client, scheduler)
         self._parts = scheduler, policies

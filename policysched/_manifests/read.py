@@ -28,7 +28,6 @@ _IS_NAMESPACED = {key: kind.namespaced for key, kind in ENGINE_KINDS.items()} | 
     ("apps", "Deployment"): True,
     ("apps", "ReplicaSet"): True,
     ("apps", "StatefulSet"): True,
-    ("batch", "Job"): True,
     ("scheduling.k8s.io", "PriorityClass"): False,
 }
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")

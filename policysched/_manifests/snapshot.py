@@ -9,6 +9,7 @@ from typing import Any
 
 from policysched._files import Document
 from policysched._model import (
+    GROUP_MIN_MEMBER,
     MIGRATED_PLUGINS,
     SELECTED_NODE,
     Kept,
@@ -31,9 +32,9 @@ def _only(whole: str = "", /, **parts: Kept | None) -> Kept:
     return {**dict.fromkeys(whole.split()), **parts}
 
 
-_STORAGE_ANNOTATIONS = _only(
+_READ_ANNOTATIONS = _only(
     f"""{SELECTED_NODE} pv.kubernetes.io/bind-completed volume.beta.kubernetes.io/storage-class
-    storageclass.kubernetes.io/is-default-class {MIGRATED_PLUGINS}"""
+    storageclass.kubernetes.io/is-default-class {MIGRATED_PLUGINS} {GROUP_MIN_MEMBER}"""
 )
 _DISKS = dict.fromkeys(
     (
@@ -60,6 +61,7 @@ _KEPT: dict[str, Kept] = {
     "ReplicationController": _SELECTING,
     "ReplicaSet": _SELECTING,
     "StatefulSet": _SELECTING,
+    "Job": _only(),
     "PodDisruptionBudget": _only(
         spec=_only("selector"), status=_only("disruptionsAllowed disruptedPods")
     ),
@@ -86,7 +88,7 @@ _KEPT: dict[str, Kept] = {
         spec=_only("attacher nodeName", source=_only("persistentVolumeName"))
     ),
 }
-_ANY_OBJECT = _only(metadata=kept_of(Metadata) | {"annotations": _STORAGE_ANNOTATIONS})
+_ANY_OBJECT = _only(metadata=kept_of(Metadata) | {"annotations": _READ_ANNOTATIONS})
 
 
 def snapshot_header(now: datetime) -> dict[str, str]:

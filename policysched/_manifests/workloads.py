@@ -94,6 +94,7 @@ class _Controllers:
             labels = {_HASH_LABEL: _digest(template, 10)}
             name = f"{deployment.name}-{labels[_HASH_LABEL]}"
             current = self._make(deployment, "ReplicaSet", name, {"spec": deployment.spec}, {})
+            current.metadata["annotations"] |= deployment.annotations
             current.spec["template"].setdefault("metadata", {}).setdefault("labels", {})
             current.spec["template"]["metadata"]["labels"] |= labels
             current.spec.setdefault("selector", {}).setdefault("matchLabels", {}).update(labels)

@@ -61,6 +61,7 @@ class Cluster:
         self.storage = Storage(self.nodes, self.pods)
         self.unavailable: dict[str, str] = {}  # the kinds that cannot be read now, and why
         self.version = 0  # changes with anything at all
+        self.forbidden_kinds: set[str] = set()  # optional ones that RBAC does not let us list
         self._placed_rows: dict[str, int] = {}
         self._nominated_rows: dict[str, int] = {}
         self._records: defaultdict[str, dict[str, dict[str, Record]]] = defaultdict(dict)

@@ -9,6 +9,7 @@ from tests.support.scheduler import Scheduler
 
 PLUGINS = "scheduling.x-k8s.io/v1alpha1"
 VOLCANO = "scheduling.volcano.sh/v1beta1"
+OPT_IN = {"older": "scheduling.sigs.k8s.io/v1alpha1", "kai": "scheduling.run.ai/v2alpha2"}
 SIGS, KOORDINATOR = "pod-group.scheduling.sigs.k8s.io", "gang.scheduling.koordinator.sh"
 RACK = "example.com/rack"
 SIZED_ON_THE_POD = {
@@ -23,6 +24,8 @@ SIZED_ON_THE_POD = {
 SIZED_BY_A_GROUP = {
     "plugins": {"labels": {"scheduling.x-k8s.io/pod-group": "plugins"}},
     "volcano": {"annotations": {"scheduling.k8s.io/group-name": "volcano"}},
+    "older": {"labels": {SIGS: "older"}},
+    "kai": {"annotations": {"pod-group-name": "kai"}},
 }
 
 
@@ -41,7 +44,9 @@ def definition(api_version, kind, status_subresource=False):
     spec = {"group": group, "scope": "Namespaced", "versions": [served]}
     spec["names"] = {"kind": kind, "plural": plural}
     name = f"{plural}.{group}"
-    return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
+    made = manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
+    made["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, for a test"}
+    return made
 
 
 def custom(api_version, kind, name, **spec):
@@ -73,7 +78,8 @@ def test_every_convention_makes_a_gang_though_its_crd_and_group_come_last(cluste
     cluster.kubectl(
         "apply", "--kustomize", ROOT / "deploy" / "podgroup-crd", "--warnings-as-errors"
     )
-    api.create(definition(VOLCANO, "PodGroup"))
+    api.create_all([definition(each, "PodGroup") for each in (VOLCANO, *OPT_IN.values())])
+    api.create_all([custom(each, "PodGroup", name, minMember=2) for name, each in OPT_IN.items()])
     resources = {"cpu": 2, "memory": "1Gi", "nvidia.com/gpu": "0"}
     spec = {"minMember": 2, "minResources": resources, "scheduleTimeoutSeconds": 60}
     status = {"phase": "Pending", "scheduleStartTime": None}
@@ -96,6 +102,37 @@ def test_every_convention_makes_a_gang_though_its_crd_and_group_come_last(cluste
 
     api.create_all([pod(f"{name}-1", **marks) for name, marks in conventions.items()])
     scheduler.wait_for(lambda: set(api.placements().values()) == {"n"}, "every gang to start")
+
+
+def test_a_marker_whose_groups_rbac_forbids_is_off_until_the_right_is_given(cluster, api):
+    api.create_all([node("n"), definition(OPT_IN["kai"], "PodGroup")])
+    api.create(custom(OPT_IN["kai"], "PodGroup", "kai", minMember=4))
+    rules = api.get("ClusterRole", "policysched")["rules"]
+    fewer = [rule for rule in rules if not {"batch", "scheduling.run.ai"} & {*rule["apiGroups"]}]
+    api.patch("ClusterRole", "policysched", {"rules": fewer})
+    api.create(pod("small", **SIZED_BY_A_GROUP["kai"]))
+    api.create(pod("large", "99", **SIZED_BY_A_GROUP["kai"]))
+    scheduler = Scheduler(cluster)
+    scheduler.wait_for_log("carrying on without podgroups.scheduling.run.ai")
+    assert scheduler.wait_until_bound("small") == "n"
+
+    api.patch("ClusterRole", "policysched", {"rules": rules})
+    scheduler.wait_until_waiting("large", "2 of 4 exist")
+
+
+def test_a_job_is_a_gang_by_volcanos_annotation_before_its_pods_are_marked(cluster, api):
+    api.create(node("a"))
+    cluster.start_controllers(["job"])
+    scheduler = Scheduler(cluster)
+    scheduler.wait_for_log("ready: scheduling")
+    template = {"spec": pod("member", "4", restartPolicy="Never")["spec"]}
+    job = custom("batch/v1", "Job", "train", parallelism=2, template=template)
+    job["metadata"]["annotations"] = {"scheduling.volcano.sh/group-min-member": "2"}
+    api.create(job)
+    for name in scheduler.wait_for(lambda: len(now := api.placements()) == 2 and now, "two pods"):
+        scheduler.wait_until_waiting(name, "2 are needed and 1 would fit")
+    api.create(node("b"))
+    scheduler.wait_for(lambda: set(api.placements().values()) == {"a", "b"}, "both to start")
 
 
 def test_only_the_volcano_groups_of_our_jobs_are_admitted_and_a_refusal_is_retried(cluster, api):

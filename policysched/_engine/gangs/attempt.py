@@ -33,6 +33,8 @@ def not_ready(status: GangStatus) -> Failure | None:
         why = f"cannot start: {status.problem}"
     elif not status.complete:
         why = f"is waiting for members: {size} of {minimum} exist"
+        if status.caution:
+            why += f". {status.caution}."
     else:
         return None
     return _worded(Reason.WAITING_FOR_GANG, lambda gang, _: f"gang {gang} {why}", name or "", ())

@@ -40,6 +40,7 @@ class GangStatus(NamedTuple):
     must_keep: int  # how many placed members it needs to stay whole
     repairing: bool  # it has members on nodes, and too few
     problem: str
+    caution: str = ""  # why the members that do not exist may never be created
 
     @property
     def complete(self) -> bool:
@@ -98,6 +99,9 @@ class Gang:
             must_keep=must_keep,
             repairing=bool(missing and self.placed),
             problem=min(problems, default=""),
+            caution=max(
+                (m.membership.caution for m in counted if m.state is State.WAITING), default=""
+            ),
         )
 
     def _in_task(self, task: str, counted: list[Member]) -> Counter[State]:

@@ -5,29 +5,52 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from policysched._compiler import Bundle
-from policysched._model import Pod
+from policysched._model import GROUP_MIN_MEMBER, Cluster, Pod, Selecting
 from policysched._plugins import Attempt, GangFacts
 
 _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,9}")
 _TASK_ANNOTATION = "volcano.sh/task-spec"
+_KUEUE = "kueue.x-k8s.io/pod-group"
+_LWS = "leaderworkerset.sigs.k8s.io"
 
 
 class _Marker(NamedTuple):
     description: str
-    read: Callable[[Pod], str | None]
+    read: Callable[[Pod, Cluster], str | None]
 
 
 class _Convention(NamedTuple):
     group: _Marker
-    minimum: _Marker | str  # on the pod, or in a PodGroup of this kind
+    minimum: _Marker | str  # on the pod or its controller, or in a PodGroup of this kind
+    opt_in: bool = False  # it is off for as long as RBAC forbids reading that kind
 
 
 def _label(key: str) -> _Marker:
-    return _Marker(f"label {key}", lambda pod: pod.labels.get(key))
+    return _Marker(f"label {key}", lambda pod, _: pod.labels.get(key))
 
 
 def _annotation(key: str) -> _Marker:
-    return _Marker(f"annotation {key}", lambda pod: pod.annotations.get(key))
+    return _Marker(f"annotation {key}", lambda pod, _: pod.annotations.get(key))
+
+
+def _kueue_minimum(pod: Pod, _: Cluster) -> str | None:
+    """Kueue admits a group early exactly when its later pods depend on the first."""
+    if pod.annotations.get(f"{_KUEUE}-fast-admission") == "true":
+        return None
+    return pod.annotations.get(f"{_KUEUE}-total-count")
+
+
+def _controller_minimum(pod: Pod, cluster: Cluster) -> str | None:
+    owner = pod.owner
+    controller = owner and cluster.record(owner.kind, Selecting, owner.name, pod.namespace)
+    return controller.group_minimum if isinstance(controller, Selecting) else None
+
+
+def _controller_group(pod: Pod, cluster: Cluster) -> str | None:
+    """The name that Volcano's controller will write on the pod, some time after its creation."""
+    if pod.owner is None or _controller_minimum(pod, cluster) is None:
+        return None
+    return f"podgroup-{pod.owner.uid}"
 
 
 _CONVENTIONS = (
@@ -43,12 +66,25 @@ _CONVENTIONS = (
         _annotation("gang.scheduling.koordinator.sh/min-available"),
     ),
     _Convention(
-        _label("kueue.x-k8s.io/pod-group-name"),
-        _annotation("kueue.x-k8s.io/pod-group-total-count"),
+        _Marker(
+            f"{_KUEUE}-name",
+            lambda pod, _: (
+                pod.labels.get(f"{_KUEUE}-name") or pod.annotations.get(f"{_KUEUE}-name")
+            ),
+        ),
+        _Marker(f"annotation {_KUEUE}-total-count", _kueue_minimum),
     ),
     _Convention(
-        _Marker("spec.schedulingGroup", lambda pod: pod.spec.pod_group),
+        _Marker("spec.schedulingGroup", lambda pod, _: pod.spec.pod_group),
         "PodGroup.scheduling.k8s.io",
+    ),
+    _Convention(
+        _label("pod-group.scheduling.sigs.k8s.io"), "PodGroup.scheduling.sigs.k8s.io", opt_in=True
+    ),
+    _Convention(_annotation("pod-group-name"), "PodGroup.scheduling.run.ai", opt_in=True),
+    _Convention(
+        _Marker("its controller", _controller_group),
+        _Marker(f"its controller's annotation {GROUP_MIN_MEMBER}", _controller_minimum),
     ),
 )
 
@@ -60,37 +96,65 @@ class Membership(NamedTuple):
     pod_group: tuple[str, str] | None = None  # the kind and name of the object with the minimum
     task: str | None = None  # its role, to which that object may give a minimum of its own
     problem: str = ""
+    caution: str = ""  # why other members may not be created while this one waits
 
 
 ALONE = Membership()
 
 
 def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
-    pod, declared = attempt.pod, bundle.gang_of(attempt)
-    marked = (each.group.read(pod) for each in _CONVENTIONS)
+    pod, cluster, declared = attempt.pod, attempt.view.cluster, bundle.gang_of(attempt)
+    marked = (each.group.read(pod, cluster) for each in _conventions(cluster))
     group = declared.by or next(filter(None, marked), None)
     if group is None:
         return Membership(within=declared.within) if declared.within else ALONE
     name = f"{pod.namespace}/{group}"
     if bundle.grouping_reads:  # the rest may depend on `pod.gang`, which is known only now
         declared = bundle.gang_of(Attempt(pod, attempt.view, attempt.now, GangFacts(name)))
-    member = Membership(name, declared.within)
+    member = Membership(name, declared.within, caution=_caution(pod))
     if (minimum := declared.min_available) is not None:
         if minimum < 0 or minimum != int(minimum):
             return member._replace(problem=f"minAvailable is {minimum:g}, not a count of pods")
         return member._replace(minimum=max(int(minimum), 1))
-    return _with_marked_minimum(member, pod) or member._replace(problem=declared.unreadable or "")
+    if _is_leader(pod) and f"{_LWS}/exclusive-topology" in pod.annotations:
+        return member  # its workers, who carry the same minimum, are created once it has a node
+    marked_member = _with_marked_minimum(member, pod, cluster)
+    return marked_member or member._replace(problem=declared.unreadable or "")
 
 
-def _with_marked_minimum(member: Membership, pod: Pod) -> Membership | None:
-    for group, source in _CONVENTIONS:
+def _conventions(cluster: Cluster) -> tuple[_Convention, ...]:
+    if not (forbidden := cluster.forbidden_kinds):
+        return _CONVENTIONS
+    return tuple(each for each in _CONVENTIONS if not (each.opt_in and each.minimum in forbidden))
+
+
+def _with_marked_minimum(member: Membership, pod: Pod, cluster: Cluster) -> Membership | None:
+    for group, source, _ in _conventions(cluster):
         if isinstance(source, str):
-            if name := group.read(pod):
+            if name := group.read(pod, cluster):
                 task = pod.annotations.get(_TASK_ANNOTATION)
                 return member._replace(pod_group=(source, name), task=task)
-        elif (text := source.read(pod)) is not None:
+        elif (text := source.read(pod, cluster)) is not None:
             if _WHOLE_NUMBER.fullmatch(text):
                 return member._replace(minimum=max(int(text), 1))
             problem = f"{source.description} is {text[:40]!r}, not a count of pods"
             return member._replace(problem=problem)
     return None
+
+
+def _is_leader(pod: Pod) -> bool:
+    return pod.labels.get(f"{_LWS}/worker-index") == "0"
+
+
+def _caution(pod: Pod) -> str:
+    if pod.labels.get("spark-role") == "driver":
+        return "A Spark driver creates its executors only once it runs"
+    if _is_leader(pod):
+        return "With startupPolicy LeaderReady, the workers are created only once the leader runs"
+    if "alpha.jobset.sigs.k8s.io/exclusive-topology" in pod.annotations:
+        return "With exclusive topology, a Job's other pods are created once its first has a node"
+    if "jobset.sigs.k8s.io/jobset-name" in pod.labels:
+        return "With dependsOn or InOrder, later Jobs are created only once earlier ones run"
+    if pod.owner and pod.owner.kind == "StatefulSet" and f"{_LWS}/name" not in pod.labels:
+        return "A StatefulSet creates its pods together only with podManagementPolicy Parallel"
+    return ""

@@ -35,6 +35,10 @@ class Feed:
     def set_connected(self, connected: bool) -> None:
         (self._scheduler.resume if connected else self._scheduler.pause)(self._kind.name)
 
+    def set_forbidden(self, forbidden: bool) -> None:
+        self._engine.set_forbidden(self._kind.name, forbidden)
+        self._scheduler.wake()
+
     def put(self, raw: bytes) -> None:
         try:
             decoded = self._kind.decode(raw)

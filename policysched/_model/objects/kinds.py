@@ -71,6 +71,7 @@ KINDS = {
         ),
         Kind("ReplicaSet", "apps", "v1", "replicasets", objects.decode_selecting),
         Kind("StatefulSet", "apps", "v1", "statefulsets", objects.decode_selecting),
+        Kind("Job", "batch", "v1", "jobs", objects.decode_job, optional=True),
         Kind("PodDisruptionBudget", "policy", "v1", "poddisruptionbudgets", objects.decode_budget),
         _storage_kind("StorageClass", "storageclasses", storage.decode_class),
         _storage_kind("PersistentVolume", "persistentvolumes", storage.decode_volume),
@@ -82,6 +83,8 @@ KINDS = {
         _pod_group("scheduling.x-k8s.io", "v1alpha1"),
         _pod_group("scheduling.volcano.sh", "v1beta1"),
         _pod_group("scheduling.k8s.io", "v1alpha2"),
+        _pod_group("scheduling.sigs.k8s.io", "v1alpha1"),
+        _pod_group("scheduling.run.ai", "v2alpha2"),
         Kind("Pod", "", "v1", "pods", lambda _, raw: decode_pod(raw)),
     )
 }

@@ -7,6 +7,8 @@ from policysched._model.objects.selectors import Selector, WireSelector, read_se
 from policysched._model.objects.wire import Metadata, Named, Owner, Wire
 from policysched._model.sharing import Labels, shared_map
 
+GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+
 
 class Record(Struct, frozen=True, kw_only=True):
     """Any object but a pod or a node."""
@@ -43,6 +45,7 @@ class Selecting(Record, frozen=True, kw_only=True):
     """A Service or a controller: its pods are spread by default."""
 
     selector: Selector | None
+    group_minimum: str | None = None  # as written, where a controller makes its pods a gang
 
 
 class _MapSpec(Wire):
@@ -69,7 +72,16 @@ def decode_selecting_by_map(kind: str, raw: bytes) -> Selecting:
 
 def decode_selecting(kind: str, raw: bytes) -> Selecting:
     wire = msgspec.json.decode(raw, type=_WithSelector)
-    return Selecting(**identity(kind, wire.metadata), selector=read_selector(wire.spec.selector))
+    return Selecting(
+        **identity(kind, wire.metadata),
+        selector=read_selector(wire.spec.selector),
+        group_minimum=(wire.metadata.annotations or {}).get(GROUP_MIN_MEMBER),
+    )
+
+
+def decode_job(kind: str, raw: bytes) -> Selecting:
+    """A Job's pods are not spread by default, so its selector is of no use."""
+    return msgspec.structs.replace(decode_selecting(kind, raw), selector=None)
 
 
 class DisruptionBudget(Record, frozen=True, kw_only=True):
@@ -109,13 +121,19 @@ class PodGroup(Record, frozen=True, kw_only=True):
 _READ_FIELDS = frozenset({"minMember", "minTaskMember", "schedulingPolicy"})
 _HARMLESS_FIELDS = frozenset(
     {
+        "backoffLimit",
+        "completions",
         "disruptionMode",
+        "markUnschedulable",
         "minResources",
+        "parallelism",
         "podGroupTemplateRef",
+        "preemptibility",
         "priority",
         "priorityClassName",
         "queue",
         "scheduleTimeoutSeconds",
+        "schedulingBackoff",
         "workloadRef",
     }
 )
@@ -151,6 +169,8 @@ class _WholeSpec(Wire):
 def _may_constrain(name: str, value: object) -> bool:
     if name == "networkTopology" and isinstance(value, dict):
         return value.get("mode") != "soft"
+    if name == "topologyConstraint" and isinstance(value, dict):
+        return bool(value.keys() - {"topology", "preferredTopologyLevel"})
     return bool(value) and name not in _READ_FIELDS and name not in _HARMLESS_FIELDS
 
 
