@@ -1,5 +1,7 @@
 import pytest
 
+from policysched._engine.gangs.index import Gang
+from policysched._model import Selector
 from tests.support.objects import gang, manifest, node, pod
 from tests.support.world import World
 
@@ -13,10 +15,10 @@ def urgent(name="urgent", cpu="1", **fields):
     return pod(name, cpu, priority=100, **fields)
 
 
-def budget(allowed, **labels):
+def budget(allowed, name="b", **labels):
     spec, status = {"selector": {"matchLabels": labels}}, {"disruptionsAllowed": allowed}
     return manifest(
-        "policy/v1", "PodDisruptionBudget", "b", namespace="default", spec=spec, status=status
+        "policy/v1", "PodDisruptionBudget", name, namespace="default", spec=spec, status=status
     )
 
 
@@ -228,3 +230,104 @@ def test_a_standby_follows_the_leaders_nominations(nominations, first):
     for name in nominations:
         world.update("nominee", status={"nominatedNodeName": name})
     assert world.run().bind_order == [first]
+
+
+@pytest.mark.parametrize("size", [1, 2], ids=["pod", "gang"])
+@pytest.mark.parametrize("namespace", ["default", "other"])
+def test_a_victim_that_could_not_be_deleted_is_named_where_it_stops_a_preemption(size, namespace):
+    team = [urgent(f"g{i}", labels=gang("g", size)) for i in range(size)]
+    world = World(node("n", cpu=size), running("stuck", "n", cpu=size, namespace=namespace), *team)
+    (victim,) = world.run().evicted
+    world.engine.eviction_failed(world.uid(victim), "a webhook said no")
+    assert world.run().evicted == [victim]
+    who = "stuck" if namespace == "default" else f"with UID {world.uid(victim)} on node n"
+    assert world.waits["g0"].message.endswith(
+        f" Preemption is blocked: pod {who} could not be deleted: a webhook said no."
+    )
+
+
+def test_a_victim_that_could_not_be_deleted_is_passed_over_and_not_blamed_for_other_failures():
+    nodes = [node(name, cpu="2") for name in "ab"]
+    world = World(
+        *nodes, running("stuck", "a", cpu="2"), running("next", "b", 5, cpu="2"), urgent()
+    )
+    world.run().engine.eviction_failed(world.uid("stuck"))
+    assert world.run().evicted == ["stuck", "next"]
+    world.add(*(urgent(f"g{i}", "2", labels=gang("g", 3)) for i in range(3))).run()
+    assert "blocked" not in world.waits["g0"].message
+
+
+def test_a_victim_that_outstays_its_grace_period_no_longer_counts_as_leaving(nominated):
+    nominated.terminate("victim").wait(3600)
+    assert nominated.waits["urgent"].nominated_node == ""
+    assert "pod victim is still terminating" in nominated.waits["urgent"].message
+    nominated.add(node("other", cpu="1"), running("bystander", "other", 5)).run()
+    assert nominated.evicted == ["victim", "bystander"]
+
+
+def test_a_member_that_could_not_be_deleted_keeps_its_gang_from_being_broken():
+    world = World(*victim_gang(minimum=3))
+    world.engine.eviction_failed(world.uid("v2"))
+    world.add(urgent(nodeSelector={"kubernetes.io/hostname": "n0"})).run()
+    assert world.evicted == []
+    assert "pod v2 could not be deleted" in world.waits["urgent"].message
+
+
+def test_a_gang_preempts_once_the_member_that_protected_its_victims_has_left():
+    spec = {"labels": gang("g", 2), "nodeSelector": {"kubernetes.io/hostname": "n0"}}
+    team = [urgent(f"g{i}", "500m", **spec) for i in range(2)]
+    world = World(*victim_gang(minimum=3, top_priority=100), *team).run()
+    assert world.evicted == []
+    assert world.delete("v2").run().evicted == ["v0", "v1"]
+
+
+def test_members_share_a_node_of_cheap_victims_before_any_takes_a_dearer_one():
+    cheap = [running(f"cheap{i}", "a") for i in range(2)]
+    team = [urgent(f"g{i}", labels=gang("g", 2)) for i in range(2)]
+    world = World(node("a", cpu="2"), node("b", cpu="1"), *cheap, running("dear", "b", 50), *team)
+    assert sorted(world.run().evicted) == ["cheap0", "cheap1"]
+
+
+def test_a_gangs_victims_draw_on_one_disruption_budget():
+    pods = [running(f"db-{name}", name, labels={"app": "db"}) for name in "ab"]
+    team = [urgent(f"g{i}", labels=gang("g", 2)) for i in range(2)]
+    nodes = [node(name, cpu="1") for name in "abc"]
+    world = World(*nodes, *pods, running("dear", "c", 50), budget(1, app="db"), *team)
+    assert world.run().evicted == ["db-a", "dear"]
+
+
+@pytest.mark.parametrize("edited", [budget(5, app="db"), budget(0, app="web")])
+def test_an_edit_to_a_budget_counts_for_the_next_preemptor(edited):
+    pods = [running("db", "a", labels={"app": "db"}), running("x", "b", 5), running("y", "c", 9)]
+    world = World(*(node(name, cpu="1") for name in "abc"), *pods, budget(0, app="db"), urgent())
+    assert world.run().add(edited, urgent("second")).run().evicted == ["x", "db"]
+
+
+def test_an_edit_to_a_pod_group_counts_for_the_next_preemptor():
+    def group(minimum):
+        kind = ("scheduling.x-k8s.io/v1alpha1", "PodGroup")
+        return manifest(*kind, "v", namespace="default", spec={"minMember": minimum})
+
+    labels = {"scheduling.x-k8s.io/pod-group": "v"}
+    members = [running(f"v{i}", f"n{i}", labels=labels) for i in range(4)]
+    world = World(*(node(f"n{i}", cpu="1") for i in range(4)), group(2), *members, urgent())
+    assert world.run().evicted == ["v0"]
+    assert world.add(group(3), urgent("second")).run().evicted == ["v0", "v1", "v2", "v3"]
+
+
+def test_a_preemptor_does_not_revisit_the_gangs_and_budgets_that_it_leaves_alone(monkeypatch):
+    pods = [
+        running(f"v{i}-{k}", f"n{i}", labels=gang(f"v{i}", 2) | {"app": f"a{i}"})
+        for i in range(100)
+        for k in range(2)
+    ]
+    budgets = [budget(2, name=f"b{i}", app=f"a{i}") for i in range(100)]
+    world = World(*(node(f"n{i}", cpu="2") for i in range(100)), *pods, *budgets, urgent(cpu="2"))
+    world.run()
+    calls = []
+    for owner, name in ((Gang, "status"), (Selector, "matches")):
+        method = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, f=method: calls.append(f) or f(*given))
+    world.add(budget(1, name="b7", app="a7"), urgent("second", "2")).run()
+    assert len(world.evicted) == 4
+    assert len(calls) < 10

@@ -13,6 +13,7 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
 from policysched._engine.placement.placer import Placer
 from policysched._engine.plan import Failure, Plan
+from policysched._engine.preemption.obstacles import obstacle_watches, unevictable_note
 from policysched._engine.preemption.planning import plan_preemption
 from policysched._engine.queue.hints import DEPARTURES, DOMAINS, Watch
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
@@ -124,8 +125,12 @@ class GangAttempts:
                 placer, [each for each, _ in plan.assignments], request.needed
             ):
                 failure.nominated, failure.victims = plan
-            elif lacks_free_room and budget.ran_out:
-                failure.message += " preemption: the search for victims gave up."
+            else:
+                failure.watches += obstacle_watches(placer, self._gangs, request.members[0])
+                if not budget.ran_out:
+                    failure.message += unevictable_note(placer, self._gangs, request, budget)
+                elif lacks_free_room:
+                    failure.message += " preemption: the search for victims gave up."
         failure.gave_up = budget.ran_out and not failure.nominated
         return failure
 

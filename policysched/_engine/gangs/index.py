@@ -139,6 +139,7 @@ class Gangs:
         self._changed_codes: set[int] = set()
         self._pod_groups: dict[tuple[str, ...], PodGroup | None] = {}
         self._pod_group_versions: dict[str, int] = {}
+        self._unavailable: frozenset[str] = frozenset()
 
     def __iter__(self) -> Iterator[Gang]:
         return iter(self._gangs.values())
@@ -168,7 +169,8 @@ class Gangs:
     def must_keep(self, cluster: Cluster) -> Floats:
         """`GangStatus.must_keep` of every gang, by its code in the pod table."""
         names = cluster.pods.gangs().dictionary
-        if names is not self._names:
+        if names is not self._names or self._unavailable != frozenset(cluster.unavailable):
+            self._unavailable = frozenset(cluster.unavailable)
             self._names, self._must_keep, self._changed_codes = names, np.zeros(0), set()
         stale = {*self._changed_codes, *map(names.find, self._with_changed_pod_group(cluster))}
         stale.update(range(len(self._must_keep), len(names)))

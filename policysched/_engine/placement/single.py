@@ -6,6 +6,7 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import diagnose
 from policysched._engine.placement.placer import Placer
 from policysched._engine.plan import Failure, Plan
+from policysched._engine.preemption.obstacles import unevictable_note
 from policysched._engine.preemption.planning import (
     PROTECTED_VICTIMS,
     diagnose_preemption,
@@ -42,6 +43,7 @@ def attempt_single(placer: Placer, gangs: Gangs, pending: PendingPod) -> Plan:
         blockers |= without_victims.blockers
         if PROTECTED_VICTIMS in without_victims.reasons:  # by a sibling on any node
             failure.watches = [Watch(DEPARTURES, None, pod)]
+            failure.message += unevictable_note(placer, gangs, Request([pending], 1, {}))
 
     failure.watches = [*failure.watches, *(Watch(rule.plugin, pod.uid, pod) for rule in blockers)]
     if not diagnosis.refusal:

@@ -9,7 +9,7 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
 from policysched._engine.placement.placer import Placer
 from policysched._engine.preemption.evicting import Evicting
-from policysched._engine.preemption.victims import lower_priority
+from policysched._engine.preemption.victims import evictable, lower_priority
 from policysched._engine.search.backtracking import FreeRoom, Request, Search, Solution
 from policysched._engine.search.budget import Budget
 from policysched._model import Mask, Pod, View
@@ -25,8 +25,7 @@ def plan_preemption(
     if not placer.cluster.pods.has_priority_below(sample.priority):
         return None
     budget = budget or Budget(placer, len(request.members))
-    evictable = partial(lower_priority, placer, sample)
-    lower = evictable()
+    lower = lower_priority(placer, sample)
     leaving = lower[placer.cluster.pods.leaving().take(lower) > 0]
     if len(leaving):
         soon = FreeRoom(placer, View(placer.cluster, hidden=leaving))
@@ -34,7 +33,7 @@ def plan_preemption(
             return plan
     if budget.ran_out:  # there may be room without any further victim
         return None
-    evicting = Evicting(placer, gangs, budget, evictable, sample.now)
+    evicting = Evicting(placer, gangs, budget, partial(evictable, placer, sample), sample.now)
     plan = Search(placer, request, evicting, budget).run()
     # One member's victim may be what an earlier member needed beside it.
     if plan is None or not placer.would_fit(plan.assignments, without=plan.victims):

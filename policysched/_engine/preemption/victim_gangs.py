@@ -18,7 +18,8 @@ class VictimGangs:
         pods = self._pods = cluster.pods
         must_keep, codes = gangs.must_keep(cluster), pods.gangs().codes
         count = len(must_keep)
-        is_member = pods.counted & (pods.terminating() == 0) & (must_keep > 1).take(codes)
+        in_gang = pods.counted & (must_keep > 1).take(codes)
+        is_member = in_gang & (pods.terminating() == 0)
         members = self._members = np.flatnonzero(is_member)
         self._codes = np.where(is_member, codes, 0)
         self._gone = NO_ROWS
@@ -27,9 +28,12 @@ class VictimGangs:
         self._surplus[0] = np.inf
         self._top_priority = np.full(count, -np.inf)
         np.maximum.at(self._top_priority, codes[members], pods.priorities()[members])
-        stays = is_member.copy()
+        stays = is_member | (in_gang & (pods.unevictable() > 0))
         stays[evictable] = False
         self._can_go_whole = np.bincount(codes[stays], minlength=count) == 0
+        staying = np.flatnonzero(stays)
+        at_risk = np.bincount(self._codes[evictable], minlength=count) > 0
+        self.protectors = staying[at_risk.take(codes[staying])]  # they keep siblings from eviction
 
     def without(self, gone: Rows) -> "VictimGangs":
         if not self._codes[gone].any():

@@ -41,6 +41,11 @@ def lower_priority(placer: Placer, pending: PendingPod, among: Mask | None = Non
     return rows
 
 
+def evictable(placer: Placer, pending: PendingPod) -> Rows:
+    rows = lower_priority(placer, pending)
+    return np.extract(placer.cluster.pods.unevictable().take(rows) == 0, rows)
+
+
 class Victims:
     """The pods that one attempt may evict. `gone` are those that it has chosen so far."""
 
