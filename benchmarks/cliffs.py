@@ -19,7 +19,7 @@ from benchmarks.growth import ROUNDS, feed, milliseconds_a_decision
 from benchmarks.procfs import memory_mib
 from tests.support.compiled import Twin, bundle_of
 from tests.support.constraints import apart
-from tests.support.objects import namespace, pod
+from tests.support.objects import namespace, pod, taint
 from tests.support.world import World
 
 EXAMPLES = Path(__file__).parents[1] / "policies" / "examples"
@@ -66,6 +66,19 @@ def label_keys(count):
     return decisions(placed, member)
 
 
+def dedicated_nodes(count):
+    """Each team's nodes have a taint that only its pods tolerate."""
+
+    def member(index):
+        toleration = {"key": "team", "value": f"team-{index % count}"}
+        return clusters.plain(f"pod-{index}", tolerations=[toleration])
+
+    nodes = clusters.nodes(NODES)
+    for index, manifest in enumerate(nodes):
+        manifest["spec"]["taints"] = [taint(f"team=team-{index % count}")]
+    return decisions(nodes, member)
+
+
 def many_resources(*nodes):
     """A pod on each of the nodes, where None is a pod that waits."""
     resources = {f"example.com/device-{index}": 1 for index in range(20_000)}
@@ -104,6 +117,7 @@ SCENES = {
     "Team quota, 10,000 teams against 10": ((QUOTA, 10_000), (QUOTA, 10)),
     "Selectors over 150 label keys against 100": ((label_keys, 150), (label_keys, 100)),
     "Selectors over 1,500 label keys against 100": ((label_keys, 1500), (label_keys, 100)),
+    "Tainted nodes for 500 teams against 50": ((dedicated_nodes, 500), (dedicated_nodes, 50)),
     "A waiting pod with 20,000 resource names": ((many_resources, None), (decisions,)),
     "A bound pod with 20,000 resource names": ((many_resources, "node-0"), (decisions,)),
     "A bound pod with 3,000 preferred anti-affinity terms": ((many_terms, 1), (decisions,)),

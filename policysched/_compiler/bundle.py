@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import cache, reduce
 from importlib.resources import files
 from operator import or_
@@ -84,7 +84,7 @@ class Bundle:
     ordering_reads: Reads  # what a pod's place in the queue depends on
     _conditions: tuple[Evaluate, ...]
     _with_gangs: tuple[CompiledPolicy, ...]
-    _rules: Memo = field(default_factory=lambda: Memo(1024))
+    _rules: Memo
 
     def rules_for(self, attempt: Attempt) -> Rules:
         outcomes = read_inputs(self._conditions, Scope(attempt)) if self._conditions else ()
@@ -143,6 +143,7 @@ def compile_checked(
         ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
         _conditions=tuple(policy.when for policy in policies if policy.when),
         _with_gangs=tuple(policy for policy in policies if policy.gangs),
+        _rules=Memo(1024 + 4 * len(policies)),  # each team may have a policy of its own
     )
 
 

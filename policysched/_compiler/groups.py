@@ -5,7 +5,6 @@ own group, so the cost of an answer depends neither on how many groups there are
 one was last asked for. Totals are exact, and rounded only when they are read.
 """
 
-from collections import Counter
 from collections.abc import Callable, Hashable
 from fractions import Fraction
 from math import isnan, nan
@@ -41,9 +40,9 @@ class _SortedTerms:
     def total(self, group: _Group) -> _Exact:
         total = self._totals.get(group)
         if total is None:
-            counts = Counter(self._terms_of(group).tolist())
-            total = sum(_exact(term) * count for term, count in counts.items())
-            if counts:  # any number of empty groups may be asked for
+            terms = self._terms_of(group).tolist()
+            total = sum(map(_exact, terms))
+            if terms:  # any number of empty groups may be asked for
                 self._totals[group] = total
         return total
 

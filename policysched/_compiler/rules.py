@@ -18,7 +18,7 @@ from policysched._compiler.scope import (
 from policysched._compiler.strings import ranks
 from policysched._compiler.topics import AsOtherPod, compile_topics
 from policysched._language import Field, Reads, Rule, Type, walk
-from policysched._model import Cluster, Event, Floats, Mask, Pod
+from policysched._model import Cluster, Event, Floats, Mask, Pod, View
 from policysched._plugins import FILTERS, Attempt, FilterPlugin, Topics, Verdict
 
 
@@ -121,6 +121,12 @@ class _ExpressionFilter(FilterPlugin):
         if in_gang and Reads.PLACED_PODS in self._reads:
             parts.append(self._as_other_pod.read(attempt))
         return tuple(parts) or None
+
+    def member_keys(self, members: Sequence[Pod], cluster: Cluster) -> Sequence[Hashable] | None:
+        if Reads.PLACED_PODS not in self._reads:
+            return None
+        view = View(cluster)
+        return [self._as_other_pod.read(Attempt(pod, view, now=0)) for pod in members]
 
     def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
         return self._reads_pods

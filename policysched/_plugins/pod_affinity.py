@@ -54,8 +54,11 @@ class PodAffinity(FilterPlugin):
             if attracting := required_terms(pod, repels=False):
                 reason = "node(s) didn't match pod affinity rules"
                 verdicts.append(Verdict(_beside(attempt, attracting), reason))
-            for term in required_terms(pod, repels=True):
-                clear = _neighbours(attempt, term, _matching(cluster, term)) == 0
+            if repelling := required_terms(pod, repels=True):
+                clear = np.ones(attempt.nodes.size, np.bool_)
+                for term in repelling:
+                    if term.topology_key in attempt.nodes.label_keys():
+                        clear &= _neighbours(attempt, term, _matching(cluster, term)) == 0
                 reason = "node(s) didn't match pod anti-affinity rules"
                 verdicts.append(Verdict(clear, reason, resolvable=True))
         if forbidding := _selecting(cluster.pods.forbidding_terms, pod, cluster):

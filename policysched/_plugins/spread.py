@@ -55,6 +55,8 @@ class TopologySpread(FilterPlugin):
         for constraint in constraints:
             has_key = having_keys(attempt.nodes, (constraint.topology_key,))
             verdicts.append(Verdict(has_key, f"{_REASON} (missing required label)"))
+            if constraint.topology_key not in attempt.nodes.label_keys():
+                break  # no node is left to judge, however many constraints follow
             verdicts.append(Verdict(_within_skew(attempt, constraint, keys), _REASON, True))
         return verdicts
 

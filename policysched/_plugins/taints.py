@@ -71,9 +71,8 @@ def _untolerated(
     key = (tolerations, effects)
 
     def compute() -> Floats | None:
-        column = nodes.coded("taints", lambda node: node.taints)
-        counts = column.map(key, lambda taints: _count(taints or (), *key), np.float64)
-        return counts if counts.any() else None
+        rows = np.concatenate([nodes.taints.untolerated(tolerations, each) for each in effects])
+        return np.bincount(rows, minlength=nodes.size).astype(np.float64) if len(rows) else None
 
     return nodes.until_changed(key, compute)
 

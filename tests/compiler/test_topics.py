@@ -99,6 +99,8 @@ def test_members_of_two_gangs_differ_only_in_what_a_sum_reads_of_them(teams, rea
         for name in "12"
     ]
     assert (len({plugin.shape(each, in_gang=True) for each in attempts}) == 1) is alike
+    keys = plugin.member_keys([each.pod for each in attempts], teams.cluster)
+    assert (len(set(keys)) == 1) is (alike or read == "p.gang")  # siblings have one gang
     assert len({plugin.shape(each, in_gang=False) for each in attempts}) == 1
 
 

@@ -7,7 +7,7 @@ from random import Random
 import msgspec
 import pytest
 
-from policysched._model import AssignedPod, WireSelector, read_selector
+from policysched._model import AssignedPod, Toleration, WireSelector, read_selector
 from tests.support.compiled import Twin, decode
 from tests.support.neighbours import random_labels, random_selector
 from tests.support.objects import node, pod
@@ -106,3 +106,30 @@ def test_what_was_charged_before_any_node_offered_a_resource_still_counts():
     assert not nodes.ledger("example.com/r").free.any()
     twin.remove_pod("early")
     assert not nodes.ledger("example.com/r").requested.any()
+
+
+def test_the_index_of_taints_agrees_with_each_toleration_as_nodes_change():
+    random, twin, left = Random(0), Twin(), 0
+    nodes, effects = twin.cluster.nodes, ["NoSchedule", "NoExecute"]
+    for _ in range(400):
+        name = random.choice("abc")
+        taints = [
+            f"{key}={random.choice(['', 'x', 'y'])}:{random.choice(effects)}"
+            for key in random.choices("kl", k=random.randint(0, 3))
+        ]
+        twin.put(node(name, taints=taints))
+        if random.random() < 0.2:
+            twin.remove_node(name)
+        choices = (["", "k", "k", "l"], ["", "Equal", "Exists"], ["", "x"], ["", *effects])
+        tolerations = [
+            Toleration(*map(random.choice, choices)) for _ in range(random.randint(0, 3))
+        ]
+        expected = [
+            row
+            for row, each in enumerate(nodes.items)
+            for taint in (each.taints if each else ())
+            if taint.effect == effects[0] and not any(t.tolerates(taint) for t in tolerations)
+        ]
+        assert sorted(nodes.taints.untolerated(tolerations, effects[0])) == expected
+        left += len(expected)
+    assert left > 300

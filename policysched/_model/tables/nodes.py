@@ -12,6 +12,7 @@ from policysched._model.objects.selectors import NodeSelector, NodeTerm, Selecto
 from policysched._model.sharing import Memo
 from policysched._model.tables.columns import Coded, Floats, Index, Mask, Rows, grown
 from policysched._model.tables.table import Table, satisfying
+from policysched._model.tables.taints import TaintIndex
 
 
 class Ledger:
@@ -101,6 +102,7 @@ class NodeTable(Table[Node]):
         self.row_of: dict[str, int] = {}
         self.present: Mask = np.zeros(0, np.bool_)
         self.images = Index()
+        self.taints = TaintIndex()
         self._pods_in_row: list[int] = []
         self._ledgers: dict[str, Ledger] = {}
         self._empty_ledger = Ledger(0)
@@ -218,6 +220,7 @@ class NodeTable(Table[Node]):
             self.images.discard(image, row)
         for image in node.images if node else ():
             self.images.add(image, row)
+        self.taints.replace(row, old.taints if old else (), node.taints if node else ())
         self.count += (node is not None) - (old is not None)
         self.present[row] = node is not None
         self._write(row, node)

@@ -1,0 +1,40 @@
+"""The nodes' taints, indexed by the tolerations that would match them."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from policysched._model.objects.constraints import Taint, Toleration
+from policysched._model.tables.columns import Index, Rows
+
+_MAX_ROWS = 2**32  # a taint's number is its node's row, plus this for each taint before it there
+
+
+class TaintIndex:
+    """A taint is filed by effect, key and value, where "" is any key and None is any value."""
+
+    def __init__(self) -> None:
+        self._numbers = Index()
+
+    def replace(self, row: int, old: Sequence[Taint], new: Sequence[Taint]) -> None:
+        if old != new:
+            for trait, number in _entries(row, old):
+                self._numbers.discard(trait, number)
+            for trait, number in _entries(row, new):
+                self._numbers.add(trait, number)
+
+    def untolerated(self, tolerations: Iterable[Toleration], effect: str) -> Rows:
+        """A node's row, once for each of its taints with this effect that nothing tolerates."""
+        numbers = self._numbers.rows((effect, "", None))
+        for each in tolerations:
+            trait = (effect, each.key, None if each.operator == "Exists" else each.value)
+            if each.effect in ("", effect) and trait in self._numbers:
+                numbers = np.setdiff1d(numbers, self._numbers.rows(trait), assume_unique=True)
+        return numbers % _MAX_ROWS
+
+
+def _entries(row: int, taints: Sequence[Taint]) -> Iterator[tuple[Hashable, int]]:
+    for position, taint in enumerate(taints):
+        for key, value in product(("", taint.key), (None, taint.value)):
+            yield (taint.effect, key, value), position * _MAX_ROWS + row
