@@ -9,6 +9,7 @@ class Change(Enum):
     NODE_LABELS = auto()
     NODE_TAINTS = auto()  # or its cordon
     NODE_ALLOCATABLE = auto()
+    NODE_FEATURES = auto()
     NODE_DETAILS = auto()  # annotations, images or creation time
     POD_PLACED = auto()
     POD_GONE = auto()

@@ -17,6 +17,7 @@ class PendingPod:
     priority: int  # its gang's, until the gang has its minimum
     within: tuple[str, ...] = ()
     repairing: bool = False
+    may_preempt: bool = True  # neither its own preemptionPolicy nor its PodGroup's is Never
     nominated_node: str = ""
     # These two are about the pod and the members that are tried with it: which of them have a
     # nomination or a hold, and the nodes on which victims were evicted for them.

@@ -193,6 +193,7 @@ class PodStore:
             within=membership.within,
             repairing=bool(status and status.repairing),
             failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
+            may_preempt=pod.spec.may_preempt and (status is None or status.may_preempt),
         )
 
     def _set_state(self, uid: str, state: PodState | None) -> None:

@@ -43,6 +43,7 @@ class Explanation:
     node: str | None = None
     reason: str | None = None
     message: str | None = None
+    may_preempt: bool = True
     nominated: bool = False  # it goes to the node that was cleared for it
     together: list[Placement] = field(default_factory=list)  # its gang's nodes, in order
     obstacle: Obstacle | None = None
@@ -123,7 +124,7 @@ class Explainer:
         ranking = None
         if filtering.feasible.any():
             ranking = rank(self._describer, own, self._what_if.view, filtering.feasible, row)
-        return Explanation(own.pod, own.gang, filtering, ranking)
+        return Explanation(own.pod, own.gang, filtering, ranking, may_preempt=own.may_preempt)
 
     def _placements(self, assignments: Sequence[Assignment]) -> list[Placement]:
         names = self._what_if.nodes.names

@@ -201,6 +201,7 @@ _KUBE: dict[str, Definition] = {
         ("volumes", BOOL, "The pod's volumes can be used on the node."),
         ("spread", BOOL, "The pod's `DoNotSchedule` topology spread constraints hold."),
         ("podAffinity", BOOL, "Required pod affinity and anti-affinity hold."),
+        ("features", BOOL, "The node declares the kubelet features that the pod needs."),
         ("score", NUMBER, "The sum of the seven `kube.scores`, at kube-scheduler's weights."),
         ("preferences", NUMBER, "Likewise for the first four, without default spread constraints."),
         ("scores.taints", NUMBER, "kube-scheduler's TaintToleration score."),

@@ -81,7 +81,7 @@ _KEPT: dict[str, Kept] = {
     "PersistentVolumeClaim": _only(
         spec=_only(f"{_FORMAT} volumeName selector resources"), status=_PHASE
     ),
-    "CSIDriver": _only(spec=_only("storageCapacity")),
+    "CSIDriver": _only(spec=_only("storageCapacity preventPodSchedulingIfMissing")),
     "CSINode": _only(spec=_only(drivers=_only("name allocatable"))),
     "CSIStorageCapacity": _only("storageClassName nodeTopology capacity maximumVolumeSize"),
     "VolumeAttachment": _only(

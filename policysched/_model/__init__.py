@@ -3,7 +3,7 @@
 from policysched._model.allocation import Allocation, Allocator
 from policysched._model.changes import Change, Event
 from policysched._model.cluster import Cluster, ClusterReader, Transaction
-from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration
+from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration, taint_number
 from policysched._model.objects.kinds import KINDS, Kind, Object
 from policysched._model.objects.node import Node, WireNode
 from policysched._model.objects.pod import Pod, WirePod, decode_pod

@@ -26,6 +26,8 @@ def node_changes(old: Node | None, new: Node) -> Iterator[Change]:
         yield Change.NODE_TAINTS
     if old.allocatable != new.allocatable:
         yield Change.NODE_ALLOCATABLE
+    if old.features != new.features:
+        yield Change.NODE_FEATURES
     if (old.annotations, old.images, old.created) != (new.annotations, new.images, new.created):
         yield Change.NODE_DETAILS
 

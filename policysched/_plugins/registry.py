@@ -1,6 +1,7 @@
 """Every `kube.*` name of the language, and the plugin behind it."""
 
 from policysched._model import Allocator, Floats, Mask
+from policysched._plugins.features import DeclaredFeatures
 from policysched._plugins.images import ImageScore
 from policysched._plugins.node_affinity import NodeAffinity, NodeAffinityScore
 from policysched._plugins.pod_affinity import PodAffinity, PodAffinityScore
@@ -56,6 +57,7 @@ _FILTERS: tuple[FilterPlugin, ...] = (
     Volumes(),
     TopologySpread(),
     PodAffinity(),
+    DeclaredFeatures(),
 )
 _SCORES: tuple[Score, ...] = (KUBE_SCORE, KUBE_PREFERENCES, *(part for part, _ in KUBE_SCORE.parts))
 

@@ -20,6 +20,7 @@ from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
 _FORBIDDING = ("NoSchedule", "NoExecute")
 _DISCOURAGING = ("PreferNoSchedule",)
+_COMPARISONS = {"Gt": "above", "Lt": "below"}
 
 
 class Taints(FilterPlugin):
@@ -37,10 +38,16 @@ class Taints(FilterPlugin):
 
     def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
         for taint in node.taints:
-            tolerated = any(each.tolerates(taint) for each in attempt.pod.spec.tolerations)
-            if not tolerated and taint.effect != "PreferNoSchedule":
+            about = [each for each in attempt.pod.spec.tolerations if each.is_about(taint)]
+            if taint.effect in _FORBIDDING and not any(each.tolerates(taint) for each in about):
                 pair = f"{taint.key}={taint.value}" if taint.value else taint.key
-                yield f"taint {pair}:{taint.effect} is not tolerated"
+                bounds = " or ".join(
+                    f"{_COMPARISONS[each.operator]} {each.value}"
+                    for each in about
+                    if each.operator in _COMPARISONS
+                )
+                only = f", only a whole number {bounds}" if bounds else ""
+                yield f"taint {pair}:{taint.effect} is not tolerated{only}"
 
 
 class TaintScore:

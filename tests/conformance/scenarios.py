@@ -151,7 +151,11 @@ def _place(dice, pod, node, started):
         return {"name": container["name"], "image": container["image"], **actual}
 
     status["containerStatuses"] = [resizing(each) for each in pod["spec"]["containers"]]
-    status["initContainerStatuses"] = [resizing(c) for c in pod["spec"].get("initContainers", ())]
+    # Before 1.36 only a sidecar can be resized, and kube-scheduler ignores the others' statuses.
+    inits = [(each, resizing(each)) for each in pod["spec"].get("initContainers", ())]
+    status["initContainerStatuses"] = [
+        reported for each, reported in inits if each.get("restartPolicy") == "Always"
+    ]
     if dice.chance(0.5):
         reason = dice.choice(["Infeasible", "Deferred"])
         status["conditions"] = [{"type": "PodResizePending", "status": "True", "reason": reason}]

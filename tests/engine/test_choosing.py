@@ -129,7 +129,7 @@ def test_host_ports_clash_by_protocol_and_address(theirs, ours, fits):
     ("spec", "named"),
     [
         ({"resourceClaims": [{"name": "gpu"}]}, "dynamic resource allocation"),
-        ({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]}, "spec.tolerations"),
+        ({"tolerations": [{"key": "sla", "operator": "Near", "value": "9"}]}, "spec.tolerations"),
         ({"affinity": {"rackAffinity": {}}}, "rackAffinity"),
         ({"topologySpreadConstraints": [{"topologyKey": "z"}]}, "topologySpreadConstraints"),
         ({"containers": "none"}, "spec.containers"),

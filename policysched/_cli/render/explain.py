@@ -154,6 +154,8 @@ def _remedies(found: Explanation) -> Iterator[str]:
         yield f"Pods that are already leaving will make room on {_where(found.nominees)}."
     elif not found.pod.spec.may_preempt:
         yield "It may not preempt: its preemptionPolicy is Never."
+    elif not found.may_preempt:
+        yield "It may not preempt: its PodGroup's preemptionPolicy is Never."
     else:
         yield f"Preemption would not, at priority {found.pod.priority}."
 

@@ -31,6 +31,7 @@ class _Demand(NamedTuple):
     minimum: int = 1
     problem: str = ""
     task_minimums: tuple[tuple[str, int], ...] = ()
+    may_preempt: bool = True
 
 
 class GangStatus(NamedTuple):
@@ -39,6 +40,7 @@ class GangStatus(NamedTuple):
     missing: int  # how many must be placed at once to reach the minimum; 0 where they go singly
     must_keep: int  # how many placed members it needs to stay whole
     repairing: bool  # it has members on nodes, and too few
+    may_preempt: bool  # as far as its PodGroup goes
     problem: str
     caution: str = ""  # why the members that do not exist may never be created
 
@@ -98,6 +100,7 @@ class Gang:
             missing=missing,
             must_keep=must_keep,
             repairing=bool(missing and self.placed),
+            may_preempt=all(each.may_preempt for each in demands),
             problem=min(problems, default=""),
             caution=max(
                 (m.membership.caution for m in counted if m.state is State.WAITING), default=""
@@ -125,7 +128,7 @@ class Gang:
         problem = ""
         if group.unsupported:
             problem = f"{kind} {name!r} sets spec.{group.unsupported[0]}, which is not supported"
-        return _Demand(max(group.minimum or 1, 1), problem, group.task_minimums)
+        return _Demand(max(group.minimum or 1, 1), problem, group.task_minimums, group.may_preempt)
 
 
 class Gangs:

@@ -30,7 +30,7 @@ def attempt_single(placer: Placer, gangs: Gangs, pending: PendingPod) -> Plan:
     failure = Failure(diagnosis.reason, diagnosis.message, tuple(rule.name for rule in blockers))
     if diagnosis.refusal or not diagnosis.node_count:
         pass
-    elif not pod.spec.may_preempt:
+    elif not pending.may_preempt:
         failure.message += " preemption: not eligible due to preemptionPolicy=Never."
     elif diagnosis.resolvable.any() and (
         plan := plan_preemption(placer, gangs, Request([pending], 1, {}))

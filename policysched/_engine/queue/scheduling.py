@@ -126,7 +126,7 @@ class SchedulingQueue:
         self._timers.push(job_class, min(failure.retry_at, now + _LONGEST_WAIT_SECONDS))
         self._hints.add(job_class, failure.watches, sample.attempt(self._placer.actual))
         # A nominee has its victims already, so only room that is really free is news to it.
-        evicts = not failure.nominated and any(each.pod.spec.may_preempt for each in job.members)
+        evicts = not failure.nominated and any(each.may_preempt for each in job.members)
         self._room.add(job_class, failure.demands, evicts=evicts)
 
     def defer(self, job_class: JobClass) -> None:

@@ -85,7 +85,7 @@ class Request(NamedTuple):
 
     @property
     def may_preempt(self) -> bool:
-        return all(each.pod.spec.may_preempt for each in self.members)
+        return all(each.may_preempt for each in self.members)
 
 
 class Solution(NamedTuple):

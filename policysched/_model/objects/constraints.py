@@ -1,5 +1,6 @@
 """What a pod asks of its node and its neighbours: tolerations, affinity and spread."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal
@@ -19,9 +20,18 @@ from policysched._model.objects.selectors import (
     read_selector,
 )
 from policysched._model.objects.wire import Constraint
+from policysched._quantity import INT64_MAX
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+def taint_number(value: str) -> int | None:
+    """What a toleration's Gt and Lt compare. Unlike node affinity's, they refuse 007 and +7."""
+    if _PLAIN_INTEGER.fullmatch(value) and -INT64_MAX - 1 <= int(value) <= INT64_MAX:
+        return int(value)
+    return None
 
 
 class Taint(Struct, frozen=True, gc=False):
@@ -34,18 +44,24 @@ class Taint(Struct, frozen=True, gc=False):
 
 class Toleration(Struct, frozen=True, cache_hash=True, rename="camel", forbid_unknown_fields=True):
     key: str = ""
-    # Gt and Lt are valid in a manifest, but we do not support them: such a pod waits and says so.
-    operator: Annotated[Literal["", "Equal", "Exists"], ("Equal", "Exists", "Gt", "Lt")] = ""
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = ""
     value: str = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
     toleration_seconds: int | None = None
 
     def tolerates(self, taint: Taint) -> bool:
-        return (
-            self.effect in ("", taint.effect)
-            and self.key in ("", taint.key)
-            and (self.operator == "Exists" or self.value == taint.value)
-        )
+        return self.is_about(taint) and self._accepts(taint.value)
+
+    def is_about(self, taint: Taint) -> bool:
+        return self.effect in ("", taint.effect) and self.key in ("", taint.key)
+
+    def _accepts(self, value: str) -> bool:
+        if self.operator not in ("Gt", "Lt"):
+            return self.operator == "Exists" or self.value == value
+        actual, bound = taint_number(value), taint_number(self.value)
+        if actual is None or bound is None:
+            return False
+        return actual > bound if self.operator == "Gt" else actual < bound
 
 
 class PreferredNodeTerm(Struct, frozen=True, forbid_unknown_fields=True):

@@ -28,6 +28,7 @@ class Node(Struct, frozen=True, kw_only=True, gc=False):
     cordoned: bool
     allocatable: Amounts
     images: Amounts  # bytes, under each of an image's names
+    features: frozenset[str]  # those that its kubelet declares
 
     @property
     def key(self) -> str:
@@ -51,10 +52,11 @@ class _WireImage(Wire):
 class _WireStatus(Wire):
     allocatable: Quantities | None = None
     images: Annotated[list[_WireImage] | None, Leaf.ANY] = None
+    declared_features: list[str] | None = None
 
     undecoded: ClassVar = Fields(
-        """addresses conditions config daemonEndpoints declaredFeatures features nodeInfo phase
-        runtimeHandlers volumesAttached volumesInUse""",
+        """addresses conditions config daemonEndpoints features nodeInfo phase runtimeHandlers
+        volumesAttached volumesInUse""",
         growing=True,
         capacity=MapOf(Leaf.QUANTITY),
     )
@@ -91,4 +93,5 @@ def decode_node(raw: bytes) -> Node:
         cordoned=spec.unschedulable,
         allocatable=shared_map(allocatable),
         images=shared_map(images),
+        features=shared(frozenset(status.declared_features or ())),
     )

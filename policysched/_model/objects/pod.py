@@ -6,7 +6,13 @@ from typing import Annotated, ClassVar
 import msgspec
 from msgspec import Raw, Struct, field
 
-from policysched._model.objects.resources import UNKNOWN_RESOURCES, Resources, WireContainerStatus
+from policysched._model.objects.resources import (
+    UNKNOWN_RESOURCES,
+    Resize,
+    Resources,
+    WireContainerStatus,
+    WireHeld,
+)
 from policysched._model.objects.schema import (
     InSnapshot,
     Leaf,
@@ -85,7 +91,7 @@ class _WireCondition(Wire):
     last_transition_time: Annotated[str | None, InSnapshot.LEFT_OUT] = None
 
 
-class _WireStatus(Wire):
+class _WireStatus(WireHeld):
     phase: str = ""
     nominated_node_name: str = ""
     start_time: datetime | None = None
@@ -141,9 +147,10 @@ def decode_pod(raw: bytes) -> Pod:
     disruption = conditions.get("DisruptionTarget", _NO_CONDITION)
     resources = spec.resources
     containers = [*(status.container_statuses or ()), *(status.init_container_statuses or ())]
-    if node_name and containers and resources is not UNKNOWN_RESOURCES:
+    if node_name and (containers or status.resources) and resources is not UNKNOWN_RESOURCES:
         infeasible = conditions.get("PodResizePending", _NO_CONDITION).reason == "Infeasible"
-        resources = read_resized(template, _encode(containers), infeasible)
+        held = WireHeld(status.resources, status.allocated_resources)
+        resources = read_resized(template, _encode(Resize(held, containers, infeasible)))
 
     return Pod(
         uid=metadata.uid,

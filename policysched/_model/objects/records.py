@@ -112,6 +112,7 @@ def decode_budget(kind: str, raw: bytes) -> DisruptionBudget:
 class PodGroup(Record, frozen=True, kw_only=True):
     minimum: int | None  # None where the group asks for no gang
     task_minimums: tuple[tuple[str, int], ...]
+    may_preempt: bool
     unsupported: tuple[str, ...]  # fields of the spec that may constrain its pods
     phase: str
     controller: Owner | None
@@ -151,6 +152,7 @@ class _GroupSpec(Wire):
     min_member: int = 1
     min_task_member: dict[str, int] | None = None
     scheduling_policy: _SchedulingPolicy | None = None
+    preemption_policy: str | None = None
 
 
 class _GroupStatus(Wire):
@@ -171,6 +173,8 @@ def _may_constrain(name: str, value: object) -> bool:
         return value.get("mode") != "soft"
     if name == "topologyConstraint" and isinstance(value, dict):
         return bool(value.keys() - {"topology", "preferredTopologyLevel"})
+    if name == "preemptionPolicy":
+        return value not in (None, "", "Never", "PreemptLowerPriority")
     return bool(value) and name not in _READ_FIELDS and name not in _HARMLESS_FIELDS
 
 
@@ -187,6 +191,7 @@ def decode_pod_group(kind: str, raw: bytes) -> PodGroup:
         **identity(kind, wire.metadata),
         minimum=minimum,
         task_minimums=tuple(sorted(tasks.items())),
+        may_preempt=wire.spec.preemption_policy != "Never",
         unsupported=tuple(name for name in sorted(fields) if _may_constrain(name, fields[name])),
         phase=wire.status.phase,
         controller=wire.metadata.controller,

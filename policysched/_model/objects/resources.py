@@ -1,7 +1,7 @@
 """A pod's effective requests and limits."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Annotated, ClassVar
 
 from msgspec import Struct, field
@@ -45,26 +45,58 @@ class WirePort(Wire):
     also_kept: ClassVar = ("containerPort",)
 
 
+class _WireRestartRule(Wire):
+    action: str = ""
+
+    undecoded: ClassVar = Fields("exitCodes", growing=True)
+
+
+class _WireVolumeMount(Wire):
+    bind_mount_options: list[str] | None = None
+
+    undecoded: ClassVar = Fields(
+        "mountPath mountPropagation name readOnly recursiveReadOnly subPath subPathExpr",
+        growing=True,
+    )
+
+
 class WireContainer(Wire):
     name: str = ""
     image: str = ""
     restart_policy: Annotated[str | None, ("Always", "OnFailure", "Never")] = None
     resources: Annotated[WireResources | None, InSnapshot.WHOLE] = None
     ports: list[WirePort] | None = None
+    restart_policy_rules: list[_WireRestartRule] | None = None
+    volume_mounts: list[_WireVolumeMount] | None = None
 
     undecoded: ClassVar = Fields(
         """args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe
-        resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce
-        terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts
-        workingDir""",
+        resizePolicy securityContext startupProbe stdin stdinOnce terminationMessagePath
+        terminationMessagePolicy tty volumeDevices workingDir""",
         growing=True,
     )
 
 
-class WireContainerStatus(Wire):
-    name: str = ""
+class WireHeld(Wire):
+    """What the kubelet says that a pod or a container has now."""
+
     resources: Annotated[WireResources | None, InSnapshot.WHOLE] = None
     allocated_resources: Quantities | None = None
+
+
+class WireContainerStatus(WireHeld):
+    name: str = ""
+
+
+class Resize(Struct, gc=False):
+    """The part of a pod's status that may differ from its spec during an in-place resize."""
+
+    pod: WireHeld = field(default_factory=WireHeld)
+    containers: list[WireContainerStatus] = field(default_factory=list)
+    infeasible: bool = False  # the kubelet will never grant what the spec asks for
+
+
+_NO_RESIZE = Resize()
 
 
 class WireContainers(Wire):
@@ -95,22 +127,22 @@ UNKNOWN_RESOURCES = Resources(
 )
 
 
-def read_resources(
-    pod: WireContainers, statuses: Sequence[WireContainerStatus] = (), *, infeasible: bool = False
-) -> Resources:
-    """`statuses` and `infeasible` describe an in-place resize of a pod that is on a node."""
-    resized = {status.name: status for status in statuses if status.resources is not None}
-    resizable = {container.name for container in pod.long_running}
+def read_resources(pod: WireContainers, resize: Resize = _NO_RESIZE) -> Resources:
+    statuses = {status.name: status for status in resize.containers}
 
-    def requests_of(container: WireContainer) -> Counter[str]:
-        asked = _read((container.resources or _NONE).requests)
-        status = resized.get(container.name) if container.name in resizable else None
-        if status is None or status.resources is None:
+    def effective(asked: Mapping[str, int], held: WireHeld | None) -> Mapping[str, int]:
+        if held is None or held.resources is None:
             return asked
-        actual = _larger(_read(status.resources.requests), _read(status.allocated_resources))
-        return actual if infeasible else _larger(asked, actual)
+        actual = _larger(_read(held.resources.requests), _read(held.allocated_resources))
+        return actual if resize.infeasible else _larger(asked, actual)
 
-    pod_requests = _pod_level((pod.resources or _NONE).requests)
+    def requests_of(container: WireContainer) -> Mapping[str, int]:
+        asked = _read((container.resources or _NONE).requests)
+        return effective(asked, statuses.get(container.name))
+
+    # The pod's status also totals what only its containers ask for. Those are counted from theirs.
+    asked = _pod_level((pod.resources or _NONE).requests)
+    pod_requests = {name: n for name, n in effective(asked, resize.pod).items() if name in asked}
     pod_limits = _pod_level((pod.resources or _NONE).limits)
     overhead = _read(pod.overhead)
     requests = _total(pod, requests_of, pod_requests, overhead)

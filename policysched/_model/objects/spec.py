@@ -18,9 +18,9 @@ from policysched._model.objects.constraints import (
 )
 from policysched._model.objects.resources import (
     UNKNOWN_RESOURCES,
+    Resize,
     Resources,
     WireContainers,
-    WireContainerStatus,
     read_resources,
 )
 from policysched._model.objects.schema import (
@@ -61,6 +61,7 @@ class Spec(Struct, frozen=True, cache_hash=True, kw_only=True):
     spread: tuple[Spread, ...] = ()
     ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()
+    node_features: frozenset[str] = frozenset()  # what its node must declare
     pod_group: str = ""
     problem: str = ""  # why we must not place it: something unreadable or unsupported
 
@@ -95,6 +96,8 @@ class WireSpec(WireContainers):
     priority_class_name: str = ""
     preemption_policy: Annotated[str | None, ("PreemptLowerPriority", "Never")] = None
     node_selector: dict[str, str] | None = None
+    host_network: bool | None = None
+    host_users: bool | None = None
     volumes: list[Annotated[Mount, _VOLUME]] | None = None
     scheduling_gates: list[Annotated[Raw, Fields(name=Leaf.TEXT)]] | None = None
     scheduling_group: Annotated[_WireGroup | None, InSnapshot.WHOLE] = None
@@ -107,17 +110,17 @@ class WireSpec(WireContainers):
 
     undecoded: ClassVar = Fields(
         """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
-        ephemeralContainers hostAliases hostIPC hostPID hostUsers hostname hostnameOverride
+        ephemeralContainers hostAliases hostIPC hostPID hostname hostnameOverride
         imagePullSecrets os readinessGates restartPolicy securityContext setHostnameAsFQDN
         shareProcessNamespace subdomain terminationGracePeriodSeconds""",
         growing=True,
-        hostNetwork=Leaf.BOOL,
         runtimeClassName=Leaf.TEXT,
         serviceAccount=Leaf.TEXT,
     )
 
 
 _decode_spec = msgspec.json.Decoder(WireSpec).decode
+_decode_resize = msgspec.json.Decoder(Resize).decode
 
 
 @lru_cache(maxsize=2048)
@@ -177,19 +180,32 @@ def read_spec(namespace: str, template: bytes) -> Spec:
             if port.host_port > 0
         ),
         images=shared(tuple(_with_tag(container.image) for container in containers)),
+        node_features=shared(_node_features(wire)),
         pod_group=wire.scheduling_group.pod_group_name if wire.scheduling_group else "",
         problem="; ".join(problems),
     )
 
 
 @lru_cache(maxsize=2048)
-def read_resized(template: bytes, statuses: bytes, infeasible: bool) -> Resources:
+def read_resized(template: bytes, resize: bytes) -> Resources:
     """What a running pod holds, which during a resize is not what its spec asks for."""
-    containers = msgspec.json.decode(statuses, type=list[WireContainerStatus])
     try:
-        return shared(read_resources(_decode_spec(template), containers, infeasible=infeasible))
+        return shared(read_resources(_decode_spec(template), _decode_resize(resize)))
     except QuantityError:
         return UNKNOWN_RESOURCES
+
+
+def _node_features(wire: WireSpec) -> frozenset[str]:
+    """Kubernetes' other declared features concern running pods, or dynamic resource allocation."""
+    containers = [*(wire.init_containers or ()), *(wire.containers or ())]
+    actions = {rule.action for each in containers for rule in each.restart_policy_rules or ()}
+    mounts = [mount for each in containers for mount in each.volume_mounts or ()]
+    needs = {
+        "RestartAllContainersOnContainerExits": "RestartAllContainers" in actions,
+        "UserNamespacesHostNetworkSupport": wire.host_network and wire.host_users is False,
+        "VolumeBindMountOptions": any(mount.bind_mount_options for mount in mounts),
+    }
+    return frozenset(feature for feature, needed in needs.items() if needed)
 
 
 def _unsupported(wire: WireSpec) -> list[str]:

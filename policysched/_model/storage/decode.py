@@ -200,6 +200,7 @@ def decode_capacity(kind: str, raw: bytes) -> storage.Capacity:
 
 class _DriverSpec(Wire):
     storage_capacity: bool | None = None
+    prevent_pod_scheduling_if_missing: bool | None = None
 
 
 class _WireDriver(Named):
@@ -208,8 +209,11 @@ class _WireDriver(Named):
 
 def decode_driver(kind: str, raw: bytes) -> storage.Driver:
     wire = msgspec.json.decode(raw, type=_WireDriver)
-    reports = bool(wire.spec.storage_capacity)
-    return storage.Driver(**identity(kind, wire.metadata), reports_capacity=reports)
+    return storage.Driver(
+        **identity(kind, wire.metadata),
+        reports_capacity=bool(wire.spec.storage_capacity),
+        must_be_installed=bool(wire.spec.prevent_pod_scheduling_if_missing),
+    )
 
 
 class _Allocatable(Wire):
@@ -239,6 +243,7 @@ def decode_node_drivers(kind: str, raw: bytes) -> storage.NodeDrivers:
     plugins = (wire.metadata.annotations or {}).get(storage.MIGRATED_PLUGINS, "")
     return storage.NodeDrivers(
         **identity(kind, wire.metadata),
+        installed=shared(frozenset(each.name for each in wire.spec.drivers or ())),
         limits=shared_map(limits),
         migrated=shared(frozenset(filter(None, plugins.split(",")))),
     )

@@ -45,6 +45,7 @@ class Storage:
         self.capacities: dict[str, Pool[Capacity]] = {}  # by class
         self.limits: dict[str, Links] = {}  # by driver: node row to count
         self.attached: dict[str, Links] = {}  # by driver: node row to handle
+        self.installed = Index()  # the node rows, by driver
         self.migrated = Index()  # the node rows, by in-tree plugin
         self.users = Index()  # the pod rows, by claim and by lock on an inline disk
         self.chosen = Links()  # pod row to the name of a volume chosen for it
@@ -168,6 +169,8 @@ class Storage:
         row = self._node_row(drivers.name, present)
         for driver, count in drivers.limits.items():
             _link(self.limits, driver, drivers.name, row, count if present else None)
+        for driver in drivers.installed:
+            (self.installed.add if present else self.installed.discard)(driver, row)
         for plugin in drivers.migrated:
             (self.migrated.add if present else self.migrated.discard)(plugin, row)
 

@@ -134,11 +134,13 @@ class Driver(Record, frozen=True, kw_only=True):
     KIND: ClassVar[str] = "CSIDriver"
 
     reports_capacity: bool
+    must_be_installed: bool  # on a node, before a pod with one of its volumes goes there
 
 
 class NodeDrivers(Record, frozen=True, kw_only=True):
     KIND: ClassVar[str] = "CSINode"
 
+    installed: frozenset[str]
     limits: Amounts  # by driver
     migrated: frozenset[str]  # in-tree plugins
 

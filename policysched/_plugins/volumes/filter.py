@@ -28,7 +28,7 @@ from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 from policysched._plugins.volumes import hints as _volume_waking
 from policysched._plugins.volumes.binding import Matching, reached_by
 from policysched._plugins.volumes.claims import Claims, private_needs, sort_claims
-from policysched._plugins.volumes.limits import attachable, within_limits
+from policysched._plugins.volumes.limits import attachable, required_drivers, within_limits
 
 _DISK_IN_USE = "node(s) had no available disk"
 _CLAIM_IN_USE = (
@@ -144,7 +144,7 @@ def _slots(pod: Pod, view: View) -> Floats:
 
 
 def _contention(attempt: Attempt, claims: Claims) -> Iterator[tuple[Mask, str]]:
-    """What other pods stand in the way of."""
+    """What kube-scheduler tries preemption on. All but a missing driver are other pods' doing."""
     view, users = attempt.view, attempt.cluster.storage.users
     if locks := [lock for mount in attempt.pod.mounts for lock in mount.disk_locks()]:
         rows = np.concatenate([users.rows(rival) for lock in locks for rival in lock.rivals()])
@@ -152,6 +152,8 @@ def _contention(attempt: Attempt, claims: Claims) -> Iterator[tuple[Mask, str]]:
     if claims.exclusive:
         rows = np.concatenate([users.rows(claim.key) for claim in claims.exclusive])
         yield np.full(attempt.nodes.size, view.tally(rows).in_cluster() == 0), _CLAIM_IN_USE
+    for driver, installed in required_drivers(attempt.pod, view):
+        yield installed, f"{driver} CSI driver is not installed on the node"
     if (room := within_limits(attempt.pod, view)) is not None:
         yield room, _TOO_MANY
 

@@ -65,7 +65,8 @@ def _record_helps(record: Record, pod: Pod, storage: Storage) -> bool:
             )
         case Driver():
             known = filter(None, map(storage.classes.get, classes))
-            return any(each.provisioner == record.name for each in known)
+            provisions = any(each.provisioner == record.name for each in known)
+            return provisions or record.name in storage.handles_of(pod)
         case NodeDrivers():  # the limit that mattered may be the one that it no longer lists
             return bool(storage.handles_of(pod))
         case Attachment():

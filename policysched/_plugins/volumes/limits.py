@@ -1,12 +1,22 @@
-"""CSI attach limits."""
+"""What a node's CSINode allows: which drivers it has, and how many volumes each can attach."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from policysched._model import Floats, Links, Mask, Pod, Rows, View
+
+
+def required_drivers(pod: Pod, view: View) -> Iterator[tuple[str, Mask]]:
+    """Each of the pod's drivers that must be on its node already, and the nodes that have it."""
+    storage = view.cluster.storage
+    required = {name for name, driver in storage.drivers.items() if driver.must_be_installed}
+    for driver in sorted(required.intersection(storage.handles_of(pod))) if required else ():
+        installed = np.zeros(view.cluster.nodes.size, np.bool_)
+        installed[storage.installed.rows(driver)] = True
+        yield driver, installed
 
 
 def within_limits(pod: Pod, view: View) -> Mask | None:
