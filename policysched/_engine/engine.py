@@ -41,6 +41,7 @@ from policysched._model import (
 from policysched._plugins import ALLOCATORS
 
 _MAX_UNREPORTED_FAULTS = 100
+_GANGS_PER_STEP = 64
 
 
 class Engine:
@@ -225,9 +226,13 @@ class Engine:
         # Gangs are looked at only now, so that a thousand arrivals cost one pass over the gang.
         intake, queue = self._intake, self._intake.queue
         self._notice(self._store.review_victims())
-        for name in self._store.take_changed_gangs():
+        for _ in range(_GANGS_PER_STEP):
+            if (name := self._store.take_changed_gang()) is None:
+                break
             intake.gang_changed(name)
             self._starts.gang_changed(name)
+        else:
+            return []
         if release := next(self._starts.take_releases(), None):
             for member in release.pods:
                 self._notice(self._store.mark_evicted(member.pod.uid, evicted=True))

@@ -1,7 +1,7 @@
 """Every pod that the engine knows, and its state. A pod's identity is its UID, never its name."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, OrderedDict
+from collections.abc import Mapping
 from enum import Enum, auto
 
 import msgspec
@@ -59,7 +59,8 @@ class PodStore:
         self.counts: Counter[PodState] = Counter()
         self.waiting: dict[str, Membership] = {}  # the PENDING pods
         self.gangs = Gangs()
-        self._changed_gangs: dict[str, None] = {}
+        self._changed_gangs: OrderedDict[str, None] = OrderedDict()
+        self._taken_gangs: set[str] = set()
         self._cluster = cluster
         self._view = View(cluster)
         self._settings = settings
@@ -156,12 +157,18 @@ class PodStore:
         )
         return self._cluster.put_assigned(assigned)
 
-    def take_changed_gangs(self) -> Iterable[str]:
-        names, self._changed_gangs = self._changed_gangs, {}
-        return names
+    def take_changed_gang(self) -> str | None:
+        if not self._changed_gangs:
+            return None
+        name, _ = self._changed_gangs.popitem(last=False)
+        (self._taken_gangs.add if self.gangs.get(name) else self._taken_gangs.discard)(name)
+        return name
 
     def note_gang_change(self, name: str) -> None:
-        self._changed_gangs[name] = None
+        if self.gangs.get(name) or name in self._taken_gangs:
+            self._changed_gangs[name] = None
+        else:  # a standby takes none, and must not remember every gang that ever was
+            self._changed_gangs.pop(name, None)
 
     def has_changed(self, gang: str) -> bool:
         return gang in self._changed_gangs

@@ -54,6 +54,12 @@ class World:
         self.engine.upsert(decode(self.pods[name]))
         return self
 
+    def confirm(self, name, node, annotations):
+        """What the API server does with a Binding."""
+        metadata = self.pods[name]["metadata"]
+        metadata["annotations"] = {**metadata.get("annotations", {}), **annotations}
+        return self.update(name, spec={"nodeName": node})
+
     def terminate(self, name):
         return self.update(name, metadata={"deletionTimestamp": "2026-01-05T12:00:00Z"})
 
@@ -74,13 +80,19 @@ class World:
     def run(self, confirm=True):
         """Steps until nothing is ready. Victims stay until the test deletes them."""
         self.decisions, self.attempts = [], 0
-        while (decisions := self.engine.step()) is not None:
-            self.attempts += 1
+        while self.step(confirm):
             assert self.attempts < 50_000, "the engine never comes to rest"
-            self.decisions += decisions
-            for decision in decisions:
-                self._apply(decision, confirm)
         return self
+
+    def step(self, confirm=True):
+        """Whether the engine had anything to do."""
+        if (decisions := self.engine.step()) is None:
+            return False
+        self.attempts += 1
+        self.decisions += decisions
+        for decision in decisions:
+            self._apply(decision, confirm)
+        return True
 
     def node_of(self, name):
         return self.pods[name]["spec"].get("nodeName")
@@ -100,7 +112,7 @@ class World:
                     name = _name(placed.pod.namespace, placed.pod.name)
                     self.waits.pop(name, None)
                     if confirm:
-                        self.update(name, spec={"nodeName": placed.node})
+                        self.confirm(name, placed.node, decision.annotations)
             case Wait(pod):
                 assert "internal error" not in decision.message, decision.message
                 self.waits[_name(pod.namespace, pod.name)] = decision

@@ -6,7 +6,7 @@ room is used up the remaining offers lapse at no cost.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,8 +67,8 @@ class RoomIndex:
         self._changed_at: Rows = NO_ROWS
 
     @property
-    def offered_nodes(self) -> Sequence[int]:
-        return list(self._freed)
+    def offered_nodes(self) -> Collection[int]:
+        return self._freed
 
     def add(self, job_class: JobClass, demands: Sequence[Demand], *, evicts: bool) -> None:
         sample, nodes = job_class.head.members[0], self._cluster.nodes

@@ -47,6 +47,7 @@ class SchedulingQueue:
         self._timers: Timers[JobClass] = Timers()
         self._serials = itertools.count(1)
         self._costly_until = -math.inf
+        self._accepted: JobClass | None = None
 
     def add(
         self,
@@ -85,24 +86,17 @@ class SchedulingQueue:
 
     def next(self) -> Turn | None:
         """The job stays in the queue, until it is removed or `park` is told that it failed."""
-        order, room = self.order, self._room
-        has_offers = bool(room.offered_nodes)
-        order.refresh(room.rerank_lane, active_only=not has_offers)
-        first = order.first_active()
-        while has_offers and (offered := room.first_offer()):
-            if first is not None and first.rank < offered.rank:
-                break
-            self.wake(offered)
-            if offered.state is ClassState.ACTIVE:
-                first = offered
-                break
-        if first is None:
+        self.order.refresh(self._room.rerank_lane, active_only=not self._room.offered_nodes)
+        passed_over = self._accept_offer()
+        if (first := self.order.first_active()) is None:
             self._turns.reset()
             return None
         overdue = self._turns.overdue()
         if overdue is None or overdue is first or overdue.state is not ClassState.ACTIVE:
             return Turn(first.head)
-        return Turn(overdue.head, self._turns.allowed(overdue.head, room.offered_nodes))
+        passed_over = passed_over or self._room.first_offer()
+        taken = self._room.offered_nodes if passed_over and passed_over.rank < overdue.rank else ()
+        return Turn(overdue.head, self._turns.allowed(overdue.head, taken))
 
     def charge(self, turn: Turn, work: int, *, failed: bool) -> None:
         if turn.allowed is None:
@@ -202,6 +196,22 @@ class SchedulingQueue:
 
     def next_deadline(self) -> float:
         return self._timers.earliest()
+
+    def _accept_offer(self) -> JobClass | None:
+        """Wakes the first class that freed room would satisfy, or returns it if it can wait.
+
+        It can if an active class is ahead of it, and the class that was last woken this way has yet
+        to use the room. Waking one at a time is what keeps the others asleep once it is used up.
+        """
+        while self._room.offered_nodes and (offered := self._room.first_offer()):
+            first = self.order.first_active()
+            if first and first.rank < offered.rank and self._accepted in self._turns.active:
+                return offered
+            self.wake(offered)
+            if offered.state is ClassState.ACTIVE:
+                self._accepted = offered
+                break
+        return None
 
     def _set_state(self, job_class: JobClass, state: ClassState) -> None:
         self._unlist(job_class)

@@ -5,7 +5,7 @@ first in order. It may then use only the nodes that no job ahead of it could use
 """
 
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Turns:
             return next(iter(self.active), None)
         return None
 
-    def allowed(self, job: QueuedJob, offered: Sequence[int]) -> Mask:
+    def allowed(self, job: QueuedJob, offered: Collection[int]) -> Mask:
         """The nodes that the job can use without taking room from a job that is ahead of it.
 
         One that has failed since this job began to wait has a claim only to room freed since then.
@@ -69,7 +69,7 @@ class Turns:
         own, nodes = job.job_class, self._placer.cluster.nodes
         rank, since = own.rank, max(job.serial, own.woken)
         allowed = np.ones(nodes.size, np.bool_)
-        allowed[offered] = False
+        allowed[list(offered)] = False
         claims: dict[Amounts, int] = {}  # for each size of pod: to the room freed after this
         for other in self.active:
             if other.rank < rank:
