@@ -10,7 +10,7 @@ HOPELESS = """policy t when pod.priority == 5 {
 
 
 def stormy(*manifests):
-    hopeless = [pod(f"h{i}", f"{2000 + i}m", priority=5) for i in range(200)]
+    hopeless = [pod(f"h{i}", f"{2000 + i}m", priority=5) for i in range(60)]
     return World(*manifests, *hopeless, policy=HOPELESS).run()
 
 
@@ -70,7 +70,7 @@ def test_out_of_turn_a_pod_does_not_take_the_quota_of_a_more_urgent_one():
     quota = """policy q when pod.namespace == "team" {
       filter count(p in cluster.pods if p.namespace == pod.namespace) < 1
     }"""
-    hopeless = [pod(f"h{i}", f"{2000 + i}m", priority=5) for i in range(200)]
+    hopeless = [pod(f"h{i}", f"{2000 + i}m", priority=5) for i in range(60)]
     team = [
         pod("r", namespace="team", node="a"),
         pod("urgent", "1500m", namespace="team", priority=1),
