@@ -101,6 +101,11 @@ rules:
     resources: [configmaps]
     resourceNames: [policysched-policies-active]
     verbs: [get, list, watch, update]
+  # What a fresh install starts with.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [policysched-policies-initial]
+    verbs: [get]
   # Leader election.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

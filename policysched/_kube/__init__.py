@@ -3,6 +3,7 @@
 from policysched._kube.calls.configmaps import (
     ConfigMap,
     ConfigMapMetadata,
+    create_configmap,
     read_configmap,
     write_configmap,
 )

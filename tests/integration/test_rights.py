@@ -74,7 +74,8 @@ def create_volcano_groups(api):
 
 
 def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(cluster, api):
-    api.create_all([configmap({"none.pol": "# no rules"}), node("only", cpu="2")])
+    initial = configmap({"none.pol": "# no rules"}, "policysched-policies-initial")
+    api.create_all([initial, node("only", cpu="2")])
     api.create_all([storage_class(), storage_class("fast", DRIVER), volume("disk")])
     api.patch("PersistentVolume", "disk", {"status": {"phase": "Available"}}, subresource="status")
     api.create_all([claim("static"), claim("dynamic", of="fast"), user("db", "static", "dynamic")])

@@ -33,6 +33,12 @@ async def read_configmap(client: Client, namespace: str, name: str) -> ConfigMap
         return None
 
 
+async def create_configmap(client: Client, configmap: ConfigMap) -> None:
+    """Conflicts if it exists."""
+    collection = f"/api/v1/namespaces/{configmap.metadata.namespace}/configmaps"
+    await client.request("POST", collection, configmap)
+
+
 async def write_configmap(client: Client, configmap: ConfigMap) -> None:
     """Replaces it, or creates it."""
     collection = f"/api/v1/namespaces/{configmap.metadata.namespace}/configmaps"
@@ -41,4 +47,4 @@ async def write_configmap(client: Client, configmap: ConfigMap) -> None:
     except StatusError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             raise
-        await client.request("POST", collection, configmap)
+        await create_configmap(client, configmap)

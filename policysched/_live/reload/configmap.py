@@ -20,6 +20,7 @@ from policysched._kube import (
     write_configmap,
 )
 from policysched._live.reload import active_copy
+from policysched._live.reload.initial import create_from_initial
 from policysched._live.reload.loading import LoadFailure, describe_fallback, log_accepted
 from policysched._live.server.metrics import Metrics
 from policysched._live.writers.outbox import Outbox
@@ -173,6 +174,11 @@ class ConfigMapPolicies:
             self._copy_is_stored.clear()
             self._copy_is_due.set()
 
+    def _is_fresh_install(self) -> bool:
+        """A copy, even an unusable one, shows that the source did exist and was deleted."""
+        both = (self._source, self._copy)
+        return self._in_force is None and all(each.is_known and not each.value for each in both)
+
     def _wanted_copy(self) -> ConfigMap | None:
         """None if there is nothing to write."""
         if self._last_load is None:
@@ -195,13 +201,17 @@ class ConfigMapPolicies:
         while True:
             await self._copy_is_due.wait()
             self._copy_is_due.clear()
+            target = self._source if self._is_fresh_install() else self._copy
             try:
-                if wanted := self._wanted_copy():
+                if target is self._source:
+                    place = target.resource
+                    await create_from_initial(self._client, place.namespace, place.name)
+                elif wanted := self._wanted_copy():
                     await write_configmap(self._client, wanted)
                 failures = 0
             except KubeError as error:
                 if not failures:
-                    log.warning("cannot write %s, and will keep trying: %s", self._copy, error)
+                    log.warning("cannot write %s, and will keep trying: %s", target, error)
                 failures += 1
                 if not error.transient:
                     self._copy_is_stored.set()  # not worth delaying an exit for
