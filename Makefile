@@ -6,7 +6,10 @@ PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 KIND_CLUSTER ?= kind
 CONTEXT ?= kind-$(KIND_CLUSTER)
 CONTAINER_ENGINE ?= docker
-IMAGE = policysched:$(shell sed -n 's/^ *newTag: //p' deploy/kustomization.yaml)
+# Left to choose, kind takes Docker wherever both are installed.
+KIND_EXPERIMENTAL_PROVIDER ?= $(filter podman,$(notdir $(CONTAINER_ENGINE)))
+# The name that the kubelet looks for. Podman would put localhost/ before a short one.
+IMAGE = docker.io/library/policysched:$(shell sed -n 's/^ *newTag: //p' deploy/kustomization.yaml)
 KUBECTL = kubectl --context=$(or $(CONTEXT),$(error CONTEXT is empty)) --namespace=policysched
 
 .PHONY: help demo test conformance soak bench lint format sandbox image kind-load deploy remove
@@ -47,14 +50,15 @@ image: ## Build the container image
 	$(CONTAINER_ENGINE) build --file=deploy/Dockerfile --tag=$(IMAGE) .
 
 kind-load: image ## Build the image and load it into the kind cluster KIND_CLUSTER
-	kind load docker-image --name=$(KIND_CLUSTER) $(IMAGE)
+	set -e; archive=$$(mktemp); trap 'rm -f "$$archive"' EXIT; \
+	$(CONTAINER_ENGINE) save $(IMAGE) > "$$archive"; \
+	KIND_EXPERIMENTAL_PROVIDER=$(KIND_EXPERIMENTAL_PROVIDER) \
+		kind load image-archive --name=$(KIND_CLUSTER) "$$archive"
 
 deploy: ## Install in the kind cluster, or update and restart, keeping its policies
-	@set -e; existing=$$($(KUBECTL) get configmap policysched-policies --ignore-not-found -o name); \
-	if [ -z "$$existing" ]; then $(KUBECTL) apply --kustomize=deploy; else \
-		echo "Keeping the policies in $$existing."; \
-		$(KUBECTL) apply --kustomize=deploy --selector='app.kubernetes.io/component!=policies'; \
-		$(KUBECTL) rollout restart deployment/policysched; fi
+	@set -e; existing=$$($(KUBECTL) get deployment policysched --ignore-not-found -o name); \
+	$(KUBECTL) apply --kustomize=deploy; \
+	if [ -n "$$existing" ]; then $(KUBECTL) rollout restart "$$existing"; fi
 	$(KUBECTL) rollout status deployment/policysched --timeout=5m
 
 remove: ## Remove it and its policies from the kind cluster; pods and PodGroups stay

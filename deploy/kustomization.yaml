@@ -4,14 +4,23 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - ../policies
+  - initial-policies.yaml
   - availability.yaml
   - service.yaml
   - deployment.yaml
 labels:
   - pairs:
       app.kubernetes.io/name: policysched
+replacements:
+  - source: {kind: ConfigMap, name: policysched-policies, fieldPath: data}
+    targets:
+      - select: {kind: ConfigMap, name: policysched-policies-initial}
+        fieldPaths: [data]
+        options: {create: true}
 patches:
-  # So that `--selector app.kubernetes.io/component!=policies` spares a cluster's own policies.
+  # The site owns this ConfigMap, so applying the base must not write it. Yet an overlay can only
+  # replace or merge what its base holds. `items` serves both: kubectl takes the object for an empty
+  # list and sends nothing, and an overlay's configMapGenerator drops the field.
   - patch: |
       apiVersion: v1
       kind: ConfigMap
@@ -20,6 +29,7 @@ patches:
         namespace: policysched
         labels:
           app.kubernetes.io/component: policies
+      items: []
 images:
   # Set newName to where you pushed the image built from the Dockerfile.
   - name: policysched

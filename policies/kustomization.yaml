@@ -1,4 +1,5 @@
-# deploy/ includes this folder, because kustomize reads no file from outside its own.
+# `kubectl apply -k policies` puts these files in force. deploy/ includes this folder for a fresh
+# install, because kustomize reads no file from outside its own.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 configMapGenerator:

@@ -10,7 +10,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# File name to policy text. Empty means files/memory.pol.
+# File name to policy text. Empty keeps the cluster's policies; a fresh install gets files/memory.pol.
 policies: {}
 # False leaves the ConfigMap NAME-policies to you: Helm neither creates nor changes it.
 managePolicies: true
@@ -32,7 +32,12 @@ resources:
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
+# The replicas prefer different nodes, unless this has a podAntiAffinity of its own.
+affinity: {}
+# One without a labelSelector selects the scheduler's pods.
+topologySpreadConstraints: []
 podAnnotations: {}
+podLabels: {}
 # An existing PriorityClass. Empty creates one.
 priorityClassName: ""
 # Gives Lease renewals the API server's leader-election priority level.

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import yaml
 from policysched import __version__
 from tests.support.api import wait_for
 from tests.support.binaries import ROOT
+from tests.support.helm import helm
 from tests.support.kubelet import Container
 from tests.support.objects import configmap, manifest, namespace, node, pod
 from tests.support.processes import Process
@@ -21,18 +21,6 @@ DEPLOY, CHART = ROOT / "deploy", ROOT / "deploy" / "chart"
 NAME = "policysched"
 POD_GROUP = "scheduling.x-k8s.io/v1alpha1/PodGroup"
 MINE = {"mine.pol": "policy mine { score -node.allocatable.memory }"}
-
-
-def helm(cluster, *arguments, values=None, check=True):
-    """Returns what it printed. With `check=False` it must fail, and that is its complaint."""
-    if not (cluster.binaries / "helm").exists():
-        pytest.skip(f"there is no helm in {cluster.binaries}")
-    command = [cluster.binaries / "helm", f"--kubeconfig={cluster.kubeconfig}", *arguments]
-    command += ["--values=-"] if values else []
-    text, env = yaml.safe_dump(values), {"HOME": str(cluster.folder)}
-    result = subprocess.run(command, input=text, env=env, capture_output=True, text=True)
-    assert (result.returncode == 0) is check, result.stderr
-    return result.stdout if check else result.stderr
 
 
 def make(cluster, target):
@@ -83,9 +71,10 @@ def test_make_deploys_keeps_edited_policies_and_removes_only_what_is_ours(fresh_
     assert "Warning: would violate" not in make(cluster, "deploy")
 
     # The namespace enforces the restricted Pod Security Standard, so a pod is proof of meeting it.
-    first = api.list("Pod", NAME)
+    first, token = api.list("Pod", NAME), cluster.token_for(NAME, NAME)
     assert [each["spec"]["priority"] for each in first] == [10**9] * 2
     assert "runAsUser" not in str([each["spec"] for each in first])
+    Scheduler(cluster, kubeconfig=cluster.kubeconfig_for(token)).wait_until_ready()
     assert policies_in(api) == {each.name: each.read_text() for each in ROOT.glob("policies/*.pol")}
 
     cluster.kubectl("apply", "--filename=-", stdin=yaml.safe_dump(configmap(MINE)))
@@ -93,7 +82,7 @@ def test_make_deploys_keeps_edited_policies_and_removes_only_what_is_ours(fresh_
     assert policies_in(api) == MINE
     assert not any(api.get("Pod", each["metadata"]["name"], NAME) for each in first)
     cluster.kubectl("apply", "--kustomize", DEPLOY, "--warnings-as-errors")
-    assert list(policies_in(api)) == ["memory.pol"]
+    assert policies_in(api) == MINE
 
     make(cluster, "remove")
     assert api.get("Namespace", NAME) is None
@@ -114,6 +103,10 @@ def test_by_default_the_chart_is_the_kustomize_base(cluster):
 
     base = objects(cluster.kubectl("kustomize", DEPLOY))
     del base["Namespace", NAME]
+    # Helm creates the policies itself, where the base leaves that to the scheduler.
+    policies = base["ConfigMap", f"{NAME}-policies"]
+    assert policies.pop("items") == []
+    assert base.pop(("ConfigMap", f"{NAME}-policies-initial"))["data"] == policies["data"]
 
     assert objects(helm(cluster, "template", NAME, CHART, f"--namespace={NAME}")) == base
 
@@ -167,16 +160,35 @@ def test_a_release_with_every_option_has_the_same_rights_and_schedules(cluster, 
     assert api.get(POD_GROUP, "job")
 
 
-def test_an_upgrade_never_silently_undoes_an_edit_of_the_policies(cluster, api):
-    release = ["placer", CHART, "--namespace=default"]
-    edited = configmap({"memory.pol": "# edited"}, "placer-policies", "default")
-    helm(cluster, "install", *release)
-    cluster.kubectl("apply", "--filename=-", stdin=yaml.safe_dump(edited))
+def test_the_chart_places_and_labels_the_pods_as_asked(cluster, api):
+    ours, theirs = {"app.kubernetes.io/name": "placer"}, {"matchLabels": {"team": "infra"}}
+    term = {"matchExpressions": [{"key": "pool", "operator": "Exists"}]}
+    on_pool = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    by_zone = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    by_rack = by_zone | {"topologyKey": "rack", "labelSelector": theirs}
 
-    assert "conflict" in helm(cluster, "upgrade", *release, check=False)
-    helm(cluster, "upgrade", *release, values={"managePolicies": False})
+    def install(**values):
+        helm(cluster, "upgrade", "--install", "placer", CHART, "-ndefault", values=values)
+        return api.get("Deployment", "placer")["spec"]
 
-    assert api.get("ConfigMap", "placer-policies")["data"] == edited["data"]
+    default = install()["template"]["spec"]["affinity"]
+    spec = install(
+        podLabels={"team": "infra"},
+        affinity={"nodeAffinity": on_pool},
+        topologySpreadConstraints=[by_zone, by_rack],
+    )
+
+    assert spec["selector"] == {"matchLabels": ours}
+    assert spec["template"]["metadata"]["labels"] == ours | {"team": "infra"}
+    assert spec["template"]["spec"]["affinity"] == default | {"nodeAffinity": on_pool}
+    assert spec["template"]["spec"]["topologySpreadConstraints"] == [
+        by_zone | {"labelSelector": {"matchLabels": ours}},
+        by_rack,
+    ]
+
+    apart = [{"topologyKey": "zone", "labelSelector": theirs}]
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}
+    assert install(affinity=affinity)["template"]["spec"]["affinity"] == affinity
 
 
 @pytest.mark.parametrize(
@@ -186,6 +198,9 @@ def test_an_upgrade_never_silently_undoes_an_edit_of_the_policies(cluster, api):
         ({"policies": {"memory.txt": "policy p {}"}}, "memory.txt"),
         ({"policies": MINE, "managePolicies": False}, "would be ignored"),
         ({"config": {"schedulerNames": ["other"]}}, "/config/schedulerNames"),
+        ({"podLabels": {"app.kubernetes.io/name": "other"}}, "/podLabels/app.kubernetes.io"),
+        ({"podLabels": {"pod-template-hash": "1"}}, "/podLabels/pod-template-hash"),
+        ({"affinity": {"nodeAfinity": {}}}, "nodeAfinity"),
     ],
 )
 def test_values_that_would_have_no_effect_are_refused(cluster, values, complaint):

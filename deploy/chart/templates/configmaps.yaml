@@ -12,7 +12,7 @@ metadata:
     # Or turning managePolicies off would delete it.
     helm.sh/resource-policy: keep
 data:
-  {{- range $file, $text := .Values.policies | default (dict "memory.pol" (.Files.Get "files/memory.pol")) }}
+  {{- range $file, $text := include "policysched.policies" . | fromJson }}
   {{ $file | quote }}: {{ $text | toJson }}
   {{- end }}
 {{- else if .Values.policies }}

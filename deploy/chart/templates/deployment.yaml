@@ -1,5 +1,7 @@
 {{- $name := include "policysched.name" . }}
 {{- $scheme := .Values.tls.secretName | empty | ternary "HTTP" "HTTPS" }}
+{{- $selector := include "policysched.selector" . | fromYaml }}
+{{- $affinity := .Values.affinity | default dict }}
 {{- $annotations := deepCopy .Values.podAnnotations }}
 {{- with .Values.config }}
 {{- $_ := set $annotations "policysched.io/config-checksum" (toYaml . | sha256sum) }}
@@ -20,7 +22,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "policysched.selector" . | nindent 8 }}
+        {{- merge (deepCopy $selector) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -34,7 +36,19 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range . }}
+        {{- /* Without a selector, a constraint would count no pods. */}}
+        {{- $pods := .labelSelector | default (dict "matchLabels" $selector) }}
+        - {{- set (deepCopy .) "labelSelector" $pods | toYaml | nindent 10 }}
+        {{- end }}
+      {{- end }}
       affinity:
+        {{- with $affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- if not (hasKey $affinity "podAntiAffinity") }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -43,6 +57,7 @@ spec:
                 labelSelector:
                   matchLabels:
                     {{- include "policysched.selector" . | nindent 20 }}
+        {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile:

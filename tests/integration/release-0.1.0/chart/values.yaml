@@ -1,0 +1,51 @@
+# Names every object. Empty means the name of the release.
+name: ""
+# The values of spec.schedulerName to answer to. Empty means the name above.
+schedulerNames: []
+
+image:
+  repository: policysched
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# File name to policy text. Empty means files/memory.pol.
+policies: {}
+# False leaves the ConfigMap NAME-policies to you: Helm neither creates nor changes it.
+managePolicies: true
+
+# The file given to --config; apiVersion and kind may be left out. A change restarts the pods.
+config: {}
+# Further flags of `policysched run`, such as --log-format=json.
+extraArgs: []
+
+tls:
+  # A kubernetes.io/tls Secret. With one, probes and metrics are served over HTTPS.
+  secretName: ""
+
+replicas: 2
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+podAnnotations: {}
+# An existing PriorityClass. Empty creates one.
+priorityClassName: ""
+# Gives Lease renewals the API server's leader-election priority level.
+flowSchema: true
+
+# Installs the scheduling.x-k8s.io PodGroup CRD. Uninstalling leaves it, and its objects.
+podGroupCRD: false
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  tlsConfig: {}
+prometheusRule:
+  enabled: false
+  labels: {}
