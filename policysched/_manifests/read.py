@@ -61,10 +61,12 @@ def read_manifests(
             warnings.add(source.name, "there are no objects in it")
 
 
-def as_manifest(document: Document, warnings: Warnings, serial: int) -> Manifest | None:
+def as_manifest(
+    document: Document, warnings: Warnings, serial: int, *, in_test: bool = False
+) -> Manifest | None:
     """None for a kind that has no bearing on scheduling."""
     group = _group_if_wanted(document, warnings)
-    return None if group is None else _manifest(group, document, warnings, serial)
+    return None if group is None else _manifest(group, document, warnings, serial, in_test)
 
 
 def _files(paths: Sequence[str]) -> Iterator[str]:
@@ -119,10 +121,12 @@ def _resolve_group(kind: str, api_version: str) -> str | None:
     return None
 
 
-def _manifest(group: str, document: Document, warnings: Warnings, serial: int) -> Manifest:
+def _manifest(
+    group: str, document: Document, warnings: Warnings, serial: int, in_test: bool
+) -> Manifest:
     kind, written = document.value["kind"], document.value.get("metadata")
     stored = isinstance(written, dict) and "uid" in written and "resourceVersion" in written
-    body = check_fields(document, stored, warnings.add)
+    body = check_fields(document, stored, warnings.add, in_test=in_test)
     metadata = body.setdefault("metadata", {})
     if not metadata.get("name"):
         if not metadata.get("generateName"):

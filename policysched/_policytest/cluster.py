@@ -92,7 +92,7 @@ def build_cluster(file: Excerpt, case: Excerpt) -> CaseCluster:
 
 def _manifests(documents: list[Excerpt], warnings: Warnings) -> Iterator[Manifest]:
     for serial, document in enumerate(documents):
-        if (manifest := as_manifest(document, warnings, serial)) is None:
+        if (manifest := as_manifest(document, warnings, serial, in_test=True)) is None:
             raise document.error(f"a {document.value['kind']} has no effect in a test")
         yield manifest
 

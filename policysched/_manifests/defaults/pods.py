@@ -1,11 +1,9 @@
 """What the API server and its default admission plugins do to a pod as it is created."""
 
 from collections.abc import Iterable, Iterator
-from fractions import Fraction
-from math import ceil
 
+from policysched._manifests.defaults.resources import containers_of, default_resources
 from policysched._manifests.manifest import Body, Manifest, Warnings
-from policysched._quantity import parse_quantity
 
 _SYSTEM_CLASSES = {
     "system-cluster-critical": {"value": 2_000_000_000},
@@ -44,11 +42,11 @@ def default_pod(pod: Manifest, classes: PriorityClasses, warnings: Warnings) -> 
     classes.apply(pod)
     if not spec.setdefault("containers", []):
         warnings.add(pod.place(), "it has no containers, so the API server would refuse it")
-    for container in _containers(spec):
-        _default_container(container, spec.get("hostNetwork", False))
-    _default_pod_level_requests(spec)
+    for container in containers_of(spec):
+        for port in container.get("ports", ()):
+            _default_port(port, spec.get("hostNetwork", False))
+    default_resources(spec)
     if not pod.stored:
-        _warn_of_requests_over_limits(pod, warnings)
         _fold_label_keys(spec, pod.metadata.get("labels", {}))
         _add_default_tolerations(spec.setdefault("tolerations", []))
 
@@ -58,58 +56,10 @@ def _in_pod_spec(pod: Manifest, field: str) -> list[str]:
     return ["spec", "template", "spec", field] if from_template else ["spec", field]
 
 
-def _containers(spec: Body) -> list[Body]:
-    return [*spec.get("initContainers", ()), *spec["containers"]]
-
-
-def _default_container(container: Body, host_network: bool) -> None:
-    resources = container.get("resources", {})
-    if limits := resources.get("limits"):
-        resources["requests"] = limits | resources.get("requests", {})
-    for port in container.get("ports", ()):
-        port["protocol"] = port.get("protocol") or "TCP"
-        if host_network and not port.get("hostPort"):
-            port["hostPort"] = port.get("containerPort", 0)
-
-
-def _default_pod_level_requests(spec: Body) -> None:
-    if not (limits := spec.get("resources", {}).get("limits")):
-        return
-    requests = spec["resources"].setdefault("requests", {})
-    for resource in ("cpu", "memory"):
-        if resource not in requests and (total := _aggregate(spec, resource)) is not None:
-            requests[resource] = f"{ceil(total * 1000)}m"
-    for resource, limit in limits.items():
-        if resource in ("cpu", "memory") or resource.startswith("hugepages-"):
-            requests.setdefault(resource, limit)
-
-
-def _aggregate(spec: Body, resource: str) -> Fraction | None:
-    """The containers' effective request, or None if none of them names the resource."""
-
-    def written(container: Body) -> str:
-        return str(container.get("resources", {}).get("requests", {}).get(resource, ""))
-
-    if not any(map(written, _containers(spec))):
-        return None
-    running = peak = Fraction(0)
-    for container in spec.get("initContainers", ()):
-        request = parse_quantity(written(container) or "0")
-        peak = max(peak, running + request)
-        if container.get("restartPolicy") == "Always":
-            running += request
-    running += sum(parse_quantity(written(each) or "0") for each in spec["containers"])
-    return max(running, peak)
-
-
-def _warn_of_requests_over_limits(pod: Manifest, warnings: Warnings) -> None:
-    for holder in (pod.spec, *_containers(pod.spec)):
-        resources = holder.get("resources", {})
-        for name, limit in resources.get("limits", {}).items():
-            request = resources["requests"].get(name, limit)
-            if request != limit and parse_quantity(request) > parse_quantity(limit):
-                problem = f"its {name} request is over its limit, so the API server would refuse it"
-                warnings.add(pod.place(), problem)
+def _default_port(port: Body, host_network: bool) -> None:
+    port["protocol"] = port.get("protocol") or "TCP"
+    if host_network and not port.get("hostPort"):
+        port["hostPort"] = port.get("containerPort", 0)
 
 
 def _selecting_terms(spec: Body) -> Iterator[Body]:

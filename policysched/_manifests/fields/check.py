@@ -13,10 +13,9 @@ from typing import Any
 
 from policysched._files import CURLY_QUOTES, Document, InputError, format_path
 from policysched._manifests.fields.shapes import ANY_OBJECT, SHAPES, TEXT_KEYS
+from policysched._manifests.fields.validation import Path, refusals
 from policysched._model import Fields, Leaf, ListOf, MapOf, Shape
 from policysched._quantity import QuantityError, parse_quantity
-
-Path = tuple[str | int, ...]
 
 _INTEGER = re.compile(r"([-+]?[0-9]{1,18})(?:\.0+)?")
 _COLLECTIONS: dict[type, str] = {dict: "a mapping", list: "a list"}
@@ -24,14 +23,20 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def check_fields(
-    document: Document, stored: bool, warn: Callable[[str, str], None]
+    document: Document, stored: bool, warn: Callable[[str, str], None], *, in_test: bool
 ) -> dict[str, Any]:
     """The object without nulls and unread fields, and with text where text is meant.
 
     A `stored` object came from an API server, which may be newer than we are, so an unknown
-    field in it earns a warning, never an error.
+    field in it earns a warning, never an error. `in_test` is for a policy test's object, which may
+    leave out what only the API server would miss, such as the limit beside a request for GPUs.
     """
-    return _Checker(document, stored, warn).run()
+    body = _Checker(document, stored, warn).run()
+    for path, cause, only_form in () if stored else refusals(document.value["kind"], body):
+        if not (only_form and in_test):
+            problem = f"{format_path(path)} {cause}; the API server would refuse it"
+            raise document.error(f"{describe(document)}: {problem}", path)
+    return body
 
 
 class _Checker:
@@ -80,6 +85,8 @@ class _Checker:
                 tidy[key] = self._value(entry, shape, (*path, key))
             elif shape in (Leaf.TEXT, Leaf.PROSE):
                 tidy[key] = ""
+            elif shape is Leaf.QUANTITY:  # as in the API server, so no limit stands in for it
+                tidy[key] = "0"
         return tidy
 
     def _leaf(self, value: Any, leaf: Leaf, path: Path) -> Any:
