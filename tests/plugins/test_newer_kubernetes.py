@@ -153,6 +153,11 @@ def test_a_taint_that_comes_within_the_bound_wakes_the_pod():
     assert world.add(node("n", taints=["sla=950"])).run().node_of("p") == "n"
 
 
+def test_a_value_that_one_node_drops_still_counts_on_another():
+    world = World(node("a", taints=["sla=950"]), node("b", taints=["sla=950"]))
+    assert world.add(node("a", taints=["sla=1"]), tolerating("Gt", "900")).run().node_of("p") == "b"
+
+
 def test_a_comparison_counts_in_the_taint_score():
     nodes = [node(n, taints=[f"sla={v}:PreferNoSchedule"]) for n, v in (("a", 800), ("b", 950))]
     assert World(*nodes, tolerating("Gt", "900")).run().node_of("p") == "b"
