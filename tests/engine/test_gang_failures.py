@@ -213,3 +213,10 @@ def test_a_failure_can_be_worded_for_an_equal_gang(size):
     own, other = attempt(world)[0], attempt(world, "h0")[0]
     pods = [world.engine.pod(world.uid(f"h{i}")) for i in range(size)]
     assert own.message_for("default/h", pods) == other.message != own.message
+
+
+def test_gangs_behind_a_full_zone_sleep_until_that_zone_has_their_share():
+    world = World(*cluster(60, busy=lambda i: i % 3 == 0 or i < 30), *team(**SPREAD)).run()
+    for name in ("f1", "f2", "f4", "f5", "f0"):
+        assert world.delete(name).run().attempts == 0
+    assert len(world.delete("f3").run().bind_order) == 8
