@@ -128,7 +128,9 @@ class GangAttempts:
             else:
                 failure.watches += obstacle_watches(placer, self._gangs, request.members[0])
                 if not budget.ran_out:
-                    failure.message += unevictable_note(placer, self._gangs, request, budget)
+                    note = unevictable_note(placer, self._gangs, request, budget)
+                    failure.message += note
+                    failure.is_personal = bool(note)  # it may name a pod of this namespace
                 elif lacks_free_room:
                     failure.message += " preemption: the search for victims gave up."
         failure.gave_up = budget.ran_out and not failure.nominated

@@ -43,7 +43,9 @@ def attempt_single(placer: Placer, gangs: Gangs, pending: PendingPod) -> Plan:
         blockers |= without_victims.blockers
         if PROTECTED_VICTIMS in without_victims.reasons:  # by a sibling on any node
             failure.watches = [Watch(DEPARTURES, None, pod)]
-            failure.message += unevictable_note(placer, gangs, Request([pending], 1, {}))
+            if note := unevictable_note(placer, gangs, Request([pending], 1, {})):
+                failure.message += note
+                failure.is_personal = True  # it may name a pod of this namespace
 
     failure.watches = [*failure.watches, *(Watch(rule.plugin, pod.uid, pod) for rule in blockers)]
     if not diagnosis.refusal:
