@@ -35,6 +35,17 @@ from policysched._model.objects.selectors import (
 )
 from policysched._model.objects.spec import ANY_ADDRESS, HostPort
 from policysched._model.objects.wire import DecodeError, Metadata, Owner
+from policysched._model.queues import (
+    NO_QUEUE,
+    OTHER_QUEUES,
+    USUAL_RESOURCES,
+    Queues,
+    QueueSpec,
+    Standing,
+    Usage,
+    amount_of,
+    queue_code,
+)
 from policysched._model.sharing import EMPTY, Amounts, FrozenMap, Memo, shared
 from policysched._model.storage.index import Storage, choices_of, claims_of
 from policysched._model.storage.mounts import Mount, VolumeChoice

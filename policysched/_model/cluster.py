@@ -6,7 +6,7 @@ only in a View that asks for it. Placing and unplacing can be tried inside a tra
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
@@ -17,6 +17,7 @@ from policysched._model.changes import Change, Event, node_changes, pod_changes
 from policysched._model.objects.node import Node
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Namespace, Record
+from policysched._model.queues import Queues, QueueSpec
 from policysched._model.sharing import EMPTY, Labels, Memo
 from policysched._model.storage.index import Storage
 from policysched._model.tables.nodes import NodeTable
@@ -48,6 +49,8 @@ class ClusterReader(Protocol):
     def nodes(self) -> NodeTable: ...
     @property
     def storage(self) -> Storage: ...
+    @property
+    def queues(self) -> Queues: ...
     def placed(self, uid: str) -> AssignedPod | None: ...
     def assigned_pods(self) -> Iterator[AssignedPod]: ...
     def record(self, kind: str, expected: type[R], name: str, namespace: str = "") -> R | None: ...
@@ -59,6 +62,7 @@ class Cluster:
         self.nodes = NodeTable()
         self.pods = PodTable()
         self.storage = Storage(self.nodes, self.pods)
+        self.queues = Queues()
         self.unavailable: dict[str, str] = {}  # the kinds that cannot be read now, and why
         self.version = 0  # changes with anything at all
         self.forbidden_kinds: set[str] = set()  # optional ones that RBAC does not let us list
@@ -127,6 +131,8 @@ class Cluster:
         changes = list(pod_changes(old.pod, assigned.pod))
         if old.unevictable != assigned.unevictable and Change.POD_RELABELLED not in changes:
             changes.append(Change.POD_RELABELLED)
+        if (old.standing, old.ends_by) != (assigned.standing, assigned.ends_by):
+            changes.append(Change.POD_STANDING)
         if not changes and (old.gang, old.allocations) != (assigned.gang, assigned.allocations):
             changes = [Change.POD_DETAILS]
         if not changes:
@@ -194,6 +200,15 @@ class Cluster:
             self._record_changed(kind)
         return old
 
+    def declare_queues(self, specs: Mapping[str, QueueSpec], resources: Iterable[str]) -> None:
+        self.version += 1
+        was_in_use = bool(self.queues.in_use())
+        self.queues.declare(specs, resources)
+        for row in (
+            (*self._placed_rows.values(), *self._nominated_rows.values()) if was_in_use else ()
+        ):
+            self._count_in_queue(row, 1)
+
     def set_unavailable(self, kind: str, why: str | None) -> None:
         if why is None:
             self.unavailable.pop(kind, None)
@@ -222,6 +237,7 @@ class Cluster:
 
     def _occupy(self, assigned: AssignedPod, node_row: int, *, counted: bool) -> int:
         row = self.pods.add(assigned, node_row, counted=counted)
+        self._count_in_queue(row, 1)
         for allocator in self.allocators_for(assigned.pod):
             allocator.reserve(self, row)
         return row
@@ -230,9 +246,16 @@ class Cluster:
         pod, node_row = self.pods.assigned(row).pod, int(self.pods.node_rows[row])
         for allocator in self.allocators_for(pod):
             allocator.release(self, row)
+        self._count_in_queue(row, -1)
         self.pods.remove(row)
         self.nodes.release_row(node_row)
         return Event(Change.POD_GONE, node_row, (pod,))
+
+    def _count_in_queue(self, row: int, sign: int) -> None:
+        each = self.pods.assigned(row)
+        if each.standing.queue is not None:
+            job, placed = each.gang or each.pod.uid, bool(self.pods.counted[row])
+            self.queues.count(each.pod, each.standing, job, sign, placed=placed)
 
     def _changed(self, assigned: AssignedPod, *, placed: bool) -> None:
         self.version += 1

@@ -6,7 +6,18 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from policysched._model import Change, Cluster, Event, Floats, Mask, Node, Pod, View
+from policysched._model import (
+    NO_QUEUE,
+    Change,
+    Cluster,
+    Event,
+    Floats,
+    Mask,
+    Node,
+    Pod,
+    Standing,
+    View,
+)
 from policysched._plugins.unplaced import Limit, Need, Unplaced
 
 T = TypeVar("T")
@@ -24,9 +35,17 @@ NO_GANG = GangFacts()
 class Attempt:
     """Stale once the cluster changes."""
 
-    __slots__ = ("_memo", "cluster", "gang", "nodes", "now", "pod", "view")
+    __slots__ = ("_memo", "cluster", "gang", "nodes", "now", "pod", "standing", "view")
 
-    def __init__(self, pod: Pod, view: View, now: float, gang: GangFacts = NO_GANG) -> None:
+    def __init__(
+        self,
+        pod: Pod,
+        view: View,
+        now: float,
+        gang: GangFacts = NO_GANG,
+        standing: Standing = NO_QUEUE,
+    ) -> None:
+        self.standing = standing
         self.pod = pod
         self.view = view
         self.now = now
@@ -36,7 +55,7 @@ class Attempt:
         self._memo: dict[Hashable, Any] = {}
 
     def seeing(self, view: View) -> "Attempt":
-        return Attempt(self.pod, view, self.now, self.gang)
+        return Attempt(self.pod, view, self.now, self.gang, self.standing)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """For what several rules need."""

@@ -43,6 +43,7 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     generation: int = 0
     created: float = 0.0
     arrival: int = 0  # orders pods created in the same second, ahead of their names
+    scheduled: float = 0.0  # when it was bound
     started: float = 0.0
     labels: Labels = field(default_factory=lambda: EMPTY)
     annotations: Labels = field(default_factory=lambda: EMPTY)
@@ -161,6 +162,7 @@ def decode_pod(raw: bytes) -> Pod:
         version=metadata.resource_version,
         generation=metadata.generation,
         created=seconds(metadata.creation_timestamp),
+        scheduled=_since(conditions.get("PodScheduled")) if node_name else 0.0,
         started=seconds(status.start_time),
         labels=shared_map(metadata.labels),
         annotations=shared_map(metadata.kept_annotations),
@@ -176,6 +178,15 @@ def decode_pod(raw: bytes) -> Pod:
         grace_ends=seconds(metadata.deletion_timestamp),
         preempted=disruption.status == "True" and disruption.reason == "PreemptionByScheduler",
     )
+
+
+def _since(wire: _WireCondition | None) -> float:
+    if wire is None or wire.status != "True" or not wire.last_transition_time:
+        return 0.0
+    try:
+        return datetime.fromisoformat(wire.last_transition_time).timestamp()
+    except ValueError:  # only a hand-written manifest can hold such a time
+        return 0.0
 
 
 def _condition(wire: _WireCondition) -> Condition:

@@ -1,5 +1,6 @@
 """The pods that are on nodes, or nominated to them, as columns."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator
 from itertools import islice
@@ -12,6 +13,7 @@ from policysched._model.allocation import Allocation
 from policysched._model.objects.constraints import PodTerm
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.selectors import Requirement, Selector
+from policysched._model.queues import NO_QUEUE, Standing, queue_code
 from policysched._model.sharing import Labels
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Index, Mask, Rows, grown
 from policysched._model.tables.labels import RareLabels
@@ -32,6 +34,9 @@ class AssignedPod(NamedTuple):
     gang: str | None = None  # `namespace/group`
     allocations: tuple[Allocation, ...] = ()
     unevictable: str = ""  # why no preemptor can count on its room, as in "pod NAME ..."
+    standing: Standing = NO_QUEUE
+    since: float = 0.0  # when it got its node
+    ends_by: float = math.inf  # according to its time limit
 
     @property
     def labels(self) -> Labels:
@@ -121,6 +126,12 @@ class PodTable(Table[AssignedPod]):
         return self.numbers(
             "leaving", lambda e: e.pod.terminating and e.pod.preempted and not e.unevictable
         )
+
+    def queue_codes(self) -> Floats:
+        return self.numbers("queue", lambda each: queue_code(each.standing.queue))
+
+    def borrowing(self) -> Floats:
+        return self.numbers("borrowing", lambda each: each.standing.borrowing)
 
     def unevictable(self) -> Floats:
         return self.numbers("unevictable", lambda each: bool(each.unevictable))

@@ -1,0 +1,139 @@
+"""Team queues: what each is promised, what its pods hold now, and what they held in the past."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from policysched._model.objects.pod import Pod
+from policysched._model.objects.resources import GPU_RESOURCES
+from policysched._model.sharing import EMPTY, Amounts
+
+_Key = TypeVar("_Key")
+
+OTHER_QUEUES = "*"  # the declaration for every name that has none of its own
+# Counted for every queue, beside the resources that a bundle names. `gpu` is any vendor's.
+USUAL_RESOURCES = ("cpu", "memory", "gpu")
+
+
+class QueueSpec(NamedTuple):
+    """Amounts are in the model's units, such as millicores."""
+
+    name: str
+    guarantee: Amounts = EMPTY
+    limit: Amounts = EMPTY
+    weight: float = 1.0
+    half_life: float = 7 * 86400.0
+
+
+class Standing(NamedTuple):
+    """A pod's queue, and whether it runs, or would run, beyond that queue's guarantee."""
+
+    queue: str | None = None
+    borrowing: bool = False
+
+
+NO_QUEUE = Standing()
+
+
+def queue_code(name: str | None) -> float:
+    """Stands for a queue in a column of numbers. It is 0 for none."""
+    return 0.0 if name is None else float(hash(name) % 2**52 + 1)
+
+
+def amount_of(pod: Pod, resource: str) -> int:
+    charges = pod.resources.charges
+    if resource == "gpu":
+        return sum(charges.get(each, 0) for each in GPU_RESOURCES)
+    return charges.get(resource, 0)
+
+
+@dataclass(slots=True)
+class _Account:
+    pods: int = 0
+    requested: Counter[str] = field(default_factory=Counter)
+    terminating: Counter[str] = field(default_factory=Counter)  # a part of `requested`
+    nominated_by_priority: dict[int, Counter[str]] = field(default_factory=dict)
+    nominated_by_job: dict[str, Counter[str]] = field(default_factory=dict)  # by gang or UID
+
+
+class Usage(NamedTuple):
+    """A mean over the past, as of `at`, and what has been requested since."""
+
+    at: float
+    mean: Mapping[str, float]
+    requested: Mapping[str, int]
+
+    def value(self, resource: str, now: float, half_life: float) -> float:
+        mean = self.mean.get(resource, 0.0)
+        # `expm1` keeps a short interval from rounding to nothing under a long half-life.
+        weight = -math.expm1(-max(now - self.at, 0) * math.log(2) / half_life)
+        return mean + weight * (self.requested.get(resource, 0) - mean)
+
+
+def _add(groups: dict[_Key, Counter[str]], key: _Key, amounts: Mapping[str, int]) -> None:
+    groups.setdefault(key, Counter()).update(amounts)
+    if not groups[key]["pods"]:
+        del groups[key]
+
+
+class Queues:
+    """The cluster keeps the accounts in step with its pods, inside transactions too."""
+
+    def __init__(self) -> None:
+        self.specs: Mapping[str, QueueSpec] = {}
+        self.resources: tuple[str, ...] = USUAL_RESOURCES
+        self.borrowers = 0  # placed pods
+        self.past: dict[str, Usage] = {}
+        self._accounts: dict[str, _Account] = {}
+
+    def declare(self, specs: Mapping[str, QueueSpec], resources: Iterable[str]) -> None:
+        """Empties the accounts. The caller must count every pod again."""
+        self.specs, self.borrowers, self._accounts = specs, 0, {}
+        self.resources = tuple(dict.fromkeys((*USUAL_RESOURCES, *resources)))
+
+    def spec(self, name: str | None) -> QueueSpec | None:
+        return None if name is None else self.specs.get(name) or self.specs.get(OTHER_QUEUES)
+
+    def in_use(self) -> Collection[str]:
+        return self._accounts
+
+    def requested(self, name: str, resource: str) -> int:
+        """By its placed pods, which includes those that are terminating."""
+        return self._accounts[name].requested[resource] if name in self._accounts else 0
+
+    def terminating(self, name: str, resource: str) -> int:
+        return self._accounts[name].terminating[resource] if name in self._accounts else 0
+
+    def nominated(self, name: str, resource: str, priority: float, besides: str) -> int:
+        """By its nominees of at least this priority, other than one gang or pod."""
+        account = self._accounts.get(name)
+        if account is None or not account.nominated_by_job:
+            return 0
+        levels = account.nominated_by_priority.items()
+        total = sum(amounts[resource] for level, amounts in levels if level >= priority)
+        return max(total - account.nominated_by_job.get(besides, Counter())[resource], 0)
+
+    def count(self, pod: Pod, standing: Standing, job: str, sign: int, *, placed: bool) -> None:
+        """Adds a placed or nominated pod to its queue's account, or takes it out."""
+        assert standing.queue is not None
+        account = self._accounts.get(standing.queue) or self._accounts.setdefault(
+            standing.queue, _Account()
+        )
+        amounts = {"pods": sign} | {name: sign * amount_of(pod, name) for name in self.resources}
+        if placed:
+            self.borrowers += sign * standing.borrowing
+            account.requested.update(amounts)
+            if pod.terminating:
+                account.terminating.update(amounts)
+        else:
+            _add(account.nominated_by_priority, pod.priority, amounts)
+            _add(account.nominated_by_job, job, amounts)
+        account.pods += sign
+        if not account.pods:
+            del self._accounts[standing.queue]
+
+    def usage(self, name: str, resource: str, now: float) -> float:
+        past, spec = self.past.get(name), self.spec(name)
+        return past.value(resource, now, spec.half_life) if past and spec else 0.0
