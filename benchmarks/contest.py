@@ -10,44 +10,23 @@ import aiohttp
 
 from benchmarks import clusters
 from benchmarks.audit import Audit
-from benchmarks.procfs import cpu_seconds, memory_mib
-from benchmarks.workloads import BARE, KUBE, NODES, STEADY_RATE
+from benchmarks.procfs import cpu_seconds, memory_mib, wait_until_idle
+from benchmarks.workloads import BARE, KUBE, STEADY_RATE, Result
 from tests.support.api import wait_for
 from tests.support.controlplane import ControlPlane
 from tests.support.invariants import overcommitted
 from tests.support.scheduler import Scheduler
 
 _TIMEOUT = 600
-_IDLE_SHARE = 0.1  # of one core
-
-
-def seed(workload, path):
-    """Saves an etcd that holds the workload, so that every run starts from the same objects."""
-    with ControlPlane() as cluster:
-        api = cluster.api
-        api.create_all(clusters.nodes(NODES))
-        others = workload.others()
-        api.create_all(others)
-
-        def report_status(pod):
-            api.patch(
-                "Pod", pod["metadata"]["name"], {"status": pod["status"]}, subresource="status"
-            )
-
-        with ThreadPoolExecutor(16) as pool:
-            list(pool.map(report_status, [pod for pod in others if "status" in pod]))
-        if not workload.steady:
-            api.create_all([workload.waiting(index) for index in range(workload.count)])
-        cluster.save(path)
 
 
 def run(workload, contestant, snapshot, folder):
     audit = Audit(folder)
     with ControlPlane(api_server_flags=audit.flags, snapshot=snapshot) as cluster:
-        _wait_until_idle(cluster.api_server)
+        wait_until_idle(cluster.api_server)
         if contestant == BARE:
             asyncio.run(_bind_bare(cluster, workload.count))
-            return {"rate": _rate(audit.times()[1].values())}
+            return Result({"rate": _rate(audit.times()[1].values())})
 
         started = time.time()
         scheduler = _start(cluster, workload, contestant, folder)
@@ -82,7 +61,7 @@ def run(workload, contestant, snapshot, folder):
     if workload.steady:
         delays = [(bound[name] - created[name]) * 1000 for name in bound if name != "warm-up"]
         figures["p99 ms"] = statistics.quantiles(delays, n=100)[-1]
-    return figures
+    return Result(figures)
 
 
 def _start(cluster, workload, contestant, folder):
@@ -97,7 +76,7 @@ def _start(cluster, workload, contestant, folder):
 def _create_steadily(api, workload, scheduler, wait_until):
     api.create(clusters.plain("warm-up"))
     wait_until("binds", 1)
-    _wait_until_idle(scheduler)
+    wait_until_idle(scheduler)
     start = time.monotonic()
     with ThreadPoolExecutor(8) as pool:
         for index in range(workload.count):
@@ -140,12 +119,3 @@ async def _bind_bare(cluster, count):
 
 def _rate(times):
     return (len(times) - 1) / (max(times) - min(times))
-
-
-def _wait_until_idle(process):
-    def idle():
-        before = cpu_seconds(process.pid)
-        time.sleep(0.5)
-        return cpu_seconds(process.pid) - before < 0.5 * _IDLE_SHARE
-
-    wait_for(idle, "the start-up work to end", 120)

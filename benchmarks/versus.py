@@ -2,114 +2,106 @@
 
 import argparse
 import json
-import statistics
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
 
-from benchmarks import contest
+from benchmarks import churn, contest
 from benchmarks.chart import bar_chart
-from benchmarks.workloads import BARE, KUBE, OURS, WORKLOADS
+from benchmarks.full_cluster import BACKLOGS, FullCluster
+from benchmarks.rows import HEADER, LIVE_BACKLOGS, ROWS
+from benchmarks.snapshots import snapshot_of
+from benchmarks.workloads import workloads
+from tests.support.binaries import ROOT
+
+_SMALLEST_SCALE = 0.03  # below it, too few pods can finish
 
 
-class Row(NamedTuple):
-    title: str
-    workload: str
-    figure: str = "rate"
-    target: float | None = None  # a floor for a rate, and a ceiling for anything else
-    against: tuple[str, str] | None = None  # a workload and a contestant; else kube-scheduler's own
-
-    @property
-    def is_rate(self):
-        return self.figure.startswith("rate")
-
-
-ROWS = (
-    Row("Identical pods", "identical", target=2),
-    Row("Identical, to the last event", "identical", "rate with events", 1.2),
-    Row("All requests different", "different", target=2),
-    Row("Anti-affinity by host", "anti-affinity", target=5),
-    Row("Hard zone spread", "spread", target=4),
-    Row("Identical, under 20 rules", "rules", target=1.5, against=("identical", KUBE)),
-    Row("Gangs of 8", "gangs", against=("identical", KUBE)),
-    Row("Preemption", "preemption"),
-    Row(
-        "With 5,000 unschedulable pods, against our own rate",
-        "backlog",
-        target=0.8,
-        against=("identical", OURS),
-    ),
-    Row("Identical, against bare binds", "identical", against=("identical", BARE)),
-    Row("CPU per pod, ms", "identical", "cpu ms", 0.6),
-    Row("Peak memory with 20,000 pods, MiB", "large", "memory MiB", 0.4),
-    Row("Start to first bind with those, s", "large", "start s", 1.5),
-    Row("p99 from create to bind, ms", "steady", "p99 ms", 1),
-)
-
-
-def measure(names, runs, seeds):
-    """The median of each figure, by workload and contestant."""
-    samples = defaultdict(list)
-    for name in names:
-        if not (seeds / name).exists():
-            print(f"{name}: creating the objects", file=sys.stderr)
-            contest.seed(WORKLOADS[name], seeds / name)
-    for _ in range(runs):
-        for name in names:
-            for contestant in WORKLOADS[name].contestants:
-                with tempfile.TemporaryDirectory() as folder:
-                    figures = contest.run(WORKLOADS[name], contestant, seeds / name, Path(folder))
-                rounded = {key: round(value, 2) for key, value in figures.items()}
-                print(f"{name}, {contestant}: {json.dumps(rounded)}", file=sys.stderr)
-                for figure, value in figures.items():
-                    samples[name, contestant, figure].append(value)
-    return {key: statistics.median(values) for key, values in samples.items()}
-
-
-def report(medians):
-    """Prints a Markdown table. Returns the number of targets missed, and the rates to chart."""
-    missed, rates = 0, []
-    print("| Measure (pods/s unless said) | Compared with | policysched | Ratio | Target |")
-    print("|---|--:|--:|--:|---|")
-    for row in ROWS:
-        workload, rival = row.against or (row.workload, KUBE)
-        theirs = medians.get((workload, rival, row.figure))
-        ours = medians.get((row.workload, OURS, row.figure))
-        if theirs is None or ours is None:
-            continue
-        ratio, verdict = ours / theirs, ""
-        if row.target:
-            met = ratio >= row.target if row.is_rate else ratio <= row.target
-            missed += not met
-            verdict = (
-                f"at {'least' if row.is_rate else 'most'} {row.target}{'' if met else ': missed'}"
+def everything(scale):
+    """Each workload by its name, with the function that runs it."""
+    found = {name: (each, contest.run) for name, each in workloads(scale).items()}
+    cluster = FullCluster(scale)
+    for name in ("idle", *LIVE_BACKLOGS):
+        for suffix, is_tenth in (("", False), ("-tenth", True)):
+            found[f"full-{name}{suffix}"] = (
+                churn.Scene(cluster, BACKLOGS[name], is_tenth),
+                churn.run,
             )
-        print(f"| {row.title} | {_short(theirs)} | {_short(ours)} | {ratio:.2f} | {verdict} |")
-        if row.is_rate and not row.against:
-            rates.append((row.title, theirs, ours))
-    return missed, rates
+    return found
 
 
-def _short(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+class Bench:
+    def __init__(self, scale, seeds):
+        self.results = defaultdict(list)
+        self._workloads, self._seeds, self._snapshots = everything(scale), seeds, {}
+
+    def prepare(self, name):
+        if name not in self._snapshots:
+            self._snapshots[name] = snapshot_of(self._workloads[name][0].batches(), self._seeds)
+        return self._snapshots[name]
+
+    def measure(self, rows, rounds):
+        """Yields each row once its last run is over. Every round has one run of each kind."""
+        for number in range(1, rounds + 1):
+            for row in rows:
+                for run in row.runs:
+                    if len(self.results[run]) < number:
+                        self._run(*run)
+                if number == rounds:
+                    yield row
+
+    def _run(self, name, contestant):
+        (workload, run), snapshot = self._workloads[name], self.prepare(name)
+        start = time.monotonic()
+        with tempfile.TemporaryDirectory() as folder:
+            result = run(workload, contestant, snapshot, Path(folder))
+        self.results[name, contestant].append(result)
+        rounded = json.dumps({key: round(value, 2) for key, value in result.figures.items()})
+        heading = f"{name}, {contestant}, in {time.monotonic() - start:.0f} s:"
+        print(heading, rounded, *result.faults, file=sys.stderr)
+
+
+def parse_arguments():
+    names = list(dict.fromkeys(row.workload for row in ROWS))
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", nargs="+", choices=names, default=names, help="the rows of these workloads")
+    add("--runs", type=int, default=3)
+    add("--scale", type=float, default=1, help="shrinks everything, to try the benchmark itself")
+    add("--seeds", type=Path, default=ROOT / ".tools" / "snapshots", help="keeps the objects")
+    add("--prepare", action="store_true", help="create the objects, and measure nothing")
+    add("--chart", type=Path, help="where to write the rates as SVG")
+    arguments = parser.parse_args()
+    if arguments.runs < 1:
+        parser.error("--runs must be at least 1")
+    if not _SMALLEST_SCALE <= arguments.scale <= 1:
+        parser.error(f"--scale must be from {_SMALLEST_SCALE} to 1")
+    return arguments
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seeds", type=Path, help="a folder that keeps the objects between calls")
-    parser.add_argument("--chart", type=Path, help="where to write the rates as SVG")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        seeds = arguments.seeds or Path(scratch)
-        seeds.mkdir(parents=True, exist_ok=True)
-        missed, rates = report(measure(arguments.only, arguments.runs, seeds))
+    arguments = parse_arguments()
+    rows = [row for row in ROWS if row.workload in arguments.only]
+    bench = Bench(arguments.scale, arguments.seeds)
+    for row in rows:
+        for name, _ in row.runs:
+            bench.prepare(name)
+    if arguments.prepare:
+        return 0
+
+    print(HEADER, flush=True)
+    missed = False
+    for row in bench.measure(rows, arguments.runs):
+        line, is_miss = row.judge(bench.results)
+        print(line, flush=True)
+        missed |= is_miss
     if arguments.chart:
+        charted = [row for row in rows if row.is_rate and not row.against]
+        rates = [(row.title, *row.medians(bench.results)) for row in charted]
         arguments.chart.write_text(bar_chart(rates))
-    return bool(missed)
+    return missed
 
 
 if __name__ == "__main__":

@@ -1,20 +1,26 @@
 """What the schedulers are given, and what must be true of the result."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks import clusters
 from tests.support.invariants import partly_bound
 from tests.support.objects import gang
 
 NODES = PODS = 5000
-PLACED = 20_000
+PLACED, BESIDE_PLACED = 20_000, 500
 PREEMPTORS = 1000
 STEADY_RATE, STEADY_PODS = 50, 1000
 
 KUBE, OURS, BARE = "kube-scheduler", "policysched", "bare binds"
+
+
+class Result(NamedTuple):
+    figures: dict[str, float]
+    faults: Sequence[str] = ()
 
 
 def check_apart(pods):
@@ -44,13 +50,17 @@ def _index(pod):
 
 @dataclass(frozen=True)
 class Workload:
+    nodes: int
+    count: int
     waiting: Callable[[int], dict] = clusters.identical
-    count: int = PODS
     others: Callable[[], list] = list  # created first; these are not expected to be bound
     check: Callable[[list], None] | None = None
-    contestants: tuple[str, ...] = (KUBE, OURS)
     policy: Path | None = None
     steady: bool = False  # the pods are created one by one while the scheduler runs
+
+    def batches(self):
+        waiting = [] if self.steady else [self.waiting(index) for index in range(self.count)]
+        return [clusters.nodes(self.nodes), self.others(), waiting]
 
 
 def _filling(index):
@@ -58,30 +68,40 @@ def _filling(index):
     return clusters.plain(f"filler-{index}", cores, node=f"node-{index}")
 
 
-WORKLOADS = {
-    "identical": Workload(contestants=(KUBE, OURS, BARE)),
-    "different": Workload(clusters.different),
-    "anti-affinity": Workload(clusters.apart, check=check_apart),
-    "spread": Workload(clusters.spread, check=check_spread),
-    "rules": Workload(
-        check=check_rules, contestants=(OURS,), policy=Path(__file__).with_name("twenty-rules.pol")
-    ),
-    "gangs": Workload(
-        lambda i: clusters.plain(f"pod-{i}", labels=gang(f"gang-{i // 8}", 8)),
-        check=check_gangs,
-        contestants=(OURS,),
-    ),
-    "backlog": Workload(
-        others=lambda: [clusters.plain(f"big-{i}", 100, f"{256 + i}Mi") for i in range(PODS)],
-        contestants=(OURS,),
-    ),
-    "preemption": Workload(
-        lambda i: clusters.plain(f"pod-{i}", 8, priority=100),
-        PREEMPTORS,
-        others=lambda: [_filling(i) for i in range(NODES)],
-    ),
-    "large": Workload(
-        count=500, others=lambda: [clusters.realistic(i, NODES) for i in range(PLACED)]
-    ),
-    "steady": Workload(count=STEADY_PODS, steady=True),
-}
+def _member(index):
+    return clusters.plain(f"pod-{index}", labels=gang(f"gang-{index // 8}", 8))
+
+
+def _too_big(index):
+    return clusters.plain(f"big-{index}", 100, f"{256 + index}Mi")
+
+
+def _preemptor(index):
+    return clusters.plain(f"pod-{index}", 8, priority=100)
+
+
+def workloads(scale):
+    def scaled(count):
+        return round(count * scale)
+
+    nodes, pods = scaled(NODES), scaled(PODS)
+    return {
+        "identical": Workload(nodes, pods),
+        "different": Workload(nodes, pods, clusters.different),
+        "anti-affinity": Workload(nodes, pods, clusters.apart, check=check_apart),
+        "spread": Workload(nodes, pods, clusters.spread, check=check_spread),
+        "rules": Workload(
+            nodes, pods, check=check_rules, policy=Path(__file__).with_name("twenty-rules.pol")
+        ),
+        "gangs": Workload(nodes, pods - pods % 8, _member, check=check_gangs),
+        "backlog": Workload(nodes, pods, others=lambda: [_too_big(i) for i in range(pods)]),
+        "preemption": Workload(
+            nodes, scaled(PREEMPTORS), _preemptor, lambda: [_filling(i) for i in range(nodes)]
+        ),
+        "large": Workload(
+            nodes,
+            scaled(BESIDE_PLACED),
+            others=lambda: [clusters.realistic(i, nodes) for i in range(scaled(PLACED))],
+        ),
+        "steady": Workload(nodes, scaled(STEADY_PODS), steady=True),
+    }

@@ -1,0 +1,120 @@
+"""The rows of `make bench`: which figure each compares with which, and its target."""
+
+import statistics
+from typing import NamedTuple
+
+from benchmarks.full_cluster import BACKLOGS
+from benchmarks.workloads import BARE, KUBE, OURS
+
+HEADER = """\
+| Measure (pods/s unless said) | Compared with | policysched | Ratio | Target |
+|---|--:|--:|--:|---|"""
+LIVE_BACKLOGS = ("plain", "gangs", "fair-share", "spread")
+
+
+class Row(NamedTuple):
+    title: str
+    workload: str
+    figure: str = "rate"
+    target: float | None = None  # for the ratio: a floor for a rate, and else a ceiling
+    against: tuple[str, str] | None = None  # a workload and a contestant; else kube-scheduler's own
+    aim: float | None = None  # for the ratio; shown, and never a miss
+    under: float | None = None  # a limit on our own figure
+    is_compared: bool = True
+
+    @property
+    def is_rate(self):
+        return self.figure.startswith("rate")
+
+    @property
+    def runs(self):
+        """The workload and contestant of each run that it needs, ours last."""
+        theirs = [self.against or (self.workload, KUBE)] if self.is_compared else []
+        return [*theirs, (self.workload, OURS)]
+
+    def medians(self, results):
+        return [
+            statistics.median(each.figures[self.figure] for each in results[run])
+            for run in self.runs
+        ]
+
+    def judge(self, results):
+        """Its line of the table, and whether it is a miss. A fault in any run of ours is one."""
+        *theirs, ours = self.medians(results)
+        ratio = ours / theirs[0] if theirs and theirs[0] else None
+        notes, met = [], True
+        if self.target:
+            met = ratio >= self.target if self.is_rate else ratio <= self.target
+            notes.append(f"at {'least' if self.is_rate else 'most'} {self.target}")
+        elif self.under:
+            met = ours < self.under
+            notes.append(f"under {self.under}")
+        if self.aim:
+            notes.append(f"aim {self.aim}")
+        for workload, contestant in self.runs:
+            faults = [fault for each in results[workload, contestant] for fault in each.faults]
+            if faults:
+                notes.append(f"{workload}, {contestant}: {', '.join(dict.fromkeys(faults))}")
+                met &= contestant != OURS
+        cells = [
+            self.title,
+            _short(theirs[0]) if theirs else "",
+            _short(ours),
+            "" if ratio is None else _short(ratio),
+            ("" if met else "Missed: ") + "; ".join(notes),
+        ]
+        return f"| {' | '.join(cells)} |", not met
+
+
+def _short(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _behind(name):
+    title, scene, with_kube = (
+        f"Full, behind {BACKLOGS[name].title}",
+        f"full-{name}",
+        name == "plain",
+    )
+    yield Row(f"{title}: p99 in ms, against no backlog", scene, "p99 ms", 5, ("full-idle", OURS))
+    yield Row(
+        f"{title}: CPU ms a finished pod, against a tenth of them",
+        scene,
+        "cpu ms",
+        2,
+        (f"{scene}-tenth", OURS),
+    )
+    if with_kube:
+        yield Row(f"{title}: p99 in ms", scene, "p99 ms", 1)
+    yield from _costs(title, scene, with_kube)
+
+
+def _costs(title, scene, with_kube):
+    yield Row(f"{title}: share of a core", scene, "core share", under=0.25, is_compared=with_kube)
+    yield Row(f"{title}: writes a finished pod", scene, "writes", under=5, is_compared=with_kube)
+
+
+ROWS = (
+    Row("Identical pods", "identical", target=2, aim=4),
+    Row("Identical, to the last event", "identical", "rate with events", 1.2),
+    Row("All requests different", "different", target=2),
+    Row("Anti-affinity by host", "anti-affinity", target=5),
+    Row("Hard zone spread", "spread", target=4),
+    Row("Identical, under 20 rules", "rules", target=1.5, against=("identical", KUBE)),
+    Row("Gangs of 8", "gangs", against=("identical", KUBE)),
+    Row("Preemption", "preemption"),
+    Row(
+        "With 5,000 unschedulable pods, against our own rate",
+        "backlog",
+        target=0.8,
+        against=("identical", OURS),
+    ),
+    Row("Identical, against bare binds", "identical", against=("identical", BARE), aim=0.75),
+    Row("CPU per pod, ms", "identical", "cpu ms", 0.6),
+    Row("Peak memory with 20,000 pods, MiB", "large", "memory MiB", 0.4),
+    Row("Start to first bind with those, s", "large", "start s", 1.5),
+    Row("p99 from create to bind, ms", "steady", "p99 ms", 1),
+    Row("Full, with no backlog: p99 in ms", "full-idle", "p99 ms"),
+    *_costs("Full, with no backlog", "full-idle", with_kube=True),
+    *(row for name in LIVE_BACKLOGS for row in _behind(name)),
+)
