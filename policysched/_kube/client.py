@@ -13,6 +13,7 @@ from http import HTTPStatus
 
 import aiohttp
 import msgspec
+from multidict import CIMultiDict
 from yarl import URL
 
 from policysched import __version__
@@ -83,9 +84,11 @@ class Client:
             await self.permit.admit(path)
         log.debug("%s %s", method, path)
         data = None if body is None else msgspec.json.encode(body)
+        patch_type = _JSON_MERGE if json_merge else _STRATEGIC_MERGE
+        content_type = patch_type if method == "PATCH" else _JSON
         try:
             async with await self._open(
-                method, path, data, self._request_timeout, json_merge
+                method, path, data, self._request_timeout, content_type
             ) as response:
                 return await response.read()
         except _TRANSPORT_ERRORS as error:
@@ -112,17 +115,16 @@ class Client:
         path: str,
         data: bytes | None,
         limits: aiohttp.ClientTimeout,
-        json_merge: bool = False,
+        content_type: str = _JSON,
     ) -> aiohttp.ClientResponse:
         may_refresh = True
         while True:
             credentials = self._credentials
-            headers = self._patch_headers if method == "PATCH" else self._headers
             response = await self._session.request(
                 method,
                 URL(self.server + path, encoded=True),
                 data=data,
-                headers=headers | {"Content-Type": _JSON_MERGE} if json_merge else headers,
+                headers=self._headers[content_type],
                 timeout=limits,
                 allow_redirects=False,
                 ssl=credentials.tls,
@@ -143,15 +145,18 @@ class Client:
 
     def _adopt(self, credentials: Credentials) -> None:
         self._credentials = credentials
-        self._headers = {
-            "Accept": _JSON,
-            "Accept-Encoding": "identity",
-            "Content-Type": _JSON,
-            "User-Agent": f"policysched/{__version__}",
-        }
+        common = [
+            ("Accept", _JSON),
+            ("Accept-Encoding", "identity"),
+            ("User-Agent", f"policysched/{__version__}"),
+            *credentials.impersonation,
+        ]
         if credentials.authorization:
-            self._headers["Authorization"] = credentials.authorization
-        self._patch_headers = self._headers | {"Content-Type": _STRATEGIC_MERGE}
+            common.append(("Authorization", credentials.authorization))
+        self._headers = {
+            content_type: CIMultiDict([*common, ("Content-Type", content_type)])
+            for content_type in (_JSON, _JSON_MERGE, _STRATEGIC_MERGE)
+        }
 
     async def _refresh(self) -> None:
         async with self._refreshing:

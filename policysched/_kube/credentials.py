@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from kubernetes import client, config  # type: ignore[import-untyped,unused-ignore]
 
 from policysched._kube.errors import CredentialsError
+from policysched._kube.kubeconfig import Headers, Kubeconfig, existing_files, proxy_from_environment
 
 _DEFAULT_KUBECONFIG = "~/.kube/config"
 
@@ -23,6 +23,7 @@ _DEFAULT_KUBECONFIG = "~/.kube/config"
 class Credentials:
     server: str
     authorization: str | None = field(repr=False)
+    impersonation: Headers
     tls: ssl.SSLContext
     tls_server_name: str | None
     proxy: str | None
@@ -36,12 +37,13 @@ class CredentialSource:
         self._paths = named or _DEFAULT_KUBECONFIG
         self._context = context
         self.in_cluster = (
-            not (named or context or self._kubeconfig_exists())
+            not (named or context or existing_files(self._paths))
             and "KUBERNETES_SERVICE_HOST" in os.environ
         )
         self._origin = (
             "the pod's service account" if self.in_cluster else f"kubeconfig {self._paths}"
         )
+        self._kubeconfig: Kubeconfig | None = None
         self._server: str | None = None
         self._tls: tuple[object, ssl.SSLContext] | None = None
         self._issued: tuple[object, Any] | None = None  # the files, and what their plugin gave
@@ -63,14 +65,7 @@ class CredentialSource:
 
     def namespace(self) -> str | None:
         """The one that the context names, once `load` has accepted the kubeconfig."""
-        loaders: Any = config
-        contexts = [] if self.in_cluster else loaders.list_kube_config_contexts(self._paths)[0]
-        named = (each["context"] for each in contexts if each["name"] == self._context)
-        return next((context.get("namespace") for context in named), None)
-
-    def _kubeconfig_exists(self) -> bool:
-        paths = self._paths.split(os.pathsep)
-        return any(path and os.path.exists(os.path.expanduser(path)) for path in paths)  # noqa: PTH110, PTH111
+        return self._kubeconfig.context.get("namespace") if self._kubeconfig else None
 
     def _configuration(self) -> Any:
         loaders: Any = config
@@ -79,22 +74,17 @@ class CredentialSource:
         if self.in_cluster:
             loaders.load_incluster_config(configuration, try_refresh_token=False)
             return configuration
-        if not self._kubeconfig_exists():
+        if not (files := existing_files(self._paths)):
             raise ValueError("no such file; name one with --kubeconfig or $KUBECONFIG")
+        self._kubeconfig = kubeconfig = Kubeconfig(files, self._context)
         # Pinned, so that a later `kubectl config use-context` does not change who we are.
-        self._context = self._context or loaders.list_kube_config_contexts(self._paths)[1]["name"]
-        merged = loaders.kube_config.KubeConfigMerger(self._paths)
-        files = [Path(path).read_bytes() for path in merged.paths]
-        if (issued := self._issued) and issued[0] == files:
+        self._context = kubeconfig.context_name
+        if (issued := self._issued) and issued[0] == kubeconfig.contents:
             return issued[1]  # it runs the plugin again by itself, once its token has expired
-        loaders.load_kube_config(self._paths, self._context, configuration)
-        if configuration.api_key and self._runs_a_plugin(merged.config):
-            self._issued = (files, configuration)
+        kubeconfig.configure(configuration)
+        if configuration.api_key and "exec" in kubeconfig.user:
+            self._issued = (kubeconfig.contents, configuration)
         return configuration
-
-    def _runs_a_plugin(self, kubeconfig: Any) -> bool:
-        name = kubeconfig["contexts"].get_with_name(self._context)["context"]["user"]
-        return "exec" in kubeconfig["users"].get_with_name(name)["user"]
 
     def _credentials(self, configuration: Any) -> Credentials:
         server = configuration.host
@@ -107,19 +97,18 @@ class CredentialSource:
         token = configuration.auth_settings().get("BearerToken", {}).get("value")
         if token and not token.strip().isprintable():
             raise ValueError("the token holds a line break or a control character")
-        proxy = configuration.proxy
-        if proxy == getproxies().get(url.scheme) and (
-            proxy_bypass(url.netloc) or url.hostname in ("localhost", "127.0.0.1", "::1")
-        ):
-            proxy = None
+        kubeconfig = self._kubeconfig
+        proxy = kubeconfig.cluster.get("proxy-url") if kubeconfig else None
+        proxy = proxy or proxy_from_environment(url)
         if proxy and urlsplit(proxy).scheme not in ("http", "https"):
             raise ValueError("only an http(s) proxy is supported")
         return Credentials(
             server=server,
             authorization=token.strip() if token else None,
+            impersonation=kubeconfig.impersonation_headers() if kubeconfig else (),
             tls=self._tls_context(configuration),
             tls_server_name=configuration.tls_server_name if url.scheme == "https" else None,
-            proxy=proxy or None,
+            proxy=proxy,
         )
 
     def _tls_context(self, configuration: Any) -> ssl.SSLContext:
@@ -130,6 +119,7 @@ class CredentialSource:
             context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
             # Python 3.13's strict mode refuses the authorities of many older clusters.
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate CA will do
             if not configuration.verify_ssl:
                 context.check_hostname = False
                 context.verify_mode = ssl.CERT_NONE

@@ -73,6 +73,9 @@ def test_the_service_account_is_used_only_when_there_is_no_kubeconfig(path, monk
         (kubeconfig(cluster={"server": SERVER, "certificate-authority": "ca.crt"}), "ca.crt"),
         (kubeconfig(cluster={"server": SERVER, "proxy-url": "socks5://127.0.0.1:2"}), "proxy"),
         (kubeconfig(user={"token": "a\nb"}), "line break"),
+        (kubeconfig(user={"as": "a\nb"}), "line break"),
+        (kubeconfig(user={"as": "a", "as-groups": "b"}), "as-groups"),
+        (kubeconfig(current=""), "--context"),
         (kubeconfig(user={"exec": {"apiVersion": "v1", "command": "false"}}), "plugin failed"),
     ],
     ids=lambda value: str(value)[:20],
@@ -85,3 +88,34 @@ def test_an_unusable_kubeconfig_is_one_line_that_names_it(path, text, saying):
     [line] = str(caught.value).splitlines()
     assert saying in line.removeprefix(f"cannot use kubeconfig {path}: ")
     assert str(path) in line
+
+
+@pytest.mark.parametrize(
+    ("server", "no_proxy", "is_direct"),
+    [
+        ("api.example.test", "", False),
+        ("api.example.test", "*", True),
+        ("api.example.test", "other.test, EXAMPLE.test", True),
+        ("api.example.test", "ample.test,", False),
+        ("api.example.test", ".example.test", True),
+        ("api.example.test", "*.example.test", True),
+        ("example.test", ".example.test", False),
+        ("example.test", "example.test:443", True),
+        ("example.test:6443", "example.test:443", False),
+        ("192.0.2.7", "192.0.2.0/24", True),
+        ("192.0.2.7", "192.0.2.128/25,2.7", False),
+        ("[2001:db8::7]:6443", "2001:db8::/32", True),
+        ("[2001:db8::7]:6443", "[2001:db8::7]:6443", True),
+        ("[2001:db8::7]", "192.0.2.0/24", False),
+        ("127.0.0.2", "", True),
+        ("localhost", "", True),
+    ],
+)
+def test_no_proxy_is_read_as_go_reads_it(path, monkeypatch, server, no_proxy, is_direct):
+    """Loading credentials opens no connection, so these servers are never contacted."""
+    monkeypatch.setenv("HTTPS_PROXY", "127.0.0.1:2")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    monkeypatch.delenv("no_proxy", raising=False)
+    path.write_text(kubeconfig(cluster={"server": f"https://{server}"}))
+    proxy = CredentialSource(str(path), None).load().proxy
+    assert proxy == (None if is_direct else "http://127.0.0.1:2")
