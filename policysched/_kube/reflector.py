@@ -13,15 +13,22 @@ import msgspec
 
 from policysched._kube.client import Client, Status
 from policysched._kube.errors import KubeError, NoAnswerError, StatusError, has_status, retry_delay
-from policysched._kube.resources import Resource, discover, list_pages, metadata_of, parse_reply
+from policysched._kube.resources import (
+    Resource,
+    current_version,
+    discover,
+    list_pages,
+    metadata_of,
+    parse_reply,
+)
 
 log = logging.getLogger(__name__)
 
 _DISCOVERY_SECONDS = 5.0
 _HEALTHY_WATCH_SECONDS = 1.0
 _BUSY_ANSWERS_AT_START = 6
-# 504 is how the server refuses a version from its future, as after a restore from backup.
 # After 403 or 404 no watch will work, and only a list can tell whether the kind still exists.
+# 410 and 504 refuse the resource version, as too old and too new.
 _RELIST_STATUSES = (403, 404, 410, 504)
 
 
@@ -32,8 +39,14 @@ class Sink(Protocol):
     def end_list(self) -> None:
         """Whatever was not put since the list began is gone."""
 
-    def set_connected(self, connected: bool) -> None:
-        """False from a failure until the next watch is accepted. Changes may go unseen."""
+    def failed(self, error: KubeError) -> None:
+        """Changes may go unseen from now until `watching` is called."""
+
+    def watching(self) -> None:
+        """A watch was accepted, or the cluster does not serve this kind and nothing can change."""
+
+    def needs_list(self) -> bool:
+        """Whether a watch may not be resumed. A stale one is accepted before it ends with 410."""
 
     def put(self, raw: bytes) -> None: ...
 
@@ -54,15 +67,16 @@ class Reflector:
         client: Client,
         resource: Resource,
         sink: Sink,
-        set_forbidden: Callable[[bool], None] = lambda forbidden: None,
+        on_restore: Callable[[], None] = lambda: None,
     ) -> None:
-        """`set_forbidden` hears whether an optional resource is empty for lack of rights."""
-        self._set_forbidden = set_forbidden
+        """`on_restore` is called when the cluster turns out to have gone back in time."""
+        self._on_restore = on_restore
         self._client = client
         self._resource = resource
         self._sink = sink
         self._version: str | None = None  # where a watch resumes; None calls for a list
-        self._listed = self._was_served = False
+        self._version_is_suspect = False
+        self._listed = False
         self._last_warning = ""
         self._latest: bytes | None = None  # the last object from the present watch
         self._interruption = asyncio.timeout(None)
@@ -81,15 +95,17 @@ class Reflector:
     async def list_again(self) -> None:
         """Returns when the sink has begun a list that is newer than this call."""
         self._interrupted.clear()
-        self._interruption.reschedule(0)
+        self.request_list()
         await self._interrupted.wait()
 
+    def request_list(self) -> None:
+        if not self._interruption.expired():
+            self._interruption.reschedule(0)
+
     def has_reached(self, version: str) -> bool:
-        """Whether the sink has had every change up to this one. Only numbers can be compared."""
+        """Whether the sink has had every change up to this one."""
         reached = metadata_of(self._latest).resource_version if self._latest else self._version
-        if reached is None or not (reached.isdecimal() and version.isdecimal()):
-            return False
-        return int(reached) >= int(version)
+        return reached is not None and (reached == version or _is_older(version, reached))
 
     async def _follow(self, fail_at_start: bool) -> None:
         failures = 0
@@ -98,6 +114,10 @@ class Reflector:
             error = None
             watched = False
             try:
+                if self._sink.needs_list():
+                    self._version = None
+                if self._version is not None and self._version_is_suspect:
+                    await self._check_version(self._version)
                 if self._version is None:
                     await self._list()
                 if self._version is None:
@@ -118,12 +138,14 @@ class Reflector:
                 await asyncio.sleep(retry_delay(failures, error))
 
     def _recover_from(self, error: KubeError) -> None:
-        self._sink.set_connected(False)
+        self._version_is_suspect = True
         if has_status(error, *_RELIST_STATUSES):
             self._version = None
         if has_status(error, HTTPStatus.GONE):
             log.info("the watch of %s fell behind: listing again", self._resource)
+            self._sink.begin_list()
         else:
+            self._sink.failed(error)
             self._warn_once(f"cannot follow {self._resource}, and will keep trying: {error}")
 
     def _warn_once(self, message: str) -> None:
@@ -131,29 +153,25 @@ class Reflector:
             log.warning("%s", message)
         self._last_warning = message
 
+    async def _check_version(self, version: str) -> None:
+        """A watch from a version that the cluster has yet to reach is accepted, but is silent."""
+        current = await current_version(self._client, self._resource)
+        if _is_older(current, version):
+            message = "%s went back from version %s to %s, as after an etcd restore: listing again"
+            log.warning(message, self._resource, version, current)
+            self._version = None
+            self._on_restore()
+
     async def _list(self) -> None:
         """Leaves the version unset if the resource is optional and not served."""
-        if not self._resource.optional:
+        optional = self._resource.optional
+        if served := await discover(self._client, self._resource) if optional else self._resource:
+            self._resource = served
             await self._list_served()
-            return
-        never_ours = False
-        try:
-            if served := await discover(self._client, self._resource):
-                self._resource = served
-                await self._list_served()
-                self._set_forbidden(False)
-                self._was_served = True
-                return
-        except StatusError as error:
-            # A restarting API server forbids everything for a moment. That deletes nothing.
-            never_ours = error.status == HTTPStatus.FORBIDDEN and not self._was_served
-            if not (never_ours or error.status == HTTPStatus.NOT_FOUND):
-                raise
-            self._warn_once(f"carrying on without {self._resource}: {error}")
-        self._set_forbidden(never_ours)
-        self._was_served = False
-        self._sink.begin_list()
-        self._sink.end_list()
+        else:
+            self._sink.begin_list()
+            self._sink.end_list()
+            self._sink.watching()
         self._listed = True
 
     async def _list_served(self) -> None:
@@ -165,8 +183,7 @@ class Reflector:
                 for item in page.items or ():
                     self._sink.put(bytes(item))  # a copy, or it would keep the whole page alive
         self._sink.end_list()
-        self._version = version
-        self._listed = True
+        self._version, self._version_is_suspect = version, False
 
     async def _watch(self, version: str) -> None:
         # The server is asked to hang up before our deadline, so silence that long is a fault.
@@ -181,7 +198,7 @@ class Reflector:
         try:
             async with aclosing(self._client.stream(path)) as chunks:
                 await anext(chunks)
-                self._sink.set_connected(True)
+                self._sink.watching()
                 async for chunk in chunks:
                     lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
                     for event in self._events(lines):
@@ -190,6 +207,7 @@ class Reflector:
                         self._latest = raw
         finally:
             latest, self._latest = self._latest, None
+            self._version_is_suspect = latest is None  # a sound watch ends with a bookmark
             if latest is not None:
                 self._version = metadata_of(latest).resource_version
 
@@ -207,6 +225,11 @@ class Reflector:
         elif change == "ERROR":
             status = parse_reply(raw, Status)
             raise StatusError(f"the watch ended with {status.code}: {status.message}", status.code)
+
+
+def _is_older(version: str, other: str) -> bool:
+    """False if they cannot be compared, which takes two numbers."""
+    return version.isdecimal() and other.isdecimal() and int(version) < int(other)
 
 
 def _is_fatal_at_start(error: KubeError, failures: int) -> bool:

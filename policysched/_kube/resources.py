@@ -104,6 +104,11 @@ async def list_pages(client: Client, resource: Resource) -> AsyncGenerator[Page]
     yield page
 
 
+async def current_version(client: Client, resource: Resource) -> str:
+    page = parse_reply(await client.request("GET", resource.path(limit=1)), Page)
+    return page.metadata.resource_version
+
+
 async def discover(client: Client, resource: Resource) -> Resource | None:
     """The resource in a version that the cluster serves, preferably the one asked for."""
     root = f"/apis/{resource.group}"

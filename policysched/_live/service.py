@@ -5,12 +5,15 @@ import gc
 import logging
 import signal
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 
 from policysched._compiler import compile_bundle
 from policysched._engine import Engine
 from policysched._kube import Client, CredentialSource, KubeError, Reflector, WritePermit, connect
 from policysched._live.election.leadership import Leadership, catch_up, version_to_hand_over
+from policysched._live.feeds.availability import ESSENTIAL_KINDS, Availability
 from policysched._live.feeds.feed import Feed
 from policysched._live.feeds.volcano import VolcanoAdmission
 from policysched._live.options import FromDisk, Options
@@ -88,14 +91,27 @@ class _Service:
             log.info("dry run: nothing is written to the cluster, and there is no election")
         engine = Engine(compile_bundle({}), self._options.settings, time.time())
         scheduler = Scheduler(client, engine, self._metrics)
-        feeds = [Feed(kind, scheduler) for kind in KINDS.values()]
-        admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds)
-        reflectors = [Reflector(client, feed.resource, feed, feed.set_forbidden) for feed in feeds]
-        pods = reflectors[list(KINDS).index("Pod")]
         policies = self._policies(client, scheduler)
+        availability = Availability(scheduler, partial(self._report_unavailable, policies))
+        feeds = {name: Feed(kind, scheduler, availability) for name, kind in KINDS.items()}
+        admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds.values())
+
+        def list_everything() -> None:
+            # The cluster may have passed another kind's old version again, and hidden the restore.
+            for reflector in reflectors.values():
+                reflector.request_list()
+
+        reflectors = {
+            name: Reflector(client, feed.resource, feed, on_restore=list_everything)
+            for name, feed in feeds.items()
+        }
+        pods = reflectors["Pod"]
         self._parts = scheduler, policies
         async with asyncio.TaskGroup() as group:
-            jobs = [reflector.run(fail_at_start=self._fail_at_start) for reflector in reflectors]
+            jobs = [
+                reflector.run(fail_at_start=self._fail_at_start and name in ESSENTIAL_KINDS)
+                for name, reflector in reflectors.items()
+            ]
             jobs += [policies.run(), scheduler.run(), admission.run()]
             tasks = [group.create_task(job) for job in jobs]
             if self._leadership:
@@ -148,6 +164,10 @@ class _Service:
             self._leadership.problem if self._leadership else "",
         ]
         return [reason for reason in reasons if reason]
+
+    def _report_unavailable(self, policies: _Policies, kinds: Mapping[str, str]) -> None:
+        self._metrics.unavailable_kinds = kinds
+        policies.report_unavailable(kinds)
 
     def _take_sample(self) -> None:
         self._metrics.is_leading = self._permit.is_held

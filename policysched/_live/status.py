@@ -31,6 +31,7 @@ class Status:
     verdict: LoadStatus | None  # whether the latest edit was accepted
     problem: str  # why there is no verdict
     sources: dict[str, str]
+    unavailable_kinds: dict[str, str]
 
 
 async def read_status(
@@ -61,6 +62,7 @@ async def _read_once(client: Client, place: FromConfigMap, election: Election) -
         verdict=None if problem else stored,
         problem=problem,
         sources=source.data if source else {},
+        unavailable_kinds=stored.unavailable_kinds if stored else {},
     )
 
 

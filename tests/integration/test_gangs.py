@@ -113,7 +113,7 @@ def test_a_marker_whose_groups_rbac_forbids_is_off_until_the_right_is_given(clus
     api.create(pod("small", **SIZED_BY_A_GROUP["kai"]))
     api.create(pod("large", "99", **SIZED_BY_A_GROUP["kai"]))
     scheduler = Scheduler(cluster)
-    scheduler.wait_for_log("carrying on without podgroups.scheduling.run.ai")
+    scheduler.wait_for_log("PodGroup.scheduling.run.ai is unavailable")
     assert scheduler.wait_until_bound("small") == "n"
 
     api.patch("ClusterRole", "policysched", {"rules": rules})

@@ -98,7 +98,7 @@ def test_what_changed_before_a_410_is_found_by_a_new_list(cluster, api, proxy, i
     proxy.cut_watches()
     api.create(pod("b"))
     assert scheduler.wait_until_bound("b") == "only"
-    assert proxy.count(r"/pods\?limit") == 2
+    assert proxy.count(r"/pods\?limit=500") == 2
     assert_invariants(api)
 
 

@@ -28,8 +28,14 @@ class Names:
     def end_list(self):
         self.lists += 1
 
-    def set_connected(self, connected):
+    def failed(self, error):
         pass
+
+    def watching(self):
+        pass
+
+    def needs_list(self):
+        return False
 
     def put(self, raw):
         self.names.add(json.loads(raw)["metadata"]["name"])

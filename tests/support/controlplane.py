@@ -72,6 +72,15 @@ class ControlPlane:
     def save(self, path):
         self._etcd.save(path)
 
+    def restore(self, path):
+        """Restarts etcd from what `save` wrote, revision and all. `wipe` no longer works."""
+        self.kill_api_server()
+        self._etcd.kill()
+        (folder := self.new_path("restored", "")).mkdir()
+        self._etcd = self._stack.enter_context(Etcd(self.binaries, folder, path))
+        self._etcd.wait_until_ready()
+        self.start_api_server()
+
     def wipe(self):
         """Stops every process started by `spawn`, and returns to the objects we began with."""
         self._clients.close()

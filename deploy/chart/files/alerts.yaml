@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The leader has no usable policies or cannot follow the cluster. /readyz says which.
+      - alert: PolicyschedKindUnavailable
+        expr: max by (job, kind) (policysched_kind_unavailable{job="policysched"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A kind cannot be listed or watched, so the pods that need it wait. `policysched status` says why.
       - alert: PolicyschedHasNoStandby
         expr: sum by (job) (policysched_ready{job="policysched"}) < 2
         for: 30m

@@ -77,6 +77,7 @@ def _print_json(found: "Status") -> None:
         "accepted": verdict.accepted if verdict else None,
         "message": verdict.message if verdict else found.problem,
         "diagnostics": [each.as_json() for each in verdict.findings()] if verdict else [],
+        "unavailableKinds": found.unavailable_kinds,
     }
     print_json(document)
 
@@ -100,5 +101,7 @@ def _print_text(found: "Status", lock: str) -> None:
         edit = "refused" if findings else f"refused: {verdict.message}"
     print(f"Leader:     {inert(leader)}")
     print(f"Bundle:     {inert(found.bundle or 'none')}")
+    for kind, cause in sorted(found.unavailable_kinds.items()):
+        print(f"Cannot see: {inert(kind)}: {inert(cause)}")
     print(f"Last edit:  {inert(edit)}", end="\n\n" if findings else "\n", flush=True)
     print_diagnostics(findings, found.sources, err=False)

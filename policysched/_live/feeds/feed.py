@@ -2,44 +2,57 @@
 
 import logging
 from collections.abc import Callable
+from http import HTTPStatus
 
-from policysched._kube import Resource, metadata_of
+from policysched._kube import KubeError, Resource, has_status, metadata_of
+from policysched._live.feeds.availability import Availability
 from policysched._live.scheduler import Scheduler
-from policysched._model import DecodeError, Kind, Object
+from policysched._model import DecodeError, Kind, Object, Pod
 
 log = logging.getLogger(__name__)
 
 
 class Feed:
-    """Pauses the scheduler while its kind is being listed, or its watch is broken."""
-
-    def __init__(self, kind: Kind, scheduler: Scheduler) -> None:
+    def __init__(self, kind: Kind, scheduler: Scheduler, availability: Availability) -> None:
         self.resource = Resource(kind.group, kind.version, kind.plural, optional=kind.optional)
         self.observer: Callable[[Object], None] | None = None
         self._kind = kind
         self._scheduler = scheduler
         self._engine = scheduler.engine
         self._listed: set[str] | None = None
-        scheduler.pause(kind.name)
+        self._has_objects = False  # or has had any
+        self._availability = availability
+        availability.fell_behind(kind.name)
 
     def begin_list(self) -> None:
         self._listed = set()
-        self._scheduler.pause(self._kind.name)
+        self._availability.fell_behind(self._kind.name)
 
     def end_list(self) -> None:
+        self._engine.set_forbidden(self._kind.name, False)
         self._engine.retain(self._kind.name, self._listed or set())
         self._listed = None
         self._scheduler.signals.relisted(self._kind.name)
-        self._scheduler.resume(self._kind.name)
+        self._availability.listed(self._kind.name)
 
-    def set_connected(self, connected: bool) -> None:
-        (self._scheduler.resume if connected else self._scheduler.pause)(self._kind.name)
+    def failed(self, error: KubeError) -> None:
+        # RBAC rules from before we read this kind must not hold up the pods that ran under them.
+        if (
+            self._kind.optional
+            and not self._has_objects
+            and has_status(error, HTTPStatus.FORBIDDEN)
+        ):
+            self._engine.set_forbidden(self._kind.name, True)
+        self._availability.fell_behind(self._kind.name, str(error))
 
-    def set_forbidden(self, forbidden: bool) -> None:
-        self._engine.set_forbidden(self._kind.name, forbidden)
-        self._scheduler.wake()
+    def watching(self) -> None:
+        self._availability.watched(self._kind.name)
+
+    def needs_list(self) -> bool:
+        return self._availability.is_unavailable(self._kind.name)
 
     def put(self, raw: bytes) -> None:
+        self._has_objects = True
         try:
             decoded = self._kind.decode(raw)
         except DecodeError as error:
@@ -50,6 +63,8 @@ class Feed:
                 self._engine.remove(self._kind.name, key)
         else:
             key = decoded.key
+            if self._listed is not None and isinstance(decoded, Pod):
+                self._forget_undone_changes(decoded)
             self._engine.upsert(decoded)
             if self.observer:
                 self.observer(decoded)
@@ -65,6 +80,17 @@ class Feed:
             self._scheduler.pod_gone(key)
         self._scheduler.signals.changed(self._kind.name, key)
         self._scheduler.wake()
+
+    def _forget_undone_changes(self, listed: Pod) -> None:
+        """After an etcd restore a list may undo what the engine takes for final, such as a bind."""
+        known = self._engine.pod(listed.uid)
+        if known is not None and (
+            known.node_name not in ("", listed.node_name)
+            or (known.terminating and not listed.terminating)
+            or (known.finished and not listed.finished)
+        ):
+            self._engine.remove("Pod", listed.uid)
+            self._scheduler.pod_gone(listed.uid)
 
     def _key(self, raw: bytes) -> str:
         metadata = metadata_of(raw)

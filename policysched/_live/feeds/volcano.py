@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from http import HTTPStatus
 from urllib.parse import quote
 
@@ -40,7 +41,7 @@ class VolcanoAdmission:
     """Admits only the groups of jobs that name us, so that Volcano itself can run beside us."""
 
     def __init__(
-        self, client: Client, scheduler: Scheduler, settings: Settings, feeds: list[Feed]
+        self, client: Client, scheduler: Scheduler, settings: Settings, feeds: Iterable[Feed]
     ) -> None:
         self._client = client
         self._scheduler = scheduler

@@ -43,6 +43,7 @@ class LoadStatus(msgspec.Struct, rename="camel"):
     accepted: bool
     message: str
     diagnostics: list[_StoredDiagnostic]
+    unavailable_kinds: dict[str, str] = {}  # with the cause of each; 0.1.0 ignores this key
 
     def findings(self) -> list[Diagnostic]:
         return [

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from policysched._compiler import Bundle
@@ -51,8 +51,14 @@ class _WatchedConfigMap:
             self.value = None
         self._changed()
 
-    def set_connected(self, connected: bool) -> None:
+    def failed(self, error: KubeError) -> None:
         """Losing the watch does not change the bundle in force."""
+
+    def watching(self) -> None:
+        pass
+
+    def needs_list(self) -> bool:
+        return False
 
     def put(self, raw: bytes) -> None:
         self.value = parse_reply(raw, ConfigMap)
@@ -78,6 +84,7 @@ class ConfigMapPolicies:
         self.problem = f"ConfigMap {namespace}/{name} has not been read yet"  # empty with a bundle
         self._metrics = metrics
         self._is_leading = False
+        self._unavailable_kinds: Mapping[str, str] = {}
         self._client = client
         self._use = use
         self._fail_at_start = fail_at_start
@@ -104,6 +111,11 @@ class ConfigMapPolicies:
         """From now on this instance writes the copy and the events."""
         self._is_leading = True
         self._emit_event()
+        self._request_copy()
+
+    def report_unavailable(self, kinds: Mapping[str, str]) -> None:
+        """Puts them in the copy's status, where `policysched status` finds them."""
+        self._unavailable_kinds = kinds
         self._request_copy()
 
     async def drain(self) -> None:
@@ -192,6 +204,7 @@ class ConfigMapPolicies:
         else:
             files = {}
         status = active_copy.load_status(source, outcome, self._in_force)
+        status.unavailable_kinds = dict(self._unavailable_kinds)
         place = self._copy.resource
         return active_copy.build_copy(place.namespace, place.name, files, status)
 

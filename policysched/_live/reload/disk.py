@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -50,6 +50,9 @@ class DiskPolicies:
 
     def lead(self) -> None:
         """Every instance reads its own files."""
+
+    def report_unavailable(self, kinds: Mapping[str, str]) -> None:
+        """There is no ConfigMap to report them in."""
 
     async def drain(self) -> None:
         """Nothing is ever written."""

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,6 +15,7 @@ from policysched import __version__
 from policysched._engine import Bind, Decision, Evict, Reason, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
+from policysched._model import KINDS
 
 _MOST_RULES = 500
 _OTHER_RULES = "(other)"
@@ -38,6 +39,7 @@ class Metrics:
     def __init__(self, profile: str, lock_name: str | None) -> None:
         self.sample = Sample()
         self.is_ready = False
+        self.unavailable_kinds: Collection[str] = ()
         self.is_leading = False
         self._lock_name = lock_name
         self._binding_since: TTLCache[str, float] = TTLCache(math.inf, _LONGEST_BIND_SECONDS)
@@ -112,6 +114,9 @@ class Metrics:
             self._rejections,
         )
         yield _counters("policysched_reloads", "Policy versions judged.", "result", self._reloads)
+        unavailable = {kind: kind in self.unavailable_kinds for kind in KINDS}
+        meaning = "1 while the pods that need this kind wait because it cannot be watched."
+        yield _gauges("policysched_kind_unavailable", meaning, "kind", unavailable)
         in_force = {self._bundle_hash: 1} if self._bundle_hash else {}
         yield _gauges("policysched_bundle_info", "The bundle in force.", "hash", in_force)
         yield _gauges("policysched_build_info", "The release.", "version", {__version__: 1})
