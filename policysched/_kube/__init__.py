@@ -12,9 +12,10 @@ from policysched._kube.calls.leases import Lease, LeaseSpec, read_lease, write_l
 from policysched._kube.calls.pods import (
     bind_pod,
     delete_pod,
-    mark_preempted,
+    mark_disrupted,
     mark_unscheduled,
     reread_pod,
+    unmark_disrupted,
 )
 from policysched._kube.calls.timestamps import api_micro_time
 from policysched._kube.calls.volumes import select_node, set_claim_ref

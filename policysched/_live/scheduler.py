@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import assert_never
 
 from policysched._compiler import Bundle
-from policysched._engine import Bind, Decision, Engine, Evict, Fault, PodState, Wait
+from policysched._engine import Bind, Decision, Engine, Evict, Fault, PodState, Release, Wait
 from policysched._kube import Client
 from policysched._live.feeds.signals import Signals
 from policysched._live.server.metrics import Metrics, Sample
 from policysched._live.writers.binder import Binder
 from policysched._live.writers.dry_run import DryRun
 from policysched._live.writers.evictor import Evictor
+from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.faults import FaultLog
 from policysched._live.writers.prebind import PreBind
 from policysched._live.writers.reporter import Reporter
@@ -24,8 +26,12 @@ from policysched._model import VolumeChoice
 
 log = logging.getLogger(__name__)
 
-_SLICE_SECONDS = 0.004
+_SLICE_SECONDS = 0.001  # of deciding, between two turns of the watches and the writers
+_BURST_SECONDS = 0.05
+_SHORTEST_SLEEP_SECONDS = 0.004
+_ALLOCATION_WRITES_PER_NAMESPACE = 16
 _BIND_GRACE_SECONDS = 15.0
+_BEGIN_BINDS_SECONDS = 8.0  # the rest of the grace is for finishing the gangs that have begun
 _REPORT_GRACE_SECONDS = 5.0
 _POLICIES = "policies"
 _SHUTDOWN = "shutdown"
@@ -43,14 +49,22 @@ class Scheduler:
         self._reporter = Reporter(client, engine, self._urgent)
         self._binder = Binder(client, engine, self._reporter, self._urgent, metrics, self._forget)
         self.signals = Signals()
-        writers = {VolumeChoice: VolumeWriter(client, engine.cluster, self.signals)}
+        self._allocation_writes = FairQueue(_ALLOCATION_WRITES_PER_NAMESPACE)
+        writers = {
+            VolumeChoice: VolumeWriter(
+                client, engine.cluster, self.signals, self._allocation_writes
+            )
+        }
         self._prebind = PreBind(
             engine, self._reporter, self.signals, writers, self._binder.submit, self._abandon
         )
         self._faults = FaultLog()
-        self._evictor = Evictor(client, self._reporter, self._eviction_failed)
+        self._evictor = Evictor(
+            client, self._reporter, self._eviction_failed, self._eviction_cancelled
+        )
         self._pauses = {_POLICIES, _STANDBY}
         self._has_started = False
+        self._leading_since = math.inf
         self._woken = asyncio.Event()
         self._resumed = asyncio.Event()
 
@@ -68,6 +82,7 @@ class Scheduler:
             await self._resumed.wait()
 
     def lead(self) -> None:
+        self._leading_since = time.time()
         self.resume(_STANDBY)
 
     async def until_warm(self) -> None:
@@ -85,6 +100,7 @@ class Scheduler:
         return PodState.ASSUMED in map(self.engine.state, sent)
 
     def take_sample(self) -> None:
+        self._note_oldest_untried()
         self._metrics.sample = Sample(
             pending=self.engine.pending(),
             cache={"nodes": len(self.engine.cluster.nodes.row_of)},
@@ -105,7 +121,14 @@ class Scheduler:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for part in (self._prebind, self._binder, self._evictor, self._reporter):
+            parts = (
+                self._allocation_writes,
+                self._prebind,
+                self._binder,
+                self._evictor,
+                self._reporter,
+            )
+            for part in parts:
                 tasks.create_task(part.run())
             while True:
                 self._woken.clear()
@@ -120,6 +143,7 @@ class Scheduler:
         """Stops deciding and waits a while for the writes. Returns whether every bind settled."""
         self.pause(_SHUTDOWN)
         self._prebind.close()
+        asyncio.get_running_loop().call_later(_BEGIN_BINDS_SECONDS, self._binder.close)
         with suppress(TimeoutError):
             async with asyncio.timeout(_BIND_GRACE_SECONDS):
                 await self._binder.drain()
@@ -138,13 +162,11 @@ class Scheduler:
         if not self._has_started:
             self._has_started = True
             log.info("ready: scheduling")
+        began = time.monotonic()
         while self._decide_for_a_slice():
-            if self._binder.is_full:
-                await self._binder.wait_for_room()
-            else:
-                self._urgent.begin()
-                await asyncio.sleep(0)
-                self._urgent.end()
+            if time.monotonic() - began > _BURST_SECONDS:
+                self._urgent.note_progress()
+            await asyncio.sleep(0)
             if self._pauses:
                 return
             self.engine.advance(time.time())
@@ -152,7 +174,8 @@ class Scheduler:
     def _decide_for_a_slice(self) -> bool:
         """Returns whether there may be more to decide."""
         end = time.monotonic() + _SLICE_SECONDS
-        while not self._binder.is_full:
+        self._note_oldest_untried()  # beforehand, because a scrape cannot ask during a long step
+        while True:
             started = time.monotonic()
             decisions = self.engine.step()
             if decisions is None:
@@ -161,8 +184,12 @@ class Scheduler:
             for decision in decisions:
                 self._carry_out(decision)
             if time.monotonic() >= end:
-                break
-        return True
+                return True
+
+    def _note_oldest_untried(self) -> None:
+        """A standby tries nothing, so time counts only from when this instance leads."""
+        since = self.engine.oldest_untried()
+        self._metrics.untried_since = math.inf if since is None else max(since, self._leading_since)
 
     def _carry_out(self, decision: Decision) -> None:
         match decision:
@@ -175,7 +202,9 @@ class Scheduler:
             case Wait():
                 self._reporter.waiting(decision)
             case Evict():
-                self._evictor.submit(decision)
+                self._evictor.preempt(decision)
+            case Release():
+                self._evictor.release(decision)
             case _:
                 assert_never(decision)
 
@@ -184,7 +213,7 @@ class Scheduler:
         if deadline is None:
             await self._woken.wait()
             return
-        delay = max(deadline - time.time(), _SLICE_SECONDS)
+        delay = max(deadline - time.time(), _SHORTEST_SLEEP_SECONDS)
         alarm = asyncio.get_running_loop().call_later(delay, self.wake)
         await self._woken.wait()
         alarm.cancel()
@@ -195,8 +224,11 @@ class Scheduler:
     def _abandon(self, uids: Sequence[str], message: str) -> None:
         self._engine_now().abandon(uids, message)
 
-    def _eviction_failed(self, uid: str) -> None:
-        self._engine_now().eviction_failed(uid)
+    def _eviction_failed(self, uid: str, why: str) -> None:
+        self._engine_now().eviction_failed(uid, why)
+
+    def _eviction_cancelled(self, uid: str) -> None:
+        self._engine_now().eviction_cancelled(uid)
 
     def _engine_now(self) -> Engine:
         """The engine with its clock brought up to date, for a writer that has news for it."""

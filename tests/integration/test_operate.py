@@ -99,7 +99,7 @@ def test_json_logs_name_each_binds_bundle_and_hostile_text_stays_text(cluster, a
     [bind] = [record for record in records if record.get("pod") == "fine"]
     bundle = api.get("Pod", "fine")["metadata"]["annotations"]["policysched.io/bundle"]
     assert (bind["level"], bind["node"], bind["bundle"]) == ("info", "only", bundle)
-    [logged] = [record for record in records if "hostile waits" in record["message"]]
+    [logged] = [record for record in records if record["message"].startswith("gang ")]
     for shown in (condition, event, logged):
         assert SPELT_OUT in shown["message"]
         assert shown["message"].isprintable()

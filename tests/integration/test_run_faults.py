@@ -123,7 +123,7 @@ def test_a_condition_is_written_although_our_copy_of_the_pod_is_stale(cluster, a
     api.create(pod("a", cpu="3"))
     scheduler = start(cluster, proxy)
     first = scheduler.wait_until_waiting("a", "0/1 nodes")
-    api.create(node("second", cpu="2"))
+    api.create(node("second", taints=["new=cause"]))
     api.apply(configmap({"gangs.pol": POLICY + "\n"}))
     second = scheduler.wait_until_waiting("a", "0/2 nodes")
     assert second["lastTransitionTime"] == first["lastTransitionTime"]

@@ -147,9 +147,9 @@ def test_victims_are_marked_and_deleted_but_never_a_namesake(cluster, api):
         proxy.spoil("DELETE .*/guarded", status=403)
         async with client_of(proxy.kubeconfig) as client:
             reporter = Reporter(client, new_engine(), UrgentWork())
-            evictor = Evictor(client, reporter, failed.append)
+            evictor = Evictor(client, reporter, lambda uid, _: failed.append(uid), failed.append)
             async with running(reporter.run(), evictor.run()):
-                evictor.submit(Evict(tuple(Placement(each, "n") for each in victims), preemptor))
+                evictor.preempt(Evict(tuple(Placement(each, "n") for each in victims), preemptor))
                 await evictor.drain()
                 await reporter.drain()
 

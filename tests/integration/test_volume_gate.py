@@ -8,6 +8,7 @@ import pytest
 from policysched._kube import CredentialSource, Timeouts, connect
 from policysched._live.feeds.signals import Signals
 from policysched._live.writers import prebind
+from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
 from policysched._live.writers.volumes import VolumeWriter
@@ -43,11 +44,12 @@ class Held:
         self._engine = world.engine
         self.outcome = asyncio.get_running_loop().create_future()
         self._signals = Signals()
+        self.calls = FairQueue(4)
         self.gate = prebind.PreBind(
             world.engine,
             Reporter(client, world.engine, UrgentWork()),
             self._signals,
-            {VolumeChoice: VolumeWriter(client, world.engine.cluster, self._signals)},
+            {VolumeChoice: VolumeWriter(client, world.engine.cluster, self._signals, self.calls)},
             lambda _: self.outcome.set_result("released"),
             lambda _, message: self.outcome.set_result(message),
         )
@@ -77,11 +79,12 @@ async def holding(cluster, *objects):
     credentials = CredentialSource(str(cluster.kubeconfig), None)
     async with asyncio.timeout(30), connect(credentials, Timeouts()) as client:
         held = Held(client, cluster.api, objects)
-        running = asyncio.create_task(held.gate.run())
+        running = asyncio.gather(held.gate.run(), held.calls.run())
         try:
             yield held
         finally:
             running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
 
 
 def test_a_claim_that_is_not_bound_in_time_ends_the_hold_and_is_named(cluster, monkeypatch):

@@ -24,6 +24,10 @@ def selected_node(api, name):
     return api.get(CLAIM, name)["metadata"].get("annotations", {}).get(SELECTED_NODE)
 
 
+def wait_until_told(scheduler, api, name, text):
+    scheduler.wait_for(lambda: any(text in each["message"] for each in api.events(name)), text)
+
+
 def wait_until_asked(scheduler, api, name):
     return scheduler.wait_for(lambda: selected_node(api, name), f"a node for claim {name}")
 
@@ -111,14 +115,17 @@ def test_no_member_of_a_gang_is_bound_until_all_its_volumes_are(scheduler, api):
     scheduler.wait_for(lambda: api.get(CLAIM, "p")["status"]["phase"] == "Bound", "p's volume")
     fail_to_provision(api, "q")
     for name in ("p", "q", "diskless"):
-        scheduler.wait_for_log(f"default/{name} waits: binding volumes failed: provisioning failed")
+        wait_until_told(scheduler, api, name, "binding volumes failed: provisioning failed")
+    assert scheduler.log.count("waits: binding volumes failed: provisioning failed") == 1
 
     home = wait_until_asked(scheduler, api, "q")
     api.create(pod("spare", labels=gang("g", 3)))
     api.create(pod("witness"))
     scheduler.wait_until_bound("witness")
     api.delete("Pod", "diskless")
-    scheduler.wait_for_log("spare waits: binding volumes failed: pod default/diskless no longer")
+    wait_until_told(
+        scheduler, api, "spare", "binding volumes failed: pod default/diskless no longer"
+    )
     assert [name for name, bound in api.placements().items() if bound] == ["witness"]
 
     provision(api, "q", on=home)

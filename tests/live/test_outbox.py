@@ -6,7 +6,7 @@ from policysched._live.writers.outbox import Outbox
 from policysched._live.writers.urgent import UrgentWork
 
 
-def written_by(scenario, *, longest_delay=3600, errors=()):
+def written_by(scenario, *, longest_delay=3600, errors=(), quiet_seconds=0.01):
     written, errors = [], list(errors)
 
     async def write(item):
@@ -16,7 +16,7 @@ def written_by(scenario, *, longest_delay=3600, errors=()):
             raise errors.pop(0)
 
     async def main():
-        urgent = UrgentWork()
+        urgent = UrgentWork(quiet_seconds)
         outbox = Outbox("things", write, urgent, longest_delay=longest_delay, workers=4)
         workers = asyncio.create_task(outbox.run())
         await scenario(outbox, urgent, written)
@@ -34,22 +34,21 @@ async def let_workers_run():
 
 def test_writes_give_way_to_urgent_work_and_only_the_latest_of_a_key_is_made():
     async def scenario(outbox, urgent, written):
-        urgent.begin()
+        urgent.note_progress()
         outbox.put("a", "old")
         await let_workers_run()
         outbox.put("a", "new")
         assert written == []
-        urgent.end()
 
-    assert written_by(scenario) == ["new"]
+    assert written_by(scenario, quiet_seconds=0.2) == ["new"]
 
 
 def test_a_write_waits_no_longer_than_its_delay():
     async def scenario(outbox, urgent, written):
-        urgent.begin()
+        urgent.note_progress()
         outbox.put("a", "due")
 
-    assert written_by(scenario, longest_delay=0.01) == ["due"]
+    assert written_by(scenario, longest_delay=0.01, quiet_seconds=3600) == ["due"]
 
 
 def test_an_item_put_during_the_write_of_its_key_follows_it():

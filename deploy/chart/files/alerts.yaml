@@ -56,6 +56,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Pods arrive faster than they are tried.
+      - alert: PolicyschedPodsNotTried
+        expr: policysched_oldest_untried_pod_age_seconds{job="policysched"} > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Some pod has waited over a minute for its first attempt, so it has no condition that says why.
       - alert: PolicyschedGangsWaiting
         expr: policysched_waiting_gangs{job="policysched"} > 0 and on (job, instance) leader_election_master_status{job="policysched"} == 1
         for: 2h

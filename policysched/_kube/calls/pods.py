@@ -1,6 +1,7 @@
 """The calls that a scheduler makes about one pod. None can touch a later pod of the same name."""
 
 import time
+from collections.abc import Mapping
 from http import HTTPStatus
 
 from policysched._kube.calls.timestamps import api_time
@@ -15,7 +16,9 @@ def _path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
-async def bind_pod(client: Client, pod: Pod, node: str, bundle_hash: str) -> None:
+async def bind_pod(
+    client: Client, pod: Pod, node: str, bundle_hash: str, annotations: Mapping[str, str]
+) -> None:
     binding = {
         "apiVersion": "v1",
         "kind": "Binding",
@@ -23,11 +26,16 @@ async def bind_pod(client: Client, pod: Pod, node: str, bundle_hash: str) -> Non
             "name": pod.name,
             "namespace": pod.namespace,
             "uid": pod.uid,
-            "annotations": {BUNDLE_ANNOTATION: bundle_hash},
+            "annotations": {BUNDLE_ANNOTATION: bundle_hash, **annotations},
         },
         "target": {"kind": "Node", "name": node},
     }
-    await client.request("POST", f"{_path(pod)}/binding", binding)
+    try:
+        await client.request("POST", f"{_path(pod)}/binding", binding)
+    except StatusError as error:
+        # A 500 in general proves nothing, but admission comes before anything is stored.
+        error.may_have_committed &= "failed calling webhook" not in str(error)
+        raise
 
 
 async def reread_pod(client: Client, pod: Pod) -> Pod | None:
@@ -63,19 +71,36 @@ async def mark_unscheduled(
     await client.request("PATCH", f"{_path(pod)}/status", patch)
 
 
-async def mark_preempted(client: Client, pod: Pod, scheduler_name: str) -> None:
-    condition = {
-        "type": "DisruptionTarget",
+async def mark_disrupted(
+    client: Client, pod: Pod, reason: str, message: str, *, dry_run: bool = False
+) -> None:
+    fields = {
         "status": "True",
-        "reason": "PreemptionByScheduler",
-        "message": f"{scheduler_name}: preempting to accommodate a higher priority pod",
+        "reason": reason,
+        "message": message,
         "lastTransitionTime": api_time(time.time()),
     }
+    await _patch_disruption(client, pod, fields, "?dryRun=All" if dry_run else "")
+
+
+async def unmark_disrupted(client: Client, pod: Pod) -> None:
+    await _patch_disruption(client, pod, {"$patch": "delete"})
+
+
+async def _patch_disruption(
+    client: Client, pod: Pod, fields: dict[str, str], query: str = ""
+) -> None:
+    condition = {"type": "DisruptionTarget", **fields}
     # A UID cannot be changed, so naming it makes the patch fail on any other pod.
     patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
-    await client.request("PATCH", f"{_path(pod)}/status", patch)
+    await client.request("PATCH", f"{_path(pod)}/status{query}", patch)
 
 
-async def delete_pod(client: Client, pod: Pod) -> None:
-    options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}}
+async def delete_pod(client: Client, pod: Pod, *, dry_run: bool = False) -> None:
+    options = {
+        "apiVersion": "v1",
+        "kind": "DeleteOptions",
+        "preconditions": {"uid": pod.uid},
+        "dryRun": ["All"] if dry_run else [],  # the query is ignored when there is a body
+    }
     await client.request("DELETE", _path(pod), options)

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, disable_cre
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from policysched import __version__
-from policysched._engine import Bind, Decision, Evict, Reason, Wait
+from policysched._engine import Bind, Decision, Evict, Reason, Release, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
 from policysched._model import KINDS
@@ -41,6 +41,7 @@ class Metrics:
         self.is_ready = False
         self.unavailable_kinds: Collection[str] = ()
         self.is_leading = False
+        self.untried_since = math.inf  # in epoch seconds
         self._lock_name = lock_name
         self._binding_since: TTLCache[str, float] = TTLCache(math.inf, _LONGEST_BIND_SECONDS)
         self._rejections: dict[str, int] = {}
@@ -73,6 +74,11 @@ class Metrics:
         self._victims = histogram(
             "preemption_victims", "Victims of one preemption.", buckets=[2**n for n in range(7)]
         )
+        self._releases = Counter(
+            "policysched_gang_releases",
+            "Gangs released because they never reached their minimum.",
+            registry=self._registry,
+        )
 
     def attempted(self, decisions: Sequence[Decision], started: float) -> None:
         seconds = time.monotonic() - started
@@ -87,6 +93,8 @@ class Metrics:
                 self._waits(decision, seconds)
             elif isinstance(decision, Evict):
                 self._victims.observe(len(decision.victims))
+            elif isinstance(decision, Release):
+                self._releases.inc()
 
     def bound(self, uid: str) -> None:
         now = time.monotonic()
@@ -104,6 +112,7 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         sample = self.sample
+        untried_age = max(0.0, time.time() - self.untried_since)
         yield from self._registry.collect()
         yield _gauges("scheduler_pending_pods", "Pods not yet placed.", "queue", sample.pending)
         yield _gauges("scheduler_cache_size", "Objects known.", "type", sample.cache)
@@ -124,6 +133,7 @@ class Metrics:
             ("last_reload_successful", "0 if refused.", self._last_reload_was_accepted),
             ("waiting_gangs", "Gangs with a member not yet placed.", sample.waiting_gangs),
             ("unsettled_binds", "Binds whose outcome is not yet known.", sample.unsettled_binds),
+            ("oldest_untried_pod_age_seconds", "The longest wait for a first try.", untried_age),
             ("ready", "1 while /readyz passes.", self.is_ready),
         ):
             yield GaugeMetricFamily(f"policysched_{name}", meaning, value=value)

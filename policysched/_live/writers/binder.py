@@ -1,4 +1,4 @@
-"""Carries out binds, a bounded number at a time.
+"""Carries out binds. They queue without limit, so that slow ones never stop decisions.
 
 The engine holds a pod's room from the decision on, and a bind ends in one of three ways:
 
@@ -10,8 +10,10 @@ The engine holds a pod's room from the decision on, and a bind ends in one of th
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 
 from policysched._engine import Bind, Engine, Reason, Wait
@@ -25,24 +27,32 @@ from policysched._kube import (
     retry_delay,
 )
 from policysched._live.server.metrics import Metrics
+from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
 from policysched._model import Pod
 
 log = logging.getLogger(__name__)
 
-_WORKERS = 32
-_QUEUE_LIMIT = 4 * _WORKERS
+_BINDS_PER_NAMESPACE = 32
+_PROMPT_SECONDS = 0.25
 _TRIES = 5
 _TRIES_BEFORE_SAYING_WHY = 3
+
+
+@dataclass(slots=True)
+class _Batch:
+    """What the pods of one `Bind` share."""
+
+    bind: Bind
+    has_begun: bool = False
 
 
 @dataclass(slots=True)
 class _Job:
     pod: Pod
     node: str
-    bundle_hash: str
-    in_gang: bool
+    batch: _Batch
     failures: int = 0
     refusals: int = 0
     may_have_committed: bool = False
@@ -69,66 +79,60 @@ class Binder:
         self._urgent = urgent
         self._metrics = metrics
         self._forget = forget
-        self._queue: asyncio.Queue[_Job] = asyncio.Queue()
-        self._unsettled = 0
-        self._settled = asyncio.Event()
-        self._settled.set()
-        self._room = asyncio.Event()
+        self._queue = FairQueue(_BINDS_PER_NAMESPACE)
+        self._closed = False
 
     def __len__(self) -> int:
-        return self._unsettled
-
-    @property
-    def is_full(self) -> bool:
-        return self._queue.qsize() >= _QUEUE_LIMIT
+        return len(self._queue)
 
     def submit(self, bind: Bind) -> None:
-        """Queues all of a gang's binds, even if that exceeds the queue's limit."""
-        in_gang = bind.gang is not None
+        batch = _Batch(bind)
+        priority = bind.placements[0].pod.priority  # one for the gang, to keep its binds together
         for placement in bind.placements:
-            self._reporter.stopped_waiting(placement.pod.uid)
-            self._unsettled += 1
-            self._settled.clear()
-            self._enqueue(_Job(placement.pod, placement.node, bind.bundle_hash, in_gang))
+            pod = placement.pod
+            self._reporter.stopped_waiting(pod.uid)
+            job = _Job(pod, placement.node, batch)
+            self._queue.put(pod.namespace, partial(self._send, job), priority)
 
-    async def wait_for_room(self) -> None:
-        self._room.clear()
-        await self._room.wait()
+    def close(self) -> None:
+        """Finishes the binds and gangs that have begun, and leaves the rest to the next leader."""
+        self._closed = True
+        if self._queue:
+            log.warning("leaving the binds that have not begun to the next leader")
 
     async def run(self) -> None:
-        await asyncio.gather(*(self._work() for _ in range(_WORKERS)))
+        await self._queue.run()
 
     async def drain(self) -> None:
-        await self._settled.wait()
+        await self._queue.drain()
 
-    def _enqueue(self, job: _Job) -> None:
-        self._urgent.begin()
-        self._queue.put_nowait(job)
-
-    async def _work(self) -> None:
-        while True:
-            job = await self._queue.get()
-            if self._queue.qsize() <= _QUEUE_LIMIT // 2:
-                self._room.set()
-            error = await self._try(job)
-            self._urgent.end()
-            if error is None or self._gives_up(job, error):
-                self._unsettled -= 1
-                if not self._unsettled:
-                    self._settled.set()
-            elif concerns_every_request(error):
-                await asyncio.sleep(retry_delay(job.failures, error))
-                self._enqueue(job)
-            else:  # one pod's trouble, such as a failing webhook, must not occupy a worker
-                delay = retry_delay(job.failures, error)
-                asyncio.get_running_loop().call_later(delay, self._enqueue, job)
+    async def _send(self, job: _Job) -> float | None:
+        if self._closed and not job.batch.has_begun:
+            self._forget(job.pod.uid, "the scheduler is stopping")
+            return None
+        job.batch.has_begun = True
+        started = time.monotonic()
+        error = await self._try(job)
+        if error is None:
+            is_prompt = time.monotonic() - started < _PROMPT_SECONDS
+            if is_prompt and self._queue.waiting_in(job.pod.namespace):
+                self._urgent.note_progress()
+            return None
+        if self._gives_up(job, error):
+            return None
+        delay = retry_delay(job.failures, error)
+        if concerns_every_request(error):
+            await asyncio.sleep(delay)  # keeps the slot, so that the other binds slow down
+            return 0.0
+        return delay
 
     async def _try(self, job: _Job) -> KubeError | None:
         """Returns None if the pod is now known to be bound, gone or being deleted."""
         if self._is_settled_by(job, self._engine.pod(job.pod.uid)):
             return None
+        bind = job.batch.bind
         try:
-            await bind_pod(self._client, job.pod, job.node, job.bundle_hash)
+            await bind_pod(self._client, job.pod, job.node, bind.bundle_hash, bind.annotations)
         except KubeError as error:
             job.may_have_committed |= error.may_have_committed
             if not has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
@@ -153,18 +157,20 @@ class Binder:
         return current.terminating
 
     def _report_bound(self, job: _Job) -> None:
-        log_bind("bound", job.pod, job.node, job.bundle_hash)
+        log_bind("bound", job.pod, job.node, job.batch.bind.bundle_hash)
         self._metrics.bound(job.pod.uid)
         self._reporter.bound(job.pod, job.node)
 
     def _gives_up(self, job: _Job, error: KubeError) -> bool:
         job.failures += 1
-        job.refusals += not error.transient
+        job.refusals += not (error.may_have_committed or concerns_every_request(error))
         message = f"binding to node {job.node} failed: {error}"
-        if job.in_gang:  # other members may be bound already, so a refusal is tried again
+        if (
+            job.batch.bind.gang is not None
+        ):  # other members may be bound already, so a refusal is tried again
             exhausted = job.refusals >= _TRIES
         else:
-            exhausted = job.refusals > 0 or job.failures >= _TRIES
+            exhausted = not error.transient or job.failures >= _TRIES
         if exhausted and not job.may_have_committed:
             self._forget(job.pod.uid, message)
             return True

@@ -7,8 +7,9 @@ at which point it counts where it really is.
 import logging
 from typing import assert_never
 
-from policysched._engine import Bind, Engine, Evict, PodState, Wait
+from policysched._engine import Bind, Engine, Evict, PodState, Release, Wait
 from policysched._live.writers.binder import log_bind
+from policysched._live.writers.messages import WaitLog, bounded
 
 log = logging.getLogger(__name__)
 
@@ -16,26 +17,31 @@ log = logging.getLogger(__name__)
 class DryRun:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._preemptor_of: dict[str, str] = {}
+        self._victims_of: dict[str, list[str]] = {}
+        self._waits = WaitLog("would wait")
 
-    def carry_out(self, decision: Bind | Wait | Evict) -> None:
+    def carry_out(self, decision: Bind | Wait | Evict | Release) -> None:
         match decision:
             case Bind():
                 for placement in decision.placements:
                     log_bind("would bind", placement.pod, placement.node, decision.bundle_hash)
             case Wait():
-                log.info("%s would wait: %s", decision.pod.full_name, decision.message)
+                self._waits.add(decision)
             case Evict(victims, preemptor):
                 for victim in victims:
-                    self._preemptor_of[victim.pod.uid] = preemptor.uid
+                    self._victims_of.setdefault(preemptor.uid, []).append(victim.pod.uid)
                     names = victim.pod.full_name, victim.node, preemptor.full_name
                     log.info("would preempt %s on %s for %s", *names)
+            case Release():
+                log.info(
+                    "would release gang %s: %s", *map(bounded, (decision.gang, decision.message))
+                )
             case _:
                 assert_never(decision)
 
     def cancel_stale_evictions(self) -> None:
         """No victim was really deleted, so each stays once its preemptor has stopped waiting."""
-        for victim, preemptor in list(self._preemptor_of.items()):
+        for preemptor in list(self._victims_of):
             if self._engine.state(preemptor) is not PodState.PENDING:
-                del self._preemptor_of[victim]
-                self._engine.eviction_failed(victim)
+                for victim in self._victims_of.pop(preemptor):
+                    self._engine.eviction_cancelled(victim)

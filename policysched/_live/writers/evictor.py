@@ -1,58 +1,164 @@
-"""Deletes the victims of a preemption."""
+"""Deletes the victims of a preemption, and the members of a gang that is released."""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 
-from policysched._engine import Evict, Placement
-from policysched._kube import Client, KubeError, StatusError, delete_pod, mark_preempted, reread_pod
+from policysched._engine import Evict, Placement, Release
+from policysched._kube import (
+    Client,
+    KubeError,
+    delete_pod,
+    has_status,
+    mark_disrupted,
+    reread_pod,
+    unmark_disrupted,
+)
+from policysched._live.writers.fair_queue import FairQueue
+from policysched._live.writers.messages import bounded
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.retries import with_retries
 from policysched._model import Pod
 
 log = logging.getLogger(__name__)
 
-_WORKERS = 16
+_CALLS_PER_NAMESPACE = 16
 _SIGNS_OF_A_POD_GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
+@dataclass(frozen=True, slots=True)
+class _Eviction:
+    pods: Sequence[Placement]
+    reason: str  # of the DisruptionTarget condition
+    message: str
+    report: Callable[[Placement], None]  # called for each pod that we deleted
+    all_or_none: bool = False
+
+
 class Evictor:
-    def __init__(self, client: Client, reporter: Reporter, failed: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        reporter: Reporter,
+        failed: Callable[[str, str], None],
+        cancelled: Callable[[str], None],
+    ) -> None:
         self._client = client
         self._reporter = reporter
         self._failed = failed
-        self._queue: asyncio.Queue[tuple[Placement, Pod]] = asyncio.Queue()
+        self._cancelled = cancelled
+        self._calls = FairQueue(_CALLS_PER_NAMESPACE)
+        self._arrivals: asyncio.Queue[_Eviction] = asyncio.Queue()
 
-    def submit(self, evict: Evict) -> None:
-        for victim in evict.victims:
-            self._queue.put_nowait((victim, evict.preemptor))
+    def preempt(self, evict: Evict) -> None:
+        scheduler = evict.preemptor.spec.scheduler_name
+        message = f"{scheduler}: preempting to accommodate a higher priority pod"
+        report = partial(self._report_preempted, evict.preemptor)
+        all_or_none = evict.whole_gangs and len(evict.victims) > 1
+        self._arrivals.put_nowait(
+            _Eviction(evict.victims, "PreemptionByScheduler", message, report, all_or_none)
+        )
+
+    def release(self, release: Release) -> None:
+        """The gang cannot run anyway, so a member that cannot be deleted spares no other."""
+        message = bounded(release.message)
+        log.warning("releasing gang %s: %s", bounded(release.gang), message)
+        report = partial(self._report_released, message)
+        self._arrivals.put_nowait(_Eviction(release.pods, "GangReleased", message, report))
 
     async def run(self) -> None:
-        await asyncio.gather(*(self._work() for _ in range(_WORKERS)))
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._calls.run())
+            while True:
+                tasks.create_task(self._carry_out(await self._arrivals.get()))
 
     async def drain(self) -> None:
-        await self._queue.join()
+        await self._arrivals.join()
 
-    async def _work(self) -> None:
-        while True:
-            victim, preemptor = await self._queue.get()
+    async def _carry_out(self, eviction: _Eviction) -> None:
+        if not eviction.all_or_none or await self._passes_dry_run(eviction):
+            await asyncio.gather(*(self._evict(each, eviction) for each in eviction.pods))
+        self._arrivals.task_done()
+
+    async def _passes_dry_run(self, eviction: _Eviction) -> bool:
+        async def refusal(pod: Pod) -> KubeError | None:
             try:
-                await self._delete(victim, preemptor)
+                await self._mark_and_delete(pod, eviction, dry_run=True)
             except KubeError as error:
-                log.warning("cannot preempt %s: %s", victim.pod.full_name, error)
-                self._failed(victim.pod.uid)
-            self._queue.task_done()
+                return error
+            return None
+
+        pods = [each.pod for each in eviction.pods]
+        errors = await asyncio.gather(*map(refusal, pods))
+        if not any(errors):
+            return True
+        for pod, error in zip(pods, errors, strict=True):
+            if error:
+                self._report_failed(pod, error)
+            else:
+                self._cancelled(pod.uid)
+        return False
+
+    async def _evict(self, placement: Placement, eviction: _Eviction) -> None:
+        try:
+            was_deleted = await self._mark_and_delete(placement.pod, eviction)
+        except KubeError as error:
+            if await self._unmark_if_staying(placement.pod):
+                self._report_failed(placement.pod, error)
+                return
+            was_deleted = error.may_have_committed
+        if was_deleted:
+            eviction.report(placement)
 
     @with_retries
-    async def _delete(self, victim: Placement, preemptor: Pod) -> None:
-        pod = victim.pod
+    async def _mark_and_delete(
+        self, pod: Pod, eviction: _Eviction, *, dry_run: bool = False
+    ) -> bool:
+        """Returns False if the pod was gone already."""
+        client = self._client
+        async with self._calls.slot(pod.namespace):
+            try:
+                await mark_disrupted(
+                    client, pod, eviction.reason, eviction.message, dry_run=dry_run
+                )
+                await delete_pod(client, pod, dry_run=dry_run)
+            except KubeError as error:
+                if not has_status(error, *_SIGNS_OF_A_POD_GONE) or await reread_pod(client, pod):
+                    raise
+                return False
+        return True
+
+    async def _unmark_if_staying(self, pod: Pod) -> bool:
+        """Returns whether the pod stays, as far as we can tell."""
         try:
-            await mark_preempted(self._client, pod, preemptor.spec.scheduler_name)
-            await delete_pod(self._client, pod)
-        except StatusError as error:
-            if error.status not in _SIGNS_OF_A_POD_GONE or await reread_pod(self._client, pod):
-                raise
-            return
-        log.info("preempted %s on %s for %s", pod.full_name, victim.node, preemptor.full_name)
-        self._reporter.preempted(pod, victim.node, preemptor)
+            return await self._try_unmarking(pod)
+        except KubeError as error:
+            why = bounded(str(error))
+            log.warning("%s may be left with a DisruptionTarget condition: %s", pod.full_name, why)
+            return True
+
+    @with_retries
+    async def _try_unmarking(self, pod: Pod) -> bool:
+        async with self._calls.slot(pod.namespace):
+            current = await reread_pod(self._client, pod)
+            if current is None or current.terminating:
+                return False
+            await unmark_disrupted(self._client, pod)
+        return True
+
+    def _report_failed(self, pod: Pod, error: KubeError) -> None:
+        why = bounded(str(error))
+        log.warning("cannot evict %s: %s", pod.full_name, why)
+        self._failed(pod.uid, why)
+
+    def _report_preempted(self, preemptor: Pod, victim: Placement) -> None:
+        log.info(
+            "preempted %s on %s for %s", victim.pod.full_name, victim.node, preemptor.full_name
+        )
+        self._reporter.preempted(victim.pod, victim.node, preemptor)
+
+    def _report_released(self, message: str, member: Placement) -> None:
+        self._reporter.released(member.pod, message)

@@ -153,9 +153,10 @@ class PreBind:
 
     def _say_why(self, held: _Held) -> None:
         writer, awaited = self._awaited(held)
-        for placement in held.bind.placements:
+        for index, placement in enumerate(held.bind.placements):
             message = f"room is held on node {placement.node} until {awaited} is bound"
-            self._reporter.waiting(Wait(placement.pod, writer.reason, message))
+            wait = Wait(placement.pod, writer.reason, message, gang=held.bind.gang)
+            self._reporter.waiting(wait, logged=index == 0)
 
     def _awaited(self, held: _Held) -> tuple[AllocationWriter[Any], str]:
         allocation = held.awaited()

@@ -1,14 +1,15 @@
 """Tells the cluster what was decided and why, through pod conditions and events."""
 
 import asyncio
-import logging
+import itertools
+import math
 import time
+import zlib
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 
 from policysched._engine import Engine, Wait
-from policysched._escaping import inert
 from policysched._kube import (
     Client,
     Event,
@@ -18,21 +19,19 @@ from policysched._kube import (
     mark_unscheduled,
     reread_pod,
 )
+from policysched._live.writers.messages import WaitLog, bounded, differ_only_in_counts
 from policysched._live.writers.outbox import Outbox
 from policysched._live.writers.urgent import UrgentWork
 from policysched._model import Pod
 
-log = logging.getLogger(__name__)
-
 # `kubectl describe` shows why a pod waits only through its events, which expire after an hour.
-_REMINDER_SECONDS = 30 * 60.0
-_SWEEP_SECONDS = 60.0
+_REMINDER_SECONDS = 30 * 60
 
 
 @dataclass(slots=True)
 class _Waiting:
     wait: Wait
-    announced: float = 0.0
+    announced: float = -math.inf
     written: bool = False  # if so, the watch's copy of the pod may not show our write yet
 
 
@@ -41,6 +40,9 @@ class Reporter:
         self._client = client
         self._engine = engine
         self._waiting: dict[str, _Waiting] = {}
+        # Each pod is reminded in its own second of the period, the same under any leader.
+        self._reminders: list[set[str]] = [set() for _ in range(_REMINDER_SECONDS)]
+        self._log = WaitLog("waits")
         self._conditions: Outbox[Wait] = Outbox(
             "pod conditions", self._write_condition, urgent, longest_delay=5.0, workers=8
         )
@@ -51,20 +53,24 @@ class Reporter:
     def __len__(self) -> int:
         return len(self._conditions) + len(self._events)
 
-    def waiting(self, wait: Wait) -> None:
-        pod = wait.pod
-        waiting = self._waiting.get(pod.uid)
-        if waiting is None:
-            waiting = self._waiting[pod.uid] = _Waiting(wait)
-        elif _said_by(waiting.wait) == _said_by(wait):
-            return
-        waiting.wait = wait
-        log.info("%s waits: %s", pod.full_name, wait.message)
-        self._conditions.put(pod.uid, wait)
-        self._announce(waiting)
+    def waiting(self, wait: Wait, *, logged: bool = True) -> None:
+        uid = wait.pod.uid
+        if waiting := self._waiting.get(uid):
+            if _said_by(waiting.wait) == _said_by(wait):
+                return
+            waiting.wait, is_news = wait, True
+        else:
+            waiting = self._waiting[uid] = _Waiting(wait)
+            self._reminders_with(uid).add(uid)
+            is_news = not _was_told(wait)
+        if logged:
+            self._log.add(wait)
+        if is_news:
+            self._announce(waiting)
 
     def stopped_waiting(self, uid: str) -> None:
-        self._waiting.pop(uid, None)
+        if self._waiting.pop(uid, None):
+            self._reminders_with(uid).remove(uid)
 
     def bound(self, pod: Pod, node: str) -> None:
         note = f"Successfully assigned {pod.full_name} to {node}"
@@ -74,13 +80,27 @@ class Reporter:
         note = f"Preempted by pod {preemptor.uid} on node {node}"
         self._record(Event(_subject(victim), "Normal", "Preempted", "Preempting", note))
 
+    def released(self, member: Pod, message: str) -> None:
+        self._record(Event(_subject(member), "Warning", "GangReleased", "Releasing", message))
+
+    def remind(self, second: int) -> None:
+        """Repeats the event of each pod whose second this is, and refreshes stale counts."""
+        recent = time.monotonic() - _REMINDER_SECONDS / 2
+        for uid in list(self._reminders[second % _REMINDER_SECONDS]):
+            if not _is_unbound(self._engine.pod(uid)):
+                self.stopped_waiting(uid)
+            elif self._waiting[uid].announced < recent:
+                self._waiting[uid].written = False  # the watch has long since shown that write
+                self._announce(self._waiting[uid])
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._conditions.run())
             tasks.create_task(self._events.run())
-            while True:
-                await asyncio.sleep(_SWEEP_SECONDS)
-                self._sweep()
+            for second in itertools.count(int(time.time())):
+                # After a stall or a jump of the clock, catch up at no more than twice the pace.
+                await asyncio.sleep(min(max(second - time.time(), 0.5), 1.0))
+                self.remind(second)
 
     async def drain(self) -> None:
         if self._client.permit.is_held:
@@ -88,21 +108,19 @@ class Reporter:
         await self._events.drain()
 
     def _record(self, event: Event) -> None:
-        self._events.put(event.serial, event)
+        self._events.put(event.serial, event, event.subject.namespace)
+
+    def _reminders_with(self, uid: str) -> set[str]:
+        return self._reminders[zlib.crc32(uid.encode()) % _REMINDER_SECONDS]
 
     def _announce(self, waiting: _Waiting) -> None:
-        wait = waiting.wait
+        wait, pod = waiting.wait, waiting.wait.pod
         waiting.announced = time.monotonic()
-        event = Event(_subject(wait.pod), "Warning", "FailedScheduling", "Scheduling", wait.message)
-        self._events.put(wait.pod.uid, event)
-
-    def _sweep(self) -> None:
-        stale = time.monotonic() - _REMINDER_SECONDS
-        for uid, waiting in list(self._waiting.items()):
-            if not _is_unbound(self._engine.pod(uid)):
-                del self._waiting[uid]
-            elif waiting.announced < stale:
-                self._announce(waiting)
+        self._conditions.put(pod.uid, wait, pod.namespace)
+        event = Event(
+            _subject(pod), "Warning", "FailedScheduling", "Scheduling", bounded(wait.message)
+        )
+        self._events.put(pod.uid, event, pod.namespace)
 
     async def _write_condition(self, wait: Wait) -> None:
         uid = wait.pod.uid
@@ -134,7 +152,17 @@ def _is_unbound(pod: Pod | None) -> bool:
 
 
 def _said_by(wait: Wait) -> tuple[str, str, str]:
-    return wait.reason.value, inert(wait.message), wait.nominated_node
+    return wait.reason.value, bounded(wait.message), wait.nominated_node
+
+
+def _was_told(wait: Wait) -> bool:
+    """Whether the pod's condition says this already, for example from an earlier leader."""
+    if (shown := _shown_on(wait.pod)) is None:
+        return False
+    reason, message, nominated_node = _said_by(wait)
+    return (shown[0], shown[2]) == (reason, nominated_node) and differ_only_in_counts(
+        shown[1], message
+    )
 
 
 def _shown_on(pod: Pod) -> tuple[str, str, str] | None:

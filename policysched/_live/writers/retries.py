@@ -1,4 +1,4 @@
-"""Repeats an API call while its failures are transient, five times at most."""
+"""Repeats an API call while its failures are transient, for five tries or 20 seconds."""
 
 import tenacity
 
@@ -12,7 +12,7 @@ def _delay(state: tenacity.RetryCallState) -> float:
 
 with_retries = tenacity.retry(
     retry=tenacity.retry_if_exception(lambda e: isinstance(e, KubeError) and e.transient),
-    stop=tenacity.stop_after_attempt(5),
+    stop=tenacity.stop_after_attempt(5) | tenacity.stop_after_delay(20),
     wait=_delay,
     reraise=True,
 )

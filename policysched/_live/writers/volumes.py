@@ -1,6 +1,5 @@
 """Gets a claim bound as the engine chose: makes one write, and waits for the controllers."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from http import HTTPStatus
@@ -8,6 +7,7 @@ from http import HTTPStatus
 from policysched._engine import Reason
 from policysched._kube import Client, KubeError, has_status, select_node, set_claim_ref
 from policysched._live.feeds.signals import Signals
+from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.prebind import PreBindError
 from policysched._live.writers.retries import with_retries
 from policysched._model import (
@@ -20,8 +20,6 @@ from policysched._model import (
     reaches,
 )
 
-_CONCURRENT_WRITES = 16
-
 _Write = Callable[[], Awaitable[None]]
 
 
@@ -29,11 +27,13 @@ class VolumeWriter:
     activity = "binding volumes"
     reason = Reason.WAITING_FOR_VOLUMES
 
-    def __init__(self, client: Client, cluster: ClusterReader, signals: Signals) -> None:
+    def __init__(
+        self, client: Client, cluster: ClusterReader, signals: Signals, calls: FairQueue
+    ) -> None:
         self._client = client
         self._cluster = cluster
         self._signals = signals
-        self._writers = asyncio.Semaphore(_CONCURRENT_WRITES)
+        self._calls = calls
 
     def describe(self, choice: VolumeChoice) -> str:
         return f"claim {choice.claim}"
@@ -54,7 +54,7 @@ class VolumeWriter:
                     raise PreBindError(_why_undone(choice))
                 written_over, write = needed
                 try:
-                    await self._send(write)
+                    await self._send(claim.namespace, write)
                     was_in_place = True
                 except KubeError as error:  # after a conflict, the watch brings the newer version
                     if not has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
@@ -87,8 +87,8 @@ class VolumeWriter:
         return volume.version, partial(set_claim_ref, self._client, volume, claim)
 
     @with_retries
-    async def _send(self, write: _Write) -> None:
-        async with self._writers:
+    async def _send(self, namespace: str, write: _Write) -> None:
+        async with self._calls.slot(namespace):
             await write()
 
     def _claim(self, choice: VolumeChoice, uid: str | None = None) -> Claim:

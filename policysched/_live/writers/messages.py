@@ -1,0 +1,45 @@
+"""What is said about waiting pods: how long it may be, and when it is worth saying."""
+
+import logging
+import re
+
+from cachetools import TTLCache
+
+from policysched._engine import Wait
+from policysched._escaping import inert
+from policysched._kube import shorten
+
+log = logging.getLogger(__name__)
+
+_MESSAGE_BYTES = 2048
+_COUNT = re.compile(r"(?<![\w.=-])(?<![^\W\d]/)\d+(?![\w-]|\.\d)")  # not the 7 of node-7 or ns/7
+_WORD = re.compile(r"[^\s,.;]+")
+
+
+def bounded(message: str) -> str:
+    """The message as it stands in a condition or a log."""
+    return shorten(inert(message[: _MESSAGE_BYTES + 1]), _MESSAGE_BYTES)
+
+
+def differ_only_in_counts(one: str, other: str) -> bool:
+    """The order of the words is ignored too, because a message sorts its causes by their counts."""
+    return one == other or _words(one) == _words(other)
+
+
+def _words(message: str) -> list[str]:
+    return sorted(_WORD.findall(_COUNT.sub("0", message)))
+
+
+class WaitLog:
+    """Logs a line for a lone pod, and one line for all the members of a gang."""
+
+    def __init__(self, verb: str) -> None:
+        self._verb = verb
+        self._said_of_gangs: TTLCache[str, str] = TTLCache(maxsize=10_000, ttl=60.0)
+
+    def add(self, wait: Wait) -> None:
+        if wait.gang is None:
+            log.info("%s %s: %s", wait.pod.full_name, self._verb, bounded(wait.message))
+        elif self._said_of_gangs.get(wait.gang) != wait.message:
+            self._said_of_gangs[wait.gang] = wait.message
+            log.info("gang %s %s: %s", bounded(wait.gang), self._verb, bounded(wait.message))
