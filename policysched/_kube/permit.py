@@ -52,7 +52,10 @@ class WritePermit:
 
 
 class _FencedSocket(socket.socket):
-    """Checks the permit again, as the process may freeze between admitting and sending a write."""
+    """Checks the permit again, as the process may freeze between admitting and sending a write.
+
+    This needs asyncio's own event loop. uvloop writes to the descriptor without calling `send`.
+    """
 
     permit: WritePermit
 

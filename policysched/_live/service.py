@@ -47,6 +47,12 @@ def serve(options: Options) -> None:
         raise
 
 
+async def _freeze_caches(scheduler: Scheduler) -> None:
+    """Spares the garbage collector what the first lists brought: it stops the loop as it scans."""
+    await scheduler.until_warm()
+    gc.freeze()
+
+
 class _Service:
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -112,7 +118,7 @@ class _Service:
                 reflector.run(fail_at_start=self._fail_at_start and name in ESSENTIAL_KINDS)
                 for name, reflector in reflectors.items()
             ]
-            jobs += [policies.run(), scheduler.run(), admission.run()]
+            jobs += [policies.run(), scheduler.run(), admission.run(), _freeze_caches(scheduler)]
             tasks = [group.create_task(job) for job in jobs]
             if self._leadership:
                 tasks.append(group.create_task(self._join_election(self._leadership, scheduler)))
