@@ -94,10 +94,13 @@ class Scheduler:
         """Safe to call from any thread."""
         return sorted(self._pauses - {_POLICIES, _STANDBY, _SHUTDOWN})
 
-    def has_unseen_binds(self) -> bool:
-        """Whether the watch has yet to show some pod that we bound."""
-        sent = (pod.uid for pod in self.engine.pods() if pod.uid not in self._prebind.withheld)
-        return PodState.ASSUMED in map(self.engine.state, sent)
+    def unseen_binds(self) -> set[str]:
+        """The UIDs of the pods that we have bound, and that the watch has yet to show as bound."""
+        if self._dry_run:
+            return set()
+        engine = self.engine
+        assumed = {pod.uid for pod in engine.pods() if engine.state(pod.uid) is PodState.ASSUMED}
+        return assumed.difference(self._prebind.withheld, self._binder.unsettled)
 
     def take_sample(self) -> None:
         self._note_oldest_untried()

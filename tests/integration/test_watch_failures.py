@@ -167,6 +167,23 @@ def test_after_etcd_is_restored_the_binds_that_it_lost_are_made_again(fresh_clus
     scheduler.wait_until_waiting("too-much", "0/1 nodes")
 
 
+def test_a_bind_that_a_restore_undid_before_the_watch_showed_it_is_made_again(cluster, api):
+    populate(api)
+    api.create(pod("a"))
+    with Proxy(cluster) as proxy:
+        # To the scheduler this is the same: a bind succeeds, and a later list does not show it.
+        proxy.spoil("/a/binding", status=201)
+        scheduler = Scheduler(cluster, kubeconfig=proxy.kubeconfig)
+        scheduler.wait_for_log("bound default/a")
+        scheduler.wait_for(lambda: proxy.count(r"/pods\?watch"), "the watch")
+        assert api.node_of("a") is None
+
+        proxy.spoil(r"/pods\?watch", status=410)
+        proxy.cut_watches()
+
+        assert scheduler.wait_until_bound("a") == "only"
+
+
 def test_pods_that_ran_before_we_read_jobs_need_no_right_to_jobs(cluster, api):
     populate(api)
     member = pod("member")

@@ -81,7 +81,7 @@ class Leadership:
 
 async def version_to_hand_over(scheduler: Scheduler) -> str | None:
     """The newest resource version seen, once the watch has shown every bind of this leader."""
-    if not await _soon(lambda: not scheduler.has_unseen_binds()):
+    if not await _soon(lambda: not scheduler.unseen_binds()):
         return None
     versions = [pod.version for pod in scheduler.engine.pods()]
     return max(versions, key=int, default="0") if all(map(str.isdecimal, versions)) else None

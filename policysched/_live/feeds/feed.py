@@ -20,12 +20,15 @@ class Feed:
         self._scheduler = scheduler
         self._engine = scheduler.engine
         self._listed: set[str] | None = None
+        self._bound_before_list: set[str] = set()
         self._has_objects = False  # or has had any
         self._availability = availability
         availability.fell_behind(kind.name)
 
     def begin_list(self) -> None:
         self._listed = set()
+        if self._kind.name == "Pod":
+            self._bound_before_list = self._scheduler.unseen_binds()
         self._availability.fell_behind(self._kind.name)
 
     def end_list(self) -> None:
@@ -86,6 +89,7 @@ class Feed:
         known = self._engine.pod(listed.uid)
         if known is not None and (
             known.node_name not in ("", listed.node_name)
+            or (listed.uid in self._bound_before_list and not listed.node_name)
             or (known.terminating and not listed.terminating)
             or (known.finished and not listed.finished)
         ):

@@ -81,6 +81,7 @@ class Binder:
         self._forget = forget
         self._queue = FairQueue(_BINDS_PER_NAMESPACE)
         self._closed = False
+        self.unsettled: set[str] = set()  # the UIDs of the pods whose binds are queued or in flight
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -92,7 +93,8 @@ class Binder:
             pod = placement.pod
             self._reporter.stopped_waiting(pod.uid)
             job = _Job(pod, placement.node, batch)
-            self._queue.put(pod.namespace, partial(self._send, job), priority)
+            self.unsettled.add(pod.uid)
+            self._queue.put(pod.namespace, partial(self._take_turn, job), priority)
 
     def close(self) -> None:
         """Finishes the binds and gangs that have begun, and leaves the rest to the next leader."""
@@ -105,6 +107,11 @@ class Binder:
 
     async def drain(self) -> None:
         await self._queue.drain()
+
+    async def _take_turn(self, job: _Job) -> float | None:
+        if (delay := await self._send(job)) is None:
+            self.unsettled.discard(job.pod.uid)
+        return delay
 
     async def _send(self, job: _Job) -> float | None:
         if self._closed and not job.batch.has_begun:
