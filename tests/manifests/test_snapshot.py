@@ -101,7 +101,7 @@ def test_a_pod_keeps_what_scheduling_reads_and_nothing_else():
                 **extra(imagePullSecrets=[{"name": secret}], serviceAccount=secret, novel=secret),
             },
             "status": {
-                "conditions": [condition | extra(message=secret, lastTransitionTime=secret)],
+                "conditions": [condition | extra(message=secret)],
                 "containerStatuses": [{"name": "a"} | extra(state={"message": secret})],
             },
         }
@@ -113,3 +113,9 @@ def test_a_pod_keeps_what_scheduling_reads_and_nothing_else():
 def test_a_field_that_stops_a_gang_still_does_in_a_snapshot():
     group = manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", "g", spec={"novel": "rule"})
     assert decode(kept(group)).unsupported == ("novel",)
+
+
+def test_a_snapshot_keeps_when_a_pod_was_bound():
+    bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": "1970-01-01T00:10:00Z"}
+    running = manifest("v1", "Pod", "p", spec={"nodeName": "a"}, status={"conditions": [bound]})
+    assert decode(kept(running)).scheduled == 600

@@ -89,7 +89,7 @@ class _WireCondition(Wire):
     status: str = ""
     reason: str = ""
     message: Annotated[str, InSnapshot.LEFT_OUT] = ""
-    last_transition_time: Annotated[str | None, InSnapshot.LEFT_OUT] = None
+    last_transition_time: str | None = None
 
 
 class _WireStatus(WireHeld):
