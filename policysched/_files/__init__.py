@@ -19,5 +19,6 @@ from policysched._files.text import (
     has_suffix,
     is_folder,
     list_folder,
+    list_subfolders,
     read_source,
 )

@@ -1,18 +1,21 @@
 """Files and standard input, as text."""
 
+import codecs
 import io
 import json
 import re
 import sys
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 STDIN = "-"
 MAX_SMALL_FILE_MEBIBYTES = 16  # for whatever is not a cluster's objects
+
+_MEBIBYTE = 2**20
 
 CURLY_QUOTES = ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e")
 _LOOKALIKE = re.compile(rf"[^\S \n]|[{''.join(CURLY_QUOTES)}]")
@@ -44,21 +47,26 @@ class Source:
 def read_source(path: str, most_mebibytes: int | None = None) -> Source:
     """Read a file, or standard input for `-`. A byte-order mark and CRLF leave no trace."""
     name = "<stdin>" if path == STDIN else path
-    too_many = -1 if most_mebibytes is None else most_mebibytes * 2**20 + 1
+    text = ""
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else Path(path).open("rb") as file:
-            data = file.read(too_many)
-        if len(data) == too_many:
-            raise InputError(f"{name}: it is larger than the limit of {most_mebibytes} MiB")
-        stream = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data))
-        # In pieces, since one emoji makes a whole string, and each copy, four times as large.
-        return Source(name, "".join(iter(lambda: stream.read(2**20), "")))
+            pieces = iter(lambda: file.read(_MEBIBYTE), b"")
+            first = next(pieces, b"")
+            codec = codecs.getincrementaldecoder(json.detect_encoding(first))
+            decoder = io.IncrementalNewlineDecoder(codec(), translate=True)
+            # The text grows in place. Decoding it at once, or joining pieces, would need a copy.
+            for mebibytes, piece in enumerate(chain([first], pieces)):
+                if mebibytes == most_mebibytes:
+                    raise InputError(f"{name}: it is larger than the limit of {most_mebibytes} MiB")
+                text += decoder.decode(piece)
+            text += decoder.decode(b"", final=True)
+        return Source(name, text)
     except OSError as error:
         raise _unreadable(name, error) from None
     except MemoryError:
         raise InputError(f"{name}: it does not fit in memory") from None
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, stream.buffer.tell() - len(error.object) + error.start) + 1
+        line = text.count("\n") + error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{name}:{line}: this is not {error.encoding.upper()} text; save the file as UTF-8"
         ) from None
@@ -77,14 +85,16 @@ def has_suffix(name: str, suffixes: Collection[str]) -> bool:
 
 def list_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """The folder's own files with one of the suffixes, by name, leaving out hidden ones."""
+    return _list(folder, lambda path: has_suffix(path.name, suffixes) and not path.is_dir())
+
+
+def list_subfolders(folder: Path) -> list[Path]:
+    return _list(folder, Path.is_dir)
+
+
+def _list(folder: Path, wanted: Callable[[Path], bool]) -> list[Path]:
     try:
-        return sorted(
-            path
-            for path in folder.iterdir()
-            if has_suffix(path.name, suffixes)
-            and not path.name.startswith(".")
-            and not path.is_dir()
-        )
+        return sorted(p for p in folder.iterdir() if not p.name.startswith(".") and wanted(p))
     except OSError as error:
         raise _unreadable(str(folder), error) from None
 

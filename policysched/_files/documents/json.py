@@ -32,6 +32,9 @@ def read_json(source: Source, split: bool) -> Iterator[Document]:
             yield Document(value, source, line, start - line_start, wrapper)
     except json.JSONDecodeError as error:
         message = error.msg.removesuffix(" at").removesuffix(" starting")
+        if error.msg.startswith("Illegal trailing comma"):  # from Python 3.13, found at the comma
+            bracket = _NEXT_DOCUMENT.match(text, error.pos + 1)
+            error = json.JSONDecodeError("", text, bracket.start(1) if bracket else error.pos)
         if text.startswith(("]", "}"), error.pos) and text[: error.pos].rstrip().endswith(","):
             message = "remove the comma before this bracket"
         elif error.msg.startswith("Expecting"):
