@@ -19,6 +19,7 @@ from policysched._cli.commands.snapshot import snapshot
 from policysched._cli.commands.status import status
 from policysched._cli.commands.test import run_tests
 from policysched._cli.commands.validate import validate
+from policysched._cli.options.files import DiffCommand, ExplainCommand, ValidateCommand
 from policysched._cli.render.terminal import report
 from policysched._files import InputError
 
@@ -34,14 +35,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 # Every command is listed here, in the order in which --help shows them.
-app.command()(validate)
+app.command(cls=ValidateCommand)(validate)
 app.command("test")(run_tests)
 app.command()(configmap)
 app.command(cls=RunCommand)(run)
 app.command()(status)
 app.command()(simulate)
-app.command()(explain)
-app.command()(diff)
+app.command(cls=ExplainCommand)(explain)
+app.command(cls=DiffCommand)(diff)
 app.command()(snapshot)
 app.command()(fmt)
 app.command("import")(import_)

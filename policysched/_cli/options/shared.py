@@ -17,7 +17,7 @@ FilesOption = Annotated[
         "--filename",
         "-f",
         metavar="FILE",
-        help="Manifests or a snapshot: a file, a folder, or -. May be repeated. "
+        help="Manifests or a snapshot: files, folders, or -. May be repeated. "
         "Without it, the live cluster.",
     ),
 ]
