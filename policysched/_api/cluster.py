@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any
 
-from policysched._files import InputError, Source, read_objects
+from policysched._files import InputError, Source
 
 if TYPE_CHECKING:
-    from policysched._manifests import Manifest, Warnings
     from policysched._model import Object
 
 StrPath = str | os.PathLike[str]
@@ -53,19 +52,15 @@ def load_cluster(
     `now` is the time at which every decision is made, in UTC unless it names a zone. `progress`
     is called with the number of objects read so far.
     """
-    from policysched._manifests import Warnings, complete, decode_all
+    from policysched import _manifests
 
     moment = _moment(now)
     given = [each for source in sources for each in _listed(source)]
     paths = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
     dicts = [each for each in given if not isinstance(each, str | os.PathLike)]
-    warnings = Warnings()
-    entries = complete(_manifests(paths, dicts, warnings, progress or ignore), warnings)
-    objects = decode_all(entries, moment, warnings)
-    if not any(each.kind == "Node" for each in entries):
-        place = ", ".join(paths) or "<manifests>"
-        warnings.add(place, "there is no Node; add `kubectl get nodes -o yaml`")
-    return Cluster(objects, moment, warnings.lines())
+    texts = [_as_json_file(f"<manifest {index}>", each) for index, each in enumerate(dicts)]
+    loaded = _manifests.load_cluster([*paths, *texts], moment, progress or ignore)
+    return Cluster(loaded.objects, moment, loaded.warnings)
 
 
 def ignore(count: int) -> None:
@@ -92,22 +87,6 @@ def _listed(source: object) -> Iterable[object]:
     if isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping):
         return source
     return [source]
-
-
-def _manifests(
-    paths: list[str], dicts: list[object], warnings: Warnings, progress: Progress
-) -> Iterator[Manifest]:
-    from policysched._manifests import as_manifest, read_manifests
-
-    read = 0
-    for manifest in read_manifests(paths, warnings, ignore):
-        yield manifest
-        progress(read := read + 1)
-    for index, each in enumerate(dicts):
-        for document in read_objects(_as_json_file(f"<manifest {index}>", each)):
-            if found := as_manifest(document, warnings, read):
-                yield found
-                progress(read := read + 1)
 
 
 def _as_json_file(name: str, manifest: object) -> Source:

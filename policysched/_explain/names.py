@@ -1,5 +1,6 @@
 """From what was typed to pods: by their own names, or by their workload's or gang's."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
@@ -9,6 +10,13 @@ from policysched._language import either
 from policysched._model import Pod
 
 _MOST_SAMPLES = 3
+# Where a pod shows the workload above its own controller: in a label, or in that one's name.
+_WORKLOAD_LABELS = (
+    "jobset.sigs.k8s.io/jobset-name",
+    "leaderworkerset.sigs.k8s.io/name",
+    "training.kubeflow.org/job-name",
+)
+_SUFFIXES = {"Job": r"-\d{8,}$", "RayCluster": r"(-raycluster)?-[a-z0-9]{5}$"}
 
 
 def find_pods(engine: Engine, typed: str, namespace: str | None, home: str) -> list[Pod]:
@@ -48,6 +56,9 @@ def _groups(engine: Engine, pod: Pod) -> Iterator[str]:
         yield pod.owner.name
         if suffix := pod.labels.get("pod-template-hash"):  # a Deployment's
             yield pod.owner.name.removesuffix(f"-{suffix}")
+        if pod.owner.kind in _SUFFIXES:  # a CronJob's, or a RayJob's
+            yield re.sub(_SUFFIXES[pod.owner.kind], "", pod.owner.name)
+    yield from (pod.labels[key] for key in _WORKLOAD_LABELS if key in pod.labels)
     if gang := engine.gang_of(pod.uid):
         yield gang.partition("/")[2]
 

@@ -6,13 +6,13 @@ from datetime import datetime
 
 import msgspec
 
-from policysched._files import InputError
+from policysched._files import InputError, Source
 from policysched._manifests.defaults.objects import with_defaults
 from policysched._manifests.defaults.pods import PriorityClasses, default_pod
 from policysched._manifests.fields.check import describe, format_time
 from policysched._manifests.manifest import DumpedPod, Entry, Manifest, Warnings
 from policysched._manifests.read import ENGINE_KINDS, read_manifests
-from policysched._manifests.workloads import expand_workloads
+from policysched._manifests.workloads.expand import expand_workloads
 from policysched._model import DecodeError, Object, Pod
 
 
@@ -23,20 +23,23 @@ class LoadedCluster:
 
 
 def load_cluster(
-    paths: Sequence[str], now: datetime, progress: Callable[[int], None] = lambda read: None
+    sources: Sequence[str | Source],
+    now: datetime,
+    progress: Callable[[int], None] = lambda read: None,
 ) -> LoadedCluster:
-    """Read files, folders or `-`. Objects with no creation time are created `now`."""
+    """Read files, folders, `-` or texts. Objects with no creation time are created `now`."""
     warnings = Warnings()
-    entries = complete(read_manifests(paths, warnings, progress), warnings)
+    entries = complete(read_manifests(sources, warnings, progress), warnings)
     objects = decode_all(entries, now, warnings)
     if not any(each.kind == "Node" for each in entries):
-        warnings.add(", ".join(paths), "there is no Node; add `kubectl get nodes -o yaml`")
+        place = ", ".join(each for each in sources if isinstance(each, str)) or "<manifests>"
+        warnings.add(place, "there is no Node; add `kubectl get nodes -o yaml`")
     return LoadedCluster(objects, warnings.lines())
 
 
 def complete(manifests: Iterable[Manifest], warnings: Warnings) -> list[Entry]:
     """Adds the objects that controllers would create, and the API server's defaults."""
-    entries = with_defaults(expand_workloads(_collect(manifests, warnings)), warnings)
+    entries = with_defaults(expand_workloads(_collect(manifests, warnings), warnings), warnings)
     _refuse_shared_uids(entries)
     return entries
 

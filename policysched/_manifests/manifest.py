@@ -167,7 +167,9 @@ class DumpedPod:
     @property
     def controller(self) -> Mapping[str, str]:
         owner = self.pod.owner
-        return {"kind": owner.kind, "name": owner.name} if owner else {}
+        if owner is None:
+            return {}
+        return {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name}
 
     @property
     def phase(self) -> str:

@@ -1,5 +1,6 @@
 """Reading manifest files: which kinds bear on scheduling, and how each object is named."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -11,8 +12,11 @@ from policysched._files import (
     MANIFEST_SUFFIXES,
     Document,
     InputError,
+    Source,
+    has_suffix,
     is_folder,
     list_folder,
+    list_subfolders,
     read_objects,
     read_source,
 )
@@ -20,44 +24,50 @@ from policysched._manifests.fields.check import check_fields, describe, refuse_c
 from policysched._manifests.fields.shapes import TEXT_KEYS
 from policysched._manifests.manifest import Manifest, Warnings, new_manifest
 from policysched._manifests.snapshot import refuse_unknown_snapshot
+from policysched._manifests.workloads.expand import CONTROLLERS
 from policysched._model import KINDS, Kind
 
 # By API group and kind, since other projects have a Job or a Service of their own.
 ENGINE_KINDS: dict[tuple[str, str], Kind] = {(k.group, k.api_kind): k for k in KINDS.values()}
-_IS_NAMESPACED = {key: kind.namespaced for key, kind in ENGINE_KINDS.items()} | {
-    ("apps", "Deployment"): True,
-    ("apps", "ReplicaSet"): True,
-    ("apps", "StatefulSet"): True,
+_IS_NAMESPACED = {
+    **{key: kind.namespaced for key, kind in ENGINE_KINDS.items()},
+    **dict.fromkeys(CONTROLLERS, True),
     ("scheduling.k8s.io", "PriorityClass"): False,
+    ("trainer.kubeflow.org", "ClusterTrainingRuntime"): False,
+    ("trainer.kubeflow.org", "TrainingRuntime"): True,
 }
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _NAME = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
 _PODS_NOT_MADE = "its pods are not made up here, so only those in the files take room"
 _NOT_SIMULATED = {
-    "CronJob": _PODS_NOT_MADE,
-    "DaemonSet": _PODS_NOT_MADE,
     "ReplicationController": _PODS_NOT_MADE,
     "LimitRange": "its default requests and limits are not applied",
     "ResourceQuota": "it is not enforced",
     "RuntimeClass": "its overhead, node selector and tolerations are not applied",
 }
+_QUEUES = {
+    ("scheduling.volcano.sh", "Queue"),
+    ("scheduling.run.ai", "Queue"),
+    ("kueue.x-k8s.io", "ClusterQueue"),
+    ("kueue.x-k8s.io", "LocalQueue"),
+}
+_DUMPED_IN_EACH_NAMESPACE = {"pods", "replication-controllers"}  # by `kubectl cluster-info dump`
 
 
 def read_manifests(
-    paths: Sequence[str], warnings: Warnings, progress: Callable[[int], None]
+    sources: Sequence[str | Source], warnings: Warnings, progress: Callable[[int], None]
 ) -> Iterator[Manifest]:
     """The objects that bear on scheduling, in file order, each as soon as it is read."""
     read = 0
-    for path in _files(paths):
+    for source, may_be_empty in _texts(sources, warnings):
         empty = True
-        source = read_source(path)
         for document in read_objects(source, TEXT_KEYS):
             empty = False
             refuse_unknown_snapshot(document)
             if manifest := as_manifest(document, warnings, read):
                 yield manifest
                 progress(read := read + 1)
-        if empty:
+        if empty and not may_be_empty:
             warnings.add(source.name, "there are no objects in it")
 
 
@@ -69,14 +79,39 @@ def as_manifest(
     return None if group is None else _manifest(group, document, warnings, serial, in_test)
 
 
-def _files(paths: Sequence[str]) -> Iterator[str]:
-    for path in paths:
-        if not is_folder(path):
-            yield path
-        elif files := list_folder(Path(path), MANIFEST_SUFFIXES):
-            yield from map(str, files)
+def _texts(sources: Sequence[str | Source], warnings: Warnings) -> Iterator[tuple[Source, bool]]:
+    """Each text, and whether it is a namespace's list in a dump, which may well be empty."""
+    for source in sources:
+        if isinstance(source, Source):
+            yield source, False
+        elif is_folder(source):
+            for file in _files_in(Path(source), warnings):
+                yield read_source(str(file)), file.parent != Path(source)
         else:
-            raise InputError(f"{path}: this folder has no .yaml, .yml or .json file of its own")
+            yield read_source(source), False
+
+
+def _files_in(folder: Path, warnings: Warnings) -> list[Path]:
+    files = list_folder(folder, MANIFEST_SUFFIXES)
+    if not files:
+        raise InputError(f"{folder}: this folder has no .yaml, .yml or .json file of its own")
+    has_nodes, namespaces = any(each.stem == "nodes" for each in files), []
+    for subfolder in list_subfolders(folder):
+        inner = list_folder(subfolder, MANIFEST_SUFFIXES) if has_nodes else []
+        if {each.stem for each in inner} >= _DUMPED_IN_EACH_NAMESPACE:
+            namespaces.append(subfolder.name)
+            files += [each for each in inner if each.stem != "events"]
+        elif _holds_manifests(subfolder):
+            warnings.add(str(subfolder), "a subfolder is not read; name it with -f if it should be")
+    if namespaces and "kube-public" not in namespaces:  # which every cluster has
+        problem = "this dump lacks some namespaces and their pods; take it with --all-namespaces"
+        warnings.add(str(folder), problem)
+    return files
+
+
+def _holds_manifests(folder: Path) -> bool:
+    names = (name for _, _, files in os.walk(folder) for name in files)
+    return any(has_suffix(name, MANIFEST_SUFFIXES) for name in names)
 
 
 def _group_if_wanted(document: Document, warnings: Warnings) -> str | None:
@@ -88,6 +123,8 @@ def _group_if_wanted(document: Document, warnings: Warnings) -> str | None:
     except ValueError as error:
         raise document.error(f"{describe(document)}: {error}", ["kind"]) from None
     problem = _NOT_SIMULATED.get(kind)
+    if (api_version.rpartition("/")[0], kind) in _QUEUES:
+        problem = "a queue's quotas are not applied, so its jobs are all taken as admitted"
     if problem or (group is None and _has_pod_template(document.value.get("spec"))):
         warnings.add(f"{document.place()}: {describe(document)}", problem or _PODS_NOT_MADE)
     return group
@@ -110,6 +147,7 @@ def _resolve_group(kind: str, api_version: str) -> str | None:
         return group
     if "." in group or kind in _NOT_SIMULATED:
         return None
+    homes = [home for home in homes if "." not in home] or homes  # a Job is Kubernetes' own
     if len(homes) == 1 and not api_version:
         return homes[0]
     if homes:

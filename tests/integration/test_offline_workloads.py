@@ -5,12 +5,13 @@ import re
 
 from msgspec.structs import replace
 
-from policysched._manifests import Warnings, load_cluster, read_manifests
+from policysched._manifests import Warnings, load_cluster
 from policysched._manifests.defaults.objects import with_defaults
-from policysched._manifests.workloads import expand_workloads
+from policysched._manifests.read import read_manifests
+from policysched._manifests.workloads.expand import expand_workloads
 from policysched._model import KINDS
 from tests.support.api import wait_for
-from tests.support.objects import manifest, pod
+from tests.support.objects import manifest, node, pod
 from tests.support.offline import NOW, write
 from tests.support.storage import claim
 
@@ -78,7 +79,7 @@ def test_workloads_get_the_pods_and_claims_that_the_controllers_make(cluster, ap
     assert comparable(ours) == comparable(theirs)
 
     written = list(read_manifests([path], Warnings(), lambda _: None))
-    made = with_defaults(expand_workloads(written), Warnings())
+    made = with_defaults(expand_workloads(written, Warnings()), Warnings())
     our_claims = claims(each.body for each in made if each.kind == "PersistentVolumeClaim")
     assert our_claims == claims(api.list("PersistentVolumeClaim"))
 
@@ -86,3 +87,44 @@ def test_workloads_get_the_pods_and_claims_that_the_controllers_make(cluster, ap
         dump = write(tmp_path, cluster.kubectl("get", kinds, "-o", "yaml"))
         again = [each.uid for each in load_cluster([dump], NOW).objects if each.kind == "Pod"]
         assert sorted(again) == sorted(each.uid for each in theirs)
+
+
+def test_daemon_sets_get_the_pods_that_the_controller_makes_and_a_dump_holds_them(
+    cluster, api, tmp_path
+):
+    def tainted(name, effect):
+        made = node(name, labels={"pool": "gpu"})
+        return made | {"spec": {"taints": [{"key": name, "effect": effect}]}}
+
+    def daemon_set(name, **pod_spec):
+        made = workload("DaemonSet", name)
+        made["spec"]["template"]["spec"] |= pod_spec
+        return made
+
+    nodes = [node("plain"), tainted("hard", "NoSchedule"), tainted("soft", "PreferNoSchedule")]
+    nodes.append(node("cordoned") | {"spec": {"unschedulable": True}})
+    in_pool = {"matchExpressions": [{"key": "pool", "operator": "Exists"}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [in_pool]}}
+    daemons = [
+        daemon_set("logs", hostNetwork=True),
+        daemon_set("driver", nodeSelector={"pool": "gpu"}, tolerations=[{"operator": "Exists"}]),
+        daemon_set("probe", affinity={"nodeAffinity": required}),
+    ]
+    api.create_all([*nodes, *daemons])
+    cluster.start_controllers(("daemonset",))
+    wait_for(lambda: len(api.list("Pod")) == 6, "the controller to make its pods", timeout=90)
+    theirs = [KINDS["Pod"].decode(json.dumps(each).encode()) for each in api.list("Pod")]
+    loaded = load_cluster([write(tmp_path, *nodes, *daemons)], NOW)
+    ours = [each for each in loaded.objects if each.kind == "Pod"]
+    assert sorted(comparable(ours), key=str) == sorted(comparable(theirs), key=str)
+
+    def dumped(name, *flags):
+        cluster.kubectl("cluster-info", "dump", f"--output-directory={tmp_path / name}", *flags)
+        loaded = load_cluster([str(tmp_path / name)], NOW)
+        uids = sorted(each.uid for each in loaded.objects if each.kind == "Pod")
+        assert uids == sorted(each.uid for each in theirs)
+        return loaded.warnings
+
+    assert dumped("json", "--all-namespaces") == dumped("yaml", "-A", "-o", "yaml") == []
+    [warning] = dumped("some")
+    assert warning.endswith("take it with --all-namespaces")

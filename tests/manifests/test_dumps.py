@@ -91,3 +91,37 @@ def test_a_pod_group_makes_a_gang_of_a_jobs_pods(load, replicas, reason):
     objects = load(node("n"), manifest("batch/v1", "Job", "j", spec=spec), group).objects
     outcomes = simulate(SimulatedCluster(bundle_of(""), objects, 0)).outcomes
     assert [each.reason for each in outcomes] == [reason] * replicas
+
+
+def test_reading_a_file_makes_no_copy_of_its_text(tmp_path):
+    path = tmp_path / "a"
+    path.write_text("a" * 2**24)
+    tracemalloc.start()
+    try:
+        assert len(read_source(str(path)).text) == 2**24
+        assert tracemalloc.get_traced_memory()[1] < 1.5 * 2**24
+    finally:
+        tracemalloc.stop()
+
+
+def test_only_a_subfolder_that_holds_manifests_earns_a_warning(tmp_path):
+    for name in ("nodes.json", "jobs/team/a.json", "notes/a.txt", ".git/a.json"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(json.dumps(node("n")))
+    [warning] = load_cluster([str(tmp_path)], NOW).warnings
+    assert warning.startswith(f"{tmp_path / 'jobs'}: a subfolder is not read")
+
+
+@pytest.mark.parametrize(
+    ("provisioner", "nodes"),
+    [("disk.example.com", ["b", "b"]), ("kubernetes.io/no-provisioner", [None, None])],
+)
+def test_a_class_that_binds_at_once_provisions_new_claims_where_it_may(load, provisioner, nodes):
+    allowed = [{"matchLabelExpressions": [{"key": "kubernetes.io/hostname", "values": ["b"]}]}]
+    fast = manifest("storage.k8s.io/v1", "StorageClass", "fast")
+    fast |= {"provisioner": provisioner, "allowedTopologies": allowed}
+    data = {"metadata": {"name": "data"}, "spec": claim("data", of="fast")["spec"]}
+    spec = {"replicas": 2, "template": {"spec": pod("")["spec"]}, "volumeClaimTemplates": [data]}
+    loaded = load(node("a"), node("b"), fast, manifest("apps/v1", "StatefulSet", "db", spec=spec))
+    outcomes = simulate(SimulatedCluster(bundle_of(""), loaded.objects, 0)).outcomes
+    assert [each.node for each in outcomes] == nodes

@@ -91,8 +91,8 @@ def test_a_field_from_a_newer_cluster_is_one_warning_for_all_its_pods(load):
 def test_unrelated_kinds_are_skipped_and_those_that_take_room_earn_a_warning(load):
     loaded = load(
         manifest("v1", "Secret", "a"),
-        manifest("batch.volcano.sh/v1alpha1", "Job", "b", spec={"tasks": [{"template": pod("")}]}),
-        manifest("apps/v1", "DaemonSet", "c"),
+        manifest("example.com/v1", "Job", "b", spec={"tasks": [{"template": pod("")}]}),
+        manifest("apps.kruise.io/v1alpha1", "CloneSet", "c", spec={"template": pod("")}),
         node("n"),
     )
     assert [each.kind for each in loaded.objects] == ["Node"]

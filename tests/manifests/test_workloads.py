@@ -1,8 +1,9 @@
 import pytest
 
 from policysched._files import InputError
-from policysched._manifests import Warnings, read_manifests
-from policysched._manifests.workloads import expand_workloads
+from policysched._manifests import Warnings
+from policysched._manifests.read import read_manifests
+from policysched._manifests.workloads.expand import expand_workloads
 from tests.support.objects import manifest, pod
 from tests.support.offline import write
 
@@ -79,7 +80,8 @@ def test_a_stateful_set_makes_its_missing_ordinals_and_their_claims(tmp_path):
         pod("web-2"),
         manifest("v1", "PersistentVolumeClaim", "data-web-3"),
     )
-    made = expand_workloads(list(read_manifests([path], Warnings(), lambda _: None)))[1:-2]
+    written = list(read_manifests([path], Warnings(), lambda _: None))
+    made = expand_workloads(written, Warnings())[1:-2]
     assert [each.name for each in made] == ["data-web-1", "web-1", "web-3"]
     assert made[0].spec == {"storageClassName": "local"}
     assert made[2].spec["volumes"] == [

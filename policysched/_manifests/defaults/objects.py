@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from policysched._manifests.defaults.pods import PriorityClasses, default_pod
+from policysched._manifests.defaults.volumes import BETA_CLASS, provision
 from policysched._manifests.manifest import Entry, Manifest, Warnings, new_manifest
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _COUNT_OR_PERCENT = re.compile(r"([0-9]{1,9})(%?)")
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 def with_defaults(entries: Sequence[Entry], warnings: Warnings) -> list[Entry]:
@@ -18,11 +18,12 @@ def with_defaults(entries: Sequence[Entry], warnings: Warnings) -> list[Entry]:
     classes = PriorityClasses(each for each in manifests if each.kind == "PriorityClass")
     storage_class = _default_storage_class(manifests)
     implied = _implied_namespaces(entries)
+    volumes = list(provision(manifests, storage_class))
     pods: defaultdict[str, list[Entry]] = defaultdict(list)
     for each in entries:
         if each.kind == "Pod":
             pods[each.namespace].append(each)
-    for manifest in (*implied, *manifests):
+    for manifest in (*implied, *manifests, *volumes):
         match manifest.kind:
             case "Pod":
                 default_pod(manifest, classes, warnings)
@@ -41,7 +42,7 @@ def with_defaults(entries: Sequence[Entry], warnings: Warnings) -> list[Entry]:
                 manifest.status["disruptionsAllowed"] = allowed
             case "StorageClass":
                 manifest.body.setdefault("volumeBindingMode", "Immediate")
-    return [*implied, *entries]
+    return [*implied, *entries, *volumes]
 
 
 def _implied_namespaces(manifests: Sequence[Entry]) -> list[Manifest]:
@@ -95,7 +96,7 @@ def _default_claim(claim: Manifest, storage_class: str | None) -> None:
     if claim.stored:
         return
     annotations = claim.metadata.setdefault("annotations", {})
-    if storage_class and _BETA_CLASS not in annotations:
+    if storage_class and BETA_CLASS not in annotations:
         claim.spec.setdefault("storageClassName", storage_class)
     if claim.spec.get("volumeName"):
         # The volume controller completes such a binding without waiting for a scheduler.

@@ -12,8 +12,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from policysched._files import CURLY_QUOTES, Document, InputError, format_path
-from policysched._manifests.fields.shapes import ANY_OBJECT, SHAPES, TEXT_KEYS
+from policysched._manifests.fields.shapes import ANY_OBJECT, SHAPES, TEMPLATE, TEXT_KEYS
 from policysched._manifests.fields.validation import Path, refusals
+from policysched._manifests.fields.workloads import CUSTOM_SHAPES
 from policysched._model import Fields, Leaf, ListOf, MapOf, Shape
 from policysched._quantity import QuantityError, parse_quantity
 
@@ -31,8 +32,10 @@ def check_fields(
     field in it earns a warning, never an error. `in_test` is for a policy test's object, which may
     leave out what only the API server would miss, such as the limit beside a request for GPUs.
     """
-    body = _Checker(document, stored, warn).run()
-    for path, cause, only_form in () if stored else refusals(document.value["kind"], body):
+    checker = _Checker(document, stored, warn)
+    body = checker.run()
+    found = () if stored else refusals(document.value["kind"], body, checker.templates)
+    for path, cause, only_form in found:
         if not (only_form and in_test):
             problem = f"{format_path(path)} {cause}; the API server would refuse it"
             raise document.error(f"{describe(document)}: {problem}", path)
@@ -41,10 +44,12 @@ def check_fields(
 
 class _Checker:
     def __init__(self, document: Document, stored: bool, warn: Callable[[str, str], None]) -> None:
+        self.templates: dict[Path, dict[str, Any]] = {}  # of pods, wherever they are
         self._document = document
         self._stored = stored
         self._warn = warn
-        self._root = SHAPES.get(document.value["kind"], ANY_OBJECT)
+        kind, group = document.value["kind"], str(document.value.get("apiVersion")).split("/")[0]
+        self._root = CUSTOM_SHAPES.get(f"{kind}.{group}") or SHAPES.get(kind, ANY_OBJECT)
 
     def run(self) -> dict[str, Any]:
         body: dict[str, Any] = self._value(self._document.value, self._root, ())
@@ -75,6 +80,8 @@ class _Checker:
             field = shape.known.get(key) or self._unknown(shape, key, path)
             if entry is not None and field is not Leaf.UNREAD:
                 tidy[key] = self._value(entry, field, (*path, key))
+        if shape is TEMPLATE:
+            self.templates[path] = tidy
         return tidy
 
     def _map(self, mapping: dict[str, Any], shape: Shape, path: Path) -> dict[str, Any]:

@@ -17,22 +17,23 @@ from policysched._model import (
 )
 
 TEXT, INTEGER, COUNT, BOOL, ANY = Leaf.TEXT, Leaf.INTEGER, Leaf.COUNT, Leaf.BOOL, Leaf.ANY
-_METADATA = fields_of(Metadata)
+METADATA = fields_of(Metadata)
 _SELECTOR = fields_of(WireSelector)
 _POD = fields_of(WirePod).known
+POD_SPEC = _POD["spec"]
+TEMPLATE = Fields(metadata=METADATA, spec=POD_SPEC)
 
 
-def _object(**known: Shape) -> Fields:
-    return Fields(growing=True, apiVersion=TEXT, kind=TEXT, **{"metadata": _METADATA, **known})
+def api_object(**known: Shape) -> Fields:
+    return Fields(growing=True, apiVersion=TEXT, kind=TEXT, **{"metadata": METADATA, **known})
 
 
 def _workload(unread: str, status: Shape = Leaf.UNREAD, /, **known: Shape) -> Fields:
-    template = Fields(metadata=_METADATA, spec=_POD["spec"])
-    spec = Fields(unread, growing=True, selector=_SELECTOR, template=template, **known)
-    return _object(spec=spec, status=status)
+    spec = Fields(unread, growing=True, selector=_SELECTOR, template=TEMPLATE, **known)
+    return api_object(spec=spec, status=status)
 
 
-_CLAIM = _object(spec=MapOf(ANY), status=MapOf(ANY))
+CLAIM = api_object(spec=MapOf(ANY), status=MapOf(ANY))
 _JOB_STATUS = Fields(
     "active completionTime failed ready startTime terminating uncountedTerminatedPods",
     growing=True,
@@ -41,20 +42,32 @@ _JOB_STATUS = Fields(
     failedIndexes=TEXT,
     conditions=ListOf(MapOf(Leaf.PROSE)),
 )
+_JOB = _workload(
+    """activeDeadlineSeconds backoffLimit backoffLimitPerIndex managedBy
+    maxFailedIndexes podFailurePolicy podReplacementPolicy successPolicy
+    ttlSecondsAfterFinished""",
+    _JOB_STATUS,
+    parallelism=COUNT,
+    completions=COUNT,
+    completionMode=("NonIndexed", "Indexed"),
+    suspend=BOOL,
+    manualSelector=BOOL,
+)
+JOB_TEMPLATE = Fields(metadata=METADATA, spec=_JOB.known["spec"])
 
-ANY_OBJECT = _object()
+ANY_OBJECT = api_object()
 SHAPES = {
-    "Pod": _object(**_POD),
-    "Node": _object(**fields_of(WireNode).known),
-    "PersistentVolumeClaim": _CLAIM,
-    "PersistentVolume": _object(spec=MapOf(ANY), status=MapOf(ANY)),
-    "PriorityClass": _object(
+    "Pod": api_object(**_POD),
+    "Node": api_object(**fields_of(WireNode).known),
+    "PersistentVolumeClaim": CLAIM,
+    "PersistentVolume": api_object(spec=MapOf(ANY), status=MapOf(ANY)),
+    "PriorityClass": api_object(
         value=INTEGER,
         globalDefault=BOOL,
         preemptionPolicy=("PreemptLowerPriority", "Never"),
         description=Leaf.UNREAD,
     ),
-    "PodDisruptionBudget": _object(
+    "PodDisruptionBudget": api_object(
         spec=Fields(
             "unhealthyPodEvictionPolicy",
             growing=True,
@@ -74,18 +87,19 @@ SHAPES = {
         revisionHistoryLimit serviceName updateStrategy""",
         replicas=COUNT,
         ordinals=Fields(start=COUNT),
-        volumeClaimTemplates=ListOf(_CLAIM),
+        volumeClaimTemplates=ListOf(CLAIM),
     ),
-    "Job": _workload(
-        """activeDeadlineSeconds backoffLimit backoffLimitPerIndex managedBy
-        maxFailedIndexes podFailurePolicy podReplacementPolicy successPolicy
-        ttlSecondsAfterFinished""",
-        _JOB_STATUS,
-        parallelism=COUNT,
-        completions=COUNT,
-        completionMode=("NonIndexed", "Indexed"),
-        suspend=BOOL,
-        manualSelector=BOOL,
+    "DaemonSet": _workload("minReadySeconds revisionHistoryLimit updateStrategy"),
+    "Job": _JOB,
+    "CronJob": api_object(
+        spec=Fields(
+            """concurrencyPolicy failedJobsHistoryLimit schedule startingDeadlineSeconds
+            successfulJobsHistoryLimit timeZone""",
+            growing=True,
+            suspend=BOOL,
+            jobTemplate=JOB_TEMPLATE,
+        ),
+        status=Leaf.UNREAD,
     ),
 }
 

@@ -30,7 +30,9 @@ class Refusal(NamedTuple):
     only_form: bool = False
 
 
-def refusals(kind: str, body: dict[str, Any]) -> Iterator[Refusal]:
+def refusals(
+    kind: str, body: dict[str, Any], templates: dict[Path, dict[str, Any]]
+) -> Iterator[Refusal]:
     spec = body.get("spec", {})
     if kind == "Node":
         for field in ("capacity", "allocatable"):
@@ -38,8 +40,8 @@ def refusals(kind: str, body: dict[str, Any]) -> Iterator[Refusal]:
                 yield from _fractions(name, amount, ("status", field, name))
     elif kind == "Pod":
         yield from _pod(spec, ("spec",))
-    elif kind in ("Deployment", "ReplicaSet", "StatefulSet", "Job"):
-        yield from _pod(spec.get("template", {}).get("spec", {}), ("spec", "template", "spec"))
+    for path, template in templates.items():
+        yield from _pod(template.get("spec", {}), (*path, "spec"))
 
 
 def _pod(spec: dict[str, Any], path: Path) -> Iterator[Refusal]:

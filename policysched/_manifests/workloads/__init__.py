@@ -1,0 +1,1 @@
+"""The objects that controllers would add to what the files hold."""
