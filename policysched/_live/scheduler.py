@@ -185,7 +185,7 @@ class Scheduler:
                 return False
             self._metrics.attempted(decisions, started)
             for decision in decisions:
-                self._carry_out(decision)
+                self._carry_out(decision, started)
             if time.monotonic() >= end:
                 return True
 
@@ -194,14 +194,14 @@ class Scheduler:
         since = self.engine.oldest_untried()
         self._metrics.untried_since = math.inf if since is None else max(since, self._leading_since)
 
-    def _carry_out(self, decision: Decision) -> None:
+    def _carry_out(self, decision: Decision, attempt_started: float) -> None:
         match decision:
             case Fault():
                 self._faults.report(decision)
             case _ if self._dry_run:
                 self._dry_run.carry_out(decision)
             case Bind():
-                self._prebind.submit(decision)
+                self._prebind.submit(decision, attempt_started)
             case Wait():
                 self._reporter.waiting(decision)
             case Evict():

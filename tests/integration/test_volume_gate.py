@@ -50,11 +50,11 @@ class Held:
             Reporter(client, world.engine, UrgentWork()),
             self._signals,
             {VolumeChoice: VolumeWriter(client, world.engine.cluster, self._signals, self.calls)},
-            lambda _: self.outcome.set_result("released"),
+            lambda *_: self.outcome.set_result("released"),
             lambda _, message: self.outcome.set_result(message),
         )
         (bind,) = world.add(user("p", "c")).run(confirm=False).decisions
-        self.gate.submit(bind)
+        self.gate.submit(bind, 0.0)
         self._answers = asyncio.Queue()
         self._request, client.request = client.request, self._recorded
 

@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from cachetools import TTLCache
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from policysched import __version__
-from policysched._engine import Bind, Decision, Evict, Reason, Release, Wait
+from policysched._engine import Decision, Evict, Reason, Release, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
 from policysched._model import KINDS
@@ -21,7 +20,6 @@ _MOST_RULES = 500
 _OTHER_RULES = "(other)"
 _LABEL_BYTES = 200
 _SECONDS = [0.001 * 2**power for power in range(-3, 15)]
-_LONGEST_BIND_SECONDS = 900.0
 _RESULTS = ("scheduled", "unschedulable", "error")
 
 
@@ -43,7 +41,6 @@ class Metrics:
         self.is_leading = False
         self.untried_since = math.inf  # in epoch seconds
         self._lock_name = lock_name
-        self._binding_since: TTLCache[str, float] = TTLCache(math.inf, _LONGEST_BIND_SECONDS)
         self._rejections: dict[str, int] = {}
         self._reloads = {"accepted": 0, "refused": 0}
         self._last_reload_was_accepted = True
@@ -86,20 +83,15 @@ class Metrics:
         if not decisions:  # the pod waits, for the same reason as before
             self._count("unschedulable", seconds)
         for decision in decisions:
-            if isinstance(decision, Bind):
-                for placement in decision.placements:
-                    self._binding_since[placement.pod.uid] = started
-            elif isinstance(decision, Wait):
+            if isinstance(decision, Wait):
                 self._waits(decision, seconds)
             elif isinstance(decision, Evict):
                 self._victims.observe(len(decision.victims))
             elif isinstance(decision, Release):
                 self._releases.inc()
 
-    def bound(self, uid: str) -> None:
-        now = time.monotonic()
-        started = self._binding_since.pop(uid, now - _LONGEST_BIND_SECONDS)
-        self._count("scheduled", now - started)
+    def bound(self, attempt_started: float) -> None:
+        self._count("scheduled", time.monotonic() - attempt_started)
 
     def reloaded(self, *, accepted: bool) -> None:
         self._reloads["accepted" if accepted else "refused"] += 1

@@ -45,6 +45,7 @@ class _Batch:
     """What the pods of one `Bind` share."""
 
     bind: Bind
+    attempt_started: float
     has_begun: bool = False
 
 
@@ -86,8 +87,8 @@ class Binder:
     def __len__(self) -> int:
         return len(self._queue)
 
-    def submit(self, bind: Bind) -> None:
-        batch = _Batch(bind)
+    def submit(self, bind: Bind, attempt_started: float) -> None:
+        batch = _Batch(bind, attempt_started)
         priority = bind.placements[0].pod.priority  # one for the gang, to keep its binds together
         for placement in bind.placements:
             pod = placement.pod
@@ -165,7 +166,7 @@ class Binder:
 
     def _report_bound(self, job: _Job) -> None:
         log_bind("bound", job.pod, job.node, job.batch.bind.bundle_hash)
-        self._metrics.bound(job.pod.uid)
+        self._metrics.bound(job.batch.attempt_started)
         self._reporter.bound(job.pod, job.node)
 
     def _gives_up(self, job: _Job, error: KubeError) -> bool:

@@ -41,6 +41,7 @@ class AllocationWriter(Protocol[_A_contra]):
 @dataclass(slots=True)
 class _Held:
     bind: Bind
+    attempt_started: float
     after: "_Held | None"  # the gang's first bind, if that is still held
     unwritten: list[Allocation]
     failure: asyncio.Future[str] = field(default_factory=asyncio.Future)  # empty for success
@@ -58,7 +59,7 @@ class PreBind:
         reporter: Reporter,
         signals: Signals,
         writers: Mapping[Any, AllocationWriter[Any]],  # by the allocation's type
-        bind: Callable[[Bind], None],
+        bind: Callable[[Bind, float], None],
         abandon: Callable[[Sequence[str], str], None],
     ) -> None:
         self.withheld: set[str] = set()  # assumed pods for which no bind has been sent
@@ -72,12 +73,12 @@ class PreBind:
         self._gangs: dict[str | None, _Held] = {}
         self._closed = False
 
-    def submit(self, bind: Bind) -> None:
+    def submit(self, bind: Bind, attempt_started: float) -> None:
         after = self._gangs.get(self._engine.gang_of(bind.placements[0].pod.uid))
         if after is None and not any(each.allocations for each in bind.placements):
-            self._bind(bind)
+            self._bind(bind, attempt_started)
             return
-        held = _Held(bind, after, _allocations(bind))
+        held = _Held(bind, attempt_started, after, _allocations(bind))
         if bind.gang is not None:
             self._gangs[bind.gang] = held
         for placement in bind.placements:
@@ -115,7 +116,7 @@ class PreBind:
             self._abandon(uids, f"{self._awaited(held)[0].activity} failed: {failure}")
         elif not self._closed:
             self.withheld.difference_update(uids)
-            self._bind(bind)
+            self._bind(bind, held.attempt_started)
 
     async def _prepare(self, held: _Held) -> None:
         placements = held.bind.placements
