@@ -109,7 +109,8 @@ def bundle_of(policy: Policy | None) -> Bundle:
     result = check(() if policy is None else policy)
     if not result.ok:
         raise PolicyError(result.diagnostics)
-    return compile_checked(result._checked.policies, result._sources, result._checked.diagnostics)
+    checked = result._checked
+    return compile_checked(checked.policies, checked.queues, result._sources, checked.diagnostics)
 
 
 def _read(policy: StrPath | Iterable[StrPath] | Mapping[str, str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ journal of placed and removed pods, as long as that gives exactly the same resul
 A cluster-wide sum that only matches `p` to the pod by equalities is kept for all pods at once.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from math import inf, isnan, nan, ulp
 
@@ -14,7 +14,7 @@ from cachetools import LRUCache
 
 from policysched._compiler.groups import GroupedSums
 from policysched._compiler.numbers import finite
-from policysched._compiler.scope import Compiled, Scope, Value, read_inputs
+from policysched._compiler.scope import Compiled, Evaluate, Scope, Value, read_inputs
 from policysched._language import Aggregate, Reads, fields
 from policysched._model import NO_ROWS, Coded, Floats, Move, Rows, Tally
 from policysched._plugins import Attempt
@@ -51,11 +51,12 @@ class Summation:
         condition: Compiled,
         key: Compiled,
         cache: SumCache,
+        queue_inputs: Iterable[Evaluate],
         groups: GroupedSums | None,
     ) -> None:
         self._over = expr.over
         self._value, self._condition, self._key = value.evaluate, condition.evaluate, key.evaluate
-        self._inputs = tuple(dict.fromkeys(value.inputs + condition.inputs))
+        self._inputs = tuple(dict.fromkeys((*value.inputs, *condition.inputs, *queue_inputs)))
         self._cache = cache
         self._groups = groups
         reads = [each.reads for each in fields.read_by(expr.value, expr.condition)]

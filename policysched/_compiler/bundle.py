@@ -3,25 +3,44 @@
 import hashlib
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache, reduce
 from importlib.resources import files
 from operator import or_
 from pathlib import PurePath
 from types import MappingProxyType
 
+from policysched._compiler.eviction import EvictionRules
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.gangs import NOTHING_DECLARED, CompiledGang, DeclaredGang, declared
+from policysched._compiler.queues import (
+    FirstValue,
+    limit_filter,
+    queue_resources,
+    queue_spec,
+    time_limit,
+)
 from policysched._compiler.rules import (
     PolicyFilter,
     PolicyScore,
-    builtin_filter,
     compile_filter,
     compile_score,
+    kubernetes_filter,
 )
 from policysched._compiler.scope import Evaluate, Scope, read_inputs
-from policysched._language import Diagnostic, Expr, Field, Policy, Reads, check_bundle, walk
-from policysched._model import Memo
+from policysched._language import (
+    Diagnostic,
+    Expr,
+    Field,
+    Policy,
+    Queue,
+    Reads,
+    Rule,
+    Span,
+    check_bundle,
+    walk,
+)
+from policysched._model import Floats, Mask, Memo, QueueSpec, View
 from policysched._plugins import Attempt
 
 _BUILTIN_FILE = "kubernetes.pol"
@@ -79,9 +98,18 @@ class Bundle:
     warnings: tuple[Diagnostic, ...]
     policies: tuple[CompiledPolicy, ...]  # the built-in one first
     orders: tuple[PolicyScore, ...]
-    grouping: Hashable  # equal for two bundles that make the same gangs
-    grouping_reads: Reads  # what a pod's gang depends on
+    grouping: Hashable  # equal for two bundles that give pods the same gang, queue and time limit
+    grouping_reads: Reads  # what those depend on
     ordering_reads: Reads  # what a pod's place in the queue depends on
+    protection_reads: Reads  # what a running pod's protection depends on
+    declarations: tuple[Queue, ...]  # the queues as they were checked
+    queues: Mapping[str, QueueSpec]
+    queue_spans: Mapping[str, Span]
+    queue_resources: tuple[str, ...]  # those that a declaration or a `queue` field names
+    has_queues: bool  # whether any rule gives pods a queue
+    _queue_by: FirstValue
+    _runs_for: FirstValue
+    _eviction: EvictionRules
     _conditions: tuple[Evaluate, ...]
     _with_gangs: tuple[CompiledPolicy, ...]
     _rules: Memo
@@ -98,6 +126,25 @@ class Bundle:
             [rule for policy in self._with_gangs if policy.applies(scope) for rule in policy.gangs],
             scope,
         )
+
+    def queue_of(self, attempt: Attempt) -> str | None:
+        name: str | None = self._queue_by.of(attempt)
+        return name
+
+    def runs_for(self, attempt: Attempt) -> float:
+        """The pod's time limit in seconds, which is infinite if it has none."""
+        return time_limit(self._runs_for, attempt)
+
+    def protected(self, view: View, now: float) -> Mask | None:
+        """By row of the pod table. None if there is no `protect` rule."""
+        return self._eviction.protected(view, now)
+
+    def protector_of(self, view: View, now: float, row: int) -> Rule | None:
+        return self._eviction.protector_of(view, now, row)
+
+    def eviction_values(self, view: View, now: float) -> list[Floats]:
+        """A column over the pod table for each `evict` rule. NaN where it gives no value."""
+        return self._eviction.values(view, now)
 
     def _gather(self, scope: Scope) -> Rules:
         applying = [policy for policy in self.policies if policy.applies(scope)]
@@ -119,11 +166,14 @@ def compile_bundle(sources: Mapping[str, str]) -> Bundle:
     checked = check_bundle(sources)
     if not checked.ok:
         raise InvalidBundleError(checked.diagnostics, sources)
-    return compile_checked(checked.policies, sources, checked.diagnostics)
+    return compile_checked(checked.policies, checked.queues, sources, checked.diagnostics)
 
 
 def compile_checked(
-    checked: Sequence[Policy], sources: Mapping[str, str], warnings: Sequence[Diagnostic]
+    checked: Sequence[Policy],
+    queues: Sequence[Queue],
+    sources: Mapping[str, str],
+    warnings: Sequence[Diagnostic],
 ) -> Bundle:
     compiler = Compiler()
     policies = [_compile_policy(policy, compiler) for policy in checked]
@@ -132,15 +182,29 @@ def compile_checked(
         for policy in checked
         for rule in policy.gangs
     )
+    queue_by, runs_for = (FirstValue(kind, checked, compiler) for kind in ("queue", "runsFor"))
+    grouping += (tuple(queue_by.exprs()), tuple(runs_for.exprs()))
+    builtin, eviction = _kubernetes_policy(), EvictionRules(checked)
+    if queue_by.rules:
+        builtin = replace(builtin, filters=(*builtin.filters, limit_filter(queue_by)))
     return Bundle(
         hash=_hash(sources),
         sources=MappingProxyType(sources),
         warnings=tuple(warnings),
-        policies=(_kubernetes_policy(), *policies),
+        policies=(builtin, *policies),
         orders=tuple(rule for policy in policies for rule in policy.orders),
         grouping=_structure(grouping),
         grouping_reads=_reads(expr for rule in grouping for expr in rule),
         ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
+        protection_reads=_reads(eviction.protection_exprs()),
+        declarations=tuple(queues),
+        queues={queue.name: queue_spec(queue) for queue in queues},
+        queue_spans={queue.name: queue.span for queue in queues},
+        queue_resources=queue_resources(queues, checked),
+        has_queues=bool(queue_by.rules),
+        _queue_by=queue_by,
+        _runs_for=runs_for,
+        _eviction=eviction,
         _conditions=tuple(policy.when for policy in policies if policy.when),
         _with_gangs=tuple(policy for policy in policies if policy.gangs),
         _rules=Memo(1024 + 4 * len(policies)),  # each team may have a policy of its own
@@ -152,7 +216,7 @@ def _kubernetes_policy() -> CompiledPolicy:
     """Checked apart from any bundle, which may therefore use the same name."""
     text = files("policysched._compiler").joinpath(_BUILTIN_FILE).read_text("utf-8")
     (policy,) = check_bundle({_BUILTIN_FILE: text}).policies
-    return CompiledPolicy(policy, None, tuple(builtin_filter(rule) for rule in policy.rules))
+    return CompiledPolicy(policy, None, tuple(kubernetes_filter(rule) for rule in policy.rules))
 
 
 def _compile_policy(policy: Policy, compiler: Compiler) -> CompiledPolicy:

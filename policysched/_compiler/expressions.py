@@ -19,7 +19,9 @@ from policysched._language import (
     If,
     Reads,
     children,
+    fields,
     is_list,
+    walk,
 )
 
 _ONLY_THE_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES
@@ -62,6 +64,11 @@ class Compiler:
                 condition=self._part(expr.condition) if expr.condition else _EVERY_POD,
                 key=self._part(expr.domain_key) if expr.domain_key else _ABSENT,
                 cache=self._sums,
+                queue_inputs=[
+                    self._part(part).evaluate
+                    for part in walk(expr.value, expr.condition)
+                    if isinstance(part, Field) and Reads.QUEUE in fields.FIELDS[part.path].reads
+                ],
                 groups=grouped_sums(expr, value.evaluate, self.compile),
             )
         return self._summations[expr]
@@ -91,7 +98,7 @@ class Compiler:
             case Constant():
                 return _constant(expr.value).evaluate
             case Field():
-                return compile_field(expr, (self._part(expr.key) if expr.key else _ABSENT).evaluate)
+                return self._field(expr, (self._part(expr.key) if expr.key else _ABSENT).evaluate)
             case Aggregate():
                 return self.summation(expr).evaluate
             case Apply(name="in" | "not in", arguments=(needle, items)):
@@ -102,6 +109,9 @@ class Compiler:
             return compile_apply(expr, operands)
         assert isinstance(expr, If)
         return compile_if(expr.type, *operands)
+
+    def _field(self, field: Field, key: Evaluate) -> Evaluate:
+        return compile_field(field, key)
 
     def _membership(self, expr: Apply, needle: Expr, items: Expr) -> Evaluate:
         if isinstance(items, If):

@@ -4,11 +4,19 @@ from collections.abc import Callable, Hashable
 from math import nan
 from typing import Any
 
-from policysched._compiler.scope import MILLI, Evaluate, Scope, Value, missing, resource_of
+from policysched._compiler.scope import (
+    MILLI,
+    Evaluate,
+    Scope,
+    Value,
+    missing,
+    resource_name,
+    resource_of,
+)
 from policysched._compiler.strings import Vectorized
 from policysched._language import NUMERIC, Constant, Field, Type, fields
 from policysched._model import Cluster, Coded, Mask, Table
-from policysched._plugins import FILTERS, SCORES, Attempt, passing
+from policysched._plugins import FILTERS, SCORES, Attempt, hidden_requests, passing
 
 _Read = Callable[[Any], Value]
 
@@ -24,6 +32,8 @@ def compile_field(field: Field, key: Evaluate) -> Evaluate:
             return _kube_filter(name) if field.type is Type.BOOL else _kube_score(name)
         case fields.ResourceField():
             return _amount(field, definition.get)
+        case fields.QueueField():
+            return _own_queue(field, definition)
         case fields.NamespaceLabelsField():
             return _other_namespace_label(key)
         case fields.PodField(shape=fields.Shape.MAP | fields.Shape.METHOD):
@@ -103,6 +113,34 @@ def _amount(field: Field, get: Callable[[Attempt, str], Value]) -> Evaluate:
         for name in rest:
             amount = amount + get(scope.attempt, name) * factor
         return amount
+
+    return evaluate
+
+
+def queue_reader(field: Field, definition: fields.QueueField) -> Callable[[Attempt, Value], Value]:
+    """Gives the field's value for the named queue, or for None."""
+    resource, absent = resource_name(field), missing(field.type)
+    factor = resource_of(field).factor if field.key else MILLI
+
+    def read(attempt: Attempt, queue: str | None) -> Value:
+        value = None if queue is None else definition.get(attempt, queue, resource)
+        if value is None:
+            return absent
+        return value * factor if field.type in NUMERIC else value
+
+    return read
+
+
+def _own_queue(field: Field, definition: fields.QueueField) -> Evaluate:
+    read = queue_reader(field, definition)
+    if not definition.sums_pods:
+        return lambda scope: read(scope.attempt, scope.attempt.standing.queue)
+    resource, factor = resource_name(field), resource_of(field).factor
+
+    def evaluate(scope: Scope) -> Value:
+        attempt, queue = scope.attempt, scope.attempt.standing.queue
+        hidden = 0 if queue is None else hidden_requests(attempt.view, queue, resource)
+        return read(attempt, queue) - hidden * factor
 
     return evaluate
 

@@ -16,6 +16,7 @@ from policysched._language import (
     Type,
     glob_matches,
     parse_bytes,
+    parse_duration,
     parse_number,
     parse_version,
 )
@@ -62,6 +63,7 @@ _ON_ONE_VALUE: dict[str, Function] = {
     "matches": glob_matches,
     "number": lambda text: numbers.thousandths(parse_number(text)),
     "bytes": lambda text: numbers.thousandths(parse_bytes(text)),
+    "duration": lambda text: numbers.thousandths(parse_duration(text)),
     "version": parse_version,
 }
 

@@ -17,7 +17,7 @@ from policysched._compiler.scope import (
 )
 from policysched._compiler.strings import ranks
 from policysched._compiler.topics import AsOtherPod, compile_topics
-from policysched._language import Field, Reads, Rule, Type, walk
+from policysched._language import Field, Reads, Rule, Type, fields, walk
 from policysched._model import Cluster, Event, Floats, Mask, Pod, View
 from policysched._plugins import FILTERS, Attempt, FilterPlugin, Topics, Verdict
 
@@ -38,6 +38,11 @@ class PolicyFilter(_CompiledRule):
     plugin: FilterPlugin
     verdicts: Callable[[Attempt], Sequence[Verdict]]  # the plugin's
 
+    @property
+    def waits(self) -> bool:
+        """Whether nobody may be evicted to make it pass."""
+        return self.rule.waits
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PolicyScore(_CompiledRule):
@@ -47,9 +52,12 @@ class PolicyScore(_CompiledRule):
     about: Topics  # which pods its value depends on
 
 
-def builtin_filter(rule: Rule) -> PolicyFilter:
+def kubernetes_filter(rule: Rule) -> PolicyFilter:
     assert isinstance(rule.expr, Field)
-    plugin = FILTERS[rule.expr.path.removeprefix("kube.")]
+    return builtin_filter(rule, FILTERS[rule.expr.path.removeprefix("kube.")])
+
+
+def builtin_filter(rule: Rule, plugin: FilterPlugin) -> PolicyFilter:
     return PolicyFilter(rule, rule.name, (), builtin=True, plugin=plugin, verdicts=plugin.verdicts)
 
 
@@ -86,7 +94,12 @@ class _ExpressionFilter(FilterPlugin):
             each.removeprefix("kube.") for each in paths if each.startswith("kube.")
         ]
         self._reads_node = Reads.NODE in rule.expr.reads
-        self._reads_pods = bool(rule.expr.reads & (Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE))
+        reads_pods = bool(rule.expr.reads & (Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE))
+        self._resolvable = reads_pods and not rule.waits
+        self._reads_pods = reads_pods or any(
+            isinstance(each, fields.QueueField) and each.sums_pods
+            for each in fields.read_by(rule.expr)
+        )
         self._reads = rule.expr.reads
         self.reads_only_node = self._reads_node and self._reads in Reads.NODE | Reads.POD
         lead = "node(s) failed filter" if self._reads_node else "refused by filter"
@@ -98,7 +111,7 @@ class _ExpressionFilter(FilterPlugin):
         passes = self._evaluate(Scope(attempt))
         if passes is False:  # a plain False would say that no other node could help
             passes = np.zeros(attempt.nodes.size, np.bool_)
-        return (Verdict(passes, self._reason, resolvable=self._reads_pods),)
+        return (Verdict(passes, self._reason, resolvable=self._resolvable),)
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         return self._relevance.could_help(event, pod, cluster)

@@ -74,9 +74,13 @@ class Resource(NamedTuple):
     factor: float  # gives thousandths
 
 
+def resource_name(field: Field) -> str:
+    """Empty for a field that takes no resource."""
+    return str(field.key.value) if isinstance(field.key, Constant) else ""
+
+
 def resource_of(field: Field) -> Resource:
-    assert isinstance(field.key, Constant)
-    name = str(field.key.value)
+    name = resource_name(field)
     # The model already counts CPU in thousandths.
     factor = 1.0 if name == "cpu" else MILLI
     return Resource(GPU_RESOURCES if name == "gpu" else (name,), factor)

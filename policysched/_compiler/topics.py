@@ -68,7 +68,7 @@ def compile_topics(expr: Expr, compiler: Compiler) -> Topics:
 
 
 def _is_told_by_an_event(expr: Expr) -> bool:
-    """An event carries the pod and its node's row, but not its gang."""
+    """An event carries the pod and its node's row, but not its gang or its standing."""
     return reads_only_other(expr) and not any(
         isinstance(each, fields.AssignedPodField) for each in fields.read_by(expr)
     )
@@ -86,12 +86,16 @@ class AsOtherPod:
         ]
 
     def read(self, attempt: Attempt) -> Hashable:
-        move = Move(AssignedPod(attempt.pod, "", attempt.gang.name), -1, 1)
+        move = Move(
+            AssignedPod(attempt.pod, "", attempt.gang.name, standing=attempt.standing), -1, 1
+        )
         return read_inputs(self._readers, Scope(attempt, None, move))
 
 
 def _reader(field: Field, compiler: Compiler) -> Evaluate:
     definition: Any = fields.FIELDS[field.path]
+    if definition.elapsed and isinstance(definition, fields.AssignedPodField):
+        return lambda _: None  # it counts from the placement, alike for every pod
     if not definition.elapsed and (field.key is None or isinstance(field.key, Constant)):
         return compiler.compile(field).evaluate
     # The value depends on when or by whom it is asked for, so all that it comes from is read.

@@ -13,6 +13,7 @@ from policysched._language.checked import (
     If,
     ListOf,
     Policy,
+    Queue,
     Reads,
     Rule,
     Type,
@@ -31,4 +32,10 @@ from policysched._language.diagnostics import (
 )
 from policysched._language.format.printer import WIDTH, UnparsableError, format_policy
 from policysched._language.source import SourceText, Span
-from policysched._language.values import glob_matches, parse_bytes, parse_number, parse_version
+from policysched._language.values import (
+    glob_matches,
+    parse_bytes,
+    parse_duration,
+    parse_number,
+    parse_version,
+)

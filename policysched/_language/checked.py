@@ -4,7 +4,7 @@ Every `let` is already replaced by its value (the same object at each use), ever
 its type and what it reads, and nothing in here can fail when it runs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from fractions import Fraction
@@ -23,6 +23,7 @@ class Type(Enum):
 
 
 NUMERIC = (Type.NUMBER, Type.BYTES, Type.DURATION)
+RuleKind = Literal["filter", "prefer", "score", "order", "queue", "runsFor", "protect", "evict"]
 
 
 class Reads(Flag):
@@ -39,6 +40,7 @@ class Reads(Flag):
     PLACED_PODS = auto()  # the expression contains a `count` or a `sum`
     OTHER_POD = auto()  # reads `p`; cleared by the `count` or `sum` that binds it
     KUBE = auto()
+    QUEUE = auto()  # `queue.*` and `pod.borrowing`
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -105,13 +107,14 @@ class Aggregate(Expr):
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    kind: Literal["filter", "prefer", "score", "order"]
+    kind: RuleKind
     name: str  # `policy/label`, or `policy/filter#2` for the policy's second filter if unlabelled
     expr: Expr
     span: Span
     reason: str | None = None
     raw: bool = False
     weight: Fraction = Fraction(1)
+    waits: bool = False  # nobody is evicted to make this filter pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +131,18 @@ class Policy:
     when: Expr | None
     rules: tuple[Rule, ...]
     gangs: tuple[GangRule, ...]
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """Amounts are in cores or bytes, under the names that a `Field` gives to resources."""
+
+    name: str
+    guarantee: Mapping[str, Fraction]
+    limit: Mapping[str, Fraction]
+    weight: Fraction | None
+    half_life: Fraction | None
     span: Span
 
 

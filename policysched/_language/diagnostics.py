@@ -27,6 +27,7 @@ class ErrorCode(StrEnum):
     NESTED_AGGREGATE = "nested-aggregate"
     DUPLICATE = "duplicate"
     SHADOWED_NAME = "shadowed-name"
+    INVALID_QUEUE = "invalid-queue"
     LIMIT_EXCEEDED = "limit-exceeded"
 
 
@@ -36,10 +37,14 @@ class WarningCode(StrEnum):
     AFTER_NUMERIC_PREFER = "after-numeric-prefer"
     CONSTANT_SCORE = "constant-score"
     UNUSED_LET = "unused-let"
+    COMPARES_PRIORITY = "compares-priority"
+    UNUSED_QUEUES = "unused-queues"
+    NO_QUEUES = "no-queues"
     UNKNOWN_LABEL = "unknown-label"
     UNKNOWN_LABEL_VALUE = "unknown-label-value"
     NO_NODE_PASSES = "no-node-passes"
     UNIFORM_SCORE = "uniform-score"
+    EXCESS_GUARANTEES = "excess-guarantees"
 
 
 _CONTEXT = 100  # characters of a long source line that are shown on each side of the mistake

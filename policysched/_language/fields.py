@@ -70,6 +70,14 @@ class ResourceField(Definition):
     shape: Shape = Shape.RESOURCES
 
 
+@dataclass(frozen=True)
+class QueueField(Definition):
+    get: Callable[[Attempt, str, str], Any]  # given the queue's name, and a resource or ""
+    _: KW_ONLY
+    optional: bool = True
+    sums_pods: bool = False  # it adds up what the queue's placed pods request
+
+
 class NamespaceLabelsField(Definition):
     """Looked up in the labels of the pod's namespace."""
 
@@ -86,6 +94,7 @@ _NO_EVENT = ()  # it is fixed, or follows only the clock or the waiting pod itse
 _EDITED, _RELABELLED = (Change.POD_DETAILS,), (Change.POD_RELABELLED,)
 _RESIZED = (Change.POD_RESIZED,)
 _USAGE = (Change.POD_PLACED, Change.POD_GONE, Change.POD_RESIZED)
+_QUEUE_EVENTS = ()  # the engine retries a pod whose rules read its queue when that queue changes
 _NODE_SET = (Change.NODE_ADDED, Change.NODE_REMOVED)
 
 # These tables are laid out by hand: type, changes and documentation, then how to get the value.
@@ -105,6 +114,12 @@ _POD: dict[str, Definition] = {
     "qos": PodField(STRING, _RESIZED, "Its QoS class.", lambda pod: pod.resources.qos),
     "age": PodField(
         DURATION, _NO_EVENT, "The time since it was created.", lambda pod: pod.created, **_AGE),
+    "runtime": AttemptField(
+        DURATION, _NO_EVENT, "The time since it got its node. It is missing while the pod waits.",
+        lambda _: None, optional=True, **_AGE),
+    "borrowing": AttemptField(
+        BOOL, _QUEUE_EVENTS, "Whether it runs, or would run, beyond its queue's guarantee.",
+        lambda attempt: attempt.standing.borrowing, reads=Reads.QUEUE),
     "owner.kind": PodField(
         STRING, _EDITED, "The kind of its controller.",
         lambda pod: pod.owner.kind if pod.owner else None, optional=True),
@@ -135,6 +150,12 @@ _OTHER_POD: dict[str, Definition] = {
     "gang": AssignedPodField(
         STRING, _EDITED + _RELABELLED + _RESIZED, _POD["gang"].doc,
         lambda assigned: assigned.gang, optional=True),
+    "runtime": AssignedPodField(
+        DURATION, _NO_EVENT, _POD["runtime"].doc,
+        lambda assigned: assigned.since or None, optional=True, **_AGE),
+    "borrowing": AssignedPodField(
+        BOOL, (Change.POD_STANDING,), _POD["borrowing"].doc,
+        lambda assigned: assigned.standing.borrowing),
     "ready": PodField(BOOL, _EDITED, "Whether that pod is Ready.", lambda pod: pod.ready),
     "terminating": PodField(
         BOOL, _RELABELLED, "Whether that pod is being deleted.", lambda pod: pod.terminating),
@@ -172,6 +193,31 @@ _GANG: dict[str, Definition] = {
     "minAvailable": AttemptField(
         NUMBER, _NO_EVENT, "How many members must start together.",
         lambda attempt: attempt.gang.min_available),
+}
+_QUEUE: dict[str, Definition] = {
+    "name": QueueField(
+        STRING, _QUEUE_EVENTS, "The name of the pod's queue.", lambda _, queue, __: queue),
+    "weight": QueueField(
+        NUMBER, _QUEUE_EVENTS, "Its weight.",
+        lambda attempt, queue, _: (spec := attempt.cluster.queues.spec(queue)) and spec.weight),
+    "guarantee": QueueField(
+        NUMBER, _QUEUE_EVENTS, "Its guarantee, if that names the resource.",
+        lambda attempt, queue, name:
+            (spec := attempt.cluster.queues.spec(queue)) and spec.guarantee.get(name),
+        shape=Shape.RESOURCES),
+    "limit": QueueField(
+        NUMBER, _QUEUE_EVENTS, "Its limit, if that names the resource.",
+        lambda attempt, queue, name:
+            (spec := attempt.cluster.queues.spec(queue)) and spec.limit.get(name),
+        shape=Shape.RESOURCES),
+    "requested": QueueField(
+        NUMBER, _QUEUE_EVENTS, "What its placed pods request, without this pod.",
+        lambda attempt, queue, name: attempt.cluster.queues.requested(queue, name),
+        shape=Shape.RESOURCES, sums_pods=True),
+    "usage": QueueField(
+        NUMBER, _QUEUE_EVENTS, "The mean of what they have requested, fading by `halfLife`.",
+        lambda attempt, queue, name: attempt.cluster.queues.usage(queue, name, attempt.now),
+        shape=Shape.RESOURCES, reads=Reads.CLOCK),
 }
 _CLUSTER: dict[str, Definition] = {
     "allocatable": ResourceField(
@@ -214,7 +260,8 @@ _KUBE: dict[str, Definition] = {
     )
 }
 
-ROOTS = ("pod", "node", "gang", "cluster", "now", "kube")
+RESERVED_ROOTS = ("pod", "node", "gang", "cluster", "now", "kube")
+ROOTS = (*RESERVED_ROOTS, "queue")  # a `let` or a loop variable may hide the others
 FIELDS: dict[str, Definition] = {
     f"{root}.{name}": replace(definition, reads=definition.reads | reads)
     for root, reads, definitions in (
@@ -222,6 +269,7 @@ FIELDS: dict[str, Definition] = {
         ("p", Reads.OTHER_POD, _OTHER_POD),
         ("node", Reads.NODE, _NODE),
         ("gang", Reads.GANG, _GANG),
+        ("queue", Reads.QUEUE, _QUEUE),
         ("cluster", Reads.NOTHING, _CLUSTER),
         ("now", Reads.CLOCK, _NOW),
         ("kube", Reads.KUBE | Reads.NODE | Reads.POD, _KUBE),

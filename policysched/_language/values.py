@@ -1,4 +1,4 @@
-"""What `number`, `bytes`, `version` and `matches` mean. None stands for missing."""
+"""What `number`, `bytes`, `duration`, `version` and `matches` mean. None stands for missing."""
 
 import re
 from fnmatch import fnmatchcase
@@ -17,6 +17,17 @@ AMOUNT = re.compile(
     r"(?P<amount>[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE](?P<exponent>[+-]?[0-9]+))?)"
     r"(?P<unit>[A-Za-z]*)"
 )
+_TIME_UNITS = {
+    **DURATION_UNITS,
+    "m": DURATION_UNITS["min"],  # this one and those below are Go's
+    "ms": Fraction(1, 10**3),
+    **dict.fromkeys(("us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), Fraction(1, 10**6)),
+    "ns": Fraction(1, 10**9),
+}
+_TIME_PART = re.compile(
+    rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(sorted(_TIME_UNITS, key=len, reverse=True))})"
+)
+_TIME = re.compile(rf"[+-]?(?:0|(?:{_TIME_PART.pattern})+)")
 _VERSION = re.compile(r"v?([0-9]+(?:\.[0-9]+)*)(?:[-+].*)?", re.DOTALL)
 
 
@@ -37,6 +48,17 @@ def parse_number(text: str) -> Fraction | None:
 
 def parse_bytes(text: str) -> Fraction | None:
     return parse_amount(text, NUMBER_UNITS | BYTE_UNITS)
+
+
+def parse_duration(text: str) -> Fraction | None:
+    """In seconds. It reads a literal such as `90min`, and Go's form, such as `1h30m`."""
+    if len(text) > limits.NUMBER_CHARACTERS or not _TIME.fullmatch(text):
+        return parse_amount(text, DURATION_UNITS)
+    parts = (Fraction(amount) * _TIME_UNITS[unit] for amount, unit in _TIME_PART.findall(text))
+    value = sum(parts, Fraction(0))
+    if value >= 10**limits.NUMBER_EXPONENT:
+        return None
+    return -value if text.startswith("-") else value
 
 
 def parse_version(text: str) -> tuple[int, ...] | None:

@@ -61,7 +61,7 @@ _KEPT: dict[str, Kept] = {
     "ReplicationController": _SELECTING,
     "ReplicaSet": _SELECTING,
     "StatefulSet": _SELECTING,
-    "Job": _only(),
+    "Job": _only(spec=_only("activeDeadlineSeconds")),
     "PodDisruptionBudget": _only(
         spec=_only("selector"), status=_only("disruptionsAllowed disruptedPods")
     ),

@@ -42,4 +42,13 @@ def pod_changes(old: Pod, new: Pod) -> Iterator[Change]:
 
 
 def _details(pod: Pod) -> tuple[object, ...]:
-    return (pod.spec, pod.mounts, pod.annotations, pod.owner, pod.ready, pod.started, pod.preempted)
+    return (
+        pod.spec,
+        pod.mounts,
+        pod.annotations,
+        pod.owner,
+        pod.ready,
+        pod.started,
+        pod.preempted,
+        pod.active_deadline,
+    )

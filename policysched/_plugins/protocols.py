@@ -115,6 +115,7 @@ class FilterPlugin(Topics, ABC):
     is_about_room = (
         False  # whether freed resources cure its refusals, which the queue tracks itself
     )
+    is_queue_limit = False  # whether evicting pods of the pod's own queue cures its refusals
 
     @abstractmethod
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]: ...

@@ -35,7 +35,7 @@ class Coverage:
             found = self._rules.setdefault(key, RuleCoverage(name, span.file, span.line))
             if passing and not found.covered:
                 rest = [_without(rule, policy) for policy in policies]
-                reduced = compile_checked(rest, bundle.sources, ())
+                reduced = compile_checked(rest, bundle.declarations, bundle.sources, ())
                 found.covered = not all(case.passes(reduced) for case in passing)
 
     def include(self, policy_file: Path) -> None:

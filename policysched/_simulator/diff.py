@@ -113,5 +113,5 @@ class _RunningPodChecker:
     def _passes(self, rule: PolicyFilter, attempt: Attempt, row: int) -> bool:
         if rule.plugin.depends_on_neighbours(attempt.pod):
             return bool(passing(attempt, [rule])[row])
-        key: Hashable = (rule, rule.inputs(attempt))
+        key: Hashable = (rule, rule.inputs(attempt), attempt.standing)
         return bool(self._masks.get(key, lambda: passing(attempt, [rule]))[row])

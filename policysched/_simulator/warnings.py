@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from policysched._compiler import Bundle, Compiler, Scope, Value, resource_of
+from policysched._compiler import MILLI, Bundle, Compiler, Scope, Value, resource_of
 from policysched._engine import ANYWHERE
 from policysched._language import (
     Aggregate,
@@ -21,14 +21,15 @@ from policysched._language import (
     WarningCode,
     did_you_mean,
     either,
+    fields,
     quote,
     walk,
 )
-from policysched._model import Node, Object, decode_pod
-from policysched._plugins import Attempt
+from policysched._model import GPU_RESOURCES, Node, Object, decode_pod
+from policysched._plugins import Attempt, show_apart
 from policysched._simulator.cluster import SimulatedCluster
 
-_VARIES_BY_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES | Reads.KUBE
+_VARIES_BY_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES | Reads.KUBE | Reads.QUEUE
 _LABELS = ("node.labels", "p.node.labels")
 _USAGE = ("node.free", "node.requested")
 _MOST_LISTED = 5
@@ -40,6 +41,7 @@ def cluster_warnings(bundle: Bundle, objects: Sequence[Object], now: float) -> l
     checker = _ClusterChecker(bundle, objects, now)
     for compiled in bundle.policies[1:]:
         checker.check(compiled.policy)
+    checker.check_guarantees(bundle)
     return checker.report.warnings
 
 
@@ -71,6 +73,24 @@ class _ClusterChecker:
                 self._check_filter(rule)
             elif rule.kind == "score":
                 self._check_score(rule)
+
+    def check_guarantees(self, bundle: Bundle) -> None:
+        """Counts the guarantee of `"*"` once, although every undeclared queue has it."""
+        for resource in bundle.queue_resources:
+            queues = [each for each in bundle.queues.values() if each.guarantee.get(resource)]
+            promised = sum(each.guarantee[resource] for each in queues)
+            names = GPU_RESOURCES if resource == "gpu" else (resource,)
+            offered = sum(self._nodes.ledger(name).total_allocatable for name in names)
+            if promised > offered:
+                unit, of = MILLI if resource == "cpu" else 1, fields.resource_type(resource)
+                total, has = show_apart(promised / unit, offered / unit, of)
+                largest = max(queues, key=lambda each: each.guarantee[resource])
+                self.report.warn(
+                    bundle.queue_spans[largest.name],
+                    WarningCode.EXCESS_GUARANTEES,
+                    f"the guarantees add up to {total} {resource}, and the cluster has {has}",
+                    "not all of them can be honoured at once; lower some, or add nodes",
+                )
 
     def _check_key(self, expr: Expr, key: str) -> None:
         if key not in self._labels:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import PurePath
 
 from policysched._language import limits
 from policysched._language.check.budget import Budget
 from policysched._language.check.policies import FileChecker
-from policysched._language.check.warnings import warn
-from policysched._language.checked import Policy
+from policysched._language.check.queues import QueueChecker
+from policysched._language.check.warnings import warn, warn_of_idle_queue_rules
+from policysched._language.checked import Policy, Queue
 from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
 from policysched._language.source import SourceText, Span
 from policysched._language.syntax.grammar import Token, tokenize
@@ -21,13 +22,14 @@ from policysched._language.syntax.parse import parse_file
 class CheckedBundle:
     policies: tuple[Policy, ...]  # in bundle order; none unless `ok`
     diagnostics: tuple[Diagnostic, ...]  # in bundle order
+    queues: tuple[Queue, ...] = ()  # like the policies
 
     @property
     def ok(self) -> bool:
         return all(diagnostic.severity != "error" for diagnostic in self.diagnostics)
 
     def with_warnings(self, more: Iterable[Diagnostic]) -> "CheckedBundle":
-        return CheckedBundle(self.policies, _in_order([*self.diagnostics, *more]))
+        return replace(self, diagnostics=_in_order([*self.diagnostics, *more]))
 
 
 def check_bundle(sources: Mapping[str, str]) -> CheckedBundle:
@@ -35,10 +37,13 @@ def check_bundle(sources: Mapping[str, str]) -> CheckedBundle:
     texts = {name: SourceText(sources[name]).text for name in sorted(sources, key=_file_order)}
     report = Report()
     policies: list[Policy] = []
+    queues: list[Queue] = []
     with suppress(GaveUpError):
-        policies = _check_files(texts, report)
+        policies, queues = _check_files(texts, report)
     diagnostics = _in_order(report.errors + report.warnings)
-    return CheckedBundle(() if report.errors else tuple(policies), diagnostics)
+    if report.errors:
+        return CheckedBundle((), diagnostics)
+    return CheckedBundle(tuple(policies), diagnostics, tuple(queues))
 
 
 def _in_order(found: list[Diagnostic]) -> tuple[Diagnostic, ...]:
@@ -51,19 +56,24 @@ def _file_order(name: str) -> tuple[str, str]:
     return PurePath(name).name, name
 
 
-def _check_files(texts: Mapping[str, str], report: Report) -> list[Policy]:
-    budget = Budget(report)
+def _check_files(texts: Mapping[str, str], report: Report) -> tuple[list[Policy], list[Queue]]:
+    budget, queue_checker = Budget(report), QueueChecker(report)
     policy_names: dict[str, Span] = {}
     policies: list[Policy] = []
     for name, tokens in _tokenize_within_limits(texts, report).items():
         errors_before = len(report.errors)
         checker = FileChecker(texts[name], policy_names, budget, report)
-        policies += checker.check(parse_file(tokens, report))
+        file = parse_file(tokens, report)
+        policies += checker.check(file)
+        queue_checker.check(file)
         # A statement with an error may hold the only use of a `let`.
         if len(report.errors) == errors_before:
             checker.warn_of_unused_lets()
     warn(policies, report)
-    return policies
+    queues = list(queue_checker.queues.values())
+    if not report.errors:  # the statement with the error may be the one that is wanted
+        warn_of_idle_queue_rules(policies, queues, report)
+    return policies, queues
 
 
 def _tokenize_within_limits(texts: Mapping[str, str], report: Report) -> dict[str, list[Token]]:

@@ -16,21 +16,30 @@ from policysched._language.check.fields import (
     Resolved,
     Step,
     UnresolvedError,
+    hidden_root,
     no_parts,
     resolve,
     split,
     unknown_name,
 )
 from policysched._language.check.literals import read_number, read_string
-from policysched._language.check.restrictions import Restriction, first_read
+from policysched._language.check.restrictions import Restriction
 from policysched._language.checked import NUMERIC, Aggregate, Constant, Expr, Field, Reads, Type
 from policysched._language.diagnostics import ErrorCode, Report, did_you_mean, either, quote
-from policysched._language.fields import FIELDS, POD_SETS, RESOURCES, ROOTS, Shape, resource_type
+from policysched._language.fields import (
+    FIELDS,
+    POD_SETS,
+    RESERVED_ROOTS,
+    RESOURCES,
+    ROOTS,
+    Shape,
+    resource_type,
+)
 from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.errors import LOOP_FORMS
 
-_RESERVED = (*ROOTS, "true", "false", "if", "not")
+_RESERVED = (*RESERVED_ROOTS, "true", "false", "if", "not")
 
 
 @dataclass(slots=True)
@@ -188,10 +197,10 @@ class ExpressionChecker:
             return self._without_steps(self._visit(start), steps)
         if steps and isinstance(steps[0], syntax.Call):
             return self._without_steps(self._visit(steps[0]), steps[1:])
-        if start.text in ROOTS:
-            return self._field(resolve(start.text, start, steps), node.span)
         if start.text in self._scope.loop_variables:
             return self._field(resolve("p", start, steps), node.span)
+        if start.text in ROOTS and start.text not in self._scope.visible:
+            return self._field(resolve(start.text, start, steps), node.span)
         if start.text in ("true", "false"):
             value = start.text == "true"
             constant = Constant(value, type=Type.BOOL, reads=Reads.NOTHING, span=start.span)
@@ -202,6 +211,8 @@ class ExpressionChecker:
         binding.used = True
         if binding.value is None:
             return None
+        if start.text in ROOTS and steps:
+            raise hidden_root(binding.name, steps[0])
         self._budget.charge_reuse(binding.value, start.span)
         self._check_allowed(binding.value, start.span, through=start.text)
         return self._without_steps(binding.value, steps)
@@ -286,8 +297,8 @@ class ExpressionChecker:
 
     def _check_allowed(self, expr: Expr, span: Span, through: str | None = None) -> None:
         for rule in self._restrictions:
-            if expr.reads & rule.forbidden:
-                message = f"{rule.place} cannot read `{first_read(expr, rule.forbidden)}`"
+            if name := rule.first_breach(expr):
+                message = f"{rule.place} cannot read `{name}`"
                 if through:
                     message += f", which {quote(through)} reads"
                 raise UnresolvedError(span, rule.code, message, rule.advice)

@@ -68,6 +68,12 @@ def no_parts(step: Step) -> UnresolvedError:
     return UnresolvedError(step.span, ErrorCode.WRONG_ARGUMENTS, message, f"remove `{brackets}`")
 
 
+def hidden_root(let: syntax.Name, step: Step) -> UnresolvedError:
+    error = no_parts(step)
+    error.advice = f"the `let` on line {let.span.line} hides the built-in `{let.text}`; rename it"
+    return error
+
+
 def unknown_name(name: syntax.Name, steps: Sequence[Step], lets: Sequence[str]) -> UnresolvedError:
     word = name.text
     owners = [root for root in ROOTS if word in members(root)]
@@ -90,6 +96,14 @@ def unknown_name(name: syntax.Name, steps: Sequence[Step], lets: Sequence[str]) 
     return UnresolvedError(name.span, ErrorCode.UNKNOWN_NAME, f"unknown name {quote(word)}", advice)
 
 
+def unknown_resource(name: syntax.Name, full_name: str) -> UnresolvedError:
+    advice = did_you_mean(name.text, RESOURCES) or (
+        f"write {either(map(quote, RESOURCES))}, or a full name {full_name}"
+    )
+    message = f"unknown resource {quote(name.text)}"
+    return UnresolvedError(name.span, ErrorCode.UNKNOWN_FIELD, message, advice)
+
+
 def _is_map(path: str) -> bool:
     return path in FIELDS and FIELDS[path].shape is Shape.MAP
 
@@ -104,12 +118,7 @@ def _keyed(path: str, written: str, span: Span, step: Step | None) -> Resolved:
         case Shape.RESOURCES, syntax.Member(name=name):
             if name.text in RESOURCES:
                 return Resolved(path, resource=name)
-            advice = did_you_mean(name.text, RESOURCES) or (
-                f"write {either(map(quote, RESOURCES))}, "
-                f'or a full name in brackets: `{written}["example.com/fpga"]`'
-            )
-            message = f"unknown resource {quote(name.text)}"
-            raise UnresolvedError(name.span, ErrorCode.UNKNOWN_FIELD, message, advice)
+            raise unknown_resource(name, f'in brackets: `{written}["example.com/fpga"]`')
         case Shape.MAP, syntax.Member(name=name):
             meant = quote(f'{written}["{name.text}"]')
             message = f"{quote(written)} takes its key in brackets"

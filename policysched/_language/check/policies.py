@@ -17,7 +17,24 @@ _RULE_TYPES = {
     "prefer": (*NUMERIC, Type.BOOL, Type.VERSION),
     "score": (*NUMERIC, Type.BOOL),
     "order": (*NUMERIC, Type.BOOL),
+    "queue": (Type.STRING,),
+    "runsFor": (Type.DURATION,),
+    "protect": (Type.BOOL,),
+    "evict": (*NUMERIC, Type.BOOL),
 }
+_RESTRICTIONS = {
+    "order": (restrictions.ORDER,),
+    "queue": (restrictions.QUEUE_BY,),
+    "runsFor": (restrictions.RUNS_FOR,),
+    "protect": (restrictions.PROTECT,),
+    "evict": (restrictions.EVICT,),
+}
+
+
+def _groups_pods(statement: syntax.Node) -> bool:
+    if isinstance(statement, syntax.Rule):
+        return statement.kind in ("queue", "runsFor")
+    return isinstance(statement, syntax.Gang)
 
 
 class FileChecker:
@@ -36,7 +53,7 @@ class FileChecker:
         for statement in file.body:
             if isinstance(statement, syntax.Let):
                 self._let(statement)
-            else:
+            elif isinstance(statement, syntax.Policy):
                 with self._scope.block():
                     policies.append(self._policy(statement))
         return policies
@@ -57,9 +74,10 @@ class FileChecker:
             name = head.name.text
             self._claim(head.name, self._policy_names, "policy")
             if head.when:
-                when = self._expressions.check_as(
-                    head.when, (Type.BOOL,), "`when`", restrictions.WHEN
-                )
+                restricted = [restrictions.WHEN]
+                if any(map(_groups_pods, policy.body)):
+                    restricted.append(restrictions.WHEN_OF_GROUPING)
+                when = self._expressions.check_as(head.when, (Type.BOOL,), "`when`", *restricted)
         rules, gangs = [], []
         labels: dict[str, Span] = {}
         seen: Counter[str] = Counter()
@@ -86,13 +104,15 @@ class FileChecker:
             self._report.error(name.span, ErrorCode.DUPLICATE, message, advice)
 
     def _rule(self, rule: syntax.Rule, name: str) -> Rule | None:
-        restricted = (restrictions.ORDER,) if rule.kind == "order" else ()
-        wanted = _RULE_TYPES[rule.kind]
-        expr = self._expressions.check_as(rule.value, wanted, f"`{rule.kind}`", *restricted)
+        wanted, restricted = _RULE_TYPES[rule.kind], _RESTRICTIONS.get(rule.kind, ())
+        user = "`queue by`" if rule.kind == "queue" else f"`{rule.kind}`"
+        expr = self._expressions.check_as(rule.value, wanted, user, *restricted)
         text = read_string(rule.reason, self._report) if rule.reason else None
         reason = str(text.value) if text else None
         weight = self._weight(rule.weights)
-        return Rule(rule.kind, name, expr, rule.span, reason, rule.raw, weight) if expr else None
+        if expr is None:
+            return None
+        return Rule(rule.kind, name, expr, rule.span, reason, rule.raw, weight, rule.waits)
 
     def _weight(self, weights: tuple[syntax.Number, ...]) -> Fraction:
         if len(weights) > 1:

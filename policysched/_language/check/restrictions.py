@@ -1,8 +1,9 @@
 """What each place in a policy may not read."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from policysched._language.checked import Aggregate, Expr, Field, Reads, children
+from policysched._language.checked import Aggregate, Expr, Field, Reads, children, walk
 from policysched._language.diagnostics import ErrorCode
 from policysched._language.fields import FIELDS, POD_SETS
 
@@ -13,14 +14,56 @@ class Restriction:
     forbidden: Reads
     advice: str
     code: ErrorCode = ErrorCode.NOT_READABLE_HERE
+    fields: Collection[str] = ()  # also forbidden, although what they read is not
+
+    def first_breach(self, expr: Expr) -> str | None:
+        """A name in `expr` that this place may not read."""
+        if expr.reads & self.forbidden:
+            return _first_read(expr, self.forbidden)
+        parts = walk(expr) if self.fields else ()
+        return next((e.path for e in parts if isinstance(e, Field) and e.path in self.fields), None)
 
 
 _BEYOND_THE_POD = ~(Reads.POD | Reads.CLOCK | Reads.NAMESPACES)
-
-WHEN = Restriction(
-    "`when`", _BEYOND_THE_POD, "`when` reads only `pod` and `now`; move this test into a `filter`"
+_RUNTIME = ("pod.runtime",)
+_NOW = tuple(path for path in FIELDS if path.startswith("now."))
+_OTHER_THAN_NODE_LABELS = tuple(
+    path for path in FIELDS if path.startswith("node.") and path != "node.labels"
 )
-GANG = Restriction("a `gang` rule", _BEYOND_THE_POD, "a `gang` rule reads only `pod` and `now`")
+_WHEN_ADVICE = "`when` reads only `pod`, `queue` and `now`; move this test into a `filter`"
+
+WHEN = Restriction("`when`", _BEYOND_THE_POD & ~Reads.QUEUE, _WHEN_ADVICE)
+# A pod's standing and runtime follow from its gang, queue and time limit, so cannot decide them.
+WHEN_OF_GROUPING = Restriction(
+    "the `when` of a policy with `gang`, `queue by` or `runsFor`",
+    Reads.QUEUE,
+    "those rules are settled before the pod's queue and node; give them a policy of their own",
+    fields=_RUNTIME,
+)
+GANG = Restriction(
+    "a `gang` rule",
+    _BEYOND_THE_POD,
+    "a `gang` rule reads only `pod` and `now`, and not the pod's queue or runtime",
+    fields=_RUNTIME,
+)
+QUEUE_BY, RUNS_FOR = (
+    Restriction(
+        rule,
+        _BEYOND_THE_POD,
+        f"{rule} reads only `pod`, and not `pod.borrowing` or `pod.runtime`",
+        fields=_RUNTIME + _NOW,
+    )
+    for rule in ("`queue by`", "`runsFor`")
+)
+PROTECT, EVICT = (
+    Restriction(
+        rule,
+        _BEYOND_THE_POD & ~(Reads.QUEUE | Reads.NODE),
+        f"{rule} is about one running pod, and reads only `pod`, `queue`, `now` and `node.labels`",
+        fields=_OTHER_THAN_NODE_LABELS,
+    )
+    for rule in ("`protect`", "`evict`")
+)
 ORDER = Restriction(
     "`order`",
     Reads.NODE,
@@ -44,7 +87,7 @@ LOOP_USAGE = Restriction(
 )
 
 
-def first_read(expr: Expr, forbidden: Reads) -> str:
+def _first_read(expr: Expr, forbidden: Reads) -> str:
     """The name, somewhere in `expr`, that makes it read something `forbidden`."""
     while True:
         match expr:

@@ -25,7 +25,12 @@ from policysched._language.values import BYTE_UNITS, DURATION_UNITS, parse_amoun
 _ANY = tuple(Type)
 _BOOL, _STRING = (Type.BOOL,), (Type.STRING,)
 
-_CONVERSIONS = {Type.NUMBER: "number", Type.BYTES: "bytes", Type.VERSION: "version"}
+_CONVERSIONS = {
+    Type.NUMBER: "number",
+    Type.BYTES: "bytes",
+    Type.DURATION: "duration",
+    Type.VERSION: "version",
+}
 _UNITS = {Type.BYTES: BYTE_UNITS, Type.DURATION: DURATION_UNITS}
 _EXAMPLES = {Type.BYTES: "`512Mi` or `4G`", Type.DURATION: "`30s`, `90min` or `2h`"}
 _SURELY_BYTES = 2**20  # nobody means this many Gi
@@ -56,6 +61,7 @@ class Signature:
 FUNCTIONS = {
     "number": Signature(_STRING, Type.NUMBER, "number(text)"),
     "bytes": Signature(_STRING, Type.BYTES, "bytes(text)"),
+    "duration": Signature(_STRING, Type.DURATION, "duration(text)"),
     "version": Signature(_STRING, Type.VERSION, "version(text)"),
     "has": Signature(_ANY, Type.BOOL, "has(x)"),
     "matches": Signature(_STRING, Type.BOOL, 'matches(text, "glob*")'),

@@ -12,16 +12,24 @@ from policysched._language.checked import (
     Field,
     If,
     Policy,
+    Queue,
     Reads,
     Rule,
     Type,
     children,
+    walk,
 )
 from policysched._language.diagnostics import Report, WarningCode, place
 from policysched._language.fields import FIELDS
-from policysched._language.values import parse_bytes, parse_number, parse_version
+from policysched._language.values import parse_bytes, parse_duration, parse_number, parse_version
 
-_CONVERSIONS = {"number": parse_number, "bytes": parse_bytes, "version": parse_version}
+_CONVERSIONS = {
+    "number": parse_number,
+    "bytes": parse_bytes,
+    "duration": parse_duration,
+    "version": parse_version,
+}
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 # The fields that cannot be missing here, because an earlier `has` tested them.
 _Present = frozenset[tuple[str, object]]
@@ -45,9 +53,47 @@ def warn(policies: Sequence[Policy], report: Report) -> None:
                     "this `score` reads no node, so every node gets the same",
                     "to rank waiting pods, use `order`",
                 )
+            if rule.kind == "filter" and not rule.waits:
+                _warn_of_compared_priorities(rule, report)
         _warn_after_numeric_prefer(policy.rules, report)
     unconditional = [rule for policy in policies if not policy.when for rule in policy.rules]
     _warn_after_numeric_prefer(unconditional, report)
+
+
+def warn_of_idle_queue_rules(
+    policies: Sequence[Policy], queues: Sequence[Queue], report: Report
+) -> None:
+    rules = [rule for policy in policies for rule in policy.rules if rule.kind == "queue"]
+    if queues and not rules:
+        report.warn(
+            queues[0].span,
+            WarningCode.UNUSED_QUEUES,
+            "the bundle has no `queue by`, so no pod is in any queue",
+            "add a rule such as `queue by pod.namespace` to a policy",
+        )
+    if rules and not queues:
+        report.warn(
+            rules[0].span,
+            WarningCode.NO_QUEUES,
+            "the bundle declares no queue, so every pod that this rule gives one will wait",
+            'declare each with `queue NAME { ... }`, or all at once with `queue "*" {}`',
+        )
+
+
+def _warn_of_compared_priorities(rule: Rule, report: Report) -> None:
+    for expr in walk(rule.expr):
+        if isinstance(expr, Apply) and expr.name in _COMPARISONS and Reads.OTHER_POD in expr.reads:
+            paths = {part.path for part in walk(expr) if isinstance(part, Field)}
+            if {"p.priority", "pod.priority"} <= paths:
+                report.warn(
+                    expr.span,
+                    WarningCode.COMPARES_PRIORITY,
+                    "a filter that compares priorities spares no pod from eviction, and "
+                    "preemption may evict the pods that it counts to make it pass",
+                    "spare pods with `protect`, as in `protect pod.runtime < 10min`; "
+                    "to keep this filter, end it with `wait`",
+                )
+                return
 
 
 def _warn_after_numeric_prefer(rules: Sequence[Rule], report: Report) -> None:

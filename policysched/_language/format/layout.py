@@ -35,12 +35,12 @@ class Words:
         self.all: list[Word] = []
         self._starts: dict[tuple[int, int], int] = {}
         self._ends: dict[tuple[int, int], int] = {}
-        gang_ends = {
+        list_ends = {
             (rule.span.end_line, rule.span.end_column)
-            for policy in file.body
-            if isinstance(policy, syntax.Policy)
-            for rule in policy.body
-            if isinstance(rule, syntax.Gang)
+            for block in file.body
+            if isinstance(block, syntax.Policy | syntax.Queue)
+            for rule in block.body
+            if isinstance(rule, syntax.Gang | syntax.Amounts)
         }
         code = [token for token in tokens if token.kind != "COMMENT"]
         following = iter([*(token.kind for token in code[1:]), END])
@@ -52,7 +52,7 @@ class Words:
                 comments.append(Comment(token.text.rstrip(), newlines))
                 continue
             end, closes = (line, token.span.end_column), next(following) in ("RPAR", "RSQB")
-            if not (token.kind == "COMMA" and (closes or end in gang_ends)):
+            if not (token.kind == "COMMA" and (closes or end in list_ends)):
                 self._starts[line, token.span.column] = len(self.all)
                 self.all.append(Word(token.kind, token.text, newlines, comments))
                 comments = []
@@ -117,11 +117,15 @@ class Groups:
             case syntax.Head(_, name, when):
                 self._join(words.first(name) + 1, words.last(name))
                 return [when] if when else []
+            case syntax.QueueHead(_, name):
+                self._join(words.first(name) + 1, words.last(name))
+            case syntax.Amounts(_, _, amounts):
+                self._add(Wrap.CLAUSES, first, last, self._starts(amounts[1:]))
             case syntax.Let(value=syntax.Node() as value):
                 self._hang(first, value)
                 return [value]
             case syntax.Rule(value=value, reason=reason):
-                self._add(Wrap.CLAUSES, first, last, [last - 1] if reason else [])
+                self._add(Wrap.CLAUSES, first, last, [words.first(reason) - 1] if reason else [])
                 if node.label:
                     self._hang(first, value)
                 return [value]

@@ -11,13 +11,14 @@ from itertools import accumulate, pairwise
 from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
 from policysched._language.format.layout import Group, Groups, Words, Wrap
 from policysched._language.syntax import tree as syntax
+from policysched._language.syntax.errors import RULE_WORDS
 from policysched._language.syntax.grammar import tokenize
 from policysched._language.syntax.parse import parse_file
 
 WIDTH = 100
 _STEP = 2
 _DEEPEST_INDENT = 60  # beyond it, wrapping gains no room and output would grow quadratically
-_STATEMENT_WORDS = frozenset({"let", "policy", "filter", "prefer", "score", "order", "gang"})
+_STATEMENT_WORDS = frozenset({"let", "policy", *RULE_WORDS}) - {"queue"}
 
 
 class UnparsableError(Exception):
@@ -41,21 +42,21 @@ class _Printer:
         self._words = words.all
         self._statements = {len(words.all) - 1: 0}  # the indent of each word that starts one
         self._heads: set[int] = set()
+        self._one_line_ends: set[int] = set()  # the `}` of each queue that stays on one line
         statements: list[syntax.Node] = []
+        blocks: list[syntax.Policy | syntax.Queue] = []
         for node in filter(None, (file.version, *file.body)):
             self._statements[words.first(node)] = 0
-            if isinstance(node, syntax.Policy):
-                self._heads.add(words.first(node))
-                self._statements |= {words.first(rule): _STEP for rule in node.body}
-                if node.body or words.all[words.last(node)].comments:
-                    self._statements[words.last(node)] = 0
+            if isinstance(node, syntax.Policy | syntax.Queue):
+                blocks.append(node)
                 statements += filter(None, (node.head, *node.body))
             else:
                 statements.append(node)
         self._groups = Groups(words, statements).starting_at
+        for block in blocks:
+            self._lay_out(block, words)
         self._pinned = self._mistakable_for_statements()
         for at, word in enumerate(words.all):
-            word.spaced &= word.kind != "RBRACE"
             if word.kind == "COMMA":
                 words.move_comments(at, to=at + 1)
         self._offsets = [0, *accumulate(len(word.text) + word.spaced for word in words.all)]
@@ -79,6 +80,19 @@ class _Printer:
                     self._wrap(group)
             self._write(word.text + "," * (at in self._commas))
         return "".join(f"{line}\n" for line in self._lines)
+
+    def _lay_out(self, block: syntax.Policy | syntax.Queue, words: Words) -> None:
+        first, last = words.first(block), words.last(block)
+        words.all[last].spaced = bool(block.body)
+        if isinstance(block, syntax.Queue) and block.span.line == block.span.end_line:
+            width = sum(len(word.text) + word.spaced for word in words.all[first : last + 1]) - 1
+            if width <= WIDTH:
+                self._one_line_ends.add(last)
+                return
+        self._heads.add(first)
+        self._statements |= {words.first(statement): _STEP for statement in block.body}
+        if block.body or words.all[last].comments:
+            self._statements[last] = 0
 
     def _mistakable_for_statements(self) -> set[int]:
         """An undefined name such as `score` is a syntax error once it starts a line."""
@@ -139,6 +153,8 @@ class _Printer:
         closes = word.kind in ("RBRACE", "RPAR", "RSQB") and at in self._breaks
         keeps_blanks = at in self._statements
         after = self._words[at - 1].kind if at else "LBRACE"
+        if at - 1 in self._one_line_ends and word.kind == "QUEUE":
+            after = "QUEUE"  # such lines may stand together
         for text, newlines in [*comments, (None, word.newlines)]:
             is_last = text is None and (closes or not word.text)
             is_wanted = after == "RBRACE" or (newlines > 1 and after != "LBRACE")

@@ -9,15 +9,29 @@ from policysched._language.syntax.grammar import END, Token
 
 LOOP_FORMS = "write `count(p in SET if condition)` or `sum(value for p in SET if condition)`"
 
-_RULES = ("filter", "prefer", "score", "order", "gang")
+RULE_WORDS = ("filter", "prefer", "score", "order", "gang", "queue", "runsFor", "protect", "evict")
+SETTING_WORDS = ("guarantee", "limit", "weight", "halfLife")
+
 _KEYWORDS = (
-    *("policy", "let", *_RULES, "when", "reason", "raw", "weight", "by", "minAvailable", "within"),
-    *("and", "or", "not", "in", "if", "then", "else", "for"),
+    *(
+        "policy",
+        "let",
+        *RULE_WORDS,
+        "when",
+        "reason",
+        "raw",
+        "weight",
+        "by",
+        "minAvailable",
+        "within",
+    ),
+    *("and", "or", "not", "in", "if", "then", "else", "for", "wait"),
 )
 # The first of these tokens that the parser expects describes the whole set that it expects.
 _EXPECTATIONS = {
     "FILTER": "a rule, `let` or `}`",
-    "POLICY": "`policy` or `let`",
+    "POLICY": "`policy`, `queue` or `let`",
+    "GUARANTEE": "a setting of the queue or `}`",
     "NAME": "the policy's name",
     "IDENT": "a name",
     "NUMBER": "a number",
@@ -56,7 +70,7 @@ _ADVICE = {
 
 
 def explain_unexpected(
-    found: Token, previous: Token | None, expected: Collection[str]
+    found: Token, previous: Token | None, expected: Collection[str], *, in_queue: bool = False
 ) -> tuple[Span, str, str | None]:
     """The place, the message and the help."""
     if found.kind == "STRAY" and found.text[0] == '"':
@@ -66,20 +80,22 @@ def explain_unexpected(
         message = "strings take straight double quotes, not single quotes"
         return found.span, message, f"did you mean {meant}?"
     wanted = _describe(expected)
-    is_cut_short = found.kind in (END, "RBRACE") or found.text in ("policy", "let", *_RULES)
+    is_cut_short = found.kind in (END, "RBRACE") or found.text in ("policy", "let", *RULE_WORDS)
     if previous and is_cut_short and "LET" not in expected:
         message = f"expected {wanted} after {quote(previous.text)}"
         return previous.span, message, f"the statement is unfinished at {_name(found)}"
     return (
         found.span,
         f"expected {wanted}, found {_name(found)}",
-        _advise(found, previous, expected),
+        _advise_on_setting(found, expected) if in_queue else _advise(found, previous, expected),
     )
 
 
 def _describe(expected: Collection[str]) -> str:
     if "IDENT" in expected and "NUMBER" in expected:
         return "an expression"
+    if "IDENT" in expected and "STRING" in expected:
+        return "a resource"
     return next(words for kind, words in _EXPECTATIONS.items() if kind in expected)
 
 
@@ -97,6 +113,8 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
         return "a name starts with a letter, has no quotes, and may hold digits, `_` and `-`"
     if "EQUAL" in expected:
         return "write `let name = value`; the name holds letters, digits and `_`, but no `-`"
+    if found.text == "queue" and "LET" in expected:
+        return "write `queue by ...` inside a policy, and `queue NAME { ... }` outside any"
     if found.text in _MEANT:
         return f"did you mean `{_MEANT[found.text]}`?"
     if found.text in _ADVICE:
@@ -109,7 +127,7 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
         return "remove this character, or put it inside a string"
     if found.kind == "VERSION" and "LET" in expected:
         return "`version` comes once, before everything else in the file"
-    if found.text in _RULES and "POLICY" in expected:
+    if found.text in RULE_WORDS and "POLICY" in expected:
         return "a rule belongs inside `policy name { ... }`"
     if found.kind in ("COMPARE", "IN") and "AND" in expected:
         return "comparisons do not chain: write `a < b and b < c`"
@@ -125,17 +143,28 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
         return "a weight cannot be negative: put the `-` before the score's expression"
     if found.kind == "LABEL":
         return "a label follows the rule's keyword, as in `filter no-spot: ...`"
-    if found.kind in ("RAW", "WEIGHT", "REASON"):
-        return f"`{found.text}` ends a `{'filter' if found.kind == 'REASON' else 'score'}` rule"
+    if found.kind in ("RAW", "WEIGHT"):
+        return f"`{found.text}` ends a `score` rule"
+    if found.kind in ("REASON", "WAIT"):
+        return f"`{found.text}` ends a `filter` rule"
+    if found.text in SETTING_WORDS and "LET" in expected:
+        return f"`{found.text}` belongs inside `queue NAME {{ ... }}`"
     if found.kind in ("BY", "MINAVAILABLE", "WITHIN"):
         return "the order is `gang by ... minAvailable ... within ...`"
     keywords = [word for word in _KEYWORDS if word.upper() in expected]
     if END in expected:
-        keywords += ["let", *_RULES]
+        keywords += ["let", *RULE_WORDS]
     if found.kind == "IDENT" and (guess := did_you_mean(found.text, keywords)):
         return guess
     if found.kind == "IDENT" and previous and after == "NUMBER" and len(found.text) <= 3:
         return f"a unit touches its number: did you mean {quote(previous.text + found.text)}?"
     if "FILTER" in expected:
-        return f"a rule starts with {either(map(quote, _RULES))}"
+        return f"a rule starts with {either(map(quote, RULE_WORDS))}"
     return None
+
+
+def _advise_on_setting(found: Token, expected: Collection[str]) -> str:
+    if found.kind in ("DOT", "SLASH"):
+        return 'put the full name of a resource in quotes: `limit "example.com/fpga" 4`'
+    guess = did_you_mean(found.text, SETTING_WORDS) if "GUARANTEE" in expected else None
+    return guess or "write `guarantee gpu 8, cpu 64`, `limit gpu 16`, `weight 2` or `halfLife 7d`"

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import lark
 from lark import Lark, Transformer, v_args
 
+from policysched._language.checked import RuleKind
 from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
 
@@ -49,7 +50,7 @@ def grammar() -> Lark:
         "grammar.lark",
         parser="lalr",
         lexer="basic",
-        start=["statement", "other"],
+        start=["statement", "setting", "other"],
         keep_all_tokens=True,
         transformer=_Builder(),
     )
@@ -85,10 +86,12 @@ class _Builder(Transformer[Any, syntax.Node]):
         return syntax.Head(between(keyword, when or name), self.name(name), when)
 
     def filter(
-        self, keyword: Token, label: Token | None, value: syntax.Node, _: Token, text: Token | None
+        self, keyword: Token, label: Token | None, value: syntax.Node, *options: Token
     ) -> syntax.Node:
-        reason = self.string(text) if text else None
-        return syntax.Rule(between(keyword, text or value), "filter", _label(label), value, reason)
+        span = between(keyword, options[-1] if options else value)
+        reason = next((self.string(each) for each in options if each.kind == "STRING"), None)
+        waits = any(option.kind == "WAIT" for option in options)
+        return syntax.Rule(span, "filter", _label(label), value, reason, waits=waits)
 
     def score(
         self, keyword: Token, label: Token | None, value: syntax.Node, *options: Token
@@ -98,11 +101,29 @@ class _Builder(Transformer[Any, syntax.Node]):
         weights = tuple(self.number(option) for option in options if option.kind == "NUMBER")
         return syntax.Rule(span, "score", _label(label), value, raw=raw, weights=weights)
 
-    def ranking(self, keyword: Token, label: Token | None, value: syntax.Node) -> syntax.Node:
-        span = between(keyword, value)
-        return syntax.Rule(
-            span, "order" if keyword.text == "order" else "prefer", _label(label), value
-        )
+    def labelled(self, keyword: Token, label: Token | None, value: syntax.Node) -> syntax.Node:
+        kind = cast(RuleKind, keyword.text)
+        return syntax.Rule(between(keyword, value), kind, _label(label), value)
+
+    def unlabelled(self, keyword: Token, *rest: Any) -> syntax.Node:
+        return self.labelled(keyword, None, rest[-1])
+
+    def queue_head(self, keyword: Token, name: Token) -> syntax.Node:
+        return syntax.QueueHead(between(keyword, name), self._name_or_string(name))
+
+    def amounts(self, keyword: Token, *parts: Token | syntax.Amount) -> syntax.Node:
+        amounts = tuple(part for part in parts if isinstance(part, syntax.Amount))
+        return syntax.Amounts(between(keyword, parts[-1]), keyword.text, amounts)
+
+    def amount(self, resource: Token, number: Token) -> syntax.Node:
+        span = between(resource, number)
+        return syntax.Amount(span, self._name_or_string(resource), self.number(number))
+
+    def scalar(self, keyword: Token, number: Token) -> syntax.Node:
+        return syntax.Scalar(between(keyword, number), keyword.text, self.number(number))
+
+    def _name_or_string(self, token: Token) -> syntax.Name | syntax.String:
+        return self.string(token) if token.kind == "STRING" else self.name(token)
 
     def gang(self, keyword: Token, *clauses: Any) -> syntax.Node:
         by, minimum, within = clauses[1::2]

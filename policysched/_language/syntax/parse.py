@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,15 +12,23 @@ from lark.parsers.lalr_interactive_parser import InteractiveParser
 from policysched._language.diagnostics import ErrorCode, Report, quote
 from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
-from policysched._language.syntax.errors import LOOP_FORMS, explain_unexpected
+from policysched._language.syntax.errors import (
+    LOOP_FORMS,
+    RULE_WORDS,
+    SETTING_WORDS,
+    explain_unexpected,
+)
 from policysched._language.syntax.grammar import END, MisshapenLoopError, Token, between, grammar
 
-_IN_FILE = frozenset({"LET", "POLICY"})
-_RULES = frozenset({"FILTER", "PREFER", "SCORE", "ORDER", "GANG"})
+_IN_FILE = frozenset({"LET", "POLICY", "DECLARATION"})
+_RULES = frozenset(word.upper() for word in RULE_WORDS)
+_SETTINGS = frozenset(word.upper() for word in SETTING_WORDS)
 _IN_POLICY = _RULES | {"LET", "RBRACE"}
 _STATEMENTS = _IN_FILE | _RULES
 _OPERAND_ENDS = frozenset({"IDENT", "NUMBER", "STRING", "RPAR", "RSQB", "STRAY", "RAW"})
 _NAME_PART = re.compile(r"[A-Za-z0-9_+-]+")
+
+_TopLevel = syntax.Let | syntax.Policy | syntax.Queue
 
 
 def parse_file(tokens: Sequence[Token], report: Report) -> syntax.File:
@@ -31,11 +40,33 @@ def parse_file(tokens: Sequence[Token], report: Report) -> syntax.File:
     return syntax.File(*_Parser(code, report).file(), comments)
 
 
+def _kind_of_queue(tokens: Sequence[Token], at: int) -> str:
+    """The word `queue` starts a declaration, starts the rule `queue by`, or else is a name."""
+    first = last = at + 1
+    if tokens[first].kind == "STRING" or tokens[first].text.replace("_", "a")[:1].isalnum():
+        while _touch(tokens[last], tokens[last + 1]) and (
+            tokens[last + 1].kind == "DOT" or _NAME_PART.fullmatch(tokens[last + 1].text)
+        ):
+            last += 1
+        if tokens[last + 1].kind == "LBRACE":
+            return "DECLARATION"
+    if tokens[first].kind == "STAR" and tokens[first + 1].kind == "LBRACE":
+        return "DECLARATION"  # with its quotes left out
+    return "QUEUE" if tokens[first].kind == "BY" else "IDENT"
+
+
+def _touch(one: Token, following: Token) -> bool:
+    return following.offset == one.offset + len(one.text)
+
+
 class _Parser:
     def __init__(self, tokens: list[Token], report: Report) -> None:
         last = tokens[-1].span
         end = replace(last, column=last.end_column, end_column=last.end_column + 1)
         self._tokens = [*tokens, Token(END, "", end, -1)]
+        for at, token in enumerate(tokens):
+            if token.kind == "QUEUE":
+                self._tokens[at] = token._replace(kind=_kind_of_queue(self._tokens, at))
         self._at = 0
         self._report = report
         self._resumed_at = -1
@@ -45,7 +76,7 @@ class _Parser:
     def _token(self) -> Token:
         return self._tokens[self._at]
 
-    def file(self) -> tuple[syntax.Version | None, tuple[syntax.Let | syntax.Policy, ...]]:
+    def file(self) -> tuple[syntax.Version | None, tuple[_TopLevel, ...]]:
         version = self._statement() if self._token.kind == "VERSION" else None
         if not isinstance(version, syntax.Version):
             version = None
@@ -57,8 +88,11 @@ class _Parser:
                 "it reads `version 1`; a later version needs a newer policysched",
             )
             return version, ()
-        body: list[syntax.Let | syntax.Policy] = []
+        body: list[_TopLevel] = []
         while (first := self._token).kind != END:
+            if first.kind == "DECLARATION":
+                body.append(self._queue())
+                continue
             statement = self._statement() if first.kind in _IN_FILE else self._misplaced(_IN_FILE)
             if isinstance(statement, syntax.Let):
                 body.append(statement)
@@ -74,6 +108,13 @@ class _Parser:
             self._unexpected({"LBRACE"})
         body: list[syntax.Let | syntax.Rule | syntax.Gang] = []
         while (kind := self._token.kind) not in ("RBRACE", "POLICY", END):
+            if kind == "DECLARATION":
+                message = "a queue cannot be declared inside a policy"
+                advice = "move it after the policy's `}`"
+                self._report.error(self._token.span, ErrorCode.SYNTAX, message, advice)
+                self._queue()
+                self._resumed_at = self._at
+                continue
             statement = self._statement() if kind in _IN_POLICY else self._misplaced(_IN_POLICY)
             if isinstance(statement, syntax.Let | syntax.Rule | syntax.Gang):
                 body.append(statement)
@@ -84,6 +125,56 @@ class _Parser:
             self._report.error(opening.span, ErrorCode.SYNTAX, "this `{` is never closed", advice)
         span = between(first, self._tokens[self._at - 1])
         return syntax.Policy(span, head if isinstance(head, syntax.Head) else None, tuple(body))
+
+    def _queue(self) -> syntax.Queue:
+        first, head = self._token, self._queue_head()
+        opening = self._token
+        self._at += 1
+        body: list[syntax.Amounts | syntax.Scalar] = []
+        while self._token.kind not in {"RBRACE", END, *_IN_FILE}:
+            body += filter(None, [self._setting()])
+        if self._token.kind == "RBRACE":
+            self._at += 1
+        elif self._resumed_at != self._at:
+            advice = "add `}` after the queue's last setting"
+            self._report.error(opening.span, ErrorCode.SYNTAX, "this `{` is never closed", advice)
+        span = between(first, self._tokens[self._at - 1])
+        return syntax.Queue(span, head, tuple(body))
+
+    def _queue_head(self) -> syntax.QueueHead | None:
+        """Stops at the `{`, without which `queue` would not be a declaration."""
+        start = self._at
+        parser = grammar().parse_interactive(start="statement")
+        with suppress(lark.UnexpectedToken):
+            self._feed(parser)
+            self._feed(parser)
+            if self._token.kind == "LBRACE":
+                head: syntax.QueueHead = parser.feed_token(lark.Token(END, ""))
+                return head
+        while self._token.kind != "LBRACE":
+            self._at += 1
+        span = between(self._tokens[start + 1], self._tokens[self._at - 1])
+        advice = 'quote a name that is more than letters, digits, `_` and `-`: `"ml.prod"`, `"*"`'
+        self._report.error(span, ErrorCode.SYNTAX, "this is not a name for a queue", advice)
+        return None
+
+    def _setting(self) -> syntax.Amounts | syntax.Scalar | None:
+        ends = {"RBRACE", END, *_IN_FILE, *_SETTINGS}
+        parser = grammar().parse_interactive(start="setting")
+        try:
+            self._feed(parser)
+            while self._token.kind not in ends:
+                self._feed(parser)
+            setting: syntax.Amounts | syntax.Scalar = parser.feed_token(lark.Token(END, ""))
+        except lark.UnexpectedToken:
+            expected = parser.accepts()  # type: ignore[no-untyped-call]
+            self._unexpected(expected | _SETTINGS if END in expected else expected, in_queue=True)
+        else:
+            return setting
+        while self._token.kind not in ends:
+            self._at += 1
+        self._resumed_at = self._at
+        return None
 
     def _statement(self) -> syntax.Node | None:
         start = self._at
@@ -118,15 +209,17 @@ class _Parser:
         parts = [self._token]
         while True:
             last, following = parts[-1], self._tokens[self._at + len(parts)]
-            touches = following.offset == last.offset + len(last.text)
-            if not touches or "+" in following.text or not _NAME_PART.fullmatch(following.text):
+            is_part = "+" not in following.text and _NAME_PART.fullmatch(following.text)
+            if not (is_part and _touch(last, following)):
                 text = "".join(part.text for part in parts)
                 return Token("NAME", text, between(parts[0], last), parts[0].offset), len(parts)
             parts.append(following)
 
     def _ends_statement(self, choices: Collection[str]) -> bool:
         token = self._token
-        if token.kind in (END, "LBRACE", "RBRACE") or (len(choices) == 1 and END in choices):
+        if token.kind in (END, "LBRACE", "RBRACE", "QUEUE", "DECLARATION"):
+            return True
+        if len(choices) == 1 and END in choices:
             return True
         if not self._could_start_statement():
             # A line that cannot continue a whole statement is a mistake of its own.
@@ -180,9 +273,11 @@ class _Parser:
                 return _broken_let(before.span, before.text)
         return None
 
-    def _unexpected(self, expected: Collection[str]) -> None:
+    def _unexpected(self, expected: Collection[str], *, in_queue: bool = False) -> None:
         previous = self._tokens[self._at - 1] if self._at else None
-        span, message, advice = explain_unexpected(self._token, previous, expected)
+        span, message, advice = explain_unexpected(
+            self._token, previous, expected, in_queue=in_queue
+        )
         self._report.error(span, ErrorCode.SYNTAX, message, advice)
 
 

@@ -1,8 +1,8 @@
 """The syntax tree: a file as it was written, with its parentheses, spellings and comments."""
 
 from dataclasses import dataclass
-from typing import Literal
 
+from policysched._language.checked import RuleKind
 from policysched._language.source import Span
 
 
@@ -98,12 +98,13 @@ class Let(Node):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rule(Node):
-    kind: Literal["filter", "prefer", "score", "order"]
+    kind: RuleKind
     label: Name | None
     value: Node
     reason: String | None = None
     raw: bool = False
     weights: tuple[Number, ...] = ()
+    waits: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -126,6 +127,35 @@ class Policy(Node):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Amount(Node):
+    resource: Name | String
+    value: Number
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Amounts(Node):
+    keyword: str  # `guarantee` or `limit`
+    amounts: tuple[Amount, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scalar(Node):
+    keyword: str  # `weight` or `halfLife`
+    value: Number
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class QueueHead(Node):
+    name: Name | String
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Queue(Node):
+    head: QueueHead | None  # None after a syntax error
+    body: tuple[Amounts | Scalar, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Comment(Node):
     text: str  # with its `#`
 
@@ -133,5 +163,5 @@ class Comment(Node):
 @dataclass(frozen=True, slots=True)
 class File:
     version: Version | None
-    body: tuple[Let | Policy, ...]
+    body: tuple[Let | Policy | Queue, ...]
     comments: tuple[Comment, ...]

@@ -43,10 +43,11 @@ _JOB_STATUS = Fields(
     conditions=ListOf(MapOf(Leaf.PROSE)),
 )
 _JOB = _workload(
-    """activeDeadlineSeconds backoffLimit backoffLimitPerIndex managedBy
+    """backoffLimit backoffLimitPerIndex managedBy
     maxFailedIndexes podFailurePolicy podReplacementPolicy successPolicy
     ttlSecondsAfterFinished""",
     _JOB_STATUS,
+    activeDeadlineSeconds=COUNT,
     parallelism=COUNT,
     completions=COUNT,
     completionMode=("NonIndexed", "Indexed"),

@@ -45,6 +45,7 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     arrival: int = 0  # orders pods created in the same second, ahead of their names
     scheduled: float = 0.0  # when it was bound
     started: float = 0.0
+    active_deadline: int | None = None  # in seconds
     labels: Labels = field(default_factory=lambda: EMPTY)
     annotations: Labels = field(default_factory=lambda: EMPTY)
     owner: Owner | None = None
@@ -140,6 +141,7 @@ def decode_pod(raw: bytes) -> Pod:
     node_name, gated = wire.spec.node_name, bool(wire.spec.scheduling_gates)
     mounts = tuple([mount for mount in wire.spec.volumes or () if mount.matters])
     wire.spec.node_name, wire.spec.volumes, wire.spec.scheduling_gates = "", None, None
+    active_deadline, wire.spec.active_deadline_seconds = wire.spec.active_deadline_seconds, None
     template = _encode(wire.spec)
     spec = read_spec(metadata.namespace, template)
 
@@ -164,6 +166,7 @@ def decode_pod(raw: bytes) -> Pod:
         created=seconds(metadata.creation_timestamp),
         scheduled=_since(conditions.get("PodScheduled")) if node_name else 0.0,
         started=seconds(status.start_time),
+        active_deadline=active_deadline,
         labels=shared_map(metadata.labels),
         annotations=shared_map(metadata.kept_annotations),
         owner=shared(metadata.controller) if metadata.owner_references else None,

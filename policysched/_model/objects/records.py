@@ -1,5 +1,7 @@
 """The small kinds that pods are judged against: namespaces, owners, budgets and pod groups."""
 
+from typing import Any
+
 import msgspec
 from msgspec import Struct, field
 
@@ -23,7 +25,7 @@ class Record(Struct, frozen=True, kw_only=True):
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
-def identity(kind: str, metadata: Metadata) -> dict[str, str]:
+def identity(kind: str, metadata: Metadata) -> dict[str, Any]:
     return {
         "kind": kind,
         "namespace": metadata.namespace,
@@ -46,6 +48,7 @@ class Selecting(Record, frozen=True, kw_only=True):
 
     selector: Selector | None
     group_minimum: str | None = None  # as written, where a controller makes its pods a gang
+    active_deadline: int | None = None  # a Job's, in seconds
 
 
 class _MapSpec(Wire):
@@ -79,9 +82,23 @@ def decode_selecting(kind: str, raw: bytes) -> Selecting:
     )
 
 
+class _JobSpec(Wire):
+    active_deadline_seconds: int | None = None
+
+
+class _WireJob(Named):
+    spec: _JobSpec = field(default_factory=_JobSpec)
+
+
 def decode_job(kind: str, raw: bytes) -> Selecting:
     """A Job's pods are not spread by default, so its selector is of no use."""
-    return msgspec.structs.replace(decode_selecting(kind, raw), selector=None)
+    wire = msgspec.json.decode(raw, type=_WireJob)
+    return Selecting(
+        **identity(kind, wire.metadata),
+        selector=None,
+        group_minimum=(wire.metadata.annotations or {}).get(GROUP_MIN_MEMBER),
+        active_deadline=wire.spec.active_deadline_seconds,
+    )
 
 
 class DisruptionBudget(Record, frozen=True, kw_only=True):

@@ -94,6 +94,7 @@ class WireSpec(WireContainers):
     service_account_name: str = ""
     priority: int | None = None
     priority_class_name: str = ""
+    active_deadline_seconds: int | None = None
     preemption_policy: Annotated[str | None, ("PreemptLowerPriority", "Never")] = None
     node_selector: dict[str, str] | None = None
     host_network: bool | None = None
@@ -109,7 +110,7 @@ class WireSpec(WireContainers):
     topology_spread_constraints: Annotated[Raw, list[WireSpread]] = Raw(b"null")
 
     undecoded: ClassVar = Fields(
-        """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
+        """automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
         ephemeralContainers hostAliases hostIPC hostPID hostname hostnameOverride
         imagePullSecrets os readinessGates restartPolicy securityContext setHostnameAsFQDN
         shareProcessNamespace subdomain terminationGracePeriodSeconds""",

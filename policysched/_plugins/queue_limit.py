@@ -1,0 +1,91 @@
+"""A queue's limit, which no placement may pass."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+
+from policysched._language import fields
+from policysched._model import (
+    Change,
+    Cluster,
+    Floats,
+    Pod,
+    View,
+    amount_of,
+    queue_code,
+)
+from policysched._plugins.amounts import show_amount
+from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
+
+_FREES_A_QUEUE = frozenset((Change.POD_GONE, Change.POD_RESIZED, Change.POD_STANDING))
+
+
+def queue_amounts(cluster: Cluster, resource: str) -> Floats:
+    """What each row of the pod table counts for in its queue."""
+    return cluster.pods.numbers(("queued", resource), lambda each: amount_of(each.pod, resource))
+
+
+def hidden_requests(view: View, queue: str, resource: str) -> int:
+    """What the pods of a queue that a view hides request."""
+    if not len(view.hidden):
+        return 0
+    pods, rows = view.cluster.pods, view.hidden
+    rows = rows[(pods.queue_codes().take(rows) == queue_code(queue)) & pods.counted.take(rows)]
+    return int(queue_amounts(view.cluster, resource).take(rows).sum())
+
+
+class QueueLimit(FilterPlugin):
+    """It refuses the pod itself and not its nodes, so no autoscaler buys a node for it."""
+
+    name = "queue/limit"
+    is_queue_limit = True
+
+    def __init__(
+        self, queue_of: Callable[[Attempt], str | None] | None, *, reads_namespaces: bool
+    ) -> None:
+        """`queue_of` is None if a pod's queue depends on more than an event tells."""
+        self._queue_of = queue_of
+        # Once a namespace is relabelled, no event says which queue its pods have left.
+        self.wakes_on = _FREES_A_QUEUE | {Change.NAMESPACE} if reads_namespaces else _FREES_A_QUEUE
+
+    def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
+        name, pod, queues = attempt.standing.queue, attempt.pod, attempt.cluster.queues
+        if name is None:
+            return ()
+        spec = queues.spec(name)
+        if spec is None:
+            return (Verdict(False, f'queue "{name}" is not declared, and there is no queue "*"'),)
+        for resource, limit in spec.limit.items():
+            if wanted := amount_of(pod, resource):
+                job = attempt.gang.name or pod.uid
+                nominated = queues.nominated(name, resource, pod.priority, besides=job)
+                placed = queues.requested(name, resource)
+                held = placed - hidden_requests(attempt.view, name, resource) + nominated
+                if held + wanted > limit:
+                    aside = f" ({_show(nominated, resource)} of it for nominated pods)"
+                    reason = (
+                        f"queue {name} has {_show(held, resource)} of its limit of "
+                        f"{_show(limit, resource)} {resource}{aside if nominated else ''}, "
+                        f"and the pod asks for {_show(wanted, resource)} more"
+                    )
+                    return (Verdict(False, reason),)
+        return ()
+
+    def topics(self, attempt: Attempt) -> Collection[Hashable] | None:
+        name = attempt.standing.queue
+        return () if name is None else (name,)
+
+    def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Iterable[Hashable] | None:
+        if self._queue_of is None:
+            return None
+        name = self._queue_of(Attempt(other, View(cluster), now=0))
+        return () if name is None else (name,)
+
+    def depends_on_neighbours(self, pod: Pod) -> bool:
+        return True
+
+    def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
+        return attempt.standing.queue
+
+
+def _show(amount: int, resource: str) -> str:
+    whole_units = amount / 1000 if resource == "cpu" else amount
+    return show_amount(whole_units, fields.resource_type(resource))
