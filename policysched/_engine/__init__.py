@@ -2,6 +2,7 @@
 
 from policysched._engine.decisions import (
     Bind,
+    Cause,
     Decision,
     Evict,
     Fault,

@@ -1,9 +1,10 @@
 """The one place where a plan changes the engine's state, and becomes decisions."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reason, ReportFault
-from policysched._engine.gangs.holds import Holds
+from policysched._engine.gangs.holds import HoldPlan, Holds
 from policysched._engine.gangs.starts import Starts
 from policysched._engine.job import Job, Jobs
 from policysched._engine.news import HEAD_COUNT_SECONDS, Announcer
@@ -36,16 +37,18 @@ class Applier:
         self, job: Job, members: Sequence[PendingPod], plan: Plan, work: int
     ) -> list[Decision]:
         kept = {(pending.pod.uid, row) for pending, row in room_taken_by(plan)}
+        if isinstance(plan, Failure) and plan.hold and self._opens_to_backfill(job, plan.hold):
+            kept = set()
         withdrawn = self._placer.nominator.withdraw(job.uids)
         freed = [each for each in withdrawn if (each.pods[0].uid, each.node_row) not in kept]
         if not isinstance(plan, Failure):
             bind = self._bind(job, plan)
             self.notice(freed)
             return [bind]
-        self._nominate(job, plan)
+        self._nominate(job, members[0], plan)
         evictions = self._evict(plan)
         self.notice(freed)
-        if withdrawn or kept:
+        if withdrawn or room_taken_by(plan):
             members = self._jobs.members(job)  # they know their nominations
         return [*evictions, *self._park(job, members, plan, work)]
 
@@ -74,7 +77,9 @@ class Applier:
             events.append(self._store.assume(assigned))
             self.intake.remove(pending.pod.uid)
             self.announcer.forget(pending.pod.uid)
-            placements.append(Placement(pending.pod, assigned.node, assigned.allocations))
+            placements.append(
+                Placement(pending.pod, assigned.node, assigned.allocations, assigned.standing.queue)
+            )
         if gang:
             self._holds.reset(gang)
             self.intake.queue.remove(job.name)
@@ -82,23 +87,35 @@ class Applier:
         self.notice(events)
         return Bind(tuple(placements), self._store.bundle.hash, gang.name if gang else None, note)
 
-    def _nominate(self, job: Job, failure: Failure) -> None:
+    def _opens_to_backfill(self, job: Job, hold: HoldPlan) -> bool:
+        own = filter(None, map(self._placer.nominator.get, job.uids))
+        return any(each.latest_start < hold.latest_start for each in own)
+
+    def _nominate(self, job: Job, sample: PendingPod, failure: Failure) -> None:
         placer, nominator, queue = self._placer, self._placer.nominator, self.intake.queue
         if job.gang and failure.hold:
-            self._holds.record(job.gang, failure.hold)
+            self._holds.record(job.gang, sample.standing.queue, failure.hold)
         elif job.gang and not job.is_ready:
             self._holds.reset(job.gang)
-        if failure.held and (rival := self._store.gangs.get(nominator.holder())):
+        rivals = {nominator.holders.get(sample.standing.queue)} if failure.held else set()
+        for _, row in room_taken_by(failure):
+            for other in filter(
+                None, map(nominator.get, nominator.on_node(placer.cluster.nodes.names[row]))
+            ):
+                if failure.held and other.is_hold:
+                    rivals.add(other.assigned.gang)
+                elif failure.nominated and may_evict(sample.precedence, other.precedence):
+                    queue.wake_pod(other.assigned.pod.uid)  # it may have lost its room
+        for rival in filter(None, map(self._store.gangs.get, sorted(filter(None, rivals)))):
             self.notice(nominator.withdraw(rival.waiting))
             queue.wake_job(rival.name)
         for pending, row in failure.nominated:
-            # Lesser nominees of this node may have lost their room, so they are tried again.
-            for uid in nominator.on_node(placer.cluster.nodes.names[row]):
-                if (other := nominator.get(uid)) and may_evict(pending.priority, other.priority):
-                    queue.wake_pod(uid)
-        for assignments, is_hold in ((failure.nominated, False), (failure.held, True)):
-            for pending, row in assignments:
-                nominator.add(Nomination(placer.assigned(pending, row), pending.priority, is_hold))
+            nominator.add(Nomination(placer.assigned(pending, row), pending.precedence))
+        for pending, row in failure.held:
+            start = failure.hold.latest_start if failure.hold else -math.inf
+            nominator.add(
+                Nomination(placer.assigned(pending, row), pending.precedence, True, start)
+            )
 
     def _evict(self, failure: Failure) -> list[Decision]:
         victims = [
@@ -108,10 +125,20 @@ class Applier:
         ]
         if not victims:
             return []
+        preemptor = failure.nominated[0][0]
         for victim in victims:
             self.notice(self._store.mark_evicted(victim.pod.uid, evicted=True))
-        placements = tuple(Placement(each.pod, each.node) for each in victims)
-        return [Evict(placements, failure.nominated[0][0].pod, any(each.gang for each in victims))]
+        return [
+            Evict(
+                tuple(
+                    Placement(each.pod, each.node, queue=each.standing.queue) for each in victims
+                ),
+                preemptor.pod,
+                whole_gangs=any(each.gang for each in victims),
+                causes=tuple(failure.cause_for(each) for each in victims),
+                queue=preemptor.standing.queue,
+            )
+        ]
 
     def _park(
         self, job: Job, members: Sequence[PendingPod], failure: Failure, work: int

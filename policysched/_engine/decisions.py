@@ -24,6 +24,7 @@ class Placement:
     pod: Pod
     node: str
     allocations: tuple[Allocation, ...] = ()  # to be written before the pod is bound
+    queue: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,15 @@ class Wait:
     gang: str | None = None
 
 
+class Cause(StrEnum):
+    """Why a victim goes."""
+
+    PRIORITY = "priority"
+    RECLAIM = "reclaim"  # it was borrowing, and another queue wants its guarantee
+    LIMIT = "limit"  # more urgent work of its own queue would otherwise pass the limit
+    OVERRUN = "overrun"  # it backfilled held room, and outstayed its time limit
+
+
 @dataclass(frozen=True, slots=True)
 class Evict:
     """Victims to delete. They keep their room until they are seen gone."""
@@ -55,6 +65,8 @@ class Evict:
     victims: tuple[Placement, ...]
     preemptor: Pod
     whole_gangs: bool = False  # some are gang members, so it is all of them or none
+    causes: tuple[Cause, ...] = ()  # one for each victim
+    queue: str | None = None  # the preemptor's
 
 
 @dataclass(frozen=True, slots=True)

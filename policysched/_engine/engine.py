@@ -6,7 +6,7 @@ An event only records what is so, and wakes the pods that it could help. Nothing
 
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from dataclasses import replace
 
 from policysched._compiler import Bundle
@@ -19,10 +19,13 @@ from policysched._engine.placement.nominator import Nomination
 from policysched._engine.placement.placer import Placer
 from policysched._engine.plan import Failure
 from policysched._engine.planner import CLOCK_SECONDS, Planner
+from policysched._engine.precedence import Precedence
 from policysched._engine.queue.entries import ClassState
 from policysched._engine.queue.scheduling import Turn
 from policysched._engine.settings import Settings
 from policysched._engine.store import PodState, PodStore
+from policysched._engine.teams import usage
+from policysched._engine.teams.protection import Protections
 from policysched._engine.what_if import WhatIf
 from policysched._language import Reads
 from policysched._model import (
@@ -37,6 +40,7 @@ from policysched._model import (
     PodGroup,
     Record,
     Selecting,
+    Standing,
 )
 from policysched._plugins import ALLOCATORS
 
@@ -51,7 +55,9 @@ class Engine:
         self._outbox: deque[Decision] = deque()
         self._cluster = Cluster(ALLOCATORS)
         self._store = PodStore(self._cluster, bundle, settings, now, self._faults.append)
-        self._placer = Placer(self._cluster, settings)
+        self._placer = Placer(self._cluster, bundle, settings)
+        self._protections = Protections(self._placer, self._store.gangs)
+        self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
         self._jobs = Jobs(self._store, self._placer)
         self._holds = Holds(self._placer, self._store.gangs, settings.hold_after)
         self._starts = Starts(self._store, self._cluster, settings.release_after)
@@ -105,15 +111,27 @@ class Engine:
 
     def set_bundle(self, bundle: Bundle) -> None:
         old, self._store.bundle = self._store.bundle, bundle
+        self._placer.bundle = bundle
+        if (bundle.queues, bundle.queue_resources) != (old.queues, old.queue_resources):
+            usage.bring_up_to_date(self._cluster, self._cluster.queues.past, self._store.now)
+            self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
+            self._store.guarantees.unsettle()
         self._intake.start_afresh()
         self._announcer.start_afresh()
         if bundle.grouping != old.grouping:  # it visits every placed pod, which can take seconds
             self._regroup()
 
+    def restore_usage(self, means: Mapping[str, Mapping[str, float]], at: float) -> None:
+        """Takes over what an earlier leader's `usage` returned at that time."""
+        usage.restore(self._cluster, means, min(at, self._store.now))
+        for name in means:
+            self._intake.queue.order.queue_changed(name)
+
     def advance(self, now: float) -> None:
         self._store.now, bundle = now, self._store.bundle
         if now >= self._regrouped_at + CLOCK_SECONDS and Reads.CLOCK in bundle.grouping_reads:
             self._regroup()
+        self._settle_queues()
         self._intake.advance()
 
     def set_unavailable(self, kind: str, why: str | None) -> None:
@@ -139,7 +157,7 @@ class Engine:
                 self._outbox.extend(self._applier.fail([each.pod.uid], message))
                 if (gang := self._store.gangs.get(each.gang)) and gang.placed:
                     # Its siblings hold their nodes, so nobody may take its place meanwhile.
-                    self._placer.nominator.add(Nomination(each, each.pod.priority))
+                    self._placer.nominator.add(Nomination(each, Precedence.of(each)))
                     self._starts.bind_failed(gang.name, f"{each.pod.name}: {message}")
 
     def eviction_failed(self, uid: str, why: str = "the API server refused") -> None:
@@ -186,9 +204,17 @@ class Engine:
         member = self._store.gangs.member(uid)
         return member.membership.gang if member else None
 
-    def holder(self) -> str | None:
-        """The gang for which room is being held."""
-        return self._placer.nominator.holder()
+    def holder(self, queue: str | None = None) -> str | None:
+        """The gang of a queue, or of none, for which room is being held."""
+        return self._placer.nominator.holders.get(queue)
+
+    def usage(self) -> dict[str, dict[str, float]]:
+        """Each queue's decayed usage, by resource."""
+        queues, now = self._cluster.queues, self._store.now
+        return {
+            name: {each: queues.usage(name, each, now) for each in queues.resources}
+            for name in queues.past
+        }
 
     def waiting_gangs(self) -> int:
         return sum(bool(gang.waiting) for gang in self._store.gangs)
@@ -213,11 +239,14 @@ class Engine:
         """When there may be something to decide, if no event comes first."""
         parts = (self._intake, self._announcer, self._starts)
         due = min(self._store.next_review(), *(each.next_deadline() for each in parts))
+        if self._store.waiting:
+            due = min(due, self._protections.next_look())
         if self._store.waiting and Reads.CLOCK in self.bundle.grouping_reads:
             due = min(due, self._regrouped_at + CLOCK_SECONDS)
         return None if due == math.inf else due
 
     def what_if(self) -> WhatIf:
+        self._settle_queues()
         return WhatIf(self._store, self._placer, self._planner)
 
     def _decide(self) -> list[Decision] | None:
@@ -231,12 +260,17 @@ class Engine:
                 break
             intake.gang_changed(name)
             self._starts.gang_changed(name)
+            if (gang := self._store.gangs.get(name)) and gang.placed:
+                for queue_name in {each.membership.queue for each in gang.kinds} - {None}:
+                    self._store.guarantees.unsettle(queue_name)
         else:
             return []
         if release := next(self._starts.take_releases(), None):
             for member in release.pods:
                 self._notice(self._store.mark_evicted(member.pod.uid, evicted=True))
             return [release]
+        self._settle_queues()
+        self._notice(self._protections.ended(self._store.now, idle=False))
         if contender := self._holds.take_next_in_line(queue.first_of):
             queue.wake_job(contender)
         is_ranking = intake.catch_up()
@@ -245,8 +279,20 @@ class Engine:
         if intake.faulty:
             uid, message = intake.faulty.popitem()
             return self._applier.fail([uid], message)
+        if self._store.waiting and (ended := self._protections.ended(self._store.now, idle=True)):
+            self._notice(ended)
+            return []
         waits = self._announcer.take(idle=True)
         return [*(waits or ())] if waits is not None or is_ranking or contender else None
+
+    def _settle_queues(self) -> None:
+        self._notice(self._store.guarantees.settle())
+        queues = self._cluster.queues
+        if queues.changed:
+            names, queues.changed = sorted(queues.changed), set()
+            usage.bring_up_to_date(self._cluster, names, self._store.now)
+            for name in names:
+                self._intake.queue.queue_changed(name)
 
     def _attempt(self, turn: Turn) -> list[Decision]:
         job, work = self._jobs.of_pod(turn.job.uids[0]), self._placer.work
@@ -299,8 +345,11 @@ class Engine:
         withdrawn = nominator.withdraw([pod.uid])
         self._notice(withdrawn)
         if pod.nominated_node:
-            nominee = AssignedPod(pod, pod.nominated_node, self._store.waiting[pod.uid].gang)
-            nominator.add(Nomination(nominee, pod.priority))
+            membership = self._store.waiting[pod.uid]
+            nominee = AssignedPod(
+                pod, pod.nominated_node, membership.gang, standing=Standing(membership.queue)
+            )
+            nominator.add(Nomination(nominee, Precedence.of(nominee)))
         return bool(withdrawn or pod.nominated_node)
 
     def _stop_waiting(self, uid: str) -> None:

@@ -46,7 +46,9 @@ class Jobs:
     def members(self, job: Job) -> list[PendingPod]:
         """A job that is not ready gets only one, so that creating a large gang stays linear."""
         uids = job.uids if job.is_ready else job.uids[:1]
-        return self.prepared([self._store.pending(uid, job.status) for uid in uids])
+        store = self._store
+        pods = [(store.pods[uid], store.waiting[uid]) for uid in uids]
+        return self.prepared(store.as_pending(pods, job.status))
 
     def prepared(self, members: list[PendingPod]) -> list[PendingPod]:
         """Tells the members of their nominations, and sorts those that make the minimum first."""
@@ -79,6 +81,8 @@ class Jobs:
             rules,
             rules.inputs(attempt),
             pending.within,
+            pending.standing.queue,
+            pending.runs_for,
             # Pods stay in one class only if their inputs will also change together.
             pod.namespace if Reads.NAMESPACES in rules.reads else None,
             pod.created if rules.reads_age else None,

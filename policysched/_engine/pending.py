@@ -1,10 +1,12 @@
 """A waiting pod, with everything about it that is fixed for the length of one attempt."""
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from policysched._compiler import Rules
-from policysched._model import EMPTY, Mask, Pod, View
+from policysched._engine.precedence import Precedence
+from policysched._model import EMPTY, NO_QUEUE, Amounts, Mask, Pod, Standing, View
 from policysched._plugins import Attempt, GangFacts
 
 
@@ -14,7 +16,10 @@ class PendingPod:
     rules: Rules
     gang: GangFacts
     now: float
-    priority: int  # its gang's, until the gang has its minimum
+    precedence: Precedence  # its gang's, until the gang has its minimum
+    standing: Standing = NO_QUEUE
+    amounts: Amounts = EMPTY  # what the whole job asks of its queue
+    runs_for: float = math.inf  # its time limit
     within: tuple[str, ...] = ()
     repairing: bool = False
     may_preempt: bool = True  # neither its own preemptionPolicy nor its PodGroup's is Never
@@ -23,11 +28,17 @@ class PendingPod:
     # nomination or a hold, and the nodes on which victims were evicted for them.
     nominees: frozenset[str] = frozenset()
     cleared_nodes: frozenset[str] = frozenset()
+    overrunners: frozenset[str] = frozenset()  # pods that outstayed their limit on its held room
     failed_nodes: Mapping[str, int] = EMPTY  # how often its bind has failed on each
     allowed: Mask | None = None  # out of turn, only the nodes that no pod ahead of it could use
 
+    @property
+    def job(self) -> str:
+        """The name under which its nomination counts in its queue."""
+        return self.gang.name or self.pod.uid
+
     def attempt(self, view: View) -> Attempt:
-        return Attempt(self.pod, view, self.now, self.gang)
+        return Attempt(self.pod, view, self.now, self.gang, self.standing)
 
     def shape(self, view: View) -> Hashable:
         """Equal for two pods that every filter treats alike, apart from labels and volumes."""

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from policysched._engine.decisions import Reason
+from policysched._engine.decisions import Cause, Reason
 from policysched._engine.gangs.holds import HoldPlan
 from policysched._engine.placement.placer import Assignment
 from policysched._engine.queue.demand import Demand
 from policysched._engine.queue.hints import Watch
-from policysched._model import Pod
+from policysched._model import AssignedPod, Pod
 
 
 @dataclass(slots=True)
@@ -21,6 +21,7 @@ class Failure:
     retry_at: float = math.inf
     nominated: Sequence[Assignment] = ()
     victims: Sequence[str] = ()
+    is_for_limit: bool = False  # the victims of its own queue go to keep that within its limit
     hold: HoldPlan | None = None
     demands: Sequence[Demand] = ()  # if it lacks room; the watches cover everything else
     is_personal: bool = False  # it says nothing about other jobs of the same shape
@@ -31,6 +32,20 @@ class Failure:
     @property
     def held(self) -> Sequence[Assignment]:
         return self.hold.assignments if self.hold else ()
+
+    def cause_for(self, victim: AssignedPod) -> Cause:
+        preemptor = self.nominated[0][0]
+        if victim.pod.uid in preemptor.overrunners:
+            return Cause.OVERRUN
+        if victim.standing.queue == preemptor.standing.queue:
+            return Cause.LIMIT if self.is_for_limit else Cause.PRIORITY
+        reclaims = preemptor.precedence.entitled and victim.standing.borrowing
+        return Cause.RECLAIM if reclaims else Cause.PRIORITY
+
+    def append(self, text: str) -> None:
+        self.message += text
+        if (wording := self.message_for) is not None:
+            self.message_for = lambda name, pods: wording(name, pods) + text
 
 
 Plan = list[Assignment] | Failure

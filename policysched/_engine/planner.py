@@ -1,6 +1,7 @@
 """One attempt: from a job to a plan. It reads the cluster and leaves it as it was."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from policysched._engine.availability import forgo_victims_without_budgets, missing_kind
 from policysched._engine.decisions import Reason
@@ -12,9 +13,11 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._engine.placement.single import attempt_single
 from policysched._engine.plan import Failure, Plan
-from policysched._engine.queue.hints import OWN_NAMESPACE, Watch
+from policysched._engine.queue.hints import OWN_NAMESPACE, STANDINGS, Watch
 from policysched._engine.store import PodStore
+from policysched._engine.teams.limits import displace_own_queue
 from policysched._language import Reads
+from policysched._plugins import show_resource
 
 CLOCK_SECONDS = 10.0  # how soon a pod whose rules read the time is tried again
 
@@ -22,6 +25,7 @@ CLOCK_SECONDS = 10.0  # how soon a pod whose rules read the time is tried again
 class Planner:
     def __init__(self, store: PodStore, placer: Placer, holds: Holds, starts: Starts) -> None:
         self._starts = starts
+        self._holds = holds
         self._store = store
         self._placer = placer
         self._gangs = GangAttempts(placer, store.gangs, holds)
@@ -36,16 +40,61 @@ class Planner:
             return Failure(Reason.WAITING_FOR_GANG, message, is_personal=True)
         if failure := missing_kind(members, self._store.bundle, self._placer.actual):
             return failure
-        if job.gang and job.status and job.status.missing:
-            plan = self._gangs.attempt(job.gang, job.status, members)
-        elif members[0].within and not members[0].pod.problem:
-            plan = self._gangs.attempt_one(members[0], job.gang)
-        else:
-            plan = attempt_single(self._placer, self._store.gangs, members[0])
+        if len(queues := {each.standing.queue for each in members}) > 1:
+            names = ", ".join(sorted(name or "no queue" for name in queues))
+            message = f"gang {job.name} cannot start: its members name different queues: {names}"
+            return Failure(Reason.WAITING_FOR_GANG, message)
+        if job.gang and (overrunners := self._holds.overrunners(job.gang, members[0])):
+            for member in members:
+                member.overrunners = overrunners
+        plan = self._attempt(job, members)
         if isinstance(plan, Failure):
+            self._consider_queue(job, members, plan)
             _watch_own_inputs(members, plan)
             forgo_victims_without_budgets(plan, self._placer.actual)
         return plan
+
+    def _attempt(self, job: Job, members: Sequence[PendingPod]) -> Plan:
+        if job.gang and job.status and job.status.missing:
+            return self._gangs.attempt(job.gang, job.status, members)
+        if members[0].within and not members[0].pod.problem:
+            return self._gangs.attempt_one(members[0], job.gang)
+        return attempt_single(self._placer, self._store.gangs, members[0])
+
+    def _consider_queue(self, job: Job, members: Sequence[PendingPod], failure: Failure) -> None:
+        sample = members[0]
+        filters = {rule: each for each in members for rule in each.rules.filters}
+        if any(
+            rule.plugin.depends_on_neighbours(each.pod) and not rule.plugin.is_queue_limit
+            for rule, each in filters.items()
+        ):
+            failure.watches = [*failure.watches, Watch(STANDINGS, None, sample.pod)]
+        if (queue := sample.standing.queue) is None:
+            return
+        is_limited = any(
+            rule.plugin.is_queue_limit and rule.name in failure.rules for rule in filters
+        )
+        if is_limited and all(each.may_preempt for each in members):
+            attempt = partial(self._attempt, job, members)
+            displace_own_queue(self._placer, self._store.gangs, sample, failure, attempt)
+        elif failure.reason is Reason.UNSCHEDULABLE and not failure.nominated:
+            failure.append(self._why_not_entitled(queue, sample))
+
+    def _why_not_entitled(self, queue: str, sample: PendingPod) -> str:
+        spec = self._placer.cluster.queues.spec(queue)
+        if spec is None or not spec.guarantee:
+            return f" Queue {queue} has no guarantee, so it cannot reclaim."
+        excess = self._store.guarantees.first_excess(queue, sample.amounts, sample.job)
+        if excess is None:
+            return ""
+        resource, total = excess
+        wanted, guaranteed = (
+            show_resource(each, resource) for each in (total, spec.guarantee[resource])
+        )
+        return (
+            f" Queue {queue} would have {wanted} {resource} with a guarantee of {guaranteed} "
+            f"{resource}, so it cannot reclaim."
+        )
 
 
 def _watch_own_inputs(members: Sequence[PendingPod], failure: Failure) -> None:

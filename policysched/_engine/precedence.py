@@ -4,27 +4,64 @@ They must agree. If a nomination let in a pod that could not have evicted the no
 would take the room that the victims left, and they would have been evicted in vain.
 """
 
-from typing import Any, overload
+from typing import Any, NamedTuple
 
-from policysched._model import Floats, Mask
-
-
-@overload
-def may_evict(priority: float, other: float) -> bool: ...
-@overload
-def may_evict(priority: Floats, other: float) -> Mask: ...
-@overload
-def may_evict(priority: float, other: Floats) -> Mask: ...
-def may_evict(priority: Any, other: Any) -> Any:
-    """Whether a pod of the first priority may evict one of the other, or take its nomination."""
-    return priority > other
+from policysched._model import AssignedPod, Cluster, Floats, queue_code
 
 
-def may_use_held_room(priority: int, holder: int, *, urgent: bool) -> bool:
-    """An urgent pod, such as a broken gang's member, also passes a hold of its own priority."""
-    return not may_evict(holder, priority) if urgent else may_evict(priority, holder)
+class Precedence(NamedTuple):
+    """Of one job, or of many where the fields are columns."""
+
+    priority: Any
+    queue: Any = 0.0  # its code, which is 0 for no queue
+    borrowing: Any = False  # it runs, or would run, beyond its queue's guarantee
+    entitled: Any = False  # it waits, and fits the guarantee beside all that its queue has
+
+    @classmethod
+    def of(cls, assigned: AssignedPod) -> "Precedence":
+        queue, borrowing = assigned.standing
+        return cls(assigned.pod.priority, queue_code(queue), borrowing)
+
+    @classmethod
+    def of_rows(cls, cluster: Cluster) -> "Precedence":
+        pods = cluster.pods
+        if not cluster.queues.in_use():
+            return cls(pods.priorities())
+        return cls(pods.priorities(), pods.queue_codes(), pods.borrowing() > 0)
 
 
-def urgency(priority: int, *, repairing: bool) -> tuple[int, bool]:
-    """Sorts a pod ahead of all that it may evict. A broken gang wastes nodes, so it goes first."""
-    return -priority, not repairing
+def may_evict(job: Precedence, other: Precedence) -> Any:
+    """Whether a waiting job may evict another, or take the room that it is nominated to."""
+    is_higher = job.priority > other.priority
+    reclaims = job.entitled & (job.queue != other.queue)
+    # A guaranteed job yields only within its own queue. Priority alone rules pods with no queue.
+    are_peers = (job.queue == other.queue) | (job.queue == 0) | (other.queue == 0)
+    displaces = is_higher & are_peers & (job.borrowing == 0)
+    return (other.borrowing & (is_higher | reclaims)) | displaces
+
+
+def may_evict_any(job: Precedence, cluster: Cluster) -> bool:
+    """A quick test that is never wrongly false."""
+    return cluster.pods.has_priority_below(job.priority) or bool(
+        job.entitled and cluster.queues.borrowers
+    )
+
+
+def importance(cluster: Cluster) -> Floats:
+    """By row of the pod table: the priority, with every borrower below all other pods."""
+    pods = cluster.pods
+    return (
+        pods.priorities() - pods.borrowing() * 2.0**33
+        if cluster.queues.borrowers
+        else pods.priorities()
+    )
+
+
+def may_use_held_room(job: Precedence, holder: Precedence, *, urgent: bool) -> bool:
+    """An urgent pod, such as a broken gang's member, also passes the hold of an equal."""
+    return bool(not may_evict(holder, job) if urgent else may_evict(job, holder))
+
+
+def urgency(job: Precedence, *, repairing: bool) -> tuple[bool, int, bool]:
+    """Lower goes first. A broken gang wastes its nodes, so it goes before its equals."""
+    return job.queue != 0 and not job.entitled, -job.priority, not repairing

@@ -1,7 +1,8 @@
 """Every pod that the engine knows, and its state. A pod's identity is its UID, never its name."""
 
+import math
 from collections import Counter, OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 import msgspec
@@ -11,9 +12,24 @@ from policysched._engine.decisions import Fault, ReportFault, internal_error
 from policysched._engine.gangs.index import Gang, Gangs, GangStatus, Member, State
 from policysched._engine.gangs.markers import ALONE, Membership, membership_of
 from policysched._engine.pending import PendingPod
+from policysched._engine.precedence import Precedence
 from policysched._engine.queue.heap import Timers
 from policysched._engine.settings import Settings
-from policysched._model import EMPTY, AssignedPod, Cluster, Event, Pod, View
+from policysched._engine.teams.guarantees import Guarantees, Seniority, seniority_of
+from policysched._model import (
+    EMPTY,
+    NO_QUEUE,
+    Amounts,
+    AssignedPod,
+    Cluster,
+    Event,
+    FrozenMap,
+    Pod,
+    Standing,
+    View,
+    amount_of,
+    queue_code,
+)
 from policysched._plugins import NO_GANG, Attempt
 
 _OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
@@ -59,6 +75,7 @@ class PodStore:
         self.counts: Counter[PodState] = Counter()
         self.waiting: dict[str, Membership] = {}  # the PENDING pods
         self.gangs = Gangs()
+        self.guarantees = Guarantees(cluster, self.gangs)
         self._changed_gangs: OrderedDict[str, None] = OrderedDict()
         self._taken_gangs: set[str] = set()
         self._cluster = cluster
@@ -100,6 +117,7 @@ class PodStore:
         self._set_state(uid, PodState.ASSUMED)
         if member := self.gangs.member(uid):
             self.gangs.enrol(uid, member._replace(state=State.PLACED))
+        self.guarantees.record(None, assigned, is_marked=True)
         return self._cluster.place(assigned)
 
     def forget(self, uid: str, node: str) -> list[Event]:
@@ -152,9 +170,21 @@ class PodStore:
         old = self._cluster.placed(uid)
         node = pod.node_name or (old.node if old else "")
         allocations = self._cluster.unwritten(old) if old and old.node == node else ()
+        standing = NO_QUEUE
+        if membership.queue is not None:
+            standing = Standing(membership.queue, bool(old and old.standing.borrowing))
+        since = old.since if old else pod.scheduled or pod.started or pod.created
         assigned = AssignedPod(
-            pod, node, membership.gang, allocations, self._unevictable.get(uid, "")
+            pod,
+            node,
+            membership.gang,
+            allocations,
+            self._unevictable.get(uid, ""),
+            standing,
+            since,
+            ends_by=since + self._runs_for(pod),
         )
+        self.guarantees.record(old, assigned)
         return self._cluster.put_assigned(assigned)
 
     def take_changed_gang(self) -> str | None:
@@ -176,7 +206,11 @@ class PodStore:
     def membership(self, pod: Pod) -> Membership:
         """If a rule raises, the pod may or may not be in a gang, so it gets a problem and waits."""
         try:
-            return membership_of(Attempt(pod, self._view, self.now), self.bundle)
+            attempt = Attempt(pod, self._view, self.now)
+            membership = membership_of(attempt, self.bundle)
+            if self.bundle.has_queues:
+                membership = membership._replace(queue=self.bundle.queue_of(attempt))
+            return membership
         except Exception as error:
             self._report(Fault(pod, error))
             return Membership(problem=internal_error(error))
@@ -184,24 +218,59 @@ class PodStore:
     def gang_of(self, uid: str) -> Gang | None:
         return self.gangs.get(self.waiting[uid].gang)
 
-    def pending(self, uid: str, status: GangStatus | None = None) -> PendingPod:
-        if status is None and (gang := self.gang_of(uid)):
-            status = gang.status(self._cluster)
-        return self.as_pending(self.pods[uid], self.waiting[uid], status)
+    def as_pending(
+        self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
+    ) -> list[PendingPod]:
+        """For pods that are tried together."""
+        (first, membership), facts = pods[0], status.facts if status else NO_GANG
+        priority = status.priority if status and status.missing else first.priority
+        precedence, standing, amounts = Precedence(priority), NO_QUEUE, EMPTY
+        if (queue := membership.queue) is not None:
+            needed = max(status.missing, 1) if status else 1
+            members = [pod for pod, _ in pods]
+            amounts = self._largest_total(members, needed)
+            rank = (-priority, *seniority_of(members)[1:])
+            precedence = self.precedence(queue, amounts, rank, facts.name, first.uid)
+            standing = Standing(queue, precedence.borrowing)
+        return [
+            PendingPod(
+                pod=pod,
+                rules=self.bundle.rules_for(Attempt(pod, self._view, self.now, facts, standing)),
+                gang=facts,
+                now=self.now,
+                precedence=precedence,
+                standing=standing if own.queue == queue else Standing(own.queue),
+                amounts=amounts,
+                runs_for=self._runs_for(pod),
+                within=own.within,
+                repairing=bool(status and status.repairing),
+                failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
+                may_preempt=pod.spec.may_preempt and (status is None or status.may_preempt),
+            )
+            for pod, own in pods
+        ]
 
-    def as_pending(self, pod: Pod, membership: Membership, status: GangStatus | None) -> PendingPod:
-        facts = status.facts if status else NO_GANG
-        return PendingPod(
-            pod=pod,
-            rules=self.bundle.rules_for(Attempt(pod, self._view, self.now, facts)),
-            gang=facts,
-            now=self.now,
-            priority=status.priority if status and status.missing else pod.priority,
-            within=membership.within,
-            repairing=bool(status and status.repairing),
-            failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
-            may_preempt=pod.spec.may_preempt and (status is None or status.may_preempt),
+    def precedence(
+        self, queue: str, amounts: Amounts, rank: Seniority, gang: str | None, uid: str
+    ) -> Precedence:
+        guarantees, job = self.guarantees, gang or uid
+        entitled = guarantees.is_entitled(queue, amounts, job)
+        borrowing = not entitled and guarantees.would_borrow(queue, amounts, rank, job, gang)
+        return Precedence(-rank[0], queue_code(queue), borrowing, entitled)
+
+    def _largest_total(self, pods: Sequence[Pod], needed: int) -> Amounts:
+        """Which members make up the minimum is not known yet, so it assumes the largest."""
+        return FrozenMap(
+            (resource, sum(sorted([amount_of(pod, resource) for pod in pods])[-needed:]))
+            for resource in self._cluster.queues.resources
         )
+
+    def _runs_for(self, pod: Pod) -> float:
+        try:
+            return self.bundle.runs_for(Attempt(pod, self._view, self.now))
+        except Exception as error:  # with no limit it only loses the chance to backfill
+            self._report(Fault(pod, error))
+            return math.inf
 
     def _set_state(self, uid: str, state: PodState | None) -> None:
         if (old := self.states.pop(uid, None)) is not None:
@@ -224,7 +293,9 @@ class PodStore:
             self.note_gang_change(name)
 
     def _unplace(self, uid: str) -> list[Event]:
-        return [self._cluster.unplace(uid)] if self._cluster.placed(uid) else []
+        old = self._cluster.placed(uid)
+        self.guarantees.record(old, None)
+        return [self._cluster.unplace(uid)] if old else []
 
 
 def as_member(pod: Pod, membership: Membership, *, placed: bool) -> Member | None:

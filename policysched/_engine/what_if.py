@@ -55,10 +55,12 @@ class WhatIf:
             gang = store.gangs.with_waiting(membership.gang, uid, member)
             status = gang.status(self._placer.cluster)
         job = Job.of(uid, gang, status)
-        own = store.as_pending(pod, membership, status)
-        members = [own if each == uid else store.pending(each, status) for each in job.uids]
-        members = self._jobs.prepared(members)
+        pods = [
+            (pod, membership) if e == uid else (store.pods[e], store.waiting[e]) for e in job.uids
+        ]
         with self.without(uid):
+            members = self._jobs.prepared(store.as_pending(pods, status))
+            own = next(each for each in members if each.pod.uid == uid)
             usable = [each for each in members if not each.pod.problem]
             needed = max(status.missing, 1) if status else 1
             request = Request(usable, needed, anchors_of(self._placer, gang))
@@ -71,7 +73,7 @@ class WhatIf:
         membership = member.membership if member else store.membership(pod)
         gang = store.gangs.get(membership.gang)
         status = gang.status(self._placer.cluster) if gang else None
-        return self._jobs.prepared([store.as_pending(pod, membership, status)])[0]
+        return self._jobs.prepared(store.as_pending([(pod, membership)], status))[0]
 
     @contextmanager
     def without(self, uid: str) -> Iterator[None]:

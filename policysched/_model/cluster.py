@@ -131,7 +131,11 @@ class Cluster:
         changes = list(pod_changes(old.pod, assigned.pod))
         if old.unevictable != assigned.unevictable and Change.POD_RELABELLED not in changes:
             changes.append(Change.POD_RELABELLED)
-        if (old.standing, old.ends_by) != (assigned.standing, assigned.ends_by):
+        if (old.standing, old.ends_by, old.unevictable) != (
+            assigned.standing,
+            assigned.ends_by,
+            assigned.unevictable,
+        ):
             changes.append(Change.POD_STANDING)
         if not changes and (old.gang, old.allocations) != (assigned.gang, assigned.allocations):
             changes = [Change.POD_DETAILS]
@@ -147,10 +151,12 @@ class Cluster:
         outermost = self._log is None
         log = self._log = [] if self._log is None else self._log
         transaction = Transaction(log, self._undo)
+        changed_queues, self.queues.changed = self.queues.changed, set()
         try:
             yield transaction
         finally:
             transaction.roll_back()
+            self.queues.changed = changed_queues
             if outermost:
                 self._log = None
 

@@ -49,13 +49,34 @@ def amount_of(pod: Pod, resource: str) -> int:
     return charges.get(resource, 0)
 
 
+class _Nominated:
+    """What a queue's nominated pods ask for."""
+
+    def __init__(self) -> None:
+        self._by_priority: dict[int, Counter[str]] = {}
+        self._by_job: dict[str, Counter[str]] = {}  # by gang or UID
+
+    def add(self, priority: int, job: str, amounts: Mapping[str, int]) -> None:
+        _add(self._by_priority, priority, amounts)
+        _add(self._by_job, job, amounts)
+
+    def total(self, resource: str, priority: float, besides: str) -> int:
+        if not self._by_job:
+            return 0
+        total = sum(
+            each[resource] for level, each in self._by_priority.items() if level >= priority
+        )
+        own = self._by_job.get(besides)
+        return max(total - (own[resource] if own else 0), 0)
+
+
 @dataclass(slots=True)
 class _Account:
     pods: int = 0
     requested: Counter[str] = field(default_factory=Counter)
     terminating: Counter[str] = field(default_factory=Counter)  # a part of `requested`
-    nominated_by_priority: dict[int, Counter[str]] = field(default_factory=dict)
-    nominated_by_job: dict[str, Counter[str]] = field(default_factory=dict)  # by gang or UID
+    nominated: _Nominated = field(default_factory=_Nominated)
+    due: _Nominated = field(default_factory=_Nominated)  # only those that will be guaranteed
 
 
 class Usage(NamedTuple):
@@ -85,6 +106,7 @@ class Queues:
         self.specs: Mapping[str, QueueSpec] = {}
         self.resources: tuple[str, ...] = USUAL_RESOURCES
         self.borrowers = 0  # placed pods
+        self.changed: set[str] = set()  # the queues whose accounts have, until a reader empties it
         self.past: dict[str, Usage] = {}
         self._accounts: dict[str, _Account] = {}
 
@@ -109,11 +131,12 @@ class Queues:
     def nominated(self, name: str, resource: str, priority: float, besides: str) -> int:
         """By its nominees of at least this priority, other than one gang or pod."""
         account = self._accounts.get(name)
-        if account is None or not account.nominated_by_job:
-            return 0
-        levels = account.nominated_by_priority.items()
-        total = sum(amounts[resource] for level, amounts in levels if level >= priority)
-        return max(total - account.nominated_by_job.get(besides, Counter())[resource], 0)
+        return account.nominated.total(resource, priority, besides) if account else 0
+
+    def due(self, name: str, resource: str, besides: str, priority: float = -math.inf) -> int:
+        """Like `nominated`, for only the nominees that will be guaranteed."""
+        account = self._accounts.get(name)
+        return account.due.total(resource, priority, besides) if account else 0
 
     def count(self, pod: Pod, standing: Standing, job: str, sign: int, *, placed: bool) -> None:
         """Adds a placed or nominated pod to its queue's account, or takes it out."""
@@ -128,8 +151,10 @@ class Queues:
             if pod.terminating:
                 account.terminating.update(amounts)
         else:
-            _add(account.nominated_by_priority, pod.priority, amounts)
-            _add(account.nominated_by_job, job, amounts)
+            account.nominated.add(pod.priority, job, amounts)
+            if not standing.borrowing:
+                account.due.add(pod.priority, job, amounts)
+        self.changed.add(standing.queue)
         account.pods += sign
         if not account.pods:
             del self._accounts[standing.queue]

@@ -153,7 +153,7 @@ def test_members_with_like_claims_are_one_kind(claim_of):
     world = two_nodes(*(claim(f"c{i}") for i in range(20)))
     world.add(*(user(f"p{i}", claim_of(i), labels=gang("g", 20)) for i in range(20)))
     engine = world.engine
-    members = [engine._store.pending(uid) for uid in engine._store.waiting]
+    members = [engine.what_if().pending(engine.pod(uid)) for uid in engine._store.waiting]
     assert len(classes_of(engine._placer, members, engine._placer.actual)) == 1
 
 

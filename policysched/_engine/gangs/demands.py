@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from policysched._engine.placement.placer import Placer
-from policysched._engine.preemption.victims import lower_priority
+from policysched._engine.preemption.victims import evictable, outranks_any
 from policysched._engine.queue.demand import Demand
 from policysched._engine.search.backtracking import Request, Search
 from policysched._engine.search.bound import plugins_of
@@ -22,8 +22,8 @@ from policysched._plugins import Need, Unplaced, head_count, room_for
 
 def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]:
     sample = request.members[0]
-    may_evict = request.may_preempt and placer.cluster.pods.has_priority_below(sample.priority)
-    emptiest = View(placer.cluster, hidden=lower_priority(placer, sample) if may_evict else NO_ROWS)
+    may_evict = request.may_preempt and outranks_any(placer, sample)
+    emptiest = View(placer.cluster, hidden=evictable(placer, sample) if may_evict else NO_ROWS)
     with_nominees = emptiest.adding(placer.nominator.ahead_of(sample))
     spare = len(request.members) - request.needed
     rooms: dict[Unplaced, Floats] = {}

@@ -97,6 +97,7 @@ class Membership(NamedTuple):
     task: str | None = None  # its role, to which that object may give a minimum of its own
     problem: str = ""
     caution: str = ""  # why other members may not be created while this one waits
+    queue: str | None = None
 
 
 ALONE = Membership()

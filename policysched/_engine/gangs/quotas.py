@@ -37,7 +37,11 @@ def over_quota(placer: Placer, members: Sequence[PendingPod], needed: int) -> Qu
                 elif (allowed := allowed + 1) == needed:
                     return None
                 else:
-                    placer.cluster.place(AssignedPod(member.pod, _NO_NODE, member.gang.name))
+                    placer.cluster.place(
+                        AssignedPod(
+                            member.pod, _NO_NODE, member.gang.name, standing=member.standing
+                        )
+                    )
             members = [each.member for each in refusals]
     return refusals[0]._replace(allowed=allowed)
 

@@ -109,7 +109,9 @@ def diagnose(
     diagnosis.count(verdicts)
     nominations = placer.nominator.ahead_of(pending)
     if len(nominations) > len(nominees):
-        held = f"node(s) were held for gang {placer.nominator.holder()}"
+        pods, holds = placer.cluster.pods, np.setdiff1d(nominations, nominees)
+        in_the_way = holds[diagnosis.undecided.take(pods.node_rows.take(holds)).argmax()]
+        held = f"node(s) were held for gang {pods.assigned(in_the_way).gang}"
         diagnosis.count(verdicts_on(pending, view.adding(nominations)), rename=held)
     return diagnosis
 

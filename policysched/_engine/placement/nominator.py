@@ -4,49 +4,69 @@ A preemptor is nominated to the node that its victims are leaving. A *hold* is a
 victims: it keeps the room that frees up for a gang that would otherwise starve.
 """
 
-from collections.abc import Collection, Iterable
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from policysched._engine.pending import PendingPod
-from policysched._engine.precedence import may_evict, may_use_held_room
+from policysched._engine.precedence import Precedence, may_evict, may_use_held_room
 from policysched._model import NO_ROWS, AssignedPod, Cluster, Event, Memo, Rows
 
 
 class Nomination(NamedTuple):
     assigned: AssignedPod
-    priority: int
+    precedence: Precedence
     is_hold: bool = False
+    latest_start: float = -math.inf  # of a hold, if known: a pod that ends by then may backfill
 
 
 class Nominator:
     def __init__(self, cluster: Cluster) -> None:
+        self.holders: dict[str | None, str] = {}  # the gang that holds room, for each queue
         self._cluster = cluster
-        self._nominations: dict[str, tuple[Nomination, int]] = {}  # with its row in the pod table
+        self._nominations: dict[str, Nomination] = {}
+        # Their rows in the pod table, by all that decides whom they keep out.
+        self._groups: dict[tuple[Precedence, bool, float], dict[str, int]] = {}
         self._by_node: dict[str, set[str]] = {}
+        self._held: Counter[str | None] = Counter()
         self._answers = Memo(32)
 
     def get(self, uid: str) -> Nomination | None:
-        return self._nominations[uid][0] if uid in self._nominations else None
+        return self._nominations.get(uid)
 
     def on_node(self, name: str) -> Collection[str]:
         return self._by_node.get(name, ())
 
     def add(self, nomination: Nomination) -> None:
-        uid = nomination.assigned.pod.uid
-        self._nominations[uid] = (nomination, self._cluster.nominate(nomination.assigned))
-        self._by_node.setdefault(nomination.assigned.node, set()).add(uid)
+        assigned = nomination.assigned
+        self._nominations[assigned.pod.uid] = nomination
+        self._groups.setdefault(nomination[1:], {})[assigned.pod.uid] = self._cluster.nominate(
+            assigned
+        )
+        self._by_node.setdefault(assigned.node, set()).add(assigned.pod.uid)
+        if nomination.is_hold and assigned.gang:
+            self.holders[assigned.standing.queue] = assigned.gang
+            self._held[assigned.standing.queue] += 1
         self._answers.clear()
 
     def withdraw(self, uids: Iterable[str]) -> list[Event]:
         events = []
         for uid in uids:
-            if uid in self._nominations:
-                node = self._nominations.pop(uid)[0].assigned.node
+            if nomination := self._nominations.pop(uid, None):
+                node, queue = nomination.assigned.node, nomination.assigned.standing.queue
+                del self._groups[nomination[1:]][uid]
+                if not self._groups[nomination[1:]]:
+                    del self._groups[nomination[1:]]
                 self._by_node[node].remove(uid)
                 if not self._by_node[node]:
                     del self._by_node[node]
+                if nomination.is_hold:
+                    self._held[queue] -= 1
+                    if not self._held[queue]:
+                        del self._held[queue], self.holders[queue]
                 events.append(self._cluster.withdraw(uid))
                 self._answers.clear()
         return events
@@ -55,26 +75,32 @@ class Nominator:
         """The pod table's rows of the nominees that this pod must leave room for."""
         if not self._nominations:
             return NO_ROWS
-        priority, own, cleared = pending.priority, pending.nominees, pending.cleared_nodes
+        ends_by = pending.now + pending.runs_for
+        own = (pending.nominees, pending.cleared_nodes)
+        key = (pending.precedence, pending.repairing, *own, ends_by, holds)
+        return self._answers.get(key, lambda: np.fromiter(self._ahead_of(pending, holds), np.intp))
 
-        def is_ahead(other: Nomination) -> bool:
-            if not other.is_hold:
-                return not may_evict(priority, other.priority)
-            urgent = pending.repairing or other.assigned.node in cleared
-            return holds and not may_use_held_room(priority, other.priority, urgent=urgent)
+    def _ahead_of(self, pending: PendingPod, holds: bool) -> Iterator[int]:
+        mine, ends_by = pending.precedence, pending.now + pending.runs_for
+        for (theirs, is_hold, latest_start), rows in self._groups.items():
+            skipped: Collection[str] = pending.nominees
+            if not is_hold:
+                if may_evict(mine, theirs):
+                    continue
+            elif (
+                not holds
+                or ends_by <= latest_start
+                or may_use_held_room(mine, theirs, urgent=pending.repairing)
+            ):
+                continue
+            elif pending.cleared_nodes and may_use_held_room(mine, theirs, urgent=True):
+                # Its victims were evicted on these nodes, and that must not be in vain.
+                cleared = (uid for node in pending.cleared_nodes for uid in self.on_node(node))
+                skipped = pending.nominees.union(cleared)
+            yield from _rows_without(rows, skipped)
 
-        def compute() -> Rows:
-            entries = self._nominations.items()
-            rows = [row for uid, (each, row) in entries if uid not in own and is_ahead(each)]
-            return np.array(rows, np.intp)
 
-        return self._answers.get((priority, pending.repairing, own, cleared, holds), compute)
-
-    def holder(self) -> str | None:
-        """The gang that holds room. At most one does."""
-
-        def compute() -> str | None:
-            held = (each.assigned.gang for each, _ in self._nominations.values() if each.is_hold)
-            return next(held, None)
-
-        return self._answers.get("holder", compute)
+def _rows_without(rows: Mapping[str, int], skipped: Collection[str]) -> Iterable[int]:
+    if not any(uid in rows for uid in skipped):
+        return rows.values()
+    return (row for uid, row in rows.items() if uid not in skipped)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from policysched._compiler import Bundle
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.nominator import Nominator
 from policysched._engine.placement.ranking import best_node
@@ -15,13 +16,13 @@ Assignment = tuple[PendingPod, int]  # a pod and its node's row
 
 
 class Placer:
-    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+    def __init__(self, cluster: Cluster, bundle: Bundle, settings: Settings) -> None:
+        self.bundle = bundle
         self.cluster = cluster
         self.nominator = Nominator(cluster)
         self.actual = View(cluster)
-        self.work = (
-            0  # counts passes over the nodes: a measure of time that is the same in every run
-        )
+        self.work = 0  # counts passes over the nodes, a measure of time that every run shares
+        self._protected: tuple[object, Mask | None] = (None, None)
         self._node_selector = settings.node_selector
 
     def candidates(self) -> Mask:
@@ -49,6 +50,14 @@ class Placer:
             mask = passing(pending.attempt(view.adding(nominations)), filters, mask)
         return mask
 
+    def protected(self, now: float) -> Mask | None:
+        """Which rows of the pod table a `protect` rule holds for. None if there is no rule."""
+        key = (self.bundle, self.cluster.version, now)
+        if self._protected[0] != key:
+            self._protected = (key, self.bundle.protected(self.actual, now))
+            self.work += 4 * (self._protected[1] is not None)
+        return self._protected[1]
+
     def eligible(self, pending: PendingPod) -> Mask:
         """The nodes that pass the filters which no pod's arrival or departure can affect."""
         filters = [rule for rule in pending.rules.filters if rule.plugin.reads_only_node]
@@ -75,7 +84,15 @@ class Placer:
         for allocator in self.cluster.allocators_for(pod):
             view = self.actual.adding(self.nominator.ahead_of(pending))
             allocations += allocator.choose(pod, view, row)
-        return AssignedPod(pod, self.cluster.nodes.names[row], pending.gang.name, allocations)
+        return AssignedPod(
+            pod,
+            self.cluster.nodes.names[row],
+            pending.gang.name,
+            allocations,
+            standing=pending.standing,
+            since=pending.now,
+            ends_by=pending.now + pending.runs_for,
+        )
 
     def place(self, pending: PendingPod, row: int) -> Event:
         return self.cluster.place(self.assigned(pending, row))

@@ -6,14 +6,14 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import diagnose
 from policysched._engine.placement.placer import Placer
 from policysched._engine.plan import Failure, Plan
-from policysched._engine.preemption.obstacles import unevictable_note
+from policysched._engine.preemption.obstacles import obstacle_watches, unevictable_note
 from policysched._engine.preemption.planning import (
     PROTECTED_VICTIMS,
     diagnose_preemption,
     plan_preemption,
 )
 from policysched._engine.queue.demand import Demand
-from policysched._engine.queue.hints import DEPARTURES, Watch
+from policysched._engine.queue.hints import Watch
 from policysched._engine.search.backtracking import Request
 
 
@@ -41,8 +41,8 @@ def attempt_single(placer: Placer, gangs: Gangs, pending: PendingPod) -> Plan:
         without_victims = diagnose_preemption(placer, pending, diagnosis.resolvable)
         failure.message += f" preemption: {without_victims.message}"
         blockers |= without_victims.blockers
-        if PROTECTED_VICTIMS in without_victims.reasons:  # by a sibling on any node
-            failure.watches = [Watch(DEPARTURES, None, pod)]
+        if PROTECTED_VICTIMS in without_victims.reasons:
+            failure.watches = list(obstacle_watches(placer, gangs, pending))
             if note := unevictable_note(placer, gangs, Request([pending], 1, {})):
                 failure.message += note
                 failure.is_personal = True  # it may name a pod of this namespace

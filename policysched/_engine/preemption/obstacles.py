@@ -1,4 +1,4 @@
-"""Pods that stop a preemption though their priority would allow it."""
+"""Pods that stop a preemption though the preemptor outranks them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,7 +10,7 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._engine.preemption.evicting import Evicting
 from policysched._engine.preemption.victim_gangs import VictimGangs
-from policysched._engine.preemption.victims import evictable, lower_priority
+from policysched._engine.preemption.victims import evictable, outranks_any, unprotected
 from policysched._engine.queue.hints import DEPARTURES, Watch
 from policysched._engine.search.backtracking import Request, Search
 from policysched._engine.search.budget import Budget
@@ -26,9 +26,7 @@ def unevictable_note(
     if not stuck:
         return ""
     budget = budget or Budget(placer, len(request.members))
-    regardless = Evicting(
-        placer, gangs, budget, partial(lower_priority, placer, sample), sample.now
-    )
+    regardless = Evicting(placer, gangs, budget, partial(unprotected, placer, sample), sample.now)
     plan = Search(placer, request, regardless, budget).run()
     victims = set(plan.victims if plan else ())
     victim_gangs = {each.gang for each in map(placer.cluster.placed, victims) if each and each.gang}
@@ -45,7 +43,7 @@ def unevictable_note(
 def obstacle_watches(placer: Placer, gangs: Gangs, sample: PendingPod) -> Iterator[Watch]:
     """Such a pod may leave or become evictable on any node, with no room freed for the job."""
     cluster = placer.cluster
-    if cluster.pods.has_priority_below(sample.priority):
+    if outranks_any(placer, sample):
         protectors = VictimGangs(cluster, gangs, evictable(placer, sample)).protectors
         rows = (*protectors, *_unevictable(placer, sample))
         if uids := frozenset(cluster.pods.assigned(row).pod.uid for row in rows):
@@ -55,7 +53,7 @@ def obstacle_watches(placer: Placer, gangs: Gangs, sample: PendingPod) -> Iterat
 
 def _unevictable(placer: Placer, sample: PendingPod) -> Rows:
     pods = placer.cluster.pods
-    if not (pods.has_priority_below(sample.priority) and pods.unevictable().any()):
+    if not (outranks_any(placer, sample) and pods.unevictable().any()):
         return NO_ROWS
-    rows = lower_priority(placer, sample)
+    rows = unprotected(placer, sample)
     return np.extract(pods.unevictable().take(rows) > 0, rows)

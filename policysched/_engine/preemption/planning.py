@@ -1,5 +1,7 @@
-"""Making room for a pod or a gang by evicting pods of lower priority, and never in vain."""
+"""Making room for a pod or a gang by evicting others, and never in vain."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,9 +9,9 @@ import numpy as np
 from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
-from policysched._engine.placement.placer import Placer
+from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.preemption.evicting import Evicting
-from policysched._engine.preemption.victims import evictable, lower_priority
+from policysched._engine.preemption.victims import evictable, outranked, outranks_any
 from policysched._engine.search.backtracking import FreeRoom, Request, Search, Solution
 from policysched._engine.search.budget import Budget
 from policysched._model import Mask, Pod, View
@@ -22,10 +24,10 @@ def plan_preemption(
 ) -> Solution | None:
     """Finds nodes that pass every filter once the victims, and earlier ones, have gone."""
     sample = request.members[0]
-    if not placer.cluster.pods.has_priority_below(sample.priority):
+    if not outranks_any(placer, sample):
         return None
     budget = budget or Budget(placer, len(request.members))
-    lower = lower_priority(placer, sample)
+    lower = outranked(placer, sample)
     leaving = lower[placer.cluster.pods.leaving().take(lower) > 0]
     if len(leaving):
         soon = FreeRoom(placer, View(placer.cluster, hidden=leaving))
@@ -33,12 +35,37 @@ def plan_preemption(
             return plan
     if budget.ran_out:  # there may be room without any further victim
         return None
+    request = request._replace(
+        members=[_where_it_need_not_wait(placer, each) for each in request.members]
+    )
     evicting = Evicting(placer, gangs, budget, partial(evictable, placer, sample), sample.now)
     plan = Search(placer, request, evicting, budget).run()
     # One member's victim may be what an earlier member needed beside it.
     if plan is None or not placer.would_fit(plan.assignments, without=plan.victims):
         return None
+    if not passes_waiting_filters(placer, plan.assignments):
+        return None
     return _with_fewest_victims(placer, request, plan, budget)
+
+
+def passes_waiting_filters(placer: Placer, assignments: Sequence[Assignment]) -> bool:
+    """Whether the filters marked `wait` pass with nobody evicted."""
+    if not any(rule.waits for pending, _ in assignments for rule in pending.rules.filters):
+        return True
+    with placer.cluster.transaction():
+        for pending, row in assignments:
+            waiting = [rule for rule in pending.rules.filters if rule.waits]
+            if not placer.feasible(pending, filters=waiting)[row]:
+                return False
+            placer.place(pending, row)
+    return True
+
+
+def _where_it_need_not_wait(placer: Placer, pending: PendingPod) -> PendingPod:
+    waiting = [rule for rule in pending.rules.filters if rule.waits]
+    return (
+        replace(pending, allowed=placer.feasible(pending, filters=waiting)) if waiting else pending
+    )
 
 
 def diagnose_preemption(placer: Placer, pending: PendingPod, resolvable: Mask) -> Diagnosis:
@@ -47,8 +74,8 @@ def diagnose_preemption(placer: Placer, pending: PendingPod, resolvable: Mask) -
     diagnosis = start_diagnosis(placer)
     diagnosis.rule_out(~resolvable, "Preemption is not helpful for scheduling")
     has_victims = np.zeros(cluster.nodes.size, np.bool_)
-    if cluster.pods.has_priority_below(pending.priority):
-        rows = lower_priority(placer, pending, resolvable)
+    if outranks_any(placer, pending):
+        rows = outranked(placer, pending, resolvable)
         has_victims[cluster.pods.node_rows.take(rows)] = True
     diagnosis.rule_out(~has_victims, "No preemption victims found for incoming pod")
     if has_victims.any():

@@ -5,6 +5,7 @@ from copy import copy
 import numpy as np
 
 from policysched._engine.gangs.index import Gangs
+from policysched._engine.precedence import importance
 from policysched._model import NO_ROWS, Cluster, Floats, Mask, Rows, place_in_group
 
 
@@ -16,6 +17,7 @@ class VictimGangs:
 
     def __init__(self, cluster: Cluster, gangs: Gangs, evictable: Rows) -> None:
         pods = self._pods = cluster.pods
+        self._importance = importance(cluster)
         must_keep, codes = gangs.must_keep(cluster), pods.gangs().codes
         count = len(must_keep)
         in_gang = pods.counted & (must_keep > 1).take(codes)
@@ -27,7 +29,7 @@ class VictimGangs:
         self._surplus = np.maximum(self._sizes - must_keep, 0)
         self._surplus[0] = np.inf
         self._top_priority = np.full(count, -np.inf)
-        np.maximum.at(self._top_priority, codes[members], pods.priorities()[members])
+        np.maximum.at(self._top_priority, codes[members], self._importance[members])
         stays = is_member | (in_gang & (pods.unevictable() > 0))
         stays[evictable] = False
         self._can_go_whole = np.bincount(codes[stays], minlength=count) == 0
@@ -60,8 +62,8 @@ class VictimGangs:
         return protected
 
     def cost(self, victims: Rows) -> tuple[Floats, Floats]:
-        """How many pods each victim stands for, and the highest priority among those."""
-        heads, top = np.ones(len(victims)), self._pods.priorities()[victims]
+        """How many pods each victim stands for, and the highest importance among those."""
+        heads, top = np.ones(len(victims)), self._importance[victims]
         in_gang = np.flatnonzero(self._codes[victims])
         codes, together = self._codes[victims[in_gang]], self._beside(victims[in_gang])
         breaks = together > self._surplus[codes]

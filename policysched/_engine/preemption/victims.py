@@ -1,6 +1,6 @@
 """For every node at once: whom a pod would have to evict there, and which node costs least.
 
-As in kube-scheduler, all pods of lower priority are taken off a node and then put back, the most
+As in kube-scheduler, all evictable pods are taken off a node and then put back, the most
 important first, for as long as the newcomer still fits. Here round k puts back the k-th pod of
 every node, so the filters run once a round and not once a pod.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
-from policysched._engine.precedence import may_evict
+from policysched._engine.precedence import Precedence, importance, may_evict, may_evict_any
 from policysched._engine.preemption.disruption import Disruptions
 from policysched._engine.preemption.victim_gangs import VictimGangs
 from policysched._engine.search.budget import charge_for_pods
@@ -30,19 +30,37 @@ class Candidates(NamedTuple):
     victim_nodes: Rows
 
 
-def lower_priority(placer: Placer, pending: PendingPod, among: Mask | None = None) -> Rows:
-    """The pods that this one may evict, as far as priority goes. Never its own gang's."""
-    pods = placer.cluster.pods
+def outranked(placer: Placer, pending: PendingPod, among: Mask | None = None) -> Rows:
+    """The pods that this one may evict, as far as precedence goes. Never its own gang's."""
+    cluster, pods = placer.cluster, placer.cluster.pods
     nodes = placer.candidates() if among is None else placer.candidates() & among
-    rows = np.flatnonzero(pods.counted & may_evict(pending.priority, pods.priorities()))
+    allowed = may_evict(pending.precedence, Precedence.of_rows(cluster))
+    if pending.cleared_nodes:  # its victims stay its own, though its standing may have changed
+        cleared = cluster.nodes.name_column().among(pending.cleared_nodes)
+        allowed |= cleared.take(pods.node_rows) & (pods.leaving() > 0)
+    allowed[[cluster.row_of(uid) for uid in pending.overrunners if cluster.placed(uid)]] = True
+    rows = np.flatnonzero(pods.counted & allowed)
     rows = rows[nodes.take(pods.node_rows.take(rows))]
     if pending.gang.name is not None:
         rows = rows[~pods.gangs().at(rows).among((pending.gang.name,))]
     return rows
 
 
+def outranks_any(placer: Placer, pending: PendingPod) -> bool:
+    """A quick test that is never wrongly false."""
+    has_own = pending.overrunners or pending.cleared_nodes
+    return bool(has_own) or may_evict_any(pending.precedence, placer.cluster)
+
+
+def unprotected(placer: Placer, pending: PendingPod) -> Rows:
+    rows, protected = outranked(placer, pending), placer.protected(pending.now)
+    if protected is None:
+        return rows
+    return np.extract(~protected.take(rows) | (placer.cluster.pods.leaving().take(rows) > 0), rows)
+
+
 def evictable(placer: Placer, pending: PendingPod) -> Rows:
-    rows = lower_priority(placer, pending)
+    rows = unprotected(placer, pending)
     return np.extract(placer.cluster.pods.unevictable().take(rows) == 0, rows)
 
 
@@ -53,7 +71,8 @@ class Victims:
         cluster = placer.cluster
         self._placer = placer
         self._now = now
-        self._rows = _by_importance(cluster, rows, now)
+        self._dearness = _dearness(placer, now)
+        self._rows = _by_importance(cluster, rows, now, self._dearness, cluster.pods.node_rows)
         self._node_rows = cluster.pods.node_rows.take(self._rows)
         self._gangs = VictimGangs(cluster, gangs, rows)
         self._disruptions = Disruptions(cluster, self._rows)
@@ -85,7 +104,9 @@ class Victims:
             is_victim[returning] = ~fits.take(node_rows[returning])
         placer.work += _WORK_OF_RANKING
         charge_for_pods(placer, 10 * len(rows))
-        return _ranked(cluster, rows[is_victim], violating[is_victim], gangs, self._now)
+        return _ranked(
+            cluster, rows[is_victim], violating[is_victim], gangs, self._now, self._dearness
+        )
 
     def fits_without(self, pending: PendingPod, rows: Rows, among: Mask) -> Mask:
         """Where the pod would fit, if the node's own pods among `rows` were gone."""
@@ -110,19 +131,42 @@ def _start_times(cluster: Cluster, rows: Rows, now: float) -> Floats:
     return np.where(started == 0, now, started)
 
 
-def _by_importance(cluster: Cluster, rows: Rows, now: float) -> Rows:
-    """By node, then the highest priority, then the longest running."""
-    pods = cluster.pods
+def least_important_first(placer: Placer, rows: Rows, now: float) -> Rows:
+    return _by_importance(placer.cluster, rows, now, _dearness(placer, now))[::-1]
+
+
+def _dearness(placer: Placer, now: float) -> list[Floats]:
+    """Columns that rank victims of equal importance, in order of weight. Low values go first."""
+    pods = placer.cluster.pods
+    values = placer.bundle.eviction_values(placer.actual, now)
+    columns = [np.where(np.isnan(each), np.inf, -each) for each in values]
+    # Evicting a DaemonSet's pod rarely helps for long, since it comes straight back.
+    daemons = pods.numbers(
+        "daemon", lambda e: bool(e.pod.owner and e.pod.owner.kind == "DaemonSet")
+    )
+    return [*columns, daemons] if daemons.any() else columns
+
+
+def _by_importance(
+    cluster: Cluster, rows: Rows, now: float, dearness: list[Floats], groups: Rows | None = None
+) -> Rows:
+    """By group, then the most important, the dearest and the longest running."""
     # Ties fall the same way whatever order the pods arrived in.
-    tie_break = pods.numbers(
+    tie_break = cluster.pods.numbers(
         "tie-break", lambda each: zlib.crc32(each.pod.full_name.encode())
-    ).take(rows)
-    keys = (tie_break, _start_times(cluster, rows, now), -pods.priorities().take(rows))
-    return rows[np.lexsort((*keys, pods.node_rows.take(rows)))]
+    )
+    keys: list[Floats | Rows] = [tie_break.take(rows), _start_times(cluster, rows, now)]
+    keys += [-column.take(rows) for column in (*reversed(dearness), importance(cluster))]
+    return rows[np.lexsort(keys if groups is None else [*keys, groups.take(rows)])]
 
 
 def _ranked(
-    cluster: Cluster, victims: Rows, violating: Mask, gangs: VictimGangs, now: float
+    cluster: Cluster,
+    victims: Rows,
+    violating: Mask,
+    gangs: VictimGangs,
+    now: float,
+    dearness: list[Floats],
 ) -> Candidates:
     """By kube-scheduler's criteria. A gang that would go whole is counted whole."""
     pods = cluster.pods
@@ -136,6 +180,7 @@ def _ranked(
         np.maximum.reduceat(top, first),
         np.add.reduceat(heads * (priorities + _PRIORITY_OFFSET), first),
         np.add.reduceat(heads, first),
+        *(np.maximum.reduceat(column.take(victims), first) for column in dearness),
         -_start_times(cluster, victims[first], now),
         cluster.nodes.name_ranks().take(nodes),
     )

@@ -10,7 +10,7 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.plan import Failure
 from policysched._engine.queue.heap import KeyedHeap
 
-# Lower goes first: the urgency, a number for each `order` rule, and the pod's age and name.
+# Lower goes first: the urgency, a number for each `order` rule, the share, and the age and name.
 Rank = tuple[Any, ...]
 
 
@@ -23,6 +23,8 @@ class ClassState(Enum):
 @dataclass(slots=True, eq=False)
 class Lane:
     """Classes that give the same inputs to the `order` rules that read other pods: one team, say.
+
+    Where there are queues, they are also in one queue and ask the same of it.
 
     Such a rule's value changes with placements, but not the order within a lane. So ranks hold a
     zero in its place, and only the lane's `values` are worked out again.

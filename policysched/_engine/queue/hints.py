@@ -29,6 +29,8 @@ OWN_NAMESPACE = Trigger(
 DOMAINS = Trigger(
     frozenset({Change.NODE_LABELS, Change.NODE_ADDED, Change.NODE_REMOVED}), lambda *_: True
 )
+# A pod that stood in the way, other than by its size, may have become evictable.
+STANDINGS = Trigger(frozenset({Change.POD_STANDING}), lambda *_: True)
 DEPARTURES = Trigger(frozenset({Change.POD_GONE, Change.POD_RELABELLED}), lambda *_: True)
 
 
@@ -99,7 +101,7 @@ class Hints(Generic[Waiter]):
                     self._rules[change][rule] = None
             if (rule, shape) not in self._watchers:
                 self._watchers[rule, shape] = (pod, {})
-                asking = Attempt(pod, attempt.view, attempt.now, attempt.gang)
+                asking = Attempt(pod, attempt.view, attempt.now, attempt.gang, attempt.standing)
                 self._indexes[rule].add(shape, self._topics(plugin, asking) if plugin else None)
             self._watchers[rule, shape][1][waiter] = own[rule, shape] = None
 

@@ -109,6 +109,7 @@ class Intake:
         for uid in self.backing_off.take_due(now):
             self.add(uid)
         self.queue.wake_overdue()
+        order.refresh_shares(now)
         if Reads.CLOCK in self._store.bundle.ordering_reads and not self._to_rerank:
             period = max(_RERANK_SECONDS, len(self.queue.jobs) / _RERANKS_PER_SECOND)
             if now >= order.now + period:

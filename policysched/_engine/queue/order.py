@@ -1,31 +1,39 @@
-"""The order of the queue: priority, then the policies' `order` rules, then age."""
+"""The order of the queue: guarantee, priority, the `order` rules, fair share, and then age."""
 
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from policysched._compiler import Bundle, PolicyScore
+from policysched._compiler import PolicyScore
 from policysched._engine.decisions import Fault, ReportFault
 from policysched._engine.pending import PendingPod
 from policysched._engine.precedence import urgency
 from policysched._engine.queue.entries import JobClass, Lane, Rank
 from policysched._engine.queue.heap import KeyedHeap
 from policysched._engine.queue.hints import TopicIndex
+from policysched._engine.store import PodStore
+from policysched._engine.teams.usage import weighted_share
 from policysched._language import Reads
 from policysched._model import Change, Event, View
 from policysched._plugins import Attempt
 
-_READS_CLUSTER = Reads.PLACED_PODS | Reads.USAGE | Reads.ALL_NODES
-_FIRST_ORDER = 2  # where the `order` values begin in a rank
+_READS_CLUSTER = Reads.PLACED_PODS | Reads.USAGE | Reads.ALL_NODES | Reads.QUEUE
+_BORROWS, _FIRST_ORDER = 0, 3  # positions in a rank; the queue's share follows the `order` values
+_SHARE_SECONDS, _SHARES_PER_SECOND = 5.0, 200
 _UNREAD_BY_ORDERS = (Change.RECORD, Change.NODE_TAINTS, Change.NODE_DETAILS)
 
 
 class Order:
     """Ranks jobs, and keeps the active classes sorted."""
 
-    def __init__(self, bundle: Bundle, view: View, now: float, report: ReportFault) -> None:
+    def __init__(self, store: PodStore, view: View, report: ReportFault) -> None:
+        bundle, now = store.bundle, store.now
+        self._guarantees = store.guarantees
+        self._share_position = _FIRST_ORDER + len(bundle.orders)
+        self._by_queue: dict[str, dict[Lane, None]] = {}
+        self.shares_at = now
         self.now = now  # rules that read the time all see one moment, so that ranks compare
-        self.numeric_width = _FIRST_ORDER + len(bundle.orders) + 2  # the names follow
+        self.numeric_width = self._share_position + 3  # the names follow
         self._view = view
         self._report = report
         self._rules = dict(enumerate(bundle.orders, _FIRST_ORDER))
@@ -52,6 +60,9 @@ class Order:
             lane = Lane(lane_key, next(self._lane_numbers), dict.fromkeys(moving, 0.0), best)
             self._lanes[lane_key] = lane
             self._stale.add(lane)
+            if (queue := best.standing.queue) is not None:
+                self._by_queue.setdefault(queue, {})[lane] = None
+                lane.values |= {_BORROWS: 0.0, self._share_position: 0.0}
             for position in moving:
                 self._moving[position].add(lane, topics[position])
         lane.sample = best
@@ -61,6 +72,10 @@ class Order:
         if not lane.classes:
             self._lanes.pop(lane.key, None)
             self._stale.discard(lane)
+            if (queue := lane.sample.standing.queue) is not None:
+                del self._by_queue[queue][lane]
+                if not self._by_queue[queue]:
+                    del self._by_queue[queue]
             for index in self._moving.values():
                 index.discard(lane)
 
@@ -80,6 +95,16 @@ class Order:
         if event.change not in _UNREAD_BY_ORDERS:
             for index in self._moving.values():
                 self._stale.update(index.concerned_by(event, self._view.cluster))
+
+    def queue_changed(self, name: str) -> None:
+        self._stale.update(self._by_queue.get(name, ()))
+
+    def refresh_shares(self, now: float) -> None:
+        """Usage changes all the time, so all shares are taken at one moment, every few seconds."""
+        if now >= self.shares_at + max(_SHARE_SECONDS, len(self._lanes) / _SHARES_PER_SECOND):
+            self.shares_at = now
+            for lanes in self._by_queue.values():
+                self._stale.update(lanes)
 
     def advance(self, now: float) -> None:
         self.now = now
@@ -119,8 +144,11 @@ class Order:
             else:
                 values.append(self._value(rule, pending))
         age = (pod.created, pod.arrival, pod.namespace, pod.name)
-        first = urgency(pending.priority, repairing=pending.repairing)
-        return tuple(lane_key), (*first, *values, *age)
+        _, *first = urgency(pending.precedence, repairing=pending.repairing)
+        if pending.standing.queue is not None:
+            own = pending.job if pending.nominees else None
+            lane_key.append((pending.standing.queue, pending.amounts, own))
+        return tuple(lane_key), (0, *first, *values, 0, *age)
 
     def _evaluated(self, rank: Rank, pending: PendingPod) -> Rank:
         moving = [at for at in self._moving if self._rules[at] in pending.rules.orders]
@@ -130,6 +158,10 @@ class Order:
         )
 
     def _moving_value(self, position: int, pending: PendingPod) -> float:
+        if (queue := pending.standing.queue) is not None and position not in self._rules:
+            if position == _BORROWS:
+                return not self._guarantees.is_entitled(queue, pending.amounts, pending.job)
+            return weighted_share(self._view.cluster, queue, self.shares_at)
         try:
             return self._value(self._rules[position], pending)
         except Exception as error:  # like a missing value, it costs the lane only its place
@@ -141,4 +173,4 @@ class Order:
         return math.inf if math.isnan(value) else -value
 
     def _attempt(self, pending: PendingPod) -> Attempt:
-        return Attempt(pending.pod, self._view, self.now, pending.gang)
+        return Attempt(pending.pod, self._view, self.now, pending.gang, pending.standing)

@@ -5,8 +5,9 @@ operations. The queue then asks for the first class in order whose offer still s
 room is used up the remaining offers lapse at no cost.
 """
 
+import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
-from policysched._engine.precedence import may_evict
+from policysched._engine.precedence import Precedence, may_evict, may_evict_any
 from policysched._engine.queue.demand import Demand
 from policysched._engine.queue.entries import JobClass, Lane
 from policysched._model import NO_ROWS, Change, Event, Mask, Rows, Tally, View, grown, shared
@@ -22,12 +23,21 @@ from policysched._model import NO_ROWS, Change, Event, Mask, Rows, Tally, View, 
 _MOST_RESOURCES = 8  # of one demand; leaving the others out only wakes it too often
 _FEW_NODES = 8  # with offers on more, rechecking them all pays only after several misses
 _MISSES_BEFORE_RECHECK = 16
-_FREES_ROOM = (Change.POD_GONE, Change.POD_RESIZED, Change.NODE_ADDED, Change.NODE_ALLOCATABLE)
+_FREES_ROOM = (
+    Change.POD_GONE,
+    Change.POD_RESIZED,
+    Change.POD_STANDING,
+    Change.NODE_ADDED,
+    Change.NODE_ALLOCATABLE,
+)
 
 _COLUMNS: dict[str, type] = {
     "used": np.bool_,
     "offered": np.bool_,
     "priority": np.float64,
+    "queue": np.float64,
+    "borrowing": np.bool_,
+    "entitled": np.bool_,
     "evicts": np.bool_,
     "yields": np.bool_,  # whether it must leave room for every nominee that it cannot evict
     "lane": np.int64,
@@ -50,7 +60,8 @@ class _Entry(NamedTuple):
 
 
 class RoomIndex:
-    def __init__(self, placer: Placer, rank_width: int) -> None:
+    def __init__(self, placer: Placer, rank_width: int, clock: Callable[[], float]) -> None:
+        self._clock = clock
         self._placer = placer
         self._cluster = placer.cluster
         self._entries: list[_Entry | None] = []
@@ -70,8 +81,10 @@ class RoomIndex:
     def offered_nodes(self) -> Collection[int]:
         return self._freed
 
-    def add(self, job_class: JobClass, demands: Sequence[Demand], *, evicts: bool) -> None:
-        sample, nodes = job_class.head.members[0], self._cluster.nodes
+    def add(
+        self, job_class: JobClass, sample: PendingPod, demands: Sequence[Demand], *, evicts: bool
+    ) -> None:
+        nodes = self._cluster.nodes
         for demand in demands:
             known = [name for name in demand.requests if nodes.ledger(name).total_allocatable]
             requests = {name: float(demand.requests[name]) for name in known[:_MOST_RESOURCES]}
@@ -81,12 +94,12 @@ class RoomIndex:
             entry = _Entry(job_class, sample, requests, packed, demand.count, demand.topology_key)
             row = self._take_row(entry)
             self._rows_of.setdefault(job_class, []).append(row)
-            claim = (sample.priority, evicts, sample.repairing, sample.nominees)
+            claim = (sample.precedence, evicts, sample.repairing, sample.nominees, sample.runs_for)
             values = {
                 "used": True,
-                "priority": sample.priority,
+                **sample.precedence._asdict(),
                 "evicts": evicts,
-                "yields": not (sample.repairing or sample.nominees),
+                "yields": not (sample.repairing or sample.nominees or sample.runs_for < math.inf),
                 "lane": job_class.lane.number,
                 "since": self._node_changes,
                 "nodes": hash(packed),
@@ -191,34 +204,39 @@ class RoomIndex:
     def _shifts(self, node_row: int) -> Iterator[tuple[Mask, Counter[str]]]:
         """Room that some entries gain on this node by evicting, or lose to nominees."""
         cluster, columns, nominator = self._cluster, self._columns, self._placer.nominator
-        by_priority: dict[tuple[int, bool], Counter[str]] = {}
-        for uid in nominator.on_node(cluster.nodes.names[node_row]):
-            if nomination := nominator.get(uid):
-                charges = by_priority.setdefault((nomination.priority, True), Counter())
-                charges.subtract(nomination.assigned.pod.resources.charges)
-        highest = columns["priority"].max(
-            initial=-np.inf, where=columns["used"] & columns["evicts"]
-        )
-        if cluster.pods.has_priority_below(highest):
-            for row in np.flatnonzero((cluster.pods.node_rows == node_row) & cluster.pods.counted):
-                pod = cluster.pods.assigned(int(row)).pod
-                by_priority.setdefault((pod.priority, False), Counter()).update(
-                    pod.resources.charges
+        groups: dict[tuple[Precedence, bool], Counter[str]] = {}
+        for nomination in filter(
+            None, map(nominator.get, nominator.on_node(cluster.nodes.names[node_row]))
+        ):
+            charges = groups.setdefault((nomination.precedence, True), Counter())
+            charges.subtract(nomination.assigned.pod.resources.charges)
+        evicts = columns["used"] & columns["evicts"]
+        highest = columns["priority"].max(initial=-np.inf, where=evicts)
+        if may_evict_any(
+            Precedence(highest, entitled=columns["entitled"].any(where=evicts)), cluster
+        ):
+            for row in np.flatnonzero((cluster.pods.node_rows == node_row) & self._removable()):
+                each = cluster.pods.assigned(int(row))
+                groups.setdefault((Precedence.of(each), False), Counter()).update(
+                    each.pod.resources.charges
                 )
-        for (priority, is_nominee), charges in by_priority.items():
-            outranks = may_evict(columns["priority"], priority)
-            yield (
-                ~outranks & columns["yields"] if is_nominee else outranks & columns["evicts"],
-                charges,
-            )
+        entries = Precedence(*(columns[name] for name in Precedence._fields))
+        for (other, is_nominee), charges in groups.items():
+            outranks = may_evict(entries, other)
+            yield ~outranks & columns["yields"] if is_nominee else outranks & evicts, charges
+
+    def _removable(self) -> Mask:
+        """The pods that anyone who outranks them could count on to go."""
+        pods, protected = self._cluster.pods, self._placer.protected(self._clock())
+        removable: Mask = pods.counted & (pods.unevictable() == 0)
+        return removable if protected is None else removable & (~protected | (pods.leaving() > 0))
 
     def _is_met(self, row: int, since: int) -> bool:
         placer, cluster, entry = self._placer, self._cluster, self._entry(row)
-        hidden = NO_ROWS
-        if self._columns["evicts"][row] and cluster.pods.has_priority_below(entry.sample.priority):
-            priorities = cluster.pods.priorities()
+        hidden, precedence = NO_ROWS, entry.sample.precedence
+        if self._columns["evicts"][row] and may_evict_any(precedence, cluster):
             hidden = np.flatnonzero(
-                cluster.pods.counted & may_evict(entry.sample.priority, priorities)
+                self._removable() & may_evict(precedence, Precedence.of_rows(cluster))
             )
         view = View(cluster, hidden=hidden, added=placer.nominator.ahead_of(entry.sample))
         listed = np.unpackbits(np.frombuffer(entry.nodes, np.uint8))[: cluster.nodes.size]

@@ -20,6 +20,8 @@ from policysched._engine.queue.order import Order
 from policysched._engine.queue.room import RoomIndex
 from policysched._engine.queue.turns import Turns
 from policysched._engine.store import PodStore
+from policysched._engine.teams.guarantees import seniority_of
+from policysched._language import Reads
 from policysched._model import Change, Event, Mask
 
 _LONGEST_WAIT_SECONDS = 300.0  # a class is tried again after this, which refreshes its message
@@ -34,15 +36,24 @@ class Turn(NamedTuple):
     allowed: Mask | None = None  # set if the job is tried ahead of its place in the order
 
 
+class _Prospects(NamedTuple):
+    """A job as it was when it failed, and its queue's requests then if its rules read them."""
+
+    members: Sequence[PendingPod]
+    requested: list[int]
+
+
 class SchedulingQueue:
     def __init__(self, store: PodStore, placer: Placer, report: ReportFault) -> None:
         self.jobs: dict[str, QueuedJob] = {}
-        self.order = Order(store.bundle, placer.actual, store.now, report)
+        self.order = Order(store, placer.actual, report)
         self._store = store
         self._placer = placer
         self._classes: dict[tuple[Hashable, Lane], JobClass] = {}
         self._hints: Hints[JobClass] = Hints(placer.cluster, report)
-        self._room = RoomIndex(placer, self.order.numeric_width)
+        self._room = RoomIndex(placer, self.order.numeric_width, lambda: store.now)
+        # The unschedulable classes of each queue.
+        self._by_queue: dict[str | None, dict[JobClass, _Prospects]] = {}
         self._turns = Turns(placer)
         self._timers: Timers[JobClass] = Timers()
         self._serials = itertools.count(1)
@@ -121,7 +132,11 @@ class SchedulingQueue:
         self._hints.add(job_class, failure.watches, sample.attempt(self._placer.actual))
         # A nominee has its victims already, so only room that is really free is news to it.
         evicts = not failure.nominated and any(each.may_preempt for each in job.members)
-        self._room.add(job_class, failure.demands, evicts=evicts)
+        self._room.add(job_class, sample, failure.demands, evicts=evicts)
+        if (queue := sample.standing.queue) is not None:
+            self._by_queue.setdefault(queue, {})[job_class] = _Prospects(
+                job.members, self._requested(sample)
+            )
 
     def defer(self, job_class: JobClass) -> None:
         """Out of turn it fitted only on room that is due to others. It stays active."""
@@ -187,6 +202,22 @@ class SchedulingQueue:
                     if uid in self._store.waiting:
                         self.wake_pod(uid)
 
+    def queue_changed(self, name: str) -> None:
+        """Wakes the classes that may now evict more, or whose rules read the queue's amounts."""
+        self.order.queue_changed(name)
+        for job_class, (members, requested) in list(self._by_queue.get(name, {}).items()):
+            sample = members[0]
+            then = sample.precedence
+            if not then.entitled:
+                rank = (-then.priority, *seniority_of([each.pod for each in members])[1:])
+                now = self._store.precedence(
+                    name, sample.amounts, rank, sample.gang.name, sample.pod.uid
+                )
+                if now.entitled or now.borrowing < then.borrowing:
+                    self.wake(job_class)
+            if requested != self._requested(sample):
+                self.wake(job_class)
+
     def count(self, state: ClassState) -> int:
         return sum(each.pod_count for each in self._timers if each.state is state)
 
@@ -213,6 +244,12 @@ class SchedulingQueue:
                 break
         return None
 
+    def _requested(self, sample: PendingPod) -> list[int]:
+        queues, name = self._placer.cluster.queues, sample.standing.queue
+        if name is None or Reads.QUEUE not in sample.rules.reads:
+            return []
+        return [queues.requested(name, resource) for resource in queues.resources]
+
     def _set_state(self, job_class: JobClass, state: ClassState) -> None:
         self._unlist(job_class)
         job_class.state = state
@@ -229,6 +266,10 @@ class SchedulingQueue:
             self._timers.discard(job_class)
             self._hints.discard(job_class)
             self._room.discard(job_class)
+            if (queue := job_class.lane.sample.standing.queue) in self._by_queue:
+                self._by_queue[queue].pop(job_class, None)
+                if not self._by_queue[queue]:
+                    del self._by_queue[queue]
 
     def _head_changed(self, job_class: JobClass) -> None:
         if job_class.state is ClassState.ACTIVE:

@@ -1,0 +1,1 @@
+"""Team queues: guarantees, limits, borrowing and usage."""

@@ -1,0 +1,109 @@
+"""A job that its queue's limit stops may displace that queue's own pods, wherever they run."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from policysched._engine.gangs.index import Gangs
+from policysched._engine.pending import PendingPod
+from policysched._engine.placement.placer import Assignment, Placer
+from policysched._engine.plan import Failure, Plan
+from policysched._engine.preemption.planning import passes_waiting_filters
+from policysched._engine.preemption.victim_gangs import VictimGangs
+from policysched._engine.preemption.victims import evictable, least_important_first
+from policysched._model import NO_ROWS, Pod, Rows, amount_of
+
+_MOST_REPRIEVES = 64
+
+
+def displace_own_queue(
+    placer: Placer, gangs: Gangs, sample: PendingPod, failure: Failure, attempt: Callable[[], Plan]
+) -> None:
+    """Gives the failure its victims and nodes, if the job would then start. `attempt` tries it."""
+    cluster = placer.cluster
+    over_limit = _cover_excess(placer, gangs, sample)
+    if not over_limit:
+        return
+    with cluster.transaction():
+        for uid in over_limit:
+            cluster.unplace(uid)
+        plan = attempt()
+    if not isinstance(plan, Failure):
+        assignments, victims = plan, over_limit
+    else:
+        failure.watches, failure.demands = [*failure.watches, *plan.watches], plan.demands
+        assignments, victims = list(plan.nominated), [*over_limit, *plan.victims]
+    if assignments and passes_waiting_filters(placer, assignments):
+        failure.nominated, failure.is_for_limit = assignments, True
+        failure.victims = _without_needless(placer, gangs, assignments, victims)
+
+
+def _cover_excess(placer: Placer, gangs: Gangs, sample: PendingPod) -> list[str]:
+    """The queue's least important pods, as many as bring the job within the limit."""
+    pods, queues, name = placer.cluster.pods, placer.cluster.queues, sample.standing.queue
+    spec = queues.spec(name)
+    if name is None or spec is None:
+        return []
+    excess = {
+        resource: queues.requested(name, resource)
+        + queues.nominated(name, resource, sample.pod.priority, sample.job)
+        + sample.amounts[resource]
+        - most
+        for resource, most in spec.limit.items()
+        if sample.amounts[resource]
+    }
+    allowed = evictable(placer, sample)
+    own = allowed[pods.queue_codes().take(allowed) == sample.precedence.queue]
+    if not len(own):
+        return []
+    victim_gangs, gone = VictimGangs(placer.cluster, gangs, allowed), NO_ROWS
+    for row in _cheapest_first(placer, own, sample.now):
+        if max(excess.values(), default=0) <= 0:
+            break
+        pod, one, after = pods.assigned(row).pod, np.array([row]), victim_gangs.without(gone)
+        helps = any(amount > 0 and amount_of(pod, resource) for resource, amount in excess.items())
+        if helps and row not in gone and not after.is_protected(one)[0]:
+            rows = after.with_broken_gangs(one)
+            gone = np.concatenate([gone, rows])
+            for resource in excess:
+                excess[resource] -= sum(
+                    amount_of(pods.assigned(each).pod, resource) for each in rows
+                )
+    placer.work += 4 + len(gone)
+    return (
+        [] if max(excess.values(), default=0) > 0 else [pods.assigned(row).pod.uid for row in gone]
+    )
+
+
+def _cheapest_first(placer: Placer, rows: Rows, now: float) -> list[int]:
+    rows = least_important_first(placer, rows, now)
+    is_staying = placer.cluster.pods.terminating().take(rows) == 0
+    ordered: list[int] = rows[np.argsort(is_staying, kind="stable")].tolist()
+    return ordered
+
+
+def _without_needless(
+    placer: Placer, gangs: Gangs, assignments: Sequence[Assignment], victims: list[str]
+) -> list[str]:
+    for unit in list(_units(placer, gangs, victims))[:_MOST_REPRIEVES]:
+        spared = {pod.uid for pod in unit}
+        fewer = [uid for uid in victims if uid not in spared]
+        if placer.would_fit(assignments, without=fewer):
+            victims = fewer
+    return victims
+
+
+def _units(placer: Placer, gangs: Gangs, victims: Sequence[str]) -> Iterator[list[Pod]]:
+    """The new victims that can only be spared together, the most important first."""
+    by_gang: dict[str, list[Pod]] = {}
+    for each in filter(None, map(placer.cluster.placed, reversed(victims))):
+        if not each.pod.terminating:
+            by_gang.setdefault(each.gang or each.pod.uid, []).append(each.pod)
+    for name, pods in sorted(
+        by_gang.items(), key=lambda item: -max(pod.priority for pod in item[1])
+    ):
+        gang = gangs.get(name)
+        goes_whole = (
+            gang and len(pods) == len(gang.placed) and gang.status(placer.cluster).must_keep > 1
+        )
+        yield from [pods] if goes_whole else ([pod] for pod in pods)
