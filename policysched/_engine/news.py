@@ -45,7 +45,7 @@ class _Gist(NamedTuple):
             text = text.partition("nodes are available: ")[2] or text  # it names no gang or member
         causes = frozenset(re.split(r"[,.:] |\.$", _COUNT.sub("", text)))
         if failure.reason is Reason.UNSCHEDULABLE:
-            return cls((failure.reason, frozenset(failure.rules), bool(failure.held)), causes)
+            return cls((failure.reason, frozenset(failure.rules)), causes)
         return cls((failure.reason, causes), causes)
 
 

@@ -72,6 +72,8 @@ class RoomIndex:
         }
         self._requests: dict[str, NDArray[np.float64]] = {}
         self._ranks = [np.zeros(0) for _ in range(rank_width)]
+        self._names: list[str] = []  # the rest of each rank
+        self._checked_at = -1  # the cluster's version when the offers were last rechecked
         self._freed: dict[int, None] = {}  # the nodes whose room is on offer
         # A node that has changed since a class failed may be one that the class can now use.
         self._node_changes = 0
@@ -123,7 +125,9 @@ class RoomIndex:
 
     def rerank(self, job_class: JobClass) -> None:
         for row in self._rows_of.get(job_class, ()):
-            for column, value in zip(self._ranks, job_class.rank, strict=False):
+            rank = job_class.rank
+            self._names[row] = " ".join(rank[len(self._ranks) :])
+            for column, value in zip(self._ranks, rank, strict=False):
                 column[row] = value
 
     def rerank_lane(self, lane: Lane) -> None:
@@ -141,13 +145,14 @@ class RoomIndex:
         if event.change in _FREES_ROOM:
             fitting = self._fitting(row, self._columns["used"])
             if len(fitting):
+                self._checked_at = -1 if self._freed else self._cluster.version
                 self._columns["offered"][fitting] = True
                 self._freed[row] = None
 
     def first_offer(self) -> JobClass | None:
         """The first class in order for which the freed room is still there, and is enough."""
         offered, misses = self._columns["offered"], 0
-        if len(self._freed) <= _FEW_NODES:
+        if len(self._freed) <= _FEW_NODES and self._checked_at != self._cluster.version:
             self._recheck()
         while len(rows := np.flatnonzero(offered)):
             first = self._first(rows)
@@ -161,7 +166,7 @@ class RoomIndex:
         return None
 
     def _recheck(self) -> None:
-        offered = self._columns["offered"]
+        offered, self._checked_at = self._columns["offered"], self._cluster.version
         fitting = {row: self._fitting(row, offered) for row in self._freed}
         self._freed = {row: None for row, each in fitting.items() if len(each)}
         offered[:] = False
@@ -173,10 +178,7 @@ class RoomIndex:
             if len(rows) > 1:
                 values = column.take(rows)
                 rows = rows[values == values.min()]
-        first: int = min(
-            rows.tolist(),
-            key=lambda row: self._entry(row).job_class.jobs.peek()[0][len(self._ranks) :],
-        )
+        first: int = min(rows.tolist(), key=self._names.__getitem__)
         return first
 
     def _fitting(self, node_row: int, among: Mask) -> Rows:
@@ -190,14 +192,13 @@ class RoomIndex:
                 room = room + applies * float(charges[name])
             fits &= requests <= np.maximum(room, 0)
         rows = np.flatnonzero(fits)
-        _, samples, groups = np.unique(
-            columns["nodes"].take(rows), return_index=True, return_inverse=True
-        )
-        listed = np.array(
-            [self._entry(each).has_node(node_row) for each in rows[samples].tolist()], np.bool_
-        )
+        hashes = columns["nodes"].take(rows)
+        # Neighbours mostly have the same nodes, so one of each run is asked.
+        starts = np.flatnonzero(np.diff(hashes, prepend=~hashes[:1]))
+        answers = [self._entry(each).has_node(node_row) for each in rows[starts].tolist()]
+        listed = np.repeat(np.array(answers, np.bool_), np.diff(starts, append=len(rows)))
         usable: Rows = rows[
-            listed.take(groups) | (columns["since"].take(rows) < self._changes()[node_row])
+            listed | (columns["since"].take(rows) < self._changes()[node_row])
         ]
         return usable
 
@@ -263,6 +264,7 @@ class RoomIndex:
         if not self._spare:
             old, size = len(self._entries), max(16, 2 * len(self._entries))
             self._entries += [None] * (size - old)
+            self._names += [""] * (size - old)
             self._spare += reversed(range(old, size))
             self._ranks = [grown(column, size) for column in self._ranks]
             for columns in (self._columns, self._requests):
