@@ -1,6 +1,6 @@
 """Kubernetes' own rules, one module each, and the protocols that they share with policies."""
 
-from policysched._plugins.amounts import show_amount, show_apart
+from policysched._plugins.amounts import show_amount, show_apart, show_resource
 from policysched._plugins.protocols import (
     NO_GANG,
     Attempt,

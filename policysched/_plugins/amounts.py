@@ -1,6 +1,6 @@
 """Amounts in words, written as a policy would write them."""
 
-from policysched._language import Type
+from policysched._language import Type, fields
 
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _DURATIONS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -25,3 +25,10 @@ def show_apart(left: float, right: float, of: Type) -> tuple[str, str]:
         if left == right or shown[0] != shown[1]:
             break
     return shown
+
+
+def show_resource(amount: int, resource: str) -> str:
+    """From the model's units, such as millicores."""
+    return show_amount(
+        amount / 1000 if resource == "cpu" else amount, fields.resource_type(resource)
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
-from policysched._language import fields
 from policysched._model import (
     Change,
     Cluster,
@@ -12,7 +11,7 @@ from policysched._model import (
     amount_of,
     queue_code,
 )
-from policysched._plugins.amounts import show_amount
+from policysched._plugins.amounts import show_resource
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
 _FREES_A_QUEUE = frozenset((Change.POD_GONE, Change.POD_RESIZED, Change.POD_STANDING))
@@ -60,11 +59,11 @@ class QueueLimit(FilterPlugin):
                 placed = queues.requested(name, resource)
                 held = placed - hidden_requests(attempt.view, name, resource) + nominated
                 if held + wanted > limit:
-                    aside = f" ({_show(nominated, resource)} of it for nominated pods)"
+                    aside = f" ({show_resource(nominated, resource)} of it for nominated pods)"
                     reason = (
-                        f"queue {name} has {_show(held, resource)} of its limit of "
-                        f"{_show(limit, resource)} {resource}{aside if nominated else ''}, "
-                        f"and the pod asks for {_show(wanted, resource)} more"
+                        f"queue {name} has {show_resource(held, resource)} of its limit of "
+                        f"{show_resource(limit, resource)} {resource}{aside if nominated else ''}, "
+                        f"and the pod asks for {show_resource(wanted, resource)} more"
                     )
                     return (Verdict(False, reason),)
         return ()
@@ -84,8 +83,3 @@ class QueueLimit(FilterPlugin):
 
     def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
         return attempt.standing.queue
-
-
-def _show(amount: int, resource: str) -> str:
-    whole_units = amount / 1000 if resource == "cpu" else amount
-    return show_amount(whole_units, fields.resource_type(resource))

@@ -22,7 +22,9 @@ def holding():
 
 
 def test_only_a_pod_that_ends_before_the_latest_start_uses_held_room(holding):
-    holding.add(pod("endless", "1"), limited("slow", "1", "1h"), limited("quick", "1", "30min")).run()
+    holding.add(
+        pod("endless", "1"), limited("slow", "1", "1h"), limited("quick", "1", "30min")
+    ).run()
     assert holding.nodes_of("endless", "slow", "quick") == [None, None, "n"]
 
 
@@ -57,8 +59,8 @@ def test_pods_backfill_once_the_pod_without_a_limit_has_left():
 
 def test_gangs_of_two_queues_hold_different_nodes_at_once():
     policy = 'queue "*" { }\npolicy t { queue by pod.labels["team"] }'
-    gangs = [pod(f"{q}{i}", "2", labels=gang(q, 2) | {"team": q}) for q in "ab" for i in range(2)]
-    running = [pod(f"on-{name}", "3", node=name) for name in "xy"]
-    world = World(node("x"), node("y"), *running, *gangs, policy=policy).run().wait(60)
+    gangs = [pod(f"{q}{i}", "4", labels=gang(q, 2) | {"team": q}) for q in "ab" for i in range(2)]
+    running = [pod(f"on-{name}", "3", node=name) for name in "wxyz"]
+    world = World(*map(node, "wxyz"), *running, *gangs, policy=policy).run().wait(60)
     assert [world.engine.holder(queue) for queue in "ab"] == ["default/a", "default/b"]
-    assert world.delete("on-y").run().nodes_of("a0", "b0") == [None, "y"]
+    assert world.delete("on-y", "on-z").run().nodes_of("a0", "b0") == [None, "y"]

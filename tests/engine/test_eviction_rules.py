@@ -23,13 +23,18 @@ def test_a_young_pod_is_spared_until_its_protection_ends(attempts):
 
 
 def test_a_protection_that_an_edit_ends_wakes_the_preemptor():
-    world = World(node("n"), pod("low", "4", node="n", labels={"keep": ""}), urgent(), policy=LABELLED).run()
+    world = World(
+        node("n"), pod("low", "4", node="n", labels={"keep": ""}), urgent(), policy=LABELLED
+    ).run()
     assert world.evicted == []
     assert world.update("low", metadata={"labels": {}}).run().evicted == ["low"]
 
 
 def test_a_protected_member_keeps_its_gang_from_being_broken():
-    members = [pod("a", "4", node="n", labels=gang("g", 2)), pod("b", "1", node="m", labels=gang("g", 2) | {"keep": ""})]
+    members = [
+        pod("a", "4", node="n", labels=gang("g", 2)),
+        pod("b", "1", node="m", labels=gang("g", 2) | {"keep": ""}),
+    ]
     world = World(node("n"), node("m", cpu="1"), *members, urgent(), policy=LABELLED).run()
     assert world.evicted == []
     assert sorted(world.update("b", metadata={"labels": gang("g", 2)}).run().evicted) == ["a", "b"]
@@ -48,8 +53,12 @@ def test_the_highest_value_goes_first_within_a_node_and_between_nodes():
 def test_among_equal_victims_a_daemon_sets_pod_goes_last():
     for daemon in "xy":
         running = {name: pod(name, "2", node="n") for name in "xy"}
-        running[daemon]["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "d", "controller": True}]
-        assert World(node("n"), *running.values(), urgent("2")).run().evicted == [*"xy".replace(daemon, "")]
+        running[daemon]["metadata"]["ownerReferences"] = [
+            {"kind": "DaemonSet", "name": "d", "controller": True}
+        ]
+        assert World(node("n"), *running.values(), urgent("2")).run().evicted == [
+            *"xy".replace(daemon, "")
+        ]
 
 
 def test_nobody_is_evicted_to_make_a_waiting_filter_pass():

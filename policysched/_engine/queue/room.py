@@ -197,9 +197,7 @@ class RoomIndex:
         starts = np.flatnonzero(np.diff(hashes, prepend=~hashes[:1]))
         answers = [self._entry(each).has_node(node_row) for each in rows[starts].tolist()]
         listed = np.repeat(np.array(answers, np.bool_), np.diff(starts, append=len(rows)))
-        usable: Rows = rows[
-            listed | (columns["since"].take(rows) < self._changes()[node_row])
-        ]
+        usable: Rows = rows[listed | (columns["since"].take(rows) < self._changes()[node_row])]
         return usable
 
     def _shifts(self, node_row: int) -> Iterator[tuple[Mask, Counter[str]]]:

@@ -231,12 +231,13 @@ class SchedulingQueue:
     def _accept_offer(self) -> JobClass | None:
         """Wakes the first class that freed room would satisfy, or returns it if it can wait.
 
-        It can if an active class is ahead of it, and the class that was last woken this way has yet
-        to use the room. Waking one at a time is what keeps the others asleep once it is used up.
+        It can while an active class is ahead of it, unless those keep failing. Waking one class at
+        a time is what keeps the others asleep once the room is used up.
         """
         while self._room.offered_nodes and (offered := self._room.first_offer()):
             first = self.order.first_active()
-            if first and first.rank < offered.rank and self._accepted in self._turns.active:
+            is_starving = self._turns.is_wasting and self._accepted not in self._turns.active
+            if first and first.rank < offered.rank and not is_starving:
                 return offered
             self.wake(offered)
             if offered.state is ClassState.ACTIVE:

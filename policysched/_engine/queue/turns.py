@@ -45,6 +45,10 @@ class Turns:
             is_delay = is_retry and (failed or now > oldest.queued_at)
             self._overtaken += work * (is_later or is_delay)
 
+    @property
+    def is_wasting(self) -> bool:
+        return self._wasted >= _PATIENCE
+
     def reset(self) -> None:
         self._overtaken = self._wasted = 0
 
