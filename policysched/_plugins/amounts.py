@@ -1,6 +1,6 @@
 """Amounts in words, written as a policy would write them."""
 
-from policysched._language import Type, fields
+from policysched._language import Type, resource_type
 
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _DURATIONS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -29,6 +29,4 @@ def show_apart(left: float, right: float, of: Type) -> tuple[str, str]:
 
 def show_resource(amount: int, resource: str) -> str:
     """From the model's units, such as millicores."""
-    return show_amount(
-        amount / 1000 if resource == "cpu" else amount, fields.resource_type(resource)
-    )
+    return show_amount(amount / 1000 if resource == "cpu" else amount, resource_type(resource))

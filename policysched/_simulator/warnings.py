@@ -21,8 +21,8 @@ from policysched._language import (
     WarningCode,
     did_you_mean,
     either,
-    fields,
     quote,
+    resource_type,
     walk,
 )
 from policysched._model import GPU_RESOURCES, Node, Object, decode_pod
@@ -82,7 +82,7 @@ class _ClusterChecker:
             names = GPU_RESOURCES if resource == "gpu" else (resource,)
             offered = sum(self._nodes.ledger(name).total_allocatable for name in names)
             if promised > offered:
-                unit, of = MILLI if resource == "cpu" else 1, fields.resource_type(resource)
+                unit, of = MILLI if resource == "cpu" else 1, resource_type(resource)
                 total, has = show_apart(promised / unit, offered / unit, of)
                 largest = max(queues, key=lambda each: each.guarantee[resource])
                 self.report.warn(

@@ -78,9 +78,7 @@ def test_a_gang_reclaims_two_whole_gangs_once():
 
 def test_a_job_within_its_guarantee_goes_before_an_older_one_that_would_borrow():
     policy = queues(a="guarantee cpu 2", b="guarantee cpu 2")
-    world = World(
-        node("n"), job("a1", 2, node="n"), job("a2", 2), job("b1", 2), policy=policy
-    )
+    world = World(node("n"), job("a1", 2, node="n"), job("a2", 2), job("b1", 2), policy=policy)
     assert (world.run().bind_order, world.evicted) == (["b1"], [])
 
 
