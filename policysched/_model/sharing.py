@@ -2,11 +2,18 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
+from threading import Lock
 from typing import Any, Protocol, TypeVar, cast
 
+from cachetools import LRUCache, cached
+
 K = TypeVar("K", bound=Hashable)
+S = TypeVar("S", str, bytes)
 V = TypeVar("V")
 T = TypeVar("T")
+
+_SMALL_BYTES = 2048
+_CACHE_BYTES = 2048 * _SMALL_BYTES
 
 
 class FrozenMap(dict[str, V]):
@@ -34,6 +41,22 @@ class _Sharer(Protocol):
 
 # Returns an equal value that was seen recently, if there is one, so that only one copy is kept.
 shared = cast(_Sharer, lru_cache(maxsize=8192)(lambda value: value))
+
+
+def sharer_for(source: bytes) -> _Sharer:
+    """For the parts of `source`. Large ones are not shared, as that would keep them alive."""
+    return shared if len(source) <= _SMALL_BYTES else lambda value: value
+
+
+def cached_by_size(read: Callable[[S, bytes], T]) -> Callable[[S, bytes], T]:
+    """An LRU cache that counts its arguments' lengths, so that large results cannot fill memory."""
+    cache: LRUCache[tuple[S, bytes], tuple[T, int]] = LRUCache(_CACHE_BYTES, lambda each: each[1])
+
+    @cached(cache, key=lambda *arguments: arguments, lock=Lock())
+    def with_size(first: S, second: bytes) -> tuple[T, int]:
+        return read(first, second), max(len(first) + len(second), _SMALL_BYTES)
+
+    return lambda first, second: with_size(first, second)[0]
 
 
 @lru_cache(maxsize=4096)

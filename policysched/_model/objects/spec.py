@@ -1,7 +1,7 @@
 """The part of a pod that its template decides, read once and shared by its replicas."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
@@ -32,7 +32,7 @@ from policysched._model.objects.schema import (
 )
 from policysched._model.objects.selectors import Selector
 from policysched._model.objects.wire import Metadata, Wire
-from policysched._model.sharing import shared
+from policysched._model.sharing import cached_by_size, sharer_for
 from policysched._model.storage.mounts import Mount
 from policysched._quantity import QuantityError
 
@@ -124,7 +124,7 @@ _decode_spec = msgspec.json.Decoder(WireSpec).decode
 _decode_resize = msgspec.json.Decoder(Resize).decode
 
 
-@lru_cache(maxsize=2048)
+@cached_by_size
 def read_spec(namespace: str, template: bytes) -> Spec:
     """`template` is a WireSpec as JSON, without the fields that differ between replicas."""
     wire = _decode_spec(template)
@@ -162,36 +162,37 @@ def read_spec(namespace: str, template: bytes) -> Spec:
         resources = UNKNOWN_RESOURCES
 
     containers = [*(wire.init_containers or ()), *(wire.containers or ())]
+    share = sharer_for(template)
     return Spec(
         scheduler_name=wire.scheduler_name or "default-scheduler",
-        resources=shared(resources),
+        resources=share(resources),
         service_account_name=wire.service_account_name,
         priority=wire.priority or 0,
         priority_class_name=wire.priority_class_name,
         may_preempt=wire.preemption_policy != "Never",
-        node_selector=shared(Selector.of(wire.node_selector)),
-        node_affinity=shared(node_affinity),
-        tolerations=shared(tolerations),
-        pod_terms=shared(attracting + repelling),
-        spread=shared(spread),
+        node_selector=share(Selector.of(wire.node_selector)),
+        node_affinity=share(node_affinity),
+        tolerations=share(tolerations),
+        pod_terms=share(attracting + repelling),
+        spread=share(spread),
         ports=tuple(
             HostPort(port.protocol or "TCP", port.host_port, port.host_ip or ANY_ADDRESS)
             for container in wire.long_running
             for port in container.ports or ()
             if port.host_port > 0
         ),
-        images=shared(tuple(_with_tag(container.image) for container in containers)),
-        node_features=shared(_node_features(wire)),
+        images=share(tuple(_with_tag(container.image) for container in containers)),
+        node_features=share(_node_features(wire)),
         pod_group=wire.scheduling_group.pod_group_name if wire.scheduling_group else "",
         problem="; ".join(problems),
     )
 
 
-@lru_cache(maxsize=2048)
+@cached_by_size
 def read_resized(template: bytes, resize: bytes) -> Resources:
     """What a running pod holds, which during a resize is not what its spec asks for."""
     try:
-        return shared(read_resources(_decode_spec(template), _decode_resize(resize)))
+        return sharer_for(template)(read_resources(_decode_spec(template), _decode_resize(resize)))
     except QuantityError:
         return UNKNOWN_RESOURCES
 
