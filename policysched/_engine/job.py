@@ -72,7 +72,14 @@ class Jobs:
             return (self._pod_shape(members[0], in_gang=False), members[0].gang.name)
         nameless = status._replace(facts=status.facts._replace(name=None))
         roles = [self._store.waiting[each.pod.uid].task for each in members]
-        return (nameless, *roles, *(self._pod_shape(each, in_gang=True) for each in members))
+        shapes = [self._pod_shape(each, in_gang=True) for each in members]
+        return (nameless, *roles, *shapes, *self._member_keys(members))
+
+    def _member_keys(self, members: Sequence[PendingPod]) -> list[Hashable]:
+        """What one member's rules read of the others, such as the labels that it selects by."""
+        pods, cluster = [each.pod for each in members], self._placer.cluster
+        plugins = {rule.plugin: None for each in members for rule in each.rules.filters}
+        return [tuple(plugin.member_keys(pods, cluster) or ()) for plugin in plugins]
 
     def _pod_shape(self, pending: PendingPod, *, in_gang: bool) -> Hashable:
         pod, rules, attempt = pending.pod, pending.rules, pending.attempt(self._placer.actual)
