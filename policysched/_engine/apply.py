@@ -134,7 +134,6 @@ class Applier:
                     Placement(each.pod, each.node, queue=each.standing.queue) for each in victims
                 ),
                 preemptor.pod,
-                whole_gangs=any(each.gang for each in victims),
                 causes=tuple(failure.cause_for(each) for each in victims),
                 queue=preemptor.standing.queue,
             )

@@ -64,7 +64,6 @@ class Evict:
 
     victims: tuple[Placement, ...]
     preemptor: Pod
-    whole_gangs: bool = False  # some are gang members, so it is all of them or none
     causes: tuple[Cause, ...] = ()  # one for each victim
     queue: str | None = None  # the preemptor's
 

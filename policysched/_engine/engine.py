@@ -50,6 +50,7 @@ _GANGS_PER_STEP = 64
 
 class Engine:
     def __init__(self, bundle: Bundle, settings: Settings, now: float) -> None:
+        self.attempts = 0  # many a step makes none, and only tells pods their news
         self._settings = settings
         self._faults: deque[Fault] = deque(maxlen=_MAX_UNREPORTED_FAULTS)
         self._outbox: deque[Decision] = deque()
@@ -300,6 +301,7 @@ class Engine:
             self._intake.queue.remove(turn.job.name)
             self._intake.add(turn.job.uids[0])
             return []
+        self.attempts += 1
         try:
             members = self._jobs.members(job)
             plan = self._planner.plan(job, members)

@@ -179,11 +179,12 @@ class Scheduler:
         end = time.monotonic() + _SLICE_SECONDS
         self._note_oldest_untried()  # beforehand, because a scrape cannot ask during a long step
         while True:
-            started = time.monotonic()
+            started, attempts = time.monotonic(), self.engine.attempts
             decisions = self.engine.step()
             if decisions is None:
                 return False
-            self._metrics.attempted(decisions, started)
+            if decisions or self.engine.attempts > attempts:
+                self._metrics.attempted(decisions, started)
             for decision in decisions:
                 self._carry_out(decision, started)
             if time.monotonic() >= end:

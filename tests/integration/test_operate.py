@@ -203,5 +203,5 @@ def test_an_exec_plugin_runs_again_only_when_its_token_expires_or_is_refused(clu
     before = runs.read_text()
     assert load_with("unasked", 2999) == "Bearer lasting"
     assert runs.read_text() == before
-    source.distrust()
+    source.expire()
     assert load_with("fresh", 2999) == "Bearer fresh"

@@ -57,7 +57,7 @@ class Evictor:
         scheduler = evict.preemptor.spec.scheduler_name
         message = f"{scheduler}: preempting to accommodate a higher priority pod"
         report = partial(self._report_preempted, evict.preemptor)
-        all_or_none = evict.whole_gangs and len(evict.victims) > 1
+        all_or_none = len(evict.victims) > 1  # if one stays, the others would go in vain
         self._arrivals.put_nowait(
             _Eviction(evict.victims, "PreemptionByScheduler", message, report, all_or_none)
         )
