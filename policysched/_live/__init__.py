@@ -4,3 +4,4 @@ from policysched._live.options import Election, FromConfigMap, FromDisk, Listen,
 from policysched._live.service import serve
 from policysched._live.snapshot import read_bundle_in_force, read_cluster, write_snapshot
 from policysched._live.status import Status, read_status
+from policysched._live.usage.stored import StoredUsage, read_usage
