@@ -57,3 +57,16 @@ def test_a_key_without_its_prefix_is_given_it_and_fails_a_strict_check(tmp_path)
     result = bench.run("validate", path, "--strict")
     assert result.exit_code == 1
     assert "did you mean `example.com/pool`?" in result.stdout
+
+
+def test_guarantees_beyond_the_cluster_are_marked_at_the_largest(tmp_path):
+    nodes = node("a", cpu="2", gpu=4), node("b", cpu="2", resources={"amd.com/gpu": 3})
+    bench = Workbench(tmp_path, *nodes)
+    policy = bench.policy(
+        "queue small { guarantee gpu 4, cpu 1500m limit gpu 99 }\n"
+        "queue large { guarantee gpu 6, cpu 2500m }\n"
+        "policy p { queue by pod.namespace filter node.name == queue.name }"
+    )
+    (found,) = bench.json("validate", policy)["diagnostics"]
+    assert (found["code"], found["line"]) == ("excess-guarantees", 2)
+    assert found["message"] == "the guarantees add up to 10 gpu, and the cluster has 7"

@@ -1,5 +1,6 @@
 """Generated policies on generated clusters: the compiled form must agree with the plain one."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from random import Random
@@ -10,16 +11,17 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 from policysched._language import Reads, Type
-from policysched._model import AssignedPod
+from policysched._model import AssignedPod, View
 from policysched._plugins import GangFacts
 from tests.support import generated
-from tests.support.compiled import decode, policy_of
+from tests.support.compiled import bundle_of, decode, policy_of
 from tests.support.interpreter import InexactError, Interpreter
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 randoms = st.randoms(use_true_random=True)
 GANG = GangFacts("a", size=3, min_available=2)
+NO_NODE = {"metadata": {}}
 
 
 def rankings(random, count):
@@ -44,6 +46,7 @@ def compiled(kind, texts):
 
 def waiting_pod(random, twin):
     twin.world.gangs["waiting"] = GANG.name
+    twin.world.standings["waiting"] = generated.standing(random)
     return generated.pod(random, "waiting")
 
 
@@ -78,6 +81,11 @@ def passing_nodes(rule, twin, pod):
     return {name for name, passes in twin.by_node(verdict.passes).items() if passes}
 
 
+def requested_in_own_queue(twin):
+    queue = twin.world.standings["waiting"].queue
+    return [twin.cluster.queues.requested(queue, each) for each in ("cpu", "memory", "gpu")]
+
+
 @given(randoms)
 @settings(max_examples=60)
 def test_rules_agree_with_the_interpreter_while_the_cluster_changes(random):
@@ -85,6 +93,7 @@ def test_rules_agree_with_the_interpreter_while_the_cluster_changes(random):
     pods = [waiting_pod(random, twin) for _ in range(2)]
     for _ in range(8):
         pod = random.choice(pods)
+        twin.world.standings["waiting"] = generated.standing(random)
         attempt = twin.attempt(pod, GANG)
         for text, rule in rules:
             assert_agree(text, rule, twin, pod, attempt, lambda _: twin.world)
@@ -131,10 +140,12 @@ def test_whatever_lets_a_pod_past_a_filter_wakes_it(random):
     pod = waiting_pod(random, twin)
     before = [passing_nodes(rule, twin, pod) for _, rule in rules]
     for _ in range(20):
-        known = set(twin.world.nodes)
+        known, requested = set(twin.world.nodes), requested_in_own_queue(twin)
         events = generated.change(random, twin)
         after = [passing_nodes(rule, twin, pod) for _, rule in rules]
         for (text, rule), old, new in zip(rules, before, after, strict=True):
+            if Reads.QUEUE in rule.rule.expr.reads and requested != requested_in_own_queue(twin):
+                continue  # the engine wakes such a rule when its pod's queue changes
             if (new - old) & known:  # a new node is itself tried whatever the filter says
                 assert any(
                     event.change in rule.plugin.wakes_on
@@ -146,14 +157,15 @@ def test_whatever_lets_a_pod_past_a_filter_wakes_it(random):
 
 @given(randoms)
 @settings(max_examples=30)
-def test_pods_with_equal_inputs_get_equal_answers(random):
+def test_pods_with_equal_inputs_and_standing_get_equal_answers(random):
     rules, twin = rankings(random, 6), generated.cluster(random)
     attempts = [twin.attempt(waiting_pod(random, twin), GANG) for _ in range(12)]
     for text, rule in rules:
         answers = {}
         for attempt in attempts:
             answer = twin.by_node(rule.values(attempt, twin.cluster.nodes.present))
-            assert answers.setdefault(rule.inputs(attempt), answer) == answer, text
+            standing = Reads.QUEUE in rule.rule.expr.reads and attempt.standing
+            assert answers.setdefault((rule.inputs(attempt), standing), answer) == answer, text
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -180,3 +192,45 @@ def test_grouped_sums_agree_with_the_interpreter_inside_transactions_and_after(s
         check()
         for _ in range(random.choice([1, 2, 5, 90])):
             generated.change(random, twin)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_eviction_rules_agree_with_the_interpreter_on_every_running_pod(seed):
+    random = Random(seed)
+
+    def some(type_):
+        """With no `count` or `sum`, which the generator leaves out wherever `p` may be read."""
+        text = generated.expression(random, type_, random.randint(0, 2), ["p", "p", "queue", "now"])
+        text = re.sub(r"\bp\.(ready|terminating)", "pod.borrowing", text)
+        text = re.sub(r"\bp\.node\.labels", "pod.labels", text)
+        return re.sub(r"\bp\.", "pod.", text)
+
+    texts = [
+        f"""policy p{index} when {random.choice(["true", some("bool")])} {{
+          protect {some("bool")} and node.labels["a"] != {some("string")}
+          evict {some(random.choice(["bool", *generated.NUMERIC]))}
+        }}"""
+        for index in range(4)
+    ]
+    bundles, twin = [bundle_of(text) for text in texts], generated.cluster(random)
+    checked = 0
+    for _ in range(6):
+        world, view = twin.world, View(twin.cluster)
+        for text, bundle in zip(texts, bundles, strict=True):
+            policy = bundle.policies[1].policy
+            protected = bundle.protected(view, world.now)
+            (values,) = bundle.eviction_values(view, world.now)
+            for name, pod in world.pods.items():
+                plain = Interpreter(world, pod, world.nodes.get(pod["spec"]["nodeName"], NO_NODE))
+                row = twin.cluster.row_of(name)
+                with suppress(InexactError):
+                    governed = plain.value(policy.when)
+                    holds, value = (plain.value(rule.expr) for rule in policy.rules)
+                    assert protected[row] == (governed and holds), text
+                    expected = float(value) if governed and value is not None else None
+                    assert (None if np.isnan(values[row]) else values[row]) == expected, text
+                    checked += 1
+        for _ in range(3):
+            generated.change(random, twin)
+        world.now += 30
+    assert checked > 50

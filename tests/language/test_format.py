@@ -60,9 +60,25 @@ def random_policy(random):
         f"order max({some('duration')}, 1s,)",
         f'gang by {some("string", ["pod"])} minAvailable 2 within "a", "b",',
         'filter node.name in ["a", "b",]',
+        f'filter {some("bool")} reason "a" wait',
+        f"queue by {some('string', ['pod'])}",
+        f"runsFor {some('duration', ['pod'])}",
+        f"protect fresh: {some('bool', ['pod', 'queue'])}",
+        f"evict {some('number', ['pod', 'queue'])}",
     ]
+    settings = [
+        "guarantee gpu 1, cpu 2,",
+        "weight 2",
+        "halfLife 1d",
+        f'limit "{"x" * 50}" 1, gpu 2',
+    ]
+    queues = " ".join(
+        f"queue {name} {{ {' '.join(random.sample(settings, random.randint(0, 4)))} }}"
+        for name in random.sample(["research", '"*"'], random.randint(0, 2))
+    )
     body = " ".join(random.sample(rules, random.randint(0, 3)))
-    return f"version 1 let x = 1 policy a when {some('bool', ['pod'])} {{ {body} }} policy b {{}}"
+    policies = f"policy a when {some('bool', ['pod'])} {{ {body} }} policy b {{}}"
+    return f"version 1 let x = 1 {queues} {policies}"
 
 
 def scattered(random, text, gaps):
@@ -94,7 +110,7 @@ def test_the_result_fits_the_width_whatever_the_white_space_was(seed):
     assert codes[0] == codes[1]
 
 
-@pytest.mark.parametrize("name", ["comments", "layout", "wrapping"])
+@pytest.mark.parametrize("name", ["comments", "layout", "queues", "wrapping"])
 def test_golden_files_come_out_the_same_twice(name):
     expected = (GOLDEN / f"{name}.pol").read_text()
     assert formatted((GOLDEN / f"{name}.in").read_text()) == expected

@@ -119,3 +119,9 @@ def test_a_snapshot_keeps_when_a_pod_was_bound():
     bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": "1970-01-01T00:10:00Z"}
     running = manifest("v1", "Pod", "p", spec={"nodeName": "a"}, status={"conditions": [bound]})
     assert decode(kept(running)).scheduled == 600
+
+
+@pytest.mark.parametrize(("api_version", "kind"), [("v1", "Pod"), ("batch/v1", "Job")])
+def test_a_snapshot_keeps_time_limits(api_version, kind):
+    body = manifest(api_version, kind, "a", spec={"activeDeadlineSeconds": 90})
+    assert decode(kept(body)).active_deadline == 90

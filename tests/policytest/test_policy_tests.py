@@ -199,6 +199,24 @@ def test_terse_keys_specs_and_whole_manifests_reach_the_engine(load):
     assert failures(load(case, policy=policy)) == []
 
 
+def test_coverage_lists_the_rules_of_queues_and_eviction(load):
+    policy = """queue "*" {}
+    policy p {
+      queue by pod.labels["team"]
+      runsFor 1h
+      protect fresh: pod.runtime < 10min
+      evict -pod.runtime
+      filter not has(pod.labels["banned"]) wait
+    }"""
+    suite = load("expect: [{pod: banned, refusedBy: p/filter#1}]", policy=policy)
+    coverage = Coverage()
+    coverage.measure(suite.bundle, suite.cases)
+    assert {rule.name: rule.covered for rule in coverage.rules()} == {
+        **dict.fromkeys(["p/queue#1", "p/runsFor#1", "p/fresh", "p/evict#1"], False),
+        "p/filter#1": True,
+    }
+
+
 def test_coverage_names_each_kind_of_rule_that_no_case_depends_on(load):
     policy = """policy p {
       filter node.name != "nowhere"

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from policysched._compiler import compile_bundle
-from policysched._model import KINDS, AssignedPod, Cluster, View
+from policysched._model import KINDS, NO_QUEUE, AssignedPod, Cluster, Usage, View
 from policysched._plugins import ALLOCATORS, NO_GANG, Attempt
 from tests.support.interpreter import World
 
@@ -25,6 +25,15 @@ def policy_of(rules):
     return bundle_of(f"policy test {{ {rules} }}").policies[1]
 
 
+def _declaration(name, queue):
+    amounts = [
+        f"{word} {resource} {amount}"
+        for word in ("guarantee", "limit")
+        for resource, amount in queue[word].items()
+    ]
+    return f"queue {name} {{ {' '.join(amounts)} weight {queue['weight']} }}"
+
+
 class Twin:
     def __init__(self, *manifests):
         self.world = World(NOW)
@@ -32,7 +41,15 @@ class Twin:
         for manifest in manifests:
             self.put(manifest)
 
-    def put(self, manifest, gang=None):
+    def declare(self, queues, steady_usage):
+        self.world.queues, self.world.usage = queues, steady_usage
+        bundle = bundle_of("\n".join(_declaration(*each) for each in queues.items()))
+        self.cluster.declare_queues(bundle.queues, bundle.queue_resources)
+        self.cluster.queues.past = {
+            name: Usage(NOW, each, each) for name, each in steady_usage.items()
+        }
+
+    def put(self, manifest, gang=None, standing=NO_QUEUE, since=0):
         """Returns the events that it causes; none for a namespace."""
         name, decoded = manifest["metadata"]["name"], decode(manifest)
         if manifest["kind"] == "Node":
@@ -40,7 +57,9 @@ class Twin:
             return self.cluster.put_node(decoded)
         if manifest["kind"] == "Pod":
             self.world.pods[name], self.world.gangs[name] = manifest, gang
-            return self.cluster.put_assigned(AssignedPod(decoded, decoded.node_name, gang))
+            self.world.standings[name], self.world.since[name] = standing, since
+            assigned = AssignedPod(decoded, decoded.node_name, gang, standing=standing, since=since)
+            return self.cluster.put_assigned(assigned)
         self.world.namespaces[name] = manifest
         self.cluster.put_record(decoded)
         return []
@@ -57,7 +76,8 @@ class Twin:
         return np.array([self.cluster.row_of(name) for name in names], np.intp)
 
     def attempt(self, pod, gang=NO_GANG, **what_if):
-        return Attempt(decode(pod), View(self.cluster, **what_if), self.world.now, gang)
+        standing = self.world.standings.get(pod["metadata"]["name"], NO_QUEUE)
+        return Attempt(decode(pod), View(self.cluster, **what_if), self.world.now, gang, standing)
 
     def by_node(self, values):
         """A scalar or a column, as plain values under each node's name. None is missing."""

@@ -6,17 +6,21 @@ Names, keys and values come from a few short lists, so that comparisons often ho
 import re
 from datetime import UTC, datetime
 
-from policysched._model import Change, Event
+from policysched._model import Change, Event, Standing
 from tests.support import objects
 from tests.support.compiled import NOW, Twin
 
 KEYS = ["a", "b", "n"]
-TEXTS = ["a", "b", "n", "", "2", "500m", "1Gi", "1.2", "v1.10.0"]
+TEXTS = ["a", "b", "n", "", "2", "500m", "1Gi", "1.2", "v1.10.0", "1h30m"]
 NODES = [f"node-{index}" for index in range(5)]
 PODS = [f"pod-{index}" for index in range(12)]
 NAMESPACES = ["a", "b", "default"]
 NUMERIC = ["number", "bytes", "duration"]
 TYPES = ["bool", "string", "version", *NUMERIC]
+QUEUES = {  # and `n` has no declaration
+    "a": {"guarantee": {"cpu": "500m", "memory": "1Gi"}, "limit": {"gpu": "2"}, "weight": 2},
+    "b": {"guarantee": {}, "limit": {"memory": "4G"}, "weight": 1},
+}
 
 LITERALS = {
     "bool": ["true", "false"],
@@ -28,10 +32,10 @@ LITERALS = {
 }
 # <TYPE> is a hole for an expression; T is the form's own type, and X any one type throughout.
 POD_FIELDS = {
-    "bool": "tolerates(<key>)",
+    "bool": "tolerates(<key>) borrowing",
     "number": "priority requests.cpu requests.gpu requests.pods limits.cpu limits.gpu",
     "bytes": "requests.memory limits.memory requests.storage",
-    "duration": "age",
+    "duration": "age runtime",
     "string": "labels[<key>] " * 4 + "annotations[<key>] namespaceLabels[<key>] name namespace "
     "gang qos owner.kind owner.name schedulerName serviceAccountName priorityClassName",
 }
@@ -39,7 +43,7 @@ FIELDS = {
     "pod": POD_FIELDS,
     "p": POD_FIELDS
     | {
-        "bool": "tolerates(<key>) ready terminating",
+        "bool": "tolerates(<key>) borrowing ready terminating",
         "string": POD_FIELDS["string"] + " node.labels[<key>] namespaceLabels[<key>]" * 3,
     },
     "node": {
@@ -54,6 +58,11 @@ FIELDS = {
         "bytes": "allocatable.memory requested.memory",
     },
     "gang": {"number": "size minAvailable"},
+    "queue": {
+        "number": "weight guarantee.cpu limit.gpu requested.cpu requested.gpu usage.gpu",
+        "bytes": "guarantee.memory limit.memory requested.memory",
+        "string": "name",
+    },
     "now": {"number": "hour weekday"},
 }
 ANY_TYPE = ["if <bool> then <T> else <T>", "<T> ?? <T>"]
@@ -75,12 +84,12 @@ FORMS = {
     ],
     "number": [*ARITHMETIC, "number(<string>)", "number(<string>)", "<bytes> / <bytes>"],
     "bytes": [*ARITHMETIC, "bytes(<string>)"],
-    "duration": ARITHMETIC,
+    "duration": [*ARITHMETIC, "duration(<string>)"],
     "string": [*ANY_TYPE, "<T> + <T>"],
     "version": [*ANY_TYPE, "version(<string>)", "version(<string>)"],
 }
-ANYWHERE = ("node", "node", "node", "pod", "pod", "cluster", "gang", "now")
-IN_A_LOOP = ("p",) * 8 + ("pod", "pod", "cluster", "gang")
+ANYWHERE = ("node", "node", "node", "pod", "pod", "cluster", "gang", "now", "queue")
+IN_A_LOOP = ("p",) * 8 + ("pod", "pod", "cluster", "gang", "queue")
 
 
 def expression(random, type_, depth, roots=ANYWHERE):
@@ -195,13 +204,24 @@ def pod(random, name, on=None):
     return manifest | {"status": {"qosClass": qos, "conditions": [ready]}}
 
 
+def standing(random):
+    queue = random.choice([None, "a", "a", "b", "n"])
+    return Standing(queue, queue is not None and random.random() < 0.5)
+
+
+def place(random, twin, name):
+    manifest, since = pod(random, name, random.choice(NODES)), NOW - random.choice([0, 30, 7200])
+    return twin.put(manifest, random.choice([None, "a"]), standing(random), since)
+
+
 def cluster(random):
     """The last of the nodes is absent, though pods may be on it."""
     twin = Twin(*(node(random, name) for name in NODES[:-1]))
     for name in NAMESPACES[:-1]:
         twin.put(objects.namespace(name, labels(random)))
+    twin.declare(QUEUES, steady_usage={"a": {"gpu": 3}})
     for name in PODS[:7]:
-        twin.put(pod(random, name, random.choice(NODES)), random.choice([None, "a"]))
+        place(random, twin, name)
     return twin
 
 
@@ -220,12 +240,15 @@ def change(random, twin):
         return twin.put(_edited(random, world.nodes[name], node(random, name)))
     name = random.choice(PODS)
     if name not in world.pods:
-        return twin.put(pod(random, name, random.choice(NODES)), random.choice([None, "a"]))
+        return place(random, twin, name)
     if chance < 0.65:
         return twin.remove_pod(name)
     old = world.pods[name]
     new = _edited(random, old, pod(random, name, old["spec"]["nodeName"]))
-    return twin.put(new, random.choice([world.gangs[name], "b"]))
+    gang = random.choice([world.gangs[name], "b"])
+    return twin.put(
+        new, gang, random.choice([world.standings[name], standing(random)]), world.since[name]
+    )
 
 
 def _edited(random, old, new):

@@ -16,6 +16,7 @@ from policysched._language import (
     ListOf,
     glob_matches,
     parse_bytes,
+    parse_duration,
     parse_number,
     parse_version,
 )
@@ -51,6 +52,7 @@ FUNCTIONS = {
     "clamp": lambda value, low, high: min(max(value, low), high),
     "number": parse_number,
     "bytes": parse_bytes,
+    "duration": parse_duration,
     "version": parse_version,
 }
 
@@ -68,6 +70,10 @@ class World:
     pods: dict = field(default_factory=dict)
     namespaces: dict = field(default_factory=dict)
     gangs: dict = field(default_factory=dict)  # a pod's name to its gang's
+    standings: dict = field(default_factory=dict)  # to its queue, and whether it is borrowing
+    since: dict = field(default_factory=dict)  # to when it got its node
+    queues: dict = field(default_factory=dict)  # declarations
+    usage: dict = field(default_factory=dict)  # by queue and resource, and steady
 
     def without(self, names):
         return replace(self, pods={name: self.pods[name] for name in self.pods.keys() - names})
@@ -134,6 +140,8 @@ class Interpreter:
                 return self._node_field(name, key)
             case "gang", _:
                 return {"size": self.gang_size, "minAvailable": self.gang_minimum}[name]
+            case "queue", _:
+                return self._queue_field(name, key)
             case "now", _:
                 return {"hour": clock.hour, "weekday": clock.weekday() + 1}[name]
             case "cluster", "allocatable":
@@ -160,6 +168,11 @@ class Interpreter:
                 return pod["status"]["qosClass"]
             case "age":
                 return self._age(pod)
+            case "runtime":
+                since = self.world.since.get(metadata["name"])
+                return self.world.now - since if since else None
+            case "borrowing":
+                return self._standing(pod)[1]
             case "owner.kind" | "owner.name":
                 owners = [
                     each for each in metadata.get("ownerReferences", ()) if each["controller"]
@@ -183,6 +196,31 @@ class Interpreter:
             case "terminating":
                 return "deletionTimestamp" in metadata
         raise KeyError(name)
+
+    def _queue_field(self, name, key):
+        queue = self._standing(self.pod)[0]
+        if queue is None or name == "name":
+            return queue
+        declared = self.world.queues.get(queue)
+        match name:
+            case "weight":
+                return declared and declared["weight"]
+            case "guarantee" | "limit":
+                return (
+                    parse_quantity(declared[name][key])
+                    if declared and key in declared[name]
+                    else None
+                )
+            case "usage":
+                return self.world.usage.get(queue, {}).get(key, 0)
+            case "requested":
+                pods = (self.shared or self.world).pods.values()
+                others = [pod for pod in pods if pod is not self.pod]
+                return sum(request(pod, key) for pod in others if self._standing(pod)[0] == queue)
+        raise KeyError(name)
+
+    def _standing(self, pod):
+        return self.world.standings.get(pod["metadata"]["name"], (None, False))
 
     def _node_field(self, name, key):
         match name:

@@ -42,7 +42,7 @@ class _Printer:
         self._words = words.all
         self._statements = {len(words.all) - 1: 0}  # the indent of each word that starts one
         self._heads: set[int] = set()
-        self._one_line_ends: set[int] = set()  # the `}` of each queue that stays on one line
+        self._one_line_ends: set[int] = set()  # the first and last words of each queue on one line
         statements: list[syntax.Node] = []
         blocks: list[syntax.Policy | syntax.Queue] = []
         for node in filter(None, (file.version, *file.body)):
@@ -84,10 +84,14 @@ class _Printer:
     def _lay_out(self, block: syntax.Policy | syntax.Queue, words: Words) -> None:
         first, last = words.first(block), words.last(block)
         words.all[last].spaced = bool(block.body)
-        if isinstance(block, syntax.Queue) and block.span.line == block.span.end_line:
-            width = sum(len(word.text) + word.spaced for word in words.all[first : last + 1]) - 1
-            if width <= WIDTH:
-                self._one_line_ends.add(last)
+        if isinstance(block, syntax.Queue):
+            set_apart = [words.all[words.first(setting)] for setting in block.body[1:]]
+            rest = words.all[first + 1 : last + 1]
+            width = len("queue") + sum(len(word.text) + word.spaced for word in rest)
+            if width + len(set_apart) <= WIDTH and not any(word.comments for word in rest):
+                self._one_line_ends |= {first, last}
+                for word in set_apart:
+                    word.text = f" {word.text}"
                 return
         self._heads.add(first)
         self._statements |= {words.first(statement): _STEP for statement in block.body}
@@ -153,7 +157,7 @@ class _Printer:
         closes = word.kind in ("RBRACE", "RPAR", "RSQB") and at in self._breaks
         keeps_blanks = at in self._statements
         after = self._words[at - 1].kind if at else "LBRACE"
-        if at - 1 in self._one_line_ends and word.kind == "QUEUE":
+        if {at - 1, at} <= self._one_line_ends:
             after = "QUEUE"  # such lines may stand together
         for text, newlines in [*comments, (None, word.newlines)]:
             is_last = text is None and (closes or not word.text)
