@@ -1,3 +1,3 @@
-"""Turns a KubeSchedulerConfiguration into policy text."""
+"""Turns a KubeSchedulerConfiguration, or other schedulers' queues, into policy text."""
 
-from policysched._importer.profiles import import_configuration
+from policysched._importer.convert import import_configuration

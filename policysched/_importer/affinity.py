@@ -1,8 +1,9 @@
-"""NodeAffinity's `addedAffinity` as expressions."""
+"""NodeAffinity's `addedAffinity`, and label selectors, as expressions."""
 
 import json
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from policysched._importer.resources import Lets
 from policysched._importer.settings import Setting
@@ -45,6 +46,15 @@ def preferred_affinity(preferred: Setting, lets: Lets) -> str | None:
     )
     matched = lets.define("matched", " + ".join(parts))
     return lets.define("added_affinity", f"floor(100 * {matched} / {most})")
+
+
+def label_conditions(selector: Setting, label: Callable[[str], str]) -> list[str]:
+    """All that a label selector requires. `label` gives the expression that reads a key."""
+    equal = selector["matchLabels"].entries()
+    return [f"{label(key)} == {json.dumps(value.text())}" for key, value in equal.items()] + [
+        _condition(label(each["key"].text()), each, _OPERATORS[:4])
+        for each in selector["matchExpressions"].items()
+    ]
 
 
 def _conditions(term: Setting) -> list[str]:

@@ -5,14 +5,11 @@ A profile's ranking is one `prefer` over its whole weighted sum. A `score` would
 """
 
 import json
-import re
-import textwrap
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
-from policysched._escaping import inert
-from policysched._files import Document, InputError, Source, read_objects
+from policysched._files import Document, Source, read_objects
 from policysched._importer.affinity import preferred_affinity, required_affinity
+from policysched._importer.output import Output
 from policysched._importer.plugins import (
     BUILT_IN,
     DEFAULT_WEIGHTS,
@@ -29,10 +26,9 @@ from policysched._importer.resources import (
     resource_score,
     weighted,
 )
-from policysched._importer.settings import Loss, Setting
-from policysched._language import WIDTH, check_bundle, format_policy
+from policysched._importer.settings import Setting
 
-_KIND = "KubeSchedulerConfiguration"
+KIND = "KubeSchedulerConfiguration"
 _GROUP = "kubescheduler.config.k8s.io/"
 _DEFAULT_PROFILE = "default-scheduler"
 _SAMPLING = "every feasible node is scored"
@@ -57,61 +53,42 @@ _KUBE_SCORE = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Imported:
-    text: str  # formatted, and valid
-    losses: tuple[Loss, ...]
-
-
-def import_configuration(source: Source) -> Imported:
-    document = _find(source)
+def add_profiles(documents: Sequence[Document], output: Output) -> None:
+    if (document := _find(documents)) is None:
+        return
     root = Setting(document, document.value)
     root["kind"].text()
     version = root["apiVersion"].choice([_GROUP + each for each in DEFAULT_WEIGHTS])
     version = version.removeprefix(_GROUP)
     profiles = by_name(root["profiles"], "schedulerName", _DEFAULT_PROFILE)
     profiles = profiles or {_DEFAULT_PROFILE: Setting(document, None)}
-    policies: dict[str, str] = {}
     for scheduler, profile in profiles.items():
-        name = re.sub(r"^(?![A-Za-z])", "profile-", re.sub(r"[^A-Za-z0-9_]+", "-", scheduler))
-        while name in policies:
-            name += f"-{len(policies) + 1}"
-        body = "\n".join(_rules(profile, version))
         when = f"pod.schedulerName == {json.dumps(scheduler)}"
-        policies[name] = f"policy {name} when {when} {{\n{body}\n}}"
+        output.add_policy(scheduler, when, list(_rules(profile, version)), "profile")
     for key, reason in _DROPPED.items():
         root[key].drop(reason)
-    losses = tuple(root.losses())
-
+    output.losses += root.losses()
     flags = " ".join(f"--scheduler-name {scheduler}" for scheduler in profiles)
-    lines = _comment(f"Imported from a {_KIND} ({version}). In that scheduler's place:")
-    lines += _comment(f"policysched run {flags}", hang="  ")
-    if losses:
-        lines += ["#", "# Not carried over, or not exactly:"]
-        lines += [line for loss in losses for line in _comment(f"- {loss.message}", hang="  ")]
-    text = "\n".join([*lines, "version 1", "", *policies.values()])
-    for diagnostic in check_bundle({source.name: text}).diagnostics:
-        if diagnostic.severity == "error":
-            raise InputError(f"{source.name}: cannot write it as a policy: {diagnostic.message}")
-    return Imported(format_policy(source.name, text), losses)
+    output.remarks += [
+        f"Imported from a {KIND} ({version}). In that scheduler's place:",
+        f"policysched run {flags}",
+    ]
 
 
-def _find(source: Source) -> Document:
+def _find(documents: Sequence[Document]) -> Document | None:
     found = []
-    for document in read_objects(source, text_keys=["values"]):
-        if document.value["kind"] == _KIND:
+    for document in documents:
+        if document.value["kind"] == KIND:
             found.append(document)
         elif document.value["kind"] == "ConfigMap":
             data = document.value.get("data")
             for key, text in data.items() if isinstance(data, dict) else ():
-                if isinstance(text, str) and _KIND in text and _GROUP in text:
-                    inner = read_objects(Source(f"{source.name}/{key}", text), ["values"])
-                    found += [each for each in inner if each.value["kind"] == _KIND]
-    if not found:
-        raise InputError(f"{source.name}: found no {_KIND}, by itself or in a ConfigMap")
+                if isinstance(text, str) and KIND in text and _GROUP in text:
+                    inner = read_objects(Source(f"{document.source.name}/{key}", text), ["values"])
+                    found += [each for each in inner if each.value["kind"] == KIND]
     if len(found) > 1:
-        raise found[1].error(f"import one {_KIND} at a time; there is one at {found[0].place()}")
-    return found[0]
+        raise found[1].error(f"import one {KIND} at a time; there is one at {found[0].place()}")
+    return found[0] if found else None
 
 
 def _rules(profile: Setting, version: str) -> Iterator[str]:
@@ -167,14 +144,3 @@ def _scores(plugin: str, arguments: Setting, lets: Lets) -> Iterator[str | None]
         resources = arguments["resources"]
         if sorted(read_resources(resources)) != DEFAULT_RESOURCES:
             resources.drop("kube.scores.balanced always compares CPU with memory")
-
-
-def _comment(text: str, hang: str = "") -> list[str]:
-    return textwrap.wrap(
-        inert(text),
-        WIDTH,
-        initial_indent="# ",
-        subsequent_indent=f"# {hang}",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

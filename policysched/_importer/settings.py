@@ -3,9 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from policysched._files import Document, InputError, format_path
+from policysched._quantity import INT64_MAX, QuantityError, parse_quantity
 
 
 class Loss(NamedTuple):
@@ -39,6 +41,13 @@ class Setting:
             raise self.error('must be a list; is a "-" missing?')
         return [self._child(index, item) for index, item in enumerate(self.value or [])]
 
+    def entries(self) -> dict[str, "Setting"]:
+        if not isinstance(self.value, dict | None):
+            raise self.error("must be a mapping")
+        for key in self.value or {}:
+            Setting(self.document, key, (*self.path, str(key))).text()
+        return {key: self[key] for key in self.value or {}}
+
     def absent(self, name: str) -> "Setting":
         """Stands for an entry that this list lacks, so that messages can name it."""
         return self._child(name, None)
@@ -62,6 +71,23 @@ class Setting:
             raise self.error(f"must be a whole number from 0 to {highest}, without quotes")
         return value
 
+    def boolean(self, *, default: bool) -> bool:
+        value = self.value if self else default
+        if not isinstance(value, bool):
+            raise self.error("must be true or false, without quotes")
+        return value
+
+    def quantity(self) -> Fraction:
+        if not self:
+            raise self.error("is missing")
+        try:
+            value = parse_quantity(str(self.value).strip())
+        except QuantityError as error:
+            raise self.error(f"is wrong: {error}") from None
+        if value < 0:
+            raise self.error("must not be negative")
+        return min(value, Fraction(INT64_MAX))
+
     def error(self, problem: str) -> InputError:
         return self.document.error(f"{format_path(self.path)} {problem}", self.path)
 
@@ -76,7 +102,16 @@ class Setting:
         if self.value not in (None, [], {}):
             self.warn(reason)
 
+    def ignore(self) -> None:
+        """This value has no bearing on the policies, so nothing beneath it is reported."""
+        self._is_dropped = True
+
     def losses(self) -> Iterator[Loss]:
+        for each, reason in self.reasons():
+            yield Loss(self.document.place(each.path), f"{format_path(each.path)}: {reason}")
+
+    def reasons(self) -> Iterator[tuple["Setting", str]]:
+        """What was reported of this value and of those beneath it, and each field left unread."""
         if isinstance(self.value, dict) and not self._is_dropped:
             known = [str(key) for key in self._children]
             for key in [key for key in self.value if key not in known]:
@@ -84,10 +119,10 @@ class Setting:
                 advice = f'; did you mean "{close[0]}"?' if close else ""
                 self[key].drop(f"policies have nothing like this field{advice}")
         for reason in self._reasons:
-            yield Loss(self.document.place(self.path), f"{format_path(self.path)}: {reason}")
+            yield self, reason
         if not self._is_dropped:
             for child in self._children.values():
-                yield from child.losses()
+                yield from child.reasons()
 
     def _child(self, key: str | int, value: Any) -> "Setting":
         return self._children.setdefault(key, Setting(self.document, value, (*self.path, key)))

@@ -45,11 +45,14 @@ _NOT_SIMULATED = {
     "ResourceQuota": "it is not enforced",
     "RuntimeClass": "its overhead, node selector and tolerations are not applied",
 }
+_IMPORT = "`policysched import` turns it into a `queue` declaration"
 _QUEUES = {
-    ("scheduling.volcano.sh", "Queue"),
-    ("scheduling.run.ai", "Queue"),
-    ("kueue.x-k8s.io", "ClusterQueue"),
-    ("kueue.x-k8s.io", "LocalQueue"),
+    ("scheduling.volcano.sh", "Queue"): _IMPORT,
+    ("scheduling.run.ai", "Queue"): "write it as a `queue` declaration",
+    ("kueue.x-k8s.io", "ClusterQueue"): _IMPORT,
+    ("kueue.x-k8s.io", "LocalQueue"): "`policysched import` turns it into a `queue by` rule",
+    ("scheduling.x-k8s.io", "ElasticQuota"): _IMPORT,
+    ("scheduling.sigs.k8s.io", "ElasticQuota"): _IMPORT,
 }
 _DUMPED_IN_EACH_NAMESPACE = {"pods", "replication-controllers"}  # by `kubectl cluster-info dump`
 
@@ -123,8 +126,8 @@ def _group_if_wanted(document: Document, warnings: Warnings) -> str | None:
     except ValueError as error:
         raise document.error(f"{describe(document)}: {error}", ["kind"]) from None
     problem = _NOT_SIMULATED.get(kind)
-    if (api_version.rpartition("/")[0], kind) in _QUEUES:
-        problem = "a queue's quotas are not applied, so its jobs are all taken as admitted"
+    if advice := _QUEUES.get((api_version.rpartition("/")[0], kind)):
+        problem = f"its quotas are not applied; {advice}"
     if problem or (group is None and _has_pod_template(document.value.get("spec"))):
         warnings.add(f"{document.place()}: {describe(document)}", problem or _PODS_NOT_MADE)
     return group

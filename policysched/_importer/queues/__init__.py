@@ -1,0 +1,1 @@
+"""The queues of Kueue, Volcano and scheduler-plugins, as declarations and policies."""
