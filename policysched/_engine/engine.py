@@ -6,7 +6,7 @@ An event only records what is so, and wakes the pods that it could help. Nothing
 
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import replace
 
 from policysched._compiler import Bundle
@@ -69,7 +69,7 @@ class Engine:
         self._intake, self._announcer = self._applier.intake, self._applier.announcer
         self._notice = self._applier.notice
         self._regrouped_at = now
-        self._gang_controllers: set[tuple[str, str]] = set()  # those that give their pods a minimum
+        self._governing: set[tuple[str, str]] = set()  # the controllers that `governs_pods`
 
     # Events
 
@@ -366,7 +366,7 @@ class Engine:
                 self._store.note_gang_change(name)
         elif record.kind == "Namespace":
             if Reads.NAMESPACES in self.bundle.grouping_reads:
-                self._regroup(lambda pod: pod.namespace == record.name)
+                self._regroup(pod.uid for pod in self.pods() if pod.namespace == record.name)
             self._intake.namespace_changed(record.name)
             self._notice([Event(Change.NAMESPACE, record=record)])
         else:
@@ -376,20 +376,23 @@ class Engine:
 
     def _controller_changed(self, record: Selecting) -> None:
         key = record.kind, record.key
-        if record.group_minimum is None and key not in self._gang_controllers:
+        if not record.governs_pods and key not in self._governing:
             return
-        self._gang_controllers.discard(key)
+        self._governing.discard(key)
         current = self._cluster.record(record.kind, Selecting, record.name, record.namespace)
-        if current and current.group_minimum is not None:
-            self._gang_controllers.add(key)
-        self._regroup(lambda pod: pod.owner is not None and pod.owner.name == record.name)
+        if current and current.governs_pods:
+            self._governing.add(key)
+        owned = self._store.owned_by(record.namespace, record.name)
+        self._regroup(owned)
+        for uid in filter(self._store.waiting.__contains__, owned):
+            self._intake.add(uid)  # its time limit may have changed
 
-    def _regroup(self, only: Callable[[Pod], bool] | None = None) -> None:
+    def _regroup(self, uids: Iterable[str] | None = None) -> None:
         store = self._store
-        if only is None:
+        if uids is None:
             self._regrouped_at = store.now
-        for uid, pod in store.pods.items():
-            if (only is None or only(pod)) and self._settings.claims(pod):
+        for uid in store.pods if uids is None else uids:
+            if self._settings.claims(store.pods[uid]):
                 before = store.waiting.get(uid)
                 self._notice(store.reindex(uid))
                 if store.waiting.get(uid) != before:
@@ -398,5 +401,5 @@ class Engine:
 
 def _reads_differently(old: Pod, new: Pod) -> bool:
     """False for our own status writes, which must wake nothing."""
-    fields = ("spec", "labels", "annotations", "owner")
+    fields = ("spec", "labels", "annotations", "owner", "active_deadline")
     return any(getattr(old, name) != getattr(new, name) for name in fields)

@@ -30,7 +30,7 @@ from policysched._model import (
     amount_of,
     queue_code,
 )
-from policysched._plugins import NO_GANG, Attempt
+from policysched._plugins import NO_GANG, Attempt, GangFacts
 
 _OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
 _UNEVICTABLE_SECONDS = 300.0  # after a deletion was refused
@@ -83,6 +83,7 @@ class PodStore:
         self._settings = settings
         self._report = report
         self._evicted: set[str] = set()
+        self._by_owner: dict[tuple[str, str], dict[str, None]] = {}
         self._failed_nodes: dict[str, Counter[str]] = {}
         self._unevictable: dict[str, str] = {}  # and why
         self._reviews: Timers[str] = Timers()  # when a pod may become unevictable, or cease to be
@@ -94,6 +95,7 @@ class PodStore:
             state = PodState.ASSUMED
         if old is not None and state not in TRANSITIONS[old]:
             return []
+        self._index_owner(self.pods.get(pod.uid), pod)
         self.pods[pod.uid] = pod
         self._set_state(pod.uid, state)
         if state in _SETTLED:
@@ -104,6 +106,7 @@ class PodStore:
 
     def remove(self, uid: str) -> list[Event]:
         self._set_state(uid, None)
+        self._index_owner(self.pods.get(uid), None)
         for known in (self.pods, self.waiting, self._failed_nodes, self._unevictable):
             known.pop(uid, None)
         self._evicted.discard(uid)
@@ -182,7 +185,7 @@ class PodStore:
             self._unevictable.get(uid, ""),
             standing,
             since,
-            ends_by=since + self._runs_for(pod),
+            ends_by=since + self._runs_for(pod, membership.gang),
         )
         self.guarantees.record(old, assigned)
         return self._cluster.put_assigned(assigned)
@@ -206,14 +209,17 @@ class PodStore:
     def membership(self, pod: Pod) -> Membership:
         """If a rule raises, the pod may or may not be in a gang, so it gets a problem and waits."""
         try:
-            attempt = Attempt(pod, self._view, self.now)
-            membership = membership_of(attempt, self.bundle)
+            membership = membership_of(Attempt(pod, self._view, self.now), self.bundle)
             if self.bundle.has_queues:
+                attempt = Attempt(pod, self._view, self.now, GangFacts(membership.gang))
                 membership = membership._replace(queue=self.bundle.queue_of(attempt))
             return membership
         except Exception as error:
             self._report(Fault(pod, error))
             return Membership(problem=internal_error(error))
+
+    def owned_by(self, namespace: str, name: str) -> list[str]:
+        return list(self._by_owner.get((namespace, name), ()))
 
     def gang_of(self, uid: str) -> Gang | None:
         return self.gangs.get(self.waiting[uid].gang)
@@ -241,7 +247,7 @@ class PodStore:
                 precedence=precedence,
                 standing=standing if own.queue == queue else Standing(own.queue),
                 amounts=amounts,
-                runs_for=self._runs_for(pod),
+                runs_for=self._runs_for(pod, own.gang),
                 within=own.within,
                 repairing=bool(status and status.repairing),
                 failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
@@ -265,12 +271,21 @@ class PodStore:
             for resource in self._cluster.queues.resources
         )
 
-    def _runs_for(self, pod: Pod) -> float:
+    def _runs_for(self, pod: Pod, gang: str | None) -> float:
         try:
-            return self.bundle.runs_for(Attempt(pod, self._view, self.now))
+            return self.bundle.runs_for(Attempt(pod, self._view, self.now, GangFacts(gang)))
         except Exception as error:  # with no limit it only loses the chance to backfill
             self._report(Fault(pod, error))
             return math.inf
+
+    def _index_owner(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.owner and not (new and new.owner == old.owner):
+            key = (old.namespace, old.owner.name)
+            del self._by_owner[key][old.uid]
+            if not self._by_owner[key]:
+                del self._by_owner[key]
+        if new and new.owner:
+            self._by_owner.setdefault((new.namespace, new.owner.name), {})[new.uid] = None
 
     def _set_state(self, uid: str, state: PodState | None) -> None:
         if (old := self.states.pop(uid, None)) is not None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.objects import gang, node, pod
+from tests.support.objects import gang, manifest, node, pod
 from tests.support.world import World
 
 LIMITS = 'policy t { runsFor duration(pod.annotations["limit"]) }'
@@ -30,6 +30,15 @@ def test_only_a_pod_that_ends_before_the_latest_start_uses_held_room(holding):
 
 def test_a_deadline_in_the_spec_is_a_time_limit_too(holding):
     assert holding.add(pod("quick", "1", activeDeadlineSeconds=600)).run().node_of("quick") == "n"
+
+
+def test_a_jobs_deadline_counts_though_the_job_is_seen_after_its_pod(holding):
+    owned = pod("quick", "1")
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "controller": True}
+    owned["metadata"]["ownerReferences"] = [owner]
+    assert holding.add(owned).run().node_of("quick") is None
+    job = manifest("batch/v1", "Job", "j", namespace="default", spec={"activeDeadlineSeconds": 600})
+    assert holding.add(job).run().node_of("quick") == "n"
 
 
 def test_a_hold_does_not_expire_before_a_start_that_is_known(holding):

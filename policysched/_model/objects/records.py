@@ -50,6 +50,11 @@ class Selecting(Record, frozen=True, kw_only=True):
     group_minimum: str | None = None  # as written, where a controller makes its pods a gang
     active_deadline: int | None = None  # a Job's, in seconds
 
+    @property
+    def governs_pods(self) -> bool:
+        """Whether it gives its pods a gang or a time limit."""
+        return self.group_minimum is not None or bool(self.active_deadline)
+
 
 class _MapSpec(Wire):
     selector: dict[str, str] | None = None
