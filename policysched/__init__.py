@@ -16,12 +16,15 @@ __all__ = [
     "InputError",
     "PodOutcome",
     "PolicyError",
+    "QueueSummary",
+    "QueuesResult",
     "SimulateResult",
     "__version__",
     "check",
     "diff",
     "explain",
     "load_cluster",
+    "queues",
     "simulate",
 ]
 
@@ -35,11 +38,14 @@ if TYPE_CHECKING:
         InputError,
         PodOutcome,
         PolicyError,
+        QueuesResult,
+        QueueSummary,
         SimulateResult,
         check,
         diff,
         explain,
         load_cluster,
+        queues,
         simulate,
     )
 else:

@@ -10,4 +10,5 @@ from policysched._api.difference import DiffResult, diff
 from policysched._api.explanation import ExplainResult, explain
 from policysched._api.policy import CheckResult, Diagnostic, PolicyError, check
 from policysched._api.simulation import PodOutcome, SimulateResult, simulate
+from policysched._api.team_queues import QueuesResult, QueueSummary, queues
 from policysched._files import InputError

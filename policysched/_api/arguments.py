@@ -1,12 +1,13 @@
 """The small syntaxes that the API's arguments share with flags. Each parser raises `ValueError`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from policysched._files import InputError
 
 if TYPE_CHECKING:
+    from policysched._engine import Settings
     from policysched._model import Operator, Requirement, Selector
 
 Given = TypeVar("Given")
@@ -35,6 +36,17 @@ def parsed(name: str, given: Given, parse: Callable[[Given], Parsed]) -> Parsed:
         return parse(given)
     except ValueError as error:
         raise InputError(f"{name}: {error}") from None
+
+
+def settings(names: str | Iterable[str], node_selector: str) -> "Settings":
+    """From the arguments `scheduler_names` and `node_selector`."""
+    from policysched._engine import Settings
+
+    listed = [names] if isinstance(names, str) else list(names)
+    return Settings(
+        scheduler_names=parsed("scheduler_names", listed, scheduler_names) or None,
+        node_selector=parsed("node_selector", node_selector, label_selector),
+    )
 
 
 def scheduler_names(names: Sequence[str]) -> frozenset[str]:

@@ -12,7 +12,10 @@ from typing import TYPE_CHECKING, Any
 from policysched._files import InputError, Source
 
 if TYPE_CHECKING:
+    from policysched._compiler import Bundle
+    from policysched._engine import Settings
     from policysched._model import Object
+    from policysched._simulator import PastUsage, SimulatedCluster
 
 StrPath = str | os.PathLike[str]
 Progress = Callable[[int], None]
@@ -29,6 +32,7 @@ class Cluster:
         self.warnings = tuple(warnings)
         self._objects = objects
         self._default_namespace = "default"
+        self._usage: PastUsage | None = None  # only a running scheduler knows it
 
     def __repr__(self) -> str:
         kinds = Counter(each.kind for each in self._objects)
@@ -71,6 +75,15 @@ def objects_of(cluster: Cluster) -> Sequence[Object]:
     if not isinstance(cluster, Cluster):
         raise TypeError(f"cluster must come from load_cluster, not be a {type(cluster).__name__}")
     return cluster._objects
+
+
+def simulated(
+    cluster: Cluster, bundle: Bundle, settings: Settings | None = None
+) -> SimulatedCluster:
+    from policysched._simulator import SimulatedCluster
+
+    objects = objects_of(cluster)
+    return SimulatedCluster(bundle, objects, cluster.now.timestamp(), settings, cluster._usage)
 
 
 def _moment(now: datetime | str | None) -> datetime:

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from policysched._api import arguments
-from policysched._api.cluster import Cluster, Json, Progress, ignore, objects_of
+from policysched._api.cluster import Cluster, Json, Progress, ignore, simulated
+from policysched._api.documents import placement_json, standing_json
 from policysched._api.policy import Policy, bundle_of
-from policysched._api.simulation import placement_json
+from policysched._api.simulation import preemption_json
 
 if TYPE_CHECKING:
-    from policysched._simulator import Difference, Outcome
+    from policysched._simulator import Difference, Exposure, Outcome, Preemption
 
 
 class DiffResult:
@@ -21,12 +22,23 @@ class DiffResult:
         self._difference = difference
         pods = [each.new.pod for each in difference.moves]
         pods += [each.pod for each in difference.refused]
-        pods += [each.pod for each in (*difference.evicted, *difference.spared)]
+        pods += [each.pod for each in difference.standings]
+        pods += [each.victim.pod for each in (*difference.evicted, *difference.spared)]
         self.changed = tuple(sorted({pod.full_name for pod in pods}))
 
     def to_dict(self) -> Json:
         """What `policysched diff --format json` prints."""
         difference = self._difference
+        standings = [
+            {
+                "namespace": each.pod.namespace,
+                "name": each.pod.name,
+                "node": each.pod.node_name,
+                "old": _exposure(each.old),
+                "new": _exposure(each.new),
+            }
+            for each in difference.standings
+        ]
         return {
             "compared": {"waiting": difference.waiting, "running": difference.running},
             "waiting": [
@@ -48,9 +60,15 @@ class DiffResult:
                 }
                 for each in difference.refused
             ],
-            "preempted": [*map(placement_json, difference.evicted)],
-            "spared": [*map(placement_json, difference.spared)],
+            "preempted": [*map(self._victim, difference.evicted)],
+            "spared": [*map(self._victim, difference.spared)],
+            **({"standings": standings} if difference.has_queues or standings else {}),
         }
+
+    def _victim(self, preemption: Preemption) -> Json:
+        if self._difference.has_queues:
+            return preemption_json(preemption, has_queues=True)
+        return placement_json(preemption.victim)
 
     def __repr__(self) -> str:
         compared = self._difference.waiting + self._difference.running
@@ -71,17 +89,15 @@ def diff(
     None stands for no policy. `scheduler_names` and `node_selector` limit the pods and the nodes
     as they do for `run`. `progress` is called with the number of pods compared so far.
     """
-    from policysched._engine import Settings
     from policysched._simulator import compare
 
-    listed = [scheduler_names] if isinstance(scheduler_names, str) else list(scheduler_names)
-    names = arguments.parsed("scheduler_names", listed, arguments.scheduler_names)
-    selector = arguments.parsed("node_selector", node_selector, arguments.label_selector)
-    settings = Settings(scheduler_names=names or None, node_selector=selector)
-    objects, now = objects_of(cluster), cluster.now.timestamp()
-    return DiffResult(
-        compare(bundle_of(old), bundle_of(new), objects, settings, now, progress or ignore)
-    )
+    settings = arguments.settings(scheduler_names, node_selector)
+    before, after = (simulated(cluster, bundle_of(each), settings) for each in (old, new))
+    return DiffResult(compare(before, after, progress or ignore))
+
+
+def _exposure(exposure: Exposure) -> Json:
+    return standing_json(exposure.standing) | {"protected": exposure.is_protected}
 
 
 def _side(outcome: Outcome) -> Json:

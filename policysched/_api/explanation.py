@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from policysched._api.arguments import label_selector, parsed
-from policysched._api.cluster import Cluster, Json, objects_of
+from policysched._api import arguments
+from policysched._api.cluster import Cluster, Json, simulated
+from policysched._api.documents import (
+    amounts_json,
+    declaration_json,
+    place_json,
+    placement_json,
+    victim_json,
+)
 from policysched._api.policy import Policy, bundle_of
-from policysched._api.simulation import PodOutcome, placement_json, pod_outcome
+from policysched._api.simulation import PodOutcome, pod_outcome
 
 if TYPE_CHECKING:
-    from policysched._explain import Explainer, Explanation, Filtering, Ranking
-    from policysched._language import Span
+    from policysched._explain import (
+        Eviction,
+        Explainer,
+        Explanation,
+        Filtering,
+        QueueStanding,
+        Ranking,
+    )
+    from policysched._language import Rule
     from policysched._model import NodeTable, Pod
 
 
@@ -33,7 +47,8 @@ class ExplainResult:
 
     @cached_property
     def pods(self) -> tuple[PodOutcome, ...]:
-        return tuple(pod_outcome(self._explainer.explain(pod)) for pod in self._pods)
+        explanations = map(self._explainer.explain, self._pods)
+        return tuple(pod_outcome(each, each.standing) for each in explanations)
 
     def to_dict(self) -> Json:
         """What `policysched explain --format json` prints."""
@@ -64,20 +79,19 @@ def explain(
     *more_names: str,
     policy: Policy | None = None,
     namespace: str | None = None,
+    scheduler_names: str | Iterable[str] = (),
     node_selector: str = "",
 ) -> ExplainResult:
     """Say why pods wait, or why they get the nodes that they get, as `policysched explain` does.
 
     A name is `NAME` or `NAMESPACE/NAME`, of a pod, a workload or a gang. `namespace` is that of
-    bare names. `node_selector` limits the nodes as it does for `run`.
+    bare names. `scheduler_names` and `node_selector` limit the pods and the nodes as they do for
+    `run`.
     """
-    from policysched._engine import Settings
     from policysched._explain import Explainer, find_pods
-    from policysched._simulator import SimulatedCluster
 
-    settings = Settings(node_selector=parsed("node_selector", node_selector, label_selector))
-    objects, now = objects_of(cluster), cluster.now.timestamp()
-    engine = SimulatedCluster(bundle_of(policy), objects, now, settings).engine
+    settings = arguments.settings(scheduler_names, node_selector)
+    engine = simulated(cluster, bundle_of(policy), settings).engine
     named = [
         find_pods(engine, each, namespace, cluster._default_namespace)
         for each in dict.fromkeys([name, *more_names])
@@ -97,6 +111,14 @@ def _pod_json(found: Explanation, nodes: NodeTable) -> Json:
         "placements": [*map(placement_json, found.nominees)],
         "victims": [*map(placement_json, found.victims)],
     }
+    about_queues = {}
+    if eviction := found.eviction:
+        preemption["victims"] = _victims(eviction)
+        about_queues = {
+            "queue": found.queue and _queue(found.queue),
+            "protectedBy": found.protected_by and _rule(found.protected_by),
+            "protected": _protected(eviction),
+        }
     return {
         "namespace": found.pod.namespace,
         "name": found.pod.name,
@@ -111,8 +133,36 @@ def _pod_json(found: Explanation, nodes: NodeTable) -> Json:
         "obstacle": stop
         and {"seated": stop.placed, "member": stop.member.name, **_filtering(stop.filtering)},
         "ranking": _ranking(found.ranking) if found.ranking and found.node else None,
+        **about_queues,
         "nodes": _nodes(found, nodes),
     }
+
+
+def _queue(queue: QueueStanding) -> Json:
+    return {
+        "name": queue.name,
+        "borrowing": queue.borrowing,
+        "mayReclaim": queue.may_reclaim,
+        **declaration_json(queue.spec, queue.span),
+        "requested": amounts_json(queue.requested),
+        "jobRequests": amounts_json(queue.asked),
+    }
+
+
+def _victims(eviction: Eviction) -> list[Json]:
+    return [
+        victim_json(victim) | {"evict": [_rule(rule) | {"value": value} for rule, value in values]}
+        for victim, values in eviction.victims
+    ]
+
+
+def _protected(eviction: Eviction) -> Json:
+    pods = [placement_json(assigned) | _rule(rule) for assigned, rule in eviction.protected]
+    return {"count": eviction.protected_count, "pods": pods}
+
+
+def _rule(rule: Rule) -> Json:
+    return {"rule": rule.name, **place_json(rule.span)}
 
 
 def _filtering(filtering: Filtering) -> Json:
@@ -120,7 +170,7 @@ def _filtering(filtering: Filtering) -> Json:
         "filters": [
             {
                 "rule": step.rule,
-                **_place(None if step.builtin else step.span),
+                **place_json(None if step.builtin else step.span),
                 "passes": step.passes,
                 "left": step.left,
             }
@@ -140,7 +190,7 @@ def _ranking(ranking: Ranking) -> Json:
         {
             "kind": each.kind,
             "rule": each.rule,
-            **_place(each.span),
+            **place_json(each.span),
             "weight": each.weight,
             "values": each.values,
             "points": each.points,
@@ -170,7 +220,3 @@ def _nodes(found: Explanation, nodes: NodeTable) -> list[Json]:
         }
         for row in sorted(np.flatnonzero(nodes.present).tolist(), key=nodes.names.__getitem__)
     ]
-
-
-def _place(span: Span | None) -> Json:
-    return {"file": span and span.file, "line": span and span.line}

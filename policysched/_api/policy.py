@@ -53,6 +53,7 @@ class CheckResult:
         self._sources = sources
         self._checked = checked
         self._diagnostics = reported.diagnostics  # with the warnings that need a cluster
+        self._has_queues = any(rule.kind == "queue" for p in checked.policies for rule in p.rules)
         self.ok = checked.ok
         self.diagnostics = tuple(
             Diagnostic(

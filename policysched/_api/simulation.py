@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from policysched._api.cluster import Cluster, Json, Progress, ignore, objects_of
+from policysched._api.cluster import Cluster, Json, Progress, ignore, objects_of, simulated
+from policysched._api.documents import in_cores_if_cpu, placement_json, standing_json
 from policysched._api.policy import Policy, bundle_of
 
 if TYPE_CHECKING:
-    from policysched._engine import Placement
     from policysched._explain import Explanation
-    from policysched._simulator import Outcome, Simulation, Usage
+    from policysched._model import Standing
+    from policysched._simulator import Outcome, Preemption, Simulation, Usage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,6 +24,8 @@ class PodOutcome:
     node: str | None
     reason: str | None
     message: str | None
+    queue: str | None = None
+    borrowing: bool | None = None  # None with no queue
 
 
 class SimulateResult:
@@ -31,31 +34,31 @@ class SimulateResult:
     def __init__(self, simulation: Simulation, usage: Usage) -> None:
         self._simulation = simulation
         self._usage = usage
-        self.pods = tuple(map(pod_outcome, simulation.outcomes))
+        self.pods = tuple(
+            pod_outcome(each, simulation.standing_of(each.pod)) for each in simulation.outcomes
+        )
         self.preempted = tuple(each.victim.pod.full_name for each in simulation.preemptions)
 
     def to_dict(self) -> Json:
         """What `policysched simulate --format json` prints."""
         from policysched._simulator import group_waiting
 
-        usage = self._usage
+        usage, has_queues = self._usage, self._simulation.queues is not None
+        left_out = () if has_queues else ("queue", "borrowing")
         return {
-            "pods": [asdict(each) for each in self.pods],
+            "pods": [
+                {key: value for key, value in asdict(each).items() if key not in left_out}
+                for each in self.pods
+            ],
             "preempted": [
-                placement_json(each.victim)
-                | {
-                    "preemptor": {
-                        "namespace": each.preemptor.namespace,
-                        "name": each.preemptor.name,
-                    }
-                }
+                preemption_json(each, has_queues=has_queues)
                 for each in self._simulation.preemptions
             ],
             "allocation": [
                 {
                     "resource": each.resource,
-                    "requested": _in_cores_if_cpu(each.resource, each.requested),
-                    "allocatable": _in_cores_if_cpu(each.resource, each.allocatable),
+                    "requested": in_cores_if_cpu(each.resource, each.requested),
+                    "allocatable": in_cores_if_cpu(each.resource, each.allocatable),
                 }
                 for each in usage.totals
             ],
@@ -87,28 +90,29 @@ def simulate(
     Without a `policy`, nodes are ranked as kube-scheduler ranks them. `progress` is called with
     the number of pods decided so far.
     """
-    from policysched._simulator import SimulatedCluster, measure_usage, simulate
+    from policysched._simulator import measure_usage, simulate
 
-    objects = objects_of(cluster)
-    simulated = SimulatedCluster(bundle_of(policy), objects, cluster.now.timestamp())
-    simulation = simulate(simulated, progress or ignore)
-    return SimulateResult(simulation, measure_usage(simulated.engine.cluster, objects))
+    played = simulated(cluster, bundle_of(policy))
+    simulation = simulate(played, progress or ignore)
+    return SimulateResult(simulation, measure_usage(played.engine.cluster, objects_of(cluster)))
 
 
-def pod_outcome(found: Outcome | Explanation) -> PodOutcome:
+def pod_outcome(found: Outcome | Explanation, standing: Standing) -> PodOutcome:
     return PodOutcome(
         namespace=found.pod.namespace,
         name=found.pod.name,
         node=found.node,
         reason=found.reason,
         message=found.message,
+        **standing_json(standing),
     )
 
 
-def placement_json(placement: Placement) -> Json:
-    pod = placement.pod
-    return {"namespace": pod.namespace, "name": pod.name, "node": placement.node}
-
-
-def _in_cores_if_cpu(resource: str, units: int) -> float:
-    return units / 1000 if resource == "cpu" else units
+def preemption_json(preemption: Preemption, *, has_queues: bool) -> Json:
+    victim, preemptor = preemption.victim, preemption.preemptor
+    document = placement_json(victim)
+    document["preemptor"] = {"namespace": preemptor.namespace, "name": preemptor.name}
+    if has_queues:
+        document["preemptor"]["queue"] = preemption.queue
+        document |= {"queue": victim.queue, "cause": preemption.cause.value}
+    return document

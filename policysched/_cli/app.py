@@ -13,6 +13,7 @@ from policysched._cli.commands.diff import diff
 from policysched._cli.commands.explain import explain
 from policysched._cli.commands.fmt import fmt
 from policysched._cli.commands.import_config import import_
+from policysched._cli.commands.queues import queues
 from policysched._cli.commands.run import RunCommand, run
 from policysched._cli.commands.simulate import simulate
 from policysched._cli.commands.snapshot import snapshot
@@ -40,6 +41,7 @@ app.command("test")(run_tests)
 app.command()(configmap)
 app.command(cls=RunCommand)(run)
 app.command()(status)
+app.command(cls=ExplainCommand)(queues)
 app.command()(simulate)
 app.command(cls=ExplainCommand)(explain)
 app.command(cls=DiffCommand)(diff)

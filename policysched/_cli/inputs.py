@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import typer
 
 from policysched import _api
+from policysched._cli.options.values import DEFAULT_NAME
 from policysched._cli.render.progress import Progress
 from policysched._cli.render.terminal import report
 from policysched._files import STDIN, InputError
@@ -44,6 +45,43 @@ def load_policy(paths: Sequence[str]) -> _api.CheckResult:
     if not policy.ok:
         raise typer.Exit(1)
     return policy
+
+
+def load_policy_in_force(
+    paths: Sequence[str],
+    files: Sequence[str],
+    configmap: tuple[str, str],
+    kubeconfig: str | None,
+    context: str | None,
+) -> _api.CheckResult:
+    """The scheduler's own bundle, unless policies or files were named."""
+    if files or paths:
+        return load_policy(paths)
+    from policysched._live import read_bundle_in_force
+
+    live = call_cluster(kubeconfig, context, lambda at: read_bundle_in_force(at, *configmap))
+    return _api.check(live.sources)
+
+
+def load_usage(
+    cluster: _api.Cluster, configmap: tuple[str, str], kubeconfig: str | None, context: str | None
+) -> None:
+    """Gives a live cluster the queues' decayed usage, if its scheduler has stored any."""
+    from policysched._live import read_usage
+    from policysched._simulator import PastUsage
+
+    if stored := call_cluster(kubeconfig, context, lambda at: read_usage(at, *configmap, warn)):
+        cluster._usage = PastUsage(stored.means, stored.at)
+
+
+def default_scheduler(cluster: _api.Cluster) -> frozenset[str]:
+    """On a live cluster, other schedulers' pods must not count in the queues."""
+    from policysched._model import Pod
+
+    pods = (each for each in cluster._objects if isinstance(each, Pod))
+    if not any(pod.spec.scheduler_name == DEFAULT_NAME for pod in pods):
+        warn(f"no pod's schedulerName is {DEFAULT_NAME}; give any other with --scheduler-name")
+    return frozenset([DEFAULT_NAME])
 
 
 def load_cluster(

@@ -26,4 +26,13 @@ from policysched._engine.plan import Failure
 from policysched._engine.search.domains import ANYWHERE, Domain
 from policysched._engine.settings import Settings
 from policysched._engine.store import PodState
+from policysched._engine.teams.report import (
+    GATED_MESSAGE,
+    Prospect,
+    QueueReport,
+    QueueStatus,
+    Victim,
+    WaitingJob,
+    may_reclaim,
+)
 from policysched._engine.what_if import Trial, WhatIf

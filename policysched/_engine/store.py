@@ -234,7 +234,7 @@ class PodStore:
         if (queue := membership.queue) is not None:
             needed = max(status.missing, 1) if status else 1
             members = [pod for pod, _ in pods]
-            amounts = self._largest_total(members, needed)
+            amounts = self.largest_total(members, needed)
             rank = (-priority, *seniority_of(members)[1:])
             precedence = self.precedence(queue, amounts, rank, facts.name, first.uid)
             standing = Standing(queue, precedence.borrowing)
@@ -264,7 +264,7 @@ class PodStore:
         borrowing = not entitled and guarantees.would_borrow(queue, amounts, rank, job, gang)
         return Precedence(-rank[0], queue_code(queue), borrowing, entitled)
 
-    def _largest_total(self, pods: Sequence[Pod], needed: int) -> Amounts:
+    def largest_total(self, pods: Sequence[Pod], needed: int) -> Amounts:
         """Which members make up the minimum is not known yet, so it assumes the largest."""
         return FrozenMap(
             (resource, sum(sorted([amount_of(pod, resource) for pod in pods])[-needed:]))

@@ -1,4 +1,4 @@
-"""Questions about what the engine would do, for `explain`, `diff` and policy tests.
+"""Questions about what the engine would do, for `explain`, `queues`, `diff` and policy tests.
 
 None of them reaches the queue, the pods' states or the nominations. Where pods must be placed or
 removed to find an answer, that happens in a transaction, as in the gang search.
@@ -10,17 +10,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from policysched._engine.gangs.attempt import anchors_of, first_obstacle
 from policysched._engine.job import Job, Jobs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
-from policysched._engine.plan import Plan
+from policysched._engine.plan import Failure, Plan
 from policysched._engine.planner import Planner
+from policysched._engine.preemption.victims import outranked, unprotected
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.search.domains import Domain
 from policysched._engine.store import PodStore, as_member
-from policysched._model import Mask, Pod, View
+from policysched._engine.teams.report import QueueReport, Victim, victims_of
+from policysched._language import Rule, Span
+from policysched._model import AssignedPod, Mask, Pod, View
 from policysched._plugins import Filter
 
 
@@ -73,7 +77,48 @@ class WhatIf:
         membership = member.membership if member else store.membership(pod)
         gang = store.gangs.get(membership.gang)
         status = gang.status(self._placer.cluster) if gang else None
-        return self._jobs.prepared(store.as_pending([(pod, membership)], status))[0]
+        [pending] = self._jobs.prepared(store.as_pending([(pod, membership)], status))
+        if assigned := self._placer.cluster.placed(pod.uid):
+            pending.standing = assigned.standing
+            pending.rules = store.bundle.rules_for(pending.attempt(self.view))
+        return pending
+
+    def queues(self) -> QueueReport:
+        return QueueReport(self._store, self._placer, self._planner)
+
+    def declaration_of(self, queue: str) -> Span | None:
+        spec = self._placer.cluster.queues.spec(queue)
+        return self._store.bundle.queue_spans[spec.name] if spec else None
+
+    def victims(self, failure: Failure) -> list[Victim]:
+        return victims_of(self._placer, failure)
+
+    def eviction_values(self, pods: Sequence[AssignedPod]) -> list[list[float]]:
+        """For each pod, its value under each `evict` rule. NaN where there is none."""
+        columns = self._store.bundle.eviction_values(self.view, self.now) if pods else []
+        return [[float(column[self._row(each)]) for column in columns] for each in pods]
+
+    def is_protected(self, assigned: AssignedPod) -> bool:
+        protected = self._placer.protected(self.now)
+        return protected is not None and bool(protected[self._row(assigned)])
+
+    def protector_of(self, assigned: AssignedPod) -> Rule | None:
+        return self._store.bundle.protector_of(self.view, self.now, self._row(assigned))
+
+    def protected_from(self, trial: Trial) -> list[AssignedPod]:
+        """The pods whose eviction could help the pod, and which only `protect` keeps from it."""
+        placer, own, cluster = self._placer, trial.own, self._placer.cluster
+        if placer.protected(self.now) is None or not trial.request.may_preempt:
+            return []
+        lower = outranked(placer, own)
+        rows = np.setdiff1d(lower, unprotected(placer, own))
+        limits = [rule.name for rule in own.rules.filters if rule.plugin.is_queue_limit]
+        if isinstance(trial.plan, Failure) and set(limits) & set(trial.plan.rules):
+            helps = cluster.pods.queue_codes().take(rows) == own.precedence.queue
+        else:
+            opened = placer.feasible(own, View(cluster, removed=lower))
+            helps = opened.take(cluster.pods.node_rows.take(rows))
+        return [cluster.pods.assigned(row) for row in rows[helps].tolist()]
 
     @contextmanager
     def without(self, uid: str) -> Iterator[None]:
@@ -128,6 +173,9 @@ class WhatIf:
             for each in trial.request.members
         ]
         return self._search(trial.request._replace(members=members)).run() is not None
+
+    def _row(self, assigned: AssignedPod) -> int:
+        return self._placer.cluster.row_of(assigned.pod.uid)
 
     def _search(self, request: Request) -> Search:
         return Search(self._placer, request, FreeRoom(self._placer, self.view))

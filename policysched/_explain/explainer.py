@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from policysched._engine import (
+    GATED_MESSAGE,
     Assignment,
     Domain,
     Engine,
@@ -18,10 +19,12 @@ from policysched._engine import (
     Reason,
     Trial,
 )
+from policysched._explain.eviction import Eviction, EvictionExplainer, QueueStanding
 from policysched._explain.filters import WITHIN, Filtering, FilterTrace
 from policysched._explain.ranking import Ranking, rank
 from policysched._explain.values import ValueDescriber
-from policysched._model import Pod
+from policysched._language import Rule
+from policysched._model import NO_QUEUE, Pod, Standing
 from policysched._plugins import GangFacts
 
 
@@ -51,6 +54,13 @@ class Explanation:
     if_dropped: dict[str, int | None] = field(default_factory=dict)
     nominees: list[Placement] = field(default_factory=list)  # where preemption would put them
     victims: list[Placement] = field(default_factory=list)
+    queue: QueueStanding | None = None
+    protected_by: Rule | None = None  # of a pod that runs
+    eviction: Eviction | None = None  # set if the bundle has queues or rules about eviction
+
+    @property
+    def standing(self) -> Standing:
+        return Standing(self.queue.name, self.queue.borrowing) if self.queue else NO_QUEUE
 
 
 class Explainer:
@@ -58,17 +68,23 @@ class Explainer:
         self._cluster = engine.cluster
         self._what_if = engine.what_if()
         self._describer = ValueDescriber(engine.bundle.sources)
+        self._evictions = EvictionExplainer(engine.bundle, engine.cluster, self._what_if)
 
     def explain(self, pod: Pod) -> Explanation:
+        running = self._cluster.placed(pod.uid)
         with self._what_if.tried_next(pod) as trial:
             if isinstance(trial.plan, Failure):
                 found = self._waiting(trial, trial.plan)
             else:
                 found = self._placed(trial, trial.plan)
+            if self._evictions.applies:
+                found.queue = self._evictions.standing(trial, running)
+                found.eviction = self._evictions.eviction(trial)
         found.pod = pod
+        found.protected_by = self._what_if.protector_of(running) if running else None
         if pod.gated:
             found.node, found.reason = None, Reason.GATED.value
-            found.message = "it is held by its spec.schedulingGates"
+            found.message = GATED_MESSAGE
         return found
 
     def _placed(self, trial: Trial, assignments: list[Assignment]) -> Explanation:

@@ -91,6 +91,12 @@ class FilterTrace:
         def add(name: str, rule: PolicyFilter | None, passes: Mask, among: Mask) -> None:
             left[~passes] = False
             span, builtin = (rule.rule.span, rule.builtin) if rule else (None, False)
+            if (
+                rule
+                and rule.plugin.is_queue_limit
+                and (queue := self._pending.standing.queue) is not None
+            ):
+                span, builtin = what_if.declaration_of(queue) or span, False
             steps.append(
                 Step(name, span, builtin, among & ~passes, int(passes.sum()), int(left.sum()))
             )

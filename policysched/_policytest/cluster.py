@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from policysched._compiler import Bundle
+from policysched._engine import Settings
 from policysched._files import InputError, advice, format_path
 from policysched._manifests import (
     Body,
@@ -17,9 +19,10 @@ from policysched._manifests import (
     format_time,
     parse_time,
 )
-from policysched._model import Node, Object, Pod
+from policysched._model import OTHER_QUEUES, USUAL_RESOURCES, Node, Object, Pod
 from policysched._policytest.file import Excerpt
-from policysched._quantity import QuantityError, parse_quantity
+from policysched._quantity import QuantityError, parse_quantity, thousandths, to_units
+from policysched._simulator import PastUsage, SimulatedCluster
 
 _MONDAY_NOON = "2025-01-06T12:00:00Z"
 _DEFAULT_ALLOCATABLE = {"cpu": "8", "memory": "32Gi", "pods": "110"}
@@ -35,12 +38,18 @@ class CaseCluster:
     objects: list[Object]
     pods: dict[str, list[Pod]]
     nodes: dict[str, list[Node]]
+    settings: Settings
+    usage: PastUsage
+
+    def simulated(self, bundle: Bundle) -> SimulatedCluster:
+        now = self.now.timestamp()
+        return SimulatedCluster(bundle, self.objects, now, self.settings, self.usage)
 
     def label(self, node: str, key: str) -> str | None:
         return next(each for each in self.nodes[node] if each.name == node).labels.get(key)
 
 
-def build_cluster(file: Excerpt, case: Excerpt) -> CaseCluster:
+def build_cluster(file: Excerpt, case: Excerpt, bundle: Bundle) -> CaseCluster:
     def defining(key: str) -> Excerpt:
         """A key of the case replaces the same key of the file."""
         return case if key in case.value else file
@@ -87,7 +96,28 @@ def build_cluster(file: Excerpt, case: Excerpt) -> CaseCluster:
             for name in dict.fromkeys([each.name, entry_of["Node", "", each.name]]):
                 nodes[name].append(each)
     _refuse_absent_nodes(manifests)
-    return CaseCluster(now, objects, dict(pods), dict(nodes))
+    settings = Settings(hold_after=0) if defining("hold").value.get("hold") else Settings()
+    usage = PastUsage(_usage(defining("usage"), bundle), now.timestamp())
+    return CaseCluster(now, objects, dict(pods), dict(nodes), settings, usage)
+
+
+def _usage(defining: Excerpt, bundle: Bundle) -> dict[str, dict[str, int]]:
+    usage: dict[str, dict[str, int]] = {}
+    counted = dict.fromkeys([*USUAL_RESOURCES, *bundle.queue_resources])
+    for queue, amounts in defining.value.get("usage", {}).items():
+        if queue not in bundle.queues and OTHER_QUEUES not in bundle.queues:
+            message = f'there is no queue "{queue}"; {advice(queue, bundle.queues)}'
+            raise defining.error(message, ["usage", queue])
+        for resource, amount in amounts.items():
+            path = ["usage", queue, resource]
+            if resource not in counted:
+                message = f'queues do not count "{resource}"; {advice(resource, counted)}'
+                raise defining.error(message, path)
+            try:
+                usage.setdefault(queue, {})[resource] = to_units(resource, thousandths(amount))
+            except QuantityError as error:
+                raise defining.error(f"{format_path(path)}: {error}", path) from None
+    return usage
 
 
 def _manifests(documents: list[Excerpt], warnings: Warnings) -> Iterator[Manifest]:
@@ -113,14 +143,22 @@ def _refuse_absent_nodes(manifests: list[Manifest]) -> None:
 def _metadata(entry: Excerpt, now: datetime) -> Iterator[Body]:
     short = entry.value
     shared = {key: short[key] for key in ("namespace", "labels", "annotations") if key in short}
-    if "age" in short:
-        amount, unit = re.findall("[0-9]+|[a-z]+", short["age"])
-        age = timedelta(seconds=int(amount) * _SECONDS[unit])
-        if now.replace(tzinfo=None) - datetime.min < age:
-            raise entry.error("this age reaches back before the year 1", ["age"])
-        shared["creationTimestamp"] = format_time(now - age)
+    if "age" in short or "runtime" in short:
+        shared["creationTimestamp"] = _ago(entry, "age" if "age" in short else "runtime", now)
     suffixes = [f"-{n}" for n in range(int(short["replicas"]))] if "replicas" in short else [""]
     return (shared | {"name": short["name"] + suffix} for suffix in suffixes)
+
+
+def _seconds(duration: str) -> int:
+    amount, unit = re.findall("[0-9]+|[a-z]+", duration)
+    return int(amount) * _SECONDS[unit]
+
+
+def _ago(entry: Excerpt, key: str, now: datetime) -> str:
+    span = timedelta(seconds=_seconds(entry.value[key]))
+    if now.replace(tzinfo=None) - datetime.min < span:
+        raise entry.error(f"this {key} reaches back before the year 1", [key])
+    return format_time(now - span)
 
 
 def _namespace(entry: Excerpt, metadata: Body, now: datetime) -> Body:
@@ -159,15 +197,29 @@ def _pod(entry: Excerpt, metadata: Body, now: datetime) -> Body:
         "nodeSelector": short.get("nodeSelector"),
         "tolerations": [{"key": key, "operator": "Exists"} for key in short.get("tolerates", ())],
     }
+    if "timeLimit" in short:
+        spec["activeDeadlineSeconds"] = _seconds(short["timeLimit"])
     fields = dict.fromkeys([*_RESOURCES, "requests"], "containers")
     fields |= {key: key for key in spec} | {"node": "nodeName", "tolerates": "tolerations"}
-    ready = {"type": "Ready", "status": str(short.get("ready", True))}
+    fields["timeLimit"] = "activeDeadlineSeconds"
     return {
         "kind": "Pod",
         "metadata": metadata,
         "spec": _with_spec(entry, spec, fields),
-        "status": {"phase": "Running", "conditions": [ready]} if "node" in short else {},
+        "status": _running(entry, now) if "node" in short else {},
     }
+
+
+def _running(entry: Excerpt, now: datetime) -> Body:
+    short = entry.value
+    ready = {"type": "Ready", "status": str(short.get("ready", True))}
+    if "runtime" not in short:
+        return {"phase": "Running", "conditions": [ready]}
+    if _seconds(short["runtime"]) > _seconds(short.get("age", short["runtime"])):
+        raise entry.error("a pod's runtime cannot be longer than its age", ["runtime"])
+    since = _ago(entry, "runtime", now)
+    scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": since}
+    return {"phase": "Running", "conditions": [ready, scheduled], "startTime": since}
 
 
 def _with_spec(entry: Excerpt, spec: Body, fields: dict[str, str]) -> Body:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from policysched._compiler import Bundle, compile_bundle, compile_checked
 from policysched._files import read_policies
-from policysched._language import GangRule, Policy, Rule
+from policysched._language import GangRule, Policy, Queue, Rule, Span
 from policysched._policytest.runner import Case
 
 
@@ -20,7 +20,7 @@ class RuleCoverage:
 
 class Coverage:
     def __init__(self) -> None:
-        self._rules: dict[tuple[Path, int, int], RuleCoverage] = {}
+        self._rules: dict[tuple[Path, int, int, str], RuleCoverage] = {}
         self._files: set[Path] = set()
 
     def rules(self) -> list[RuleCoverage]:
@@ -28,20 +28,41 @@ class Coverage:
 
     def measure(self, bundle: Bundle, passing: Sequence[Case]) -> None:
         self._files.update(Path(name).resolve() for name in bundle.sources)
-        policies = [each.policy for each in bundle.policies[1:]]
-        for name, rule in _named_rules(policies):
-            span = rule.span
-            key = (Path(span.file).resolve(), span.line, span.column)
+        for name, span, policies, queues in _reductions(bundle):
+            key = (Path(span.file).resolve(), span.line, span.column, name)
             found = self._rules.setdefault(key, RuleCoverage(name, span.file, span.line))
             if passing and not found.covered:
-                rest = [_without(rule, policy) for policy in policies]
-                reduced = compile_checked(rest, bundle.declarations, bundle.sources, ())
+                reduced = compile_checked(policies, queues, bundle.sources, ())
                 found.covered = not all(case.passes(reduced) for case in passing)
 
     def include(self, policy_file: Path) -> None:
         """Counts the rules of a file even if no test names it."""
         if policy_file.resolve() not in self._files:
             self.measure(compile_bundle(read_policies([str(policy_file)])), ())
+
+
+def _reductions(bundle: Bundle) -> Iterator[tuple[str, Span, Sequence[Policy], Sequence[Queue]]]:
+    """The name and place of each rule or setting, and what is left of the bundle without it."""
+    policies, queues = [each.policy for each in bundle.policies[1:]], bundle.declarations
+    for name, rule in _named_rules(policies):
+        yield name, rule.span, [_without(rule, policy) for policy in policies], queues
+    for queue in queues:
+        others = [each for each in queues if each is not queue]
+        settings = dict(_without_each_setting(queue))
+        for setting, lesser in settings.items():
+            yield f"the {setting} of queue {queue.name}", queue.span, policies, [*others, lesser]
+        if not settings:
+            yield f"queue {queue.name}", queue.span, policies, others
+
+
+def _without_each_setting(queue: Queue) -> Iterator[tuple[str, Queue]]:
+    """A test's clock stands still, so none can depend on `halfLife`."""
+    if queue.guarantee:
+        yield "guarantee", replace(queue, guarantee={})
+    if queue.limit:
+        yield "limit", replace(queue, limit={})
+    if queue.weight not in (None, 1):
+        yield "weight", replace(queue, weight=None)
 
 
 def _named_rules(policies: Sequence[Policy]) -> Iterator[tuple[str, Rule | GangRule]]:

@@ -7,14 +7,15 @@ from itertools import pairwise
 
 from policysched._engine import Reason
 from policysched._files import advice
-from policysched._model import Pod
+from policysched._model import Pod, Standing
 from policysched._policytest.cluster import CaseCluster
 from policysched._policytest.file import Excerpt
 from policysched._simulator import Outcome, Simulation, needs_node
 
 _KEYS_OF_PLACED = frozenset(["node", "same", "different"])
 _KEYS_OF_WAITING = frozenset(["waits", "refusedBy", "message"])
-_KEYS_OF_PODS = _KEYS_OF_PLACED | _KEYS_OF_WAITING | {"placed", "counts"}
+_KEYS_OF_UNBOUND = _KEYS_OF_PLACED | _KEYS_OF_WAITING | {"placed", "counts"}
+_KEYS_OF_PODS = _KEYS_OF_UNBOUND | {"queue", "borrowing"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,11 @@ class Expectation:
         if written.keys().isdisjoint(_KEYS_OF_PODS if "pod" in written else ["order", "evicted"]):
             keys = ", ".join(sorted(_KEYS_OF_PODS))
             raise entry.error(f"this expects nothing; add one of {keys}")
-        self._pods = self._unbound("pod", self._names("pod", given.pods, "pod"))
+        names = self._names("pod", given.pods, "pod")
+        self._named = list({pod.uid: pod for name in names for pod in given.pods[name]}.values())
+        self._pods = [pod for pod in self._named if needs_node(pod)]
+        if written.keys() & _KEYS_OF_UNBOUND:
+            self._unbound("pod", names)
         self._order = [
             self._unbound("order", [name]) for name in self._names("order", given.pods, "pod")
         ]
@@ -66,6 +71,7 @@ class Expectation:
         else:
             yield from self._where(placed)
             yield from self._why_waiting(waiting)
+        yield from self._standing(simulation, placed)
         yield from self._sequence(simulation, by_uid)
         evicted = {each.victim.pod.full_name for each in simulation.preemptions}
         if "evicted" in self._expected and evicted != self._evicted:
@@ -165,6 +171,25 @@ class Expectation:
                 continue
             return
 
+    def _standing(self, simulation: Simulation, placed: list[Outcome]) -> Iterator[Mismatch]:
+        """Where some of the pods are to be placed, it is about those."""
+        queue, borrowing = self._expected.get("queue"), self._expected.get("borrowing")
+        is_split = 0 < self._placed < len(self._pods)
+        evicted = {each.victim.pod.uid for each in simulation.preemptions}
+        for pod in [each.pod for each in placed] if is_split else self._named:
+            standing = simulation.standing_of(pod)
+            got = f"{pod.name} {'evicted' if pod.uid in evicted else _standing_words(standing)}"
+            if queue is not None and standing.queue != queue:
+                yield Mismatch("queue", f"{pod.name} in queue {queue}", got)
+            elif borrowing is not None and (
+                standing.queue is None or standing.borrowing != borrowing
+            ):
+                expected = f"{pod.name} {'borrowing' if borrowing else 'guaranteed'}"
+                yield Mismatch("borrowing", expected, got)
+            else:
+                continue
+            return
+
     def _sequence(
         self, simulation: Simulation, by_uid: Mapping[str, Outcome]
     ) -> Iterator[Mismatch]:
@@ -181,6 +206,12 @@ class Expectation:
         ):
             pods.sort(key=lambda pod: positions[pod.uid])
             yield Mismatch("order", expected, _listed([pod.name for pod in pods], ", then "))
+
+
+def _standing_words(standing: Standing) -> str:
+    if standing.queue is None:
+        return "in no queue"
+    return f"{'borrowing' if standing.borrowing else 'guaranteed'} in queue {standing.queue}"
 
 
 def _describe(outcomes: Iterable[Outcome]) -> str:

@@ -11,7 +11,7 @@ from policysched._model import Pod
 from policysched._plugins import KUBE_SCORE
 from policysched._policytest.cluster import CaseCluster
 from policysched._policytest.expectations import Mismatch
-from policysched._simulator import SimulatedCluster, Simulation
+from policysched._simulator import Simulation
 
 
 def why(mismatch: Mismatch, bundle: Bundle, given: CaseCluster, simulation: Simulation) -> str:
@@ -30,13 +30,16 @@ def why(mismatch: Mismatch, bundle: Bundle, given: CaseCluster, simulation: Simu
 
 
 def _what_orders(bundle: Bundle) -> str:
-    steps = ["priority", *(rule.name for rule in bundle.orders), "age", "their place in the file"]
+    steps = ["priority", *(rule.name for rule in bundle.orders)]
+    if bundle.has_queues:
+        steps = ["whether they fit their guarantee", *steps, "their queue's usage over its weight"]
+    steps += ["age", "their place in the file"]
     return f"pods go by {', then '.join(steps)}"
 
 
 def _just_before(pod: Pod, bundle: Bundle, given: CaseCluster, simulation: Simulation) -> Engine:
     """An engine in the state in which `pod` was placed."""
-    cluster = SimulatedCluster(bundle, given.objects, given.now.timestamp())
+    cluster = given.simulated(bundle)
     earlier = list(takewhile(lambda each: each.pod.uid != pod.uid, simulation.placements))
     for each in earlier:
         cluster.bind(each)

@@ -10,7 +10,7 @@ from policysched._policytest.cluster import CaseCluster, build_cluster
 from policysched._policytest.expectations import Expectation, Mismatch
 from policysched._policytest.failures import why
 from policysched._policytest.file import policy_paths, read_test_file
-from policysched._simulator import SimulatedCluster, Simulation, simulate
+from policysched._simulator import Simulation, simulate
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Case:
         ]
 
     def _simulate(self, bundle: Bundle) -> Simulation:
-        return simulate(SimulatedCluster(bundle, self.given.objects, self.given.now.timestamp()))
+        return simulate(self.given.simulated(bundle))
 
     def _mismatches(self, simulation: Simulation) -> Iterator[tuple[Expectation, Mismatch]]:
         return (
@@ -67,7 +67,7 @@ def load_suite(path: Path) -> Suite:
     for entry in file.entries("cases"):
         if (name := entry.value["name"]) in cases:
             raise entry.error(f'another case is named "{name}"', ["name"])
-        given = build_cluster(file, entry)
+        given = build_cluster(file, entry, bundle)
         expectations = [Expectation(each, given, filters) for each in entry.entries("expect")]
         cases[name] = Case(name, given, expectations)
     return Suite(bundle, list(cases.values()))

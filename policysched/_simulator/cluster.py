@@ -1,7 +1,8 @@
 """A cluster with no API server. Nothing else starts an engine or applies decisions offline."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,6 +12,13 @@ from policysched._escaping import inert
 from policysched._model import Object, Pod
 
 log = logging.getLogger(__name__)
+
+
+class PastUsage(NamedTuple):
+    """Each queue's decayed usage, by resource, as of some time."""
+
+    means: Mapping[str, Mapping[str, float]]
+    at: float
 
 
 class SimulatedCluster:
@@ -26,18 +34,21 @@ class SimulatedCluster:
         objects: Sequence[Object],
         now: float,
         settings: Settings | None = None,
+        usage: PastUsage | None = None,
     ) -> None:
         settings = settings or Settings()
         self.engine = Engine(bundle, settings, now)
         self.submitted: list[Pod] = []  # the engine's pods that came without a node, in order
-        self._settings = settings
+        self.settings = settings
         self.create(objects)
+        if usage is not None:
+            self.engine.restore_usage(*usage)
 
     def create(self, objects: Iterable[Object]) -> None:
         # Pods go last, as in `run`, so that their nodes and namespaces are already known.
         for each in sorted(objects, key=lambda each: isinstance(each, Pod)):
             self.engine.upsert(each)
-            if isinstance(each, Pod) and needs_node(each) and self._settings.claims(each):
+            if isinstance(each, Pod) and needs_node(each) and self.settings.claims(each):
                 self.submitted.append(each)
 
     def bind(self, placement: Placement) -> None:

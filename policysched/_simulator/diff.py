@@ -1,16 +1,17 @@
 """What a change of policy would do to one cluster."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from policysched._compiler import Bundle, PolicyFilter
-from policysched._engine import Engine, Placement, Settings
+from policysched._compiler import PolicyFilter
+from policysched._engine import Engine
 from policysched._explain import Cause, ValueDescriber, why_filtered
-from policysched._model import Memo, Object, Pod
+from policysched._model import Memo, Pod, Standing
 from policysched._plugins import Attempt, passing
 from policysched._simulator.cluster import SimulatedCluster
-from policysched._simulator.simulation import Outcome, simulate
+from policysched._simulator.simulation import Outcome, Preemption, simulate
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,59 +36,77 @@ class RefusedPod:
     causes: list[Cause]
 
 
+class Exposure(NamedTuple):
+    """What decides who may evict a running pod, apart from its priority."""
+
+    standing: Standing
+    is_protected: bool
+
+
+@dataclass(frozen=True, slots=True)
+class StandingChange:
+    pod: Pod
+    old: Exposure
+    new: Exposure
+
+
 @dataclass(frozen=True, slots=True)
 class Difference:
     waiting: int  # this and `running` count the pods that were compared
     running: int
     moves: list[Move]
     refused: list[RefusedPod]
-    evicted: list[Placement]  # preempted under the new bundle only
-    spared: list[Placement]  # preempted under the old bundle only
+    standings: list[StandingChange]
+    evicted: list[Preemption]  # under the new bundle only
+    spared: list[Preemption]  # under the old bundle only
+    has_queues: bool  # whether either bundle has
 
     def __bool__(self) -> bool:
-        return bool(self.moves or self.refused or self.evicted or self.spared)
+        return bool(self.moves or self.refused or self.standings or self.evicted or self.spared)
 
 
 def compare(
-    old: Bundle,
-    new: Bundle,
-    objects: Sequence[Object],
-    settings: Settings,
-    now: float,
+    old: SimulatedCluster,
+    new: SimulatedCluster,
     progress: Callable[[int], None] = lambda done: None,
 ) -> Difference:
-    clusters = [SimulatedCluster(bundle, objects, now, settings) for bundle in (old, new)]
+    """The two have the same objects and settings. It schedules both."""
+    clusters, settings = (old, new), new.settings
     before, after = (_RunningPodChecker(each.engine) for each in clusters)
-    state = clusters[1].engine.cluster
+    state = new.engine.cluster
     running = [
         each.pod
         for each in state.assigned_pods()
         if settings.claims(each.pod) and not each.pod.terminating
         if state.nodes.get(each.node)
     ]
-    refused = []
+    refused, standings = [], []
     for done, pod in enumerate(running):
         if (causes := after.causes(pod)) and not before.causes(pod):
             refused.append(RefusedPod(pod, causes))
+        if (exposure := after.exposure(pod)) != before.exposure(pod):
+            standings.append(StandingChange(pod, before.exposure(pod), exposure))
         progress(done)
 
     was, will = (simulate(each, lambda n: progress(len(running) + n)) for each in clusters)
     pairs = zip(was.outcomes, will.outcomes, strict=True)
     old_victims, new_victims = (
-        {each.victim.pod.uid: each.victim for each in run.preemptions} for run in (was, will)
+        {each.victim.pod.uid: each for each in run.preemptions} for run in (was, will)
     )
     return Difference(
         waiting=len(will.outcomes),
         running=len(running),
         moves=[Move(one, other) for one, other in pairs if one.node != other.node],
         refused=refused,
+        standings=standings,
         evicted=[each for uid, each in new_victims.items() if uid not in old_victims],
         spared=[each for uid, each in old_victims.items() if uid not in new_victims],
+        has_queues=any(each.engine.bundle.has_queues for each in clusters),
     )
 
 
 class _RunningPodChecker:
-    """Checks running pods against a bundle's own filters. The built-in ones never differ."""
+    """Checks running pods against a bundle's filters and limits. Kubernetes' own never differ."""
 
     def __init__(self, engine: Engine) -> None:
         self._cluster = engine.cluster
@@ -95,11 +114,18 @@ class _RunningPodChecker:
         self._describer = ValueDescriber(engine.bundle.sources)
         self._masks = Memo(1024)
 
+    def exposure(self, pod: Pod) -> Exposure:
+        assigned = self._cluster.placed(pod.uid)
+        assert assigned is not None
+        return Exposure(assigned.standing, self._what_if.is_protected(assigned))
+
     def causes(self, pod: Pod) -> list[Cause]:
         what_if, assigned = self._what_if, self._cluster.placed(pod.uid)
         assert assigned is not None
         pending = what_if.pending(pod)
-        rules = [rule for rule in pending.rules.filters if not rule.builtin]
+        rules = [
+            rule for rule in pending.rules.filters if not rule.builtin or rule.plugin.is_queue_limit
+        ]
         counts_pods = any(rule.plugin.depends_on_neighbours(pod) for rule in rules)
         with what_if.without(pod.uid) if counts_pods else nullcontext():
             row = what_if.nodes.row_of[assigned.node]

@@ -1,10 +1,19 @@
 """Schedules every waiting pod of a simulated cluster, and collects what became of each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from policysched._engine import Bind, Evict, Placement, Reason, Wait
-from policysched._model import Pod
+from policysched._engine import (
+    GATED_MESSAGE,
+    Bind,
+    Cause,
+    Evict,
+    Placement,
+    QueueStatus,
+    Reason,
+    Wait,
+)
+from policysched._model import NO_QUEUE, Pod, Standing
 from policysched._simulator.cluster import SimulatedCluster
 
 
@@ -23,6 +32,8 @@ class Outcome:
 class Preemption:
     victim: Placement
     preemptor: Pod
+    cause: Cause
+    queue: str | None  # the preemptor's
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +41,12 @@ class Simulation:
     outcomes: list[Outcome]  # in the order of the input
     preemptions: list[Preemption]
     placements: list[Placement]  # in the order in which they were decided
+    # These two are as they are at the end, if the bundle has queues.
+    queues: list[QueueStatus] | None
+    standings: Mapping[str, Standing]  # by UID, of the pods that run or wait
+
+    def standing_of(self, pod: Pod) -> Standing:
+        return self.standings.get(pod.uid, NO_QUEUE)
 
 
 def simulate(
@@ -47,15 +64,22 @@ def simulate(
                 outcomes[pod.uid] = Outcome(pod, None, reason.value, message, decision.rules)
             case Evict(victims, preemptor):
                 message = f"preempted to make room for {preemptor.full_name}"
-                for each in victims:
-                    preemptions.append(Preemption(each, preemptor))
+                for each, cause in zip(victims, decision.causes, strict=True):
+                    preemptions.append(Preemption(each, preemptor, cause, decision.queue))
                     outcomes[each.pod.uid] = Outcome(each.pod, None, "Preempted", message)
         progress(len(outcomes))
     reported = [outcomes.get(pod.uid) or _untried(pod) for pod in cluster.submitted]
-    return Simulation(reported, preemptions, placements)
+    engine = cluster.engine
+    if not engine.bundle.has_queues:
+        return Simulation(reported, preemptions, placements, None, {})
+    queues = engine.what_if().queues().queues
+    standings = {each.pod.uid: each.standing for each in engine.cluster.assigned_pods()}
+    jobs = (job for queue in queues for job in queue.waiting.values())
+    standings |= {pod.uid: job.standing for job in jobs for pod in job.pods}
+    return Simulation(reported, preemptions, placements, queues, standings)
 
 
 def _untried(pod: Pod) -> Outcome:
     if pod.gated:
-        return Outcome(pod, None, Reason.GATED.value, "it is held by its spec.schedulingGates")
+        return Outcome(pod, None, Reason.GATED.value, GATED_MESSAGE)
     return Outcome(pod, None, Reason.ERROR.value, "the engine gave no decision for it")

@@ -213,6 +213,7 @@ def test_coverage_lists_the_rules_of_queues_and_eviction(load):
     coverage.measure(suite.bundle, suite.cases)
     assert {rule.name: rule.covered for rule in coverage.rules()} == {
         **dict.fromkeys(["p/queue#1", "p/runsFor#1", "p/fresh", "p/evict#1"], False),
+        "queue *": False,
         "p/filter#1": True,
     }
 

@@ -6,7 +6,7 @@ import typer
 
 from policysched import _api
 from policysched._cli import inputs
-from policysched._cli.options import shared
+from policysched._cli.options import shared, values
 from policysched._cli.options.shared import TextOrJson
 from policysched._cli.render.progress import Progress
 from policysched._cli.render.terminal import print_json
@@ -26,6 +26,7 @@ def diff(
         list[str] | None,
         typer.Option(metavar="NAME", help="Only this scheduler's pods. May be repeated."),
     ] = None,
+    configmap: shared.ConfigMapOption = values.DEFAULT_CONFIGMAP,
     node_selector: shared.NodeSelectorOption = "",
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
@@ -40,8 +41,12 @@ def diff(
     moment = inputs.read_now(now)
     names = _api.parsed("--scheduler-name", scheduler_name or [], _api.scheduler_names)
     _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
+    place = _api.parsed("--configmap", configmap, values.configmap_place)
     before, after = inputs.load_policy([old]), inputs.load_policy([new])
     cluster = inputs.load_cluster(files or (), moment, kubeconfig, context)
+    if not files and (before._has_queues or after._has_queues):
+        names = names or inputs.default_scheduler(cluster)
+        inputs.load_usage(cluster, place, kubeconfig, context)
     with Progress("pods compared") as progress:
         result = _api.diff(
             cluster,

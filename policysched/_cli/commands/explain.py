@@ -19,14 +19,7 @@ def explain(
         ),
     ],
     files: shared.FilesOption = None,
-    policy: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="PATH",
-            help="A .pol file, a folder, a ConfigMap manifest, or -. May be repeated. "
-            "Without it: the bundle in force, or with -f no policy at all.",
-        ),
-    ] = None,
+    policy: shared.PolicyInForceOption = None,
     namespace: Annotated[
         str | None,
         typer.Option(
@@ -41,6 +34,7 @@ def explain(
         TextOrJson, typer.Option("--format", help="JSON has every node.")
     ] = TextOrJson.TEXT,
     configmap: shared.ConfigMapOption = values.DEFAULT_CONFIGMAP,
+    scheduler_name: shared.QueuedSchedulersOption = None,
     node_selector: shared.NodeSelectorOption = "",
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
@@ -50,21 +44,24 @@ def explain(
 
     inputs.refuse_second_stdin(*(files or ()), *(policy or ()))
     moment = inputs.read_now(now)
+    schedulers = _api.parsed("--scheduler-name", scheduler_name or [], _api.scheduler_names)
     _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
     place = _api.parsed("--configmap", configmap, values.configmap_place)
-    if files or policy:
-        rules = inputs.load_policy(policy or ())
-    else:
-        from policysched._live import read_bundle_in_force
-
-        live = inputs.call_cluster(kubeconfig, context, lambda at: read_bundle_in_force(at, *place))
-        rules = _api.check(live.sources)
+    rules = inputs.load_policy_in_force(policy or (), files or (), place, kubeconfig, context)
     cluster = inputs.load_cluster(files or (), moment, kubeconfig, context)
     if not files and (home := inputs.context_namespace(kubeconfig, context)):
         cluster._default_namespace = home
+    if not files and rules._has_queues:
+        schedulers = schedulers or inputs.default_scheduler(cluster)
+        inputs.load_usage(cluster, place, kubeconfig, context)
 
     result = _api.explain(
-        cluster, *names, policy=rules, namespace=namespace, node_selector=node_selector
+        cluster,
+        *names,
+        policy=rules,
+        namespace=namespace,
+        scheduler_names=schedulers,
+        node_selector=node_selector,
     )
     if output is TextOrJson.TEXT:
         print_text(result._samples(), live=not files)

@@ -45,3 +45,19 @@ NowOption = Annotated[
         help="The time to decide at, such as 2025-01-31T09:00:00Z. UTC unless it names a zone.",
     ),
 ]
+PolicyInForceOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATH",
+        help="A .pol file, a folder, a ConfigMap manifest, or -. May be repeated. "
+        "Without it: the bundle in force, or with -f no policy at all.",
+    ),
+]
+QueuedSchedulersOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="Only this scheduler's pods are in queues. May be repeated. "
+        "Without it: policysched, or with -f any.",
+    ),
+]

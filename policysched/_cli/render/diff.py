@@ -5,8 +5,15 @@ from typing import TypeVar
 
 from policysched._cli.render.figures import count
 from policysched._cli.render.terminal import echo, heading, prose
-from policysched._engine import Placement
-from policysched._simulator import Difference, Move, RefusedPod
+from policysched._engine import Cause
+from policysched._simulator import (
+    Difference,
+    Exposure,
+    Move,
+    Preemption,
+    RefusedPod,
+    StandingChange,
+)
 
 T = TypeVar("T")
 
@@ -25,6 +32,7 @@ def print_text(difference: Difference) -> None:
     ]
     sections += [
         _section("running", "would now be refused where it is", difference.refused, _refused),
+        _section("running", "would change standing", difference.standings, _standing),
         _section("running", "would now be preempted", difference.evicted, _victim),
         _section("running", "would no longer be preempted", difference.spared, _victim),
     ]
@@ -32,6 +40,8 @@ def print_text(difference: Difference) -> None:
     summary = f"Compared {waiting} and {running}{'' if difference else ': no difference'}."
     if difference.refused:
         summary += " A filter never evicts a pod that runs."
+    if difference.standings:
+        summary += " A change of standing evicts nobody by itself."
     echo([*sections, prose(summary, "")])
 
 
@@ -61,5 +71,17 @@ def _refused(refused: RefusedPod) -> list[str]:
     return lines
 
 
-def _victim(victim: Placement) -> list[str]:
-    return prose(f"{victim.pod.full_name} on {victim.node}")
+def _standing(change: StandingChange) -> list[str]:
+    return prose(f"{change.pod.full_name}: {_exposure(change.old)} -> {_exposure(change.new)}")
+
+
+def _exposure(exposure: Exposure) -> str:
+    queue, borrowing = exposure.standing
+    words = [] if queue is None else [f"{'borrowing' if borrowing else 'guaranteed'} in {queue}"]
+    return " and ".join(words + ["protected"] * exposure.is_protected) or "no queue or protection"
+
+
+def _victim(preemption: Preemption) -> list[str]:
+    victim, cause = preemption.victim, preemption.cause
+    why = "" if cause is Cause.PRIORITY else f" ({cause}, for {preemption.preemptor.full_name})"
+    return prose(f"{victim.pod.full_name} on {victim.node}{why}")

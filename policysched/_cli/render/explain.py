@@ -5,10 +5,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from pathlib import PurePath
 
 from policysched._cli.options.values import DEFAULT_NAME
-from policysched._cli.render.figures import count
+from policysched._cli.render.eviction import eviction_sections, queue_section
+from policysched._cli.render.figures import count, source_line
 from policysched._cli.render.terminal import WIDTH, columns, echo, heading, prose, some
 from policysched._engine import Placement, Reason
 from policysched._explain import (
@@ -21,10 +21,9 @@ from policysched._explain import (
     Ranking,
     show_amount,
 )
-from policysched._language import Span, Type
+from policysched._language import Type
 
 _BAR = 20
-_LONGEST_PLACE = 32
 
 
 def print_text(explanations: Iterable[tuple[Explanation, int]], *, live: bool) -> None:
@@ -39,6 +38,7 @@ def print_text(explanations: Iterable[tuple[Explanation, int]], *, live: bool) -
 
 def _sections(found: Explanation, live: bool) -> Iterator[list[str]]:
     yield [*_headline(found), *(line for note in _notes(found, live) for line in prose(note))]
+    yield queue_section(found)
     filtering = found.obstacle.filtering if found.obstacle else found.filtering
     if filtering.node_count:
         yield _filter_table(filtering)
@@ -54,6 +54,8 @@ def _sections(found: Explanation, live: bool) -> Iterator[list[str]]:
     if found.reason in (Reason.UNSCHEDULABLE, Reason.REFUSED_BY_POLICY) and not found.pod.problem:
         remedies = [line for remedy in _remedies(found) for line in prose(remedy)]
         yield [*heading("What would let it in"), *remedies] if filtering.node_count else []
+    if found.eviction:
+        yield from eviction_sections(found.eviction)
 
 
 def _headline(found: Explanation) -> list[str]:
@@ -88,6 +90,8 @@ def _notes(found: Explanation, live: bool) -> Iterator[str]:
         yield f"0 of {count(filtering.node_count, 'node')} pass every filter."
     elif message := found.message:
         yield f"{message[0].upper()}{message[1:].rstrip('.')}."
+    if rule := found.protected_by:
+        yield f"It is protected from eviction by {rule.name} ({source_line(rule.span)})."
     if found.together:
         yield f"Gang {gang.name} starts together on {_where(found.together)}."
     if live and (name := found.pod.spec.scheduler_name) != DEFAULT_NAME:
@@ -124,7 +128,7 @@ def _filter_table(filtering: Filtering) -> list[str]:
         shown = [step for step in steps if not builtin or step.rejects.any()]
         for step in shown:
             name = f"{WITHIN} {filtering.domain}" if step.rule == WITHIN else step.rule
-            place = "built in" if builtin else _place(step.span)
+            place = "built in" if builtin else source_line(step.span)
             rows.append(row(name, place, step.passes, step.left))
         if len(shown) < len(steps):
             name = "kubernetes/* (the rest)" if shown else "kubernetes/*"
@@ -167,7 +171,7 @@ def _ranking_table(ranking: Ranking) -> list[str]:
             continue
         cells = [_cell(each, at) for at in range(len(ranking.nodes))]
         mark = "<- decides" if each.rule == ranking.decided_by else ""
-        rows.append([_label(each), _place(each.span), *cells, mark])
+        rows.append([_label(each), source_line(each.span), *cells, mark])
     if not any(row[1] for row in rows[1:]):
         rows = [[row[0], *row[2:]] for row in rows]
     last = len(rows[0]) - 1
@@ -194,11 +198,3 @@ def _cell(criterion: Criterion, at: int) -> str:
 def _where(placements: list[Placement]) -> str:
     tally = Counter(each.node for each in placements)
     return some([f"{node} ({pods})" if pods > 1 else node for node, pods in tally.items()])
-
-
-def _place(span: Span | None) -> str:
-    """A long path is cut to the file's name, which is unique in a bundle."""
-    if span is None:
-        return ""
-    file = span.file if len(span.file) <= _LONGEST_PLACE else PurePath(span.file).name
-    return f"{file}:{span.line}"

@@ -1,19 +1,34 @@
-"""Counts and amounts, written for people."""
+"""Counts, amounts and places, written for people."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from policysched._language import Span
 
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_LONGEST_PATH = 32
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def amount(resource: str, units: int) -> str:
+def amounts(by_resource: Mapping[str, int]) -> str:
+    """As a queue's declaration lists them."""
+    return ", ".join(
+        f"{name} {amount(name, units)}" for name, units in by_resource.items() if units
+    )
+
+
+def amount(resource: str, units: float) -> str:
     if resource == "cpu":
         decimals = 3 if units < 100_000 else 1
         return f"{units / 1000:,.{decimals}f}".rstrip("0").rstrip(".")
     if resource not in ("memory", "ephemeral-storage") and not resource.startswith("hugepages-"):
-        return f"{units:,}"
-    power = min(max(units.bit_length() - 1, 0) // 10, len(_BINARY_SUFFIXES) - 1)
+        return f"{units:,}" if isinstance(units, int) else f"{units:,.1f}".removesuffix(".0")
+    power = min(max(int(units).bit_length() - 1, 0) // 10, len(_BINARY_SUFFIXES) - 1)
     return f"{units / 1024**power:.1f}".removesuffix(".0") + _BINARY_SUFFIXES[power]
 
 
@@ -22,3 +37,11 @@ def share(part: int, whole: int) -> str:
     if not whole:
         return "-"
     return f"{min(part / whole, 0.999) if part < whole else part / whole:.1%}"
+
+
+def source_line(span: "Span | None") -> str:
+    """A long path is cut to the file's name, which is unique in a bundle."""
+    if span is None:
+        return ""
+    file = span.file if len(span.file) <= _LONGEST_PATH else PurePath(span.file).name
+    return f"{file}:{span.line}"

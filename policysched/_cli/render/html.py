@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
 from policysched._cli.render.figures import amount, count, share
+from policysched._cli.render.queues import HEADER, queue_rows
 from policysched._escaping import inert
 from policysched._model import GPU_RESOURCES
 from policysched._simulator import Allocation, NodeLoad, Outcome, Simulation, Usage, group_waiting
@@ -30,6 +31,7 @@ def as_html(simulation: Simulation, usage: Usage, caption: str) -> str:
         f'<h1>policysched simulation</h1><p class="note">{_text(caption)}</p>',
         *_headline(simulation, usage),
         *_allocation(usage.totals),
+        *_queues(simulation),
         *_node_map(usage, resources),
         *_waiting(simulation.outcomes),
         *_preemptions(simulation),
@@ -69,6 +71,28 @@ def _allocation(totals: Sequence[Allocation]) -> Iterator[str]:
             f"<td><b>{share(each.requested, each.allocatable)}</b></td><td>{_of(each)}</td></tr>"
         )
     yield "</table>"
+
+
+def _queues(simulation: Simulation) -> Iterator[str]:
+    if not simulation.queues:
+        return
+    yield '<h2>Queues</h2><table class="allocation queues"><tr>'
+    yield from (f'<th scope="col">{each.capitalize()}</th>' for each in HEADER)
+    yield "</tr>"
+    for name, *cells in queue_rows(simulation.queues, _MOST_NAMES):
+        figures = "".join(f"<td>{_text(each)}</td>" for each in cells)
+        yield f'<tr><th scope="row">{_text(name)}</th>{figures}</tr>'
+    yield "</table>"
+    if len(simulation.queues) > _MOST_NAMES:
+        yield f'<p class="note">and {count(len(simulation.queues) - _MOST_NAMES, "more queue")}</p>'
+    placed: dict[str, list[str]] = {}
+    for each in simulation.outcomes:
+        queue, borrowing = simulation.standing_of(each.pod)
+        if each.node and queue is not None:
+            how = "by borrowing" if borrowing else "within a guarantee"
+            placed.setdefault(how, []).append(f"{each.pod.full_name} on {each.node}, in {queue}")
+    for how, pods in placed.items():
+        yield from _collapsed_list(f"<b>{count(len(pods), 'pod')}</b> placed {how}", pods)
 
 
 def _of(load: Allocation) -> str:
@@ -160,6 +184,7 @@ def _waiting(outcomes: Sequence[Outcome]) -> Iterator[str]:
 def _preemptions(simulation: Simulation) -> Iterator[str]:
     lines = [
         f"{each.victim.pod.full_name} on {each.victim.node}, for {each.preemptor.full_name}"
+        + ("" if simulation.queues is None else f" ({each.cause})")
         for each in simulation.preemptions
     ]
     if lines:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from policysched._cli.render.figures import amount, count, share
+from policysched._cli.render.queues import queue_table
 from policysched._cli.render.terminal import table
 from policysched._escaping import inert
 from policysched._simulator import Allocation, Outcome, Simulation, Usage, group_waiting
@@ -14,27 +15,37 @@ _MOST_NAMES = 3
 def as_text(simulation: Simulation, usage: Usage) -> str:
     """The long lists come first, so that the totals are what stays on the screen."""
     sections = [
-        _placements(simulation.outcomes),
+        _placements(simulation),
         _preemptions(simulation),
         _headline(simulation),
         _allocations(usage.totals),
         _stranded(usage),
+        queue_table(simulation.queues or ()),
         "\n".join(_waiting(simulation.outcomes)),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def _placements(outcomes: Sequence[Outcome]) -> str:
-    rows = [(each.pod.full_name, each.node or f"- ({each.reason})") for each in outcomes]
-    return table(("POD", "NODE"), rows)
+def _placements(simulation: Simulation) -> str:
+    outcomes, header = simulation.outcomes, ["POD", "NODE"]
+    rows = [[each.pod.full_name, each.node or f"- ({each.reason})"] for each in outcomes]
+    if simulation.queues is not None:
+        header += ["QUEUE", "STANDING"]
+        for row, each in zip(rows, outcomes, strict=True):
+            queue, borrowing = simulation.standing_of(each.pod)
+            standing = "borrowing" if borrowing else "guaranteed"
+            row += ["-", "-"] if queue is None else [queue, standing]
+    return table(header, rows)
 
 
 def _preemptions(simulation: Simulation) -> str:
-    rows = [
-        (each.victim.pod.full_name, each.victim.node, each.preemptor.full_name)
-        for each in simulation.preemptions
-    ]
-    return table(("PREEMPTED", "FROM", "FOR"), rows)
+    preemptions, header = simulation.preemptions, ["PREEMPTED", "FROM", "FOR"]
+    rows = [[e.victim.pod.full_name, e.victim.node, e.preemptor.full_name] for e in preemptions]
+    if simulation.queues is not None:
+        header += ["QUEUE", "CAUSE"]
+        for row, each in zip(rows, preemptions, strict=True):
+            row += [each.victim.queue or "-", each.cause]
+    return table(header, rows)
 
 
 def _headline(simulation: Simulation) -> str:

@@ -115,7 +115,7 @@ class Guarantees:
             walk = team.walk = team.walk or self._walk(team, guarantee)
             if gang in walk.borrowing:
                 return True
-            if ahead := bisect.bisect(walk.seniorities, rank):
+            if ahead := bisect.bisect_left(walk.seniorities, rank):
                 taken = walk.totals[ahead - 1]
         return any(
             before + amounts.get(resource, 0) + self._queues.due(name, resource, job, -rank[0])

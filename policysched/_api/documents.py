@@ -1,0 +1,52 @@
+"""The parts that several commands' JSON documents share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from policysched._api.cluster import Json
+
+if TYPE_CHECKING:
+    from policysched._engine import Placement, Victim
+    from policysched._language import Span
+    from policysched._model import AssignedPod, QueueSpec, Standing
+
+
+def placement_json(placement: Placement | AssignedPod) -> Json:
+    pod = placement.pod
+    return {"namespace": pod.namespace, "name": pod.name, "node": placement.node}
+
+
+def victim_json(victim: Victim) -> Json:
+    assigned = victim.assigned
+    return (
+        placement_json(assigned) | standing_json(assigned.standing) | {"cause": victim.cause.value}
+    )
+
+
+def standing_json(standing: Standing) -> Json:
+    borrowing = None if standing.queue is None else bool(standing.borrowing)
+    return {"queue": standing.queue, "borrowing": borrowing}
+
+
+def declaration_json(spec: QueueSpec | None, span: Span | None) -> Json:
+    return {
+        "declaration": spec and {"name": spec.name, **place_json(span)},
+        "guarantee": amounts_json(spec.guarantee if spec else {}),
+        "limit": amounts_json(spec.limit if spec else {}),
+        "weight": spec and spec.weight,
+        "halfLifeSeconds": spec and spec.half_life,
+    }
+
+
+def place_json(span: Span | None) -> Json:
+    return {"file": span and span.file, "line": span and span.line}
+
+
+def amounts_json(amounts: Mapping[str, float]) -> Json:
+    return {resource: in_cores_if_cpu(resource, units) for resource, units in amounts.items()}
+
+
+def in_cores_if_cpu(resource: str, units: float) -> float:
+    return units / 1000 if resource == "cpu" else units

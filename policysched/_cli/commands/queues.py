@@ -1,0 +1,57 @@
+"""`policysched queues`."""
+
+from typing import Annotated
+
+import typer
+
+from policysched import _api
+from policysched._cli import inputs
+from policysched._cli.options import shared, values
+from policysched._cli.options.shared import TextOrJson
+from policysched._cli.render.terminal import print_json
+
+
+def queues(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[QUEUE]...", help="Only these, with more of their waiting jobs."),
+    ] = None,
+    files: shared.FilesOption = None,
+    policy: shared.PolicyInForceOption = None,
+    now: shared.NowOption = None,
+    output: Annotated[
+        TextOrJson, typer.Option("--format", help="JSON has every queue and job.")
+    ] = TextOrJson.TEXT,
+    configmap: shared.ConfigMapOption = values.DEFAULT_CONFIGMAP,
+    scheduler_name: shared.QueuedSchedulersOption = None,
+    node_selector: shared.NodeSelectorOption = "",
+    kubeconfig: shared.KubeconfigOption = None,
+    context: shared.ContextOption = None,
+) -> None:
+    """Show each queue's guarantee, use and borrowing, and what its jobs wait for, in order."""
+    from policysched._cli.render.queues import print_text
+
+    inputs.refuse_second_stdin(*(files or ()), *(policy or ()))
+    moment = inputs.read_now(now)
+    schedulers = _api.parsed("--scheduler-name", scheduler_name or [], _api.scheduler_names)
+    _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
+    place = _api.parsed("--configmap", configmap, values.configmap_place)
+    rules = inputs.load_policy_in_force(policy or (), files or (), place, kubeconfig, context)
+    cluster = inputs.load_cluster(files or (), moment, kubeconfig, context)
+    if not files:
+        schedulers = schedulers or inputs.default_scheduler(cluster)
+        inputs.load_usage(cluster, place, kubeconfig, context)
+
+    result = _api.queues(
+        cluster,
+        *(names or ()),
+        policy=rules,
+        scheduler_names=schedulers,
+        node_selector=node_selector,
+    )
+    if not rules._has_queues:
+        inputs.warn("the bundle has no `queue by` rule, so no pod has a queue")
+    if output is TextOrJson.JSON:
+        print_json(result.to_dict())
+    else:
+        print_text(result._report, result._chosen, in_full=bool(names))

@@ -1,0 +1,182 @@
+"""Each queue as it is now: what it has, and what each of its waiting jobs waits for."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from policysched._engine.decisions import Cause, Fault, Reason
+from policysched._engine.job import Job, Jobs
+from policysched._engine.pending import PendingPod
+from policysched._engine.placement.placer import Assignment, Placer
+from policysched._engine.plan import Failure, Plan
+from policysched._engine.planner import Planner
+from policysched._engine.queue.order import Order
+from policysched._engine.store import PodState, PodStore
+from policysched._language import Span
+from policysched._model import AssignedPod, Pod, QueueSpec, Standing, amount_of
+
+GATED_MESSAGE = "it is held by its spec.schedulingGates"
+
+
+class Victim(NamedTuple):
+    assigned: AssignedPod
+    cause: Cause
+
+
+class Prospect(NamedTuple):
+    """What would become of a job if it were the next to be tried."""
+
+    reason: Reason | None  # None if it would start
+    message: str | None = None
+    nodes: Sequence[str] = ()  # where it would start, at once or when its victims have left
+    victims: Sequence[Victim] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class WaitingJob:
+    job: Job
+    pods: Sequence[Pod]
+    members: Sequence[PendingPod]
+    requests: Mapping[str, int]  # of as many members as must start together
+    kind: Hashable  # equal for jobs that have the same prospect
+
+    @property
+    def gang(self) -> str | None:
+        """Set if the job is a whole gang, and not one pod."""
+        return self.job.name if self.job.whole_gang else None
+
+    @property
+    def name(self) -> str:
+        return self.gang or self.pods[0].full_name
+
+    @property
+    def priority(self) -> int:
+        return int(self.members[0].precedence.priority)
+
+    @property
+    def standing(self) -> Standing:
+        return self.members[0].standing
+
+    @property
+    def may_reclaim(self) -> bool:
+        return may_reclaim(self.members)
+
+
+@dataclass(slots=True)
+class QueueStatus:
+    """Amounts are in the model's units, such as millicores."""
+
+    name: str | None  # None stands for the pods that have no queue
+    spec: QueueSpec | None
+    span: Span | None
+    running: int = 0
+    borrowers: int = 0
+    requested: Counter[str] = field(default_factory=Counter)
+    borrowed: Counter[str] = field(default_factory=Counter)  # by the borrowers
+    usage: Mapping[str, float] = field(default_factory=dict)
+    waiting: dict[int, WaitingJob] = field(default_factory=dict)  # by place among all jobs, from 1
+
+
+def may_reclaim(members: Sequence[PendingPod]) -> bool:
+    return bool(members[0].precedence.entitled) and all(each.may_preempt for each in members)
+
+
+def victims_of(placer: Placer, failure: Failure) -> list[Victim]:
+    victims = filter(None, map(placer.cluster.placed, failure.victims))
+    return [Victim(each, failure.cause_for(each)) for each in victims]
+
+
+class QueueReport:
+    """It is good until the engine's next event. A job is tried only when `prospect` asks."""
+
+    def __init__(self, store: PodStore, placer: Placer, planner: Planner) -> None:
+        self._store = store
+        self._placer = placer
+        self._planner = planner
+        self._jobs = Jobs(store, placer)
+        self._plans: dict[Hashable, tuple[WaitingJob, Plan]] = {}
+        self._by_name: dict[str | None, QueueStatus] = {}
+        self.resources = placer.cluster.queues.resources
+
+        for name in (*store.bundle.queues, *placer.cluster.queues.past):
+            self._status(name)
+        for each in placer.cluster.assigned_pods():
+            self._count(each)
+        for place, job in enumerate((*self._in_order(), *self._gated()), 1):
+            self._status(job.standing.queue).waiting[place] = job
+        self.queues = sorted(self._by_name.values(), key=lambda e: (e.name is None, e.name))
+
+    def prospect(self, waiting: WaitingJob) -> Prospect:
+        job = waiting.job
+        if waiting.pods[0].gated:
+            return Prospect(Reason.GATED, GATED_MESSAGE)
+        if waiting.kind not in self._plans:
+            self._plans[waiting.kind] = waiting, self._planner.plan(job, waiting.members)
+        tried, plan = self._plans[waiting.kind]
+        if isinstance(plan, Failure) and waiting is not tried and waiting.gang:
+            if plan.message_for:
+                message = plan.message_for(job.name, [each.pod for each in waiting.members])
+                return self._prospect(plan)._replace(message=message)
+            plan = self._planner.plan(job, waiting.members)
+        return self._prospect(plan)
+
+    def _prospect(self, plan: Plan) -> Prospect:
+        if not isinstance(plan, Failure):
+            return Prospect(None, nodes=self._nodes(plan))
+        victims = victims_of(self._placer, plan)
+        return Prospect(plan.reason, plan.message, self._nodes(plan.nominated), victims)
+
+    def _nodes(self, assignments: Sequence[Assignment]) -> list[str]:
+        return sorted({self._placer.cluster.nodes.names[row] for _, row in assignments})
+
+    def _status(self, name: str | None) -> QueueStatus:
+        if name not in self._by_name:
+            queues, now = self._placer.cluster.queues, self._store.now
+            spec = queues.spec(name)
+            span = self._store.bundle.queue_spans[spec.name] if spec else None
+            self._by_name[name] = status = QueueStatus(name, spec, span)
+            if name is not None:
+                status.usage = {each: queues.usage(name, each, now) for each in self.resources}
+        return self._by_name[name]
+
+    def _count(self, assigned: AssignedPod) -> None:
+        status = self._status(assigned.standing.queue)
+        amounts = {each: amount_of(assigned.pod, each) for each in self.resources}
+        status.running += 1
+        status.requested.update(amounts)
+        if assigned.standing.borrowing and not assigned.pod.terminating:
+            status.borrowers += 1
+            status.borrowed.update(amounts)
+
+    def _in_order(self) -> Iterator[WaitingJob]:
+        """Ranks them afresh, since the engine's own queue puts off what it does not yet need."""
+        store, order = self._store, Order(self._store, self._placer.actual, _raise)
+        ranked, seen = [], set[str]()
+        for uid in store.waiting:
+            if uid not in seen:
+                job = self._jobs.of_pod(uid)
+                seen.update(job.uids)
+                members = self._jobs.members(job)
+                kind = (self._jobs.shape(job, members), members[0].precedence)
+                ranked.append((*order.place_of(members), self._waiting(job, members, kind)))
+        order.refresh(lambda _: None, active_only=False)
+        ranked.sort(key=lambda each: each[0].current(each[1]))
+        return (job for _, _, job in ranked)
+
+    def _gated(self) -> Iterator[WaitingJob]:
+        store = self._store
+        for uid, state in store.states.items():
+            if state is PodState.GATED:
+                pod = store.pods[uid]
+                members = store.as_pending([(pod, store.membership(pod))], None)
+                yield self._waiting(Job(uid, (uid,)), members, (state, pod.spec))
+
+    def _waiting(self, job: Job, members: Sequence[PendingPod], kind: Hashable) -> WaitingJob:
+        pods = [self._store.pods[uid] for uid in job.uids]
+        needed = max(job.status.missing, 1) if job.status else 1
+        return WaitingJob(job, pods, members, self._store.largest_total(pods, needed), kind)
+
+
+def _raise(fault: Fault) -> None:
+    raise fault.error

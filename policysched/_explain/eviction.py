@@ -1,0 +1,98 @@
+"""A pod's standing in its queue, and who would be evicted for it or is protected from it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from policysched._compiler import Bundle
+from policysched._engine import Failure, Trial, Victim, WhatIf, may_reclaim
+from policysched._language import Rule, Span, Type
+from policysched._model import AssignedPod, ClusterReader, QueueSpec
+from policysched._plugins import show_amount
+
+_MOST_PROTECTED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class QueueStanding:
+    """Amounts are in the model's units, such as millicores."""
+
+    name: str
+    spec: QueueSpec | None
+    span: Span | None
+    borrowing: bool
+    may_reclaim: bool
+    requested: Mapping[str, int]  # by the queue, without this pod
+    asked: Mapping[str, int]  # by the pod's whole job
+
+
+class RankedVictim(NamedTuple):
+    victim: Victim
+    values: list[tuple[Rule, str]]  # of each `evict` rule that gives it one
+
+
+class Protected(NamedTuple):
+    assigned: AssignedPod
+    rule: Rule
+
+
+@dataclass(frozen=True, slots=True)
+class Eviction:
+    victims: list[RankedVictim]
+    protected: list[Protected]  # the first few of those that it could otherwise evict
+    protected_count: int
+
+
+class EvictionExplainer:
+    def __init__(self, bundle: Bundle, cluster: ClusterReader, what_if: WhatIf) -> None:
+        self._cluster = cluster
+        self._what_if = what_if
+        rules = [rule for each in bundle.policies for rule in each.policy.rules]
+        self._evict_rules = [rule for rule in rules if rule.kind == "evict"]
+        self.applies = any(rule.kind in ("queue", "protect", "evict") for rule in rules)
+
+    def standing(self, trial: Trial, running: AssignedPod | None) -> QueueStanding | None:
+        """A pod that runs has the standing that it runs with."""
+        name, borrowing = (running or trial.own).standing
+        if name is None:
+            return None
+        queues = self._cluster.queues
+        return QueueStanding(
+            name,
+            queues.spec(name),
+            self._what_if.declaration_of(name),
+            bool(borrowing),
+            running is None and may_reclaim(trial.members),
+            requested={each: queues.requested(name, each) for each in queues.resources},
+            asked=trial.own.amounts,
+        )
+
+    def eviction(self, trial: Trial) -> Eviction:
+        what_if, plan = self._what_if, trial.plan
+        if not isinstance(plan, Failure):
+            return Eviction([], [], 0)
+        victims = what_if.victims(plan)
+        values = what_if.eviction_values([each.assigned for each in victims])
+        protected = sorted(what_if.protected_from(trial), key=lambda each: each.pod.full_name)
+        return Eviction(
+            [self._ranked(*pair) for pair in zip(victims, values, strict=True)],
+            [
+                Protected(each, rule)
+                for each in protected[:_MOST_PROTECTED]
+                if (rule := what_if.protector_of(each))
+            ],
+            len(protected),
+        )
+
+    def _ranked(self, victim: Victim, values: list[float]) -> RankedVictim:
+        shown = [
+            (rule, _show(value, rule.expr.type))
+            for rule, value in zip(self._evict_rules, values, strict=True)
+            if not math.isnan(value)
+        ]
+        return RankedVictim(victim, shown)
+
+
+def _show(value: float, of: Type) -> str:
+    return str(bool(value)).lower() if of is Type.BOOL else show_amount(value, of, 2)
