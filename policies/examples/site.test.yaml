@@ -1,0 +1,67 @@
+version: 1
+nodes: [{name: gpu, replicas: 4, gpu: 8}]
+namespaces:
+  - {name: vision, labels: {team: research}}
+  - {name: shop, labels: {team: product}}
+  - {name: finance, labels: {team: finance}}
+cases:
+  - name: a team borrows idle GPUs, up to its limit
+    pods:
+      - {name: first, namespace: vision, replicas: 2, gpu: 8}
+      - {name: more, namespace: vision, replicas: 2, gpu: 8}
+    expect:
+      - {pod: first, queue: research, borrowing: false}
+      - {pod: more, placed: 1, borrowing: true, refusedBy: queue/limit, waits: RefusedByPolicy}
+  - name: each undeclared team has a small limit of its own
+    pods:
+      - {name: model, namespace: finance, replicas: 5, gpu: 1}
+      - {name: demo, namespace: unlabelled, gpu: 4}
+    expect:
+      - {pod: model, placed: 4, queue: finance, borrowing: true}
+      - {pod: demo, queue: shared}
+  - name: a team takes back its guarantee, whatever the priorities, where least work is lost
+    nodes: [{name: gpu, replicas: 2, gpu: 8}]
+    pods:
+      - {name: serve, namespace: shop, node: gpu-0, gpu: 8, priority: 20, runtime: 1h}
+      - {name: wide, namespace: shop, node: gpu-1, gpu: 6, priority: 10, runtime: 1h}
+      - {name: narrow, namespace: shop, node: gpu-1, gpu: 2, priority: 10, runtime: 2h}
+      - {name: train, namespace: vision, gpu: 2}
+    expect:
+      - {pod: serve, borrowing: false}
+      - {pod: train, node: gpu-1}
+      - {evicted: [narrow]}
+  - name: a borrower keeps its GPUs for ten minutes
+    nodes: [{name: gpu, gpu: 4}]
+    pods:
+      - {name: model, namespace: finance, node: gpu, gpu: 4, runtime: 9min}
+      - {name: train, namespace: vision, gpu: 4}
+    expect: [{pod: train, waits: true}, {evicted: []}]
+  - name: the team with the least past usage for its weight borrows first
+    nodes: [{name: gpu, gpu: 28}]
+    usage: {research: {gpu: 12}, product: {gpu: 10}}
+    pods:
+      - {name: serving, namespace: shop, node: gpu, gpu: 8, runtime: 1h}
+      - {name: training, namespace: vision, node: gpu, gpu: 16, runtime: 1h}
+      - {name: rank, namespace: shop, gpu: 4}
+      - {name: tune, namespace: vision, gpu: 4}
+    expect: [{pod: tune, node: gpu}, {pod: rank, waits: true}]
+  - name: only a pod that will end in time uses the room held for a gang
+    nodes: [{name: gpu, gpu: 8}]
+    hold: true
+    pods:
+      - name: serve
+        namespace: shop
+        node: gpu
+        gpu: 4
+        runtime: 1h
+        annotations: {example.com/time-limit: 3h}
+      - name: worker
+        namespace: vision
+        replicas: 2
+        gpu: 4
+        labels: {groupName: train, minAvailable: 2}
+      - {name: long, namespace: finance, gpu: 1, annotations: {example.com/time-limit: 150min}}
+      - {name: short, namespace: finance, gpu: 1, annotations: {example.com/time-limit: 90min}}
+    expect:
+      - {pod: short, node: gpu}
+      - {pod: long, message: held for gang vision/train}
