@@ -115,6 +115,17 @@ def _quota_policy():
     return text.replace("else 4\n", f"else {NODES // NAMESPACES * GPUS}\n")
 
 
+def _queues_policy():
+    """Half of the teams run just their guarantee, and the others borrow one node."""
+    used = NODES // NAMESPACES * GPUS
+    declarations = (
+        f'queue "team-{i}" {{ guarantee gpu {used - i % 2 * GPUS} limit gpu {2 * used} '
+        f"weight {1 + i % 3} }}\n"
+        for i in range(NAMESPACES)
+    )
+    return "".join(declarations) + 'policy teams { queue by pod.namespaceLabels["team"] }\n'
+
+
 BACKLOGS = {
     "idle": Backlog("no backlog"),
     "plain": Backlog("plain pods", _plain, 20_000),
@@ -128,4 +139,5 @@ BACKLOGS = {
     "spread": Backlog("gangs that cannot spread", _spread_member, 50, MEMBERS, can_start=False),
     "different": Backlog("pods that all differ in size", _different, 20_000),
     "team-quota": Backlog("pods under team quotas", _of_a_team, 20_000, policy=_quota_policy()),
+    "queues": Backlog("pods in 1,000 queues", _of_a_team, 20_000, policy=_queues_policy()),
 }

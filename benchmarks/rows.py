@@ -9,7 +9,7 @@ from benchmarks.workloads import BARE, KUBE, OURS
 HEADER = """\
 | Measure (pods/s unless said) | Compared with | policysched | Ratio | Target |
 |---|--:|--:|--:|---|"""
-LIVE_BACKLOGS = ("plain", "gangs", "fair-share", "spread")
+LIVE_BACKLOGS = ("plain", "gangs", "fair-share", "spread", "queues")
 
 
 class Row(NamedTuple):
@@ -103,6 +103,7 @@ ROWS = (
     Row("Identical, under 20 rules", "rules", target=1.5, against=("identical", KUBE)),
     Row("Gangs of 8", "gangs", against=("identical", KUBE)),
     Row("Preemption", "preemption"),
+    Row("Reclaim, against our preemption", "reclaim", target=0.7, against=("preemption", OURS)),
     Row(
         "With 5,000 unschedulable pods, against our own rate",
         "backlog",

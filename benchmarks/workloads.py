@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,6 +85,9 @@ def workloads(scale):
         return round(count * scale)
 
     nodes, pods = scaled(NODES), scaled(PODS)
+    preemption = Workload(
+        nodes, scaled(PREEMPTORS), _preemptor, lambda: [_filling(i) for i in range(nodes)]
+    )
     return {
         "identical": Workload(nodes, pods),
         "different": Workload(nodes, pods, clusters.different),
@@ -95,9 +98,8 @@ def workloads(scale):
         ),
         "gangs": Workload(nodes, pods - pods % 8, _member, check=check_gangs),
         "backlog": Workload(nodes, pods, others=lambda: [_too_big(i) for i in range(pods)]),
-        "preemption": Workload(
-            nodes, scaled(PREEMPTORS), _preemptor, lambda: [_filling(i) for i in range(nodes)]
-        ),
+        "preemption": preemption,
+        "reclaim": replace(preemption, policy=Path(__file__).with_name("reclaim.pol")),
         "large": Workload(
             nodes,
             scaled(BESIDE_PLACED),
