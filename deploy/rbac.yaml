@@ -101,6 +101,11 @@ rules:
     resources: [configmaps]
     resourceNames: [policysched-policies-active]
     verbs: [get, list, watch, update]
+  # The queues' past usage, which a bundle with no queues does not need.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [policysched-policies-usage]
+    verbs: [get, update]
   # What a fresh install starts with.
   - apiGroups: [""]
     resources: [configmaps]

@@ -5,9 +5,10 @@ An event only records what is so, and wakes the pods that it could help. Nothing
 """
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import replace
+from operator import attrgetter
 
 from policysched._compiler import Bundle
 from policysched._engine.apply import Applier, room_taken_by
@@ -219,6 +220,12 @@ class Engine:
 
     def waiting_gangs(self) -> int:
         return sum(bool(gang.waiting) for gang in self._store.gangs)
+
+    def waiting_by_queue(self) -> Mapping[str, int]:
+        """How many pods wait in each team queue that has any."""
+        counts = Counter(map(attrgetter("queue"), self._store.waiting.values()))
+        del counts[None]
+        return counts
 
     def pending(self) -> dict[str, int]:
         """How many pods are in each of kube-scheduler's queues."""

@@ -6,6 +6,8 @@ from policysched._compiler import Bundle
 from policysched._engine import Settings
 from policysched._kube import Timeouts
 
+_DEFAULT_NAME = "policysched"
+
 
 @dataclass(frozen=True, slots=True)
 class FromConfigMap:
@@ -51,3 +53,11 @@ class Options:
     timeouts: Timeouts = field(default_factory=Timeouts)
     election: Election | None = None
     dry_run: bool = False
+
+    @property
+    def home(self) -> FromConfigMap:
+        """What the ConfigMap of usage is named after: the policies' own, or else the Lease."""
+        if isinstance(self.policies, FromConfigMap):
+            return self.policies
+        lease = self.election or Election(_DEFAULT_NAME, _DEFAULT_NAME)
+        return FromConfigMap(lease.namespace, f"{lease.name}-policies")

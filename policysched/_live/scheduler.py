@@ -36,6 +36,7 @@ _REPORT_GRACE_SECONDS = 5.0
 _POLICIES = "policies"
 _SHUTDOWN = "shutdown"
 _STANDBY = "standby"
+_USAGE = "usage"
 
 
 class Scheduler:
@@ -60,7 +61,7 @@ class Scheduler:
         )
         self._faults = FaultLog()
         self._evictor = Evictor(
-            client, self._reporter, self._eviction_failed, self._eviction_cancelled
+            client, self._reporter, metrics, self._eviction_failed, self._eviction_cancelled
         )
         self._pauses = {_POLICIES, _STANDBY}
         self._has_started = False
@@ -81,6 +82,15 @@ class Scheduler:
             self._resumed.clear()
             await self._resumed.wait()
 
+    async def until_usage_is_needed(self) -> None:
+        """Until the queues' stored usage is all that decisions still wait for."""
+        while self._pauses != {_USAGE}:
+            self._resumed.clear()
+            await self._resumed.wait()
+
+    def stop_waiting_for_usage(self) -> None:
+        self.resume(_USAGE)
+
     def lead(self) -> None:
         self._leading_since = time.time()
         self.resume(_STANDBY)
@@ -92,7 +102,7 @@ class Scheduler:
 
     def kinds_behind(self) -> list[str]:
         """Safe to call from any thread."""
-        return sorted(self._pauses - {_POLICIES, _STANDBY, _SHUTDOWN})
+        return sorted(self._pauses - {_POLICIES, _STANDBY, _SHUTDOWN, _USAGE})
 
     def unseen_binds(self) -> set[str]:
         """The UIDs of the pods that we have bound, and that the watch has yet to show as bound."""
@@ -104,6 +114,7 @@ class Scheduler:
 
     def take_sample(self) -> None:
         self._note_oldest_untried()
+        self._metrics.queues.take_sample(self.engine_now())
         self._metrics.sample = Sample(
             pending=self.engine.pending(),
             cache={"nodes": len(self.engine.cluster.nodes.row_of)},
@@ -114,9 +125,18 @@ class Scheduler:
     def wake(self) -> None:
         self._woken.set()
 
+    def engine_now(self) -> Engine:
+        """The engine with its clock brought up to date, for news or a question about usage."""
+        self.engine.advance(time.time())
+        self.wake()
+        return self.engine
+
     def use(self, bundle: Bundle) -> None:
-        self.engine.set_bundle(bundle)
+        if bundle.has_queues and not self.engine.bundle.has_queues:
+            self.pause(_USAGE)
+        self.engine_now().set_bundle(bundle)
         self._metrics.bundle_changed(bundle.hash)
+        self._metrics.queues.declare(bundle.queues)
         self.resume(_POLICIES)
 
     def pod_gone(self, uid: str) -> None:
@@ -223,19 +243,13 @@ class Scheduler:
         alarm.cancel()
 
     def _forget(self, uid: str, message: str) -> None:
-        self._engine_now().forget(uid, message)
+        self.engine_now().forget(uid, message)
 
     def _abandon(self, uids: Sequence[str], message: str) -> None:
-        self._engine_now().abandon(uids, message)
+        self.engine_now().abandon(uids, message)
 
     def _eviction_failed(self, uid: str, why: str) -> None:
-        self._engine_now().eviction_failed(uid, why)
+        self.engine_now().eviction_failed(uid, why)
 
     def _eviction_cancelled(self, uid: str) -> None:
-        self._engine_now().eviction_cancelled(uid)
-
-    def _engine_now(self) -> Engine:
-        """The engine with its clock brought up to date, for a writer that has news for it."""
-        self.engine.advance(time.time())
-        self.wake()
-        return self.engine
+        self.engine_now().eviction_cancelled(uid)

@@ -22,6 +22,7 @@ from policysched._live.reload.disk import DiskPolicies
 from policysched._live.scheduler import Scheduler
 from policysched._live.server.endpoints import Endpoints
 from policysched._live.server.metrics import Metrics
+from policysched._live.usage.keeper import UsageKeeper
 from policysched._model import KINDS
 
 log = logging.getLogger(__name__)
@@ -101,6 +102,8 @@ class _Service:
         availability = Availability(scheduler, partial(self._report_unavailable, policies))
         feeds = {name: Feed(kind, scheduler, availability) for name, kind in KINDS.items()}
         admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds.values())
+        names = self._options.settings.scheduler_names or ()
+        usage = UsageKeeper(client, scheduler, self._options.home, names)
 
         def list_everything() -> None:
             # The cluster may have passed another kind's old version again, and hidden the restore.
@@ -118,7 +121,8 @@ class _Service:
                 reflector.run(fail_at_start=self._fail_at_start and name in ESSENTIAL_KINDS)
                 for name, reflector in reflectors.items()
             ]
-            jobs += [policies.run(), scheduler.run(), admission.run(), _freeze_caches(scheduler)]
+            jobs += [policies.run(), scheduler.run(), admission.run(), usage.run()]
+            jobs.append(_freeze_caches(scheduler))
             tasks = [group.create_task(job) for job in jobs]
             if self._leadership:
                 tasks.append(group.create_task(self._join_election(self._leadership, scheduler)))
@@ -126,7 +130,7 @@ class _Service:
             self._can_stop_gracefully = True
             await self._stop.wait()
             taking_over.cancel()
-            await self._shut_down(scheduler, policies)
+            await self._shut_down(scheduler, policies, usage)
             for task in tasks:
                 task.cancel()
 
@@ -144,11 +148,15 @@ class _Service:
             policies.lead()
         scheduler.lead()
 
-    async def _shut_down(self, scheduler: Scheduler, policies: _Policies) -> None:
+    async def _shut_down(
+        self, scheduler: Scheduler, policies: _Policies, usage: UsageKeeper
+    ) -> None:
         log.info("stopping: finishing the binds in flight")
         is_settled = await scheduler.finish()
+        storing_usage = asyncio.create_task(usage.finish(_COPY_GRACE_SECONDS))
         with suppress(TimeoutError):
             await asyncio.wait_for(policies.drain(), _COPY_GRACE_SECONDS)
+        await storing_usage
         if self._leadership and is_settled:
             has_led = self._permit.is_held
             version = await version_to_hand_over(scheduler) if has_led else None

@@ -10,7 +10,7 @@ from yarl import URL
 
 from policysched._model import KINDS
 from tests.support.binaries import ROOT
-from tests.support.objects import configmap, manifest, node, pod
+from tests.support.objects import configmap, manifest, node, pod, usage_configmap
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler
 from tests.support.storage import DRIVER, claim, storage_class, user, volume
@@ -21,6 +21,7 @@ PATH = re.compile(
     r"/(?P<plural>[^/]+)(?:/(?P<name>[^/]+)(?P<subresource>/[^/]+)?)?"
 )
 KUBEFLOW_JOBS = ("JAXJob", "MPIJob", "MXJob", "PaddleJob", "PyTorchJob", "TFJob", "XGBoostJob")
+QUEUES = 'queue "*" {}\npolicy teams { queue by pod.namespace }'
 
 
 def granted():
@@ -74,13 +75,14 @@ def create_volcano_groups(api):
 
 
 def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(cluster, api):
-    initial = configmap({"none.pol": "# no rules"}, "policysched-policies-initial")
+    initial = configmap({"queues.pol": QUEUES}, "policysched-policies-initial")
     api.create_all([initial, node("only", cpu="2")])
     api.create_all([storage_class(), storage_class("fast", DRIVER), volume("disk")])
     api.patch("PersistentVolume", "disk", {"status": {"phase": "Available"}}, subresource="status")
     api.create_all([claim("static"), claim("dynamic", of="fast"), user("db", "static", "dynamic")])
     api.create_all([pod("victim", cpu="2", node="only"), pod("urgent", cpu="2", priority=10)])
     create_volcano_groups(api)
+    api.create(usage_configmap())  # so that it is updated, and not created
     # These are asked for only on a cluster that serves them.
     optional = {
         (None, verb, kind.group, kind.plural, None)

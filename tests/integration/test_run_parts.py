@@ -5,8 +5,9 @@ import json
 from contextlib import asynccontextmanager
 
 from policysched._compiler import compile_bundle
-from policysched._engine import Engine, Evict, Placement, Reason, Settings, Wait
+from policysched._engine import Cause, Engine, Evict, Placement, Reason, Settings, Wait
 from policysched._kube import CredentialSource, Reflector, Resource, Timeouts, connect
+from policysched._live.server.metrics import Metrics
 from policysched._live.writers.evictor import Evictor
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
@@ -147,9 +148,17 @@ def test_victims_are_marked_and_deleted_but_never_a_namesake(cluster, api):
         proxy.spoil("DELETE .*/guarded", status=403)
         async with client_of(proxy.kubeconfig) as client:
             reporter = Reporter(client, new_engine(), UrgentWork())
-            evictor = Evictor(client, reporter, lambda uid, _: failed.append(uid), failed.append)
+            evictor = Evictor(
+                client,
+                reporter,
+                Metrics("", None),
+                lambda uid, _: failed.append(uid),
+                failed.append,
+            )
             async with running(reporter.run(), evictor.run()):
-                evictor.preempt(Evict(tuple(Placement(each, "n") for each in victims), preemptor))
+                for each in victims:  # together, the one that is refused would spare the others
+                    alone = (Placement(each, "n"),)
+                    evictor.preempt(Evict(alone, preemptor, causes=(Cause.PRIORITY,)))
                 await evictor.drain()
                 await reporter.drain()
 
@@ -160,7 +169,8 @@ def test_victims_are_marked_and_deleted_but_never_a_namesake(cluster, api):
     assert victim["metadata"]["deletionTimestamp"]
     assert [each["reason"] for each in victim["status"]["conditions"]] == ["PreemptionByScheduler"]
     assert [each["message"] for each in api.events("victim")] == [
-        f"Preempted by pod {preemptor.uid} on node n"
+        f"Preempted by pod {preemptor.uid} on node n to accommodate a higher priority pod; "
+        "the preemptor is important"
     ]
     assert "deletionTimestamp" not in namesake["metadata"]
     assert "conditions" not in namesake["status"]

@@ -77,7 +77,10 @@ def test_a_preemption_prefers_victims_that_no_budget_protects(api, scheduler):
     scheduler.wait_until_waiting("urgent", "2 Insufficient cpu")
     assert api.get("Pod", "urgent")["status"]["nominatedNodeName"] == "b"
     [event] = scheduler.wait_for(lambda: api.events("bare"), "the victim's event")
-    assert event["message"] == f"Preempted by pod {urgent['metadata']['uid']} on node b"
+    assert event["message"] == (
+        f"Preempted by pod {urgent['metadata']['uid']} on node b "
+        "to accommodate a higher priority pod; the preemptor is urgent"
+    )
 
     api.delete("Pod", "bare", gracePeriodSeconds=0)
     assert scheduler.wait_until_bound("urgent") == "b"

@@ -100,6 +100,12 @@ def configmap(data, name="policysched-policies", namespace="policysched"):
     return manifest("v1", "ConfigMap", name, namespace=namespace, data=data)
 
 
+def usage_configmap(text="[]", version="1"):
+    stored = configmap({"usage.json": text}, "policysched-policies-usage")
+    stored["metadata"]["annotations"] = {"policysched.io/format": version}
+    return stored
+
+
 def manifest(api_version, kind, name, *, namespace=None, labels=None, annotations=None, **fields):
     """Any other object. Here further keywords are top-level fields."""
     metadata = _metadata(name, namespace, labels, annotations)

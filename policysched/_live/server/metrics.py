@@ -14,6 +14,7 @@ from policysched import __version__
 from policysched._engine import Decision, Evict, Reason, Release, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
+from policysched._live.server.queue_metrics import QueueMetrics
 from policysched._model import KINDS
 
 _MOST_RULES = 500
@@ -47,6 +48,7 @@ class Metrics:
         self._bundle_hash: str | None = None
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
+        self.queues = QueueMetrics(self._registry)
         histogram = partial(
             Histogram, namespace="scheduler", registry=self._registry, buckets=_SECONDS
         )
@@ -106,6 +108,7 @@ class Metrics:
         sample = self.sample
         untried_age = max(0.0, time.time() - self.untried_since)
         yield from self._registry.collect()
+        yield from self.queues.collect()
         yield _gauges("scheduler_pending_pods", "Pods not yet placed.", "queue", sample.pending)
         yield _gauges("scheduler_cache_size", "Objects known.", "type", sample.cache)
         yield _counters(

@@ -68,8 +68,12 @@ def entries_in(configmap: ConfigMap | None) -> list[Entry]:
         raise DamagedError(f"its {_KEY} is damaged: {error}") from error
 
 
-def combined(entries: Sequence[Entry]) -> StoredUsage | None:
-    """The sum over the shards, but for those that stopped writing well before the latest."""
+def combined(
+    entries: Sequence[Entry], scheduler_names: Collection[str] | None = None
+) -> StoredUsage | None:
+    """The sum over these shards, or all, but for any that stopped well before the latest."""
+    if scheduler_names is not None:
+        entries = [each for each in entries if each.belongs_to(scheduler_names)]
     if not entries:
         return None
     latest = max(each.at for each in entries)
@@ -128,12 +132,17 @@ def _heaviest_that_fit(means: Means, room: int) -> dict[str, dict[str, float]]:
 
 
 async def read_usage(
-    credentials: CredentialSource, namespace: str, name: str, warn: Callable[[str], None]
+    credentials: CredentialSource,
+    namespace: str,
+    name: str,
+    warn: Callable[[str], None],
+    scheduler_names: Collection[str] | None = None,
 ) -> StoredUsage | None:
     """What the schedulers whose policies are in this ConfigMap last stored, if anything."""
     try:
         async with connect(credentials, Timeouts()) as client:
-            return combined(entries_in(await read_configmap(client, namespace, name + SUFFIX)))
+            configmap = await read_configmap(client, namespace, name + SUFFIX)
+        return combined(entries_in(configmap), scheduler_names)
     except (KubeError, UnknownFormatError, DamagedError) as error:
         warn(f"carrying on without the usage in ConfigMap {namespace}/{name}{SUFFIX}: {error}")
         return None

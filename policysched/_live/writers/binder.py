@@ -53,6 +53,7 @@ class _Batch:
 class _Job:
     pod: Pod
     node: str
+    queue: str | None
     batch: _Batch
     failures: int = 0
     refusals: int = 0
@@ -93,7 +94,7 @@ class Binder:
         for placement in bind.placements:
             pod = placement.pod
             self._reporter.stopped_waiting(pod.uid)
-            job = _Job(pod, placement.node, batch)
+            job = _Job(pod, placement.node, placement.queue, batch)
             self.unsettled.add(pod.uid)
             self._queue.put(pod.namespace, partial(self._take_turn, job), priority)
 
@@ -167,6 +168,7 @@ class Binder:
     def _report_bound(self, job: _Job) -> None:
         log_bind("bound", job.pod, job.node, job.batch.bind.bundle_hash)
         self._metrics.bound(job.batch.attempt_started)
+        self._metrics.queues.bound(job.pod, job.queue)
         self._reporter.bound(job.pod, job.node)
 
     def _gives_up(self, job: _Job, error: KubeError) -> bool:

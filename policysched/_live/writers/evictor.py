@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 
-from policysched._engine import Evict, Placement, Release
+from policysched._engine import Cause, Evict, Placement, Release
 from policysched._kube import (
     Client,
     KubeError,
@@ -17,8 +17,9 @@ from policysched._kube import (
     reread_pod,
     unmark_disrupted,
 )
+from policysched._live.server.metrics import Metrics
 from policysched._live.writers.fair_queue import FairQueue
-from policysched._live.writers.messages import bounded
+from policysched._live.writers.messages import bounded, purpose_of
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.retries import with_retries
 from policysched._model import Pod
@@ -30,11 +31,16 @@ _SIGNS_OF_A_POD_GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UN
 
 
 @dataclass(frozen=True, slots=True)
-class _Eviction:
-    pods: Sequence[Placement]
+class _Deletion:
+    pod: Pod
     reason: str  # of the DisruptionTarget condition
     message: str
-    report: Callable[[Placement], None]  # called for each pod that we deleted
+    report: Callable[[], None]  # called if we deleted the pod
+
+
+@dataclass(frozen=True, slots=True)
+class _Eviction:
+    deletions: Sequence[_Deletion]
     all_or_none: bool = False
 
 
@@ -43,11 +49,13 @@ class Evictor:
         self,
         client: Client,
         reporter: Reporter,
+        metrics: Metrics,
         failed: Callable[[str, str], None],
         cancelled: Callable[[str], None],
     ) -> None:
         self._client = client
         self._reporter = reporter
+        self._metrics = metrics
         self._failed = failed
         self._cancelled = cancelled
         self._calls = FairQueue(_CALLS_PER_NAMESPACE)
@@ -55,19 +63,24 @@ class Evictor:
 
     def preempt(self, evict: Evict) -> None:
         scheduler = evict.preemptor.spec.scheduler_name
-        message = f"{scheduler}: preempting to accommodate a higher priority pod"
-        report = partial(self._report_preempted, evict.preemptor)
+        deletions = []
+        for victim, cause in zip(evict.victims, evict.causes, strict=True):
+            purpose = purpose_of(evict, victim, cause)
+            message = f"{scheduler}: preempting {purpose}"
+            report = partial(self._report_preempted, victim, evict.preemptor, cause, purpose)
+            deletions.append(_Deletion(victim.pod, "PreemptionByScheduler", message, report))
         all_or_none = len(evict.victims) > 1  # if one stays, the others would go in vain
-        self._arrivals.put_nowait(
-            _Eviction(evict.victims, "PreemptionByScheduler", message, report, all_or_none)
-        )
+        self._arrivals.put_nowait(_Eviction(deletions, all_or_none))
 
     def release(self, release: Release) -> None:
         """The gang cannot run anyway, so a member that cannot be deleted spares no other."""
         message = bounded(release.message)
         log.warning("releasing gang %s: %s", bounded(release.gang), message)
-        report = partial(self._report_released, message)
-        self._arrivals.put_nowait(_Eviction(release.pods, "GangReleased", message, report))
+        deletions = [
+            _Deletion(pod, "GangReleased", message, partial(self._reporter.released, pod, message))
+            for pod in (each.pod for each in release.pods)
+        ]
+        self._arrivals.put_nowait(_Eviction(deletions))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -80,19 +93,19 @@ class Evictor:
 
     async def _carry_out(self, eviction: _Eviction) -> None:
         if not eviction.all_or_none or await self._passes_dry_run(eviction):
-            await asyncio.gather(*(self._evict(each, eviction) for each in eviction.pods))
+            await asyncio.gather(*map(self._evict, eviction.deletions))
         self._arrivals.task_done()
 
     async def _passes_dry_run(self, eviction: _Eviction) -> bool:
-        async def refusal(pod: Pod) -> KubeError | None:
+        async def refusal(deletion: _Deletion) -> KubeError | None:
             try:
-                await self._mark_and_delete(pod, eviction, dry_run=True)
+                await self._mark_and_delete(deletion, dry_run=True)
             except KubeError as error:
                 return error
             return None
 
-        pods = [each.pod for each in eviction.pods]
-        errors = await asyncio.gather(*map(refusal, pods))
+        pods = [each.pod for each in eviction.deletions]
+        errors = await asyncio.gather(*map(refusal, eviction.deletions))
         if not any(errors):
             return True
         for pod, error in zip(pods, errors, strict=True):
@@ -102,27 +115,25 @@ class Evictor:
                 self._cancelled(pod.uid)
         return False
 
-    async def _evict(self, placement: Placement, eviction: _Eviction) -> None:
+    async def _evict(self, deletion: _Deletion) -> None:
         try:
-            was_deleted = await self._mark_and_delete(placement.pod, eviction)
+            was_deleted = await self._mark_and_delete(deletion)
         except KubeError as error:
-            if await self._unmark_if_staying(placement.pod):
-                self._report_failed(placement.pod, error)
+            if await self._unmark_if_staying(deletion.pod):
+                self._report_failed(deletion.pod, error)
                 return
             was_deleted = error.may_have_committed
         if was_deleted:
-            eviction.report(placement)
+            deletion.report()
 
     @with_retries
-    async def _mark_and_delete(
-        self, pod: Pod, eviction: _Eviction, *, dry_run: bool = False
-    ) -> bool:
+    async def _mark_and_delete(self, deletion: _Deletion, *, dry_run: bool = False) -> bool:
         """Returns False if the pod was gone already."""
-        client = self._client
+        client, pod = self._client, deletion.pod
         async with self._calls.slot(pod.namespace):
             try:
                 await mark_disrupted(
-                    client, pod, eviction.reason, eviction.message, dry_run=dry_run
+                    client, pod, deletion.reason, deletion.message, dry_run=dry_run
                 )
                 await delete_pod(client, pod, dry_run=dry_run)
             except KubeError as error:
@@ -154,11 +165,11 @@ class Evictor:
         log.warning("cannot evict %s: %s", pod.full_name, why)
         self._failed(pod.uid, why)
 
-    def _report_preempted(self, preemptor: Pod, victim: Placement) -> None:
+    def _report_preempted(
+        self, victim: Placement, preemptor: Pod, cause: Cause, purpose: str
+    ) -> None:
         log.info(
             "preempted %s on %s for %s", victim.pod.full_name, victim.node, preemptor.full_name
         )
-        self._reporter.preempted(victim.pod, victim.node, preemptor)
-
-    def _report_released(self, message: str, member: Placement) -> None:
-        self._reporter.released(member.pod, message)
+        self._reporter.preempted(victim.pod, victim.node, preemptor, purpose)
+        self._metrics.queues.evicted(victim, cause)

@@ -1,11 +1,12 @@
-"""What is said about waiting pods: how long it may be, and when it is worth saying."""
+"""What is said about waiting and evicted pods: how long it may be, and when it is worth saying."""
 
 import logging
 import re
+from typing import assert_never
 
 from cachetools import TTLCache
 
-from policysched._engine import Wait
+from policysched._engine import Cause, Evict, Placement, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
 
@@ -19,6 +20,27 @@ _WORD = re.compile(r"[^\s,.;]+")
 def bounded(message: str) -> str:
     """The message as it stands in a condition or a log."""
     return shorten(inert(message[: _MESSAGE_BYTES + 1]), _MESSAGE_BYTES)
+
+
+def purpose_of(evict: Evict, victim: Placement, cause: Cause) -> str:
+    """Why the victim goes. It must not learn the names of another namespace's pods."""
+    of_queue = "" if evict.queue is None else f" of queue {evict.queue}"
+    match cause:
+        case Cause.PRIORITY:
+            purpose = f"to accommodate a higher priority pod{of_queue}"
+        case Cause.RECLAIM:
+            purpose = (
+                f"to give queue {evict.queue} its guarantee, as queue {victim.queue} was borrowing"
+            )
+        case Cause.LIMIT:
+            purpose = f"to accommodate a higher priority pod within the limit{of_queue}"
+        case Cause.OVERRUN:
+            purpose = f"to start a gang{of_queue}, whose held room it used past its time limit"
+        case _:
+            assert_never(cause)
+    if evict.preemptor.namespace == victim.pod.namespace:
+        purpose += f"; the preemptor is {evict.preemptor.name}"
+    return bounded(purpose)
 
 
 def differ_only_in_counts(one: str, other: str) -> bool:

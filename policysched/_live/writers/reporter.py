@@ -76,8 +76,8 @@ class Reporter:
         note = f"Successfully assigned {pod.full_name} to {node}"
         self._record(Event(_subject(pod), "Normal", "Scheduled", "Binding", note))
 
-    def preempted(self, victim: Pod, node: str, preemptor: Pod) -> None:
-        note = f"Preempted by pod {preemptor.uid} on node {node}"
+    def preempted(self, victim: Pod, node: str, preemptor: Pod, purpose: str) -> None:
+        note = f"Preempted by pod {preemptor.uid} on node {node} {purpose}"
         self._record(Event(_subject(victim), "Normal", "Preempted", "Preempting", note))
 
     def released(self, member: Pod, message: str) -> None:
