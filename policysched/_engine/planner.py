@@ -5,7 +5,7 @@ from functools import partial
 
 from policysched._engine.availability import forgo_victims_without_budgets, missing_kind
 from policysched._engine.decisions import Reason
-from policysched._engine.gangs.attempt import GangAttempts, not_ready
+from policysched._engine.gangs.attempt import GangAttempts, anchors_of, not_ready
 from policysched._engine.gangs.holds import Holds
 from policysched._engine.gangs.starts import Starts
 from policysched._engine.job import Job
@@ -14,6 +14,7 @@ from policysched._engine.placement.placer import Placer
 from policysched._engine.placement.single import attempt_single
 from policysched._engine.plan import Failure, Plan
 from policysched._engine.queue.hints import OWN_NAMESPACE, STANDINGS, Watch
+from policysched._engine.search.backtracking import Request
 from policysched._engine.store import PodStore
 from policysched._engine.teams.limits import displace_own_queue
 from policysched._language import Reads
@@ -76,7 +77,10 @@ class Planner:
         )
         if is_limited and all(each.may_preempt for each in members):
             attempt = partial(self._attempt, job, members)
-            displace_own_queue(self._placer, self._store.gangs, sample, failure, attempt)
+            usable = [each for each in members if not each.pod.problem]
+            needed = max(job.status.missing, 1) if job.status else 1
+            request = Request(usable, needed, anchors_of(self._placer, job.gang))
+            displace_own_queue(self._placer, self._store.gangs, request, failure, attempt)
         elif failure.reason is Reason.UNSCHEDULABLE and not failure.nominated:
             failure.append(self._why_not_entitled(queue, sample))
 

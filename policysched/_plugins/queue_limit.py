@@ -66,7 +66,8 @@ class QueueLimit(FilterPlugin):
                         f"and the pod asks for {show_resource(wanted, resource)} more"
                     )
                     return (Verdict(False, reason),)
-        return ()
+        # A gang watches the filters that give a verdict, and a later member may yet be refused.
+        return (Verdict(True, ""),) if spec.limit else ()
 
     def topics(self, attempt: Attempt) -> Collection[Hashable] | None:
         name = attempt.standing.queue

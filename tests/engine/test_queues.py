@@ -301,3 +301,33 @@ def test_with_many_queues_a_finished_pod_costs_a_few_attempts(attempts):
     attempts.clear()
     assert world.delete("q57/r").wait(1).bind_order == ["q57-0"]
     assert len(attempts) <= 2
+
+
+def test_a_pod_waits_for_what_another_preemptors_victim_leaves_over():
+    running = [job("b-low", 3, gpu=1, node="n"), job("a1", 2, node="m", priority=5)]
+    policy = queues(a="", b="guarantee cpu 3")
+    world = World(node("n", gpu=1), node("m", cpu="2"), *running, policy=policy)
+    assert world.add(job("b-high", 1, gpu=1, priority=5)).run().evicted == ["b-low"]
+    assert world.add(job("b2", 2)).run().evicted == ["b-low"]
+    assert world.delete("b-low").run().nodes_of("b-high", "b2") == ["n", "n"]
+
+
+def test_a_pod_placed_beside_a_nominee_of_its_queue_is_guaranteed_if_the_nominee_goes():
+    policy = queues(a="", b="guarantee cpu 2")
+    world = World(node("n", gpu=1), job("a1", 1, gpu=1, node="n"), policy=policy)
+    world.add(job("b1", 2, gpu=1)).run().add(job("b2", 1)).run()
+    assert "b2" not in borrowing(world.delete("b1"))
+
+
+def test_a_gang_is_woken_when_a_limit_that_stopped_only_its_last_member_has_room():
+    world = World(node("n"), job("a1", 1, node="n"), *team("a", 2), policy=queues(a="limit cpu 2"))
+    assert world.run().bind_order == []
+    assert world.delete("a1").run().bind_order == ["a-0", "a-1"]
+
+
+def test_a_job_at_its_limit_spares_a_victim_whose_node_it_can_do_without():
+    running = [job("a-big", 3, node="m"), job("a-small", 1, node="n", priority=-1)]
+    policy = queues('prefer node.name == "n"', a="limit cpu 4")
+    world = World(node("m", cpu="3"), node("n", cpu="3"), *running, policy=policy)
+    world.add(job("a-urgent", 3, priority=5)).run()
+    assert (world.evicted, world.waits["a-urgent"].nominated_node) == (["a-big"], "m")

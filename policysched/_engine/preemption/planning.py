@@ -101,11 +101,18 @@ def _with_fewest_victims(
             break
         spared = {pod.uid for pod in pods}
         fewer = [uid for uid in plan.victims if uid not in spared]
-        placer.work += len(fewer)
-        search = Search(placer, request, FreeRoom(placer, placer.actual), budget)
-        with placer.cluster.transaction():
-            for uid in fewer:
-                placer.cluster.unplace(uid)
-            if found := search.run():
-                plan = Solution(found.assignments, fewer)
+        plan = plan_without(placer, request, fewer, budget) or plan
     return plan
+
+
+def plan_without(
+    placer: Placer, request: Request, victims: list[str], budget: Budget
+) -> Solution | None:
+    """Finds nodes with just these victims gone."""
+    placer.work += len(victims)
+    search = Search(placer, request, FreeRoom(placer, placer.actual), budget)
+    with placer.cluster.transaction():
+        for uid in victims:
+            placer.cluster.unplace(uid)
+        found = search.run()
+    return Solution(found.assignments, victims) if found else None

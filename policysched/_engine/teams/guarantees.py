@@ -63,7 +63,9 @@ class Guarantees:
             else:
                 del team.pods[each.pod.uid]
             # A borrower takes nothing from the guarantee, so the others' standings ignore it.
-            is_inert = each.standing.borrowing and not each.gang and (sign < 0 or is_marked)
+            # A job may be placed as a borrower on account of nominees, which the walk leaves out.
+            is_right = sign < 0 or (is_marked and not self._has_nominees_due(name))
+            is_inert = each.standing.borrowing and not each.gang and is_right
             if not (is_same or is_inert):
                 self.unsettle(name)
             if not team.pods and not (is_same and sign < 0):
@@ -126,6 +128,9 @@ class Guarantees:
     def _guarantee(self, name: str) -> Mapping[str, int]:
         spec = self._queues.spec(name)
         return spec.guarantee if spec else {}
+
+    def _has_nominees_due(self, name: str) -> bool:
+        return self._queues.due(name, "pods", besides="") > 0
 
     def _running(self, name: str, resource: str) -> int:
         return self._queues.requested(name, resource) - self._queues.terminating(name, resource)

@@ -6,22 +6,24 @@ import numpy as np
 
 from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
-from policysched._engine.placement.placer import Assignment, Placer
+from policysched._engine.placement.placer import Placer
 from policysched._engine.plan import Failure, Plan
-from policysched._engine.preemption.planning import passes_waiting_filters
+from policysched._engine.preemption.planning import passes_waiting_filters, plan_without
 from policysched._engine.preemption.victim_gangs import VictimGangs
 from policysched._engine.preemption.victims import evictable, least_important_first
+from policysched._engine.search.backtracking import Request, Solution
+from policysched._engine.search.budget import Budget
 from policysched._model import NO_ROWS, Pod, Rows, amount_of
 
 _MOST_REPRIEVES = 64
 
 
 def displace_own_queue(
-    placer: Placer, gangs: Gangs, sample: PendingPod, failure: Failure, attempt: Callable[[], Plan]
+    placer: Placer, gangs: Gangs, request: Request, failure: Failure, attempt: Callable[[], Plan]
 ) -> None:
     """Gives the failure its victims and nodes, if the job would then start. `attempt` tries it."""
     cluster = placer.cluster
-    over_limit = _cover_excess(placer, gangs, sample)
+    over_limit = _cover_excess(placer, gangs, request.members[0])
     if not over_limit:
         return
     with cluster.transaction():
@@ -34,8 +36,8 @@ def displace_own_queue(
         failure.watches, failure.demands = [*failure.watches, *plan.watches], plan.demands
         assignments, victims = list(plan.nominated), [*over_limit, *plan.victims]
     if assignments and passes_waiting_filters(placer, assignments):
-        failure.nominated, failure.is_for_limit = assignments, True
-        failure.victims = _without_needless(placer, gangs, assignments, victims)
+        solution = _without_needless(placer, gangs, request, Solution(assignments, victims))
+        (failure.nominated, failure.victims), failure.is_for_limit = solution, True
 
 
 def _cover_excess(placer: Placer, gangs: Gangs, sample: PendingPod) -> list[str]:
@@ -82,15 +84,19 @@ def _cheapest_first(placer: Placer, rows: Rows, now: float) -> list[int]:
     return ordered
 
 
-def _without_needless(
-    placer: Placer, gangs: Gangs, assignments: Sequence[Assignment], victims: list[str]
-) -> list[str]:
-    for unit in list(_units(placer, gangs, victims))[:_MOST_REPRIEVES]:
+def _without_needless(placer: Placer, gangs: Gangs, request: Request, plan: Solution) -> Solution:
+    """The job may fit other nodes without a victim whose room it was going to use."""
+    budget = Budget(placer, len(request.members))
+    for unit in list(_units(placer, gangs, plan.victims))[:_MOST_REPRIEVES]:
         spared = {pod.uid for pod in unit}
-        fewer = [uid for uid in victims if uid not in spared]
-        if placer.would_fit(assignments, without=fewer):
-            victims = fewer
-    return victims
+        fewer = [uid for uid in plan.victims if uid not in spared]
+        if placer.would_fit(plan.assignments, without=fewer):
+            plan = Solution(plan.assignments, fewer)
+        elif budget.allows_more():
+            found = plan_without(placer, request, fewer, budget)
+            if found and passes_waiting_filters(placer, found.assignments):
+                plan = found
+    return plan
 
 
 def _units(placer: Placer, gangs: Gangs, victims: Sequence[str]) -> Iterator[list[Pod]]:
