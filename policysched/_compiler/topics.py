@@ -8,7 +8,7 @@ from policysched._compiler.expressions import Compiler
 from policysched._compiler.scope import Evaluate, Scope, is_missing, read_inputs
 from policysched._language import Aggregate, Constant, Expr, Field, Reads, fields, walk
 from policysched._model import AssignedPod, Cluster, Move, Pod, View
-from policysched._plugins import Attempt, Topics
+from policysched._plugins import ANY_NODE, Attempt, Topics
 
 # The queue asks for a waiting pod's topics again when one of these changes.
 _THE_POD_AND_ITS_NAMESPACE = Reads.POD | Reads.NAMESPACES
@@ -32,13 +32,17 @@ class _AggregateTopics:
         self._of_other = compiled(each.of_other for each in equalities)
         # A pod for which one of these is false, zero or missing adds nothing to any pod's sum.
         factors = [*conjuncts.on_other, *filter(None, [aggregate.value])]
-        self._factors = compiled(filter(_is_told_by_an_event, factors))
+        factors = list(filter(_is_told_by_an_event, factors))
+        self._factors = compiled(factors)
+        self._factors_anywhere = compiled(each for each in factors if not _reads_its_node(each))
+        self.compares_nodes = any(_reads_its_node(each.of_other) for each in equalities)
 
     def of_waiting(self, scope: Scope) -> Hashable | None:
         return self._topic(self._wanted, scope)
 
-    def of_other(self, scope: Scope) -> Hashable | None:
-        counts = all((value := read(scope)) and not is_missing(value) for read in self._factors)
+    def of_other(self, scope: Scope, *, has_node: bool) -> Hashable | None:
+        factors = self._factors if has_node else self._factors_anywhere
+        counts = all((value := read(scope)) and not is_missing(value) for read in factors)
         return self._topic(self._of_other, scope) if counts else None
 
     def _topic(self, sides: list[Evaluate], scope: Scope) -> Hashable | None:
@@ -54,10 +58,15 @@ class _ExpressionTopics(Topics):
         scope = Scope(attempt)
         return [topic for each in self._aggregates if (topic := each.of_waiting(scope))]
 
-    def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Iterable[Hashable]:
+    def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Iterable[Hashable] | None:
+        has_node = node_row != ANY_NODE
+        if not has_node and any(each.compares_nodes for each in self._aggregates):
+            return None
         move = Move(AssignedPod(other, other.node_name), node_row, 1)
         scope = Scope(Attempt(other, View(cluster), now=0), None, move)
-        return [topic for each in self._aggregates if (topic := each.of_other(scope))]
+        return [
+            topic for each in self._aggregates if (topic := each.of_other(scope, has_node=has_node))
+        ]
 
 
 def compile_topics(expr: Expr, compiler: Compiler) -> Topics:
@@ -72,6 +81,10 @@ def _is_told_by_an_event(expr: Expr) -> bool:
     return reads_only_other(expr) and not any(
         isinstance(each, fields.AssignedPodField) for each in fields.read_by(expr)
     )
+
+
+def _reads_its_node(expr: Expr) -> bool:
+    return any(isinstance(part, Field) and part.path.startswith("p.node") for part in walk(expr))
 
 
 class AsOtherPod:

@@ -147,20 +147,20 @@ class Applier:
         # The failure is that of the job as it is now, which may no longer be like its old class.
         shape = self._jobs.shape(job, members) if is_shared else job.name
         queued = queue.add(job.name, job.uids, members, shape, untried=False)
-        untried = queue.take_untried(queued.job_class)
+        untold = queue.take_untold(queued.job_class)
         if failure.hold:
-            self._start_hold_clocks(untried)
-        waits = announcer.failed(queued, failure, untried)
+            self._start_hold_clocks(untold)
+        waits = announcer.failed(queued, failure, untold)
         if failure.reason is Reason.WAITING_FOR_GANG and announcer.is_behind(queued, failure):
             failure.retry_at = min(failure.retry_at, self._store.now + HEAD_COUNT_SECONDS)
         queue.park(queued, failure, work)
         return waits
 
     def _share_failure(self, job: QueuedJob) -> None:
-        """The job has joined a class that has only just failed, so it needs no attempt."""
-        self.intake.queue.take_untried(job.job_class)
-        self._start_hold_clocks([job])
-        self.announcer.tell_soon([job])
+        """The job has joined a class whose failure stands for now, so it gets no attempt."""
+        untold = self.intake.queue.take_untold(job.job_class)
+        self._start_hold_clocks(untold)
+        self.announcer.tell_soon(untold)
 
     def _start_hold_clocks(self, jobs: Iterable[QueuedJob]) -> None:
         for gang in filter(None, (self._store.gangs.get(each.name) for each in jobs)):

@@ -99,4 +99,6 @@ class Jobs:
 
 def _seniority(pending: PendingPod) -> tuple[object, ...]:
     pod = pending.pod
-    return (not pending.nominated_node, -pod.priority, pod.created, pod.arrival, pod.name)
+    # A spare member goes before one whose binds keep failing.
+    failures = sum(pending.failed_nodes.values())
+    return (failures, not pending.nominated_node, -pod.priority, pod.created, pod.arrival, pod.name)

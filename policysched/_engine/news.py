@@ -91,17 +91,13 @@ class Announcer:
             if old is None or (old.message, old.nominated_node) != (message, "")
         ]
 
-    def failed(
-        self, job: QueuedJob, failure: Failure, untried: Collection[QueuedJob]
-    ) -> list[Wait]:
+    def failed(self, job: QueuedJob, failure: Failure, untold: Collection[QueuedJob]) -> list[Wait]:
         """Tells the job that was tried, and arranges for the rest of its class to be told."""
         job_class, now, gist = job.job_class, self._store.now, _Gist.of(failure)
-        self.tell_soon(each for each in untried if each is not job)
+        self.tell_soon(each for each in untold if each is not job)
         last = self._rounds.get(job_class)
         if last is None:
             self._rounds[job_class] = _Round(gist, now)
-            if len(job_class.jobs) > len(untried) + (job not in untried):
-                self._urgent.update(dict.fromkeys(job_class.jobs))
         elif len(job_class.jobs) == 1:
             self._rounds[job_class] = last._replace(gist=gist, at=now)
         elif last.gist.news != gist.news:
@@ -135,7 +131,7 @@ class Announcer:
         for _ in range(min(len(jobs), 4 * _PODS_PER_STEP)):
             job, _ = jobs.popitem(last=False)
             job_class = job.job_class
-            if job_class.failure and job in job_class.jobs and job not in job_class.untried:
+            if job_class.failure and job in job_class.jobs and job not in job_class.untold:
                 if job_class not in gists:
                     gists[job_class] = _Gist.of(job_class.failure)
                 waits += self._tell_job(job, job_class.failure, gists[job_class], is_own=False)

@@ -2,6 +2,7 @@
 
 from policysched._plugins.amounts import show_amount, show_apart, show_resource
 from policysched._plugins.protocols import (
+    ANY_NODE,
     NO_GANG,
     Attempt,
     Filter,

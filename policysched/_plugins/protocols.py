@@ -30,6 +30,7 @@ class GangFacts(NamedTuple):
 
 
 NO_GANG = GangFacts()
+ANY_NODE = -1  # in place of a row, for a pod whose node is not yet chosen
 
 
 class Attempt:
@@ -97,7 +98,7 @@ class Topics:
         return None
 
     def topics_of(self, other: Pod, node_row: int, cluster: Cluster) -> Iterable[Hashable] | None:
-        """The topics of a pod that came, left or changed on a node. None is every topic."""
+        """The topics of a pod that came, left or changed on a node or `ANY_NODE`. None is all."""
         return None
 
 

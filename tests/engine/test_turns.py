@@ -1,5 +1,6 @@
 """A pod gets its turn whatever waits ahead of it, but never the room of one that is ahead."""
 
+from tests.support.constraints import apart, term, zoned
 from tests.support.objects import node, pod
 from tests.support.world import World
 
@@ -80,3 +81,30 @@ def test_out_of_turn_a_pod_does_not_take_the_quota_of_a_more_urgent_one():
     world.delete("team/r").add(pod("small", "1", namespace="team"))
     assert steps_until(world, lambda: world.node_of("team/urgent"), 5000) is not None
     assert world.node_of("team/small") is None
+
+
+def test_out_of_turn_a_pod_does_not_take_a_quota_that_counts_only_some_nodes():
+    quota = """policy q when pod.namespace == "team" {
+      filter count(p in cluster.pods if p.namespace == "team" and p.node.labels["x"] == "y") < 1
+    }"""
+    hopeless = [pod(f"h{i}", f"{2000 + i}m", priority=5) for i in range(60)]
+    counted = {"x": "y"}
+    nodes = [
+        node("first", cpu="1m"),
+        node("a", "1", labels=counted),
+        node("b", "1500m", labels=counted),
+    ]
+    running = pod("r", namespace="team", node="a")
+    urgent = pod("urgent", "1500m", namespace="team", priority=1)
+    world = World(*nodes, running, urgent, *hopeless, policy=HOPELESS + "\n" + quota).run()
+    world.delete("team/r").add(pod("small", "1", namespace="team"))
+    assert steps_until(world, lambda: "team/small" in world.waits, 20) is not None
+    assert world.run().nodes_of("team/urgent", "team/small") == ["b", None]
+
+
+def test_out_of_turn_a_pod_does_not_shut_out_a_more_urgent_one_by_its_anti_affinity():
+    world = stormy(zoned("a1", cpu="1"), zoned("a2", cpu="1500m"))
+    world.add(pod("small", "1", affinity=apart(term("urgent"))))
+    world.add(pod("urgent", "1500m", priority=1, labels={"app": "urgent"}))
+    assert steps_until(world, lambda: "small" in world.waits, 20) is not None
+    assert world.run().nodes_of("urgent", "small") == ["a2", None]

@@ -110,8 +110,10 @@ class Starts:
 
     def _read_note(self, gang: Gang) -> _Start | None:
         pods = self._store.pods
-        note = _NOTE.fullmatch(pods[next(iter(gang.placed))].annotations.get(START_ANNOTATION, ""))
-        if note is None or not gang.waiting:
+        # A member that was bound at a later try has none.
+        texts = (pods[uid].annotations.get(START_ANNOTATION, "") for uid in gang.placed)
+        note = next(filter(None, map(_NOTE.fullmatch, texts)), None) if gang.waiting else None
+        if note is None:
             return None
         at, minimum, count = map(int, note.groups()[:3])
         bound = {uid for uid in gang.placed if not self._is_assumed(uid)} | gang.succeeded.keys()

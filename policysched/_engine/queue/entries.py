@@ -55,6 +55,7 @@ class JobClass:
     jobs: KeyedHeap["QueuedJob", Rank] = field(default_factory=KeyedHeap)
     pod_count: int = 0
     untried: dict["QueuedJob", None] = field(default_factory=dict)
+    untold: dict["QueuedJob", None] = field(default_factory=dict)  # of the class's failure
     failure: Failure | None = None  # the latest
     failed_at: float = -math.inf
     cluster_version: int = -1  # at that time

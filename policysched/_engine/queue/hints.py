@@ -47,8 +47,9 @@ class TopicIndex(Generic[Waiter]):
 
     _ANY = (None,)
 
-    def __init__(self, about: Topics | None) -> None:
+    def __init__(self, about: Topics | None, report: ReportFault) -> None:
         self._about = about
+        self._report = report
         self._topics: dict[Waiter, Collection[Hashable]] = {}
         self._waiters: dict[Hashable, dict[Waiter, None]] = {}
 
@@ -71,7 +72,11 @@ class TopicIndex(Generic[Waiter]):
             return self._topics
         found = dict(self._waiters.get(None, {}))
         for pod in event.pods if len(found) < len(self._topics) else ():
-            topics = self._about.topics_of(pod, event.node_row, cluster)
+            try:
+                topics = self._about.topics_of(pod, event.node_row, cluster)
+            except Exception as error:
+                self._report(Fault(pod, error))
+                topics = None
             if topics is None:
                 return self._topics
             for topic in topics:
@@ -96,7 +101,7 @@ class Hints(Generic[Waiter]):
             if plugin and plugin.is_about_room:
                 continue
             if rule not in self._indexes:
-                self._indexes[rule] = TopicIndex(plugin)
+                self._indexes[rule] = TopicIndex(plugin, self._report)
                 for change in rule.wakes_on:
                     self._rules[change][rule] = None
             if (rule, shape) not in self._watchers:
@@ -120,13 +125,7 @@ class Hints(Generic[Waiter]):
     def helped_by(self, event: Event) -> Iterator[Waiter]:
         """A hint that raises counts as a yes, since the attempt will tell."""
         for rule in self._rules[event.change]:
-            index = self._indexes[rule]
-            try:
-                shapes = index.concerned_by(event, self._cluster)
-            except Exception as error:
-                self._report(Fault(event.pods[0], error))
-                shapes = index.concerned_by(Event(event.change), self._cluster)
-            for shape in shapes:
+            for shape in self._indexes[rule].concerned_by(event, self._cluster):
                 pod, waiters = self._watchers[rule, shape]
                 try:
                     helps = rule.could_help(event, pod, self._cluster)

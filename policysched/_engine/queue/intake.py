@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from policysched._engine.decisions import Fault, ReportFault, internal_error
 from policysched._engine.job import Job, Jobs
 from policysched._engine.placement.placer import Placer
-from policysched._engine.queue.entries import QueuedJob
+from policysched._engine.queue.entries import ClassState, QueuedJob
 from policysched._engine.queue.heap import Timers
 from policysched._engine.queue.scheduling import SchedulingQueue
 from policysched._engine.store import PodStore
@@ -85,7 +85,11 @@ class Intake:
         if status.goes_whole:
             for uid in uids:
                 queue.remove(uid)
-            self._queue(Job.of(uids[0], gang, status))
+            # Otherwise the same held-back members could be placed, and refused, without a pause.
+            if len(gang.waiting) - len(uids) < max(status.missing, 1):
+                self._queue(Job.of(uids[0], gang, status))
+            else:
+                queue.remove(name)
             return
         queue.remove(name)
         for uid in uids:
@@ -139,6 +143,7 @@ class Intake:
 
     def _queue(self, job: Job, *, has_changed: bool = True) -> None:
         queue = self.queue
+        old_class = old.job_class if (old := queue.jobs.get(job.name)) else None
         try:
             members = self._jobs.members(job)
             shape, untried = self._jobs.shape(job, members), not all(map(self._has_tried, job.uids))
@@ -147,12 +152,13 @@ class Intake:
             self._report(Fault(self._store.pods[job.uids[0]], error))
             self._set_aside(job, internal_error(error))
             return
-        if not has_changed:
+        job_class, is_shared = queued.job_class, shape != job.name
+        if not has_changed and job_class is old_class:
             return
-        if shape != job.name and queue.has_fresh_failure(queued.job_class):
+        if not (is_shared and queue.has_fresh_failure(job_class)):
+            queue.wake(job_class)
+        if is_shared and job_class.state is not ClassState.ACTIVE:
             self._joined_failure(queued)
-        else:
-            queue.wake(queued.job_class)
 
     def _set_aside(self, job: Job, message: str) -> None:
         self.queue.remove(job.name)

@@ -38,7 +38,7 @@ class Order:
         self._report = report
         self._rules = dict(enumerate(bundle.orders, _FIRST_ORDER))
         self._moving: dict[int, TopicIndex[Lane]] = {
-            position: TopicIndex(rule.about)
+            position: TopicIndex(rule.about, report)
             for position, rule in self._rules.items()
             if rule.rule.expr.reads & _READS_CLUSTER
         }

@@ -54,7 +54,7 @@ class SchedulingQueue:
         self._room = RoomIndex(placer, self.order.numeric_width, lambda: store.now)
         # The unschedulable classes of each queue.
         self._by_queue: dict[str | None, dict[JobClass, _Prospects]] = {}
-        self._turns = Turns(placer)
+        self._turns = Turns(placer, report)
         self._timers: Timers[JobClass] = Timers()
         self._serials = itertools.count(1)
         self._costly_until = -math.inf
@@ -82,6 +82,8 @@ class SchedulingQueue:
         elif job.job_class is not job_class:
             self._leave_class(job)
             job.uids, job.job_class = (), job_class
+        if uids != job.uids or untried:
+            job_class.untold[job] = None
         job_class.pod_count += len(uids) - len(job.uids)
         job.uids, job.members = uids, members
         job_class.jobs.push(job, rank)
@@ -103,7 +105,7 @@ class SchedulingQueue:
             self._turns.reset()
             return None
         overdue = self._turns.overdue()
-        if overdue is None or overdue is first or overdue.state is not ClassState.ACTIVE:
+        if overdue is None or overdue is first:
             return Turn(first.head)
         passed_over = passed_over or self._room.first_offer()
         taken = self._room.offered_nodes if passed_over and passed_over.rank < overdue.rank else ()
@@ -146,6 +148,12 @@ class SchedulingQueue:
         jobs, job_class.untried = job_class.untried, {}
         for job in jobs:
             del self._turns.untried[job]
+        return jobs
+
+    def take_untold(self, job_class: JobClass) -> Collection[QueuedJob]:
+        """The jobs that the class's failure is new to. They now count as tried."""
+        self.take_untried(job_class)
+        jobs, job_class.untold = job_class.untold, {}
         return jobs
 
     def has_fresh_failure(self, job_class: JobClass) -> bool:
@@ -282,6 +290,7 @@ class SchedulingQueue:
         job_class = job.job_class
         job_class.jobs.discard(job)
         job_class.untried.pop(job, None)
+        job_class.untold.pop(job, None)
         job_class.pod_count -= len(job.uids)
         if job_class.jobs:
             self._head_changed(job_class)

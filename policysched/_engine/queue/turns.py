@@ -9,10 +9,14 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from policysched._engine.decisions import Fault, ReportFault
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
+from policysched._engine.precedence import may_evict
+from policysched._engine.preemption.victims import evictable
 from policysched._engine.queue.entries import JobClass, QueuedJob
-from policysched._model import NO_ROWS, Amounts, Change, Event, FrozenMap, Mask, Rows, grown
+from policysched._model import NO_ROWS, Amounts, Change, Event, FrozenMap, Mask, Rows, View, grown
+from policysched._plugins import ANY_NODE, FilterPlugin
 
 # How much work may go to others between two attempts out of turn. Any attempt counts for at least
 # `_LEAST_WORK`, so the oldest untried job waits for at most 16 of them.
@@ -23,10 +27,11 @@ _MOST_SIZES = 32
 
 
 class Turns:
-    def __init__(self, placer: Placer) -> None:
+    def __init__(self, placer: Placer, report: ReportFault) -> None:
         self.untried: OrderedDict[QueuedJob, None] = OrderedDict()  # the oldest first
         self.active: OrderedDict[JobClass, None] = OrderedDict()  # likewise
         self._placer = placer
+        self._report = report
         self._overtaken = 0  # work that went ahead of the oldest untried job
         self._wasted = 0  # work on retries that failed again
         self._freed_at: Rows = NO_ROWS  # by node: the queue's counter when a pod last left it
@@ -37,7 +42,7 @@ class Turns:
 
     def charge(self, job: QueuedJob, work: int, now: float, *, failed: bool) -> None:
         """Counts an attempt that was made in turn."""
-        work, is_retry = max(work, _LEAST_WORK), not job.job_class.untried
+        work, is_retry = max(work, _LEAST_WORK), job not in job.job_class.untried
         self._wasted += work * (is_retry and failed)
         if oldest := next(iter(self.untried), None):
             is_later = job.queued_at >= oldest.queued_at + _LATER_SECONDS
@@ -58,8 +63,10 @@ class Turns:
         patience = _PATIENCE + len(self.active) // 64
         if self._overtaken >= patience:
             self._overtaken = 0
-            if self.untried:
-                return next(iter(self.untried)).job_class
+            # A gang that has grown may be sitting out the pause after a costly attempt.
+            classes = (job.job_class for job in self.untried)
+            if oldest := next(filter(self.active.__contains__, classes), None):
+                return oldest
         if self._wasted >= 2 * patience:
             self._wasted = 0
             return next(iter(self.active), None)
@@ -75,34 +82,63 @@ class Turns:
         allowed = np.ones(nodes.size, np.bool_)
         allowed[list(offered)] = False
         claims: dict[Amounts, int] = {}  # for each size of pod: to the room freed after this
+        preemptors: dict[Amounts, int] = {}  # likewise, for those who may want the same victims
+        sample = job.members[0]
         for other in self.active:
             if other.rank < rank:
                 after = other.tried if other.tried > since else -1
                 members = {each.pod.spec: each for each in other.head.members}.values()
                 if after < 0 and self._would_count(members, job.members):
                     return np.zeros_like(allowed)
-                for requests in (each.pod.requests for each in members):
-                    claims[requests] = min(after, claims.get(requests, after))
+                for each in members:
+                    # One that outranks the job could still take the room from it afterwards.
+                    is_rival = each.may_preempt and not may_evict(
+                        each.precedence, sample.precedence
+                    )
+                    sizes, size = preemptors if is_rival else claims, each.pod.requests
+                    sizes[size] = min(after, sizes.get(size, after))
+        allowed &= ~self._claimed(claims, self._placer.actual)
+        if preemptors:
+            emptied = View(self._placer.cluster, hidden=evictable(self._placer, sample))
+            allowed &= ~self._claimed(preemptors, emptied)
+        return allowed
+
+    def _claimed(self, claims: dict[Amounts, int], view: View) -> Mask:
+        nodes = self._placer.cluster.nodes
         if len(claims) > _MOST_SIZES:
             claims = {_smallest(claims): min(claims.values())}
+        claimed = np.zeros(nodes.size, np.bool_)
         for requests, after in claims.items():
-            claimed = nodes.present & (self._freed() > after)
+            fits = nodes.present & (self._freed() > after)
             for name, amount in requests.items():
-                claimed &= nodes.ledger(name).free >= amount
-            allowed &= ~claimed
-        return allowed
+                fits &= view.free(name) >= amount
+            claimed |= fits
+        return claimed
 
     def _would_count(self, ahead: Iterable[PendingPod], members: Sequence[PendingPod]) -> bool:
         """Whether these members could use up something else that is scarce, such as a quota."""
-        placer = self._placer
         for pending in ahead:
-            for plugin in (rule.plugin for rule in pending.rules.filters):
-                if plugin.depends_on_neighbours(pending.pod):
-                    topics = plugin.topics(pending.attempt(placer.actual))
-                    for member in members:
-                        theirs = plugin.topics_of(member.pod, 0, placer.cluster)
-                        if topics is None or theirs is None or not set(topics).isdisjoint(theirs):
-                            return True
+            try:
+                if any(
+                    self._counts(rule.plugin, pending, members) for rule in pending.rules.filters
+                ):
+                    return True
+            except Exception as error:  # the members then wait for their turn
+                self._report(Fault(pending.pod, error))
+                return True
+        return False
+
+    def _counts(
+        self, plugin: FilterPlugin, pending: PendingPod, members: Sequence[PendingPod]
+    ) -> bool:
+        # A member's anti-affinity also shuts out a pod that has no terms of its own.
+        if not any(plugin.depends_on_neighbours(each.pod) for each in (pending, *members)):
+            return False
+        topics = plugin.topics(pending.attempt(self._placer.actual))
+        for member in members:
+            theirs = plugin.topics_of(member.pod, ANY_NODE, self._placer.cluster)
+            if topics is None or theirs is None or not set(topics).isdisjoint(theirs):
+                return True
         return False
 
     def _freed(self) -> Rows:
