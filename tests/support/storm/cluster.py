@@ -70,6 +70,10 @@ class TrueCluster:
             reached = self.volume_nodes.get(self.volume_of(uid)) == target
             assert reached, f"{uid} has no volume on {target}"
 
+    def terminate_pod(self, uid, when):
+        self.pods[uid]["metadata"]["deletionTimestamp"] = when.isoformat()
+        self._announce(POD, uid)
+
     def bind_claim(self, uid, name):
         """False where the API server would refuse: one of the two is gone, or is taken."""
         if self.volume_of(uid) == name:
@@ -96,7 +100,11 @@ class TrueCluster:
         return self.sizes[name] - sum(map(cpu_of, self.on(name)))
 
     def members(self, group):
-        return {uid: each for uid, each in self.pods.items() if group_of(each) == group}
+        return {
+            uid: each
+            for uid, each in self.pods.items()
+            if group_of(each) == group and not is_terminating(each)
+        }
 
     def how_many_fit(self, uids, nodes):
         """Of waiting pods that are alike but for their claims."""
@@ -145,6 +153,10 @@ def label_of(manifest, key):
 
 def group_of(manifest):
     return label_of(manifest, "groupName")
+
+
+def is_terminating(manifest):
+    return "deletionTimestamp" in manifest["metadata"]
 
 
 def is_shy(manifest):

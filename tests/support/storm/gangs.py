@@ -45,6 +45,7 @@ class GangHistory:
     vacancies: dict[str, Vacancy] = field(default_factory=dict)  # by UID
     lost_room: str | None = None
     unreplaced: int = 0  # members that the storm deleted for good
+    deleted: int = 0
     evicted: int = 0
     eviction_cut_short: bool = False
     repairs: set[Fault] = field(default_factory=set)
@@ -55,6 +56,7 @@ class GangHistory:
 
     def strike(self, uid, fault):
         """A refused member that is then deleted has a place kept for it no longer."""
+        self.deleted += fault is Fault.DELETED
         earlier = self.vacancies.get(uid)
         if node := self.placed_on.pop(uid, earlier and earlier.node):
             self.vacancies[uid] = Vacancy(node, fault)

@@ -36,6 +36,8 @@ _SHY = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_
 
 
 class Storm:
+    settings = Settings(hold_after=20)
+
     def __init__(self, seed, engine_class=Engine):
         draw = self.draw = random.Random(seed)
         sizes = {f"n{i}": draw.choice((4, 6, 8)) for i in range(draw.randint(2, 6))}
@@ -52,7 +54,14 @@ class Storm:
         self.restart()
 
     def run(self, steps=150):
-        actions = {
+        actions = self._actions()
+        for action in self.draw.choices(list(actions), list(actions.values()), k=steps):
+            action()
+        self.calm_down()
+        return self
+
+    def _actions(self):
+        return {
             self.create_pod: 8,
             self.create_gang: 5,
             self.delete_pod: 4,
@@ -66,10 +75,6 @@ class Storm:
             self.reload: 1.5,
             self.restart: 1.5,
         }
-        for action in self.draw.choices(list(actions), list(actions.values()), k=steps):
-            action()
-        self.calm_down()
-        return self
 
     def calm_down(self):
         """Less time passes than the longest parking, so a missed wake-up stays missed."""
@@ -196,7 +201,7 @@ class Storm:
         for uid in self._evictions_in_flight():
             if history := self._history_of(uid):
                 history.eviction_cut_short = True
-        self.engine = self._engine_class(_BUNDLES[self.policy], Settings(hold_after=20), self.now)
+        self.engine = self._engine_class(_BUNDLES[self.policy], self.settings, self.now)
         self.writes, self.preparing, self.waits, self._told_versions = [], [], {}, {}
         self.relist()
 
@@ -208,29 +213,32 @@ class Storm:
         decisions = self.engine.step()
         for decision in decisions or ():
             self.seen[type(decision).__name__] += 1
-            match decision:
-                case Bind(placements):
-                    self._check_volumes(placements)
-                    for each in placements:
-                        self._note_room_taken(each.pod, each.node, free)
-                    if history := self._gang_of(placements[0].pod):
-                        self._check_gang(history, placements)
-                        history.place(
-                            {each.pod.uid: each.node for each in placements}, self.cluster.pods
-                        )
-                    if self._ahead_of(decision) or any(each.allocations for each in placements):
-                        self.preparing.append(decision)
-                    else:
-                        self._send(decision)
-                case Evict(victims, preemptor):
-                    assert all(each.pod.priority < preemptor.priority for each in victims)
-                    self.writes += [("evict", each.pod.uid, None) for each in victims]
-                case Wait(waiting):
-                    assert "internal error" not in decision.message, decision.message
-                    self.waits[waiting.uid] = decision
-                    if decision.nominated_node:
-                        self._note_room_taken(waiting, decision.nominated_node, free, bound=False)
+            self._carry_out(decision, free)
         return decisions is not None
+
+    def _carry_out(self, decision, free):
+        match decision:
+            case Bind(placements):
+                self._check_volumes(placements)
+                for each in placements:
+                    self._note_room_taken(each.pod, each.node, free)
+                if history := self._gang_of(placements[0].pod):
+                    self._check_gang(history, placements)
+                    history.place(
+                        {each.pod.uid: each.node for each in placements}, self.cluster.pods
+                    )
+                if self._ahead_of(decision) or any(each.allocations for each in placements):
+                    self.preparing.append(decision)
+                else:
+                    self._send(decision)
+            case Evict(victims, preemptor):
+                assert all(each.pod.priority < preemptor.priority for each in victims)
+                self.writes += [("evict", each.pod.uid, None) for each in victims]
+            case Wait(waiting):
+                assert "internal error" not in decision.message, decision.message
+                self.waits[waiting.uid] = decision
+                if decision.nominated_node:
+                    self._note_room_taken(waiting, decision.nominated_node, free, bound=False)
 
     def _check_gang(self, history, placements):
         assigned = self.engine.cluster.assigned_pods()

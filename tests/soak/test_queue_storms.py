@@ -1,0 +1,27 @@
+"""The queue misses no wake-up, keeps its order, and lets no pod wait long for a first attempt."""
+
+import pytest
+
+from tests.support.storm.batches import check_floors, firsts, run_batch
+from tests.support.storm.crowded import CrowdedStorm
+from tests.support.storm.varied import Varied
+
+CROWDED_BATCH, VARIED_BATCH = 6, 20
+
+
+@pytest.mark.parametrize("first", firsts(CROWDED_BATCH))
+def test_behind_hopeless_jobs_a_pod_gets_its_turn_but_not_the_room_of_those_ahead(first):
+    counts = run_batch(lambda seed: CrowdedStorm(seed).play(), first, CROWDED_BATCH)
+    floors = {
+        "first attempt out of turn": 50,
+        "placed out of turn": 5,
+        "told to wait for its turn": 15,
+        "room left for a job ahead": 100,
+    }
+    check_floors(counts, floors)
+
+
+@pytest.mark.parametrize("first", firsts(VARIED_BATCH))
+def test_the_queue_agrees_with_new_attempts_after_every_event(first):
+    counts = run_batch(lambda seed: Varied(seed).play(), first, VARIED_BATCH)
+    check_floors(counts, {"waiting": 800, "passed over": 80, "Bind": 100})
