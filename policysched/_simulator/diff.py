@@ -80,12 +80,12 @@ def compare(
         if settings.claims(each.pod) and not each.pod.terminating
         if state.nodes.get(each.node)
     ]
-    refused, standings = [], []
+    exposures = (StandingChange(pod, before.exposure(pod), after.exposure(pod)) for pod in running)
+    standings = [each for each in exposures if each.old != each.new]
+    refused = []
     for done, pod in enumerate(running):
         if (causes := after.causes(pod)) and not before.causes(pod):
             refused.append(RefusedPod(pod, causes))
-        if (exposure := after.exposure(pod)) != before.exposure(pod):
-            standings.append(StandingChange(pod, before.exposure(pod), exposure))
         progress(done)
 
     was, will = (simulate(each, lambda n: progress(len(running) + n)) for each in clusters)

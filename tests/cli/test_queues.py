@@ -179,6 +179,13 @@ def test_explain_shows_a_limit_and_the_work_displaced_for_it(tmp_path):
     assert "queue/limit rules.pol:1 0 0" in text
 
 
+def test_explain_names_a_limit_that_only_the_whole_gang_passes(tmp_path):
+    members = [queued(f"w-{n}", "a", 3, labels=gang("pair", 2)) for n in range(2)]
+    manifests = [node("n", gpu=4), running("own", "a", 4, 90), *members]
+    _, text = ask(tmp_path, "explain", manifests, "pair")
+    assert "of its limit of 8 gpu" in text
+
+
 def test_simulate_gives_queues_standings_and_causes(tmp_path):
     manifests = [*LENT, queued("claim", "b", 2), queued("large", "b", 8), pod("loose")]
     document, text = ask(tmp_path, "simulate", manifests)

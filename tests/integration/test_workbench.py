@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 import jsonschema
 import msgspec
@@ -134,6 +135,35 @@ def test_explain_and_diff_read_the_live_cluster_and_the_bundle_in_force(cluster,
     changed = run_command("diff", old, new, *live)
     assert changed.returncode == 1
     assert "default/p: small -> big" in changed.stdout
+
+
+def test_live_queues_have_the_stored_usage_and_only_our_pods(cluster, api, tmp_path):
+    teams = 'queue "*" { limit cpu 4 }\npolicy teams { queue by pod.labels["team"] }'
+    stored = {"schedulerNames": ["policysched"], "at": f"{datetime.now(UTC):%FT%TZ}"}
+    usage = json.dumps([stored | {"queues": {"a": {"cpu": 3000}}}])
+    for name, data in (("active", {"teams.pol": teams}), ("usage", {"usage.json": usage})):
+        copy = configmap(data, f"policysched-policies-{name}")
+        copy["metadata"]["annotations"] = {"policysched.io/format": "1"}
+        api.create(copy)
+    theirs = pod("theirs", 1, node="n", scheduler="other", labels={"team": "b"})
+    ours = [pod(team, 4, labels={"team": team}) for team in "ab"]
+    api.create_all([node("n", 5), theirs, *ours])
+    live = ("--format=json", "--kubeconfig", cluster.kubeconfig)
+
+    _, a, b, rest = json.loads(run_command("queues", *live).stdout)["queues"]
+    assert a["usage"]["cpu"] == pytest.approx(3, rel=0.01)
+    assert (b["runningPods"], rest["runningPods"]) == (0, 1)
+    assert [each["waiting"][0]["position"] for each in (a, b)] == [2, 1]
+    assert json.loads(run_command("explain", "b", *live).stdout)["pods"][0]["node"] == "n"
+
+    old, new = tmp_path / "old.pol", tmp_path / "new.pol"
+    old.write_text(teams, "utf-8")
+    new.write_text(teams + "\npolicy heavy { order queue.usage.cpu }", "utf-8")
+    moves = json.loads(run_command("diff", old, new, *live).stdout)["waiting"]
+    assert {each["name"]: each["change"] for each in moves} == {
+        "a": "startsFitting",
+        "b": "stopsFitting",
+    }
 
 
 def test_a_bare_name_is_first_looked_for_in_the_namespace_of_the_context(cluster, api, tmp_path):

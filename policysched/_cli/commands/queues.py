@@ -14,7 +14,7 @@ from policysched._cli.render.terminal import print_json
 def queues(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[QUEUE]...", help="Only these, with more of their waiting jobs."),
+        typer.Argument(metavar="QUEUE", help="Only these, with more of their waiting jobs."),
     ] = None,
     files: shared.FilesOption = None,
     policy: shared.PolicyInForceOption = None,

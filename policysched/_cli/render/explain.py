@@ -76,9 +76,11 @@ def _headline(found: Explanation) -> list[str]:
 
 def _notes(found: Explanation, live: bool) -> Iterator[str]:
     gang, stop, filtering = found.gang, found.obstacle, found.filtering
+    # A limit may stop a gang as a whole and none of its members, which only the message tells.
+    is_refused_in_queue = found.queue is not None and found.reason == Reason.REFUSED_BY_POLICY
     if found.node:
         yield _why_that_node(found)
-    elif stop and gang.name:
+    elif stop and gang.name and not is_refused_in_queue:
         placed = f"After placing {stop.placed:,}, no" if stop.placed else "No"
         yield (
             f"Gang {gang.name} has {count(gang.size, 'member')} and needs {gang.min_available:,}. "
