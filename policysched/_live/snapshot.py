@@ -1,6 +1,6 @@
 """Reading a whole cluster once: into a snapshot file, or into objects for an engine."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
 from datetime import datetime
 from http import HTTPStatus
@@ -14,6 +14,7 @@ from policysched._kube import (
     CredentialSource,
     KubeError,
     Resource,
+    StatusError,
     Timeouts,
     connect,
     discover,
@@ -21,14 +22,17 @@ from policysched._kube import (
     list_pages,
     read_configmap,
 )
+from policysched._live.feeds.availability import ESSENTIAL_KINDS
 from policysched._live.reload.active_copy import SUFFIX, load_copy
 from policysched._manifests import snapshot_header, trimmed
-from policysched._model import KINDS, DecodeError, Kind, Object
+from policysched._model import KINDS, DecodeError, Kind, Object, UnreadKind
 
 Warn = Callable[[str], None]
 
 # The engine reads priorities off pods, but a manifest given beside a snapshot names its class.
 _PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", optional=True)
+# These go first, so that an API server that is down is one error, and not a warning for each kind.
+_KINDS = sorted(KINDS.values(), key=lambda kind: kind.name not in ESSENTIAL_KINDS)
 
 
 async def write_snapshot(
@@ -39,18 +43,21 @@ async def write_snapshot(
     progress: Callable[[int], None],
 ) -> None:
     """Writes one object a line. An interrupted file is not valid JSON, so it cannot be misread."""
-    wanted = [(kind.api_kind, _resource(kind)) for kind in KINDS.values()]
+    wanted = [(kind.api_kind, _resource(kind)) for kind in _KINDS]
     pending = b'{"apiVersion":"v1","kind":"List","items":[\n'
     pending += msgspec.json.encode(snapshot_header(now))
     count = 0
     async with connect(credentials, Timeouts()) as client:
-        for kind, resource in [("PriorityClass", _PRIORITY_CLASSES), *wanted]:
-            async with aclosing(_pages(client, resource, warn)) as pages:
-                async for version, items in pages:
-                    objects = (trimmed(version, kind, msgspec.json.decode(raw)) for raw in items)
-                    write(pending + b"".join(b",\n" + msgspec.json.encode(o) for o in objects))
-                    pending, count = b"", count + len(items)
-                    progress(count)
+        for kind, resource in [*wanted, ("PriorityClass", _PRIORITY_CLASSES)]:
+            try:
+                async with aclosing(_pages(client, resource)) as pages:
+                    async for version, items in pages:
+                        kept = (trimmed(version, kind, msgspec.json.decode(raw)) for raw in items)
+                        write(pending + b"".join(b",\n" + msgspec.json.encode(o) for o in kept))
+                        pending, count = b"", count + len(items)
+                        progress(count)
+            except KubeError as error:
+                _carry_on_without(kind, resource, error, warn)
     write(b"\n]}\n")
 
 
@@ -59,15 +66,15 @@ async def read_cluster(
 ) -> list[Object]:
     objects: list[Object] = []
     async with connect(credentials, Timeouts()) as client:
-        for kind in KINDS.values():
-            async with aclosing(_pages(client, _resource(kind), warn)) as pages:
-                async for _, items in pages:
-                    for raw in items:
-                        try:
-                            objects.append(kind.decode(bytes(raw)))
-                        except DecodeError as error:
-                            warn(f"ignoring an object that cannot be read: {error}")
-                    progress(len(objects))
+        for kind in _KINDS:
+            try:
+                async with aclosing(_pages(client, _resource(kind))) as pages:
+                    async for _, items in pages:
+                        objects += _decoded(kind, items, warn)
+                        progress(len(objects))
+            except KubeError as error:
+                _carry_on_without(kind.name, _resource(kind), error, warn)
+                objects.append(_unread(kind, error))
     return objects
 
 
@@ -88,19 +95,39 @@ def _resource(kind: Kind) -> Resource:
 
 
 async def _pages(
-    client: Client, resource: Resource, warn: Warn
+    client: Client, resource: Resource
 ) -> AsyncGenerator[tuple[str, list[msgspec.Raw]]]:
-    """Each page's `apiVersion` and items. As in `run`, an optional kind may be out of reach."""
-    try:
-        served = await discover(client, resource) if resource.optional else resource
-        if served is not None:
-            version = f"{served.group}/{served.version}".removeprefix("/")
-            async with aclosing(list_pages(client, served)) as pages:
-                async for page in pages:
-                    yield version, page.items or []
-    except KubeError as error:
-        if not (
-            resource.optional and has_status(error, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
-        ):
-            raise
-        warn(f"carrying on without {resource}: {error}")
+    """Each page's `apiVersion` and items."""
+    served = await discover(client, resource) if resource.optional else resource
+    if served is not None:
+        version = f"{served.group}/{served.version}".removeprefix("/")
+        async with aclosing(list_pages(client, served)) as pages:
+            async for page in pages:
+                yield version, page.items or []
+
+
+def _decoded(kind: Kind, items: list[msgspec.Raw], warn: Warn) -> Iterator[Object]:
+    for raw in items:
+        try:
+            yield kind.decode(bytes(raw))
+        except DecodeError as error:
+            warn(f"ignoring an object that cannot be read: {error}")
+
+
+def _carry_on_without(kind: str, resource: Resource, error: KubeError, warn: Warn) -> None:
+    """Raises the error if `run` needs the kind too, or if we have lost the API server itself."""
+    was_received = isinstance(error, StatusError) or error.may_have_committed
+    if kind in ESSENTIAL_KINDS or not was_received or has_status(error, HTTPStatus.UNAUTHORIZED):
+        raise error
+    warn(f"carrying on without {resource}: {error}")
+
+
+def _unread(kind: Kind, error: KubeError) -> UnreadKind:
+    return UnreadKind(
+        kind="UnreadKind",
+        namespace="",
+        name=kind.name,
+        version="",
+        why=str(error),
+        is_ignored=kind.optional and has_status(error, HTTPStatus.FORBIDDEN),
+    )

@@ -13,6 +13,7 @@ from policysched._model.objects.records import (
     PodGroup,
     Record,
     Selecting,
+    UnreadKind,
 )
 from policysched._model.objects.resources import GPU_RESOURCES, SCORED, UNREADABLE
 from policysched._model.objects.schema import (

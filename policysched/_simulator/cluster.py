@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from policysched._compiler import Bundle
 from policysched._engine import Bind, Decision, Engine, Evict, Fault, Placement, Settings
 from policysched._escaping import inert
-from policysched._model import Object, Pod
+from policysched._model import Object, Pod, UnreadKind
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,11 @@ class SimulatedCluster:
     def create(self, objects: Iterable[Object]) -> None:
         # Pods go last, as in `run`, so that their nodes and namespaces are already known.
         for each in sorted(objects, key=lambda each: isinstance(each, Pod)):
-            self.engine.upsert(each)
+            if isinstance(each, UnreadKind):
+                self.engine.set_forbidden(each.name, each.is_ignored)
+                self.engine.set_unavailable(each.name, each.why)
+            else:
+                self.engine.upsert(each)
             if isinstance(each, Pod) and needs_node(each) and self.settings.claims(each):
                 self.submitted.append(each)
 

@@ -10,6 +10,7 @@ import pytest
 
 from policysched._files import load_schema
 from tests.support.objects import configmap, manifest, node, pod
+from tests.support.offline import run_command
 from tests.support.processes import free_port
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler
@@ -107,6 +108,34 @@ def test_a_conversion_webhook_goes_down_while_it_runs(cluster, api):
 
     api.patch(kind, name, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
     assert_recovery(cluster, scheduler)
+
+
+def test_the_workbench_carries_on_without_the_kinds_that_run_can_do_without(cluster, api, tmp_path):
+    populate(api)
+    create_pod_with_claim(api)
+    api.create(pod("bystander"))
+    policy = tmp_path / "none.pol"
+    policy.write_text("# no rules")
+    with Proxy(cluster) as proxy:
+        proxy.spoil(r"/persistentvolumeclaims\?", status=403, times=math.inf)
+        proxy.spoil(f"/apis/{GROUP}", status=500, times=math.inf)
+        live = ("--kubeconfig", proxy.kubeconfig)
+
+        explained = run_command("explain", "needy", "bystander", "--policy", policy, *live)
+        compared = run_command("diff", policy, policy, *live)
+        saved = run_command("snapshot", *live)
+        proxy.spoil(r"/nodes\?", status=403)
+        refused = run_command("snapshot", *live)
+
+    for result in (explained, compared, saved):
+        assert result.returncode == 0, result.stderr
+        assert "carrying on without persistentvolumeclaims: " in result.stderr
+        assert f"carrying on without podgroups.{GROUP}: " in result.stderr
+    text = " ".join(explained.stdout.split())
+    assert text.count(f"depends on {CLAIMS} objects, which the scheduler cannot read now") == 1
+    kinds = {each["kind"] for each in json.loads(saved.stdout)["items"]}
+    assert {"Node", "Pod", "PersistentVolume"} <= kinds
+    assert (refused.returncode, refused.stdout) == (2, "")
 
 
 def test_a_first_list_that_hangs_is_waited_for_but_not_for_long(cluster, api):

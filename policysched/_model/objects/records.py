@@ -25,6 +25,13 @@ class Record(Struct, frozen=True, kw_only=True):
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
+class UnreadKind(Record, frozen=True, kw_only=True):
+    """Stands for the objects of the kind `name`, which a live cluster would not list."""
+
+    why: str
+    is_ignored: bool  # an optional kind that RBAC does not let us list
+
+
 def identity(kind: str, metadata: Metadata) -> dict[str, Any]:
     return {
         "kind": kind,
