@@ -175,7 +175,11 @@ class PodStore:
         allocations = self._cluster.unwritten(old) if old and old.node == node else ()
         standing = NO_QUEUE
         if membership.queue is not None:
-            standing = Standing(membership.queue, bool(old and old.standing.borrowing))
+            # `Guarantees.settle` corrects it, at a cost that a good guess saves.
+            borrowing = (
+                old.standing.borrowing if old else self.guarantees.is_used_up(membership.queue)
+            )
+            standing = Standing(membership.queue, borrowing)
         since = old.since if old else pod.scheduled or pod.started or pod.created
         assigned = AssignedPod(
             pod,

@@ -95,6 +95,12 @@ class Guarantees:
         guarantee = self._guarantee(name)
         return bool(guarantee) and self.first_excess(name, amounts, job) is None
 
+    def is_used_up(self, name: str) -> bool:
+        guarantee = self._guarantee(name)
+        return not guarantee or any(
+            self._running(name, resource) >= most for resource, most in guarantee.items()
+        )
+
     def first_excess(
         self, name: str, amounts: Mapping[str, int], job: str
     ) -> tuple[str, int] | None:
