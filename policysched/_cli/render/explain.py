@@ -86,7 +86,11 @@ def _notes(found: Explanation, live: bool) -> Iterator[str]:
             f"Gang {gang.name} has {count(gang.size, 'member')} and needs {gang.min_available:,}. "
             f"{placed} node takes {stop.member.name}."
         )
-    elif found.reason != Reason.UNSCHEDULABLE and filtering.refusals and not found.pod.gated:
+    elif (
+        found.reason not in (Reason.UNSCHEDULABLE, Reason.ERROR)
+        and filtering.refusals
+        and not found.pod.gated
+    ):
         yield "No other node would help."
     elif found.reason == Reason.UNSCHEDULABLE and filtering.node_count and not found.together:
         yield f"0 of {count(filtering.node_count, 'node')} pass every filter."
