@@ -20,4 +20,4 @@ cases:
     expect: [{pod: replacement, node: b}]
   - name: a job of no stated size stays in the rack where it began
     pods: [{name: worker, replicas: 4, gpu: 8, labels: {job: train}}]
-    expect: [{pod: worker, placed: 2, same: example.com/rack}]
+    expect: [{pod: worker, placed: 3, same: example.com/rack}]

@@ -8,5 +8,6 @@ from policysched._compiler.bundle import (
     compile_checked,
 )
 from policysched._compiler.expressions import Compiler
+from policysched._compiler.gangs import Subgroup
 from policysched._compiler.rules import PolicyFilter, PolicyScore
 from policysched._compiler.scope import MILLI, Scope, Value, is_missing, resource_of

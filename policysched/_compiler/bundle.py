@@ -32,6 +32,7 @@ from policysched._language import (
     Diagnostic,
     Expr,
     Field,
+    GangRule,
     Policy,
     Queue,
     Reads,
@@ -177,11 +178,7 @@ def compile_checked(
 ) -> Bundle:
     compiler = Compiler()
     policies = [_compile_policy(policy, compiler) for policy in checked]
-    grouping = tuple(
-        (policy.when, rule.by, rule.min_available, *rule.within)
-        for policy in checked
-        for rule in policy.gangs
-    )
+    grouping = tuple((policy.when, *_clauses(rule)) for policy in checked for rule in policy.gangs)
     queue_by, runs_for = (FirstValue(kind, checked, compiler) for kind in ("queue", "runsFor"))
     grouping += (tuple(queue_by.exprs()), tuple(runs_for.exprs()))
     builtin, eviction = _kubernetes_policy(), EvictionRules(checked)
@@ -234,6 +231,12 @@ def _compile_policy(policy: Policy, compiler: Compiler) -> CompiledPolicy:
         orders=ranking("order"),
         gangs=tuple(CompiledGang(rule, compiler) for rule in policy.gangs),
     )
+
+
+def _clauses(rule: GangRule) -> tuple[Expr | None, ...]:
+    """Each in a place of its own, so that `gang by` and `subgroup by` differ."""
+    groups = (None, rule.by) if rule.is_subgroup else (rule.by, None)
+    return (*groups, rule.min_available, *rule.within)
 
 
 def _ordering(compiled: CompiledPolicy) -> Iterable[Expr | None]:

@@ -1,11 +1,18 @@
-"""What a bundle's `gang` rules say about a pod."""
+"""What a bundle's `gang` and `subgroup` rules say about a pod."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from policysched._compiler.expressions import Compiler
-from policysched._compiler.scope import MILLI, Scope, is_missing
+from policysched._compiler.scope import MILLI, Scope, Value, is_missing
 from policysched._language import Apply, Expr, GangRule, If
+
+
+class Subgroup(NamedTuple):
+    """Members of a gang that must share a domain of one of these labels."""
+
+    name: str
+    within: tuple[str, ...]
 
 
 class DeclaredGang(NamedTuple):
@@ -13,6 +20,7 @@ class DeclaredGang(NamedTuple):
     min_available: float | None = None
     within: tuple[str, ...] = ()
     unreadable: str | None = None  # why there is no minimum, where the pod tried to give one
+    subgroup: Subgroup | None = None
 
 
 NOTHING_DECLARED = DeclaredGang()
@@ -35,6 +43,13 @@ class CompiledGang:
 
     def within(self, scope: Scope) -> tuple[str, ...]:
         return tuple([key for read in self._within if (key := read(scope)) is not None])
+
+    def subgroup(self, scope: Scope) -> Subgroup | None:
+        value: Value = self.by(scope)
+        within = self.within(scope)
+        if is_missing(value) or not within:
+            return None
+        return Subgroup(value if isinstance(value, str) else f"{value / MILLI + 0:.15g}", within)
 
     def unreadable(self, scope: Scope) -> str | None:
         return (
@@ -60,8 +75,11 @@ class CompiledGang:
 
 
 def declared(rules: Iterable[CompiledGang], scope: Scope) -> DeclaredGang:
-    by, minimum, within, unreadable = NOTHING_DECLARED
+    by, minimum, within, unreadable, subgroup = NOTHING_DECLARED
     for rule in rules:
+        if rule.rule.is_subgroup:
+            subgroup = subgroup or rule.subgroup(scope)
+            continue
         if by is None:
             by = rule.by(scope)
         if minimum is None:
@@ -69,4 +87,4 @@ def declared(rules: Iterable[CompiledGang], scope: Scope) -> DeclaredGang:
         if minimum is None:
             unreadable = unreadable or rule.unreadable(scope)
         within = within or rule.within(scope)
-    return DeclaredGang(by, minimum, within, unreadable if minimum is None else None)
+    return DeclaredGang(by, minimum, within, unreadable if minimum is None else None, subgroup)

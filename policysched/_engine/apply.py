@@ -110,7 +110,7 @@ class Applier:
             self.notice(nominator.withdraw(rival.waiting))
             queue.wake_job(rival.name)
         for pending, row in failure.nominated:
-            nominator.add(Nomination(placer.assigned(pending, row), pending.precedence))
+            nominator.add(Nomination(placer.assigned(pending, row), sample.precedence))
         for pending, row in failure.held:
             start = failure.hold.latest_start if failure.hold else -math.inf
             nominator.add(

@@ -369,8 +369,11 @@ class Engine:
 
     def _record_changed(self, record: Record) -> None:
         if isinstance(record, PodGroup):
-            for name in self._store.gangs.sized_by(record):
+            for name in list(self._store.gangs.sized_by(record)):
                 self._store.note_gang_change(name)
+                if gang := self._store.gangs.get(name):  # it may give them a domain or a role
+                    uids = [*gang.waiting, *gang.placed, *gang.succeeded]
+                    self._regroup(filter(self._store.pods.__contains__, uids))
         elif record.kind == "Namespace":
             if Reads.NAMESPACES in self.bundle.grouping_reads:
                 self._regroup(pod.uid for pod in self.pods() if pod.namespace == record.name)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from policysched._engine.gangs.index import Gang, GangStatus
+from policysched._engine.gangs.gang import Gang, GangStatus
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._engine.store import PodStore
@@ -71,9 +71,8 @@ class Jobs:
         if gang is None or status is None:
             return (self._pod_shape(members[0], in_gang=False), members[0].gang.name)
         nameless = status._replace(facts=status.facts._replace(name=None))
-        roles = [self._store.waiting[each.pod.uid].task for each in members]
         shapes = [self._pod_shape(each, in_gang=True) for each in members]
-        return (nameless, *roles, *shapes, *self._member_keys(members))
+        return (nameless, *shapes, *self._member_keys(members))
 
     def _member_keys(self, members: Sequence[PendingPod]) -> list[Hashable]:
         """What one member's rules read of the others, such as the labels that it selects by."""
@@ -88,6 +87,8 @@ class Jobs:
             rules,
             rules.inputs(attempt),
             pending.within,
+            pending.subgroup,
+            pending.role,
             pending.standing.queue,
             pending.runs_for,
             # Pods stay in one class only if their inputs will also change together.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from policysched._compiler import Rules
+from policysched._compiler import Rules, Subgroup
 from policysched._engine.precedence import Precedence
 from policysched._model import EMPTY, NO_QUEUE, Amounts, Mask, Pod, Standing, View
 from policysched._plugins import Attempt, GangFacts
@@ -16,11 +16,14 @@ class PendingPod:
     rules: Rules
     gang: GangFacts
     now: float
-    precedence: Precedence  # its gang's, until the gang has its minimum
+    precedence: Precedence  # with its own priority, which decides whom it may evict
+    job_precedence: Precedence  # with its gang's lowest, until the gang has its minimum
     standing: Standing = NO_QUEUE
     amounts: Amounts = EMPTY  # what the whole job asks of its queue
     runs_for: float = math.inf  # its time limit
     within: tuple[str, ...] = ()
+    subgroup: Subgroup | None = None
+    role: str | None = None  # only one that lacks members
     repairing: bool = False
     may_preempt: bool = True  # neither its own preemptionPolicy nor its PodGroup's is Never
     nominated_node: str = ""
@@ -36,6 +39,10 @@ class PendingPod:
     def job(self) -> str:
         """The name under which its nomination counts in its queue."""
         return self.gang.name or self.pod.uid
+
+    @property
+    def is_confined(self) -> bool:
+        return bool(self.within or self.subgroup)
 
     def attempt(self, view: View) -> Attempt:
         return Attempt(self.pod, view, self.now, self.gang, self.standing)

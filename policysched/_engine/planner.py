@@ -5,8 +5,9 @@ from functools import partial
 
 from policysched._engine.availability import forgo_victims_without_budgets, missing_kind
 from policysched._engine.decisions import Reason
-from policysched._engine.gangs.attempt import GangAttempts, anchors_of, not_ready
+from policysched._engine.gangs.attempt import GangAttempts, not_ready
 from policysched._engine.gangs.holds import Holds
+from policysched._engine.gangs.request import request_for
 from policysched._engine.gangs.starts import Starts
 from policysched._engine.job import Job
 from policysched._engine.pending import PendingPod
@@ -14,7 +15,6 @@ from policysched._engine.placement.placer import Placer
 from policysched._engine.placement.single import attempt_single
 from policysched._engine.plan import Failure, Plan
 from policysched._engine.queue.hints import OWN_NAMESPACE, STANDINGS, Watch
-from policysched._engine.search.backtracking import Request
 from policysched._engine.store import PodStore
 from policysched._engine.teams.limits import displace_own_queue
 from policysched._language import Reads
@@ -58,8 +58,8 @@ class Planner:
     def _attempt(self, job: Job, members: Sequence[PendingPod]) -> Plan:
         if job.gang and job.status and job.status.missing:
             return self._gangs.attempt(job.gang, job.status, members)
-        if members[0].within and not members[0].pod.problem:
-            return self._gangs.attempt_one(members[0], job.gang)
+        if members[0].is_confined and not members[0].pod.problem:
+            return self._gangs.attempt_one(members[0], job.gang, job.status)
         return attempt_single(self._placer, self._store.gangs, members[0])
 
     def _consider_queue(self, job: Job, members: Sequence[PendingPod], failure: Failure) -> None:
@@ -75,11 +75,9 @@ class Planner:
         is_limited = any(
             rule.plugin.is_queue_limit and rule.name in failure.rules for rule in filters
         )
-        if is_limited and all(each.may_preempt for each in members):
+        if is_limited and (usable := [each for each in members if not each.pod.problem]):
             attempt = partial(self._attempt, job, members)
-            usable = [each for each in members if not each.pod.problem]
-            needed = max(job.status.missing, 1) if job.status else 1
-            request = Request(usable, needed, anchors_of(self._placer, job.gang))
+            request = request_for(self._placer.cluster, usable, job.gang, job.status)
             displace_own_queue(self._placer, self._store.gangs, request, failure, attempt)
         elif failure.reason is Reason.UNSCHEDULABLE and not failure.nominated:
             failure.append(self._why_not_entitled(queue, sample))

@@ -9,8 +9,10 @@ import msgspec
 
 from policysched._compiler import Bundle
 from policysched._engine.decisions import Fault, ReportFault, internal_error
-from policysched._engine.gangs.index import Gang, Gangs, GangStatus, Member, State
+from policysched._engine.gangs.gang import Gang, GangStatus, largest_total
+from policysched._engine.gangs.index import Gangs
 from policysched._engine.gangs.markers import ALONE, Membership, membership_of
+from policysched._engine.gangs.members import Member, State, as_member
 from policysched._engine.pending import PendingPod
 from policysched._engine.precedence import Precedence
 from policysched._engine.queue.heap import Timers
@@ -235,10 +237,10 @@ class PodStore:
         (first, membership), facts = pods[0], status.facts if status else NO_GANG
         priority = status.priority if status and status.missing else first.priority
         precedence, standing, amounts = Precedence(priority), NO_QUEUE, EMPTY
+        roles = status.roles_missing if status else EMPTY
         if (queue := membership.queue) is not None:
-            needed = max(status.missing, 1) if status else 1
             members = [pod for pod, _ in pods]
-            amounts = self.largest_total(members, needed)
+            amounts = self.largest_total(pods, status)
             rank = (-priority, *seniority_of(members)[1:])
             precedence = self.precedence(queue, amounts, rank, facts.name, first.uid)
             standing = Standing(queue, precedence.borrowing)
@@ -248,11 +250,16 @@ class PodStore:
                 rules=self.bundle.rules_for(Attempt(pod, self._view, self.now, facts, standing)),
                 gang=facts,
                 now=self.now,
-                precedence=precedence,
+                precedence=precedence
+                if pod.priority == priority
+                else precedence._replace(priority=pod.priority),
+                job_precedence=precedence,
                 standing=standing if own.queue == queue else Standing(own.queue),
                 amounts=amounts,
                 runs_for=self._runs_for(pod, own.gang),
                 within=own.within,
+                subgroup=own.subgroup,
+                role=own.role if own.role in roles else None,
                 repairing=bool(status and status.repairing),
                 failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
                 may_preempt=pod.spec.may_preempt and (status is None or status.may_preempt),
@@ -268,12 +275,18 @@ class PodStore:
         borrowing = not entitled and guarantees.would_borrow(queue, amounts, rank, job, gang)
         return Precedence(-rank[0], queue_code(queue), borrowing, entitled)
 
-    def largest_total(self, pods: Sequence[Pod], needed: int) -> Amounts:
+    def largest_total(
+        self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
+    ) -> Amounts:
         """Which members make up the minimum is not known yet, so it assumes the largest."""
-        return FrozenMap(
-            (resource, sum(sorted([amount_of(pod, resource) for pod in pods])[-needed:]))
-            for resource in self._cluster.queues.resources
+        resources = self._cluster.queues.resources
+        sizes = Counter(
+            (own.role, FrozenMap((each, amount_of(pod, each)) for each in resources))
+            for pod, own in pods
         )
+        if status is None or not status.missing:
+            return largest_total(sizes, 1, EMPTY)
+        return largest_total(sizes, status.missing, status.roles_missing)
 
     def _runs_for(self, pod: Pod, gang: str | None) -> float:
         try:
@@ -315,10 +328,3 @@ class PodStore:
         old = self._cluster.placed(uid)
         self.guarantees.record(old, None)
         return [self._cluster.unplace(uid)] if old else []
-
-
-def as_member(pod: Pod, membership: Membership, *, placed: bool) -> Member | None:
-    if membership.gang is None or pod.gated or pod.terminating or pod.phase == "Failed":
-        return None
-    state = State.SUCCEEDED if pod.finished else State.PLACED if placed else State.WAITING
-    return Member(membership, state, pod.priority, pod.owner.uid if pod.owner else None)

@@ -5,14 +5,15 @@ removed to find an answer, that happens in a transaction, as in the gang search.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from policysched._engine.gangs.attempt import anchors_of, first_obstacle
+from policysched._engine.gangs.members import as_member
+from policysched._engine.gangs.request import request_for
 from policysched._engine.job import Job, Jobs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
@@ -20,8 +21,9 @@ from policysched._engine.plan import Failure, Plan
 from policysched._engine.planner import Planner
 from policysched._engine.preemption.victims import outranked, unprotected
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
-from policysched._engine.search.domains import Domain
-from policysched._engine.store import PodStore, as_member
+from policysched._engine.search.domains import Domain, shared_domain
+from policysched._engine.search.obstacle import first_obstacle
+from policysched._engine.store import PodStore
 from policysched._engine.teams.report import QueueReport, Victim, victims_of
 from policysched._language import Rule, Span
 from policysched._model import AssignedPod, Mask, Pod, View
@@ -66,8 +68,7 @@ class WhatIf:
             members = self._jobs.prepared(store.as_pending(pods, status))
             own = next(each for each in members if each.pod.uid == uid)
             usable = [each for each in members if not each.pod.problem]
-            needed = max(status.missing, 1) if status else 1
-            request = Request(usable, needed, anchors_of(self._placer, gang))
+            request = request_for(self._placer.cluster, usable, gang, status)
             yield Trial(own, members, request, self._planner.plan(job, members))
 
     def pending(self, pod: Pod) -> PendingPod:
@@ -149,29 +150,33 @@ class WhatIf:
         return self.view.adding(self._placer.nominator.ahead_of(pending))
 
     def domain_of(self, trial: Trial, assignments: Sequence[Assignment]) -> Domain:
-        """The domain to which `gang within` confined the pod in these assignments."""
-        request = trial.request
-        if trial.own.within and not trial.own.pod.problem:
+        """Where `gang within` and `subgroup` confined the pod in these assignments."""
+        request, own, found = trial.request, trial.own, Domain(self.nodes.present)
+        if own.within and not own.pod.problem:
             for tried in self._search(request).domains.to_try(request.needed, self.view):
                 if all(tried[each.within].nodes[row] for each, row in assignments):
-                    return tried[trial.own.within]
-        return Domain(self.nodes.present)
+                    found = tried[own.within]
+                    break
+        if own.subgroup:
+            rows = request.siblings.rows(own.subgroup, self.nodes)
+            rows += [row for each, row in assignments if each.subgroup == own.subgroup]
+            found &= shared_domain(self.nodes, own.subgroup.within, rows)
+        return found
 
-    def first_obstacle(
-        self, trial: Trial
-    ) -> AbstractContextManager[tuple[int, PendingPod, Domain]]:
-        return first_obstacle(self._placer, self._search(trial.request), trial.request.needed)
+    @contextmanager
+    def first_obstacle(self, trial: Trial) -> Iterator[tuple[int, PendingPod, Domain]]:
+        with first_obstacle(self._placer, self._search(trial.request)) as stop:
+            yield stop.fitting, stop.member, stop.domains[0] & stop.domains[1]
 
     def fits_without(self, trial: Trial, rule: str, *, within: bool = True) -> bool:
-        """Whether the gang would fit with one filter dropped, or with `gang within` dropped."""
+        """Whether the gang would fit with one filter dropped, or with no domain to keep to."""
         lighter = {
             rules: replace(rules, filters=tuple(f for f in rules.filters if f.name != rule))
             for rules in {each.rules for each in trial.request.members}
         }
-        members = [
-            replace(each, rules=lighter[each.rules], within=each.within if within else ())
-            for each in trial.request.members
-        ]
+        members = [replace(each, rules=lighter[each.rules]) for each in trial.request.members]
+        if not within:
+            members = [replace(each, within=(), subgroup=None) for each in members]
         return self._search(trial.request._replace(members=members)).run() is not None
 
     def _row(self, assigned: AssignedPod) -> int:

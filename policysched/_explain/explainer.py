@@ -35,6 +35,7 @@ class Obstacle:
     placed: int
     member: Pod
     filtering: Filtering
+    shortage: str = ""  # a sentence, where no domain has room
 
 
 @dataclass(slots=True)
@@ -118,7 +119,7 @@ class Explainer:
         found.victims = [Placement(each.pod, each.node) for each in victims]
         if failure.reason in (Reason.WAITING_FOR_GANG, Reason.ERROR) or own.pod.problem:
             return found
-        if len(trial.members) == 1 and not own.within:
+        if len(trial.members) == 1 and not own.is_confined:
             found.if_dropped |= found.filtering.sole_obstacles()
             return found
 
@@ -126,7 +127,7 @@ class Explainer:
             if not what_if.feasible(last).any():  # then the domain is not what stops it
                 domain = anywhere
             filtering = FilterTrace(what_if, self._describer, last, domain).run()
-        found.obstacle = Obstacle(placed, last.pod, filtering)
+        found.obstacle = Obstacle(placed, last.pod, filtering, domain.shortage)
         found.if_dropped = {
             step.rule: None
             for step in filtering.steps

@@ -123,6 +123,7 @@ class GangRule:
     min_available: Expr | None
     within: tuple[Expr, ...]
     span: Span
+    is_subgroup: bool = False  # the rule is `subgroup`, which has two of the same clauses
 
 
 @dataclass(frozen=True, slots=True)

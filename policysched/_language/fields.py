@@ -193,6 +193,10 @@ _GANG: dict[str, Definition] = {
     "minAvailable": AttemptField(
         NUMBER, _NO_EVENT, "How many members must start together.",
         lambda attempt: attempt.gang.min_available),
+    "requests": AttemptField(
+        NUMBER, _NO_EVENT, "The total that its minimum requests, taking the largest members.",
+        lambda attempt: attempt.gang.requests if attempt.gang.name else attempt.pod.requests,
+        shape=Shape.RESOURCES),
 }
 _QUEUE: dict[str, Definition] = {
     "name": QueueField(

@@ -7,10 +7,10 @@ from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toler
 from policysched._model.objects.kinds import KINDS, Kind, Object
 from policysched._model.objects.node import Node, WireNode
 from policysched._model.objects.pod import Pod, WirePod, decode_pod
+from policysched._model.objects.pod_group import PodGroup, Role
 from policysched._model.objects.records import (
     GROUP_MIN_MEMBER,
     DisruptionBudget,
-    PodGroup,
     Record,
     Selecting,
     UnreadKind,

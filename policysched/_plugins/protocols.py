@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from policysched._model import (
+    EMPTY,
     NO_QUEUE,
+    Amounts,
     Change,
     Cluster,
     Event,
@@ -27,6 +29,7 @@ class GangFacts(NamedTuple):
     name: str | None = None  # `namespace/group`
     size: int = 1
     min_available: int = 1
+    requests: Amounts = EMPTY  # of its minimum
 
 
 NO_GANG = GangFacts()

@@ -68,7 +68,9 @@ def _without_each_setting(queue: Queue) -> Iterator[tuple[str, Queue]]:
 def _named_rules(policies: Sequence[Policy]) -> Iterator[tuple[str, Rule | GangRule]]:
     for policy in policies:
         yield from ((rule.name, rule) for rule in policy.rules)
-        yield from ((f"{policy.name}/gang#{n}", rule) for n, rule in enumerate(policy.gangs, 1))
+        for word in ("gang", "subgroup"):
+            rules = (each for each in policy.gangs if each.is_subgroup == (word == "subgroup"))
+            yield from ((f"{policy.name}/{word}#{n}", rule) for n, rule in enumerate(rules, 1))
 
 
 def _without(rule: Rule | GangRule, policy: Policy) -> Policy:

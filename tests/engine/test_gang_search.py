@@ -10,7 +10,16 @@ from hypothesis import strategies as st
 from policysched._engine.placement.placer import Placer
 from policysched._engine.search import budget
 from policysched._plugins import FILTERS
-from tests.support.brute_force import RULES, URGENT, Case, Member, Node, busy_case, manifest_of
+from tests.support.brute_force import (
+    RULES,
+    URGENT,
+    Case,
+    Member,
+    Node,
+    busy_case,
+    manifest_of,
+    structured_case,
+)
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
 
@@ -28,7 +37,7 @@ def check_binds(case, world):
         member, at = case.members[int(name[1:])], int(world.node_of(name)[1:])
         assert case.admits(seated, member, at)
         seated.append((member, at))
-    assert not 0 < len(seated) < case.minimum
+    assert not seated or case.is_whole(seated)
 
 
 SIZES = st.integers(1, 6)
@@ -91,6 +100,21 @@ def test_a_gang_with_spread_or_affinity_preempts_whenever_that_gives_a_placement
         assert outcome == ("fits" if case.placement_exists() else possible), seed
         outcomes[outcome] += 1
     assert min(outcomes[each] for each in ("fits", "evicts", "waits")) > 30
+
+
+def test_a_gang_with_roles_and_subgroups_starts_or_preempts_whenever_a_placement_exists():
+    outcomes = Counter()
+    for seed in range(200):
+        case = structured_case(seed, URGENT)
+        if case.placement_exists():
+            expected = "fits"
+            assert check(case), seed
+        else:
+            emptied = case._replace(running=[e for e in case.running if e[0].priority == URGENT])
+            expected = "evicts" if emptied.placement_exists() else "waits"
+            assert started_by_preempting(case) == expected, seed
+        outcomes[expected] += 1
+    assert min(outcomes[each] for each in ("fits", "evicts", "waits")) > 25
 
 
 def test_limits_lose_no_preemption_where_the_victims_count_towards_spread_and_affinity(monkeypatch):

@@ -132,6 +132,28 @@ def test_a_gang_backtracks_to_where_its_shared_claim_leaves_room_for_all():
     assert world.run().nodes_of(*"pqrs") == ["b"] * 4
 
 
+@pytest.mark.parametrize("priority", [0, 9], ids=["on free nodes", "as a preemptor"])
+@pytest.mark.parametrize(("mode", "starts"), [("ReadWriteMany", True), ("ReadWriteOnce", False)])
+def test_members_on_two_nodes_share_a_new_claim_if_its_mode_allows(mode, starts, priority):
+    world = two_nodes(claim("c", of="fast", mode=mode))
+    world.add(*(pod(f"on-{name}", 4, node=name) for name in "ab" if priority))
+    world.add(*(user(name, "c", cpu=3, labels=gang("g", 2), priority=priority) for name in "pq"))
+    if world.run().evicted:
+        assert starts
+        world.delete(*world.evicted).run()
+    assert world.nodes_of("p", "q") == (["a", "b"] if starts else [None, None])
+    assert choices(world) == [VolumeChoice("default/c", node="a")] * 2 * starts
+
+
+def test_a_shared_claim_that_is_being_provisioned_holds_back_only_pods_in_no_gang():
+    begun = claim("c", of="fast", mode="ReadWriteMany")
+    begun["metadata"]["annotations"] = {SELECTED_NODE: "a"}
+    world = two_nodes(begun, user("p", "c", cpu=3, labels=gang("g", 2), node="a"))
+    world.add(user("alone", "c", cpu=3)).run()
+    assert world.add(user("q", "c", cpu=3, labels=gang("g", 2))).run().bind_order == ["q"]
+    assert choices(world) == [VolumeChoice("default/c", node="a")]
+
+
 def test_a_gang_lets_its_choosiest_member_have_the_volume_that_only_it_needs():
     world = two_nodes(volume("hot", labels={"tier": "hot"}), volume("plain", "2Gi"))
     world.add(claim("any"), claim("choosy", selector={"matchLabels": {"tier": "hot"}}))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from policysched._compiler import compile_bundle
-from policysched._model import KINDS, NO_QUEUE, AssignedPod, Cluster, Usage, View
+from policysched._model import KINDS, NO_QUEUE, AssignedPod, Cluster, FrozenMap, Usage, View
 from policysched._plugins import ALLOCATORS, NO_GANG, Attempt
 from tests.support.interpreter import World
 
@@ -77,7 +77,10 @@ class Twin:
 
     def attempt(self, pod, gang=NO_GANG, **what_if):
         standing = self.world.standings.get(pod["metadata"]["name"], NO_QUEUE)
-        return Attempt(decode(pod), View(self.cluster, **what_if), self.world.now, gang, standing)
+        decoded = decode(pod)
+        total = {name: each * gang.min_available for name, each in decoded.requests.items()}
+        gang = gang._replace(requests=FrozenMap(total))
+        return Attempt(decoded, View(self.cluster, **what_if), self.world.now, gang, standing)
 
     def by_node(self, values):
         """A scalar or a column, as plain values under each node's name. None is missing."""

@@ -57,7 +57,7 @@ FIELDS = {
         "number": "allocatable.cpu requested.cpu requested.gpu",
         "bytes": "allocatable.memory requested.memory",
     },
-    "gang": {"number": "size minAvailable"},
+    "gang": {"number": "size minAvailable requests.cpu requests.gpu", "bytes": "requests.memory"},
     "queue": {
         "number": "weight guarantee.cpu limit.gpu requested.cpu requested.gpu usage.gpu",
         "bytes": "guarantee.memory limit.memory requested.memory",

@@ -138,6 +138,8 @@ class Interpreter:
                 return self._pod_field(self.pod if root == "pod" else self.other, name, key)
             case "node", _:
                 return self._node_field(name, key)
+            case "gang", "requests":
+                return request(self.pod, key) * self.gang_minimum  # its members are alike
             case "gang", _:
                 return {"size": self.gang_size, "minAvailable": self.gang_minimum}[name]
             case "queue", _:

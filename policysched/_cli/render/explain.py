@@ -84,8 +84,8 @@ def _notes(found: Explanation, live: bool) -> Iterator[str]:
         placed = f"After placing {stop.placed:,}, no" if stop.placed else "No"
         yield (
             f"Gang {gang.name} has {count(gang.size, 'member')} and needs {gang.min_available:,}. "
-            f"{placed} node takes {stop.member.name}."
-        )
+            f"{placed} node takes {stop.member.name}. {stop.shortage}"
+        ).rstrip()
     elif (
         found.reason not in (Reason.UNSCHEDULABLE, Reason.ERROR)
         and filtering.refusals

@@ -1,14 +1,16 @@
 """One attempt for pods that go together or not at all, or for one that must stay `within`."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from policysched._engine.decisions import Reason
 from policysched._engine.gangs.demands import demands_of
+from policysched._engine.gangs.gang import Gang, GangStatus
 from policysched._engine.gangs.holds import Holds
-from policysched._engine.gangs.index import Gang, Gangs, GangStatus
+from policysched._engine.gangs.index import Gangs
 from policysched._engine.gangs.quotas import over_quota
+from policysched._engine.gangs.request import request_for, ties_of
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
 from policysched._engine.placement.placer import Placer
@@ -19,7 +21,7 @@ from policysched._engine.queue.hints import DEPARTURES, DOMAINS, Watch
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.search.budget import Budget
 from policysched._engine.search.classes import MemberClass
-from policysched._engine.search.domains import Anchors, Domain, Within
+from policysched._engine.search.obstacle import first_obstacle
 from policysched._model import Change, Pod, claims_of
 
 _HELD = " Room is being held for it."
@@ -29,7 +31,7 @@ _Wording = Callable[[str, Sequence[Pod]], str]  # from a gang's name and its mem
 
 def not_ready(status: GangStatus) -> Failure | None:
     """Why there is no point in looking for nodes yet."""
-    name, size, minimum = status.facts
+    name, size, minimum, _ = status.facts
     if status.problem:
         why = f"cannot start: {status.problem}"
     elif not status.complete:
@@ -49,7 +51,8 @@ class _Obstacle(NamedTuple):
     fitting: int
     member: PendingPod
     diagnosis: Diagnosis
-    is_quota: bool = False  # no room would help
+    is_quota: bool  # no room would help
+    shortage: str  # a sentence on the domain that came nearest
 
 
 class GangAttempts:
@@ -61,9 +64,11 @@ class GangAttempts:
     def attempt(self, gang: Gang, status: GangStatus, members: Sequence[PendingPod]) -> Plan:
         placer = self._placer
         usable = [each for each in members if not each.pod.problem]
-        if len(usable) < status.missing:
+        by_role = Counter(each.role for each in usable)
+        lacks_a_role = any(by_role[role] < count for role, count in status.roles_missing.items())
+        if len(usable) < status.missing or lacks_a_role:
             return _unreadable(gang.name, members)
-        request = Request(usable, status.missing, anchors_of(placer, gang))
+        request = request_for(placer.cluster, usable, gang, status)
         budget = Budget(placer, len(usable))
         search = Search(placer, request, FreeRoom(placer, placer.actual), budget)
         if solution := search.run():
@@ -76,31 +81,39 @@ class GangAttempts:
             failure.retry_at = failure.hold.review_at
             failure.gave_up = budget.ran_out
 
-        _, size, minimum = status.facts
+        _, size, minimum, _ = status.facts
         is_unsure = is_unsure and not obstacle.diagnosis.refusal
         summary = (
             f"{'no placement found' if is_unsure else 'cannot fit'}: "
             f"{size} members exist, {minimum} are needed and "
-            f"{minimum - status.missing + obstacle.fitting} would fit"
+            f"{max(minimum - status.missing, 0) + obstacle.fitting} would fit."
         )
+        if role := obstacle.member.role:
+            summary += f" Task {role!r} needs {status.roles_missing[role]} of them."
+        if obstacle.shortage and not (is_unsure or obstacle.diagnosis.refusal):
+            summary += f" {obstacle.shortage}"
         position, details = members.index(obstacle.member), failure.message
         holder = gang.name if failure.held else None
         failure.message_for = lambda name, pods: (
-            f"gang {name}: {summary}. For {pods[position].name}, {details}"
+            f"gang {name}: {summary} For {pods[position].name}, {details}"
             + (_HELD if name == holder else "")
         )
         failure.message = failure.message_for(gang.name, [each.pod for each in members])
         return failure
 
-    def attempt_one(self, pending: PendingPod, gang: Gang | None) -> Plan:
+    def attempt_one(
+        self, pending: PendingPod, gang: Gang | None, status: GangStatus | None
+    ) -> Plan:
         placer = self._placer
-        request = Request([pending], 1, anchors_of(placer, gang))
+        request = request_for(placer.cluster, [pending], gang, status)
         budget = Budget(placer, 1)
         search = Search(placer, request, FreeRoom(placer, placer.actual), budget)
         if solution := search.run():
             return solution.assignments
         failure = self._failure(search, request, self._obstacle(search, request), budget)
-        if nodes := frozenset(request.anchors.get(pending.within, ())):
+        if nodes := {
+            name for tie in ties_of(pending) for name in request.siblings.nodes.get(tie, ())
+        }:
             # A sibling that leaves may no longer tie it to a domain.
             leaving = DEPARTURES._replace(
                 could_help=lambda event, _, cluster: cluster.nodes.names[event.node_row] in nodes
@@ -126,7 +139,7 @@ class GangAttempts:
             ):
                 failure.nominated, failure.victims = plan
             else:
-                failure.watches += obstacle_watches(placer, self._gangs, request.members[0])
+                failure.watches += obstacle_watches(placer, self._gangs, request.leader)
                 if not budget.ran_out:
                     note = unevictable_note(placer, self._gangs, request, budget)
                     failure.message += note
@@ -138,9 +151,10 @@ class GangAttempts:
 
     def _obstacle(self, search: Search, request: Request) -> _Obstacle:
         placer = self._placer
-        with first_obstacle(placer, search, request.needed) as (fitting, stopped, domain):
+        with first_obstacle(placer, search) as (fitting, stopped, domains):
             diagnosis = start_diagnosis(placer)
-            diagnosis.rule_out(~domain.nodes, f"node(s) were not within {domain.description}")
+            for domain in domains:
+                diagnosis.rule_out(~domain.nodes, domain.outside)
             diagnose(placer, stopped, diagnosis=diagnosis)
         # Among spare members that differ, some other choice might stay within the quota.
         no_choice = len(search.classes) == 1 or len(request.members) == request.needed
@@ -148,7 +162,8 @@ class GangAttempts:
         if refusal is not None and not diagnosis.refusal:
             diagnosis.refuse(refusal.rule, refusal.reason)
             fitting, stopped = min(fitting, refusal.allowed), refusal.member
-        return _Obstacle(fitting, stopped, diagnosis, is_quota=refusal is not None)
+        shortage = domains[1].shortage or domains[0].shortage
+        return _Obstacle(fitting, stopped, diagnosis, refusal is not None, shortage)
 
 
 def _unreadable(name: str, members: Sequence[PendingPod]) -> Failure:
@@ -167,40 +182,10 @@ def _watches(placer: Placer, member_class: MemberClass) -> Iterator[Watch]:
     for rule in sample.rules.filters:
         if pod.mounts or not rule.builtin or rule.verdicts(attempt):
             yield Watch(rule.plugin, pod.uid, pod)
-    if sample.within:
+    if any(each.is_confined for each in member_class.members):
         yield Watch(DOMAINS, None, pod)
     for member in member_class.members[1:]:  # alike, but each may have claims of its own
         if member.pod.mounts and claims_of(member.pod) != claims_of(pod):
             for rule in member.rules.filters:
                 if Change.RECORD in rule.plugin.wakes_on:
                     yield Watch(rule.plugin, member.pod.uid, member.pod)
-
-
-@contextmanager
-def first_obstacle(
-    placer: Placer, search: Search, needed: int
-) -> Iterator[tuple[int, PendingPod, Domain]]:
-    """Places members until one finds no node. Yields how many fit, that member, and its domain."""
-    confinement = search.domains.roomiest()
-    unplaced = [list(reversed(member_class.members)) for member_class in search.classes]
-    fitting = 0
-    with placer.cluster.transaction():
-        for members in unplaced * min(len(unplaced), 2):  # twice: a later kind may let one in
-            while members and fitting < needed - 1:
-                domain = confinement[members[-1].within]
-                feasible = placer.feasible(members[-1], among=domain.nodes)
-                if not feasible.any():
-                    break
-                placer.place(members[-1], placer.best(members[-1], feasible))
-                members.pop()
-                fitting += 1
-        stopped = next(members[-1] for members in unplaced if members)
-        yield fitting, stopped, confinement[stopped.within]
-
-
-def anchors_of(placer: Placer, gang: Gang | None) -> Anchors:
-    anchors: dict[Within, list[str]] = {}
-    for uid, member in gang.placed.items() if gang else ():
-        if member.membership.within and (assigned := placer.cluster.placed(uid)):
-            anchors.setdefault(member.membership.within, []).append(assigned.node)
-    return anchors

@@ -5,7 +5,8 @@ through room on its own nodes. One such condition is all that the gang need wait
 none, the gang waits for room that any of its classes could use.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,16 +17,18 @@ from policysched._engine.queue.demand import Demand
 from policysched._engine.search.backtracking import Request, Search
 from policysched._engine.search.bound import plugins_of
 from policysched._engine.search.domains import ANYWHERE, Domains, Within
-from policysched._model import NO_ROWS, Amounts, Floats, Mask, Tally, View
+from policysched._engine.search.room import least_requests
+from policysched._model import NO_ROWS, Floats, Mask, Tally, View
 from policysched._plugins import Need, Unplaced, head_count, room_for
 
 
 def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]:
-    sample = request.members[0]
+    sample = request.leader
     may_evict = request.may_preempt and outranks_any(placer, sample)
     emptiest = View(placer.cluster, hidden=evictable(placer, sample) if may_evict else NO_ROWS)
-    with_nominees = emptiest.adding(placer.nominator.ahead_of(sample))
+    with_nominees = emptiest.adding(placer.nominator.ahead_of(request.members[0]))
     spare = len(request.members) - request.needed
+    by_role = Counter(each.role for each in request.members)
     rooms: dict[Unplaced, Floats] = {}
     any_class: list[Demand] = []
     for each in search.classes:
@@ -33,9 +36,11 @@ def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]
         pod, count, eligible = each.sample.pod, len(each.members), placer.eligible(each.sample)
         members = Unplaced(pod, count, np.where(eligible, float(count), 0), each.plugins)
         room = rooms[members] = room_for(pod.requests, with_nominees) * eligible
-        anywhere = Demand(pod.requests, eligible, max(count - spare, 1))
+        role = each.sample.role
+        fewest = max(count - spare, request.roles[role] - (by_role[role] - count) if role else 0)
+        anywhere = Demand(pod.requests, eligible, max(fewest, 1))
         demands = _confined(anywhere, each.sample.within, search.domains)
-        if count > spare and not any(_is_met(placer, demand, room) for demand in demands):
+        if fewest > 0 and not any(_is_met(placer, demand, room) for demand in demands):
             return demands
         any_class += demands
     for need in _needs(search, rooms, spare, emptiest):
@@ -68,14 +73,12 @@ def _needs(
 
 def _as_demand(need: Need) -> Demand:
     eligible: Mask = np.any([each.slots > 0 for each in need.members], axis=0)
-    return Demand(_smallest(need.members), need.nodes & eligible, need.fewest, need.topology_key)
-
-
-def _smallest(members: Sequence[Unplaced]) -> Amounts:
-    """What every one of them asks for at least."""
-    requests = [each.pod.requests for each in members]
-    least = {name: min(each.get(name, 0) for each in requests) for name in requests[0]}
-    return Amounts({name: amount for name, amount in least.items() if amount})
+    return Demand(
+        least_requests(each.pod for each in need.members),
+        need.nodes & eligible,
+        need.fewest,
+        need.topology_key,
+    )
 
 
 def _is_met(placer: Placer, demand: Demand, room: Floats) -> bool:

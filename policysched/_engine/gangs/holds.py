@@ -14,7 +14,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from policysched._engine.gangs.backfill import latest_start
-from policysched._engine.gangs.index import Gang, Gangs, GangStatus
+from policysched._engine.gangs.gang import Gang, GangStatus
+from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.precedence import urgency
@@ -61,7 +62,7 @@ class Holds:
         sample, nominator = request.members[0], self._placer.nominator
         now = sample.now
         clock = self._clocks.get(gang) or _Clock(since=now)
-        clock = clock._replace(urgency=urgency(sample.precedence, repairing=status.repairing))
+        clock = clock._replace(urgency=urgency(sample.job_precedence, repairing=status.repairing))
         due = max(clock.not_before, clock.since + (0 if status.repairing else self._hold_after))
         if now < due:
             return HoldPlan(clock, review_at=due)

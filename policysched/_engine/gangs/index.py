@@ -1,144 +1,34 @@
-"""Who is in each gang, and how far each gang is from its minimum."""
+"""Who is in each gang."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from enum import Enum, auto
-from typing import NamedTuple, TypeVar
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from policysched._engine.gangs.markers import Membership
-from policysched._model import Cluster, Dictionary, Floats, PodGroup
-from policysched._plugins import GangFacts
+from policysched._engine.gangs.gang import Gang
+from policysched._engine.gangs.members import Member, tally
+from policysched._model import EMPTY, Cluster, Dictionary, Floats, PodGroup
 
-Key = TypeVar("Key")
-
-
-class State(Enum):
-    WAITING = auto()
-    PLACED = auto()
-    SUCCEEDED = auto()
+_MOST_REMEMBERED = 1000  # gangs of which no pod is left
 
 
-class Member(NamedTuple):
-    membership: Membership
-    state: State
-    priority: int
-    controller: str | None
+class Minimums(NamedTuple):
+    """What each gang must keep on nodes, by its code in the pod table."""
 
-
-class _Demand(NamedTuple):
-    minimum: int = 1
-    problem: str = ""
-    task_minimums: tuple[tuple[str, int], ...] = ()
-    may_preempt: bool = True
-
-
-class GangStatus(NamedTuple):
-    facts: GangFacts
-    priority: int  # its lowest member's
-    missing: int  # how many must be placed at once to reach the minimum; 0 where they go singly
-    must_keep: int  # how many placed members it needs to stay whole
-    repairing: bool  # it has members on nodes, and too few
-    may_preempt: bool  # as far as its PodGroup goes
-    problem: str
-    caution: str = ""  # why the members that do not exist may never be created
-
-    @property
-    def complete(self) -> bool:
-        return self.facts.size >= self.facts.min_available
-
-    @property
-    def goes_whole(self) -> bool:
-        """Whether its waiting members are tried together, instead of one by one."""
-        return bool(self.missing or self.problem)
-
-
-class Gang:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.waiting: dict[str, Member] = {}
-        self.placed: dict[str, Member] = {}
-        self.succeeded: dict[str, Member] = {}
-        self.kinds: Counter[Member] = Counter()  # few, so `status` costs little for any size
-
-    def in_state(self, state: State) -> dict[str, Member]:
-        if state is State.WAITING:
-            return self.waiting
-        return self.placed if state is State.PLACED else self.succeeded
-
-    def status(self, cluster: Cluster) -> GangStatus:
-        waiting_for = {each.controller for each in self.kinds if each.state is State.WAITING}
-        # A finished member of an earlier run under the same name must not stand in for a new one.
-        counted = [
-            each
-            for each in self.kinds
-            if each.state is not State.SUCCEEDED
-            or self.placed
-            or (each.controller is not None and each.controller in waiting_for)
-        ]
-        size = sum(self.kinds[each] for each in counted)
-        demands = {self._demand(each.membership, cluster) for each in counted}
-        minimum = max((each.minimum for each in demands), default=1)
-        problems = [each.problem for each in demands if each.problem]
-        must_keep = minimum - len(self.succeeded)
-        all_exist = size >= minimum
-        # The search and preemption only count heads, so ask for so many that any choice will do.
-        for task, needed in (pair for each in demands for pair in each.task_minimums):
-            have = self._in_task(task, counted)
-            if have.total() < needed:
-                if all_exist:
-                    problems.append(f"task {task!r} has {have.total()} of its {needed} members")
-            elif have.total() - have[State.WAITING] < needed:
-                minimum = max(minimum, size - have.total() + needed)
-            if (running := needed - have[State.SUCCEEDED]) > 0:
-                must_keep = max(must_keep, len(self.placed) - have[State.PLACED] + running)
-        missing = max(minimum - (size - len(self.waiting)), 0) if minimum > 1 else 0
-        return GangStatus(
-            facts=GangFacts(self.name, size, minimum),
-            priority=min((m.priority for m in counted if m.state != State.SUCCEEDED), default=0),
-            missing=missing,
-            must_keep=must_keep,
-            repairing=bool(missing and self.placed),
-            may_preempt=all(each.may_preempt for each in demands),
-            problem=min(problems, default=""),
-            caution=max(
-                (m.membership.caution for m in counted if m.state is State.WAITING), default=""
-            ),
-        )
-
-    def _in_task(self, task: str, counted: list[Member]) -> Counter[State]:
-        states: Counter[State] = Counter()
-        for each in counted:
-            if each.membership.task == task:
-                states[each.state] += self.kinds[each]
-        return states
-
-    def _demand(self, membership: Membership, cluster: Cluster) -> _Demand:
-        if membership.pod_group is None:
-            return _Demand(membership.minimum, membership.problem)
-        kind, name = membership.pod_group
-        group = cluster.record(kind, PodGroup, name, self.name.partition("/")[0])
-        if kind in cluster.unavailable:
-            # With its minimum unknown, no member that runs can be taken to be spare.
-            minimum = (group.minimum or 1) if group else len(self.placed)
-            return _Demand(max(minimum, 1), f"it depends on {cluster.why_unavailable(kind)}")
-        if group is None:
-            return _Demand(problem=f"{kind} {name!r} does not exist")
-        problem = ""
-        if group.unsupported:
-            problem = f"{kind} {name!r} sets spec.{group.unsupported[0]}, which is not supported"
-        return _Demand(max(group.minimum or 1, 1), problem, group.task_minimums, group.may_preempt)
+    members: Floats  # 0 for a gang that no eviction can break
+    roles: dict[int, Mapping[str, int]]  # only of the gangs that have spare members
 
 
 class Gangs:
     def __init__(self) -> None:
         self._gangs: dict[str, Gang] = {}
         self._members: dict[str, Member] = {}
+        self._deleted: OrderedDict[str, dict[str, Member]] = OrderedDict()
         self._by_pod_group: dict[tuple[str, ...], Counter[str]] = {}  # members, by gang
         # What `must_keep` last answered, and what it needs to tell which entries still hold.
         self._names = Dictionary()
-        self._must_keep: Floats = np.zeros(0)
+        self._must_keep = Minimums(np.zeros(0), {})
         self._changed_codes: set[int] = set()
         self._pod_groups: dict[tuple[str, ...], PodGroup | None] = {}
         self._pod_group_versions: dict[str, int] = {}
@@ -152,10 +42,10 @@ class Gangs:
 
     def with_waiting(self, name: str, uid: str, member: Member) -> Gang:
         """A copy of a gang in which this pod waits, whatever its real state."""
-        copy, real = Gang(name), self._gangs.get(name) or Gang(name)
-        for other, each in {**real.waiting, **real.placed, **real.succeeded, uid: member}.items():
-            copy.in_state(each.state)[other] = each
-            copy.kinds[each] += 1
+        copy = Gang(name, self._deleted.get(name, EMPTY))
+        if real := self._gangs.get(name):
+            copy.copy_from(real)
+        copy.put(uid, member)
         return copy
 
     def member(self, uid: str) -> Member | None:
@@ -169,19 +59,26 @@ class Gangs:
     def sized_by(self, group: PodGroup) -> Iterable[str]:
         return self._by_pod_group.get((group.namespace, group.kind, group.name), ())
 
-    def must_keep(self, cluster: Cluster) -> Floats:
-        """`GangStatus.must_keep` of every gang, by its code in the pod table."""
+    def must_keep(self, cluster: Cluster) -> Minimums:
         names = cluster.pods.gangs().dictionary
         if names is not self._names or self._unavailable != frozenset(cluster.unavailable):
             self._unavailable = frozenset(cluster.unavailable)
-            self._names, self._must_keep, self._changed_codes = names, np.zeros(0), set()
+            self._names, self._changed_codes = names, set()
+            self._must_keep = Minimums(np.zeros(0), {})
+        members, roles = self._must_keep
         stale = {*self._changed_codes, *map(names.find, self._with_changed_pod_group(cluster))}
-        stale.update(range(len(self._must_keep), len(names)))
+        stale.update(range(len(members), len(names)))
         self._changed_codes.clear()
-        self._must_keep = np.pad(self._must_keep, (0, len(names) - len(self._must_keep)))
+        members = np.pad(members, (0, len(names) - len(members)))
         for code in stale - {-1}:
+            members[code] = 0
+            roles.pop(code, None)
             gang = self.get(names.values[code])
-            self._must_keep[code] = gang.status(cluster).must_keep if gang else 0
+            if gang and (status := gang.status(cluster)).can_break:
+                members[code] = status.must_keep
+                if status.roles_to_keep and len(gang.placed) > status.must_keep:
+                    roles[code] = status.roles_to_keep
+        self._must_keep = Minimums(members, roles)
         return self._must_keep
 
     def _with_changed_pod_group(self, cluster: Cluster) -> Iterator[str]:
@@ -200,34 +97,36 @@ class Gangs:
         old = self._members.get(uid)
         if old == member:
             return []
-        changed = []
-        if old is not None and old.membership.gang is not None:
-            gang = self._gangs[old.membership.gang]
-            del self._members[uid], gang.in_state(old.state)[uid]
+        before, after = (each.membership.gang if each else None for each in (old, member))
+        if old and before:
+            del self._members[uid]
+            gang = self._gangs[before]
             self._count(gang, old, -1)
-            if not gang.kinds:
-                del self._gangs[gang.name]
-            changed.append(gang.name)
-        if member is not None and (name := member.membership.gang) is not None:
-            gang = self._gangs.get(name) or self._gangs.setdefault(name, Gang(name))
-            self._members[uid] = gang.in_state(member.state)[uid] = member
-            self._count(gang, member, 1)
-            changed.append(name)
-        return changed
+            if before != after:
+                gang.put(uid, None)
+                if not gang.has_pods:
+                    self._drop(gang)
+        if member and after:
+            if after not in self._gangs:
+                self._gangs[after] = Gang(after, self._deleted.pop(after, EMPTY))
+            self._members[uid] = member
+            self._gangs[after].put(uid, member)
+            self._count(self._gangs[after], member, 1)
+        return list(filter(None, (before, after)))
+
+    def _drop(self, gang: Gang) -> None:
+        del self._gangs[gang.name]
+        if deleted := gang.deleted:
+            self._deleted[gang.name] = deleted
+            if len(self._deleted) > _MOST_REMEMBERED:
+                self._deleted.popitem(last=False)
 
     def _count(self, gang: Gang, member: Member, change: int) -> None:
-        _add(gang.kinds, member, change)
         self._changed_codes.add(self._names.find(gang.name))
         if pod_group := member.membership.pod_group:
             self._pod_group_versions.setdefault(pod_group[0], -1)
             key = (gang.name.partition("/")[0], *pod_group)
-            _add(self._by_pod_group.setdefault(key, Counter()), gang.name, change)
+            tally(self._by_pod_group.setdefault(key, Counter()), gang.name, change)
             if not self._by_pod_group[key]:
                 del self._by_pod_group[key]
                 self._pod_groups.pop(key, None)
-
-
-def _add(counts: Counter[Key], key: Key, change: int) -> None:
-    counts[key] += change
-    if not counts[key]:
-        del counts[key]

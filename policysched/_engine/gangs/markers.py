@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from policysched._compiler import Bundle
-from policysched._model import GROUP_MIN_MEMBER, Cluster, Pod, Selecting
+from policysched._compiler import Bundle, Subgroup
+from policysched._model import GROUP_MIN_MEMBER, Cluster, Pod, PodGroup, Selecting
 from policysched._plugins import Attempt, GangFacts
 
 _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,9}")
@@ -94,7 +94,8 @@ class Membership(NamedTuple):
     within: tuple[str, ...] = ()
     minimum: int = 1
     pod_group: tuple[str, str] | None = None  # the kind and name of the object with the minimum
-    task: str | None = None  # its role, to which that object may give a minimum of its own
+    role: str | None = None  # to which that object may give a minimum of its own
+    subgroup: Subgroup | None = None
     problem: str = ""
     caution: str = ""  # why other members may not be created while this one waits
     queue: str | None = None
@@ -112,7 +113,7 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
     name = f"{pod.namespace}/{group}"
     if bundle.grouping_reads:  # the rest may depend on `pod.gang`, which is known only now
         declared = bundle.gang_of(Attempt(pod, attempt.view, attempt.now, GangFacts(name)))
-    member = Membership(name, declared.within, caution=_caution(pod))
+    member = Membership(name, declared.within, subgroup=declared.subgroup, caution=_caution(pod))
     if (minimum := declared.min_available) is not None:
         if minimum < 0 or minimum != int(minimum):
             return member._replace(problem=f"minAvailable is {minimum:g}, not a count of pods")
@@ -133,14 +134,39 @@ def _with_marked_minimum(member: Membership, pod: Pod, cluster: Cluster) -> Memb
     for group, source, _ in _conventions(cluster):
         if isinstance(source, str):
             if name := group.read(pod, cluster):
-                task = pod.annotations.get(_TASK_ANNOTATION)
-                return member._replace(pod_group=(source, name), task=task)
+                role = pod.annotations.get(_TASK_ANNOTATION)
+                member = member._replace(pod_group=(source, name), role=role)
+                found = cluster.record(source, PodGroup, name, pod.namespace)
+                return _confined_by(found, member, pod) if found else member
         elif (text := source.read(pod, cluster)) is not None:
             if _WHOLE_NUMBER.fullmatch(text):
                 return member._replace(minimum=max(int(text), 1))
             problem = f"{source.description} is {text[:40]!r}, not a count of pods"
             return member._replace(problem=problem)
     return None
+
+
+def _confined_by(group: PodGroup, member: Membership, pod: Pod) -> Membership:
+    """A label that the PodGroup demands takes the place of a rule's list that allows it."""
+    asked: list[tuple[str, tuple[str, ...]]] = []
+    if group.within:
+        asked.append((group.within, member.within))
+        member = member._replace(within=(group.within,))
+    for policy in group.subgroups:
+        if name := policy.subgroup_of(pod.labels):
+            member = member._replace(role=policy.name)
+            if policy.within:
+                asked.append((policy.within, member.subgroup.within if member.subgroup else ()))
+                member = member._replace(subgroup=Subgroup(name, (policy.within,)))
+            break
+    for key, allowed in asked:
+        if allowed and key not in allowed and "*" not in allowed:
+            problem = (
+                f"{group.kind} {group.name!r} asks for one {key}, "
+                f"and a policy for one {' or '.join(allowed)}"
+            )
+            return member._replace(problem=problem)
+    return member
 
 
 def _is_leader(pod: Pod) -> bool:

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from policysched._engine.decisions import Placement, Reason, Release
-from policysched._engine.gangs.index import Gang
+from policysched._engine.gangs.gang import Gang
 from policysched._engine.queue.heap import Timers
 from policysched._engine.store import PodState, PodStore
 from policysched._model import Cluster
@@ -119,9 +119,8 @@ class Starts:
         bound = {uid for uid in gang.placed if not self._is_assumed(uid)} | gang.succeeded.keys()
         if len(bound) >= minimum:
             return None
-        members = sorted(
-            [*gang.placed, *gang.waiting, *gang.succeeded], key=lambda uid: pods[uid].created
-        )
+        existing = filter(pods.__contains__, [*gang.placed, *gang.waiting, *gang.succeeded])
+        members = sorted(existing, key=lambda uid: pods[uid].created)
         if _digest(members[:count]) != note[4]:
             return None
         failures = (pods[uid].condition for uid in gang.waiting)

@@ -33,7 +33,7 @@ def attempt_single(placer: Placer, gangs: Gangs, pending: PendingPod) -> Plan:
     elif not pending.may_preempt:
         failure.message += " preemption: not eligible due to preemptionPolicy=Never."
     elif diagnosis.resolvable.any() and (
-        plan := plan_preemption(placer, gangs, Request([pending], 1, {}))
+        plan := plan_preemption(placer, gangs, Request([pending], 1))
     ):
         failure.nominated, failure.victims = plan
         blockers = dict.fromkeys(pending.rules.filters)
@@ -43,7 +43,7 @@ def attempt_single(placer: Placer, gangs: Gangs, pending: PendingPod) -> Plan:
         blockers |= without_victims.blockers
         if PROTECTED_VICTIMS in without_victims.reasons:
             failure.watches = list(obstacle_watches(placer, gangs, pending))
-            if note := unevictable_note(placer, gangs, Request([pending], 1, {})):
+            if note := unevictable_note(placer, gangs, Request([pending], 1)):
                 failure.message += note
                 failure.is_personal = True  # it may name a pod of this namespace
 

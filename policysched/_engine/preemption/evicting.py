@@ -14,7 +14,7 @@ import numpy as np
 from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
-from policysched._engine.preemption.victims import Candidates, Victims
+from policysched._engine.preemption.victims import Candidates, Victims, outranked
 from policysched._engine.search.backtracking import FreeRoom, Option, Step
 from policysched._engine.search.budget import Budget
 from policysched._engine.search.classes import MemberClass
@@ -48,13 +48,17 @@ class Evicting:
         gangs: Gangs,
         budget: Budget,
         evictable: Callable[[], Rows],
-        now: float,
+        leader: PendingPod,
     ) -> None:
+        """`evictable` gives the pods that `leader` may evict. Other members may evict fewer."""
+        self._leader = leader
         self._placer = placer
         self._budget = budget
         self._evictable = evictable
         self._free = FreeRoom(placer, placer.actual)
-        self._find_victims: Callable[[], Victims] = lambda: Victims(placer, gangs, evictable(), now)
+        self._find_victims: Callable[[], Victims] = lambda: Victims(
+            placer, gangs, evictable(), leader.now
+        )
         self._states = [_State(NO_ROWS, {})]  # by depth
         self._is_first = True
 
@@ -79,7 +83,7 @@ class Evicting:
             unoffered[option.row] = False
             self._descend(step, state, option.row, NO_ROWS)
             yield option
-        if not (among & unoffered).any():
+        if not (step.member.may_preempt and (among & unoffered).any()):
             return
         known = state.known.get(step.member_class, ())
         ready = self._still_enough(step.member, known, among & unoffered)
@@ -101,9 +105,15 @@ class Evicting:
         among = among & np.any([each.valid for each in known], axis=0)
         return self._victims.fits_without(member, np.concatenate(rows), among)
 
+    def _beyond(self, member: PendingPod) -> Rows:
+        """The pods that the leader may evict and this member may not."""
+        if member.precedence == self._leader.precedence:
+            return NO_ROWS
+        return np.setdiff1d(self._evictable(), outranked(self._placer, member))
+
     def _work_out(self, member: PendingPod, among: Mask, gone: Rows) -> _Known:
         before = self._placer.work
-        candidates = self._victims.candidates(member, among, gone)
+        candidates = self._victims.candidates(member, among, gone, self._beyond(member))
         if self._is_first:  # however much this takes, there is no preemption without it
             self._budget.extend(self._placer.work - before)
             self._is_first = False
@@ -116,6 +126,7 @@ class Evicting:
     ) -> Iterator[Option]:
         """Takes the nodes that it has dealt with out of `ready`."""
         placer = self._placer
+        beyond = self._beyond(step.member)
         state = state._replace(known={**state.known, step.member_class: known})
         for _, row, on_node in heapq.merge(*(each.cheapest_first(among, ready) for each in known)):
             if not among[row]:
@@ -124,7 +135,8 @@ class Evicting:
             rows = self._victims.with_broken_gangs(on_node, state.gone)
             uids = tuple(placer.cluster.pods.assigned(each).pod.uid for each in rows)
             placer.work += len(uids)
-            if placer.would_fit([(step.member, row)], without=uids):
+            may_go = not (len(beyond) and np.isin(rows, beyond).any())
+            if may_go and placer.would_fit([(step.member, row)], without=uids):
                 self._descend(step, state, row, rows)
                 yield Option(row, uids)
             elif not self._budget.allows_more():

@@ -21,12 +21,12 @@ def unevictable_note(
     placer: Placer, gangs: Gangs, request: Request, budget: Budget | None = None
 ) -> str:
     """After a failed preemption, a sentence on a pod that would not go, if that was the cause."""
-    sample = request.members[0]
+    sample = request.leader
     stuck = [placer.cluster.pods.assigned(row) for row in _unevictable(placer, sample)]
     if not stuck:
         return ""
     budget = budget or Budget(placer, len(request.members))
-    regardless = Evicting(placer, gangs, budget, partial(unprotected, placer, sample), sample.now)
+    regardless = Evicting(placer, gangs, budget, partial(unprotected, placer, sample), sample)
     plan = Search(placer, request, regardless, budget).run()
     victims = set(plan.victims if plan else ())
     victim_gangs = {each.gang for each in map(placer.cluster.placed, victims) if each and each.gang}

@@ -11,6 +11,7 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
 from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.preemption.evicting import Evicting
+from policysched._engine.preemption.predecessors import predecessors
 from policysched._engine.preemption.victims import evictable, outranked, outranks_any
 from policysched._engine.search.backtracking import FreeRoom, Request, Search, Solution
 from policysched._engine.search.budget import Budget
@@ -23,10 +24,20 @@ def plan_preemption(
     placer: Placer, gangs: Gangs, request: Request, budget: Budget | None = None
 ) -> Solution | None:
     """Finds nodes that pass every filter once the victims, and earlier ones, have gone."""
-    sample = request.members[0]
-    if not outranks_any(placer, sample):
+    if not outranks_any(placer, request.leader):
         return None
     budget = budget or Budget(placer, len(request.members))
+    with placer.cluster.transaction():
+        if gone := predecessors(placer.cluster, request.leader):
+            for pod in gone:
+                placer.cluster.unplace(pod.uid)
+            if plan := Search(placer, request, FreeRoom(placer, placer.actual), budget).run():
+                return plan
+        return _plan(placer, gangs, request, budget)
+
+
+def _plan(placer: Placer, gangs: Gangs, request: Request, budget: Budget) -> Solution | None:
+    sample = request.leader
     lower = outranked(placer, sample)
     leaving = lower[placer.cluster.pods.leaving().take(lower) > 0]
     if len(leaving):
@@ -38,7 +49,7 @@ def plan_preemption(
     request = request._replace(
         members=[_where_it_need_not_wait(placer, each) for each in request.members]
     )
-    evicting = Evicting(placer, gangs, budget, partial(evictable, placer, sample), sample.now)
+    evicting = Evicting(placer, gangs, budget, partial(evictable, placer, sample), sample)
     plan = Search(placer, request, evicting, budget).run()
     # One member's victim may be what an earlier member needed beside it.
     if plan is None or not placer.would_fit(plan.assignments, without=plan.victims):

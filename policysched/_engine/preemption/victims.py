@@ -80,12 +80,13 @@ class Victims:
         self._disruptions = Disruptions(cluster, self._rows)
         charge_for_pods(placer, 10 * len(rows))
 
-    def candidates(self, pending: PendingPod, among: Mask, gone: Rows) -> Candidates:
+    def candidates(self, pending: PendingPod, among: Mask, gone: Rows, spared: Rows) -> Candidates:
         placer, cluster = self._placer, self._placer.cluster
         gangs = self._gangs.without(gone)
         charge_for_pods(placer, len(self._rows) // 4)
         rows = self._rows[among.take(self._node_rows)]
-        rows = rows[np.isin(rows, gone, invert=True, kind="table")] if len(gone) else rows
+        if len(excluded := np.concatenate([gone, spared])):
+            rows = rows[np.isin(rows, excluded, invert=True, kind="table")]
         rows = rows[~gangs.is_protected(rows)]
         helped = self.fits_without(pending, rows, among)
         rows = rows[helped.take(cluster.pods.node_rows.take(rows))]

@@ -144,7 +144,7 @@ class Order:
             else:
                 values.append(self._value(rule, pending))
         age = (pod.created, pod.arrival, pod.namespace, pod.name)
-        _, *first = urgency(pending.precedence, repairing=pending.repairing)
+        _, *first = urgency(pending.job_precedence, repairing=pending.repairing)
         if pending.standing.queue is not None:
             own = pending.job if pending.nominees else None
             lane_key.append((pending.standing.queue, pending.amounts, own))

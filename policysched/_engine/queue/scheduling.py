@@ -215,7 +215,7 @@ class SchedulingQueue:
         self.order.queue_changed(name)
         for job_class, (members, requested) in list(self._by_queue.get(name, {}).items()):
             sample = members[0]
-            then = sample.precedence
+            then = sample.job_precedence
             if not then.entitled:
                 rank = (-then.priority, *seniority_of([each.pod for each in members])[1:])
                 now = self._store.precedence(

@@ -5,11 +5,12 @@ Most gangs are placed by the first descent, one step a member. The rest is for t
 - a bound on what the room, spread and affinity still allow ends a hopeless branch early;
 - where order cannot matter, a node that failed a class is not offered to that class again
   further down, and neither are the nodes just like it;
+- of sub-groups that are alike and have no member placed, one is tried for all;
 - where order can matter, each set of assignments is tried once.
 """
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Protocol
@@ -19,14 +20,18 @@ import numpy as np
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import verdicts_on
 from policysched._engine.placement.placer import Assignment, Placer
-from policysched._engine.search.bound import Among, narrow
+from policysched._engine.search.bound import narrow
 from policysched._engine.search.budget import Budget, charge_for_pods
-from policysched._engine.search.classes import MemberClass, classes_of
-from policysched._engine.search.domains import Anchors, Confinement, Domains
-from policysched._model import Mask, Transaction, View
+from policysched._engine.search.classes import MemberClass, Part, classes_of, parts_of
+from policysched._engine.search.domains import Confinement, Domains, Siblings, union
+from policysched._engine.search.progress import Progress
+from policysched._engine.search.subgroups import Subgroups
+from policysched._model import EMPTY, Mask, Transaction, View
 
 _WORK_OF_A_STEP = 2  # ranking the nodes, placing a member and taking it back
 _FEW_CLASSES = 8  # with more, the bound is too costly to check before anything has failed
+
+Among = dict[Part, Mask]  # the nodes that each part may still use
 
 
 class Option(NamedTuple):
@@ -81,11 +86,17 @@ class FreeRoom:
 class Request(NamedTuple):
     members: Sequence[PendingPod]
     needed: int
-    anchors: Anchors
+    siblings: Siblings = Siblings()
+    roles: Mapping[str, int] = EMPTY  # how many of `needed` must have each role
 
     @property
     def may_preempt(self) -> bool:
-        return all(each.may_preempt for each in self.members)
+        return any(each.may_preempt for each in self.members)
+
+    @property
+    def leader(self) -> PendingPod:
+        """It may evict whomever any member may."""
+        return max(self.members, key=lambda each: (each.may_preempt, each.precedence.priority))
 
 
 class Solution(NamedTuple):
@@ -107,20 +118,25 @@ class Search:
         self, placer: Placer, request: Request, strategy: Strategy, budget: Budget | None = None
     ) -> None:
         self._placer = placer
-        self._needed = request.needed
+        self._request = request
         self._strategy = strategy
         self._budget = budget or Budget(placer, len(request.members))
         self.classes = classes_of(placer, request.members, strategy.view())
-        self.domains = Domains(placer, self.classes, request.anchors)
+        self.parts = parts_of(self.classes, begun=set(request.siblings.nodes))
+        self.domains = Domains(placer, self.classes, request.siblings)
+        self.subgroups = Subgroups(placer, self.parts, request.siblings)
         self._order_matters = any(each.order_matters for each in self.classes)
         self._plan = Solution([], [])
-        self._placed: Counter[MemberClass] = Counter()
+        self._progress = self.no_progress()
         self._seen: set[int] = set()
         self._has_failed = False  # the bound is worth its cost only once something has gone wrong
 
+    def no_progress(self) -> Progress:
+        return Progress(self.parts, self._request.needed, self._request.roles)
+
     def run(self) -> Solution | None:
         first_nodes = cache(self._first_nodes)
-        confinements = self.domains.to_try(self._needed, self._strategy.view(), first_nodes)
+        confinements = self.domains.to_try(self._request.needed, self._strategy.view(), first_nodes)
         for tried, confinement in enumerate(confinements):
             if tried and not self._budget.allows_more():
                 break
@@ -131,10 +147,10 @@ class Search:
 
     def _explore(self, confinement: Confinement, transaction: Transaction) -> bool:
         self._plan = Solution([], [])
-        self._placed.clear()
+        self._progress = self.no_progress()
         self._seen.clear()
         self._has_failed = False
-        among = {each: confinement[each.sample.within].nodes for each in self.classes}
+        among = {each: confinement[each.members[0].within].nodes for each in self.parts}
         if not self._narrow(among):
             return False
         # A stack of generators and no recursion, since a gang may have thousands of members.
@@ -144,7 +160,7 @@ class Search:
             if child is None:
                 stack.pop()
                 self._has_failed = True
-            elif len(self._plan.assignments) == self._needed:
+            elif not self._progress.short:
                 return True
             else:
                 stack.append(self._level(*child, transaction))
@@ -154,27 +170,27 @@ class Search:
         self, among: Among, state: int, branch: _Branch, transaction: Transaction
     ) -> Generator[tuple[Among, int, _Branch], None, None]:
         """Places one more member, in each possible way. `state` hashes the assignments so far."""
-        assignments, victims = self._plan
+        (assignments, victims), progress = self._plan, self._progress
         among, is_narrow = dict(among), False
-        for member_class in self.classes:
-            if self._placed[member_class] == len(member_class.members):
-                continue
+        for part in self._parts_to_try():
+            member_class = part.member_class
             changes_class = (
-                assignments and not self._placed[member_class] and len(self.classes) <= _FEW_CLASSES
+                assignments
+                and not progress.of_class[member_class]
+                and len(self.classes) <= _FEW_CLASSES
             )
             if (self._has_failed or changes_class) and not is_narrow:
                 if not (self._may_go_on() and self._narrow(among)):
                     branch.refused_outright = False
                     return
-                is_narrow = self._order_matters  # otherwise `among` shrinks with each class
-            member = member_class.members[self._placed[member_class]]
-            untried = among[member_class].copy()
+                is_narrow = self._order_matters  # otherwise `among` shrinks with each part
+            member = progress.next_of(part)
+            untried = among[part].copy()
             had_options = False
-            step = Step(member, member_class, len(assignments))
-            for row, evicted in self._strategy.options(step, untried):
+            for row, evicted in self._options(part, untried):
                 had_options = True
                 self._placer.work += _WORK_OF_A_STEP + len(evicted)
-                child, next_state = _Branch(), state + hash((id(member_class), row, evicted)) ** 3
+                child, next_state = _Branch(), state + hash((id(part), row, evicted)) ** 3
                 if next_state in self._seen:
                     branch.refused_outright = False
                     if not self._may_go_on():
@@ -187,9 +203,9 @@ class Search:
                 self._placer.place(member, row)
                 assignments.append((member, row))
                 victims.extend(evicted)
-                self._placed[member_class] += 1
+                progress.add(part, row)
                 yield among, next_state, child
-                self._placed[member_class] -= 1
+                progress.take_back(part)
                 del assignments[-1], victims[len(victims) - len(evicted) :]
                 transaction.roll_back(mark)
 
@@ -198,20 +214,68 @@ class Search:
                 branch.refused_outright = False
                 if not self._order_matters:
                     untried &= ~self._equivalent_nodes(row, among)
-                    among[member_class] = untried.copy()
+                    self._confine(part, untried.copy(), among)
                     if not self._narrow(among):
                         return
             if not had_options:
                 self._has_failed = True
                 branch.refused_outright &= self._is_refused(member)
             if not self._order_matters:
-                among[member_class] = np.zeros_like(untried)
+                self._confine(part, np.zeros_like(untried), among)
+
+    def _parts_to_try(self) -> Iterator[Part]:
+        """A member that its role does not need comes last, and only if it could let another in."""
+        progress, tried, spare = self._progress, set[Hashable](), []
+        for part, left in progress.left.items():
+            if left and (likeness := self.subgroups.likeness(part, progress)) not in tried:
+                tried.add(likeness)
+                if progress.wanted(part.member_class):
+                    yield part
+                elif self._order_matters:
+                    spare.append(part)
+        yield from spare
+
+    def _options(self, part: Part, untried: Mask) -> Iterator[Option]:
+        progress = self._progress
+        step = Step(progress.next_of(part), part.member_class, progress.count)
+        if part.subgroup is None:
+            yield from self._strategy.options(step, untried)
+            return
+        offered = np.zeros_like(untried)
+        for nodes in self.subgroups.choices(part, progress, self._strategy.view, untried):
+            among = nodes & untried & ~offered
+            offered |= nodes
+            for option in self._strategy.options(step, among) if among.any() else ():
+                yield option
+                among &= untried
+
+    def _confine(self, part: Part, nodes: Mask, among: Among) -> None:
+        """What has failed a part would fail those that are like it."""
+        progress, likeness = self._progress, self.subgroups.likeness
+        own = likeness(part, progress)
+        for each in self.parts if part.subgroup else (part,):
+            if likeness(each, progress) == own:
+                among[each] = nodes
 
     def _narrow(self, among: Among) -> bool:
-        left = {each: len(each.members) - self._placed[each] for each in self.classes}
-        left = {each: count for each, count in left.items() if count}
-        short = self._needed - len(self._plan.assignments)
-        return narrow(self._placer, self._strategy.view(), left, short, among)
+        progress, view = self._progress, self._strategy.view()
+        parts: dict[MemberClass, list[Part]] = {}
+        left: Counter[MemberClass] = Counter()
+        for part, count in progress.left.items():
+            if count:
+                parts.setdefault(part.member_class, []).append(part)
+                left[part.member_class] += count
+        if not self._order_matters:
+            left = Counter({each: min(n, progress.wanted(each)) for each, n in left.items()})
+        before = {each: union(among[part] for part in own) for each, own in parts.items()}
+        after = dict(before)
+        slots = narrow(self._placer, view, left, progress.short, progress.lacking, after)
+        if slots is None:
+            return False
+        for each, own in parts.items():
+            if after[each] is not before[each]:
+                among.update({part: among[part] & after[each] for part in own})
+        return not self.subgroups or self.subgroups.most(progress, view, slots) >= progress.short
 
     def _may_go_on(self) -> bool:
         return not self._has_failed or self._budget.allows_more()
@@ -226,11 +290,14 @@ class Search:
         placer, view = self._placer, self._strategy.view()
         equivalent = np.zeros(placer.cluster.nodes.size, np.bool_)
         equivalent[row] = True
-        nominations = placer.nominator.ahead_of(self.classes[0].sample)
-        if view.is_actual and not len(nominations) and all(p.needs_only_room for p in self.classes):
+        ahead_of = placer.nominator.ahead_of
+        is_plain = view.is_actual and not any(len(ahead_of(p.sample)) for p in self.classes)
+        if is_plain and all(p.needs_only_room for p in self.classes):
             resources = {name for each in self.classes for name in each.sample.pod.requests}
             columns = [view.free(resource) for resource in {"pods", *resources}]
-            columns += [placer.feasible(each.sample, view, among[each]) for each in self.classes]
+            columns += [placer.feasible(each.sample, view) for each in self.classes]
+            columns += {id(nodes): nodes for nodes in among.values()}.values()
+            columns += [each.codes for each in self.subgroups.columns()]
             equivalent = np.all([column == column[row] for column in columns], axis=0)
         return equivalent
 

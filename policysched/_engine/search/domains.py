@@ -1,35 +1,56 @@
 """`within`: the stretches of the cluster that a gang may be confined to, in the order to try."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from itertools import tee
+from itertools import takewhile, tee
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
+from policysched._compiler import Subgroup
 from policysched._engine.placement.placer import Placer
 from policysched._engine.search.classes import MemberClass
-from policysched._model import Coded, Floats, Mask, Tally, View
+from policysched._engine.search.room import Counts, Room
+from policysched._model import Coded, Mask, NodeTable, View
 
 ANYWHERE = "*"
 
 Within = tuple[str, ...]
-Anchors = Mapping[Within, Sequence[str]]  # the nodes of the placed members, by their `within`
+Tie = Within | Subgroup  # members that have the same must share a domain
+
+
+class Siblings(NamedTuple):
+    """The members of a gang that an attempt does not place."""
+
+    nodes: Mapping[Tie, Sequence[str]] = MappingProxyType({})  # of those that are placed
+    waiting: Mapping[Tie, int] = MappingProxyType(
+        {}
+    )  # how many will follow a member that goes by itself
+
+    def rows(self, tie: Tie, nodes: NodeTable) -> list[int]:
+        return [nodes.row_of[name] for name in self.nodes.get(tie, ()) if nodes.get(name)]
 
 
 class Domain(NamedTuple):
     nodes: Mask
     description: str = ""
+    outside: str = ""  # what a diagnosis says of the other nodes
+    shortage: str = ""  # a sentence, where this is only the nearest of domains that all lack room
+
+    def __and__(self, inner: "Domain") -> "Domain":
+        description = ", ".join(filter(None, (self.description, inner.description)))
+        return Domain(self.nodes & inner.nodes, description, "", inner.shortage or self.shortage)
 
 
 Confinement = dict[Within, Domain]
 
 
 class Domains:
-    def __init__(self, placer: Placer, classes: Sequence[MemberClass], anchors: Anchors) -> None:
+    def __init__(self, placer: Placer, classes: Sequence[MemberClass], siblings: Siblings) -> None:
         self._placer = placer
         self._nodes = placer.cluster.nodes
-        self._anchors = anchors
+        self._siblings = siblings
         self._total = sum(len(each.members) for each in classes)
         self._groups: dict[Within, list[MemberClass]] = {}
         for member_class in classes:
@@ -38,8 +59,7 @@ class Domains:
     def to_try(
         self, needed: int, view: View, first_nodes: Callable[[], Mask] | None = None
     ) -> Iterator[Confinement]:
-        """Only domains that may have room. As things are, the tightest comes first; where room
-        must be made, the one that is nearest to having it.
+        """Only domains that may have room: label by label, and then by `Room.merits`.
 
         Some member must go to one of `first_nodes`.
         """
@@ -53,69 +73,96 @@ class Domains:
 
     def roomiest(self) -> Confinement:
         """Where the gang comes closest, for saying what stops it."""
-        return {within: self._roomiest(within) for within in self._groups}
+        placer, found = self._placer, Confinement()
+        for within, classes in self._groups.items():
+            found[within] = Domain(self._nodes.present)
+            if within and ANYWHERE not in within:
+                counts = {each: len(each.members) for each in classes}
+                room = Room.of(placer, counts, placer.actual)
+                placed = self._siblings.rows(within, self._nodes)
+                found[within] = roomiest(self._nodes, within, placed, room, "the gang")
+        return found
 
     def allowed_nodes(self, within: Within, key: str) -> Mask:
         column = self._nodes.label(key)
-        return self._allowed(within, column).take(column.codes)
+        return allowed_codes(column, self._siblings.rows(within, self._nodes)).take(column.codes)
 
     def _with_room(
         self, within: Within, needed: int, view: View, first_nodes: Callable[[], Mask] | None
     ) -> Iterator[Domain]:
-        classes = self._groups[within]
+        classes, room = self._groups[within], None
         from_here = needed - (self._total - sum(len(each.members) for each in classes))
         for key in within or (ANYWHERE,):
             if key == ANYWHERE:
                 yield Domain(self._nodes.present)
                 return
-            column = self._nodes.label(key)
-            room, spare = self._room(classes, column, view)
-            if not view.is_actual:
-                spare = -self._room(classes, column, self._placer.actual)[0]
-            possible = self._allowed(within, column) & (room >= max(from_here, 1))
+            room = room or Room.of(self._placer, self._counts(within), view)
+            column, fewest = self._nodes.label(key), max(from_here, 1)
+            possible = allowed_codes(column, self._siblings.rows(within, self._nodes))
+            possible &= room.members(column) >= fewest
             if first_nodes and np.count_nonzero(possible) > 1:
-                possible &= np.bincount(column.codes[first_nodes()], minlength=len(room)) > 0
+                possible &= np.bincount(column.codes[first_nodes()], minlength=len(possible)) > 0
             names = column.dictionary.values
-            codes = np.flatnonzero(possible).tolist()
-            for code in sorted(codes, key=lambda code: (spare[code], names[code])):
+            codes = np.array(sorted(np.flatnonzero(possible).tolist(), key=names.__getitem__), int)
+            if len(codes) > 1:
+                merits = room.merits(column, fewest)
+                codes = codes[np.lexsort([-each[codes] for each in reversed(merits)])]
+            for code in codes.tolist():
                 yield Domain(column.codes == code, f"{key}={names[code]}")
         if from_here <= 0:
             yield Domain(np.zeros(self._nodes.size, np.bool_))
 
-    def _roomiest(self, within: Within) -> Domain:
-        if not within or ANYWHERE in within:
-            return Domain(self._nodes.present)
-        best, most = Domain(np.zeros(self._nodes.size, np.bool_), "any one " + within[-1]), -1.0
-        for key in within:
-            column = self._nodes.label(key)
-            room, _ = self._room(self._groups[within], column, self._placer.actual)
-            if (allowed := self._allowed(within, column)).any():
-                names = column.dictionary.values
-                codes = np.flatnonzero(allowed & (room == room[allowed].max())).tolist()
-                code = min(codes, key=names.__getitem__)
-                description = f"{key}={names[code]}"
-                if room[code] > most or (room[code] == most and description < best.description):
-                    best, most = Domain(column.codes == code, description), room[code]
-        return best
+    def _counts(self, within: Within) -> Counts:
+        following = self._siblings.waiting.get(within, 0)
+        return {each: len(each.members) + following for each in self._groups[within]}
 
-    def _room(self, classes: list[MemberClass], column: Coded, view: View) -> tuple[Floats, Floats]:
-        """By domain: the most members that could fit, and how many times over the scarcest do."""
-        slots = np.array(
-            [Tally(each.slots(self._placer, view), None).by_domain(column) for each in classes]
-        )
-        counts = np.array([[len(each.members)] for each in classes])
-        return np.minimum(slots, counts).sum(axis=0), (slots / counts).min(axis=0)
 
-    def _allowed(self, within: Within, column: Coded) -> Mask:
-        """By code. Placed members fix the domain, or rule out a key on which they differ."""
-        nodes = self._nodes
-        names = self._anchors.get(within, ())
-        fixed = {int(column.codes[nodes.row_of[name]]) for name in names if nodes.get(name)}
-        allowed = np.zeros(len(column.dictionary), np.bool_)
-        if len(fixed) <= 1:
-            allowed[list(fixed) or column.codes] = True
-        allowed[0] = False
-        return allowed
+def allowed_codes(column: Coded, placed: Sequence[int]) -> Mask:
+    """The nodes of placed members fix the domain, or rule out a label on which they differ."""
+    fixed = np.unique(column.codes[list(placed)]) if placed else None
+    allowed = np.zeros(len(column.dictionary), np.bool_)
+    if fixed is None or len(fixed) == 1:
+        allowed[column.codes if fixed is None else fixed] = True
+    allowed[0] = False
+    return allowed
+
+
+def shared_domain(nodes: NodeTable, keys: Within, placed: Sequence[int]) -> Domain:
+    """The first domain that holds all of these nodes, if there is one."""
+    for key in takewhile(ANYWHERE.__ne__, keys if placed else ()):
+        column = nodes.label(key)
+        for code in np.flatnonzero(allowed_codes(column, placed)).tolist():
+            return Domain(column.codes == code, f"{key}={column.dictionary.values[code]}")
+    return Domain(nodes.present)
+
+
+def roomiest(nodes: NodeTable, keys: Within, placed: Sequence[int], room: Room, who: str) -> Domain:
+    """The domain that takes the most members, with the words for why they are confined to it."""
+    candidates = []
+    for key in keys:
+        column = nodes.label(key)
+        members, names = room.members(column), column.dictionary.values
+        for code in np.flatnonzero(allowed_codes(column, placed)).tolist():
+            candidates.append((-members[code], f"{key}={names[code]}", key, code))
+    labels = " or ".join(keys)
+    if placed and not candidates:
+        outside = f"node(s) could not join {who}, whose members share no {labels}"
+        return Domain(np.zeros(nodes.size, np.bool_), f"any one {labels}", outside)
+    if not placed and not any(most for most, *_ in candidates):  # no domain is nearer than another
+        labelled = union(nodes.label(key).present() for key in keys)
+        return Domain(labelled, f"any one {labels}", f"node(s) had no label {labels}")
+    _, description, key, code = min(candidates)
+    inside = nodes.label(key).codes == code
+    if placed:
+        return Domain(inside, description, f"node(s) were not within {description} with {who}")
+    shortage = f"No {labels} has room for {who}, and {description} comes nearest."
+    return Domain(inside, description, f"node(s) were in another {key} or in none", shortage)
+
+
+def union(masks: Iterable[Mask]) -> Mask:
+    """Of at least one mask. One that is given many times costs no more than once."""
+    first, *rest = {id(each): each for each in masks}.values()
+    return np.logical_or.reduce([first, *rest]) if rest else first
 
 
 def _product(choices: Sequence[Iterator[Domain]]) -> Iterator[tuple[Domain, ...]]:

@@ -184,8 +184,11 @@ class Guarantees:
                 by_gang.setdefault(each.gang, []).append(each)
         for name, members in by_gang.items():
             gang = self._gangs.get(name)
-            keep = max(gang.status(self._cluster).must_keep, 1) if gang else 1
             members.sort(key=lambda each: seniority(each.pod))
+            ranked = [each.pod.uid for each in members]
+            essential = gang.essential(self._cluster, ranked) if gang else set()
+            members.sort(key=lambda each: each.pod.uid not in essential)
+            keep = max(len(essential), 1)
             rank = seniority_of([each.pod for each in members[:keep]])
             yield _RunningJob(rank, members[:keep])
             for spare in members[keep:]:

@@ -22,9 +22,8 @@ def displace_own_queue(
     placer: Placer, gangs: Gangs, request: Request, failure: Failure, attempt: Callable[[], Plan]
 ) -> None:
     """Gives the failure its victims and nodes, if the job would then start. `attempt` tries it."""
-    cluster = placer.cluster
-    over_limit = _cover_excess(placer, gangs, request.members[0])
-    if not over_limit:
+    cluster, weakest = placer.cluster, _weakest(placer, request.members)
+    if not (weakest.may_preempt and (over_limit := _cover_excess(placer, gangs, weakest))):
         return
     with cluster.transaction():
         for uid in over_limit:
@@ -38,6 +37,14 @@ def displace_own_queue(
     if assignments and passes_waiting_filters(placer, assignments):
         solution = _without_needless(placer, gangs, request, Solution(assignments, victims))
         (failure.nominated, failure.victims), failure.is_for_limit = solution, True
+
+
+def _weakest(placer: Placer, members: Sequence[PendingPod]) -> PendingPod:
+    """Of the members that the limit counts, the one that may evict the least."""
+    spec = placer.cluster.queues.spec(members[0].standing.queue)
+    limited = spec.limit if spec else ()
+    counted = [each for each in members if any(amount_of(each.pod, name) for name in limited)]
+    return min(counted or members, key=lambda each: (each.may_preempt, each.pod.priority))
 
 
 def _cover_excess(placer: Placer, gangs: Gangs, sample: PendingPod) -> list[str]:
@@ -110,6 +117,6 @@ def _units(placer: Placer, gangs: Gangs, victims: Sequence[str]) -> Iterator[lis
     ):
         gang = gangs.get(name)
         goes_whole = (
-            gang and len(pods) == len(gang.placed) and gang.status(placer.cluster).must_keep > 1
+            gang and len(pods) == len(gang.placed) and gang.status(placer.cluster).can_break
         )
         yield from [pods] if goes_whole else ([pod] for pod in pods)

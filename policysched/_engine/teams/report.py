@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from policysched._engine.decisions import Cause, Fault, Reason
+from policysched._engine.gangs.markers import ALONE
 from policysched._engine.job import Job, Jobs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
@@ -52,7 +53,7 @@ class WaitingJob:
 
     @property
     def priority(self) -> int:
-        return int(self.members[0].precedence.priority)
+        return int(self.members[0].job_precedence.priority)
 
     @property
     def standing(self) -> Standing:
@@ -174,8 +175,9 @@ class QueueReport:
 
     def _waiting(self, job: Job, members: Sequence[PendingPod], kind: Hashable) -> WaitingJob:
         pods = [self._store.pods[uid] for uid in job.uids]
-        needed = max(job.status.missing, 1) if job.status else 1
-        return WaitingJob(job, pods, members, self._store.largest_total(pods, needed), kind)
+        enrolled = [(pod, self._store.waiting.get(pod.uid, ALONE)) for pod in pods]
+        requests = self._store.largest_total(enrolled, job.status)
+        return WaitingJob(job, pods, members, requests, kind)
 
 
 def _raise(fault: Fault) -> None:

@@ -125,12 +125,14 @@ class FileChecker:
         return Fraction(weight.value if weight else 1)
 
     def _gang(self, gang: syntax.Gang) -> GangRule:
-        def clause(node: syntax.Node | None, type_: Type, user: str) -> Expr | None:
+        restriction = restrictions.SUBGROUP if gang.is_subgroup else restrictions.GANG
+
+        def clause(node: syntax.Node | None, user: str, *types: Type) -> Expr | None:
             if node is None:
                 return None
-            return self._expressions.check_as(node, (type_,), user, restrictions.GANG)
+            return self._expressions.check_as(node, types, user, restriction)
 
-        by = clause(gang.by, Type.STRING, "`by`")
-        minimum = clause(gang.min_available, Type.NUMBER, "`minAvailable`")
-        keys = [clause(key, Type.STRING, "`within`") for key in gang.within]
-        return GangRule(by, minimum, tuple(key for key in keys if key), gang.span)
+        by = clause(gang.by, "`by`", Type.STRING, *([Type.NUMBER] if gang.is_subgroup else []))
+        minimum = clause(gang.min_available, "`minAvailable`", Type.NUMBER)
+        keys = [clause(key, "`within`", Type.STRING) for key in gang.within]
+        return GangRule(by, minimum, tuple(filter(None, keys)), gang.span, gang.is_subgroup)

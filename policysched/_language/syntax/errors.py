@@ -9,7 +9,10 @@ from policysched._language.syntax.grammar import END, Token
 
 LOOP_FORMS = "write `count(p in SET if condition)` or `sum(value for p in SET if condition)`"
 
-RULE_WORDS = ("filter", "prefer", "score", "order", "gang", "queue", "runsFor", "protect", "evict")
+RULE_WORDS = (
+    *("filter", "prefer", "score", "order", "gang", "subgroup"),
+    *("queue", "runsFor", "protect", "evict"),
+)
 SETTING_WORDS = ("guarantee", "limit", "weight", "halfLife")
 
 _KEYWORDS = (
@@ -45,6 +48,7 @@ _EXPECTATIONS = {
     "PLUS": "an operator or the next statement",
     END: "the next statement",
     "IN": "`in`",
+    "BY": "`by`",
 }
 _MEANT = {
     "&&": "and",
@@ -96,6 +100,8 @@ def _describe(expected: Collection[str]) -> str:
         return "an expression"
     if "IDENT" in expected and "STRING" in expected:
         return "a resource"
+    if "WITHIN" in expected and END not in expected:
+        return "`within`"
     return next(words for kind, words in _EXPECTATIONS.items() if kind in expected)
 
 
@@ -149,6 +155,8 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
         return f"`{found.text}` ends a `filter` rule"
     if found.text in SETTING_WORDS and "LET" in expected:
         return f"`{found.text}` belongs inside `queue NAME {{ ... }}`"
+    if after == "SUBGROUP" or ("WITHIN" in expected and END not in expected):
+        return "the form is `subgroup by ... within ...`"
     if found.kind in ("BY", "MINAVAILABLE", "WITHIN"):
         return "the order is `gang by ... minAvailable ... within ...`"
     keywords = [word for word in _KEYWORDS if word.upper() in expected]

@@ -130,6 +130,10 @@ class _Builder(Transformer[Any, syntax.Node]):
         span = between(keyword, within.last if within else minimum or by or keyword)
         return syntax.Gang(span, by, minimum, within.nodes if within else ())
 
+    def subgroup(self, keyword: Token, *clauses: Any) -> syntax.Node:
+        by, within = clauses[1::2]
+        return syntax.Gang(between(keyword, within.last), by, None, within.nodes, is_subgroup=True)
+
     def conditional(self, keyword: Token, *parts: syntax.Node) -> syntax.Node:
         condition, then, otherwise = parts[::2]
         return syntax.Conditional(between(keyword, otherwise), condition, then, otherwise)

@@ -112,6 +112,7 @@ class Gang(Node):
     by: Node | None
     min_available: Node | None
     within: tuple[Node, ...]
+    is_subgroup: bool = False  # the rule is `subgroup`, which has two of the same clauses
 
 
 @dataclass(frozen=True, slots=True, eq=False)

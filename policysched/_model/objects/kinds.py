@@ -8,6 +8,7 @@ import msgspec
 from policysched._model.objects import records as objects
 from policysched._model.objects.node import Node, decode_node
 from policysched._model.objects.pod import Pod, decode_pod
+from policysched._model.objects.pod_group import decode_pod_group
 from policysched._model.objects.records import Record
 from policysched._model.objects.wire import DecodeError, Named
 from policysched._model.storage import decode as storage
@@ -47,7 +48,7 @@ def _name_in(raw: bytes) -> str:
 
 def _pod_group(group: str, version: str) -> Kind:
     name = f"PodGroup.{group}"
-    return Kind(name, group, version, "podgroups", objects.decode_pod_group, optional=True)
+    return Kind(name, group, version, "podgroups", decode_pod_group, optional=True)
 
 
 def _storage_kind(name: str, plural: str, decode: Callable[[str, bytes], Object]) -> Kind:

@@ -1,4 +1,4 @@
-"""The small kinds that pods are judged against: namespaces, owners, budgets and pod groups."""
+"""The small kinds that pods are judged against: namespaces, owners and budgets."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 
 from policysched._model.objects.selectors import Selector, WireSelector, read_selector
-from policysched._model.objects.wire import Metadata, Named, Owner, Wire
+from policysched._model.objects.wire import Metadata, Named, Wire
 from policysched._model.sharing import Labels, shared_map
 
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
@@ -135,93 +135,4 @@ def decode_budget(kind: str, raw: bytes) -> DisruptionBudget:
         selector=read_selector(wire.spec.selector),
         allowed=wire.status.disruptions_allowed,
         already_disrupted=frozenset(wire.status.disrupted_pods or ()),
-    )
-
-
-class PodGroup(Record, frozen=True, kw_only=True):
-    minimum: int | None  # None where the group asks for no gang
-    task_minimums: tuple[tuple[str, int], ...]
-    may_preempt: bool
-    unsupported: tuple[str, ...]  # fields of the spec that may constrain its pods
-    phase: str
-    controller: Owner | None
-
-
-# Any other field that is set might narrow where the pods may go, so it stops the gang.
-_READ_FIELDS = frozenset({"minMember", "minTaskMember", "schedulingPolicy"})
-_HARMLESS_FIELDS = frozenset(
-    {
-        "backoffLimit",
-        "completions",
-        "disruptionMode",
-        "markUnschedulable",
-        "minResources",
-        "parallelism",
-        "podGroupTemplateRef",
-        "preemptibility",
-        "priority",
-        "priorityClassName",
-        "queue",
-        "scheduleTimeoutSeconds",
-        "schedulingBackoff",
-        "workloadRef",
-    }
-)
-
-
-class _GangPolicy(Wire):
-    min_count: int = 1
-
-
-class _SchedulingPolicy(Wire):
-    gang: _GangPolicy | None = None
-
-
-class _GroupSpec(Wire):
-    min_member: int = 1
-    min_task_member: dict[str, int] | None = None
-    scheduling_policy: _SchedulingPolicy | None = None
-    preemption_policy: str | None = None
-
-
-class _GroupStatus(Wire):
-    phase: str = ""
-
-
-class _WireGroup(Named):
-    spec: _GroupSpec = field(default_factory=_GroupSpec)
-    status: _GroupStatus = field(default_factory=_GroupStatus)
-
-
-class _WholeSpec(Wire):
-    spec: dict[str, object] = field(default_factory=dict)
-
-
-def _may_constrain(name: str, value: object) -> bool:
-    if name == "networkTopology" and isinstance(value, dict):
-        return value.get("mode") != "soft"
-    if name == "topologyConstraint" and isinstance(value, dict):
-        return bool(value.keys() - {"topology", "preferredTopologyLevel"})
-    if name == "preemptionPolicy":
-        return value not in (None, "", "Never", "PreemptLowerPriority")
-    return bool(value) and name not in _READ_FIELDS and name not in _HARMLESS_FIELDS
-
-
-def decode_pod_group(kind: str, raw: bytes) -> PodGroup:
-    wire = msgspec.json.decode(raw, type=_WireGroup)
-    minimum: int | None = wire.spec.min_member
-    if policy := wire.spec.scheduling_policy:
-        minimum = policy.gang.min_count if policy.gang else None
-    tasks = {task: count for task, count in (wire.spec.min_task_member or {}).items() if count > 0}
-    if sum(tasks.values()) > wire.spec.min_member:
-        tasks = {}  # as in Volcano, a smaller minMember overrides them
-    fields = msgspec.json.decode(raw, type=_WholeSpec).spec
-    return PodGroup(
-        **identity(kind, wire.metadata),
-        minimum=minimum,
-        task_minimums=tuple(sorted(tasks.items())),
-        may_preempt=wire.spec.preemption_policy != "Never",
-        unsupported=tuple(name for name in sorted(fields) if _may_constrain(name, fields[name])),
-        phase=wire.status.phase,
-        controller=wire.metadata.controller,
     )

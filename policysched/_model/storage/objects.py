@@ -71,6 +71,10 @@ class Claim(Record, frozen=True, kw_only=True):
     def exclusive(self) -> bool:
         return "ReadWriteOncePod" in self.want.access_modes
 
+    @property
+    def spans_nodes(self) -> bool:
+        return not self.want.access_modes.isdisjoint(("ReadWriteMany", "ReadOnlyMany"))
+
 
 class Volume(Record, frozen=True, kw_only=True):
     KIND: ClassVar[str] = "PersistentVolume"

@@ -44,9 +44,14 @@ class _Match(NamedTuple):
 
 
 class Matching:
-    """The claims of one pod, matched on every node at once."""
+    """The claims of one pod, matched on every node at once.
 
-    def __init__(self, claims: Sequence[Claim], view: View) -> None:
+    A claim that is being provisioned for one node keeps other pods to that node until it is bound.
+    A gang cannot wait for that, so its members may take a claim for many nodes to any of them.
+    """
+
+    def __init__(self, claims: Sequence[Claim], view: View, *, in_gang: bool) -> None:
+        self._in_gang = in_gang
         self._view = view
         self._storage = view.cluster.storage
         self._nodes = view.cluster.nodes
@@ -86,7 +91,9 @@ class Matching:
     def _choice(self, match: _Match, row: int) -> VolumeChoice:
         claim = match.claim
         if not match.existing[row]:
-            return VolumeChoice(claim.key, node=self._nodes.names[row])
+            return VolumeChoice(
+                claim.key, node=self._selected_node(claim) or self._nodes.names[row]
+            )
         if match.pool_rows is None:
             return VolumeChoice(claim.key, volume=match.volume)
         volume = self._storage.free_volumes[claim.storage_class].items[match.pool_rows[row]]
@@ -99,6 +106,8 @@ class Matching:
 
     def _on_one_node(self, claim: Claim, node: str) -> _Match:
         there = self._nodes.name_column().among((node,))
+        if self._in_gang and claim.spans_nodes:
+            there = self._nodes.present
         return _Match(claim, np.zeros_like(there), there)
 
     def _match(self, claim: Claim) -> _Match:
@@ -156,7 +165,7 @@ class VolumeAllocator:
         claims = sort_claims(pod, view.cluster.storage)
         if isinstance(claims, str) or not claims.waiting:
             return ()
-        matching = Matching(claims.waiting, view)
+        matching = Matching(claims.waiting, view, in_gang=True)  # the filter has had its say
         found, space = matching.outcome()
         return matching.choices(node_row) if found[node_row] and space[node_row] else ()
 

@@ -135,7 +135,7 @@ def _slots(pod: Pod, view: View) -> Floats:
     claims = sort_claims(pod, storage)
     if isinstance(claims, str):
         return np.zeros(view.cluster.nodes.size)
-    slots = Matching(claims.waiting, view).supply()
+    slots = Matching(claims.waiting, view, in_gang=True).supply()
     handles = {storage.handle_of(storage.claims[key]) for key in claims_of(pod)}
     for driver, count in Counter(each.driver for each in handles if each).items():
         if driver in storage.limits:
@@ -168,7 +168,8 @@ def _binding(attempt: Attempt, claims: Claims) -> Iterator[tuple[Mask, str]]:
             reached &= _within_reach(volume, attempt)
     yield reached, _OUT_OF_REACH
     if claims.waiting:
-        found, space = Matching(claims.waiting, attempt.view).outcome()
+        in_gang = attempt.gang.name is not None
+        found, space = Matching(claims.waiting, attempt.view, in_gang=in_gang).outcome()
         yield found, _NONE_TO_BIND
         yield space, _NO_SPACE
 
