@@ -7,7 +7,7 @@ from msgspec import inspect
 
 from policysched._manifests import trimmed
 from policysched._model import Mount
-from policysched._model.objects import records as _objects
+from policysched._model.objects import pod_group
 from policysched._model.objects.wire import Metadata
 from policysched._model.storage import decode as _storage_wire
 from tests.conformance.dice import Dice
@@ -23,7 +23,7 @@ WIRE_TYPES = {
     "CSIDriver": _storage_wire._WireDriver,
     "CSINode": _storage_wire._WireNodeDrivers,
     "VolumeAttachment": _storage_wire._WireAttachment,
-    "PodGroup": _objects._WireGroup,
+    "PodGroup": pod_group._WireGroup,
 }
 
 
