@@ -30,7 +30,7 @@ from policysched._language.diagnostics import (
     quote,
     render,
 )
-from policysched._language.fields import resource_type
+from policysched._language.fields import RESOURCES, resource_type
 from policysched._language.format.printer import WIDTH, UnparsableError, format_policy
 from policysched._language.source import SourceText, Span
 from policysched._language.values import (

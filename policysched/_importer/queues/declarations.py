@@ -9,11 +9,11 @@ from decimal import Decimal
 from fractions import Fraction
 
 from policysched._importer.settings import Setting
-from policysched._language import Type, fields
+from policysched._language import RESOURCES, Type, resource_type
 
 Amounts = dict[str, Fraction]
 
-_SHORT_NAMES = {resource: name for name, resource in fields.RESOURCES.items()}
+_SHORT_NAMES = {resource: name for name, resource in RESOURCES.items()}
 _BYTE_UNITS = sorted(
     [(1024**power, f"{unit}i") for power, unit in enumerate("KMGTPE", 1)]
     + [(1000**power, unit) for power, unit in enumerate("kMGTPE", 1)],
@@ -102,7 +102,7 @@ def _amount(resource: str, amount: Fraction) -> str:
     if resource == "cpu":
         return f"{name} {_decimal(amount)}"
     whole = math.floor(amount)  # pods ask for whole units, so no more than this ever fitted
-    if fields.resource_type(resource) is not Type.BYTES or not whole:
+    if resource_type(resource) is not Type.BYTES or not whole:
         return f"{name} {whole}"
     exact = (f"{whole // size}{unit}" for size, unit in _BYTE_UNITS if whole % size == 0)
     return f"{name} {next(exact, f'{_decimal(Fraction(whole, 1000))}k')}"
