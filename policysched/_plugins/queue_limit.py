@@ -65,6 +65,12 @@ class QueueLimit(FilterPlugin):
                         f"{show_resource(limit, resource)} {resource}{aside if nominated else ''}, "
                         f"and the pod asks for {show_resource(wanted, resource)} more"
                     )
+                    if attempt.gang.min_available > 1:  # `held` has the members tried before it
+                        reason = (
+                            f"with this member, queue {name} would have "
+                            f"{show_resource(held + wanted, resource)} of its limit of "
+                            f"{show_resource(limit, resource)} {resource}"
+                        )
                     return (Verdict(False, reason),)
         # A gang watches the filters that give a verdict, and a later member may yet be refused.
         return (Verdict(True, ""),) if spec.limit else ()

@@ -232,6 +232,7 @@ def test_a_limit_displaces_nobody_for_a_job_that_has_no_node():
 def test_a_gang_is_held_to_the_limit_whole():
     world = World(node("n"), *team("a", 3), policy=queues(a="limit cpu 2")).run()
     assert (world.bind_order, world.waits["a-0"].reason) == ([], "RefusedByPolicy")
+    assert "queue a would have 3 of its limit of 2 cpu" in world.waits["a-0"].message
 
 
 def test_a_gang_whose_members_name_different_queues_says_so():
