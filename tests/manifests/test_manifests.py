@@ -106,6 +106,7 @@ def test_unrelated_kinds_are_skipped_and_those_that_take_room_earn_a_warning(loa
     [
         (pod("Web_1"), "would refuse its name"),
         (pod("web", containers=[]), "it has no containers"),
+        (POD + "      limits: {memory: 1G}", "over its limit"),
     ],
 )
 def test_a_pod_that_the_api_server_would_refuse_earns_a_warning(load, each, problem):

@@ -27,8 +27,12 @@ spec:
 
 @pytest.mark.parametrize(("manifest", "words"), REFUSED)
 def test_a_refusal_names_the_place_and_the_cause(load, manifest, words):
-    with pytest.raises(InputError, match=rf"cluster\.yaml:\d+: .*{re.escape(words)}"):
-        load(manifest)
+    try:
+        said, stopped = "\n".join(load(manifest).warnings), False
+    except InputError as error:
+        said, stopped = str(error), True
+    assert re.search(rf"cluster\.yaml:\d+: .*{re.escape(words)}", said)
+    assert stopped == bool(re.search("whole number|0 or more", said))
 
 
 def test_a_template_is_refused_at_the_line_of_the_amount(load):

@@ -35,10 +35,12 @@ def check_fields(
     checker = _Checker(document, stored, warn)
     body = checker.run()
     found = () if stored else refusals(document.value["kind"], body, checker.templates)
-    for path, cause, only_form in found:
-        if not (only_form and in_test):
-            problem = f"{format_path(path)} {cause}; the API server would refuse it"
+    for path, cause, only_form, is_fatal in found:
+        problem = f"{format_path(path)} {cause}; the API server would refuse it"
+        if is_fatal:
             raise document.error(f"{describe(document)}: {problem}", path)
+        if not (only_form and in_test):
+            warn(f"{document.place(path)}: {describe(document)}", problem)
     return body
 
 

@@ -28,6 +28,8 @@ class Refusal(NamedTuple):
     cause: str
     # The pod's needs are clear all the same, so a policy test may be this brief.
     only_form: bool = False
+    # No cluster could give this amount, so any result would mislead. The others earn a warning.
+    is_fatal: bool = False
 
 
 def refusals(
@@ -59,7 +61,7 @@ def _pod(spec: dict[str, Any], path: Path) -> Iterator[Refusal]:
         operator = toleration.get("operator")
         if operator in ("Gt", "Lt") and taint_number(toleration.get("value", "")) is None:
             cause = f"must be a whole number for {operator}, with no + or leading zero"
-            yield Refusal((*path, "tolerations", index, "value"), cause)
+            yield Refusal((*path, "tolerations", index, "value"), cause, is_fatal=True)
 
 
 def _requirements(resources: dict[str, Any], path: Path) -> Iterator[Refusal]:
@@ -115,12 +117,14 @@ def _amount(name: str, amount: str, path: Path) -> Iterator[Refusal]:
     yield from _fractions(name, amount, path)
     if name.startswith(HUGE_PAGES) and not _is_whole_pages(name, amount):
         size = name.removeprefix(HUGE_PAGES)
-        yield Refusal(path, f"is {amount}, but must be a whole number of pages of size {size}")
+        yield Refusal(
+            path, f"is {amount}, but must be a whole number of pages of size {size}", is_fatal=True
+        )
 
 
 def _fractions(name: str, amount: str, path: Path) -> Iterator[Refusal]:
     if (name == "pods" or _is_extended(name)) and thousandths(amount) % 1000:
-        yield Refusal(path, f"is {amount}, but must be a whole number")
+        yield Refusal(path, f"is {amount}, but must be a whole number", is_fatal=True)
 
 
 def _is_extended(name: str) -> bool:
