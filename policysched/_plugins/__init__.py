@@ -15,5 +15,5 @@ from policysched._plugins.protocols import (
 )
 from policysched._plugins.queue_limit import QueueLimit, hidden_requests, queue_amounts
 from policysched._plugins.registry import ALLOCATORS, FILTERS, KUBE_PREFERENCES, KUBE_SCORE, SCORES
-from policysched._plugins.resources import room_for
+from policysched._plugins.resources import least_requests, room_for, shared_slots
 from policysched._plugins.unplaced import Need, Unplaced, head_count

@@ -22,6 +22,7 @@ from policysched._model import (
     Rows,
     Selection,
     Selector,
+    Tally,
     TermIndex,
     View,
     marks_needed_by,
@@ -30,6 +31,7 @@ from policysched._model import (
     signed_weight,
 )
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
+from policysched._plugins.resources import shared_slots
 from policysched._plugins.unplaced import Limit, Need, Unplaced, head_count, slots_by_domain
 
 
@@ -135,6 +137,9 @@ class PodAffinity(FilterPlugin):
         for each in self._together(gang, view):
             column = nodes.label(each.topology_key)
             slots = slots_by_domain(each.members, column)
+            if len(each.members) > 1:
+                shared = shared_slots([(kind.pod, kind.slots) for kind in each.members], view)
+                np.minimum(slots, Tally(shared, None).by_domain(column), out=slots)
             slots[0] = 0
             elsewhere = slots * ~each.open_domains
             best = np.sort(elsewhere)[::-1][: each.new_domains]

@@ -1,6 +1,6 @@
 """`kube.resources`, and the two scores that weigh how full a node is."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from policysched._model import (
     Mask,
     Node,
     NodeTable,
+    Pod,
     View,
 )
 from policysched._plugins.amounts import show_apart
@@ -149,6 +150,20 @@ def _telling_requests(requests: Amounts, nodes: NodeTable) -> Mapping[str, int]:
 
 def _big_enough(nodes: NodeTable, resource: str, amount: int) -> Mask:
     return nodes.ledger(resource).allocatable >= amount
+
+
+def least_requests(pods: Iterable[Pod]) -> Amounts:
+    """What every one of them asks for at least."""
+    requests = [each.requests for each in pods]
+    least = {name: min(each.get(name, 0) for each in requests) for name in requests[0]}
+    return Amounts({name: amount for name, amount in least.items() if amount})
+
+
+def shared_slots(kinds: Sequence[tuple[Pod, Floats]], view: View) -> Floats:
+    """An upper bound by node for kinds of pod that, each with its own slots, want the same room."""
+    room = room_for(least_requests(pod for pod, _ in kinds), view)
+    shared: Floats = np.minimum(room, sum(slots for _, slots in kinds))
+    return shared
 
 
 def room_for(requests: Amounts, view: View) -> Floats:

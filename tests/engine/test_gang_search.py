@@ -11,6 +11,7 @@ from policysched._engine.placement.placer import Placer
 from policysched._engine.search import budget
 from policysched._plugins import FILTERS
 from tests.support.brute_force import (
+    REQUIRED,
     RULES,
     URGENT,
     Case,
@@ -162,3 +163,16 @@ def test_a_gang_whose_members_all_differ_costs_a_few_filter_passes_a_member(monk
     members = [pod(f"m{i}", f"{100 + i}m", labels=gang("g", 100)) for i in range(100)]
     assert len(World(node("n", cpu="64"), *members).run().bind_order) == 100
     assert len(passes) <= 400
+
+
+@pytest.mark.parametrize("priority", [0, 9], ids=["on free nodes", "as a preemptor"])
+def test_members_of_two_sizes_that_pod_affinity_ties_together_find_the_one_rack_for_all(priority):
+    racks = [(rack, i) for rack in "abcdz" for i in range(15 + (rack == "z"))]
+    world = World(*(node(f"{rack}{i}", gpu=1, labels={"rack": rack}) for rack, i in racks))
+    world.add(*(pod(f"on-{rack}{i}", gpu=1, node=f"{rack}{i}") for rack, i in racks if priority))
+    term = {"topologyKey": "rack", "labelSelector": {"matchLabels": {"groupName": "g"}}}
+    tied = {"labels": gang("g", 16), "affinity": {"podAffinity": {REQUIRED: [term]}}}
+    world.add(*(pod(f"m{i}", 1 + i % 2, gpu=1, priority=priority, **tied) for i in range(16)))
+    assert len(world.run().evicted) == (16 if priority else 0)
+    world.delete(*world.evicted).run()
+    assert {world.node_of(f"m{i}")[0] for i in range(16)} == {"z"}

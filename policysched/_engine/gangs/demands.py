@@ -17,9 +17,8 @@ from policysched._engine.queue.demand import Demand
 from policysched._engine.search.backtracking import Request, Search
 from policysched._engine.search.bound import plugins_of
 from policysched._engine.search.domains import ANYWHERE, Domains, Within
-from policysched._engine.search.room import least_requests
 from policysched._model import NO_ROWS, Floats, Mask, Tally, View
-from policysched._plugins import Need, Unplaced, head_count, room_for
+from policysched._plugins import Need, Unplaced, head_count, least_requests, room_for
 
 
 def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]:

@@ -155,8 +155,14 @@ def roomiest(nodes: NodeTable, keys: Within, placed: Sequence[int], room: Room, 
     inside = nodes.label(key).codes == code
     if placed:
         return Domain(inside, description, f"node(s) were not within {description} with {who}")
+    return nearest(inside, description, keys, who)
+
+
+def nearest(nodes: Mask, description: str, keys: Within, who: str) -> Domain:
+    """A domain to which nothing ties the members, except that the others have no more room."""
+    labels = " or ".join(keys)
     shortage = f"No {labels} has room for {who}, and {description} comes nearest."
-    return Domain(inside, description, f"node(s) were in another {key} or in none", shortage)
+    return Domain(nodes, description, f"node(s) were in another {labels} or in none", shortage)
 
 
 def union(masks: Iterable[Mask]) -> Mask:

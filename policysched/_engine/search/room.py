@@ -1,6 +1,6 @@
 """How many of some members each domain could take, and which domain suits them best."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from policysched._engine.placement.placer import Placer
 from policysched._engine.placement.ranking import values_at
 from policysched._engine.search.classes import MemberClass
-from policysched._model import Amounts, Coded, Floats, Mask, Pod, Rows, Tally, View
-from policysched._plugins import room_for
+from policysched._model import Coded, Floats, Mask, Rows, Tally, View
+from policysched._plugins import shared_slots
 
 Counts = Mapping[MemberClass, int]
 Slots = Mapping[MemberClass, Floats]
@@ -53,10 +53,7 @@ class Room:
 
     @cached_property
     def _shared_slots(self) -> Floats:
-        """Classes that each have room may be counting on the same room."""
-        slots = room_for(least_requests(each.sample.pod for each in self._counts), self._view)
-        shared: Floats = np.minimum(slots, sum(self._slots[each] for each in self._counts))
-        return shared
+        return shared_slots([(e.sample.pod, self._slots[e]) for e in self._counts], self._view)
 
     def _preference(self, column: Coded, needed: int) -> Floats:
         """The mean rank, by the `prefer` rules, of the best places that the members would get."""
@@ -83,13 +80,6 @@ class Room:
             values = np.nan_to_num(values_at(rule, attempt, usable, rows), nan=-np.inf)
             ranks = _dense(ranks * len(rows) + _dense(values))
         return ranks
-
-
-def least_requests(pods: Iterable[Pod]) -> Amounts:
-    """What every one of them asks for at least."""
-    requests = [each.requests for each in pods]
-    least = {name: min(each.get(name, 0) for each in requests) for name in requests[0]}
-    return Amounts({name: amount for name, amount in least.items() if amount})
 
 
 def _by_domain(slots: Floats, column: Coded) -> Floats:

@@ -12,7 +12,14 @@ from policysched._compiler import Subgroup
 from policysched._engine.placement.placer import Placer
 from policysched._engine.placement.ranking import highest
 from policysched._engine.search.classes import Part
-from policysched._engine.search.domains import ANYWHERE, Domain, Siblings, allowed_codes, roomiest
+from policysched._engine.search.domains import (
+    ANYWHERE,
+    Domain,
+    Siblings,
+    allowed_codes,
+    nearest,
+    roomiest,
+)
 from policysched._engine.search.progress import Progress
 from policysched._engine.search.room import Counts, Room, Slots
 from policysched._model import Coded, Floats, Mask, View
@@ -113,9 +120,7 @@ class Subgroups:
         who = f"sub-group {subgroup.name}"
         found = roomiest(self._nodes, subgroup.within, self._placed(subgroup, progress), room, who)
         if progress.rows[subgroup] and not self._running[subgroup]:
-            labels = " or ".join(subgroup.within)
-            shortage = f"No {labels} has room for {who}, and {found.description} comes nearest."
-            return found._replace(shortage=shortage)
+            return nearest(found.nodes, found.description, subgroup.within, who)
         return found
 
     def _likeness(self, subgroup: Subgroup, progress: Progress) -> Hashable:
