@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -108,12 +109,12 @@ def test_victims_that_their_job_creates_again_do_not_take_the_room_back(cluster,
 
 def test_a_new_leader_finishes_a_reclaim_evicts_nobody_more_and_keeps_the_usage(cluster, api):
     api.create_all([usage_configmap(json.dumps([entry({"past": {"cpu": 3000}})])), namespace("b")])
-    for index in range(4):
-        api.create(member(f"a{index}", node="only", terminationGracePeriodSeconds=600))
+    for name, priority in (("a0", 0), ("a1", 0), ("a2", 0), ("a3", -1)):
+        api.create(member(name, node="only", priority=priority, terminationGracePeriodSeconds=600))
     leader = leader_of(cluster, lease="3s", renew="2.5s")
     standby = standby_of(cluster)
-    claimant = api.create(member("b0", 2, namespace="b"))
-    leader.wait_for_log("preempted default/", times=2)
+    claimant = api.create(member("b0", namespace="b"))
+    leader.wait_for_log("preempted default/a3")
     leader.wait_for(lambda: api.get("Pod", "b0", "b")["status"].get("nominatedNodeName"), "b0")
     [event] = leader.wait_for(lambda: api.events("a3"), "the victim's event")
     leader.wait_for(lambda: "a" in stored(api)[0]["queues"], "the leader to store the usage")
@@ -122,19 +123,22 @@ def test_a_new_leader_finishes_a_reclaim_evicts_nobody_more_and_keeps_the_usage(
     leader.kill()
     api.create(member("a-again", priority=100, preemptionPolicy="Never"))
     standby.wait_until_waiting("a-again")
-    for name in ("a2", "a3"):
-        [condition] = api.get("Pod", name)["status"]["conditions"]
-        api.delete("Pod", name, gracePeriodSeconds=0)
+    [condition] = api.get("Pod", "a3")["status"]["conditions"]
+    api.delete("Pod", "a3", gracePeriodSeconds=0)
 
     assert standby.wait_until_bound("b0", "b") == "only"
     settle(standby, api, "last")
-    assert pods_of(api, "a") == ({"a0", "a1"}, {"a-again"})
+    assert pods_of(api, "a") == ({"a0", "a1", "a2"}, {"a-again"})
     assert "preempted" not in standby.log
     assert standby.log.index("restored the usage") < standby.log.index("ready: scheduling")
     assert series(standby, "usage", queue="*", resource="cpu") == pytest.approx(3, rel=1e-3)
     why = "to give queue b its guarantee, as queue a was borrowing"
     assert condition["message"] == f"policysched: preempting {why}"
     assert event["message"] == f"Preempted by pod {claimant['metadata']['uid']} on node only {why}"
+
+    api.create(member("b1"))  # the one borrower that is left goes, as it would have before
+    standby.wait_for_log("preempted default/a2")
+    assert pods_of(api, "a")[0] == {"a0", "a1"}
 
 
 def test_a_pod_at_its_limit_calls_no_autoscaler_and_an_urgent_one_displaces_its_own(cluster, api):
@@ -182,6 +186,27 @@ def test_usage_is_touched_only_once_there_are_queues_and_never_written_by_a_dry_
         )
         dry.wait_for_log("restored the usage of 1 queues")
         assert (dry.stop(), proxy.count(USAGE)) == (0, 1)
+
+
+def test_usage_that_can_be_read_only_later_is_not_overwritten_and_is_then_kept_fresh(cluster, api):
+    api.create_all([usage_configmap(json.dumps([entry({"b": {"cpu": 1000}})])), member("a0")])
+    hurried = (
+        "import runpy; from policysched._live.usage import keeper; keeper._STORE_SECONDS = 1; "
+        "runpy.run_module('policysched', run_name='__main__')"
+    )
+    with Proxy(cluster) as proxy:
+        proxy.spoil(f"GET .*{USAGE}", status=403, times=2)
+        program = (sys.executable, "-c", hurried)
+        scheduler = Scheduler(cluster, kubeconfig=proxy.kubeconfig, program=program)
+
+        def used_by_a():
+            return stored(api)[0]["queues"].get("a", {}).get("cpu", 0)
+
+        first = scheduler.wait_for(used_by_a, "usage to be stored")
+        scheduler.wait_for(lambda: used_by_a() > first, "it to be stored again")
+        scheduler.kill()
+    assert stored(api)[0]["queues"]["b"]["cpu"] == pytest.approx(1000, rel=1e-3)
+    assert scheduler.log.count("403 Forbidden") == 1
 
 
 @pytest.mark.parametrize(
