@@ -332,3 +332,13 @@ def test_a_job_at_its_limit_spares_a_victim_whose_node_it_can_do_without():
     world = World(node("m", cpu="3"), node("n", cpu="3"), *running, policy=policy)
     world.add(job("a-urgent", 3, priority=5)).run()
     assert (world.evicted, world.waits["a-urgent"].nominated_node) == (["a-big"], "m")
+
+
+def test_a_gang_spares_a_victim_whose_room_an_earlier_victim_makes_up_for():
+    running = [job("c-big", 5, gpu=1, node="n", priority=3), job("c1", 2, node="m")]
+    running += [job("c2", 2, node="o"), job("c3", 2, node="p")]
+    nodes = [node("n", cpu="5", gpu=1), *(node(name, cpu="2") for name in "mop")]
+    policy = queues(a="guarantee cpu 1", b="guarantee cpu 6", c="")
+    world = World(*nodes, *running, job("a1", 1, gpu=1), policy=policy).run()
+    assert world.evicted == ["c-big"]
+    assert len(world.add(*team("b", 3, cpu=2)).run().evicted) == 2

@@ -119,11 +119,16 @@ def _with_fewest_victims(
 def plan_without(
     placer: Placer, request: Request, victims: list[str], budget: Budget
 ) -> Solution | None:
-    """Finds nodes with just these victims gone."""
+    """Finds nodes with these victims gone, and for a job in a queue, all earlier ones too."""
+    cluster, pods = placer.cluster, placer.cluster.pods
     placer.work += len(victims)
-    search = Search(placer, request, FreeRoom(placer, placer.actual), budget)
-    with placer.cluster.transaction():
+    view = placer.actual
+    if request.members[0].standing.queue is not None:
+        leaving = np.flatnonzero(pods.counted & (pods.leaving() > 0))
+        view = View(cluster, hidden=np.setdiff1d(leaving, [*map(cluster.row_of, victims)]))
+    search = Search(placer, request, FreeRoom(placer, view), budget)
+    with cluster.transaction():
         for uid in victims:
-            placer.cluster.unplace(uid)
+            cluster.unplace(uid)
         found = search.run()
     return Solution(found.assignments, victims) if found else None
