@@ -32,6 +32,7 @@ class Applier:
         self._placer = placer
         self._jobs = Jobs(store, placer)
         self._holds = holds
+        self._holding: dict[str | None, list[PendingPod]] = {}  # each queue's latest holder
 
     def apply(
         self, job: Job, members: Sequence[PendingPod], plan: Plan, work: int
@@ -67,6 +68,17 @@ class Applier:
 
     def notice(self, events: Iterable[Event]) -> None:
         self.intake.queue.notice(events)
+
+    def queue_changed(self, name: str) -> None:
+        """A hold lasts long, so whom it keeps out must follow its gang's standing."""
+        nominator = self._placer.nominator
+        if name in nominator.holders:
+            members = self._holding[name]
+            precedence = self._store.precedence_now(name, members)
+            self.notice(nominator.restate((each.pod.uid for each in members), precedence))
+        else:
+            self._holding.pop(name, None)
+        self.intake.queue.queue_changed(name)
 
     def _bind(self, job: Job, assignments: list[Assignment]) -> Bind:
         placements, events, gang, note = [], [], job.whole_gang, {}
@@ -111,6 +123,8 @@ class Applier:
             queue.wake_job(rival.name)
         for pending, row in failure.nominated:
             nominator.add(Nomination(placer.assigned(pending, row), sample.precedence))
+        if failure.held:
+            self._holding[sample.standing.queue] = [pending for pending, _ in failure.held]
         for pending, row in failure.held:
             start = failure.hold.latest_start if failure.hold else -math.inf
             nominator.add(

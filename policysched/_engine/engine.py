@@ -300,7 +300,7 @@ class Engine:
             names, queues.changed = sorted(queues.changed), set()
             usage.bring_up_to_date(self._cluster, names, self._store.now)
             for name in names:
-                self._intake.queue.queue_changed(name)
+                self._applier.queue_changed(name)
 
     def _attempt(self, turn: Turn) -> list[Decision]:
         job, work = self._jobs.of_pod(turn.job.uids[0]), self._placer.work

@@ -275,6 +275,12 @@ class PodStore:
         borrowing = not entitled and guarantees.would_borrow(queue, amounts, rank, job, gang)
         return Precedence(-rank[0], queue_code(queue), borrowing, entitled)
 
+    def precedence_now(self, queue: str, members: Sequence[PendingPod]) -> Precedence:
+        """Of a job that was tried earlier, in its queue as that is now."""
+        sample = members[0]
+        rank = (-sample.job_precedence.priority, *seniority_of([each.pod for each in members])[1:])
+        return self.precedence(queue, sample.amounts, rank, sample.gang.name, sample.pod.uid)
+
     def largest_total(
         self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
     ) -> Amounts:

@@ -73,3 +73,18 @@ def test_gangs_of_two_queues_hold_different_nodes_at_once():
     world = World(*map(node, "wxyz"), *running, *gangs, policy=policy).run().wait(60)
     assert [world.engine.holder(queue) for queue in "ab"] == ["default/a", "default/b"]
     assert world.delete("on-y", "on-z").run().nodes_of("a0", "b0") == [None, "y"]
+
+
+def test_a_hold_stops_keeping_out_a_guaranteed_pod_once_its_gang_would_borrow():
+    policy = """
+        queue a { guarantee cpu 4 }
+        queue b { guarantee cpu 4 }
+        policy t { queue by pod.namespace }
+    """
+    other = pod("other", "2", namespace="b", node="n")
+    world = World(node("n"), node("m", cpu="1"), other, policy=policy)
+    world.add(*(pod(f"big{i}", "2", namespace="a", labels=gang("big", 2)) for i in range(2)))
+    world.run().wait(60).add(pod("small", "2", namespace="b"))
+    assert world.run().node_of("b/small") is None
+    world.add(pod("urgent", "1", namespace="a", priority=5, node="m"))
+    assert world.run().node_of("b/small") == "n"

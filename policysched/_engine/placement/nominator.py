@@ -71,6 +71,17 @@ class Nominator:
                 self._answers.clear()
         return events
 
+    def restate(self, uids: Iterable[str], precedence: Precedence) -> list[Event]:
+        """Gives holds a new precedence. The events wake those who may now use the room."""
+        events = []
+        for old in filter(None, map(self.get, uids)):
+            if old.is_hold and old.precedence != precedence:
+                events += self.withdraw([old.assigned.pod.uid])
+                standing = old.assigned.standing._replace(borrowing=precedence.borrowing)
+                assigned = old.assigned._replace(standing=standing)
+                self.add(old._replace(assigned=assigned, precedence=precedence))
+        return events
+
     def ahead_of(self, pending: PendingPod, *, holds: bool = True) -> Rows:
         """The pod table's rows of the nominees that this pod must leave room for."""
         if not self._nominations:

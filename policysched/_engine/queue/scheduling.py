@@ -20,7 +20,6 @@ from policysched._engine.queue.order import Order
 from policysched._engine.queue.room import RoomIndex
 from policysched._engine.queue.turns import Turns
 from policysched._engine.store import PodStore
-from policysched._engine.teams.guarantees import seniority_of
 from policysched._language import Reads
 from policysched._model import Change, Event, Mask
 
@@ -217,10 +216,7 @@ class SchedulingQueue:
             sample = members[0]
             then = sample.job_precedence
             if not then.entitled:
-                rank = (-then.priority, *seniority_of([each.pod for each in members])[1:])
-                now = self._store.precedence(
-                    name, sample.amounts, rank, sample.gang.name, sample.pod.uid
-                )
+                now = self._store.precedence_now(name, members)
                 if now.entitled or now.borrowing < then.borrowing:
                     self.wake(job_class)
             if requested != self._requested(sample):
