@@ -1,0 +1,135 @@
+"""What queues promise, over seeded histories of small sites.
+
+1. No placement passes a limit, counting nominations. Lowering a limit evicts nobody.
+2. At rest, no job within its guarantee waits if it would fit without the unprotected borrowers.
+3. A guaranteed job is never evicted for another queue, and a protected pod for nobody.
+4. With finitely many jobs, and every victim created again, evictions stop.
+5. Every eviction has a preemptor whose whole minimum then fits, and which gets that room.
+6. No victim is needless, and nobody more is evicted while enough victims are on their way out.
+7. A gang keeps its minimum or goes whole.
+8. At rest, no job waits that fits free, unheld room and its limit.
+9. A new leader arrives at the same standings, and at the same usage within a minute's worth.
+10. Pods with no queue are decided as if queues did not exist.
+11. With truthful time limits, backfill never delays the gang that holds the room.
+"""
+
+import math
+import os
+from collections import Counter
+
+import pytest
+
+from policysched._engine import precedence
+from policysched._engine.gangs import holds
+from policysched._engine.placement import nominator
+from policysched._engine.preemption import victims
+from tests.support.teams.backfill import start_of_gang
+from tests.support.teams.checker import InvariantError, require
+from tests.support.teams.scene import Scene
+
+BATCH = 40
+SEEDS = int(os.environ.get("SOAK_SEEDS", BATCH))
+BATCHES = range(0, SEEDS, BATCH)
+# The least that a batch must show, a third or so of what is usual, or it proves too little.
+FLOORS = {
+    "1 placed under a limit": 80,
+    "1 limit lowered below use": 2,
+    "2 waits": 60,
+    "3 guaranteed pod spared": 12,
+    "3 protected pod spared": 6,
+    "3 victim of limit": 3,
+    "3 victim of priority": 40,
+    "3 victim of reclaim": 15,
+    "4 evictions stopped": 10,
+    "5 evicted for a gang": 8,
+    "5 got its room": 35,
+    "6 evicted while others left": 8,
+    "6 several victims": 15,
+    "7 lost spare members": 3,
+    "7 went whole": 12,
+    "8 waits": 300,
+    "9 new leader with borrowers": 6,
+    "9 usage above the tolerance": 25,
+}
+MOST_SHARE_EXCUSED = 0.3
+
+
+def run_and_check(seed):
+    scene = Scene(seed)
+    try:
+        return scene.run().seen
+    except Exception as error:
+        error.add_note("\n".join([*scene.cluster.log[-30:], f"to repeat: run_and_check({seed})"]))
+        raise
+
+
+def check_backfill(seed):
+    """Returns how many pods used held room."""
+    undisturbed, _ = start_of_gang(seed, with_short_pods=False)
+    start, backfilled = start_of_gang(seed, with_short_pods=True)
+    require(11, start <= undisturbed < math.inf, f"seed {seed}: {start - undisturbed} s late")
+    return backfilled
+
+
+@pytest.mark.parametrize("first", BATCHES)
+def test_every_decision_and_every_state_of_rest_keeps_the_invariants(first):
+    counts = sum(map(run_and_check, range(first, first + BATCH)), Counter())
+    summary = "\n".join(f"{count:6} {what}" for what, count in sorted(counts.items()))
+    print(summary)
+
+    assert not [what for what, floor in FLOORS.items() if counts[what] < floor], summary
+    excused = sum(count for what, count in counts.items() if what.startswith("5 excused"))
+    assert excused <= MOST_SHARE_EXCUSED * (excused + counts["5 got its room"]), summary
+    for invariant in "28":
+        held = counts[f"{invariant} behind a hold"]
+        assert held <= MOST_SHARE_EXCUSED * counts[f"{invariant} waits"], summary
+
+
+@pytest.mark.parametrize("first", BATCHES)
+def test_a_queue_rule_that_never_gives_a_name_changes_no_decision(first):
+    unused = 'queue "*" { limit cpu 1 }\npolicy teams { queue by pod.labels["absent"] }\n'
+    evictions = 0
+    for seed in range(first, first + 4):
+        plain, other = (Scene(seed, teams="", preamble=text).run() for text in ("", unused))
+        assert plain.cluster.log == other.cluster.log, seed
+        assert [*plain.cluster.messages.values()] == [*other.cluster.messages.values()], seed
+        evictions += plain.cluster.evictions
+    assert evictions
+
+
+@pytest.mark.parametrize("first", BATCHES)
+def test_backfill_never_delays_the_gang_that_holds_the_room(first):
+    assert sum(map(check_backfill, range(first, first + 10))) >= 10
+
+
+def by_priority_alone(job, other):
+    return job.priority > other.priority
+
+
+def never_reclaiming(job, other):
+    return precedence.may_evict(job, other) & by_priority_alone(job, other)
+
+
+def ignoring_guarantees(job, other):
+    return precedence.may_evict(job, other) | by_priority_alone(job, other)
+
+
+@pytest.mark.parametrize(
+    ("module", "mistake", "invariant"),
+    [
+        pytest.param(victims, ignoring_guarantees, 3, id="priority beats a guarantee"),
+        pytest.param(victims, never_reclaiming, 2, id="nothing is reclaimed"),
+        pytest.param(nominator, by_priority_alone, 5, id="a borrower takes its room back"),
+    ],
+)
+def test_the_checks_catch_an_engine_in_which(monkeypatch, module, mistake, invariant):
+    monkeypatch.setattr(module, "may_evict", mistake)
+    with pytest.raises(InvariantError, match=f"invariant {invariant}:"):
+        sum(map(run_and_check, range(BATCH)), Counter())
+
+
+def test_the_checks_catch_an_engine_that_backfills_for_too_long(monkeypatch):
+    right = holds.latest_start
+    monkeypatch.setattr(holds, "latest_start", lambda *given: right(*given) + 20)
+    with pytest.raises(InvariantError, match="invariant 11:"):
+        sum(map(check_backfill, range(BATCH)))

@@ -1,0 +1,219 @@
+"""A site's pods come, run and go, and an engine is told of it."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+
+from policysched._engine import Bind, Engine, Evict, Fault, Settings, Wait
+from tests.support import objects
+from tests.support.teams.model import RESOURCES
+from tests.support.world import bundle_of, decode
+
+HALF_LIFE = 600
+RULES = """
+policy times {
+  runsFor duration(pod.annotations["time-limit"])
+  protect pod.runtime < duration(pod.annotations["protected-for"]) ?? 0s
+}
+"""
+QUEUE_BY = 'policy teams { queue by pod.labels["team"] }\n'
+_compiled = functools.lru_cache(64)(bundle_of)
+
+
+class Observer:
+    """Is shown each decision before it takes effect."""
+
+    def bind(self, placements):
+        pass
+
+    def evict(self, preemptor, victims, causes):
+        pass
+
+    def nominate(self, nominations):
+        pass
+
+
+class Cluster:
+    def __init__(self, site, hold_after=60, preamble=QUEUE_BY):
+        self.site = site
+        self.observer = Observer()
+        self.log = []
+        self.messages = {}
+        self.evictions = self.binds = 0
+        self.usage = defaultdict(Counter)
+        self._settings = Settings(hold_after=hold_after)
+        self._preamble = preamble
+        self._serial = itertools.count()
+        self.start_engine()
+
+    def start_engine(self):
+        self.note("a leader starts with", self.site.nodes, self.site.queues)
+        self.engine = Engine(self._bundle(), self._settings, self.site.now)
+        for name, node in self.site.nodes.items():
+            manifest = objects.node(name, labels={"pool": node.pool}, **node.size)
+            self.engine.upsert(decode(manifest))
+        for each in sorted(self.site.pods.values(), key=lambda each: each.name):
+            self._tell(each)
+
+    def reload(self, queues):
+        self.note("reload", queues)
+        self.site.queues = queues
+        self.engine.set_bundle(self._bundle())
+
+    def _bundle(self):
+        declarations = "".join(itertools.starmap(_declaration, self.site.queues.items()))
+        return _compiled(declarations + self._preamble + RULES)
+
+    def note(self, *what):
+        self.log.append(f"{self.site.now % 100_000:.0f} " + " ".join(map(str, what)))
+
+    def create(self, template):
+        serial = next(self._serial)
+        pod = dataclasses.replace(
+            template,
+            uid=f"{template.name}.{serial}",
+            created=self.site.now + serial / 1e4,
+            node=None,
+            started=None,
+            nominated="",
+            gone_at=None,
+            annotations={},
+        )
+        self.site.pods[pod.uid] = pod
+        self.note("create", pod, f"min {pod.minimum} pool {pod.pool} limit {pod.time_limit}")
+        self._tell(pod)
+        return pod
+
+    def delete(self, pod):
+        self.note("delete", pod)
+        del self.site.pods[pod.uid]
+        self.engine.remove("Pod", pod.uid)
+
+    def _tell(self, pod):
+        self.engine.upsert(decode(_manifest(pod)))
+
+    def pass_time(self, seconds, pods_end=True):
+        """Stops whenever a pod goes, and up to eight times when the engine asks to be woken."""
+        site, until = self.site, self.site.now + seconds
+        while site.now < until:
+            self.decide()
+            ends = {each: each.started + each.duration for each in site.running() if pods_end}
+            ends |= {each: each.gone_at for each in site.leaving()}
+            alarm = max(self.engine.next_deadline() or until, site.now + max(seconds / 8, 4))
+            moment = min(until, alarm, *ends.values())
+            self._advance(max(math.ceil(moment), site.now + 1))
+            for each in [each for each, end in ends.items() if end <= site.now]:
+                self.delete(each)
+                if each.gone_at is not None:
+                    self.create(each)
+        self.decide()
+
+    def _advance(self, moment):
+        kept = 0.5 ** ((moment - self.site.now) / HALF_LIFE)
+        for queue, usage in ((name, self.usage[name]) for name in self.site.queues):
+            requested = [each.size for each in self.site.bound() if each.queue == queue]
+            for key in RESOURCES:
+                usage[key] = usage[key] * kept + sum(each[key] for each in requested) * (1 - kept)
+        self.site.now = moment
+        self.engine.advance(moment)
+
+    def decide(self):
+        for _ in range(2_000):
+            if (decisions := self.engine.step()) is None:
+                return
+            self._carry_out(decisions)
+        raise AssertionError("the engine never comes to rest")
+
+    def _carry_out(self, decisions):
+        pods = self.site.pods
+        waits = {pods[each.pod.uid]: each for each in decisions if isinstance(each, Wait)}
+        nominations = {
+            pod: wait.nominated_node
+            for pod, wait in waits.items()
+            if wait.nominated_node != pod.nominated
+        }
+        for decision in decisions:
+            match decision:
+                case Fault(_, error):
+                    raise error
+                case Bind(placements):
+                    self._bind({pods[each.pod.uid]: each.node for each in placements}, decision)
+                case Evict(victims, preemptor):
+                    victims = [pods[each.pod.uid] for each in victims]
+                    self._evict(pods[preemptor.uid], victims, decision.causes)
+        if nominations:
+            self.note("nominate", nominations)
+            self.observer.nominate(nominations)
+        for pod, wait in waits.items():
+            assert "internal error" not in wait.message, wait.message
+            self.messages[pod] = wait.message
+        for pod, node in nominations.items():
+            pod.nominated = node
+            self._tell(pod)
+
+    def _bind(self, placements, decision):
+        self.note("bind", placements)
+        self.observer.bind(placements)
+        self.binds += 1
+        for pod, node in placements.items():
+            pod.node, pod.started, pod.nominated = node, self.site.now, ""
+            pod.annotations = dict(decision.annotations)
+            self._tell(pod)
+
+    def _evict(self, preemptor, victims, causes):
+        self.note("evict", victims, "for", preemptor, *causes)
+        self.observer.evict(preemptor, victims, causes)
+        self.evictions += 1
+        for each in victims:
+            if each.gone_at is None:
+                each.gone_at = self.site.now + each.grace
+                self._tell(each)
+
+
+def _declaration(name, queue):
+    clauses = [
+        f"{word} " + ", ".join(f"{key} {amount}" for key, amount in amounts.items())
+        for word, amounts in (("guarantee", queue.guarantee), ("limit", queue.limit))
+        if amounts
+    ]
+    return f"queue {name} {{ {' '.join(clauses)} weight {queue.weight} halfLife {HALF_LIFE}s }}\n"
+
+
+def _instant(seconds):
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
+
+
+def _manifest(pod):
+    labels = {"team": pod.queue} if pod.queue else {}
+    annotations = dict(pod.annotations)
+    if pod.gang:
+        labels |= objects.gang(pod.gang, pod.minimum)
+    if pod.time_limit:
+        annotations["time-limit"] = f"{pod.time_limit}s"
+    if pod.protected_for:
+        annotations["protected-for"] = f"{pod.protected_for}s"
+    manifest = objects.pod(
+        pod.name,
+        **pod.size,
+        labels=labels,
+        annotations=annotations,
+        node=pod.node,
+        priority=pod.priority,
+        nodeSelector={"pool": pod.pool} if pod.pool else {},
+        terminationGracePeriodSeconds=pod.grace,
+    )
+    manifest["metadata"] |= {"uid": pod.uid, "creationTimestamp": _instant(pod.created)}
+    if pod.node:
+        since = _instant(pod.started)
+        scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": since}
+        manifest["status"] = {"conditions": [scheduled], "startTime": since}
+    elif pod.nominated:
+        manifest["status"] = {"nominatedNodeName": pod.nominated}
+    if pod.gone_at is not None:
+        manifest["metadata"]["deletionTimestamp"] = _instant(pod.gone_at)
+        victim = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+        manifest["status"]["conditions"].append(victim)
+    return manifest
