@@ -16,6 +16,7 @@ from policysched._engine.precedence import may_evict
 from policysched._engine.queue.entries import QueuedJob
 from policysched._engine.queue.intake import Intake
 from policysched._engine.store import PodStore
+from policysched._engine.teams.overtaken import overtaken_beside
 from policysched._model import Event
 
 _NOT_ITS_TURN = "it fits only on room that must first be offered to the pods ahead of it"
@@ -68,6 +69,15 @@ class Applier:
 
     def notice(self, events: Iterable[Event]) -> None:
         self.intake.queue.notice(events)
+
+    def withdraw_overtaken(self, pending: PendingPod) -> bool:
+        """Whether any nomination beside this pod's own had lost its room."""
+        found = False
+        for job in overtaken_beside(self._placer, self._jobs, pending):
+            self.notice(self._placer.nominator.withdraw(job.uids))
+            self.intake.queue.wake_job(job.name)
+            found = True
+        return found
 
     def queue_changed(self, name: str) -> None:
         """A hold lasts long, so whom it keeps out must follow its gang's standing."""

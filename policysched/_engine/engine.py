@@ -312,6 +312,9 @@ class Engine:
         try:
             members = self._jobs.members(job)
             plan = self._planner.plan(job, members)
+            lacks_room = isinstance(plan, Failure) and (plan.victims or not plan.nominated)
+            if lacks_room and self._applier.withdraw_overtaken(members[0]):
+                plan = self._planner.plan(job, members)
             allowed = turn.allowed
             if allowed is not None and not all(allowed[row] for _, row in room_taken_by(plan)):
                 plan = self._planner.plan(job, [replace(each, allowed=allowed) for each in members])

@@ -342,3 +342,15 @@ def test_a_gang_spares_a_victim_whose_room_an_earlier_victim_makes_up_for():
     world = World(*nodes, *running, job("a1", 1, gpu=1), policy=policy).run()
     assert world.evicted == ["c-big"]
     assert len(world.add(*team("b", 3, cpu=2)).run().evicted) == 2
+
+
+@pytest.mark.parametrize("cpu", [2, 4])
+def test_a_nominee_keeps_its_room_when_another_on_its_node_is_overtaken(cpu):
+    names = [f"c{i}" for i in range(1 + cpu // 2)]
+    running = [*(job(name, 2, node="n") for name in names), job("c-m", 2, node="m", priority=1)]
+    policy = queues(a="guarantee cpu 2", b="guarantee cpu 6", c="")
+    world = World(node("n", cpu=str(2 + cpu)), node("m", cpu="2"), *running, policy=policy)
+    on_n = {"nodeSelector": {"kubernetes.io/hostname": "n"}}
+    world.add(job("a1", 2, priority=9)).run().add(job("b-low", 2, **on_n)).run()
+    assert sorted(world.add(job("b-high", cpu, priority=5, **on_n)).run().evicted) == names
+    assert world.delete(*names).run().nodes_of("a1", "b-high") == ["n", "n"]
