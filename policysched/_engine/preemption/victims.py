@@ -37,9 +37,6 @@ def outranked(placer: Placer, pending: PendingPod, among: Mask | None = None) ->
     allowed = may_evict(pending.precedence, Precedence.of_rows(cluster))
     if pending.standing.queue is not None:  # nominations guard what earlier victims left for others
         allowed |= pods.leaving() > 0
-    elif pending.cleared_nodes:  # its victims stay its own, though its standing may have changed
-        cleared = cluster.nodes.name_column().among(pending.cleared_nodes)
-        allowed |= cleared.take(pods.node_rows) & (pods.leaving() > 0)
     allowed[[cluster.row_of(uid) for uid in pending.overrunners if cluster.placed(uid)]] = True
     rows = np.flatnonzero(pods.counted & allowed)
     rows = rows[nodes.take(pods.node_rows.take(rows))]
