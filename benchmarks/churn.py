@@ -18,7 +18,7 @@ from tests.support.scheduler import Scheduler
 PROBES_A_SECOND = 23  # shares no factor with the finishing pods' rate, so they meet at every offset
 WARM_UP_SECONDS, UNPROBED_SECONDS, PROBED_SECONDS = 2, 10, 22
 HOLD_AFTER_SECONDS = 10
-SETTLING_SECONDS, GRACE_SECONDS = 300, 10
+SETTLING_SECONDS, GRACE_SECONDS = 150, 10
 _SHORTEST = 0.2  # of each of those times, however small the cluster
 
 # No pod here could preempt, and looking for victims is most of what a failure costs kube-scheduler.
