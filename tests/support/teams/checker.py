@@ -62,6 +62,10 @@ class Checker:
         for pod, node in nominations.items():
             if node and (job := self.site.waiting_job(pod)):
                 self._note_rival(job, {node})
+            elif not node:  # a hold is announced to nobody, but counts towards the limit
+                for holder in self._holding_jobs([pod]):
+                    if not self.site.is_within_limit([pod], self.site.bound() + holder):
+                        self._note_rival(holder, set())
 
     def evict(self, preemptor, victims, causes):
         site = self.site
