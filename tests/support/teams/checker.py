@@ -21,7 +21,6 @@ class Claim:
     """A job for which pods were evicted, until it starts."""
 
     job: list
-    was_entitled: bool
     excuse: str | None = None
 
 
@@ -80,7 +79,7 @@ class Checker:
         key = preemptor.gang if len(job) > 1 else preemptor.uid
         if earlier := self._claims.get(key):
             self._lose(earlier, "evicts again")
-        self._claims[key] = Claim(job, site.fits_guarantee(job))
+        self._claims[key] = Claim(job)
 
     def _check_rights(self, job, victims, causes):
         site, borrowers = self.site, self.site.borrowers()
@@ -152,9 +151,10 @@ class Checker:
             for each in holder
         )
 
-    def _outranks(self, job, other):
-        """Whether the job could evict the other, if that one ran."""
-        return self.site.may_evict(job, other[0], other[0] in self.site.borrowers(also=other))
+    def _outranks(self, job, other, beside=()):
+        """Whether the job could evict the other, if that one ran, and the pods beside it."""
+        borrowers = self.site.borrowers(also=[*other, *beside])
+        return self.site.may_evict(job, other[0], other[0] in borrowers)
 
     # Whether a preemptor gets its room.
 
@@ -164,7 +164,8 @@ class Checker:
             if first in job or (first.gang and first.gang == job[0].gang):
                 continue
             is_on_its_nodes = nodes & {each.nominated for each in claim.job}
-            if is_on_its_nodes and self._outranks(job, claim.job):
+            nominees = self.site.nominees(but=claim.job + job)
+            if is_on_its_nodes and self._outranks(job, claim.job, beside=nominees):
                 claim.excuse = "its room went to a job that could evict it"
             elif first.queue and first.queue == job[0].queue and job[0].priority > first.priority:
                 claim.excuse = "more urgent work of its queue came first"
