@@ -7,26 +7,19 @@ An event only records what is so, and wakes the pods that it could help. Nothing
 import math
 from collections import Counter, deque
 from collections.abc import Collection, Container, Iterable, Mapping
-from dataclasses import replace
 from operator import attrgetter
 
 from policysched._compiler import Bundle
-from policysched._engine.apply import Applier, room_taken_by
-from policysched._engine.decisions import Decision, Fault, internal_error
-from policysched._engine.gangs.holds import Holds
-from policysched._engine.gangs.starts import Starts
-from policysched._engine.job import Jobs
+from policysched._engine.cycle import Cycle
+from policysched._engine.decisions import Decision, Fault
 from policysched._engine.placement.nominator import Nomination
 from policysched._engine.placement.placer import Placer
-from policysched._engine.plan import Failure
-from policysched._engine.planner import CLOCK_SECONDS, Planner
+from policysched._engine.planner import CLOCK_SECONDS
 from policysched._engine.precedence import Precedence
 from policysched._engine.queue.entries import ClassState
-from policysched._engine.queue.scheduling import Turn
 from policysched._engine.settings import Settings
 from policysched._engine.store import PodState, PodStore
 from policysched._engine.teams import usage
-from policysched._engine.teams.protection import Protections
 from policysched._engine.what_if import WhatIf
 from policysched._language import Reads
 from policysched._model import (
@@ -46,31 +39,23 @@ from policysched._model import (
 from policysched._plugins import ALLOCATORS
 
 _MAX_UNREPORTED_FAULTS = 100
-_GANGS_PER_STEP = 64
 
 
 class Engine:
     def __init__(self, bundle: Bundle, settings: Settings, now: float) -> None:
-        self.attempts = 0  # many a step makes none, and only tells pods their news
         self._settings = settings
         self._faults: deque[Fault] = deque(maxlen=_MAX_UNREPORTED_FAULTS)
         self._outbox: deque[Decision] = deque()
         self._cluster = Cluster(ALLOCATORS)
         self._store = PodStore(self._cluster, bundle, settings, now, self._faults.append)
         self._placer = Placer(self._cluster, bundle, settings)
-        self._protections = Protections(self._placer, self._store.gangs)
         self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
-        self._jobs = Jobs(self._store, self._placer)
-        self._holds = Holds(self._placer, self._store.gangs, settings.hold_after)
-        self._starts = Starts(self._store, self._cluster, settings.release_after)
-        self._planner = Planner(self._store, self._placer, self._holds, self._starts)
-        self._applier = Applier(
-            self._store, self._placer, self._holds, self._starts, self._faults.append
-        )
+        self._cycle = Cycle(self._store, self._placer, settings, self._faults.append)
+        self._applier, self._starts = self._cycle.applier, self._cycle.starts
         self._intake, self._announcer = self._applier.intake, self._applier.announcer
         self._notice = self._applier.notice
         self._regrouped_at = now
-        self._governing: set[tuple[str, str]] = set()  # the controllers that `governs_pods`
+        self._governing: set[tuple[str, str]] = set()  # controllers for which `governs_pods` holds
 
     # Events
 
@@ -133,7 +118,7 @@ class Engine:
         self._store.now, bundle = now, self._store.bundle
         if now >= self._regrouped_at + CLOCK_SECONDS and Reads.CLOCK in bundle.grouping_reads:
             self._regroup()
-        self._settle_queues()
+        self._cycle.settle_queues()
         self._intake.advance()
 
     def set_unavailable(self, kind: str, why: str | None) -> None:
@@ -177,13 +162,18 @@ class Engine:
 
     def step(self) -> list[Decision] | None:
         """One attempt, for the next pod or gang. None when nothing is ready."""
-        decisions = self._decide()
+        decisions = [self._outbox.popleft()] if self._outbox else self._cycle.run()
         if self._faults:
             decisions = [*(decisions or ()), *self._faults]
             self._faults.clear()
         return decisions
 
     # Questions, which change nothing
+
+    @property
+    def attempts(self) -> int:
+        """How many have been made. A step may make none, and only tell pods their news."""
+        return self._cycle.attempts
 
     @property
     def bundle(self) -> Bundle:
@@ -248,85 +238,14 @@ class Engine:
         parts = (self._intake, self._announcer, self._starts)
         due = min(self._store.next_review(), *(each.next_deadline() for each in parts))
         if self._store.waiting:
-            due = min(due, self._protections.next_look())
+            due = min(due, self._cycle.protections.next_look())
         if self._store.waiting and Reads.CLOCK in self.bundle.grouping_reads:
             due = min(due, self._regrouped_at + CLOCK_SECONDS)
         return None if due == math.inf else due
 
     def what_if(self) -> WhatIf:
-        self._settle_queues()
-        return WhatIf(self._store, self._placer, self._planner)
-
-    def _decide(self) -> list[Decision] | None:
-        if self._outbox:
-            return [self._outbox.popleft()]
-        # Gangs are looked at only now, so that a thousand arrivals cost one pass over the gang.
-        intake, queue = self._intake, self._intake.queue
-        self._notice(self._store.review_victims())
-        for _ in range(_GANGS_PER_STEP):
-            if (name := self._store.take_changed_gang()) is None:
-                break
-            intake.gang_changed(name)
-            self._starts.gang_changed(name)
-            if (gang := self._store.gangs.get(name)) and gang.placed:
-                for queue_name in {each.membership.queue for each in gang.kinds} - {None}:
-                    self._store.guarantees.unsettle(queue_name)
-        else:
-            return []
-        if release := next(self._starts.take_releases(), None):
-            for member in release.pods:
-                self._notice(self._store.mark_evicted(member.pod.uid, evicted=True))
-            return [release]
-        self._settle_queues()
-        self._notice(self._protections.ended(self._store.now, idle=False))
-        if contender := self._holds.take_next_in_line(queue.first_of):
-            queue.wake_job(contender)
-        is_ranking = intake.catch_up()
-        if turn := queue.next():
-            return [*self._attempt(turn), *(self._announcer.take(idle=False) or ())]
-        if intake.faulty:
-            uid, message = intake.faulty.popitem()
-            return self._applier.fail([uid], message)
-        if self._store.waiting and (ended := self._protections.ended(self._store.now, idle=True)):
-            self._notice(ended)
-            return []
-        waits = self._announcer.take(idle=True)
-        return [*(waits or ())] if waits is not None or is_ranking or contender else None
-
-    def _settle_queues(self) -> None:
-        self._notice(self._store.guarantees.settle())
-        queues = self._cluster.queues
-        if queues.changed:
-            names, queues.changed = sorted(queues.changed), set()
-            usage.bring_up_to_date(self._cluster, names, self._store.now)
-            for name in names:
-                self._applier.queue_changed(name)
-
-    def _attempt(self, turn: Turn) -> list[Decision]:
-        job, work = self._jobs.of_pod(turn.job.uids[0]), self._placer.work
-        if job.name != turn.job.name:  # a sibling's placement has changed how it goes
-            self._intake.queue.remove(turn.job.name)
-            self._intake.add(turn.job.uids[0])
-            return []
-        self.attempts += 1
-        try:
-            members = self._jobs.members(job)
-            plan = self._planner.plan(job, members)
-            lacks_room = isinstance(plan, Failure) and (plan.victims or not plan.nominated)
-            if lacks_room and self._applier.withdraw_overtaken(members[0]):
-                plan = self._planner.plan(job, members)
-            allowed = turn.allowed
-            if allowed is not None and not all(allowed[row] for _, row in room_taken_by(plan)):
-                plan = self._planner.plan(job, [replace(each, allowed=allowed) for each in members])
-                if isinstance(plan, Failure):
-                    return self._applier.defer(turn.job)
-        except Exception as error:  # one pod's fault must not stop the others
-            self._faults.append(Fault(self._store.pods[job.uids[0]], error))
-            self._notice(self._placer.nominator.withdraw(job.uids))
-            return self._applier.fail(job.uids, internal_error(error))
-        work = self._placer.work - work
-        self._intake.queue.charge(turn, work, failed=isinstance(plan, Failure))
-        return self._applier.apply(job, members, plan, work)
+        self._cycle.settle_queues()
+        return WhatIf(self._store, self._placer, self._cycle.planner)
 
     def _put_node(self, node: Node) -> None:
         old = self._cluster.nodes.get(node.name)
