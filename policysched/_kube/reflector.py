@@ -76,7 +76,7 @@ class Reflector:
         self._sink = sink
         self._version: str | None = None  # where a watch resumes; None calls for a list
         self._version_is_suspect = False
-        self._listed = False
+        self._listed = asyncio.Event()
         self._last_warning = ""
         self._latest: bytes | None = None  # the last object from the present watch
         self._interruption = asyncio.timeout(None)
@@ -91,6 +91,9 @@ class Reflector:
             self._version = None
             self._sink.begin_list()
             self._interrupted.set()
+
+    async def until_listed(self) -> None:
+        await self._listed.wait()
 
     async def list_again(self) -> None:
         """Returns when the sink has begun a list that is newer than this call."""
@@ -128,7 +131,8 @@ class Reflector:
                 self._last_warning = ""
             except KubeError as caught:
                 error = caught
-                if fail_at_start and not self._listed and _is_fatal_at_start(error, failures):
+                is_start = not self._listed.is_set()
+                if fail_at_start and is_start and _is_fatal_at_start(error, failures):
                     raise
                 self._recover_from(error)
             if watched and time.monotonic() - started > _HEALTHY_WATCH_SECONDS:
@@ -172,7 +176,7 @@ class Reflector:
             self._sink.begin_list()
             self._sink.end_list()
             self._sink.watching()
-        self._listed = True
+        self._listed.set()
 
     async def _list_served(self) -> None:
         version = None

@@ -117,10 +117,7 @@ class _Service:
         pods = reflectors["Pod"]
         self._parts = scheduler, policies
         async with asyncio.TaskGroup() as group:
-            jobs = [
-                reflector.run(fail_at_start=self._fail_at_start and name in ESSENTIAL_KINDS)
-                for name, reflector in reflectors.items()
-            ]
+            jobs = [self._follow(kind, reflectors) for kind in reflectors]
             jobs += [policies.run(), scheduler.run(), admission.run(), usage.run()]
             jobs.append(_freeze_caches(scheduler))
             tasks = [group.create_task(job) for job in jobs]
@@ -133,6 +130,13 @@ class _Service:
             await self._shut_down(scheduler, policies, usage)
             for task in tasks:
                 task.cancel()
+
+    async def _follow(self, kind: str, reflectors: Mapping[str, Reflector]) -> None:
+        is_essential = kind in ESSENTIAL_KINDS
+        if self._fail_at_start and not is_essential:
+            # A wrong address or token is then one error, without a warning for each kind first.
+            await reflectors["Node"].until_listed()
+        await reflectors[kind].run(fail_at_start=self._fail_at_start and is_essential)
 
     async def _join_election(self, leadership: Leadership, scheduler: Scheduler) -> None:
         await scheduler.until_warm()  # a leader that cannot schedule yet would block the others
