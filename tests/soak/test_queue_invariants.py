@@ -85,6 +85,19 @@ def test_every_decision_and_every_state_of_rest_keeps_the_invariants(first):
         assert held <= MOST_SHARE_EXCUSED * counts[f"{invariant} waits"], summary
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(586, id="a borrowing nominee has lost its room to a placed pod"),
+        pytest.param(755, id="a victim gang could keep its minimum"),
+        pytest.param(817, id="an overrunner outranks the holder"),
+        pytest.param(837, id="a victim gang could keep a spare member"),
+    ],
+)
+def test_the_invariants_hold_in_the_rare_history_where(seed):
+    assert run_and_check(seed)["5 got its room"]
+
+
 @pytest.mark.parametrize("first", BATCHES)
 def test_a_queue_rule_that_never_gives_a_name_changes_no_decision(first):
     unused = 'queue "*" { limit cpu 1 }\npolicy teams { queue by pod.labels["absent"] }\n'

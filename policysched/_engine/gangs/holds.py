@@ -18,7 +18,7 @@ from policysched._engine.gangs.gang import Gang, GangStatus
 from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
-from policysched._engine.precedence import urgency
+from policysched._engine.precedence import Precedence, may_evict, urgency
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.search.budget import Budget
 from policysched._model import Floats, Mask, View
@@ -106,6 +106,8 @@ class Holds:
             if clock.held_since <= each.since and each.ends_by < sample.now
             # A guaranteed pod is never evicted for another queue.
             if each.standing.borrowing or each.standing.queue in (None, sample.standing.queue)
+            # One that outranks the gang made no promise, and would only come back to evict it.
+            if not may_evict(Precedence.of(each), sample.precedence)
         )
 
     def record(self, gang: Gang, queue: str | None, plan: HoldPlan) -> None:

@@ -1,11 +1,12 @@
 """Making room for a pod or a gang by evicting others, and never in vain."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from policysched._engine.gangs.gang import Gang
 from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
@@ -15,7 +16,8 @@ from policysched._engine.preemption.predecessors import predecessors
 from policysched._engine.preemption.victims import evictable, outranked, outranks_any
 from policysched._engine.search.backtracking import FreeRoom, Request, Search, Solution
 from policysched._engine.search.budget import Budget
-from policysched._model import Mask, Pod, View
+from policysched._engine.teams.guarantees import seniority
+from policysched._model import Cluster, Mask, Pod, View
 
 PROTECTED_VICTIMS = "node(s) had only victims that cannot be evicted"
 
@@ -56,7 +58,7 @@ def _plan(placer: Placer, gangs: Gangs, request: Request, budget: Budget) -> Sol
         return None
     if not passes_waiting_filters(placer, plan.assignments):
         return None
-    return _with_fewest_victims(placer, request, plan, budget)
+    return _with_fewest_victims(placer, gangs, request, plan, budget)
 
 
 def passes_waiting_filters(placer: Placer, assignments: Sequence[Assignment]) -> bool:
@@ -96,7 +98,7 @@ def diagnose_preemption(placer: Placer, pending: PendingPod, resolvable: Mask) -
 
 
 def _with_fewest_victims(
-    placer: Placer, request: Request, plan: Solution, budget: Budget
+    placer: Placer, gangs: Gangs, request: Request, plan: Solution, budget: Budget
 ) -> Solution:
     """A gang that goes whole, or a later member's victims, may make earlier victims needless."""
     units: dict[str, list[Pod]] = {}
@@ -105,15 +107,47 @@ def _with_fewest_victims(
         assert assigned is not None
         if not (assigned.pod.terminating and assigned.pod.preempted):
             units.setdefault(assigned.gang or uid, []).append(assigned.pod)
-    if len(units) < 2 or (len(plan.assignments) == 1 and len(units) == len(plan.victims)):
+    if len(plan.victims) < 2 or (len(plan.assignments) == 1 and len(units) == len(plan.victims)):
         return plan
-    for pods in sorted(units.values(), key=lambda pods: -max(pod.priority for pod in pods)):
+    for name, pods in sorted(units.items(), key=lambda unit: -max(pod.priority for pod in unit[1])):
         if not budget.allows_more():
             break
-        spared = {pod.uid for pod in pods}
-        fewer = [uid for uid in plan.victims if uid not in spared]
-        plan = plan_without(placer, request, fewer, budget) or plan
+        spare = partial(_sparing, placer, request, budget)
+        if len(units) > 1 and (fewer := spare(plan, [pod.uid for pod in pods])):
+            plan = fewer
+        elif gang := gangs.get(name):
+            plan = _with_fewest_of_gang(placer.cluster, gang, pods, plan, spare)
     return plan
+
+
+def _with_fewest_of_gang(
+    cluster: Cluster,
+    gang: Gang,
+    victims: Sequence[Pod],
+    plan: Solution,
+    spare: Callable[[Solution, Collection[str]], Solution | None],
+) -> Solution:
+    """Lets the gang keep its minimum if that can be done, and then as many others as can be."""
+    ranked = [pod.uid for pod in sorted(victims, key=seniority)]
+    placed = filter(None, map(cluster.placed, gang.placed))
+    essential: Collection[str] = ()
+    if all(each.pod.terminating or each.pod.uid in plan.victims for each in placed):
+        essential = gang.essential(cluster, ranked)
+        if len(essential) == len(ranked) or not (fewer := spare(plan, essential)):
+            return plan
+        plan = fewer
+    for uid in ranked:
+        if uid not in essential:
+            plan = spare(plan, [uid]) or plan
+    return plan
+
+
+def _sparing(
+    placer: Placer, request: Request, budget: Budget, plan: Solution, spared: Collection[str]
+) -> Solution | None:
+    if not budget.allows_more():
+        return None
+    return plan_without(placer, request, [uid for uid in plan.victims if uid not in spared], budget)
 
 
 def plan_without(

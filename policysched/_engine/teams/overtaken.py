@@ -30,6 +30,10 @@ def overtaken_beside(placer: Placer, jobs: Jobs, pending: PendingPod) -> Iterato
     ]
     if pending.nominees.intersection(outranked):  # the room that is lost may be its own
         return
+    if not pending.precedence.borrowing:
+        # A borrower's room may also have gone to a pod that is placed by now.
+        borrowers = [each.assigned.pod.uid for each in nominees if each.precedence.borrowing]
+        outranked += [uid for uid in borrowers if uid not in pending.nominees]
     found = map(jobs.of_pod, outranked)
     for job in {job.name: job for job in found}.values():
         assignments = [

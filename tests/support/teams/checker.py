@@ -78,6 +78,8 @@ class Checker:
         self._check_need(job, victims, staying)
         key = preemptor.gang if len(job) > 1 else preemptor.uid
         if earlier := self._claims.get(key):
+            if any(self._outranks(holder, job) for holder in self._holding_jobs(job)):
+                earlier.excuse = "room is held for a gang that could evict it"
             self._lose(earlier, "evicts again")
         self._claims[key] = Claim(job)
 
