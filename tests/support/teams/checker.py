@@ -61,10 +61,14 @@ class Checker:
         for pod, node in nominations.items():
             if node and (job := self.site.waiting_job(pod)):
                 self._note_rival(job, {node})
-            elif not node:  # a hold is announced to nobody, but counts towards the limit
+            elif not node:  # a hold is announced to nobody, but counts towards its queue
                 for holder in self._holding_jobs([pod]):
-                    if not self.site.is_within_limit([pod], self.site.bound() + holder):
+                    is_within_limit = self.site.is_within_limit([pod], self.site.bound() + holder)
+                    if not (is_within_limit and self.site.fits_guarantee([pod, *holder])):
                         self._note_rival(holder, set())
+                for claim in self._claims.values():
+                    if pod in claim.job:
+                        self._note_holders(claim)
 
     def evict(self, preemptor, victims, causes):
         site = self.site
@@ -78,8 +82,7 @@ class Checker:
         self._check_need(job, victims, staying)
         key = preemptor.gang if len(job) > 1 else preemptor.uid
         if earlier := self._claims.get(key):
-            if any(self._outranks(holder, job) for holder in self._holding_jobs(job)):
-                earlier.excuse = "room is held for a gang that could evict it"
+            self._note_holders(earlier)
             self._lose(earlier, "evicts again")
         self._claims[key] = Claim(job)
 
@@ -149,9 +152,15 @@ class Checker:
         return total(
             each
             for holder in self._holding_jobs(job)
-            if not self._outranks(job, holder)
+            if not self._passes_hold(job, holder)
             for each in holder
         )
+
+    def _passes_hold(self, job, holder):
+        """Its queue's nominees use up the guarantee before it does."""
+        due = [each for each in self.site.nominees(but=job) if each.queue == job[0].queue]
+        has_right = job[0].priority > holder[0].priority or self.site.fits_guarantee(job + due)
+        return has_right and self._outranks(job, holder)
 
     def _outranks(self, job, other, beside=()):
         """Whether the job could evict the other, if that one ran, and the pods beside it."""
@@ -171,6 +180,10 @@ class Checker:
                 claim.excuse = "its room went to a job that could evict it"
             elif first.queue and first.queue == job[0].queue and job[0].priority > first.priority:
                 claim.excuse = "more urgent work of its queue came first"
+
+    def _note_holders(self, claim):
+        if any(self._outranks(holder, claim.job) for holder in self._holding_jobs(claim.job)):
+            claim.excuse = "room is held for a gang that could evict it"
 
     def excuse_claims(self, why):
         for claim in self._claims.values():
