@@ -88,11 +88,10 @@ def test_every_convention_makes_a_gang_though_its_crd_and_group_come_last(cluste
     running = {"status": {"phase": "Running", "running": 2}}
     written = api.patch(f"{PLUGINS}/PodGroup", "plugins", running, subresource="status")
     assert written["status"] == running["status"]
-    api.create(
-        custom(VOLCANO, "PodGroup", "volcano", minMember=2, networkTopology={"mode": "hard"})
-    )
+    topology = {"mode": "hard", "highestTierAllowed": 1}
+    api.create(custom(VOLCANO, "PodGroup", "volcano", minMember=2, networkTopology=topology))
 
-    scheduler.wait_until_waiting("volcano-0", "sets spec.networkTopology, which is not supported")
+    scheduler.wait_until_waiting("volcano-0", "sets spec.networkTopology.highestTierAllowed, which")
     api.patch(f"{VOLCANO}/PodGroup", "volcano", {"spec": {"networkTopology": {"mode": "soft"}}})
     for name in conventions:
         condition = scheduler.wait_until_waiting(f"{name}-0", f"gang default/{name} is waiting")

@@ -44,14 +44,15 @@ def denying_deletion(api, pod):
 
 @contextmanager
 def hanging_webhook(cluster, namespace, operation, resource, probe, timeout_seconds=30):
-    """Answers no such request in the namespace, other than dry runs. Yields those it was sent."""
+    """Answers no such request in the namespace, other than the probe's. Yields their names."""
     held, ended = [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             request = review.pop("request")
-            if not request["dryRun"]:
+            is_scheduler = request["userInfo"]["username"].startswith("system:serviceaccount:")
+            if is_scheduler or not request["dryRun"]:
                 held.append(request["name"])
                 ended.wait()
                 return
