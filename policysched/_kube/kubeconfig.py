@@ -73,6 +73,9 @@ class Kubeconfig:
         library.KubeConfigLoader(
             chosen, "context", config_base_path=None, config_persister=self._save
         ).load_and_set(configuration)
+        # It is empty for a moment while it is rewritten, and no token would make us anonymous.
+        if "tokenFile" in user and not configuration.api_key:
+            raise ValueError(f"its tokenFile {user['tokenFile']} is empty")
 
     def impersonation_headers(self) -> Headers:
         wanted = msgspec.convert(self.user, _Impersonation)
