@@ -7,9 +7,16 @@ class ObservedEngine(Engine):
     def before_attempt(self, pods, *, in_turn):
         """Whoever watches replaces this."""
 
-    def _attempt(self, turn):
-        self.before_attempt([self.pod(uid) for uid in turn.job.uids], in_turn=turn.allowed is None)
-        return super()._attempt(turn)
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        attempt = self._cycle._attempt
+
+        def observed(turn):
+            pods = [self.pod(uid) for uid in turn.job.uids]
+            self.before_attempt(pods, in_turn=turn.allowed is None)
+            return attempt(turn)
+
+        self._cycle._attempt = observed
 
     def waiting_pods(self):
         """Without those that sit out a back-off after an error."""
