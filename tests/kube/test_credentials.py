@@ -119,3 +119,14 @@ def test_no_proxy_is_read_as_go_reads_it(path, monkeypatch, server, no_proxy, is
     path.write_text(kubeconfig(cluster={"server": f"https://{server}"}))
     proxy = CredentialSource(str(path), None).load().proxy
     assert proxy == (None if is_direct else "http://127.0.0.1:2")
+
+
+def test_an_empty_token_file_is_an_error_and_not_an_anonymous_login(path):
+    path.write_text(kubeconfig(user={"tokenFile": "token"}))
+    source = CredentialSource(str(path), None)
+
+    path.with_name("token").write_text("")
+    with pytest.raises(CredentialsError, match="its tokenFile token is empty"):
+        source.load()
+    path.with_name("token").write_text("secret\n")
+    assert source.load().authorization == "Bearer secret"
