@@ -3,12 +3,12 @@
 from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import typer
 
 from policysched import _api
-from policysched._cli.options.values import DEFAULT_NAME
+from policysched._cli.options.values import DEFAULT_NAME, configmap_place
 from policysched._cli.render.progress import Progress
 from policysched._cli.render.terminal import report
 from policysched._files import STDIN, InputError
@@ -47,7 +47,38 @@ def load_policy(paths: Sequence[str]) -> _api.CheckResult:
     return policy
 
 
-def load_policy_in_force(
+class Scene(NamedTuple):
+    policy: _api.CheckResult
+    cluster: _api.Cluster
+    schedulers: frozenset[str]
+
+
+def load_scene(
+    *,
+    files: Sequence[str],
+    policy: Sequence[str],
+    now: str | None,
+    configmap: str,
+    scheduler_names: Sequence[str],
+    node_selector: str,
+    kubeconfig: str | None,
+    context: str | None,
+) -> Scene:
+    """From the files or, with none, as the running scheduler sees it."""
+    refuse_second_stdin(*files, *policy)
+    moment = read_now(now)
+    schedulers = _api.parsed("--scheduler-name", scheduler_names, _api.scheduler_names)
+    _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
+    place = _api.parsed("--configmap", configmap, configmap_place)
+    rules = _load_policy_in_force(policy, files, place, kubeconfig, context)
+    cluster = load_cluster(files, moment, kubeconfig, context)
+    if not files and rules._has_queues:
+        schedulers = schedulers or default_scheduler(cluster)
+        load_usage(cluster, place, kubeconfig, context)
+    return Scene(rules, cluster, schedulers)
+
+
+def _load_policy_in_force(
     paths: Sequence[str],
     files: Sequence[str],
     configmap: tuple[str, str],

@@ -42,18 +42,18 @@ def explain(
     """Say why a pod waits, or why it gets the node that it gets, rule by rule."""
     from policysched._cli.render.explain import print_text
 
-    inputs.refuse_second_stdin(*(files or ()), *(policy or ()))
-    moment = inputs.read_now(now)
-    schedulers = _api.parsed("--scheduler-name", scheduler_name or [], _api.scheduler_names)
-    _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
-    place = _api.parsed("--configmap", configmap, values.configmap_place)
-    rules = inputs.load_policy_in_force(policy or (), files or (), place, kubeconfig, context)
-    cluster = inputs.load_cluster(files or (), moment, kubeconfig, context)
+    rules, cluster, schedulers = inputs.load_scene(
+        files=files or (),
+        policy=policy or (),
+        now=now,
+        configmap=configmap,
+        scheduler_names=scheduler_name or (),
+        node_selector=node_selector,
+        kubeconfig=kubeconfig,
+        context=context,
+    )
     if not files and (home := inputs.context_namespace(kubeconfig, context)):
         cluster._default_namespace = home
-    if not files and rules._has_queues:
-        schedulers = schedulers or inputs.default_scheduler(cluster)
-        inputs.load_usage(cluster, place, kubeconfig, context)
 
     result = _api.explain(
         cluster,

@@ -31,17 +31,16 @@ def queues(
     """Show each queue's guarantee, use and borrowing, and what its jobs wait for, in order."""
     from policysched._cli.render.queues import print_text
 
-    inputs.refuse_second_stdin(*(files or ()), *(policy or ()))
-    moment = inputs.read_now(now)
-    schedulers = _api.parsed("--scheduler-name", scheduler_name or [], _api.scheduler_names)
-    _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
-    place = _api.parsed("--configmap", configmap, values.configmap_place)
-    rules = inputs.load_policy_in_force(policy or (), files or (), place, kubeconfig, context)
-    cluster = inputs.load_cluster(files or (), moment, kubeconfig, context)
-    if not files:
-        schedulers = schedulers or inputs.default_scheduler(cluster)
-        inputs.load_usage(cluster, place, kubeconfig, context)
-
+    rules, cluster, schedulers = inputs.load_scene(
+        files=files or (),
+        policy=policy or (),
+        now=now,
+        configmap=configmap,
+        scheduler_names=scheduler_name or (),
+        node_selector=node_selector,
+        kubeconfig=kubeconfig,
+        context=context,
+    )
     result = _api.queues(
         cluster,
         *(names or ()),
