@@ -92,7 +92,7 @@ class Applier:
 
     def _bind(self, job: Job, assignments: list[Assignment]) -> Bind:
         placements, events, gang, note = [], [], job.whole_gang, {}
-        if gang and job.status and not gang.placed:
+        if gang and job.status:
             note = self._starts.begin(gang, job.status.facts.min_available)
         for pending, row in assignments:
             assigned = self._placer.assigned(pending, row)

@@ -56,6 +56,10 @@ def check_bystanders(storm):
         if node_of(manifest):
             counts["bystander bound"] += 1
             continue
+        if is_terminating(manifest):
+            assert storm.engine.cluster.placed(uid) is None, f"{uid} keeps room that it cannot use"
+            counts["evicted before its bind"] += 1
+            continue
         wait = storm.waits[uid]
         lacks_volume = claim_key(uid) in cluster.claims and not cluster.volume_of(uid)
         if lacks_volume and CLASSES in storm.unavailable:
@@ -108,6 +112,17 @@ def run_and_check(seed, **options):
 @pytest.mark.parametrize("first", firsts(BATCH))
 def test_failures_that_last_stay_with_those_whom_they_strike(first):
     check_floors(run_batch(run_and_check, first, BATCH), FLOORS)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(86, id="its only bound member was bound at a later try"),
+        pytest.param(103, id="a member joined in the same second"),
+    ],
+)
+def test_a_gang_is_released_after_a_restart_although(seed):
+    assert run_and_check(seed)["released after a restart"]
 
 
 def test_a_storm_catches_an_engine_that_releases_nothing():

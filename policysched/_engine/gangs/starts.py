@@ -3,24 +3,26 @@
 If a member's bind keeps failing, the others hold their nodes and do no work. Such a gang is
 released in the end. One that did reach its minimum never is, whatever it loses later.
 
-To tell the two apart after a restart, each first bind carries a note of who the members were. A
-pod is never unbound, so if they are all still there and too few are bound, the gang never ran.
+To tell the two apart after a restart, each bind until then carries a note of who the members were.
+A pod is never unbound, so if they are all still there and too few are bound, the gang never ran.
 """
 
 import hashlib
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations, islice
 
 from policysched._engine.decisions import Placement, Reason, Release
 from policysched._engine.gangs.gang import Gang
 from policysched._engine.queue.heap import Timers
 from policysched._engine.store import PodState, PodStore
-from policysched._model import Cluster
+from policysched._model import Cluster, Pod
 
 START_ANNOTATION = "policysched.io/gang-start"
 _NOTE = re.compile(r"v1 at=(\d{1,12}) minimum=(\d{1,9}) members=(\d{1,9}) digest=(\w+)", re.ASCII)
+_MOST_CHOICES = 256
 _RETRY_SECONDS = 60.0  # for a release whose deletions were refused
 
 
@@ -42,13 +44,16 @@ class Starts:
         self._timers: Timers[str] = Timers()
 
     def begin(self, gang: Gang, minimum: int) -> dict[str, str]:
-        """For a gang that is about to be bound with none of its members placed: the binds' note."""
-        now, members = self._store.now, [*gang.waiting, *gang.succeeded]
+        """For members that are about to be bound together: the note for their binds, if any."""
         if gang.succeeded or gang.name in self._running:
             return {}
-        self._starts[gang.name] = _Start(now, minimum)
-        note = f"v1 at={now:.0f} minimum={minimum} members={len(members)} digest={_digest(members)}"
-        return {START_ANNOTATION: note}
+        if not gang.placed:
+            self._starts[gang.name] = _Start(self._store.now, minimum)
+        if (start := self._starts.get(gang.name)) is None:
+            return {}
+        members = [*gang.placed, *gang.waiting]
+        note = f"v1 at={start.at:.0f} minimum={start.minimum} members={len(members)}"
+        return {START_ANNOTATION: f"{note} digest={_digest(members)}"}
 
     def may_be_bound(self, name: str, uid: str) -> None:
         if start := self._starts.get(name):
@@ -110,22 +115,31 @@ class Starts:
 
     def _read_note(self, gang: Gang) -> _Start | None:
         pods = self._store.pods
-        # A member that was bound at a later try has none.
-        texts = (pods[uid].annotations.get(START_ANNOTATION, "") for uid in gang.placed)
-        note = next(filter(None, map(_NOTE.fullmatch, texts)), None) if gang.waiting else None
-        if note is None:
-            return None
+        texts = {pods[uid].annotations.get(START_ANNOTATION, "") for uid in gang.placed}
+        notes = filter(None, map(_NOTE.fullmatch, sorted(texts))) if gang.waiting else ()
+        return next(filter(None, (self._start_from(note, gang) for note in notes)), None)
+
+    def _start_from(self, note: re.Match[str], gang: Gang) -> _Start | None:
+        pods = self._store.pods
         at, minimum, count = map(int, note.groups()[:3])
         bound = {uid for uid in gang.placed if not self._is_assumed(uid)} | gang.succeeded.keys()
         if len(bound) >= minimum:
             return None
         existing = filter(pods.__contains__, [*gang.placed, *gang.waiting, *gang.succeeded])
-        members = sorted(existing, key=lambda uid: pods[uid].created)
-        if _digest(members[:count]) != note[4]:
+        if note[4] not in map(_digest, _oldest([pods[uid] for uid in existing], count)):
             return None
         failures = (pods[uid].condition for uid in gang.waiting)
         failure = next((e.message for e in failures if e and e.reason == Reason.ERROR), "")
         return _Start(min(at, self._store.now), minimum, bound, failure)
+
+
+def _oldest(pods: Sequence[Pod], count: int) -> Iterator[list[str]]:
+    """The UIDs of the oldest few. Pods of one second are equally old, so there may be a choice."""
+    if 0 < count <= len(pods):
+        last = sorted(pod.created for pod in pods)[count - 1]
+        older = [pod.uid for pod in pods if pod.created < last]
+        choices = combinations([pod.uid for pod in pods if pod.created == last], count - len(older))
+        yield from ([*older, *each] for each in islice(choices, _MOST_CHOICES))
 
 
 def _digest(uids: Collection[str]) -> str:

@@ -115,9 +115,12 @@ class LastingStorm(Storm):
             return
         action, uid, target = self.writes.pop(self.draw.randrange(len(self.writes)))
         manifest, history = self.cluster.pods.get(uid), self._history_of(uid)
-        if manifest is None or is_terminating(manifest) or (action == "bind" and node_of(manifest)):
+        if manifest is None or (action == "bind" and node_of(manifest)):
             return
-        if action == "evict":
+        if is_terminating(manifest):
+            if action == "bind":
+                self.engine.forget(uid, "the pod is being deleted")
+        elif action == "evict":
             self._evict(uid, history)
         elif self.troubles[uid] is Trouble.DENIED or target == self.denied_node:
             self.seen[
