@@ -48,8 +48,8 @@ class Cycle:
             intake.gang_changed(name)
             self.starts.gang_changed(name)
             if (gang := self._store.gangs.get(name)) and gang.placed:
-                for queue_name in {each.membership.queue for each in gang.kinds} - {None}:
-                    self._store.guarantees.unsettle(queue_name)
+                for queue_name in filter(None, {each.membership.queue for each in gang.kinds}):
+                    self._store.guarantees.gang_changed(queue_name, name)
         else:
             return []
         if release := next(self.starts.take_releases(), None):

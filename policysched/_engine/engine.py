@@ -102,7 +102,7 @@ class Engine:
         if (bundle.queues, bundle.queue_resources) != (old.queues, old.queue_resources):
             usage.bring_up_to_date(self._cluster, self._cluster.queues.past, self._store.now)
             self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
-            self._store.guarantees.unsettle()
+            self._store.guarantees.declarations_changed()
         self._intake.start_afresh()
         self._announcer.start_afresh()
         if bundle.grouping != old.grouping:  # it visits every placed pod, which can take seconds

@@ -17,7 +17,8 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.precedence import Precedence
 from policysched._engine.queue.heap import Timers
 from policysched._engine.settings import Settings
-from policysched._engine.teams.guarantees import Guarantees, Seniority, seniority_of
+from policysched._engine.teams.guarantees import Guarantees
+from policysched._engine.teams.running import Seniority, seniority_of
 from policysched._model import (
     EMPTY,
     NO_QUEUE,

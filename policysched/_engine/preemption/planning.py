@@ -16,7 +16,7 @@ from policysched._engine.preemption.predecessors import predecessors
 from policysched._engine.preemption.victims import evictable, outranked, outranks_any
 from policysched._engine.search.backtracking import FreeRoom, Request, Search, Solution
 from policysched._engine.search.budget import Budget
-from policysched._engine.teams.guarantees import seniority
+from policysched._engine.teams.running import seniority
 from policysched._model import Cluster, Mask, Pod, View
 
 PROTECTED_VICTIMS = "node(s) had only victims that cannot be evicted"

@@ -5,39 +5,11 @@ guaranteed, and the others are borrowing. A job here is a gang's minimum, or any
 """
 
 import bisect
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
 
 from policysched._engine.gangs.index import Gangs
-from policysched._model import AssignedPod, Cluster, Event, Pod, Standing, amount_of
-
-Seniority = tuple[int, float, int, str, str]  # lower is walked first
-
-
-def seniority(pod: Pod) -> Seniority:
-    return -pod.priority, pod.created, pod.arrival, pod.namespace, pod.name
-
-
-class _RunningJob(NamedTuple):
-    seniority: Seniority
-    members: Sequence[AssignedPod]
-    is_spare: bool = False
-
-
-class _Walk(NamedTuple):
-    """The guaranteed jobs in order, and the amounts that they take up to and including each."""
-
-    seniorities: list[Seniority]
-    totals: list[list[int]]
-    borrowing: set[str]  # the UIDs of the others, and the names of the gangs among them
-
-
-@dataclass(slots=True)
-class _Team:
-    pods: dict[str, AssignedPod] = field(default_factory=dict)  # none that is terminating
-    borrowers: int = 0
-    walk: _Walk | None = None
+from policysched._engine.teams.running import RunningJobs, Seniority
+from policysched._model import AssignedPod, Cluster, Event, Standing
 
 
 class Guarantees:
@@ -45,7 +17,7 @@ class Guarantees:
         self._cluster = cluster
         self._queues = cluster.queues
         self._gangs = gangs
-        self._teams: dict[str, _Team] = {}
+        self._teams: dict[str, RunningJobs] = {}
         self._unsettled: dict[str, None] = {}
 
     def record(
@@ -56,26 +28,29 @@ class Guarantees:
         for each, sign in ((old, -1), (new, 1)):
             if each is None or (name := each.standing.queue) is None or each.pod.terminating:
                 continue
-            team = self._teams.get(name) or self._teams.setdefault(name, _Team())
-            team.borrowers += sign * each.standing.borrowing
-            if sign > 0:
-                team.pods[each.pod.uid] = each
-            else:
-                del team.pods[each.pod.uid]
+            if (team := self._teams.get(name)) is None:
+                team = self._teams[name] = RunningJobs(self._cluster, self._gangs)
+            (team.put if sign > 0 else team.remove)(each)
+            if not is_same:
+                team.changed(each.gang or each.pod.uid)
             # A borrower takes nothing from the guarantee, so the others' standings ignore it.
             # A job may be placed as a borrower on account of nominees, which the walk leaves out.
             is_right = sign < 0 or (is_marked and not self._has_nominees_due(name))
             is_inert = each.standing.borrowing and not each.gang and is_right
             if not (is_same or is_inert):
-                self.unsettle(name)
+                self._unsettle(name)
             if not team.pods and not (is_same and sign < 0):
                 del self._teams[name]
 
-    def unsettle(self, name: str | None = None) -> None:
-        """A queue's jobs or its guarantee may have changed. With no name, every queue's."""
-        for each in list(self._teams) if name is None else [name]:
-            if team := self._teams.get(each):
-                team.walk, self._unsettled[each] = None, None
+    def gang_changed(self, name: str, gang: str) -> None:
+        if team := self._teams.get(name):
+            team.changed(gang)
+            self._unsettle(name)
+
+    def declarations_changed(self) -> None:
+        for name, team in self._teams.items():
+            team.changed(None)
+            self._unsettle(name)
 
     def settle(self) -> list[Event]:
         """Brings the running pods' standings up to date."""
@@ -83,10 +58,9 @@ class Guarantees:
         while self._unsettled:
             name, _ = self._unsettled.popitem()
             if team := self._teams.get(name):
-                for each in list(self._misplaced(name, team)):
-                    standing = Standing(name, not each.standing.borrowing)
-                    team.borrowers += 1 if standing.borrowing else -1
-                    team.pods[each.pod.uid] = marked = each._replace(standing=standing)
+                for each in [team.pods[uid] for uid in sorted(self._misplaced(name, team))]:
+                    marked = each._replace(standing=Standing(name, not each.standing.borrowing))
+                    team.put(marked)
                     events += self._cluster.put_assigned(marked)
         return events
 
@@ -120,8 +94,8 @@ class Guarantees:
             return True
         taken: Sequence[int] = [0] * len(guarantee)
         if team is not None:
-            walk = team.walk = team.walk or self._walk(team, guarantee)
-            if gang in walk.borrowing:
+            walk = team.walk(guarantee)
+            if gang in walk.borrowing_gangs:
                 return True
             if ahead := bisect.bisect_left(walk.seniorities, rank):
                 taken = walk.totals[ahead - 1]
@@ -141,64 +115,20 @@ class Guarantees:
     def _running(self, name: str, resource: str) -> int:
         return self._queues.requested(name, resource) - self._queues.terminating(name, resource)
 
-    def _misplaced(self, name: str, team: _Team) -> Iterator[AssignedPod]:
+    def _unsettle(self, name: str) -> None:
+        self._teams[name].forget_walk()
+        self._unsettled[name] = None
+
+    def _misplaced(self, name: str, team: RunningJobs) -> Collection[str]:
         """The pods whose standing is not what the walk gives."""
-        guarantee, pods = self._guarantee(name), team.pods.values()
+        guarantee = self._guarantee(name)
         if not guarantee:
-            if team.borrowers < len(pods):
-                yield from (each for each in pods if not each.standing.borrowing)
-        elif all(self._running(name, resource) <= most for resource, most in guarantee.items()):
-            if team.borrowers:
-                yield from (each for each in pods if each.standing.borrowing)
-        else:
-            team.walk = self._walk(team, guarantee)
-            borrowing = team.walk.borrowing
-            yield from (e for e in pods if e.standing.borrowing != (e.pod.uid in borrowing))
-
-    def _walk(self, team: _Team, guarantee: Mapping[str, int]) -> _Walk:
-        walk, taken = _Walk([], [], set()), [0] * len(guarantee)
-        for rank, members, is_spare in sorted(self._jobs(team), key=lambda job: (job[0], job[2])):
-            gang = members[0].gang
-            after = [
-                before + sum(amount_of(each.pod, resource) for each in members)
-                for before, resource in zip(taken, guarantee, strict=True)
-            ]
-            # A guaranteed spare would keep a borrowing gang from ever being evicted whole.
-            follows_gang = is_spare and gang in walk.borrowing
-            if follows_gang or any(map(int.__gt__, after, guarantee.values())):
-                walk.borrowing.update(each.pod.uid for each in members)
-                if gang is not None and len(members) > 1:
-                    walk.borrowing.add(gang)
-            else:
-                taken = after
-                walk.seniorities.append(rank)
-                walk.totals.append(after)
-        return walk
-
-    def _jobs(self, team: _Team) -> Iterator[_RunningJob]:
-        by_gang: dict[str, list[AssignedPod]] = {}
-        for each in team.pods.values():
-            if each.gang is None:
-                yield _RunningJob(seniority(each.pod), (each,))
-            else:
-                by_gang.setdefault(each.gang, []).append(each)
-        for name, members in by_gang.items():
-            gang = self._gangs.get(name)
-            members.sort(key=lambda each: seniority(each.pod))
-            ranked = [each.pod.uid for each in members]
-            essential = gang.essential(self._cluster, ranked) if gang else set()
-            members.sort(key=lambda each: each.pod.uid not in essential)
-            keep = max(len(essential), 1)
-            rank = seniority_of([each.pod for each in members[:keep]])
-            yield _RunningJob(rank, members[:keep])
-            for spare in members[keep:]:
-                yield _RunningJob(max(rank, seniority(spare.pod)), (spare,), is_spare=True)
-
-
-def seniority_of(pods: Sequence[Pod]) -> Seniority:
-    """A gang has the priority of its lowest member, and the age of its oldest."""
-    ranks = list(map(seniority, pods))
-    return max(rank[0] for rank in ranks), *min(rank[1:] for rank in ranks)
+            is_right = len(team.borrowers) == len(team.pods)
+            return () if is_right else team.pods.keys() - team.borrowers
+        if all(self._running(name, resource) <= most for resource, most in guarantee.items()):
+            return team.borrowers
+        team.forget_walk()  # it may not list the borrowers that came or went since
+        return team.walk(guarantee).borrowers ^ team.borrowers
 
 
 def _counts_as(each: AssignedPod) -> tuple[object, ...]:
