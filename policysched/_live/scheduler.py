@@ -27,6 +27,8 @@ from policysched._model import VolumeChoice
 log = logging.getLogger(__name__)
 
 _SLICE_SECONDS = 0.001  # of deciding, between two turns of the watches and the writers
+# While this many binds wait, the next one gains nothing from a turn, and longer slices are cheaper.
+_BINDS_AHEAD, _LONG_SLICE_SECONDS = 256, 0.01
 _BURST_SECONDS = 0.05
 _SHORTEST_SLEEP_SECONDS = 0.004
 _ALLOCATION_WRITES_PER_NAMESPACE = 16
@@ -67,6 +69,8 @@ class Scheduler:
         self._has_started = False
         self._leading_since = math.inf
         self._woken = asyncio.Event()
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = math.inf  # an alarm that has become too early is left to ring
         self._resumed = asyncio.Event()
 
     def pause(self, cause: str) -> None:
@@ -196,7 +200,8 @@ class Scheduler:
 
     def _decide_for_a_slice(self) -> bool:
         """Returns whether there may be more to decide."""
-        end = time.monotonic() + _SLICE_SECONDS
+        is_ahead = len(self._binder) > _BINDS_AHEAD
+        end = time.monotonic() + (_LONG_SLICE_SECONDS if is_ahead else _SLICE_SECONDS)
         self._note_oldest_untried()  # beforehand, because a scrape cannot ask during a long step
         while True:
             started, attempts = time.monotonic(), self.engine.attempts
@@ -234,13 +239,17 @@ class Scheduler:
 
     async def _sleep(self) -> None:
         deadline = None if self._pauses else self.engine.next_deadline()
-        if deadline is None:
-            await self._woken.wait()
-            return
-        delay = max(deadline - time.time(), _SHORTEST_SLEEP_SECONDS)
-        alarm = asyncio.get_running_loop().call_later(delay, self.wake)
+        if deadline is not None and deadline < self._alarm_at:
+            if self._alarm:
+                self._alarm.cancel()
+            delay = max(deadline - time.time(), _SHORTEST_SLEEP_SECONDS)
+            self._alarm = asyncio.get_running_loop().call_later(delay, self._ring)
+            self._alarm_at = deadline
         await self._woken.wait()
-        alarm.cancel()
+
+    def _ring(self) -> None:
+        self._alarm_at = math.inf
+        self.wake()
 
     def _forget(self, uid: str, message: str) -> None:
         self.engine_now().forget(uid, message)

@@ -142,8 +142,14 @@ class Cluster:
         if not changes:
             self.pods.refresh(self._placed_rows[uid], assigned)
             return []
-        self.unplace(uid)
-        node_row = self.place(assigned).node_row
+        row = self._placed_rows[uid]
+        node_row = int(self.pods.node_rows[row])
+        if _holdings(old) == _holdings(assigned):  # no ledger, queue or allocator need hear of it
+            self.pods.replace(row, assigned)
+            self.version += 1
+        else:
+            self.unplace(uid)
+            self.place(assigned)
         return [Event(change, node_row, (old.pod, assigned.pod)) for change in changes]
 
     @contextmanager
@@ -278,3 +284,8 @@ class Cluster:
             else:
                 self.place(assigned)
         self._log = log
+
+
+def _holdings(each: AssignedPod) -> tuple[object, ...]:
+    pod = each.pod
+    return pod.spec, pod.resources, pod.mounts, pod.terminating, each.standing, each.allocations

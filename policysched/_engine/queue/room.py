@@ -131,9 +131,9 @@ class RoomIndex:
                 column[row] = value
 
     def rerank_lane(self, lane: Lane) -> None:
-        where = self._columns["lane"] == lane.number
+        rows = np.flatnonzero(self._columns["lane"] == lane.number)
         for position, value in lane.values.items():
-            self._ranks[position][where] = value
+            self._ranks[position][rows] = value
 
     def notice(self, event: Event) -> None:
         row = event.node_row

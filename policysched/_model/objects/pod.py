@@ -129,6 +129,7 @@ class _WireOutline(Wire):
 _decode = msgspec.json.Decoder(WirePod).decode
 _encode = msgspec.json.Encoder().encode
 _NO_STATUS = _WireStatus()
+_NULL = Raw(b"null")
 _NO_CONDITION = _WireCondition()
 
 
@@ -143,7 +144,8 @@ def decode_pod(raw: bytes) -> Pod:
     wire.spec.node_name, wire.spec.volumes, wire.spec.scheduling_gates = "", None, None
     active_deadline, wire.spec.active_deadline_seconds = wire.spec.active_deadline_seconds, None
     template = _encode(wire.spec)
-    spec = read_spec(metadata.namespace, template)
+    # Only affinity terms depend on the namespace, so other specs are read once for all teams.
+    spec = read_spec(metadata.namespace if wire.spec.affinity != _NULL else "", template)
 
     conditions = {condition.type: condition for condition in status.conditions or ()}
     scheduled = None if node_name else conditions.get("PodScheduled")

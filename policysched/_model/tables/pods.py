@@ -98,6 +98,12 @@ class PodTable(Table[AssignedPod]):
         for index, terms in self._terms_of(assigned.pod):
             index.remove(row, terms)
 
+    def replace(self, row: int, assigned: AssignedPod) -> None:
+        """Swaps in a changed copy of a placed pod, which keeps its row."""
+        node_row = int(self.node_rows[row])
+        self.remove(row)
+        self.add(assigned, node_row, counted=True)
+
     def refresh(self, row: int, assigned: AssignedPod) -> None:
         """Swaps in a newer copy that no rule could tell from the old one."""
         self.items[row] = assigned
