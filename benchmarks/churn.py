@@ -88,11 +88,13 @@ class Churn:
         self._settle()
         writes_before = self._writes.count
         self._churn(WARM_UP_SECONDS)
+        # The first free room can give the whole backlog a new reason, which is told only once.
+        grace = self._scene.shortened(GRACE_SECONDS)
+        self._until(self._is_quiet, grace)
         figures = {"cpu ms": self._churn(UNPROBED_SECONDS) / FINISHED_A_SECOND * 1000}
         if not self._scene.is_tenth:
             figures["core share"] = self._churn(PROBED_SECONDS, PROBES_A_SECOND)
 
-        grace = self._scene.shortened(GRACE_SECONDS)
         self._until(lambda: self._is_quiet() and not self._misplaced(self._writes.bound), grace)
         figures["writes"] = (self._writes.count - writes_before) / self._finished
         if self._probes:
