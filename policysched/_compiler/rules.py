@@ -93,6 +93,7 @@ class _ExpressionFilter(FilterPlugin):
         self._kube_names = [
             each.removeprefix("kube.") for each in paths if each.startswith("kube.")
         ]
+        self.reads_others_nodes = any(each.startswith("p.node.") for each in paths)
         self._reads_node = Reads.NODE in rule.expr.reads
         reads_pods = bool(rule.expr.reads & (Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE))
         self._resolvable = reads_pods and not rule.waits

@@ -116,9 +116,8 @@ class FilterPlugin(Topics, ABC):
     # always wake the pod, and so does a new node unless the pod itself was refused.
     wakes_on: frozenset[Change]
     reads_only_node = False  # whether a node's verdict depends on just its Node object and the pod
-    is_about_room = (
-        False  # whether freed resources cure its refusals, which the queue tracks itself
-    )
+    is_about_room = False  # whether freed resources cure its refusals, which the queue tracks
+    reads_others_nodes = False  # whether it matters where other pods are, even to refuse a pod
     is_queue_limit = False  # whether evicting pods of the pod's own queue cures its refusals
 
     @abstractmethod

@@ -88,6 +88,7 @@ def test_every_decision_and_every_state_of_rest_keeps_the_invariants(first):
 @pytest.mark.parametrize(
     "seed",
     [
+        pytest.param(125, id="a hold has used up a nominee's guarantee"),
         pytest.param(586, id="a borrowing nominee has lost its room to a placed pod"),
         pytest.param(755, id="a victim gang could keep its minimum"),
         pytest.param(817, id="an overrunner outranks the holder"),

@@ -25,3 +25,7 @@ def test_behind_hopeless_jobs_a_pod_gets_its_turn_but_not_the_room_of_those_ahea
 def test_the_queue_agrees_with_new_attempts_after_every_event(first):
     counts = run_batch(lambda seed: Varied(seed).play(), first, VARIED_BATCH)
     check_floors(counts, {"waiting": 800, "passed over": 80, "Bind": 100})
+
+
+def test_a_gang_tries_other_nodes_when_its_quota_counts_by_zone():
+    assert CrowdedStorm(52).play()["room left for a job ahead"]

@@ -118,6 +118,11 @@ def run_and_check(seed, **options):
     return counts + storm.seen
 
 
+@pytest.mark.parametrize("seed", [132, 661])
+def test_no_message_names_a_hold_that_has_passed_to_another_gang(seed):
+    assert run_and_check(seed)["Wait"]
+
+
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
 def test_the_invariants_hold_after_reordered_repeated_and_lost_events(first):
     counts = sum(map(run_and_check, range(first, first + BATCH)), Counter())

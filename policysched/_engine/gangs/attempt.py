@@ -129,6 +129,7 @@ class GangAttempts:
         rules = tuple(rule.name for rule in diagnosis.blockers)
         failure = Failure(diagnosis.reason, diagnosis.message, rules)
         failure.watches = [watch for each in search.classes for watch in _watches(placer, each)]
+        failure.watches += diagnosis.watches()
         if not obstacle.is_quota:
             failure.demands = demands_of(placer, search, request)
         if not diagnosis.refusal and request.may_preempt:

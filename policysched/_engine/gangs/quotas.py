@@ -47,7 +47,11 @@ def over_quota(placer: Placer, members: Sequence[PendingPod], needed: int) -> Qu
 
 
 def _quotas(member: PendingPod) -> list[PolicyFilter]:
-    return [rule for rule in member.rules.filters if Reads.NODE not in rule.rule.expr.reads]
+    return [
+        rule
+        for rule in member.rules.filters
+        if Reads.NODE not in rule.rule.expr.reads and not rule.plugin.reads_others_nodes
+    ]
 
 
 def _refusal(placer: Placer, member: PendingPod) -> QuotaRefusal | None:

@@ -11,7 +11,8 @@ from policysched._compiler import PolicyFilter
 from policysched._engine.decisions import Reason
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
-from policysched._model import Mask, View
+from policysched._engine.queue.hints import WITHDRAWAL, Watch
+from policysched._model import Mask, Pod, View
 from policysched._plugins import Verdict
 
 _MAX_REASONS_LENGTH = 2000  # in characters
@@ -26,6 +27,7 @@ class Diagnosis:
     resolvable: Mask  # the nodes where evicting pods might help
     reasons: Counter[str] = field(default_factory=Counter)
     blockers: dict[PolicyFilter, None] = field(default_factory=dict)
+    holder: Pod | None = None  # a member of the gang whose hold it names
     refusal: str = ""  # what is wrong with the pod itself, on any node
 
     @property
@@ -46,6 +48,10 @@ class Diagnosis:
         kept = max(1, sum(end <= _MAX_REASONS_LENGTH for end in ends))
         rest = [f"and {len(entries) - kept} more reason(s)"] if entries[kept:] else []
         return ", ".join([*sorted(entries[:kept]), *rest])
+
+    def watches(self) -> list[Watch]:
+        """The message must not outlast a hold that it names, even if the pod still cannot go."""
+        return [Watch(WITHDRAWAL, self.holder.uid, self.holder)] if self.holder else []
 
     def refuse(self, rule: PolicyFilter, reason: str) -> None:
         self.refusal, self.blockers = reason, {rule: None}
@@ -111,8 +117,11 @@ def diagnose(
     if len(nominations) > len(nominees):
         pods, holds = placer.cluster.pods, np.setdiff1d(nominations, nominees)
         in_the_way = holds[diagnosis.undecided.take(pods.node_rows.take(holds)).argmax()]
-        held = f"node(s) were held for gang {pods.assigned(in_the_way).gang}"
+        holder = pods.assigned(in_the_way)
+        held = f"node(s) were held for gang {holder.gang}"
         diagnosis.count(verdicts_on(pending, view.adding(nominations)), rename=held)
+        if held in diagnosis.reasons:
+            diagnosis.holder = holder.pod
     return diagnosis
 
 

@@ -41,13 +41,18 @@ def attempt_single(placer: Placer, gangs: Gangs, pending: PendingPod) -> Plan:
         without_victims = diagnose_preemption(placer, pending, diagnosis.resolvable)
         failure.message += f" preemption: {without_victims.message}"
         blockers |= without_victims.blockers
+        failure.watches = without_victims.watches()
         if PROTECTED_VICTIMS in without_victims.reasons:
-            failure.watches = list(obstacle_watches(placer, gangs, pending))
+            failure.watches += obstacle_watches(placer, gangs, pending)
             if note := unevictable_note(placer, gangs, Request([pending], 1)):
                 failure.message += note
                 failure.is_personal = True  # it may name a pod of this namespace
 
-    failure.watches = [*failure.watches, *(Watch(rule.plugin, pod.uid, pod) for rule in blockers)]
+    failure.watches = [
+        *failure.watches,
+        *diagnosis.watches(),
+        *(Watch(rule.plugin, pod.uid, pod) for rule in blockers),
+    ]
     if not diagnosis.refusal:
         # More room on a node that has enough already would not help.
         room = [rule for rule in pending.rules.filters if rule.plugin.is_about_room]

@@ -32,6 +32,10 @@ DOMAINS = Trigger(
 # A pod that stood in the way, other than by its size, may have become evictable.
 STANDINGS = Trigger(frozenset({Change.POD_STANDING}), lambda *_: True)
 DEPARTURES = Trigger(frozenset({Change.POD_GONE, Change.POD_RELABELLED}), lambda *_: True)
+# The watched pod itself has lost its nomination.
+WITHDRAWAL = Trigger(
+    frozenset({Change.POD_GONE}), lambda event, pod, _: event.pods[0].uid == pod.uid
+)
 
 
 class Watch(NamedTuple):

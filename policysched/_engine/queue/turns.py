@@ -88,7 +88,7 @@ class Turns:
             if other.rank < rank:
                 after = other.tried if other.tried > since else -1
                 members = {each.pod.spec: each for each in other.head.members}.values()
-                if after < 0 and self._would_count(members, job.members):
+                if self._would_count(members, job.members, has_failed=after >= 0):
                     return np.zeros_like(allowed)
                 for each in members:
                     # One that outranks the job could still take the room from it afterwards.
@@ -115,12 +115,18 @@ class Turns:
             claimed |= fits
         return claimed
 
-    def _would_count(self, ahead: Iterable[PendingPod], members: Sequence[PendingPod]) -> bool:
-        """Whether these members could use up something else that is scarce, such as a quota."""
+    def _would_count(
+        self, ahead: Iterable[PendingPod], members: Sequence[PendingPod], *, has_failed: bool
+    ) -> bool:
+        """Whether these members could use up something else that is scarce, such as a quota.
+
+        A job that has failed since they came has a claim only to a quota that has opened again.
+        """
         for pending in ahead:
             try:
-                if any(
-                    self._counts(rule.plugin, pending, members) for rule in pending.rules.filters
+                rules = pending.rules.filters
+                if any(self._counts(rule.plugin, pending, members) for rule in rules) and (
+                    not has_failed or self._placer.feasible(pending).any()
                 ):
                     return True
             except Exception as error:  # the members then wait for their turn

@@ -304,4 +304,8 @@ class Search:
     def _is_refused(self, member: PendingPod) -> bool:
         self._placer.work += 1
         verdicts = verdicts_on(member, self._placer.actual)
-        return any(test.passes is False for _, tests in verdicts for test in tests)
+        return any(
+            test.passes is False and not rule.plugin.reads_others_nodes
+            for rule, tests in verdicts
+            for test in tests
+        )

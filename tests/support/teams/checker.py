@@ -175,7 +175,10 @@ class Checker:
             if first in job or (first.gang and first.gang == job[0].gang):
                 continue
             is_on_its_nodes = nodes & {each.nominated for each in claim.job}
+            # A hold, like a nomination, uses up its queue's guarantee.
+            holders = [each for holder in self._holding_jobs(claim.job) for each in holder]
             nominees = self.site.nominees(but=claim.job + job)
+            nominees += [each for each in holders if each not in job + nominees]
             if is_on_its_nodes and self._outranks(job, claim.job, beside=nominees):
                 claim.excuse = "its room went to a job that could evict it"
             elif first.queue and first.queue == job[0].queue and job[0].priority > first.priority:
