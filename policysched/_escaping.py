@@ -2,7 +2,6 @@
 
 import re
 
-# characters shown on each side of the place, where a line is very long
 _CI_COMMAND = re.compile(r"^ *:(?=:)|#(?=#(?:vso)?\[)")  # as CI runners find them in output
 
 

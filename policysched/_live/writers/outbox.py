@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 
 _CAPACITY = 250_000
 _ROOM_IN_EACH_NAMESPACE = 100  # even when others have used up the capacity
-_MOST_GATHERED = 8  # a longer burst would delay the binds behind it
 _TRIES_FOR_ONE_WRITE = 10
 _SECONDS_BETWEEN_WARNINGS = 10.0
 _T = TypeVar("_T")
@@ -40,11 +39,7 @@ class Outbox(Generic[_T]):
         *,
         longest_delay: float,
         workers: int,
-        gather_seconds: float = 0.0,
     ) -> None:
-        """Writes are cheaper in a burst, so each may wait `gather_seconds` for others."""
-        self._gather_seconds = gather_seconds
-        self._gathered: list[tuple[Hashable, str]] = []
         self._what = what
         self._write = write
         self._urgent = urgent
@@ -66,23 +61,13 @@ class Outbox(Generic[_T]):
             self._warn(f"dropping {self._what}: {_CAPACITY} are waiting to be written")
         else:
             self._entries[key] = _Entry(item, self._loop.time() + self._longest_delay)
-            self._gathered.append((key, namespace))
-            if not self._gather_seconds or len(self._gathered) >= _MOST_GATHERED:
-                self._flush()
-            elif len(self._gathered) == 1:
-                self._loop.call_later(self._gather_seconds, self._flush)
+            self._queue.put(namespace, partial(self._send, key))
 
     async def run(self) -> None:
         await self._queue.run()
 
     async def drain(self) -> None:
-        self._flush()
         await self._queue.drain()
-
-    def _flush(self) -> None:
-        for key, namespace in self._gathered:
-            self._queue.put(namespace, partial(self._send, key))
-        self._gathered.clear()
 
     async def _send(self, key: Hashable) -> float | None:
         entry = self._entries[key]

@@ -47,12 +47,7 @@ class Reporter:
             "pod conditions", self._write_condition, urgent, longest_delay=5.0, workers=8
         )
         self._events: Outbox[Event] = Outbox(
-            "events",
-            partial(create_event, client),
-            urgent,
-            longest_delay=15.0,
-            workers=16,
-            gather_seconds=0.25,
+            "events", partial(create_event, client), urgent, longest_delay=15.0, workers=16
         )
 
     def __len__(self) -> int:
