@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.resources import GPU_RESOURCES
-from policysched._model.sharing import EMPTY, Amounts
+from policysched._model.sharing import EMPTY, Amounts, FrozenMap, Memo
 
 _Key = TypeVar("_Key")
 
@@ -45,7 +45,7 @@ def queue_code(name: str | None) -> float:
 def amount_of(pod: Pod, resource: str) -> int:
     charges = pod.resources.charges
     if resource == "gpu":
-        return sum(charges.get(each, 0) for each in GPU_RESOURCES)
+        return sum([charges.get(each, 0) for each in GPU_RESOURCES])
     return charges.get(resource, 0)
 
 
@@ -109,11 +109,20 @@ class Queues:
         self.changed: set[str] = set()  # the queues whose accounts have, until a reader empties it
         self.past: dict[str, Usage] = {}
         self._accounts: dict[str, _Account] = {}
+        self._amounts = Memo(1024)
 
     def declare(self, specs: Mapping[str, QueueSpec], resources: Iterable[str]) -> None:
         """Empties the accounts. The caller must count every pod again."""
         self.specs, self.borrowers, self._accounts = specs, 0, {}
         self.resources = tuple(dict.fromkeys((*USUAL_RESOURCES, *resources)))
+        self._amounts.clear()
+
+    def amounts_of(self, pod: Pod) -> Amounts:
+        """What the pod counts for in its queue."""
+        return self._amounts.get(
+            pod.resources,
+            lambda: FrozenMap({each: amount_of(pod, each) for each in self.resources}),
+        )
 
     def spec(self, name: str | None) -> QueueSpec | None:
         return None if name is None else self.specs.get(name) or self.specs.get(OTHER_QUEUES)
@@ -144,12 +153,14 @@ class Queues:
         account = self._accounts.get(standing.queue) or self._accounts.setdefault(
             standing.queue, _Account()
         )
-        amounts = {"pods": sign} | {name: sign * amount_of(pod, name) for name in self.resources}
+        amounts = {"pods": sign} | {
+            name: sign * each for name, each in self.amounts_of(pod).items()
+        }
         if placed:
             self.borrowers += sign * standing.borrowing
-            account.requested.update(amounts)
-            if pod.terminating:
-                account.terminating.update(amounts)
+            for name, amount in amounts.items():
+                account.requested[name] += amount
+                account.terminating[name] += amount * pod.terminating
         else:
             account.nominated.add(pod.priority, job, amounts)
             if not standing.borrowing:

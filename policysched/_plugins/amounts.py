@@ -1,5 +1,7 @@
 """Amounts in words, written as a policy would write them."""
 
+from functools import lru_cache
+
 from policysched._language import Type, resource_type
 
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
@@ -27,6 +29,7 @@ def show_apart(left: float, right: float, of: Type) -> tuple[str, str]:
     return shown
 
 
+@lru_cache(maxsize=1024)
 def show_resource(amount: int, resource: str) -> str:
     """From the model's units, such as millicores."""
     return show_amount(amount / 1000 if resource == "cpu" else amount, resource_type(resource))

@@ -10,7 +10,7 @@ from policysched._engine.placement.placer import Placer
 from policysched._engine.plan import Failure, Plan
 from policysched._engine.preemption.planning import passes_waiting_filters, plan_without
 from policysched._engine.preemption.victim_gangs import VictimGangs
-from policysched._engine.preemption.victims import evictable, least_important_first
+from policysched._engine.preemption.victims import evictable, least_important_first, outranks_any
 from policysched._engine.search.backtracking import Request, Solution
 from policysched._engine.search.budget import Budget
 from policysched._model import NO_ROWS, Pod, Rows, amount_of
@@ -23,7 +23,8 @@ def displace_own_queue(
 ) -> None:
     """Gives the failure its victims and nodes, if the job would then start. `attempt` tries it."""
     cluster, weakest = placer.cluster, _weakest(placer, request.members)
-    if not (weakest.may_preempt and (over_limit := _cover_excess(placer, gangs, weakest))):
+    may_evict = weakest.may_preempt and outranks_any(placer, weakest)
+    if not (may_evict and (over_limit := _cover_excess(placer, gangs, weakest))):
         return
     with cluster.transaction():
         for uid in over_limit:
