@@ -10,6 +10,7 @@ from operator import or_
 from pathlib import PurePath
 from types import MappingProxyType
 
+from policysched._compiler.clock import Clock
 from policysched._compiler.eviction import EvictionRules
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.gangs import NOTHING_DECLARED, CompiledGang, DeclaredGang, declared
@@ -45,6 +46,8 @@ from policysched._model import Floats, Mask, Memo, QueueSpec, View
 from policysched._plugins import Attempt
 
 _BUILTIN_FILE = "kubernetes.pol"
+# These can change without waking a waiting pod, if the change alone does not let it in.
+_CHANGING_UNSEEN = ~(Reads.CLOCK | Reads.POD | Reads.GANG | Reads.NAMESPACES | Reads.NODE)
 
 
 class InvalidBundleError(Exception):
@@ -85,6 +88,7 @@ class Rules:
     orders: tuple[PolicyScore, ...]
     reads: Reads  # of the filters, and of every `when` in the bundle, since its result may change
     reads_age: bool  # whether any of those reads `pod.age`
+    clock: Clock  # when time alone can change what they say
     _input_readers: tuple[Evaluate, ...]
 
     def inputs(self, attempt: Attempt) -> Hashable:
@@ -102,7 +106,6 @@ class Bundle:
     grouping: Hashable  # equal for two bundles that give pods the same gang, queue and time limit
     grouping_reads: Reads  # what those depend on
     ordering_reads: Reads  # what a pod's place in the queue depends on
-    protection_reads: Reads  # what a running pod's protection depends on
     declarations: tuple[Queue, ...]  # the queues as they were checked
     queues: Mapping[str, QueueSpec]
     queue_spans: Mapping[str, Span]
@@ -114,6 +117,7 @@ class Bundle:
     _conditions: tuple[Evaluate, ...]
     _with_gangs: tuple[CompiledPolicy, ...]
     _rules: Memo
+    _compiler: Compiler
 
     def rules_for(self, attempt: Attempt) -> Rules:
         outcomes = read_inputs(self._conditions, Scope(attempt)) if self._conditions else ()
@@ -140,6 +144,9 @@ class Bundle:
         """By row of the pod table. None if there is no `protect` rule."""
         return self._eviction.protected(view, now)
 
+    def next_protection_change(self, view: View, now: float, soon: float) -> float:
+        return self._eviction.next_change(view, now, soon)
+
     def protector_of(self, view: View, now: float, row: int) -> Rule | None:
         return self._eviction.protector_of(view, now, row)
 
@@ -158,6 +165,7 @@ class Bundle:
             orders=tuple(rule for policy in applying for rule in policy.orders),
             reads=_reads(deciding),
             reads_age=any(isinstance(e, Field) and e.path == "pod.age" for e in walk(*deciding)),
+            clock=Clock(deciding, self._compiler.compile, _CHANGING_UNSEEN),
             _input_readers=tuple({read: None for each in filters for read in each.input_readers}),
         )
 
@@ -193,7 +201,6 @@ def compile_checked(
         grouping=_structure(grouping),
         grouping_reads=_reads(expr for rule in grouping for expr in rule),
         ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
-        protection_reads=_reads(eviction.protection_exprs()),
         declarations=tuple(queues),
         queues={queue.name: queue_spec(queue) for queue in queues},
         queue_spans={queue.name: queue.span for queue in queues},
@@ -202,6 +209,7 @@ def compile_checked(
         _queue_by=queue_by,
         _runs_for=runs_for,
         _eviction=eviction,
+        _compiler=compiler,
         _conditions=tuple(policy.when for policy in policies if policy.when),
         _with_gangs=tuple(policy for policy in policies if policy.gangs),
         _rules=Memo(1024 + 4 * len(policies)),  # each team may have a policy of its own

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policysched._compiler.clock import Clock
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.fields import compile_field, queue_reader
 from policysched._compiler.scope import (
@@ -20,7 +21,7 @@ from policysched._compiler.scope import (
     resource_name,
     resource_of,
 )
-from policysched._language import Expr, Field, Policy, Rule, Type, fields
+from policysched._language import Expr, Field, Policy, Reads, Rule, Type, fields
 from policysched._model import Floats, Mask, View, decode_pod
 from policysched._plugins import Attempt, queue_amounts
 
@@ -85,10 +86,12 @@ class EvictionRules:
             ]
             for kind in ("protect", "evict")
         )
+        exprs = [expr for each in self._protects for expr in (each.when, each.rule.expr)]
+        self._clock = Clock(exprs, compiler.compile, Reads.NOTHING)
 
-    def protection_exprs(self) -> Iterator[Expr | None]:
-        for each in self._protects:
-            yield from (each.when, each.rule.expr)
+    def next_change(self, view: View, now: float, soon: float) -> float:
+        """When time alone can next start or end a protection."""
+        return self._clock.next_change(Scope(Attempt(_NO_POD, view, now)), soon)
 
     def protected(self, view: View, now: float) -> Mask | None:
         protected: Mask | None = None

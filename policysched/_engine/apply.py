@@ -7,7 +7,7 @@ from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reas
 from policysched._engine.gangs.holds import HoldPlan, Holds
 from policysched._engine.gangs.starts import Starts
 from policysched._engine.job import Job, Jobs
-from policysched._engine.news import HEAD_COUNT_SECONDS, Announcer
+from policysched._engine.news import HEAD_COUNT_SECONDS, Announcer, SilentAnnouncer
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.nominator import Nomination
 from policysched._engine.placement.placer import Assignment, Placer
@@ -27,7 +27,8 @@ class Applier:
         self, store: PodStore, placer: Placer, holds: Holds, starts: Starts, report: ReportFault
     ) -> None:
         self._starts = starts
-        self.announcer = Announcer(store, placer.cluster)
+        announcer = Announcer if store.settings.tells_pods else SilentAnnouncer
+        self.announcer = announcer(store, placer.cluster)
         self.intake = Intake(store, placer, report, self.announcer.has_told, self._share_failure)
         self._store = store
         self._placer = placer
@@ -38,11 +39,7 @@ class Applier:
     def apply(
         self, job: Job, members: Sequence[PendingPod], plan: Plan, work: int
     ) -> list[Decision]:
-        kept = {(pending.pod.uid, row) for pending, row in room_taken_by(plan)}
-        if isinstance(plan, Failure) and plan.hold and self._opens_to_backfill(job, plan.hold):
-            kept = set()
-        withdrawn = self._placer.nominator.withdraw(job.uids)
-        freed = [each for each in withdrawn if (each.pods[0].uid, each.node_row) not in kept]
+        withdrawn, freed = self._withdraw(job, plan)
         if not isinstance(plan, Failure):
             bind = self._bind(job, plan)
             self.notice(freed)
@@ -53,6 +50,13 @@ class Applier:
         if withdrawn or room_taken_by(plan):
             members = self._jobs.members(job)  # they know their nominations
         return [*evictions, *self._park(job, members, plan, work)]
+
+    def move_hold(self, job: Job, members: Sequence[PendingPod], hold: HoldPlan) -> None:
+        failure = Failure(Reason.UNSCHEDULABLE, "", hold=hold)
+        _, freed = self._withdraw(job, failure)
+        self._nominate(job, members[0], failure)
+        self.notice(freed)
+        self.intake.queue.wake_job(job.name)
 
     def defer(self, job: QueuedJob) -> list[Decision]:
         """For an attempt out of turn that would have taken what may be due to others."""
@@ -67,8 +71,10 @@ class Applier:
             self.intake.back_off(uid)
         return [*self.announcer.tell_pods(uids, Reason.ERROR, message)]
 
-    def notice(self, events: Iterable[Event]) -> None:
-        self.intake.queue.notice(events)
+    def notice(self, events: Sequence[Event]) -> None:
+        if events:
+            self._holds.notice(events)
+            self.intake.queue.notice(events)
 
     def withdraw_overtaken(self, pending: PendingPod) -> bool:
         """Whether any nomination beside this pod's own had lost its room."""
@@ -108,6 +114,14 @@ class Applier:
             self._store.note_gang_change(gang.name)  # its spare members now go one by one
         self.notice(events)
         return Bind(tuple(placements), self._store.bundle.hash, gang.name if gang else None, note)
+
+    def _withdraw(self, job: Job, plan: Plan) -> tuple[list[Event], list[Event]]:
+        """The job's nominations: all of them, and those whose room the plan leaves to others."""
+        kept = {(pending.pod.uid, row) for pending, row in room_taken_by(plan)}
+        if isinstance(plan, Failure) and plan.hold and self._opens_to_backfill(job, plan.hold):
+            kept = set()
+        withdrawn = self._placer.nominator.withdraw(job.uids)
+        return withdrawn, [e for e in withdrawn if (e.pods[0].uid, e.node_row) not in kept]
 
     def _opens_to_backfill(self, job: Job, hold: HoldPlan) -> bool:
         own = filter(None, map(self._placer.nominator.get, job.uids))

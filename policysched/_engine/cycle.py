@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from policysched._engine.apply import Applier, room_taken_by
 from policysched._engine.decisions import Decision, Fault, ReportFault, internal_error
+from policysched._engine.gangs.gang import Gang
 from policysched._engine.gangs.holds import Holds
 from policysched._engine.gangs.starts import Starts
 from policysched._engine.job import Jobs
@@ -60,6 +61,8 @@ class Cycle:
         self._notice(self.protections.ended(self._store.now, idle=False))
         if contender := self._holds.take_next_in_line(queue.first_of):
             queue.wake_job(contender)
+        if mover := self._holds.take_mover(self._store.now):
+            self._move_hold(mover)
         is_ranking = intake.catch_up()
         if turn := queue.next():
             return [*self._attempt(turn), *(self._announcer.take(idle=False) or ())]
@@ -80,6 +83,19 @@ class Cycle:
             usage.bring_up_to_date(self._cluster, names, self._store.now)
             for name in names:
                 self.applier.queue_changed(name)
+
+    def _move_hold(self, gang: Gang) -> None:
+        if (queued := self._intake.queue.jobs.get(gang.name)) is None:
+            return
+        job = self._jobs.of_pod(queued.uids[0])
+        try:
+            members = self._jobs.members(job)
+            hold = self.planner.move_hold(job, members)
+        except Exception as error:  # the hold stays where it is
+            self._report(Fault(self._store.pods[job.uids[0]], error))
+            return
+        if hold:
+            self.applier.move_hold(job, members, hold)
 
     def _attempt(self, turn: Turn) -> list[Decision]:
         job, work = self._jobs.of_pod(turn.job.uids[0]), self._placer.work

@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from policysched._compiler import Bundle
 from policysched._engine.cycle import Cycle
-from policysched._engine.decisions import Decision, Fault
+from policysched._engine.decisions import Decision, Fault, Wait
 from policysched._engine.placement.nominator import Nomination
 from policysched._engine.placement.placer import Placer
 from policysched._engine.planner import CLOCK_SECONDS
@@ -195,6 +195,21 @@ class Engine:
     def gang_of(self, uid: str) -> str | None:
         member = self._store.gangs.member(uid)
         return member.membership.gang if member else None
+
+    def queue_of(self, uid: str) -> str | None:
+        if assigned := self._cluster.placed(uid):
+            return assigned.standing.queue
+        return self._store.waiting[uid].queue if uid in self._store.waiting else None
+
+    def latest_refusal(self, uid: str) -> Wait | None:
+        """Why a waiting pod, or the jobs that are like it, failed at the last attempt."""
+        job = self._intake.queue.job_of(uid) if uid in self._store.waiting else None
+        if job is None or (failure := job.job_class.failure) is None:
+            return None
+        message = failure.message
+        if failure.message_for:
+            message = failure.message_for(job.name, [each.pod for each in job.members])
+        return Wait(self._store.pods[uid], failure.reason, message, rules=failure.rules)
 
     def holder(self, queue: str | None = None) -> str | None:
         """The gang of a queue, or of none, for which room is being held."""

@@ -198,3 +198,29 @@ class Announcer:
         self._allowance = min(self._allowance + earned, _DETAILS_BURST)
         self._allowance_at = self._store.now
         return self._allowance
+
+
+class SilentAnnouncer(Announcer):
+    """For a driver that asks why a pod waits when it wants to know. It tells only of errors."""
+
+    def __init__(self, store: PodStore, cluster: Cluster) -> None:
+        super().__init__(store, cluster)
+        self._tried: set[str] = set()
+
+    def has_told(self, uid: str) -> bool:
+        return uid in self._tried or super().has_told(uid)
+
+    def forget(self, uid: str) -> None:
+        self._tried.discard(uid)
+        super().forget(uid)
+
+    def failed(self, job: QueuedJob, failure: Failure, untold: Collection[QueuedJob]) -> list[Wait]:
+        self.tell_soon(untold)
+        return []
+
+    def tell_soon(self, jobs: Iterable[QueuedJob]) -> None:
+        for job in jobs:
+            self._tried.update(job.uids)
+
+    def is_behind(self, job: QueuedJob, failure: Failure) -> bool:
+        return False

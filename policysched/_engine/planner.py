@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
+from policysched._compiler import Scope
 from policysched._engine.availability import forgo_victims_without_budgets, missing_kind
 from policysched._engine.decisions import Reason
 from policysched._engine.gangs.attempt import GangAttempts, not_ready
-from policysched._engine.gangs.holds import Holds
+from policysched._engine.gangs.holds import HoldPlan, Holds
 from policysched._engine.gangs.request import request_for
 from policysched._engine.gangs.starts import Starts
 from policysched._engine.job import Job
@@ -15,12 +16,14 @@ from policysched._engine.placement.placer import Placer
 from policysched._engine.placement.single import attempt_single
 from policysched._engine.plan import Failure, Plan
 from policysched._engine.queue.hints import OWN_NAMESPACE, STANDINGS, Watch
+from policysched._engine.search.budget import Budget
 from policysched._engine.store import PodStore
 from policysched._engine.teams.limits import displace_own_queue
 from policysched._language import Reads
+from policysched._model import View
 from policysched._plugins import show_resource
 
-CLOCK_SECONDS = 10.0  # how soon a pod whose rules read the time is tried again
+CLOCK_SECONDS = 10.0  # between tries, where it is unknown when time changes a rule's answer
 
 
 class Planner:
@@ -51,9 +54,22 @@ class Planner:
         plan = self._attempt(job, members)
         if isinstance(plan, Failure):
             self._consider_queue(job, members, plan)
-            _watch_own_inputs(members, plan)
+            _watch_own_inputs(members, self._placer.actual, plan)
             forgo_victims_without_budgets(plan, self._placer.actual)
         return plan
+
+    def move_hold(self, job: Job, members: Sequence[PendingPod]) -> HoldPlan | None:
+        """Better nodes for a gang that holds some. Whether it can start is for its turn to say."""
+        placer, gang, status = self._placer, job.whole_gang, job.status
+        usable = [each for each in members if not each.pod.problem]
+        if not (gang and status and job.is_ready and len(usable) == len(members)):
+            return None
+        request = request_for(placer.cluster, usable, gang, status)
+        hold = self._holds.plan(gang, status, request, Budget(placer, len(usable)))
+        own = filter(None, map(placer.nominator.get, job.uids))
+        before = sorted(each.assigned.node for each in own)
+        after = sorted(placer.cluster.nodes.names[row] for _, row in hold.assignments)
+        return hold if after and after != before else None
 
     def _attempt(self, job: Job, members: Sequence[PendingPod]) -> Plan:
         if job.gang and job.status and job.status.missing:
@@ -99,10 +115,12 @@ class Planner:
         )
 
 
-def _watch_own_inputs(members: Sequence[PendingPod], failure: Failure) -> None:
+def _watch_own_inputs(members: Sequence[PendingPod], view: View, failure: Failure) -> None:
     """The clock and the namespace can change a rule's answer with no node or pod changing."""
-    if any(Reads.CLOCK in each.rules.reads for each in members):
-        failure.retry_at = min(failure.retry_at, members[0].now + CLOCK_SECONDS)
+    for each in members:
+        if Reads.CLOCK in each.rules.reads:
+            due = each.rules.clock.next_change(Scope(each.attempt(view)), CLOCK_SECONDS)
+            failure.retry_at = min(failure.retry_at, due)
     if any(Reads.NAMESPACES in each.rules.reads for each in members):
         pod = members[0].pod
         failure.watches = [*failure.watches, Watch(OWN_NAMESPACE, pod.namespace, pod)]

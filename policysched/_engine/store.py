@@ -26,11 +26,9 @@ from policysched._model import (
     AssignedPod,
     Cluster,
     Event,
-    FrozenMap,
     Pod,
     Standing,
     View,
-    amount_of,
     queue_code,
 )
 from policysched._plugins import NO_GANG, Attempt, GangFacts
@@ -83,7 +81,7 @@ class PodStore:
         self._taken_gangs: set[str] = set()
         self._cluster = cluster
         self._view = View(cluster)
-        self._settings = settings
+        self.settings = settings
         self._report = report
         self._evicted: set[str] = set()
         self._by_owner: dict[tuple[str, str], dict[str, None]] = {}
@@ -165,7 +163,7 @@ class PodStore:
         pod, state = self.pods[uid], self.states[uid]
         if uid in self._evicted:
             pod = msgspec.structs.replace(pod, terminating=True, preempted=True)
-        membership = self.membership(pod) if self._settings.claims(pod) else ALONE
+        membership = self.membership(pod) if self.settings.claims(pod) else ALONE
         self.waiting.pop(uid, None)
         if state is PodState.PENDING:
             self.waiting[uid] = membership
@@ -286,11 +284,10 @@ class PodStore:
         self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
     ) -> Amounts:
         """Which members make up the minimum is not known yet, so it assumes the largest."""
-        resources = self._cluster.queues.resources
-        sizes = Counter(
-            (own.role, FrozenMap((each, amount_of(pod, each)) for each in resources))
-            for pod, own in pods
-        )
+        amounts_of = self._cluster.queues.amounts_of
+        if len(pods) == 1:
+            return amounts_of(pods[0][0])
+        sizes = Counter((own.role, amounts_of(pod)) for pod, own in pods)
         if status is None or not status.missing:
             return largest_total(sizes, 1, EMPTY)
         return largest_total(sizes, status.missing, status.roles_missing)
@@ -323,7 +320,7 @@ class PodStore:
             return PodState.FINISHED
         if pod.node_name:
             return PodState.BOUND
-        if pod.terminating or not self._settings.claims(pod):
+        if pod.terminating or not self.settings.claims(pod):
             return PodState.IGNORED
         return PodState.GATED if pod.gated else PodState.PENDING
 

@@ -1,8 +1,10 @@
 """What `number`, `bytes`, `duration`, `version` and `matches` mean. None stands for missing."""
 
 import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from fractions import Fraction
+from functools import lru_cache
 
 from policysched._language import limits
 
@@ -31,6 +33,12 @@ _TIME = re.compile(rf"[+-]?(?:0|(?:{_TIME_PART.pattern})+)")
 _VERSION = re.compile(r"v?([0-9]+(?:\.[0-9]+)*)(?:[-+].*)?", re.DOTALL)
 
 
+def _remembered(parse: Callable[[str], Fraction | None]) -> Callable[[str], Fraction | None]:
+    """Exact arithmetic is slow, and a pod's label is read again at each attempt."""
+    cached = lru_cache(maxsize=4096)(parse)
+    return lambda text: cached(text) if len(text) <= limits.NUMBER_CHARACTERS else None
+
+
 def parse_amount(text: str, units: dict[str, Fraction]) -> Fraction | None:
     """A decimal followed by one of `units`, unless it is beyond the limits on numbers."""
     match = AMOUNT.fullmatch(text) if len(text) <= limits.NUMBER_CHARACTERS else None
@@ -42,17 +50,20 @@ def parse_amount(text: str, units: dict[str, Fraction]) -> Fraction | None:
     return value if abs(value) < 10**limits.NUMBER_EXPONENT else None
 
 
+@_remembered
 def parse_number(text: str) -> Fraction | None:
     return parse_amount(text, NUMBER_UNITS)
 
 
+@_remembered
 def parse_bytes(text: str) -> Fraction | None:
     return parse_amount(text, NUMBER_UNITS | BYTE_UNITS)
 
 
+@_remembered
 def parse_duration(text: str) -> Fraction | None:
     """In seconds. It reads a literal such as `90min`, and Go's form, such as `1h30m`."""
-    if len(text) > limits.NUMBER_CHARACTERS or not _TIME.fullmatch(text):
+    if not _TIME.fullmatch(text):
         return parse_amount(text, DURATION_UNITS)
     parts = (Fraction(amount) * _TIME_UNITS[unit] for amount, unit in _TIME_PART.findall(text))
     value = sum(parts, Fraction(0))

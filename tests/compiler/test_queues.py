@@ -214,7 +214,7 @@ def test_protection_is_judged_for_each_running_pod_that_its_policy_governs():
         bundle.protector_of(view, NOW, row) for row in site.twin.rows(["young", "steady", "old"])
     ]
     assert [rule and rule.name for rule in rules] == ["young/fresh", "steady/protect#1", None]
-    assert Reads.CLOCK | Reads.QUEUE | Reads.NODE in bundle.protection_reads
+    assert bundle.next_protection_change(view, NOW + 0.5, soon=99) == NOW + 1
 
 
 def test_each_evict_rule_gives_a_column():

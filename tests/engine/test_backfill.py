@@ -72,7 +72,8 @@ def test_gangs_of_two_queues_hold_different_nodes_at_once():
     running = [pod(f"on-{name}", "3", node=name) for name in "wxyz"]
     world = World(*map(node, "wxyz"), *running, *gangs, policy=policy).run().wait(60)
     assert [world.engine.holder(queue) for queue in "ab"] == ["default/a", "default/b"]
-    assert world.delete("on-y", "on-z").run().nodes_of("a0", "b0") == [None, "y"]
+    # The first to hold took the nodes of the youngest pods.
+    assert world.delete("on-w", "on-x").run().nodes_of("a0", "b0") == [None, "w"]
 
 
 def test_a_hold_stops_keeping_out_a_guaranteed_pod_once_its_gang_would_borrow():

@@ -17,8 +17,8 @@ def test_a_young_pod_is_spared_until_its_protection_ends(attempts):
     assert "only victims that cannot be evicted" in world.waits["urgent"].message
     attempts.clear()
     assert (world.wait(200).evicted, attempts) == ([], [])
-    assert world.engine.next_deadline() <= world.now + 1
     assert world.wait(399).evicted == []
+    assert world.now < world.engine.next_deadline() <= world.now + 1
     assert world.wait(2).evicted == ["low"]
 
 

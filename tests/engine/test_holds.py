@@ -138,3 +138,35 @@ def test_evicting_a_pod_elsewhere_is_no_ticket_to_the_held_room():
     world.add(node("z", cpu="1"), pod("low", "1", node="z"), pod("p", "1", priority=5)).run()
     assert world.evicted == ["low"]
     assert world.delete("low").add(pod("q", "1", node="z", priority=9)).run().node_of("p") is None
+
+
+def test_a_hold_moves_to_a_node_that_frees_ahead_of_an_older_pod():
+    running = [pod(f"on-{name}", "4", node=name) for name in "xyz"]
+    world = World(*map(node, "xyz"), *running, pod("older", "1"), *team()).run().wait(60)
+    assert world.delete("on-x").run().wait(10).node_of("older") is None
+    assert world.delete("on-y").run().nodes_of("big0", "big1") == ["x", "y"]
+
+
+def test_a_hold_passes_over_the_node_of_a_pod_that_has_run_for_days():
+    world = World(*map(node, "xy"), pod("ancient", "1", node="x")).run().wait(3 * 86400)
+    world.add(*(pod(f"young{i}", "1", node="y") for i in range(3)), *team(cpu="2")).run().wait(60)
+    assert world.add(pod("p", "1")).run().node_of("p") == "x"
+
+
+def test_a_hold_waits_longer_for_pods_that_have_run_for_long():
+    world = World(*busy(*"xy")).delete("x0").run().wait(1800)
+    world.add(*team()).run().wait(60).add(pod("p", "1"))
+    assert world.wait(1800).node_of("p") is None
+    assert world.wait(70).node_of("p") == "x"
+
+
+def test_a_hold_stops_chasing_young_pods_when_all_run_equally_long():
+    """Every eight hours one node's pods all end, and new ones take whatever room is not held."""
+    world = World(*busy(*"wxyz"), *team()).run()
+    for round_ in range(40):
+        name = "wxyz"[round_ % 4]
+        world.wait(8 * 3600).delete(*(each for each in world.pods if world.node_of(each) == name))
+        world.add(*(pod(f"small{round_}-{i}", "1") for i in range(4))).run()
+        if world.node_of("big0"):
+            return
+    raise AssertionError("the gang never started")

@@ -1,4 +1,4 @@
-"""When held room will be free at the latest, going by the time limits of the pods on it."""
+"""When room will be free: at the latest, going by time limits, and as a guess without them."""
 
 import math
 from collections import Counter
@@ -6,10 +6,34 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment
-from policysched._model import AssignedPod, Cluster
+from policysched._model import AssignedPod, Cluster, Floats, Rows
 
 UNKNOWN = -math.inf  # no pod ends by then, so none may backfill
+_LEAST_GUESS_SECONDS = 3600.0
+
+
+def likely_waits(cluster: Cluster, pending: PendingPod, passing: Rows) -> Floats:
+    """By node, a guess at the seconds until the `passing` pods have made room for this one.
+
+    Run times have a long tail: the longer a pod with no time limit has run, the longer it will.
+    """
+    pods, nodes, now = cluster.pods, cluster.nodes, pending.now
+    left = pods.numbers("ends by", lambda each: each.ends_by).take(passing) - now
+    ran = np.maximum(now - pods.since().take(passing), 0)
+    is_known, node_rows = (left >= 0) & (left < math.inf), pods.node_rows.take(passing)
+    guesses = np.where(is_known, 0, ran + _LEAST_GUESS_SECONDS)
+    waits = np.zeros(nodes.size)
+    for resource, amount in {"pods": 1, **pending.pod.requests}.items():
+        ledger = nodes.ledger(resource)
+        lacking = np.maximum(ledger.requested + amount - ledger.allocatable, 0)
+        if lacking.any():
+            uses, all_gone = pods.charges(resource).take(passing) > 0, np.zeros(nodes.size)
+            np.maximum.at(all_gone, node_rows[uses & is_known], left[uses & is_known])
+            all_gone += np.bincount(node_rows, guesses * uses, nodes.size)
+            waits = np.maximum(waits, all_gone * lacking / np.maximum(ledger.requested, 1))
+    return waits
 
 
 def latest_start(

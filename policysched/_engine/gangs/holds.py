@@ -1,13 +1,14 @@
 """Keeping a large gang from starving.
 
 One gang of each queue may hold room: it is nominated to the nodes where it would fit once their
-pods have gone. A hold under which nothing frees up expires. The gang then goes without for a while,
-and its next hold lasts twice as long, so that in the end it outlasts pods of any finite length.
+pods have gone, and it moves when other nodes become likely to free sooner. A hold under which
+nothing frees up expires. The gang then goes without for a while, and its next hold lasts twice as
+long, so that in the end it outlasts pods of any finite length.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,18 +16,21 @@ import numpy as np
 
 from policysched._engine.gangs.backfill import latest_start
 from policysched._engine.gangs.gang import Gang, GangStatus
+from policysched._engine.gangs.held_nodes import longest_run, nodes_to_hold, shortfall
 from policysched._engine.gangs.index import Gangs
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.precedence import Precedence, may_evict, urgency
-from policysched._engine.search.backtracking import FreeRoom, Request, Search
+from policysched._engine.search.backtracking import Request
 from policysched._engine.search.budget import Budget
-from policysched._model import Floats, Mask, View
+from policysched._model import Change, Event
 
-_PATIENCE = 5  # times `hold_after`, without progress, before a first hold expires
-_MAX_DOUBLINGS = 8
+# How long a first hold lasts without progress, in multiples of `hold_after`. Within these bounds it
+# is as long as the pods in its way have run, as one that has run for hours rarely ends soon.
+_LEAST_PATIENCE, _MOST_PATIENCE = 5, 60
+_MAX_DOUBLINGS, _MOST_LOSSES = 8, 32
 _OVERRUN_SECONDS = 1.0  # after the latest start, when the gang looks for pods that overran
-_PERMANENT_OWNERS = ("DaemonSet", "Node")
+_SECONDS_PER_MOVED_MEMBER = 0.5  # between two looks for better nodes, to keep them cheap
 
 
 class _Clock(NamedTuple):
@@ -37,8 +41,10 @@ class _Clock(NamedTuple):
     held_since: float = math.inf
     not_before: float = -math.inf
     expiries: int = 0
-    shortfall: float = math.inf  # the least seen under the present hold
+    shortfall: float = math.inf  # the least seen on the nodes that it holds
     expires: float = math.inf
+    losses: int = 0  # moves that gave up gathered room; each waits twice as long, so that they end
+    may_lose_at: float = -math.inf
 
 
 class HoldPlan(NamedTuple):
@@ -56,10 +62,12 @@ class Holds:
         self._hold_after = hold_after
         self._clocks: WeakKeyDictionary[Gang, _Clock] = WeakKeyDictionary()
         self._in_line: dict[str | None, dict[str, None]] = {}  # gangs, by queue
+        self._has_room_freed = False
+        self._mover, self._next_move = "", -math.inf
 
     def plan(self, gang: Gang, status: GangStatus, request: Request, budget: Budget) -> HoldPlan:
         """Whether, and where, a complete gang that does not fit should hold room."""
-        sample, nominator = request.members[0], self._placer.nominator
+        placer, sample, nominator = self._placer, request.members[0], self._placer.nominator
         now = sample.now
         clock = self._clocks.get(gang) or _Clock(since=now)
         clock = clock._replace(urgency=urgency(sample.job_precedence, repairing=status.repairing))
@@ -73,16 +81,24 @@ class Holds:
 
         own = filter(None, map(nominator.get, gang.waiting))
         held = {each.assigned.pod.uid: each.assigned.node for each in own if each.is_hold}
-        assignments = self._nodes_to_hold(request, held, budget)
+        assignments = nodes_to_hold(
+            placer, request, held, budget, may_lose=now >= clock.may_lose_at
+        )
         if not assignments:
             is_crowded_out = len(nominator.holders) > (holder is not None)  # by other queues' holds
             return HoldPlan(
                 clock, review_at=now + max(self._hold_after, 1) if is_crowded_out else math.inf
             )
         period = max(self._hold_after, 1) * 2 ** min(clock.expiries, _MAX_DOUBLINGS)
-        shortfall = self._shortfall(assignments)
-        if not held or shortfall < clock.shortfall:
-            clock = clock._replace(shortfall=shortfall, expires=now + _PATIENCE * period)
+        lacking, names = shortfall(placer, assignments), placer.cluster.nodes.names
+        has_moved = held and {names[row] for _, row in assignments} != set(held.values())
+        if has_moved and lacking >= clock.shortfall:
+            pause = max(self._hold_after, 1) * 2 ** min(clock.losses, _MOST_LOSSES)
+            clock = clock._replace(losses=clock.losses + 1, may_lose_at=now + pause)
+        if not held or has_moved or lacking < clock.shortfall:
+            patience = max(longest_run(placer.cluster, assignments), _LEAST_PATIENCE * period)
+            expires = now + min(patience, _MOST_PATIENCE * period)
+            clock = clock._replace(shortfall=lacking, expires=expires)
         if not held:
             clock = clock._replace(held_since=now)
         start = latest_start(self._placer.cluster, assignments, sample.overrunners)
@@ -135,66 +151,18 @@ class Holds:
             del self._in_line[queue]
         return None
 
-    def _nodes_to_hold(
-        self, request: Request, held: Mapping[str, str], budget: Budget
-    ) -> list[Assignment]:
-        cluster = self._placer.cluster
-        owners = cluster.pods.coded("owner kind", lambda e: e.pod.owner and e.pod.owner.kind)
-        own = cluster.pods.gangs().among((request.members[0].gang.name,))
-        stays = owners.among(_PERMANENT_OWNERS) | (own & (cluster.pods.terminating() == 0))
-        emptied = View(cluster, hidden=np.flatnonzero(cluster.pods.counted & ~stays))
-        members = {member.pod.uid: member for member in request.members}
-        # Moving a hold would throw away the room that it has gathered.
-        assignments = [
-            (members[uid], cluster.nodes.row_of[node])
-            for uid, node in held.items()
-            if uid in members and cluster.nodes.get(node)
-        ]
-        if len(assignments) == request.needed and self._placer.would_fit(assignments, emptied):
-            return assignments
-        request = self._off_other_holds(request)
-        plan = Search(self._placer, request, _NearestToFree(self._placer, emptied), budget).run()
-        return [(members[each.pod.uid], row) for each, row in plan.assignments] if plan else []
+    def take_mover(self, now: float) -> Gang | None:
+        """A holder that should look for better nodes, as pods have left. They take turns."""
+        holders = self._placer.nominator.holders
+        if not (holders and self._has_room_freed and now >= self._next_move):
+            return None
+        names = sorted(holders.values())
+        self._mover = names[bisect_right(names, self._mover) % len(names)]
+        gang, self._has_room_freed = self._gangs.get(self._mover), False
+        self._next_move = now + max(len(gang.waiting) if gang else 0, 8) * _SECONDS_PER_MOVED_MEMBER
+        return gang
 
-    def _off_other_holds(self, request: Request) -> Request:
-        """Gangs hold different nodes, unless one may take the other's room anyway."""
-        cluster, nominator, sample = (
-            self._placer.cluster,
-            self._placer.nominator,
-            request.members[0],
-        )
-        if not nominator.holders.keys() - {sample.standing.queue}:
-            return request
-        lasting = replace(sample, runs_for=math.inf)
-        holds = np.setdiff1d(nominator.ahead_of(lasting), nominator.ahead_of(lasting, holds=False))
-        allowed = cluster.nodes.present.copy() if sample.allowed is None else sample.allowed.copy()
-        allowed[cluster.pods.node_rows.take(holds)] = False
-        return request._replace(
-            members=[replace(each, allowed=allowed) for each in request.members]
-        )
-
-    def _shortfall(self, assignments: list[Assignment]) -> float:
-        """How much must still leave the held nodes, in nodes' worth."""
-        last_on_node = {row: member for member, row in assignments}
-        resources = {name for member in last_on_node.values() for name in member.pod.requests}
-        with self._placer.cluster.transaction():
-            for member, row in assignments:
-                self._placer.place(member, row)
-            excess = _excess(self._placer, dict.fromkeys({"pods", *resources}, 0))
-        return float(excess[list(last_on_node)].sum())
-
-
-class _NearestToFree(FreeRoom):
-    def choose(self, pending: PendingPod, feasible: Mask) -> int:
-        excess = _excess(self._placer, {"pods": 1, **pending.pod.requests})
-        return super().choose(pending, feasible & (excess == excess[feasible].min()))
-
-
-def _excess(placer: Placer, adding: Mapping[str, int]) -> Floats:
-    nodes = placer.cluster.nodes
-    excess = np.zeros(nodes.size)
-    for resource, amount in sorted(adding.items()):
-        ledger = nodes.ledger(resource)
-        over = np.maximum(ledger.requested + amount - ledger.allocatable, 0)
-        excess += over / np.maximum(ledger.allocatable, 1)
-    return excess
+    def notice(self, events: Sequence[Event]) -> None:
+        if self._placer.nominator.holders and not self._has_room_freed:
+            gone = (each.pods[0] for each in events if each.change is Change.POD_GONE)
+            self._has_room_freed = any(pod.node_name for pod in gone)  # a nominee has none

@@ -3,6 +3,7 @@
 Freed room is not handled here, but in `room.py`.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
@@ -19,6 +20,7 @@ class Trigger(NamedTuple):
 
     wakes_on: frozenset[Change]
     could_help: Callable[[Event, Pod, Cluster], bool]
+    most_waiters: float = math.inf  # for each shape; later ones are not woken by it
 
 
 # A `when` may stop holding, and take its policy's filters with it.
@@ -32,9 +34,10 @@ DOMAINS = Trigger(
 # A pod that stood in the way, other than by its size, may have become evictable.
 STANDINGS = Trigger(frozenset({Change.POD_STANDING}), lambda *_: True)
 DEPARTURES = Trigger(frozenset({Change.POD_GONE, Change.POD_RELABELLED}), lambda *_: True)
-# The watched pod itself has lost its nomination.
+# The watched pod itself has lost its nomination. It only keeps messages true, so in a long backlog
+# the rest can wait for their regular retry.
 WITHDRAWAL = Trigger(
-    frozenset({Change.POD_GONE}), lambda event, pod, _: event.pods[0].uid == pod.uid
+    frozenset({Change.POD_GONE}), lambda event, pod, _: event.pods[0].uid == pod.uid, 16
 )
 
 
@@ -112,7 +115,9 @@ class Hints(Generic[Waiter]):
                 self._watchers[rule, shape] = (pod, {})
                 asking = Attempt(pod, attempt.view, attempt.now, attempt.gang, attempt.standing)
                 self._indexes[rule].add(shape, self._topics(plugin, asking) if plugin else None)
-            self._watchers[rule, shape][1][waiter] = own[rule, shape] = None
+            waiters = self._watchers[rule, shape][1]
+            if isinstance(rule, FilterPlugin) or len(waiters) < rule.most_waiters:
+                waiters[waiter] = own[rule, shape] = None
 
     def discard(self, waiter: Waiter) -> None:
         for rule, shape in self._watches.pop(waiter, ()):

@@ -5,7 +5,6 @@ operations. The queue then asks for the first class in order whose offer still s
 room is used up the remaining offers lapse at no cost.
 """
 
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -40,6 +39,7 @@ _COLUMNS: dict[str, type] = {
     "entitled": np.bool_,
     "evicts": np.bool_,
     "yields": np.bool_,  # whether it must leave room for every nominee that it cannot evict
+    "runs_for": np.float64,
     "lane": np.int64,
     "since": np.int64,  # the count of node changes when it failed
     "nodes": np.int64,  # a hash of its nodes
@@ -101,7 +101,8 @@ class RoomIndex:
                 "used": True,
                 **sample.precedence._asdict(),
                 "evicts": evicts,
-                "yields": not (sample.repairing or sample.nominees or sample.runs_for < math.inf),
+                "yields": not (sample.repairing or sample.nominees),
+                "runs_for": sample.runs_for,
                 "lane": job_class.lane.number,
                 "since": self._node_changes,
                 "nodes": hash(packed),
@@ -203,11 +204,11 @@ class RoomIndex:
     def _shifts(self, node_row: int) -> Iterator[tuple[Mask, Counter[str]]]:
         """Room that some entries gain on this node by evicting, or lose to nominees."""
         cluster, columns, nominator = self._cluster, self._columns, self._placer.nominator
-        groups: dict[tuple[Precedence, bool], Counter[str]] = {}
+        groups: dict[tuple[Precedence, float | None], Counter[str]] = {}
         for nomination in filter(
             None, map(nominator.get, nominator.on_node(cluster.nodes.names[node_row]))
         ):
-            charges = groups.setdefault((nomination.precedence, True), Counter())
+            charges = groups.setdefault((nomination.precedence, nomination.latest_start), Counter())
             charges.subtract(nomination.assigned.pod.resources.charges)
         evicts = columns["used"] & columns["evicts"]
         highest = columns["priority"].max(initial=-np.inf, where=evicts)
@@ -216,13 +217,17 @@ class RoomIndex:
         ):
             for row in np.flatnonzero((cluster.pods.node_rows == node_row) & self._removable()):
                 each = cluster.pods.assigned(int(row))
-                groups.setdefault((Precedence.of(each), False), Counter()).update(
+                groups.setdefault((Precedence.of(each), None), Counter()).update(
                     each.pod.resources.charges
                 )
         entries = Precedence(*(columns[name] for name in Precedence._fields))
-        for (other, is_nominee), charges in groups.items():
+        for (other, latest_start), charges in groups.items():
             outranks = may_evict(entries, other)
-            yield ~outranks & columns["yields"] if is_nominee else outranks & evicts, charges
+            if latest_start is None:
+                yield outranks & evicts, charges
+            else:
+                outlasts = self._clock() + columns["runs_for"] > latest_start
+                yield ~outranks & outlasts & columns["yields"], charges
 
     def _removable(self) -> Mask:
         """The pods that anyone who outranks them could count on to go."""

@@ -129,7 +129,8 @@ class SchedulingQueue:
                 max(self._costly_until, now) + pause, now + _LONGEST_WAIT_SECONDS
             )
             job_class.not_before = self._costly_until
-        self._timers.push(job_class, min(failure.retry_at, now + _LONGEST_WAIT_SECONDS))
+        longest = _LONGEST_WAIT_SECONDS if self._store.settings.tells_pods else math.inf
+        self._timers.push(job_class, min(failure.retry_at, now + longest))
         self._hints.add(job_class, failure.watches, sample.attempt(self._placer.actual))
         # A nominee has its victims already, so only room that is really free is news to it.
         evicts = not failure.nominated and any(each.may_preempt for each in job.members)
@@ -181,7 +182,11 @@ class SchedulingQueue:
             self.wake(job.job_class)
 
     def wake_pod(self, uid: str) -> None:
-        self.wake_job(uid if uid in self.jobs else self._store.waiting[uid].gang or "")
+        if job := self.job_of(uid):
+            self.wake(job.job_class)
+
+    def job_of(self, uid: str) -> QueuedJob | None:
+        return self.jobs.get(uid) or self.jobs.get(self._store.waiting[uid].gang or "")
 
     def wake_all(self) -> None:
         for job_class in self._classes.values():

@@ -6,7 +6,6 @@ import numpy as np
 
 from policysched._engine.gangs.index import Gangs
 from policysched._engine.placement.placer import Placer
-from policysched._language import Reads
 from policysched._model import Change, Event, Mask, grown
 
 _SECONDS = 1.0  # between looks, unless the engine has nothing else to do
@@ -46,5 +45,7 @@ class Protections:
         ]
 
     def next_look(self) -> float:
-        ticks = Reads.CLOCK in self._placer.bundle.protection_reads and self._protected.any()
-        return self._looked_at + _SECONDS if ticks else math.inf
+        if not self._protected.any():
+            return math.inf
+        placer = self._placer
+        return placer.bundle.next_protection_change(placer.actual, self._looked_at, _SECONDS)

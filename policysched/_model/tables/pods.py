@@ -124,6 +124,9 @@ class PodTable(Table[AssignedPod]):
     def priorities(self) -> Floats:
         return self.numbers("priority", lambda each: each.pod.priority)
 
+    def since(self) -> Floats:
+        return self.numbers("since", lambda each: each.since)
+
     def terminating(self) -> Floats:
         return self.numbers("terminating", lambda each: each.pod.terminating)
 
