@@ -1,4 +1,4 @@
-"""Schedule a three-node cluster offline, through the real command."""
+"""Schedule a three-node cluster and replay a week offline, through the real command."""
 
 import subprocess
 import sys
@@ -8,6 +8,8 @@ ROOT = Path(__file__).resolve().parent.parent
 MOST = "policies/memory.pol"
 LEAST = "policies/examples/least-memory.pol"
 TWO_MEMBERS = ["demo/nodes.yaml", "demo/two-members.yaml"]
+LENDING, LIMITS = "demo/replay/lending.pol", "demo/replay/limits.pol"
+GPU_NODES, WEEK = "demo/replay/nodes.yaml", "demo/replay/week.csv"
 WHOLE_GANG = [*TWO_MEMBERS, "demo/third-member.yaml"]
 
 
@@ -20,7 +22,10 @@ def show(policy: str) -> None:
 
 
 def simulate(policy: str, files: list[str]) -> None:
-    arguments = ["simulate", "--policy", policy, "-f", *files]
+    run("simulate", "--policy", policy, "-f", *files)
+
+
+def run(*arguments: str) -> None:
     print("$ policysched", *arguments, flush=True)
     command = [sys.executable, "-m", "policysched", *arguments]
     if status := subprocess.run(command, cwd=ROOT, check=False).returncode:
@@ -37,6 +42,9 @@ def main() -> None:
     heading("3. With the score negated, they go to the node with the least")
     show(LEAST)
     simulate(LEAST, WHOLE_GANG)
+    heading("4. A made-up week on 32 GPUs: three teams lend their shares, or keep to them")
+    show(LENDING)
+    run("replay", "--policy", LENDING, "--against", LIMITS, "-f", GPU_NODES, "--trace", WEEK)
 
 
 if __name__ == "__main__":

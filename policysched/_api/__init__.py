@@ -9,6 +9,15 @@ from policysched._api.cluster import Cluster, load_cluster
 from policysched._api.difference import DiffResult, diff
 from policysched._api.explanation import ExplainResult, explain
 from policysched._api.policy import CheckResult, Diagnostic, PolicyError, check
+from policysched._api.replaying import (
+    JobOutcome,
+    ReplayResult,
+    ReplayRun,
+    Trace,
+    job_json,
+    load_trace,
+    replay,
+)
 from policysched._api.simulation import PodOutcome, SimulateResult, simulate
 from policysched._api.team_queues import QueuesResult, QueueSummary, queues
 from policysched._files import InputError

@@ -58,13 +58,13 @@ def load_cluster(
     """
     from policysched import _manifests
 
-    moment = _moment(now)
+    created = moment(now)
     given = [each for source in sources for each in _listed(source)]
     paths = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
     dicts = [each for each in given if not isinstance(each, str | os.PathLike)]
     texts = [_as_json_file(f"<manifest {index}>", each) for index, each in enumerate(dicts)]
-    loaded = _manifests.load_cluster([*paths, *texts], moment, progress or ignore)
-    return Cluster(loaded.objects, moment, loaded.warnings)
+    loaded = _manifests.load_cluster([*paths, *texts], created, progress or ignore)
+    return Cluster(loaded.objects, created, loaded.warnings)
 
 
 def ignore(count: int) -> None:
@@ -86,13 +86,13 @@ def simulated(
     return SimulatedCluster(bundle, objects, cluster.now.timestamp(), settings, cluster._usage)
 
 
-def _moment(now: datetime | str | None) -> datetime:
+def moment(now: datetime | str | None) -> datetime:
     from policysched._manifests import parse_time
 
     if now is None:
         return datetime.now(UTC)
-    if moment := parse_time(str(now)):
-        return moment
+    if parsed := parse_time(str(now)):
+        return parsed
     raise InputError(f'now: "{now}" is not a time such as 2025-01-31T09:00:00Z')
 
 

@@ -14,13 +14,20 @@ from policysched._cli.commands.explain import explain
 from policysched._cli.commands.fmt import fmt
 from policysched._cli.commands.import_config import import_
 from policysched._cli.commands.queues import queues
+from policysched._cli.commands.record import record
+from policysched._cli.commands.replay import replay
 from policysched._cli.commands.run import RunCommand, run
 from policysched._cli.commands.simulate import simulate
 from policysched._cli.commands.snapshot import snapshot
 from policysched._cli.commands.status import status
 from policysched._cli.commands.test import run_tests
 from policysched._cli.commands.validate import validate
-from policysched._cli.options.files import DiffCommand, ExplainCommand, ValidateCommand
+from policysched._cli.options.files import (
+    DiffCommand,
+    ExplainCommand,
+    FilesCommand,
+    ValidateCommand,
+)
 from policysched._cli.render.terminal import report
 from policysched._files import InputError
 
@@ -45,7 +52,9 @@ app.command(cls=ExplainCommand)(queues)
 app.command()(simulate)
 app.command(cls=ExplainCommand)(explain)
 app.command(cls=DiffCommand)(diff)
+app.command(cls=FilesCommand)(replay)
 app.command()(snapshot)
+app.command()(record)
 app.command()(fmt)
 app.command("import")(import_)
 

@@ -16,9 +16,11 @@ from policysched._files.text import (
     STDIN,
     InputError,
     Source,
+    decode_source,
     has_suffix,
     is_folder,
     list_folder,
     list_subfolders,
+    opened,
     read_source,
 )

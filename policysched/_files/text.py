@@ -6,11 +6,12 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Collection
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
 STDIN = "-"
 MAX_SMALL_FILE_MEBIBYTES = 16  # for whatever is not a cluster's objects
@@ -30,9 +31,12 @@ class Source:
     name: str  # as it should appear in messages
     text: str = field(repr=False)
 
+    def lines(self) -> Iterator[str]:
+        """With their ends, and without a copy of the whole text."""
+        return (each[0] for each in re.finditer(r".*\n|.+", self.text))
+
     def line(self, number: int) -> str:
-        lines = (each[0] for each in re.finditer("^.*", self.text, re.MULTILINE))
-        return next(islice(lines, number - 1, None), "") if number > 0 else ""
+        return next(islice(self.lines(), number - 1, None), "").rstrip("\n") if number > 0 else ""
 
     def lookalike_near(self, line: int) -> str:
         """What to append to a syntax error if a character only looks like a space or a quote."""
@@ -46,25 +50,37 @@ class Source:
 
 def read_source(path: str, most_mebibytes: int | None = None) -> Source:
     """Read a file, or standard input for `-`. A byte-order mark and CRLF leave no trace."""
+    with opened(path) as (name, file):
+        return decode_source(name, file, most_mebibytes)
+
+
+@contextmanager
+def opened(path: str) -> Iterator[tuple[str, BinaryIO]]:
+    """A file, or standard input for `-`, with its name for messages."""
     name = "<stdin>" if path == STDIN else path
-    text = ""
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else Path(path).open("rb") as file:
-            pieces = iter(lambda: file.read(_MEBIBYTE), b"")
-            first = next(pieces, b"")
-            codec = codecs.getincrementaldecoder(json.detect_encoding(first))
-            decoder = io.IncrementalNewlineDecoder(codec(), translate=True)
-            # The text grows in place. Decoding it at once, or joining pieces, would need a copy.
-            for mebibytes, piece in enumerate(chain([first], pieces)):
-                if mebibytes == most_mebibytes:
-                    raise InputError(f"{name}: it is larger than the limit of {most_mebibytes} MiB")
-                text += decoder.decode(piece)
-            text += decoder.decode(b"", final=True)
-        return Source(name, text)
+            yield name, file
     except OSError as error:
         raise _unreadable(name, error) from None
     except MemoryError:
         raise InputError(f"{name}: it does not fit in memory") from None
+
+
+def decode_source(name: str, file: BinaryIO, most_mebibytes: int | None = None) -> Source:
+    text = ""
+    try:
+        pieces = iter(lambda: file.read(_MEBIBYTE), b"")
+        first = next(pieces, b"")
+        codec = codecs.getincrementaldecoder(json.detect_encoding(first))
+        decoder = io.IncrementalNewlineDecoder(codec(), translate=True)
+        # The text grows in place. Decoding it at once, or joining pieces, would need a copy.
+        for mebibytes, piece in enumerate(chain([first], pieces)):
+            if mebibytes == most_mebibytes:
+                raise InputError(f"{name}: it is larger than the limit of {most_mebibytes} MiB")
+            text += decoder.decode(piece)
+        text += decoder.decode(b"", final=True)
+        return Source(name, text)
     except UnicodeDecodeError as error:
         line = text.count("\n") + error.object.count(b"\n", 0, error.start) + 1
         raise InputError(

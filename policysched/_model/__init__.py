@@ -6,7 +6,7 @@ from policysched._model.cluster import Cluster, ClusterReader, Transaction
 from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration, taint_number
 from policysched._model.objects.kinds import KINDS, Kind, Object
 from policysched._model.objects.node import Node, WireNode
-from policysched._model.objects.pod import Pod, WirePod, decode_pod
+from policysched._model.objects.pod import Pod, WirePod, decode_pod, pinned_to
 from policysched._model.objects.pod_group import PodGroup, Role
 from policysched._model.objects.records import (
     GROUP_MIN_MEMBER,

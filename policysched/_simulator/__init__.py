@@ -1,4 +1,4 @@
-"""One simulated cluster, and what `simulate`, `diff` and `validate -f` work out on it."""
+"""One simulated cluster, and what `simulate`, `diff`, `replay` and `validate -f` work out on it."""
 
 from policysched._simulator.cluster import PastUsage, SimulatedCluster, needs_node
 from policysched._simulator.diff import (
@@ -9,6 +9,18 @@ from policysched._simulator.diff import (
     StandingChange,
     compare,
 )
+from policysched._simulator.replay.comparison import Comparison, Shift, compare_replays
+from policysched._simulator.replay.figures import Figures, Spread, Summary, summarise, wait_of
+from policysched._simulator.replay.history import JobRecord
+from policysched._simulator.replay.player import replay
+from policysched._simulator.replay.timeline import Timeline
 from policysched._simulator.simulation import Outcome, Preemption, Simulation, simulate
-from policysched._simulator.summary import Allocation, NodeLoad, Usage, group_waiting, measure_usage
+from policysched._simulator.summary import (
+    Allocation,
+    NodeLoad,
+    Usage,
+    gist_of,
+    group_waiting,
+    measure_usage,
+)
 from policysched._simulator.warnings import cluster_warnings

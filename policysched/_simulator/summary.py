@@ -58,7 +58,7 @@ def measure_usage(cluster: ClusterReader, objects: Sequence[Object]) -> Usage:
     for assigned in cluster.assigned_pods():
         requested[assigned.node].update(assigned.pod.requests)
         requested[assigned.node]["pods"] += 1
-    demand = _GpuDemand(
+    demand = GpuDemand(
         {each.requests for each in objects if isinstance(each, Pod) and not each.finished}
     )
     loads = []
@@ -84,25 +84,29 @@ def _gpus(amounts: Mapping[str, int]) -> int:
     return sum(amounts.get(name, 0) for name in GPU_RESOURCES)
 
 
-class _GpuDemand:
+class GpuDemand:
     """The distinct requests of the cluster's GPU pods."""
 
     def __init__(self, requests: Collection[Mapping[str, int]]) -> None:
         sizes = [{**each, "pods": 1} for each in requests if _gpus(each)]
-        self._resources = sorted({name for size in sizes for name in size})
+        self.resources = sorted({name for size in sizes for name in size})
         self._gpus = np.array([_gpus(size) for size in sizes], float)
-        rows = [[size.get(name, 0) for name in self._resources] for size in sizes]
+        rows = [[size.get(name, 0) for name in self.resources] for size in sizes]
         self._sizes = np.array(rows, float)
 
     def stranded(self, free: Counter[str]) -> int:
         """The GPUs that stay free if the node is filled with the pod size that uses most GPUs."""
-        gpus = sum(free[name] for name in GPU_RESOURCES if name in self._resources)
+        gpus = sum(free[name] for name in GPU_RESOURCES if name in self.resources)
         if not gpus:
             return 0
-        room = np.array([free[name] for name in self._resources], float)
+        room = np.array([free[name] for name in self.resources], float)
         copies = np.full(self._sizes.shape, np.inf)
         np.floor_divide(room, self._sizes, out=copies, where=self._sizes > 0)
         return max(gpus - int((copies.min(axis=1) * self._gpus).max()), 0)
+
+
+def gist_of(message: str) -> frozenset[str]:
+    return frozenset(re.split(r"[,.:;](?: |$)", _COUNT.sub("", message)))
 
 
 def group_waiting(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
@@ -110,6 +114,5 @@ def group_waiting(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
     groups: defaultdict[tuple[str | None, frozenset[str]], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         if outcome.node is None:
-            causes = re.split(r"[,.:;](?: |$)", _COUNT.sub("", outcome.message or ""))
-            groups[outcome.reason, frozenset(causes)].append(outcome)
+            groups[outcome.reason, gist_of(outcome.message or "")].append(outcome)
     return sorted(groups.values(), key=len, reverse=True)

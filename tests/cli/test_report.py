@@ -1,6 +1,5 @@
 import io
 import json
-from html.parser import HTMLParser
 
 import jsonschema
 import pytest
@@ -11,8 +10,8 @@ from policysched._cli.render.html import as_html
 from policysched._files import load_schema
 from tests.support.objects import node, pod
 from tests.support.offline import NOW, as_text, run_command, write
+from tests.support.pages import HOSTILE, Page
 
-HOSTILE = '"><script>x</script>\x1b[2J\u202e\n::error::a ##[error]b'
 STARVED = [
     node("n10", cpu="4", gpu=4),
     node("n9", cpu="4"),
@@ -20,24 +19,6 @@ STARVED = [
     pod("a", cpu="3", gpu=1),
     pod("b", cpu="3", gpu=1),
 ]
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.nodes, self.attributes, self.words = set(), {}, set(), []
-        self.feed(text)
-        self.text = " ".join(self.words)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        found = dict(attrs)
-        self.attributes |= found.keys()
-        if "aria-label" in found:
-            self.nodes[found["aria-label"]] = found["style"]
-
-    def handle_data(self, data):
-        self.words += data.split()
 
 
 def simulated(folder, *manifests):

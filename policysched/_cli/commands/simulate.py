@@ -1,6 +1,5 @@
 """`policysched simulate`."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -8,14 +7,9 @@ import typer
 from policysched import _api
 from policysched._cli import inputs
 from policysched._cli.options import shared
+from policysched._cli.options.shared import TextJsonOrHtml
 from policysched._cli.render.progress import Progress
 from policysched._cli.render.terminal import print_json
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    HTML = "html"
 
 
 def simulate(
@@ -32,18 +26,11 @@ def simulate(
         list[str] | None,
         typer.Argument(metavar="FILE", help="More manifests, so that `-f *.yaml` works."),
     ] = None,
-    policy: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="PATH",
-            help="A .pol file, a folder, a ConfigMap manifest, or -. May be repeated. "
-            "Without it, nodes are ranked as kube-scheduler ranks them.",
-        ),
-    ] = None,
+    policy: shared.PolicyOption = None,
     now: shared.NowOption = None,
     output: Annotated[
-        Format, typer.Option("--format", help="html is one self-contained page.")
-    ] = Format.TEXT,
+        TextJsonOrHtml, typer.Option("--format", help="html is one self-contained page.")
+    ] = TextJsonOrHtml.TEXT,
 ) -> None:
     """Place every unbound pod in the files, with no cluster."""
     from policysched._cli.render.html import as_html
@@ -57,9 +44,9 @@ def simulate(
     with Progress("pods decided", cluster._count_unbound()) as progress:
         result = _api.simulate(cluster, policy=checked, progress=progress)
 
-    if output is Format.JSON:
+    if output is TextJsonOrHtml.JSON:
         print_json(result.to_dict())
-    elif output is Format.HTML:
+    elif output is TextJsonOrHtml.HTML:
         rules = ", ".join(policy) if policy else "kube-scheduler's ranking"
         caption = f"{', '.join(paths)} under {rules}, at {moment:%Y-%m-%d %H:%M} UTC"
         print(as_html(result._simulation, result._usage, caption))

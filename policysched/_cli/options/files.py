@@ -18,7 +18,7 @@ from policysched._files import (
 _FLAGS = ("-f", "--filename")
 
 
-class _FilesCommand(TyperCommand):
+class FilesCommand(TyperCommand):
     """Gives `-f` the words that follow its first file, up to the command's own arguments."""
 
     fewest_arguments = 0
@@ -47,11 +47,11 @@ class _FilesCommand(TyperCommand):
         return super().parse_args(ctx, rewritten)
 
 
-class DiffCommand(_FilesCommand):
+class DiffCommand(FilesCommand):
     fewest_arguments = 2
 
 
-class ValidateCommand(_FilesCommand):
+class ValidateCommand(FilesCommand):
     fewest_arguments = 1
 
     def is_argument(self, word: str) -> bool:
@@ -63,7 +63,7 @@ class ValidateCommand(_FilesCommand):
             return False
 
 
-class ExplainCommand(_FilesCommand):
+class ExplainCommand(FilesCommand):
     def is_argument(self, word: str) -> bool:
         """A workload's manifests are often in a folder of its name, so a bare word is a name."""
         if word == STDIN or has_suffix(word, MANIFEST_SUFFIXES) or word.startswith(("/", ".")):

@@ -11,6 +11,20 @@ class TextOrJson(StrEnum):
     JSON = "json"
 
 
+class TextJsonOrHtml(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    HTML = "html"
+
+
+PolicyOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATH",
+        help="A .pol file, a folder, a ConfigMap manifest, or -. May be repeated. "
+        "Without it, nodes are ranked as kube-scheduler ranks them.",
+    ),
+]
 FilesOption = Annotated[
     list[str] | None,
     typer.Option(

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _LONGEST_PATH = 32
+_TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
 
 
 def count(number: int, noun: str) -> str:
@@ -30,6 +31,13 @@ def amount(resource: str, units: float) -> str:
         return f"{units:,}" if isinstance(units, int) else f"{units:,.1f}".removesuffix(".0")
     power = min(max(int(units).bit_length() - 1, 0) // 10, len(_BINARY_SUFFIXES) - 1)
     return f"{units / 1024**power:.1f}".removesuffix(".0") + _BINARY_SUFFIXES[power]
+
+
+def span(seconds: float) -> str:
+    """In one unit, as a policy would write it."""
+    unit, name = next((each for each in _TIME_UNITS if seconds >= 1.5 * each[0]), (1, "s"))
+    digits = 1 if seconds < 100 * unit and (unit > 1 or seconds < 10) else 0
+    return f"{seconds / unit:,.{digits}f}".removesuffix(".0") + name
 
 
 def share(part: int, whole: int) -> str:

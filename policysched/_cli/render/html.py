@@ -1,14 +1,12 @@
 """A simulation as one page that needs no network and no script."""
 
-import html
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
 
 from policysched._cli.render.figures import amount, count, share
+from policysched._cli.render.page import escaped, page
 from policysched._cli.render.queues import HEADER, queue_rows
-from policysched._escaping import inert
 from policysched._model import GPU_RESOURCES
 from policysched._simulator import Allocation, NodeLoad, Outcome, Simulation, Usage, group_waiting
 
@@ -16,33 +14,20 @@ _MOST_NAMED_TILES = 48
 _MOST_NAMES = 200
 # Each has a colour in report.css, by its index.
 _BANDS = ("empty", "up to 25%", "up to 50%", "up to 75%", "over 75%", "full", "has none")
-_CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def as_html(simulation: Simulation, usage: Usage, caption: str) -> str:
     resources = [each.resource for each in usage.totals if each.allocatable]
-    style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
-    lines = [
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
-        f'<meta http-equiv="Content-Security-Policy" content="{_CONTENT_POLICY}">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        "<title>policysched simulation</title>",
-        f"<style>{style}{''.join(map(_tab_style, range(len(resources))))}</style></head><body>",
-        f'<h1>policysched simulation</h1><p class="note">{_text(caption)}</p>',
+    body = [
         *_headline(simulation, usage),
         *_allocation(usage.totals),
         *_queues(simulation),
         *_node_map(usage, resources),
         *_waiting(simulation.outcomes),
         *_preemptions(simulation),
-        "</body></html>",
     ]
-    # In ASCII, the page survives whatever encoding the shell gives to stdout.
-    return "\n".join(lines).encode("ascii", "xmlcharrefreplace").decode()
-
-
-def _text(text: str) -> str:
-    return html.escape(inert(text))
+    tabs = "".join(map(_tab_style, range(len(resources))))
+    return page("policysched simulation", caption, body, tabs)
 
 
 def _headline(simulation: Simulation, usage: Usage) -> Iterator[str]:
@@ -66,7 +51,7 @@ def _allocation(totals: Sequence[Allocation]) -> Iterator[str]:
     for each in totals:
         percent = min(100 * each.requested / max(each.allocatable, 1), 100)
         yield (
-            f'<tr><th scope="row">{_text(each.resource)}</th>'
+            f'<tr><th scope="row">{escaped(each.resource)}</th>'
             f'<td class="bar"><div><div style="width:{percent:.1f}%"></div></div></td>'
             f"<td><b>{share(each.requested, each.allocatable)}</b></td><td>{_of(each)}</td></tr>"
         )
@@ -76,13 +61,13 @@ def _allocation(totals: Sequence[Allocation]) -> Iterator[str]:
 def _queues(simulation: Simulation) -> Iterator[str]:
     if not simulation.queues:
         return
-    yield '<h2>Queues</h2><table class="allocation queues"><tr>'
+    yield '<h2>Queues</h2><div class="scroll"><table class="allocation queues"><tr>'
     yield from (f'<th scope="col">{each.capitalize()}</th>' for each in HEADER)
     yield "</tr>"
     for name, *cells in queue_rows(simulation.queues, _MOST_NAMES):
-        figures = "".join(f"<td>{_text(each)}</td>" for each in cells)
-        yield f'<tr><th scope="row">{_text(name)}</th>{figures}</tr>'
-    yield "</table>"
+        figures = "".join(f"<td>{escaped(each)}</td>" for each in cells)
+        yield f'<tr><th scope="row">{escaped(name)}</th>{figures}</tr>'
+    yield "</table></div>"
     if len(simulation.queues) > _MOST_NAMES:
         yield f'<p class="note">and {count(len(simulation.queues) - _MOST_NAMES, "more queue")}</p>'
     placed: dict[str, list[str]] = {}
@@ -115,7 +100,7 @@ def _node_map(usage: Usage, resources: Sequence[str]) -> Iterator[str]:
     for tab, name in enumerate(resources):
         checked = " checked" if name == first else ""
         yield f'<input type="radio" name="resource" id="r{tab}"{checked}>'
-        yield f'<label for="r{tab}">{_text(name)}</label>'
+        yield f'<label for="r{tab}">{escaped(name)}</label>'
     for tab, name in enumerate(resources):
         yield from _legend(usage.nodes, name, tab)
     named = len(usage.nodes) <= _MOST_NAMED_TILES
@@ -152,12 +137,12 @@ def _node(load: NodeLoad, resources: Sequence[str], named: bool) -> str:
     colours = ";".join(f"--r{tab}:var(--b{_band(each)})" for tab, each in enumerate(loads))
     face = ""
     if named:
-        face = f"<b>{_text(load.node.name)}</b>" + "".join(
+        face = f"<b>{escaped(load.node.name)}</b>" + "".join(
             f'<span class="r{tab}">{_of(each) if each.allocatable else "none"}</span>'
             for tab, each in enumerate(loads)
         )
     swatch = '<i class="stranded"></i>' if load.stranded_gpus else "<i></i>"
-    label = "&#10;".join(map(_text, details))
+    label = "&#10;".join(map(escaped, details))
     return f'<li style="{colours}" aria-label="{label}">{swatch}{face}</li>'
 
 
@@ -171,11 +156,11 @@ def _waiting(outcomes: Sequence[Outcome]) -> Iterator[str]:
     for group in groups:
         first = group[0]
         alike = all(each.message == first.message for each in group)
-        title = f"<b>{count(len(group), 'pod')}</b> <em>{_text(first.reason or '')}</em>"
+        title = f"<b>{count(len(group), 'pod')}</b> <em>{escaped(first.reason or '')}</em>"
         cause, word, rest = (first.message or "").partition(" preemption: ")
-        message = ("" if alike else "For example: ") + _text(cause)
+        message = ("" if alike else "For example: ") + escaped(cause)
         if rest:
-            message += f"<br><small>{_text(word + rest)}</small>"
+            message += f"<br><small>{escaped(word + rest)}</small>"
         yield from _collapsed_list(
             f"{title}<p>{message}</p>", [each.pod.full_name for each in group]
         )
@@ -194,7 +179,7 @@ def _preemptions(simulation: Simulation) -> Iterator[str]:
 
 def _collapsed_list(summary: str, entries: Sequence[str]) -> Iterator[str]:
     yield f"<details><summary>{summary}</summary><ul>"
-    yield from (f"<li>{_text(entry)}</li>" for entry in entries[:_MOST_NAMES])
+    yield from (f"<li>{escaped(entry)}</li>" for entry in entries[:_MOST_NAMES])
     if len(entries) > _MOST_NAMES:
         yield f"<li>and {len(entries) - _MOST_NAMES:,} more, listed by --format json</li>"
     yield "</ul></details>"

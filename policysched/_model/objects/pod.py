@@ -221,3 +221,18 @@ def _unreadable(raw: bytes, error: msgspec.ValidationError) -> Pod:
         terminating=wire.metadata.deletion_timestamp is not None,
         grace_ends=seconds(wire.metadata.deletion_timestamp),
     )
+
+
+def pinned_to(pod: Pod, node: str) -> Pod:
+    """The pod without a node, and with constraints that let it go only to this one."""
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    wire = {"affinity": {"nodeAffinity": required}, "tolerations": [{"operator": "Exists"}]}
+    pinned = read_spec("", _encode(wire))
+    spec = msgspec.structs.replace(
+        pod.spec,
+        node_affinity=pinned.node_affinity,
+        tolerations=pinned.tolerations,
+        may_preempt=False,
+    )
+    return msgspec.structs.replace(pod, spec=spec, node_name="")

@@ -1,0 +1,126 @@
+"""Replays public traces: `python -m benchmarks.replay philly|itp FOLDER`. Exits 1 on a miss."""
+
+import argparse
+import math
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import policysched
+from benchmarks import traces
+from benchmarks.backlog import plain_decision
+from benchmarks.full_cluster import FullCluster
+from benchmarks.procfs import memory_mib
+from policysched._cli.render.replay.page import as_html
+
+PHILLY_NODES = 88
+LEAST_GAIN, MOST_LOST, MOST_DECISIONS, MOST_MIB, MOST_GROWTH = 20, 0.03, 500_000, 500, 12
+ITP_NODES, ITP_LOAD = 16, 0.8
+BACKFILL = 'policy limits { runsFor duration(pod.annotations["limit"]) }\n'
+
+
+def play(table, node_count, policy, hold_after=None):
+    """The run, and the CPU seconds that it took with reading the table."""
+    cluster, start = policysched.load_cluster(traces.nodes(node_count)), time.process_time()
+    result = policysched.replay(table, cluster, policy={"a.pol": policy}, hold_after=hold_after)
+    return result.runs[0], time.process_time() - start
+
+
+def philly(folder, scratch, page):
+    jobs, shares = traces.philly(folder)
+    whole = traces.write_table(scratch / "whole.csv", jobs)
+    tenth = traces.write_table(scratch / "tenth.csv", jobs[: len(jobs) // 10])
+    print(f"{len(jobs):,} jobs\n")
+    print("| Shares as | Mean delay, s | Evictions | Work lost | CPU s | Against a tenth |")
+    print(f"|---|{'--:|' * 5}")
+    del jobs
+    delays, times, missed, runs = {}, [], [], []
+    for word in ("limit", "guarantee"):
+        policy = traces.queues(shares, word)
+        _, small = play(tenth, PHILLY_NODES, policy)
+        run, seconds = play(whole, PHILLY_NODES, policy)
+        overall = run._summary.overall
+        assert overall.finished == overall.jobs
+        delays[word] = overall.delay.mean
+        lost = overall.lost_gpu_hours / (overall.gpu_hours - overall.lost_gpu_hours)
+        cells = f"{delays[word]:,.0f} | {overall.evictions:,} | {lost:.2%} | {seconds:.0f}"
+        print(f"| {word}s | {cells} | {seconds / small:.1f} |", flush=True)
+        times.append(seconds)
+        missed += ["work lost"] * (lost >= MOST_LOST) + ["growth"] * (seconds > MOST_GROWTH * small)
+        run.policy = f"{word}s"
+        runs.insert(0, run)
+    peak = memory_mib("self", peak=True)
+    if page:
+        page.write_text(as_html(policysched.ReplayResult(tuple(runs), ()), "Philly"))
+    decisions = max(times) / statistics.median(plain_decision(FullCluster()) for _ in range(3))
+    gain = delays["limit"] / delays["guarantee"]
+    print(f"\nGuarantees cut the delay {gain:.0f} times. The peak memory was {peak:.0f} MiB.")
+    print(f"The slower replay took as long as {decisions:,.0f} plain decisions.")
+    limits = {
+        "gain": gain < LEAST_GAIN,
+        "time": decisions > MOST_DECISIONS,
+        "memory": peak >= MOST_MIB,
+    }
+    return missed + [name for name, is_over in limits.items() if is_over]
+
+
+def itp(folder, scratch):
+    print(
+        "| Trace | Setting | Large gangs' mean wait, h | Their p95, h | Others' mean, h | GPU use |"
+    )
+    print(f"|---|---|{'--:|' * 4}")
+    missed = []
+    for path in sorted(folder.glob("cluster*.csv")):
+        jobs = traces.at_load(traces.itp(path), ITP_LOAD * ITP_NODES * traces.GPUS_A_NODE)
+        first, last = min(job.submit for job in jobs), max(job.submit for job in jobs)
+        table = traces.write_table(scratch / path.name, jobs, lambda job: job.duration)
+        padded = traces.write_table(scratch / "padded.csv", jobs, lambda job: 2 * job.duration)
+        waits = {}
+        for title, *setting in (
+            ("no holds", table, ITP_NODES, traces.PACK, math.inf),
+            ("holds", table, ITP_NODES, traces.PACK),
+            ("holds and backfill", table, ITP_NODES, traces.PACK + BACKFILL),
+            ("the same, with limits twice too long", padded, ITP_NODES, traces.PACK + BACKFILL),
+        ):
+            run, _ = play(*setting)
+            large = [job.wait / 3600 for job in run.jobs if job.pods > 1]
+            others = [job.wait / 3600 for job in run.jobs if job.pods == 1]
+            waits[title] = statistics.fmean(large), statistics.fmean(others)
+            print(
+                f"| {path.stem} | {title} | {waits[title][0]:.1f} "
+                f"| {statistics.quantiles(large, n=20)[-1]:.1f} | {waits[title][1]:.1f} "
+                f"| {gpu_use(run, first, last):.1%} |",
+                flush=True,
+            )
+        missed += [f"holds on {path.stem}"] * (waits["holds"][0] >= waits["no holds"][0])
+        is_worse = any(map(float.__ge__, waits["holds and backfill"], waits["holds"]))
+        missed += [f"backfill on {path.stem}"] * is_worse
+    return missed
+
+
+def gpu_use(run, first, last):
+    """While jobs arrive. A few very long ones would otherwise set the length of every run."""
+    used = sum(job.gpus * max(min(job.end, last) - job.start, 0) for job in run.jobs)
+    return used / (ITP_NODES * traces.GPUS_A_NODE * (last - first))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trace", choices=("philly", "itp"))
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--html", type=Path, help="where to write Philly's report")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.trace == "philly":
+            missed = philly(arguments.folder, Path(scratch), arguments.html)
+        else:
+            missed = itp(arguments.folder, Path(scratch))
+    if missed:
+        print("Missed:", ", ".join(missed))
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

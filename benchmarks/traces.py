@@ -1,0 +1,80 @@
+"""Public traces of GPU clusters as tables of jobs, with a cluster and policies for each."""
+
+import csv
+import math
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from tests.support.objects import node
+
+GPUS_A_NODE = 8
+PACK = "policy pack { score -node.free.gpu }\n"
+_COLUMNS = ("submit", "duration", "namespace", "gpu", "pods", "annotation.limit")
+
+
+@dataclass(frozen=True)
+class Job:
+    submit: float
+    duration: float
+    gpus: int
+    team: str = "default"
+
+
+def nodes(count):
+    return [node(f"node-{index}", 64, "512Gi", GPUS_A_NODE) for index in range(count)]
+
+
+def write_table(path, jobs, limit_of=None):
+    """A job that needs more than one node is a gang of whole nodes."""
+    with path.open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(_COLUMNS)
+        for job in jobs:
+            gpu, pods = min(job.gpus, GPUS_A_NODE), max(math.ceil(job.gpus / GPUS_A_NODE), 1)
+            limit = f"{limit_of(job):.0f}s" if limit_of else ""
+            table.writerow((job.submit, job.duration, job.team, gpu, pods, limit))
+    return path
+
+
+def philly(folder):
+    """October and November's jobs of the teams whose size is known, and each team's share."""
+    sizes = {row["vc"]: int(row["node num"]) for row in _rows(folder / "philly_vc.csv")}
+    jobs = [
+        Job(_unix(row["timestamp"]), float(row["duration"]), int(row["num_gpus"]), row["cluster"])
+        for row in _rows(folder / "philly.csv")
+        if row["cluster"] in sizes and row["timestamp"][:7] in ("2017-10", "2017-11")
+    ]
+    shares = {team: math.ceil(size / 4) * GPUS_A_NODE for team, size in sizes.items()}
+    for job in jobs:
+        whole_nodes = math.ceil(job.gpus / GPUS_A_NODE) * GPUS_A_NODE
+        shares[job.team] = max(shares[job.team], whole_nodes)
+    return sorted(jobs, key=lambda job: job.submit), shares
+
+
+def queues(shares, word):
+    """`word` is `limit` or `guarantee`."""
+    declared = "".join(f'queue "{team}" {{ {word} gpu {gpus} }}\n' for team, gpus in shares.items())
+    return f"{declared}policy teams {{ queue by pod.namespace }}\n{PACK}"
+
+
+def itp(path):
+    return [
+        Job(float(row["submission_time"]), float(row["duration"]), int(row["num_gpu"]))
+        for row in _rows(path)
+    ]
+
+
+def at_load(jobs, gpus):
+    """The jobs with the time between them scaled, so that they ask for so many GPUs on average."""
+    first, last = min(job.submit for job in jobs), max(job.submit for job in jobs)
+    scale = sum(job.duration * job.gpus for job in jobs) / gpus / (last - first)
+    return [replace(job, submit=round((job.submit - first) * scale)) for job in jobs]
+
+
+def _rows(path):
+    with path.open(newline="") as file:
+        yield from csv.DictReader(file)
+
+
+def _unix(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()

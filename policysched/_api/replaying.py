@@ -1,0 +1,241 @@
+"""`load_trace` and `replay`. Its JSON follows schema/replay.schema.json."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from policysched._api.cluster import Cluster, Json, Progress, StrPath, ignore, moment, objects_of
+from policysched._api.policy import CheckResult, Policy, bundle_of
+from policysched._files import InputError
+
+if TYPE_CHECKING:
+    from policysched import _trace
+    from policysched._model import Object
+    from policysched._simulator import Comparison, Figures, Shift, Spread, Summary
+
+
+class Trace:
+    """A workload over time, as `load_trace` read it. No call changes it."""
+
+    def __init__(self, trace: _trace.Trace) -> None:
+        self._trace = trace
+        self.warnings = tuple(trace.warnings)
+
+    def __repr__(self) -> str:
+        return f"<Trace arrivals={self._trace.arrivals} warnings={len(self.warnings)}>"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobOutcome:
+    """What became of a gang, or of a pod in none. Times are seconds on the trace's own clock."""
+
+    namespace: str
+    name: str
+    queue: str | None
+    pods: int
+    gpus: float  # of all its pods
+    submit: float
+    start: float | None  # its first
+    end: float | None
+    wait: float | None  # until `start`
+    evictions: int
+    lost_gpu_hours: float
+    withdrawn: bool  # in the recording it was deleted, and here it had not started by then
+    reason: str | None  # why it waited, if it did
+    message: str | None
+
+
+class ReplayRun:
+    """The trace under one policy."""
+
+    def __init__(self, policy: str, summary: Summary) -> None:
+        self._summary = summary
+        self.policy = policy
+        self.mean_wait = summary.overall.wait.mean if summary.overall.wait else None
+
+    @cached_property
+    def jobs(self) -> list[JobOutcome]:
+        """In the order of the trace. `pandas.DataFrame(run.jobs)` has a row for each."""
+        from policysched._simulator import wait_of
+
+        return [
+            JobOutcome(
+                namespace=each.namespace,
+                name=each.name,
+                queue=each.queue,
+                pods=each.pods,
+                gpus=each.gpus,
+                submit=each.submit,
+                start=each.start,
+                end=each.end,
+                wait=wait_of(each),
+                evictions=each.evictions,
+                lost_gpu_hours=float(self._summary.lost_gpu_hours[each.number]),
+                withdrawn=each.is_withdrawn,
+                reason=each.reason,
+                message=each.message,
+            )
+            for each in self._summary.jobs
+        ]
+
+    def _figures_as_json(self) -> Json:
+        summary = self._summary
+        return {
+            "policy": self.policy,
+            "meanWaitSeconds": self.mean_wait,
+            "start": summary.history.start,
+            "end": summary.history.end,
+            "capacityGpuHours": summary.capacity_gpu_hours,
+            "idleGpuHoursWhileJobsWait": summary.idle_gpu_hours_while_waiting,
+            "overall": _figures_json(summary.overall),
+            "byQueue": [{"queue": k, **_figures_json(v)} for k, v in summary.by_queue.items()],
+            "bySize": [{"size": k, **_figures_json(v)} for k, v in summary.by_size.items()],
+        }
+
+    def __repr__(self) -> str:
+        overall = self._summary.overall
+        return f"<ReplayRun jobs={overall.jobs} started={overall.started}>"
+
+
+class ReplayResult:
+    """One run for `policy` and, if it was given, a second for `against`."""
+
+    def __init__(self, runs: tuple[ReplayRun, ...], warnings: tuple[str, ...]) -> None:
+        self.runs = runs
+        self.warnings = warnings
+
+    @cached_property
+    def _comparison(self) -> Comparison | None:
+        from policysched._simulator import compare_replays
+
+        return compare_replays(*(run._summary for run in self.runs)) if self.runs[1:] else None
+
+    def to_dict(self) -> Json:
+        """What `policysched replay --format json` prints."""
+        runs = [
+            run._figures_as_json() | {"jobs": list(map(job_json, run.jobs))} for run in self.runs
+        ]
+        return {"runs": runs, **self._comparison_as_json()}
+
+    def _comparison_as_json(self) -> Json:
+        if (found := self._comparison) is None:
+            return {}
+        title, key = ("byQueue", "queue") if found.has_queues else ("byNamespace", "namespace")
+        return {
+            "comparison": {
+                "overall": _shift_json(found.overall),
+                title: [{key: name, **_shift_json(each)} for name, each in found.by_team.items()],
+                "bySize": [{"size": k, **_shift_json(v)} for k, v in found.by_size.items()],
+            }
+        }
+
+    def __repr__(self) -> str:
+        return f"<ReplayResult runs={len(self.runs)} jobs={self.runs[0]._summary.overall.jobs}>"
+
+
+def load_trace(path: StrPath, *, now: datetime | str | None = None) -> Trace:
+    """Read a recording or a CSV table of jobs. `now` is the time of a table's second 0."""
+    from policysched._trace import read_trace
+
+    return Trace(read_trace(os.fspath(path), None if now is None else moment(now).timestamp()))
+
+
+def replay(
+    trace: Trace | StrPath,
+    cluster: Cluster | None = None,
+    *,
+    policy: Policy | None = None,
+    against: Policy | None = None,
+    hold_after: float | None = None,
+    progress: Progress | None = None,
+) -> ReplayResult:
+    """Play a workload over simulated time, as `policysched replay` does.
+
+    A recording needs no `cluster`. `hold_after` is in seconds, and may be `math.inf`. `progress`
+    is called with the number of arrivals that have ended so far, over both runs.
+    """
+    from policysched import _simulator
+    from policysched._engine import Settings
+
+    played = (trace if isinstance(trace, Trace) else load_trace(trace))._trace
+    objects = () if cluster is None else objects_of(cluster)
+    if not (played.has_nodes or any(each.kind == "Node" for each in objects)):
+        raise InputError("neither the trace nor the cluster's files have a Node; give some with -f")
+    settings = Settings()
+    if hold_after is not None:
+        if not hold_after >= 0:
+            raise InputError(f"hold_after: {hold_after} is not a number of seconds")
+        settings = replace(settings, hold_after=hold_after)
+    policies = [policy] if against is None else [policy, against]
+    bundles, report = list(map(bundle_of, policies)), progress or ignore
+
+    def run(index: int) -> ReplayRun:
+        before = index * played.arrivals
+        history = _simulator.replay(
+            bundles[index], objects, played, settings, lambda ended: report(before + ended)
+        )
+        return ReplayRun(_name_of(policies[index]), _simulator.summarise(history))
+
+    return ReplayResult(tuple(map(run, range(len(policies)))), _lasting_gpus(objects, played))
+
+
+def _lasting_gpus(objects: Sequence[Object], trace: _trace.Trace) -> tuple[str, ...]:
+    from policysched._model import Pod, amount_of
+
+    pods = (each for each in objects if isinstance(each, Pod) and not each.finished)
+    gpus = sum(amount_of(pod, "gpu") for pod in pods if not trace.has_pod(pod.uid))
+    warning = f"the cluster's own pods never end in a replay, and they ask for {gpus:,} GPUs"
+    return (f"{warning}; leave them out if the trace has the whole workload",) if gpus else ()
+
+
+def job_json(job: JobOutcome) -> Json:
+    return {key: getattr(job, name) for name, key in _JOB_KEYS.items()}
+
+
+_JOB_KEYS = {each.name: each.name for each in fields(JobOutcome)} | {
+    "wait": "waitSeconds",
+    "lost_gpu_hours": "lostGpuHours",
+}
+
+
+def _name_of(policy: Policy | None) -> str:
+    if isinstance(policy, str | os.PathLike):
+        return os.fspath(policy)
+    names = policy._sources if isinstance(policy, CheckResult) else policy
+    listed = names if isinstance(names, Mapping | list | tuple) else ()
+    return ", ".join(map(os.fspath, listed)) or "no policy"
+
+
+def _figures_json(figures: Figures) -> Json:
+    return {
+        "jobs": figures.jobs,
+        "started": figures.started,
+        "finished": figures.finished,
+        "waitSeconds": _spread_json(figures.wait),
+        "timeToFinishSeconds": _spread_json(figures.time_to_finish),
+        "delaySeconds": _spread_json(figures.delay),
+        "gpuHours": figures.gpu_hours,
+        "gpuUse": figures.gpu_use,
+        "strandedGpuHours": figures.stranded_gpu_hours,
+        "evictions": figures.evictions,
+        "lostGpuHours": figures.lost_gpu_hours,
+    }
+
+
+def _spread_json(spread: Spread | None) -> Json | None:
+    return spread and spread._asdict()
+
+
+def _shift_json(shift: Shift) -> Json:
+    return {
+        "jobs": shift.jobs,
+        "finishSooner": shift.sooner,
+        "finishLater": shift.later,
+        "meanWaitSeconds": shift.mean_wait,
+        "meanWaitSecondsAgainst": shift.mean_wait_against,
+    }

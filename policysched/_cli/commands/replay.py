@@ -1,0 +1,90 @@
+"""`policysched replay`."""
+
+import math
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from policysched import _api
+from policysched._cli import inputs
+from policysched._cli.options import shared, values
+from policysched._cli.options.shared import TextJsonOrHtml
+from policysched._cli.render.progress import Progress
+from policysched._files import InputError
+
+
+def replay(
+    trace: Annotated[
+        str,
+        typer.Option(metavar="FILE", help="A recording from `record`, a CSV table of jobs, or -."),
+    ],
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="FILE",
+            help="The nodes, as manifests or a snapshot. A recording has its own.",
+        ),
+    ] = None,
+    policy: shared.PolicyOption = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="A second bundle to compare with, such as today's."),
+    ] = None,
+    hold_after: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="As given to `run`, or `never`. [default: 60s]"),
+    ] = None,
+    now: Annotated[
+        str | None,
+        typer.Option("--now", metavar="TIME", help="The time of a table's second 0."),
+    ] = None,
+    output: Annotated[
+        TextJsonOrHtml, typer.Option("--format", help="html is one self-contained page.")
+    ] = TextJsonOrHtml.TEXT,
+) -> None:
+    """Play a workload over simulated time, and report who waited and for how long."""
+    inputs.refuse_second_stdin(trace, *(files or ()), *(policy or ()), *(against or ()))
+    if output is TextJsonOrHtml.HTML and not find_spec("matplotlib"):
+        raise InputError("--format html draws with matplotlib; install it, or our extra `charts`")
+    seconds = None if hold_after is None else _api.parsed("--hold-after", hold_after, _patience)
+    epoch = None if now is None else inputs.read_now(now)
+    rules = inputs.load_policy(policy or ())
+    baseline = inputs.load_policy(against) if against else None
+    loaded = _api.load_trace(trace, now=epoch)
+    for warning in loaded.warnings:
+        inputs.warn(warning)
+    played = loaded._trace
+    start = datetime.fromtimestamp(played.epoch + played.start, UTC)
+    cluster = inputs.load_cluster(files, start) if files else None
+    with Progress("jobs finished", played.arrivals * (2 if against else 1)) as progress:
+        result = _api.replay(
+            loaded, cluster, policy=rules, against=baseline, hold_after=seconds, progress=progress
+        )
+    for run, paths in zip(result.runs, (policy, against), strict=False):
+        run.policy = ", ".join(paths or ()) or run.policy
+    for warning in result.warnings:
+        inputs.warn(warning)
+    _print(result, output, trace)
+
+
+def _patience(text: str) -> float:
+    return math.inf if text == "never" else values.duration(text)
+
+
+def _print(result: _api.ReplayResult, output: TextJsonOrHtml, trace: str) -> None:
+    if output is TextJsonOrHtml.HTML:
+        from policysched._cli.render.replay.page import as_html
+
+        print(as_html(result, trace))
+    elif output is TextJsonOrHtml.JSON:
+        from policysched._cli.render.replay.document import print_document
+
+        print_document(result)
+    else:
+        from policysched._cli.render.replay.text import as_text
+
+        print(as_text(result))

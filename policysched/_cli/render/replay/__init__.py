@@ -1,0 +1,1 @@
+"""A replay as text, JSON or a page."""

@@ -1,0 +1,155 @@
+"""A replay's tables as rows of text, for the terminal and the page alike."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from policysched._api import ReplayResult
+from policysched._cli.render.figures import amount, count, span
+from policysched._simulator import (
+    Figures,
+    JobRecord,
+    Shift,
+    Spread,
+    Summary,
+    gist_of,
+    wait_of,
+)
+
+K = TypeVar("K", bound=str | None)
+
+NO_QUEUE = "(no queue)"
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Cause(NamedTuple):
+    """One job, or several that were told the same."""
+
+    who: str
+    what: str
+    message: str
+
+
+def overall(result: ReplayResult) -> Table:
+    def spread(read: Callable[[Figures], Spread | None]) -> Iterator[Callable[[Summary], str]]:
+        for index in range(4):
+            yield lambda run, at=index: _span(read(run.overall), at)  # type: ignore[misc]
+
+    parts = Spread._fields[:4]
+    lines: dict[str, Callable[[Summary], str]] = {
+        "jobs": lambda run: f"{run.overall.jobs:,}",
+        "never finished": lambda run: f"{run.overall.jobs - run.overall.finished:,}",
+        **dict(zip((f"wait, {e}" for e in parts), spread(lambda e: e.wait), strict=True)),
+        "time to finish, mean": lambda run: _span(run.overall.time_to_finish, 0),
+        "time to finish, p95": lambda run: _span(run.overall.time_to_finish, 2),
+        "first arrival to last end": lambda run: span(run.history.end - run.history.start),
+        "GPU use": lambda run: f"{run.overall.gpu_use:.1%}",
+        "GPU-hours idle while jobs wait": lambda run: _hours(run.idle_gpu_hours_while_waiting),
+        "GPU-hours stranded": lambda run: _hours(run.overall.stranded_gpu_hours),
+        "evictions": lambda run: f"{run.overall.evictions:,}",
+        "GPU-hours lost": lambda run: _hours(run.overall.lost_gpu_hours),
+    }
+    rows = [[name, *(read(run._summary) for run in result.runs)] for name, read in lines.items()]
+    return Table("Overall", ["measure", *(run.policy for run in result.runs)], rows)
+
+
+def breakdowns(summary: Summary) -> Iterator[Table]:
+    if summary.by_queue:
+        yield _breakdown("queue", summary.by_queue)
+    yield _breakdown("size", summary.by_size)
+
+
+def shifts(result: ReplayResult) -> Iterator[Table]:
+    if found := result._comparison:
+        yield _shifts("queue" if found.has_queues else "namespace", found.by_team)
+        yield _shifts("size", found.by_size)
+
+
+def verdict(result: ReplayResult) -> str:
+    assert result._comparison is not None
+    shift, (run, against) = result._comparison.overall, result.runs
+    return (
+        f"Under {run.policy}, {count(shift.sooner, 'job')} of {shift.jobs:,} would finish sooner "
+        f"than under {against.policy}, and {shift.later:,} later."
+    )
+
+
+def longest_waits(summary: Summary, most: int) -> list[Cause]:
+    return [
+        Cause(_describe(job), f"waited {span(wait_of(job) or 0)}", _cause(job))
+        for job in summary.longest_waits(most)
+    ]
+
+
+def never_finished(summary: Summary) -> list[Cause]:
+    groups: dict[object, list[JobRecord]] = {}
+    for job in summary.unfinished:
+        message = (job.message or "").replace(f"{job.name}-", "").replace(f"/{job.name}", "")
+        groups.setdefault((job.start is None, job.reason, gist_of(message)), []).append(job)
+    return [
+        Cause(
+            _describe(first) + (f" and {count(len(rest), 'more job')}" if rest else ""),
+            "could never start" if first.start is None else "could never start again",
+            _cause(first),
+        )
+        for first, *rest in sorted(groups.values(), key=len, reverse=True)
+    ]
+
+
+def _breakdown(what: str, groups: Mapping[K, Figures]) -> Table:
+    header = [what, "jobs", "mean wait", "median", "p95", "p99", "to finish", "GPU use"]
+    rows = [
+        [
+            str(name or NO_QUEUE),
+            f"{each.jobs:,}",
+            *(_span(each.wait, index) for index in range(4)),
+            _span(each.time_to_finish, 0),
+            f"{each.gpu_use:.1%}",
+            _hours(each.stranded_gpu_hours),
+            f"{each.evictions:,}",
+            _hours(each.lost_gpu_hours),
+        ]
+        for name, each in groups.items()
+    ]
+    return Table(f"By {what}", [*header, "stranded h", "evictions", "lost h"], rows)
+
+
+def _shifts(what: str, groups: Mapping[K, Shift]) -> Table:
+    def change(shift: Shift) -> float:
+        return (shift.mean_wait or 0) - (shift.mean_wait_against or 0)
+
+    def row(name: str | None, shift: Shift) -> list[str]:
+        waits = ("-" if e is None else span(e) for e in (shift.mean_wait, shift.mean_wait_against))
+        sign = "-" if change(shift) < 0 else "+"
+        moved = sign + span(abs(change(shift))) if abs(change(shift)) >= 1 else "same"
+        counts = (f"{each:,}" for each in (shift.sooner, shift.later))
+        return [name or NO_QUEUE, f"{shift.jobs:,}", *waits, moved, *counts]
+
+    ranked = (
+        groups.items() if what == "size" else sorted(groups.items(), key=lambda e: change(e[1]))
+    )
+    header = [what, "jobs", "mean wait", "against", "change", "finish sooner", "finish later"]
+    return Table(f"Who gains and who loses, by {what}", header, [row(*each) for each in ranked])
+
+
+def _describe(job: JobRecord) -> str:
+    size = [count(job.pods, "pod")] * (job.pods > 1)
+    size += [f"{amount('gpu', job.gpus)} GPU{'s' * (job.gpus != 1)}"] * bool(job.gpus)
+    size += [f"queue {job.queue}"] * (job.queue is not None)
+    return f"{job.namespace}/{job.name}" + (f" ({', '.join(size)})" if size else "")
+
+
+def _cause(job: JobRecord) -> str:
+    return job.message or "It waited for its turn."
+
+
+def _span(spread: Spread | None, index: int) -> str:
+    return span(spread[index]) if spread else "-"
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}".removesuffix(".0")

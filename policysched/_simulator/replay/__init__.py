@@ -1,0 +1,1 @@
+"""A workload played over simulated time."""

@@ -1,0 +1,151 @@
+"""A replay's history, summed up: overall, by queue and by the size of a job."""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from policysched._model import Floats
+from policysched._simulator.replay.history import History, JobRecord, Spans, Steps
+
+K = TypeVar("K")
+
+HOUR = 3600.0
+SIZES = {
+    0: "no GPU",
+    1: "up to 1 GPU",
+    4: "2-4 GPUs",
+    8: "5-8 GPUs",
+    32: "9-32 GPUs",
+    128: "33-128 GPUs",
+    math.inf: "over 128 GPUs",
+}
+_MOST_GPUS, _SIZE_NAMES = list(SIZES), list(SIZES.values())
+
+
+class Spread(NamedTuple):
+    """Of some durations, in seconds."""
+
+    mean: float
+    median: float
+    p95: float
+    p99: float
+    max: float
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    jobs: int
+    started: int
+    finished: int
+    wait: Spread | None  # until the first start, of the jobs that started
+    time_to_finish: Spread | None  # this and `delay` are of the jobs that finished
+    delay: Spread | None  # the time to finish, less the job's own run time
+    gpu_hours: float
+    gpu_use: float  # as a share of all the GPU-hours that the cluster had
+    stranded_gpu_hours: float
+    evictions: int
+    lost_gpu_hours: float
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    history: History
+    jobs: list[JobRecord]  # in the order of the trace
+    overall: Figures
+    by_queue: dict[str | None, Figures]  # empty if no job has a queue
+    by_size: dict[str, Figures]
+    capacity_gpu_hours: float
+    idle_gpu_hours_while_waiting: float
+    gpu_hours: Floats  # this and `lost_gpu_hours` go by `JobRecord.number`
+    lost_gpu_hours: Floats
+
+    @property
+    def unfinished(self) -> list[JobRecord]:
+        """The jobs that could never start, or never start again."""
+        return [each for each in self.jobs if each.end is None and not each.is_withdrawn]
+
+    def longest_waits(self, most: int) -> list[JobRecord]:
+        return sorted((each for each in self.jobs if wait_of(each)), key=_longest_first)[:most]
+
+
+def wait_of(job: JobRecord) -> float | None:
+    return None if job.start is None else job.start - job.submit
+
+
+def size_of(job: JobRecord) -> str:
+    return _SIZE_NAMES[bisect_left(_MOST_GPUS, job.gpus)]
+
+
+def grouped(items: Iterable[K], key: Callable[[K], str | None]) -> dict[str | None, list[K]]:
+    """By name, with the group that has none last."""
+    groups: defaultdict[str | None, list[K]] = defaultdict(list)
+    for each in items:
+        groups[key(each)].append(each)
+    return dict(sorted(groups.items(), key=lambda item: (item[0] is None, item[0])))
+
+
+def summarise(history: History) -> Summary:
+    used, lost = (_hours_by_job(spans, len(history.jobs)) for spans in (history.runs, history.lost))
+    capacity = _hours(history.capacity, history.end)
+
+    def figures(records: Sequence[JobRecord], stranded: float | None = None) -> Figures:
+        numbers = [each.number for each in records]
+        jobs = [each for each in records if each.is_job]
+        waits = [wait for each in jobs if (wait := wait_of(each)) is not None]
+        done = [(each.end - each.submit, each.duration) for each in jobs if each.end is not None]
+        gpu_hours = float(used[numbers].sum())
+        own_stranded = sum(each.stranded_gpu_seconds for each in jobs) / HOUR
+        return Figures(
+            jobs=len(jobs),
+            started=len(waits),
+            finished=len(done),
+            wait=_spread(waits),
+            time_to_finish=_spread([total for total, _ in done]),
+            delay=_spread([max(total - ran, 0) for total, ran in done]),
+            gpu_hours=gpu_hours,
+            gpu_use=gpu_hours / capacity if capacity else 0.0,
+            stranded_gpu_hours=own_stranded if stranded is None else stranded,
+            evictions=sum(each.evictions for each in records),
+            lost_gpu_hours=float(lost[numbers].sum()),
+        )
+
+    jobs = sorted((each for each in history.jobs if each.is_job), key=lambda each: each.position)
+    counted = [each for each in history.jobs if each.is_job or each.gpus or each.evictions]
+    by_queue, by_size = grouped(counted, lambda each: each.queue), grouped(jobs, size_of)
+    return Summary(
+        history,
+        jobs,
+        overall=figures(history.jobs, _hours(history.stranded, history.end)),
+        by_queue={k: figures(v) for k, v in by_queue.items()} if any(by_queue) else {},
+        by_size={name: figures(by_size[name]) for name in _SIZE_NAMES if name in by_size},
+        capacity_gpu_hours=capacity,
+        idle_gpu_hours_while_waiting=_hours(history.idle_while_waiting, history.end),
+        gpu_hours=used,
+        lost_gpu_hours=lost,
+    )
+
+
+def _longest_first(job: JobRecord) -> float:
+    return -(wait_of(job) or 0)
+
+
+def _spread(seconds: Sequence[float]) -> Spread | None:
+    if not seconds:
+        return None
+    values = np.array(seconds)
+    return Spread(float(values.mean()), *np.quantile(values, [0.5, 0.95, 0.99, 1]).tolist())
+
+
+def _hours_by_job(spans: Spans, jobs: int) -> Floats:
+    start, end, job, gpus = spans.columns()
+    return np.bincount(job, (end - start) * gpus, jobs) / HOUR
+
+
+def _hours(steps: Steps, until: float) -> float:
+    start, end, gpus = steps.columns(until)
+    return float(((end - start) * gpus).sum()) / HOUR

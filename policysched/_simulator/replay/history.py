@@ -1,0 +1,80 @@
+"""What happened in one replay, in a form that stays small over millions of jobs."""
+
+from array import array
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from policysched._model import Floats, QueueSpec, Rows
+
+
+@dataclass(slots=True, eq=False)
+class JobRecord:
+    """A gang, or a pod in none. Times are on the trace's clock."""
+
+    number: int  # its index in `History.jobs`
+    position: int
+    namespace: str
+    name: str
+    submit: float
+    is_job: bool
+    queue: str | None = None
+    pods: int = 0
+    gpus: float = 0
+    duration: float = 0.0
+    start: float | None = None  # the first
+    end: float | None = None
+    evictions: int = 0
+    is_withdrawn: bool = False  # it was deleted while it waited
+    reason: str | None = None  # why it waited, late in its latest wait
+    message: str | None = None
+    stranded_gpu_seconds: float = 0.0
+    unfinished: int = 0  # this and `waiting` count its pods
+    waiting: int = 0
+    waiting_since: float = 0.0
+
+
+class Spans:
+    """Stretches of time, each of one job and with an amount."""
+
+    def __init__(self) -> None:
+        self._values = array("d")
+
+    def add(self, start: float, end: float, job: JobRecord, amount: float) -> None:
+        if end > start:
+            self._values.extend((start, end, job.number, amount))
+
+    def columns(self) -> tuple[Floats, Floats, Rows, Floats]:
+        start, end, job, amount = np.array(self._values).reshape(-1, 4).T
+        return start, end, job.astype(np.intp), amount
+
+
+class Steps:
+    """An amount that changes now and then."""
+
+    def __init__(self) -> None:
+        self.times, self.amounts = array("d"), array("d")
+
+    def set(self, now: float, amount: float) -> None:
+        if amount != (self.amounts[-1] if self.amounts else 0):
+            self.times.append(now)
+            self.amounts.append(amount)
+
+    def columns(self, end: float) -> tuple[Floats, Floats, Floats]:
+        starts = np.minimum(np.array(self.times), end)
+        return starts, np.append(starts[1:], end)[: len(starts)], np.array(self.amounts)
+
+
+@dataclass(slots=True)
+class History:
+    start: float
+    end: float
+    epoch: float
+    queues: dict[str, QueueSpec] = field(default_factory=dict)  # those that had a job
+    jobs: list[JobRecord] = field(default_factory=list)
+    runs: Spans = field(default_factory=Spans)  # of pods, with their GPUs
+    lost: Spans = field(default_factory=Spans)  # those of the runs that ended in an eviction
+    waits: Spans = field(default_factory=Spans)  # of jobs, with their GPUs
+    capacity: Steps = field(default_factory=Steps)  # all three count GPUs
+    stranded: Steps = field(default_factory=Steps)
+    idle_while_waiting: Steps = field(default_factory=Steps)

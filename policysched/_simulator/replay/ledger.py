@@ -1,0 +1,117 @@
+"""Writes the history: which job each pod is in, and when it waited and ran."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from policysched._engine import Engine
+from policysched._model import GPU_RESOURCES, Amounts, Pod, amount_of
+from policysched._simulator.replay.history import History, JobRecord
+from policysched._simulator.replay.stranding import Stranding
+from policysched._trace import Arrival
+
+
+@dataclass(slots=True, eq=False)
+class LivePod:
+    """It lasts through its evictions, as its controller creates it again."""
+
+    pod: Pod  # as the engine last heard of it
+    arrival: Arrival
+    job: JobRecord
+    gpus: float
+    started: float | None = None  # its present run
+    meter: float = 0.0
+    phase: int = 0  # changes with each start and stop, which voids the timers set before
+
+
+class Ledger:
+    def __init__(self, engine: Engine, history: History, sizes: Collection[Amounts]) -> None:
+        self.unfinished_jobs = 0
+        self._engine = engine
+        self._history = history
+        self._nodes = engine.cluster.nodes
+        self._stranding = Stranding(self._nodes, sizes)
+        self._gangs: dict[str, JobRecord] = {}  # the latest job of each
+        self._gpus_in_use = self._gpu_pods_waiting = 0.0
+
+    def admit(self, arrival: Arrival, now: float) -> list[LivePod]:
+        """The engine already has the pods."""
+        job = self._job_of(arrival, now)
+        self.unfinished_jobs += job.is_job and not job.unfinished
+        lives = [LivePod(pod, arrival, job, amount_of(pod, "gpu")) for pod in arrival.pods]
+        job.pods += len(lives)
+        job.unfinished += len(lives)
+        job.gpus += sum(each.gpus for each in lives)
+        for each in lives:
+            self.waits(each, now)
+        return lives
+
+    def waits(self, life: LivePod, now: float) -> None:
+        if not life.job.waiting:
+            life.job.waiting_since = now
+        life.job.waiting += 1
+        self._gpu_pods_waiting += bool(life.gpus)
+
+    def stops_waiting(self, life: LivePod, now: float) -> None:
+        job = life.job
+        job.waiting -= 1
+        self._gpu_pods_waiting -= bool(life.gpus)
+        if job.is_job and not job.waiting:
+            self._history.waits.add(job.waiting_since, now, job, job.gpus)
+
+    def starts(self, life: LivePod, now: float) -> None:
+        self.stops_waiting(life, now)
+        if life.job.start is None:
+            life.job.start = now
+        life.started = now
+        life.meter = self._stranding.touch(life.pod.node_name, now, life.job.is_job)
+        self._gpus_in_use += life.gpus
+
+    def stops(self, life: LivePod, now: float, *, is_lost: bool) -> None:
+        job, started, life.started = life.job, life.started, None
+        assert started is not None
+        meter = self._stranding.touch(life.pod.node_name, now, -job.is_job)
+        job.stranded_gpu_seconds += (meter - life.meter) * job.is_job
+        self._gpus_in_use -= life.gpus
+        if life.gpus:
+            self._history.runs.add(started, now, job, life.gpus)
+        if is_lost and life.gpus:
+            self._history.lost.add(started, now, job, life.gpus)
+        if not is_lost:
+            job.duration = max(job.duration, now - started)
+
+    def leaves(self, life: LivePod, now: float) -> None:
+        """For good."""
+        job = life.job
+        job.unfinished -= 1
+        if not job.unfinished:
+            self.unfinished_jobs -= job.is_job
+            job.is_withdrawn = job.start is None
+            job.end = None if job.is_withdrawn else now
+
+    def node_changed(self, name: str, now: float) -> None:
+        self._stranding.touch(name, now)
+
+    def settle(self, now: float) -> None:
+        """Call it before time moves on."""
+        history, nodes = self._history, self._nodes
+        capacity = sum([nodes.ledger(each).total_allocatable for each in GPU_RESOURCES])
+        self._stranding.settle()
+        history.capacity.set(now, capacity)
+        history.stranded.set(now, self._stranding.total)
+        idle = max(capacity - self._gpus_in_use, 0) if self._gpu_pods_waiting else 0
+        history.idle_while_waiting.set(now, idle)
+
+    def _job_of(self, arrival: Arrival, now: float) -> JobRecord:
+        pod, jobs = arrival.pods[0], self._history.jobs
+        gang = None if arrival.name or not arrival.is_job else self._engine.gang_of(pod.uid)
+        if gang in self._gangs and self._gangs[gang].unfinished:
+            return self._gangs[gang]
+        name = arrival.name or (gang.partition("/")[2] if gang else pod.name)
+        job = JobRecord(len(jobs), arrival.position, pod.namespace, name, now, arrival.is_job)
+        job.queue = self._engine.queue_of(pod.uid)
+        if spec := self._engine.cluster.queues.spec(job.queue):
+            self._history.queues[job.queue or ""] = spec
+        if gang:
+            self._gangs[gang] = job
+        jobs.append(job)
+        return job

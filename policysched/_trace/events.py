@@ -1,0 +1,53 @@
+"""What a trace is to a replay: events in order, with times on the trace's own clock."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from policysched._model import Amounts, Node, Object, Pod, Record
+
+MOST_JOBS = 20_000_000
+DEFAULT_GRACE_SECONDS = 30.0  # as in Kubernetes
+
+
+class Arrival(NamedTuple):
+    """Pods that are created together, and that each run for the same time."""
+
+    at: float
+    pods: Sequence[Pod]
+    runs: float
+    position: int  # in the trace, which is the order of the results
+    name: str | None = None  # of the job; with none, it is the pod's gang, or else the pod
+    is_job: bool = True  # if not, it only takes room: it ran before the trace, or serves a node
+    ran: float = 0.0  # before the trace began, for a pod that comes with a node
+    until: float = math.inf  # when it is deleted, whether it has run or not
+    grace: float = DEFAULT_GRACE_SECONDS
+
+
+class Put(NamedTuple):
+    at: float
+    item: Node | Record
+
+
+class NodeGone(NamedTuple):
+    at: float
+    name: str
+
+
+TraceEvent = Arrival | Put | NodeGone
+
+
+class Trace(Protocol):
+    start: float
+    epoch: float  # the Unix time of its second 0
+    arrivals: int
+    has_nodes: bool
+    warnings: list[str]
+
+    def events(self, beside: Sequence[Object]) -> Iterator[TraceEvent]:
+        """`beside` is the rest of the cluster. Any number of calls give the same."""
+
+    def sizes(self, beside: Sequence[Object]) -> Collection[Amounts]:
+        """The distinct requests of its pods."""
+
+    def has_pod(self, uid: str) -> bool: ...

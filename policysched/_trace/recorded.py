@@ -1,0 +1,180 @@
+"""From what `record` saw of each pod to when it arrived and for how long it runs."""
+
+import math
+import statistics
+from codecs import BOM_UTF8
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from policysched._files import InputError
+from policysched._model import KINDS, Amounts, DecodeError, Node, Object, Pod, pinned_to
+from policysched._trace import format as entries
+from policysched._trace.events import (
+    DEFAULT_GRACE_SECONDS,
+    MOST_JOBS,
+    Arrival,
+    NodeGone,
+    Put,
+    TraceEvent,
+)
+
+_SERVING_A_NODE = ("DaemonSet", "Node")
+_decode_entry = msgspec.json.Decoder(entries.Entry).decode
+
+
+@dataclass(slots=True)
+class _Life:
+    pod: Pod
+    arrived: float
+    grace: float
+    bound: float | None = None
+    ended: float | None = None
+    preempted: bool = False
+
+
+class RecordedTrace:
+    epoch = 0.0
+
+    def __init__(self, name: str, lines: Iterable[bytes]) -> None:
+        self._name = name
+        self._lives: dict[str, _Life] = {}
+        self._changes: list[TraceEvent] = []
+        self._notes: Counter[str] = Counter()
+        numbered = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
+        self.start = self._end = self._read_header(*next(numbered))
+        for number, line in numbered:
+            self._read(number, line)
+        arrivals = list(self._arrivals())
+        self.arrivals = len(arrivals)
+        self.has_nodes = any(isinstance(e, Put) and e.item.kind == "Node" for e in self._changes)
+        self.warnings = [f"{name}: {note.format(count)}" for note, count in self._notes.items()]
+        self._events = sorted([*self._changes, *arrivals], key=lambda each: each.at)
+
+    def events(self, beside: Sequence[Object]) -> Iterator[TraceEvent]:
+        return iter(self._events)
+
+    def sizes(self, beside: Sequence[Object]) -> Collection[Amounts]:
+        return {each.pod.requests for each in self._lives.values()}
+
+    def has_pod(self, uid: str) -> bool:
+        return uid in self._lives
+
+    def _read_header(self, number: int, line: bytes) -> float:
+        try:
+            found = msgspec.json.decode(line.removeprefix(BOM_UTF8), type=entries.Header)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            found = None
+        if found is None or found.kind != entries.KIND:
+            raise InputError(
+                f"{self._name}:{number}: this is JSON, but no trace from `policysched record`; "
+                "give manifests and snapshots with -f"
+            )
+        if found.api_version != entries.API_VERSION:
+            raise InputError(
+                f"{self._name}:{number}: this trace's format is {found.api_version}, and this "
+                f"policysched reads {entries.API_VERSION}; upgrade policysched"
+            )
+        return found.started_at.timestamp()
+
+    def _read(self, number: int, line: bytes) -> None:
+        try:
+            self._take(_decode_entry(line))
+        except (msgspec.DecodeError, UnicodeDecodeError, DecodeError) as error:
+            if line.endswith(b"\n"):
+                raise InputError(f"{self._name}:{number}: cannot read the entry: {error}") from None
+            self._notes[f"line {number} was cut off, so the trace ends before it"] += 1
+        if len(self._lives) > MOST_JOBS:
+            raise InputError(f"{self._name}:{number}: a trace may have {MOST_JOBS:,} pods at most")
+
+    def _take(self, entry: entries.Entry) -> None:
+        at = max(entry.at, self.start)
+        self._end = max(self._end, at)
+        match entry:
+            case entries.Seen(kind=kind) if kind not in KINDS:
+                self._notes["left out, as their kind is unknown to this release: {:,} objects"] += 1
+            case entries.Seen(kind=kind):
+                item = KINDS[kind].decode(bytes(entry.object))
+                if isinstance(item, Pod):
+                    self._see(item, at, entry.grace)
+                else:
+                    self._changes.append(Put(at, item))
+            # Other objects stay, as a job that starts later than it did may still need them.
+            case entries.Deleted(kind=Node.kind):
+                self._changes.append(NodeGone(at, entry.key))
+            case entries.Bound() if life := self._lives.get(entry.uid):
+                life.bound = max(at, life.arrived)
+            case entries.Ended() if life := self._lives.get(entry.uid):
+                life.ended, life.preempted = max(at, life.bound or life.arrived), entry.preempted
+            case entries.Gap():
+                self._notes["short-lived pods may be missing, as the watch broke {:,} times"] += 1
+
+    def _see(self, pod: Pod, at: float, grace: float | None) -> None:
+        old = self._lives.get(pod.uid)
+        arrived = old.arrived if old and not old.pod.gated else at
+        life = _Life(pod, arrived, DEFAULT_GRACE_SECONDS if grace is None else grace)
+        if pod.node_name:
+            began = pod.scheduled or pod.started or pod.created
+            life.bound = min(began, at) if at == self.start else at
+        self._lives[pod.uid] = life
+
+    def _arrivals(self) -> Iterator[Arrival]:
+        lives = _with_successors_joined(each for each in self._lives.values() if not each.pod.gated)
+        ran = [e.ended - e.bound for e in lives if e.ended is not None and e.bound is not None]
+        usual = statistics.median(ran) if ran else self._end - self.start
+        for position, life in enumerate(lives):
+            pod, runs, until = life.pod, math.inf, math.inf
+            serves_a_node = pod.owner is not None and pod.owner.kind in _SERVING_A_NODE
+            was_running = bool(pod.node_name) and life.arrived == self.start
+            if serves_a_node or (life.bound is None and life.ended is not None):
+                until = math.inf if life.ended is None else life.ended
+            elif life.bound is None:
+                runs = usual
+                self._notes[f"given the median run time of {usual:,.0f}s, as they {_NEVER}"] += 1
+            elif life.ended is None:
+                runs = self._end - life.bound
+                self._notes[f"given the run time seen so far, as they {_STILL}"] += 1
+            else:
+                runs = life.ended - life.bound
+            if pod.node_name and not was_running:
+                pod = pinned_to(pod, pod.node_name)
+            yield Arrival(
+                life.arrived,
+                (replace(pod, terminating=False, preempted=False, nominated_node=""),),
+                runs,
+                position,
+                is_job=not (serves_a_node or was_running),
+                ran=self.start - life.bound if was_running and life.bound is not None else 0.0,
+                until=until,
+                grace=life.grace,
+            )
+
+
+_NEVER = "had not started when the recording ended: {:,} pods"
+_STILL = "still ran when the recording ended: {:,} pods"
+
+
+def _with_successors_joined(lives: Iterable[_Life]) -> list[_Life]:
+    """A pod that was preempted and the one that replaced it are one pod, with the later run."""
+    kept: list[_Life] = []
+    victims: defaultdict[Hashable, deque[_Life]] = defaultdict(deque)
+    for life in sorted(lives, key=lambda each: each.arrived):
+        pod = life.pod
+        key = (pod.namespace, pod.owner.uid if pod.owner else pod.name, pod.spec)
+        # A controller may create the replacement as soon as the victim starts to terminate.
+        waiting = victims.get(key)
+        first = waiting[0] if waiting else None
+        if first and first.ended is not None and life.arrived >= first.ended - first.grace:
+            victims[key].popleft()
+            first.ended, first.preempted = life.ended, life.preempted
+            if not first.pod.node_name:  # one that ran before the trace began just goes on running
+                first.bound = life.bound
+            life = first
+        else:
+            kept.append(life)
+        if life.preempted:
+            victims[key].append(life)
+    return kept

@@ -1,0 +1,92 @@
+"""One cell of a table of jobs. Each reader raises `ValueError` with what the cell should hold."""
+
+import re
+from datetime import timedelta
+from fractions import Fraction
+from functools import lru_cache
+
+import msgspec
+
+from policysched._language import parse_duration
+from policysched._manifests import parse_time
+from policysched._quantity import QuantityError, parse_quantity
+
+MOST_PODS = 100_000
+_LONGEST_QUOTE = 80
+_LATEST = 32e9  # seconds, which is about a thousand years
+_NUMBER = re.compile(r"\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_CLOCK = re.compile(r"(?:([0-9]+)(?:-| days?,? ))?([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
+_SLURM_UNITS = {"K": "Ki", "M": "Mi", "G": "Gi", "T": "Ti"}
+
+
+def quote(text: str) -> str:
+    return f'"{text}"' if len(text) <= _LONGEST_QUOTE else f'"{text[:_LONGEST_QUOTE]}..."'
+
+
+def moment(text: str) -> tuple[float, bool]:
+    """Seconds, and whether they are a date's Unix time."""
+    if not _NUMBER.fullmatch(text) and (date := parse_time(text)):
+        return date.timestamp(), True
+    try:
+        return duration(text), False
+    except ValueError:
+        raise ValueError("a number of seconds, or a time such as 2025-01-31T09:00:00") from None
+
+
+def duration(text: str) -> float:
+    seconds: float | Fraction | None
+    if _NUMBER.fullmatch(text):
+        seconds = float(text)
+    elif clock := _CLOCK.fullmatch(text):
+        days, hours, minutes, rest = (float(part or 0) for part in clock.groups())
+        seconds = ((days * 24 + hours) * 60 + minutes) * 60 + rest
+    elif text.startswith("P"):
+        try:
+            seconds = msgspec.convert(text, timedelta).total_seconds()
+        except msgspec.ValidationError:
+            seconds = None
+    else:
+        seconds = parse_duration(re.sub(r"(?<=[a-z]) +| +(?=[a-z])", "", text))
+    if seconds is None or not 0 <= seconds < _LATEST:
+        raise ValueError("a number of seconds, or a duration such as 90min, 1h30m or 01:30:00")
+    return float(seconds)
+
+
+@lru_cache(maxsize=4096)
+def whole_number(text: str, least: int, most: int) -> int:
+    sign, digits = (-1, text[1:]) if text.startswith("-") else (1, text)
+    if _NUMBER.fullmatch(digits) and float(digits).is_integer():
+        number = sign * int(float(digits))
+        if least <= number <= most:
+            return number
+    raise ValueError(f"a whole number from {least:,} to {most:,}")
+
+
+@lru_cache(maxsize=4096)
+def quantity(text: str, examples: str) -> Fraction:
+    try:
+        amount = parse_quantity(text)
+    except QuantityError:
+        amount = None
+    if amount is None or not 0 <= amount < 2**62:
+        raise ValueError(f"an amount such as {examples}")
+    return amount
+
+
+def slurm_resources(text: str) -> dict[str, Fraction]:
+    """A job's totals, from a list such as `cpu=8,gres/gpu=2,mem=64G,node=1`."""
+    items = dict(each.partition("=")[::2] for each in text.split(","))
+    memory = items.get("mem", "0")
+    # `gres/gpu` is the total, but a site may track only the GPUs of each type.
+    typed = [amount for key, amount in items.items() if key.startswith("gres/gpu:")]
+    try:
+        if not all(items.values()):
+            raise ValueError
+        return {
+            "cpu": quantity(items.get("cpu", "0"), ""),
+            "memory": quantity(memory[:-1] + _SLURM_UNITS.get(memory[-1], f"{memory[-1]}Mi"), ""),
+            "gpu": Fraction(sum(map(int, [items["gres/gpu"]] if "gres/gpu" in items else typed))),
+            "pods": Fraction(whole_number(items.get("node", "1"), 1, MOST_PODS)),
+        }
+    except ValueError:
+        raise ValueError("a list such as cpu=8,gres/gpu=2,mem=64G,node=1") from None

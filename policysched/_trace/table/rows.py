@@ -1,0 +1,163 @@
+"""Reads a table's rows into jobs."""
+
+import csv
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+from policysched._files import InputError, Source
+from policysched._trace.events import DEFAULT_GRACE_SECONDS, MOST_JOBS
+from policysched._trace.table import cells
+from policysched._trace.table.cells import quote
+from policysched._trace.table.header import read_header
+
+T = TypeVar("T")
+
+_PER_JOB = ("submit", "duration", "name")
+_MOST_PRIORITY = 2**31 - 1
+
+
+class Template(NamedTuple):
+    """What many jobs have in common. Amounts are for each pod."""
+
+    namespace: str
+    gpu: Fraction
+    cpu: Fraction
+    memory: Fraction
+    pods: int
+    priority: int
+    grace: float
+    labels: tuple[tuple[str, str], ...]
+    annotations: tuple[tuple[str, str], ...]
+
+
+class Row(NamedTuple):
+    submit: float
+    position: int
+    duration: float
+    name: str
+    template: Template
+
+
+class Table:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._header = header = read_header(source)
+        self._shared = [at for name, at in header.columns.items() if name not in _PER_JOB]
+        self._templates: dict[tuple[str, ...], Template] = {}
+        self._notes: Counter[str] = Counter()
+        self._line, self._cells = header.line, list[str]()
+        self.has_dates: bool | None = None
+        self.rows = list(self._rows())
+        notes = (f"{source.name}: {note}: {count:,} rows" for note, count in self._notes.items())
+        self.warnings = [*header.warnings, *notes]
+        if not self.rows:
+            raise InputError(f"{source.name}:{header.line}: there is no job below the header")
+
+    def _rows(self) -> Iterator[Row]:
+        position = 0
+        for record in self._records():
+            self._cells = record
+            if self._is_a_job():
+                position += 1
+                if position > MOST_JOBS:
+                    raise self._error(f"a trace may have {MOST_JOBS:,} jobs at most")
+                yield self._row(position)
+
+    def _records(self) -> Iterator[list[str]]:
+        header = self._header
+        lines = islice(self._source.lines(), header.line, None)
+        reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+        try:
+            self._line += 1
+            for record in reader:
+                yield [each.strip() for each in record]
+                self._line = header.line + reader.line_num + 1
+        except csv.Error as error:
+            raise self._error(f"{error}; check the quotes in this row") from None
+
+    def _is_a_job(self) -> bool:
+        found, titles = self._cells, self._header.titles
+        is_comment = found and found[0].startswith("#") and not any(found[1:])
+        if not any(found) or is_comment or found == titles:
+            return False
+        if any(found[len(titles) :]) or len(found) <= max(self._header.columns.values()):
+            raise self._error(f"this row has {len(found)} cells, and the header has {len(titles)}")
+        if self._header.is_slurm and "." in self._text("name"):  # a step of the job above
+            return False
+        if "tres" in self._header.columns and not self._text("tres"):
+            self._notes["left out, as Slurm gave them no resources"] += 1
+            return False
+        return True
+
+    def _row(self, position: int) -> Row:
+        submit, is_date = self._read("submit", cells.moment)
+        if self.has_dates not in (None, is_date):
+            raise self._bad("submit", f"{'a date' if self.has_dates else 'seconds'}, as above")
+        self.has_dates = is_date
+        key = tuple([self._cells[at] for at in self._shared])
+        template = self._templates.get(key) or self._templates.setdefault(key, self._template())
+        if 0 < template.memory < 2**20:
+            self._notes["memory is in bytes unless it has a unit such as Gi, and is under 1Mi"] += 1
+        name = self._text("name") or f"job-{position}"
+        return Row(submit, position, self._read("duration", cells.duration), name, template)
+
+    def _template(self) -> Template:
+        def amount(column: str, examples: str) -> Fraction:
+            return self._optional(column, lambda text: cells.quantity(text, examples), Fraction(0))
+
+        def whole(column: str, least: int, most: int, default: int) -> int:
+            return self._optional(column, lambda t: cells.whole_number(t, least, most), default)
+
+        totals = self._optional("tres", cells.slurm_resources, dict[str, Fraction]())
+        pods = whole("pods", 1, cells.MOST_PODS, int(totals.get("pods", 1)))
+        each = {name: total / pods for name, total in totals.items()}
+        if "/" in self._text("namespace"):
+            raise self._bad("namespace", 'a name with no "/"')
+        return Template(
+            namespace=self._text("namespace") or "default",
+            gpu=Fraction(whole("gpu", 0, 10**6, math.ceil(each.get("gpu", 0)))),
+            cpu=amount("cpu", "4, 0.5 or 500m") or each.get("cpu", Fraction(0)),
+            memory=amount("memory", "512Mi or 64Gi") or each.get("memory", Fraction(0)),
+            pods=pods,
+            priority=whole("priority", -_MOST_PRIORITY - 1, _MOST_PRIORITY, 0),
+            grace=self._optional("grace", cells.duration, DEFAULT_GRACE_SECONDS),
+            labels=tuple(self._keyed("label.")),
+            annotations=tuple(self._keyed("annotation.")),
+        )
+
+    def _keyed(self, prefix: str) -> Sequence[tuple[str, str]]:
+        columns = (each for each in self._header.columns if each.startswith(prefix))
+        return [(each.removeprefix(prefix), text) for each in columns if (text := self._text(each))]
+
+    def _text(self, column: str) -> str:
+        at = self._header.columns.get(column)
+        return "" if at is None else self._cells[at]
+
+    def _optional(self, column: str, read: Callable[[str], T], default: T) -> T:
+        return self._read(column, read) if self._text(column) else default
+
+    def _read(self, column: str, read: Callable[[str], T]) -> T:
+        try:
+            return read(self._text(column))
+        except ValueError as error:
+            raise self._bad(column, str(error)) from None
+
+    def _bad(self, column: str, wanted: str) -> InputError:
+        at, text = self._header.columns[column], self._text(column)
+        advice = "; write a decimal point, and no thousands separator" * _has_separator(text)
+        return self._error(
+            f"column {at + 1} ({self._header.titles[at]}) is {quote(text) if text else 'empty'}, "
+            f"and must be {wanted}{advice}"
+        )
+
+    def _error(self, message: str) -> InputError:
+        return InputError(f"{self._source.name}:{self._line}: {message}")
+
+
+def _has_separator(text: str) -> bool:
+    digits = "".join(text.replace(",", " ").replace("'", " ").split())
+    return digits != text and digits.replace(".", "").isdigit()

@@ -1,0 +1,117 @@
+"""Makes pods of a table's jobs, each only when it arrives."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache, partial
+
+import msgspec
+from msgspec.structs import replace
+
+from policysched._files import Source
+from policysched._model import (
+    GPU_RESOURCES,
+    KINDS,
+    Amounts,
+    FrozenMap,
+    Node,
+    Object,
+    Pod,
+    Record,
+    decode_pod,
+)
+from policysched._trace.events import Arrival, Put, TraceEvent
+from policysched._trace.table.rows import Row, Table, Template
+
+_A_MONDAY = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
+_LEAST_UNIX_TIME = 1e9  # in 2001
+
+
+class TableTrace:
+    has_nodes = False
+
+    def __init__(self, source: Source, epoch: float | None) -> None:
+        table = Table(source)
+        self._rows = sorted(table.rows)
+        self.start, self.arrivals = self._rows[0].submit, len(self._rows)
+        self.warnings = table.warnings
+        if table.has_dates or (epoch is None and self.start >= _LEAST_UNIX_TIME):
+            self.epoch = 0.0
+        else:
+            self.epoch = _A_MONDAY if epoch is None else epoch
+
+    def events(self, beside: Sequence[Object]) -> Iterator[TraceEvent]:
+        known = {each.name for each in beside if each.kind == "Namespace"}
+        for name in sorted({row.template.namespace for row in self._rows} - known):
+            yield Put(self.start, _namespace(name))
+        pod_of = lru_cache(4096)(partial(_pod, _gpu_resource(beside)))
+        gangs: set[tuple[str, str]] = set()
+        for row in self._rows:
+            template = row.template
+            pod = replace(
+                pod_of(template),
+                uid=str(row.position),
+                name=row.name,
+                created=self.epoch + row.submit,
+                arrival=row.position,
+            )
+            pods = [pod] if template.pods == 1 else _gang_of(pod, row, gangs)
+            yield Arrival(
+                row.submit, pods, row.duration, row.position, row.name, grace=template.grace
+            )
+
+    def sizes(self, beside: Sequence[Object]) -> Collection[Amounts]:
+        gpu, templates = (
+            _gpu_resource(beside),
+            {id(row.template): row.template for row in self._rows},
+        )
+        plain = {
+            each._replace(namespace="", labels=(), annotations=()) for each in templates.values()
+        }
+        return {_pod(gpu, each).requests for each in plain}
+
+    def has_pod(self, uid: str) -> bool:
+        return False
+
+
+def _gpu_resource(objects: Sequence[Object]) -> str:
+    """The vendor's of which the cluster has the most."""
+    nodes = [each for each in objects if isinstance(each, Node)]
+    return max(GPU_RESOURCES, key=lambda name: sum(e.allocatable.get(name, 0) for e in nodes))
+
+
+def _namespace(name: str) -> Record:
+    metadata = {"name": name, "labels": {"kubernetes.io/metadata.name": name}}
+    namespace = KINDS["Namespace"].decode(msgspec.json.encode({"metadata": metadata}))
+    assert isinstance(namespace, Record)
+    return namespace
+
+
+def _pod(gpu_resource: str, template: Template) -> Pod:
+    amounts = {"cpu": template.cpu, "memory": template.memory, gpu_resource: template.gpu}
+    requests = {name: f"{math.ceil(each * 1000)}m" for name, each in amounts.items() if each}
+    manifest = {
+        "metadata": {
+            "namespace": template.namespace,
+            "labels": dict(template.labels),
+            "annotations": dict(template.annotations),
+        },
+        "spec": {
+            "schedulerName": "policysched",
+            "priority": template.priority,
+            "containers": [{"name": "job", "image": "job", "resources": {"requests": requests}}],
+            # As the ExtendedResourceToleration admission plugin would add.
+            "tolerations": [{"key": gpu_resource, "operator": "Exists"}] if template.gpu else [],
+        },
+    }
+    return decode_pod(msgspec.json.encode(manifest))
+
+
+def _gang_of(pod: Pod, row: Row, taken: set[tuple[str, str]]) -> list[Pod]:
+    group = f"{row.name}#{row.position}" if (pod.namespace, row.name) in taken else row.name
+    taken.add((pod.namespace, group))
+    labels = FrozenMap({**pod.labels, "groupName": group, "minAvailable": str(row.template.pods)})
+    return [
+        replace(pod, uid=f"{pod.uid}-{index}", name=f"{row.name}-{index}", labels=labels)
+        for index in range(row.template.pods)
+    ]
