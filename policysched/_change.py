@@ -15,10 +15,9 @@ class Change(Enum):
     POD_GONE = auto()
     POD_RESIZED = auto()
     POD_RELABELLED = auto()  # or it began to terminate
-    POD_STANDING = (
-        auto()
-    )  # its queue, its time limit, or anything else that decides who may evict it
+    POD_STANDING = auto()  # its queue, its time limit, or whatever else decides who may evict it
     POD_DETAILS = auto()  # anything else that a policy can read of it
+    DEVICES = auto()  # some were freed, or a slice, a class or a taint rule changed
     NAMESPACE = auto()
     RECORD = auto()  # any other kind: see `Event.record`
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, reduce
 from importlib.resources import files
 from operator import or_
@@ -11,6 +11,7 @@ from pathlib import PurePath
 from types import MappingProxyType
 
 from policysched._compiler.clock import Clock
+from policysched._compiler.devices import BY_OFFER
 from policysched._compiler.eviction import EvictionRules
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.gangs import NOTHING_DECLARED, CompiledGang, DeclaredGang, declared
@@ -43,7 +44,7 @@ from policysched._language import (
     walk,
 )
 from policysched._model import Floats, Mask, Memo, QueueSpec, View
-from policysched._plugins import Attempt
+from policysched._plugins import Attempt, DeviceRules
 
 _BUILTIN_FILE = "kubernetes.pol"
 # These can change without waking a waiting pod, if the change alone does not let it in.
@@ -90,6 +91,15 @@ class Rules:
     reads_age: bool  # whether any of those reads `pod.age`
     clock: Clock  # when time alone can change what they say
     _input_readers: tuple[Evaluate, ...]
+    for_devices: DeviceRules = field(init=False)
+
+    def __post_init__(self) -> None:
+        prefers, scores = (
+            tuple(each for each in rules if each.rule.expr.reads & BY_OFFER)
+            for rules in (self.prefers, self.scores)
+        )
+        filters = tuple(each.plugin for each in self.filters if each.plugin.filters_devices)
+        object.__setattr__(self, "for_devices", DeviceRules(filters, prefers, scores))
 
     def inputs(self, attempt: Attempt) -> Hashable:
         """What the filters read of the pod. Pods with equal inputs get equal verdicts."""

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import cast
 
 from policysched._compiler.aggregates import Summation, new_sum_cache
+from policysched._compiler.devices import BY_OFFER, by_offer
 from policysched._compiler.fields import compile_field, own_container
 from policysched._compiler.groups import grouped_sums
 from policysched._compiler.numbers import thousandths
@@ -89,7 +90,9 @@ class Compiler:
     def _operand(self, parent: Expr, expr: Expr) -> Evaluate:
         """Of nested expressions that read only Node objects, only the outermost is cached."""
         inside = parent.reads in _ONLY_NODE_OBJECTS
-        return (self._part(expr) if inside else self.compile(expr)).evaluate
+        evaluate = (self._part(expr) if inside else self.compile(expr)).evaluate
+        is_of_node = Reads.NODE in expr.reads and not expr.reads & BY_OFFER
+        return by_offer(evaluate) if is_of_node and parent.reads & BY_OFFER else evaluate
 
     def _build(self, expr: Expr) -> Evaluate:
         match expr:

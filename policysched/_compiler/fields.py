@@ -4,6 +4,9 @@ from collections.abc import Callable, Hashable
 from math import nan
 from typing import Any
 
+import numpy as np
+
+from policysched._compiler.devices import compile_device_field
 from policysched._compiler.scope import (
     MILLI,
     Evaluate,
@@ -30,6 +33,10 @@ def compile_field(field: Field, key: Evaluate) -> Evaluate:
     match definition:
         case fields.PluginField():
             return _kube_filter(name) if field.type is Type.BOOL else _kube_score(name)
+        case fields.DeviceField():
+            return compile_device_field(field, definition, key)
+        case fields.ResourceField() if field.path == "node.free" and resource_name(field) == "gpu":
+            return lambda scope: np.rint(scope.attempt.view.free_gpus() * MILLI)
         case fields.ResourceField():
             return _amount(field, definition.get)
         case fields.QueueField():
@@ -80,15 +87,15 @@ def _in_thousandths(field: Field, get: _Read) -> _Read:
     """Makes `get` return numbers as compiled expressions hold them."""
     definition = fields.FIELDS[field.path]
     if definition.shape is fields.Shape.RESOURCES:
-        names, factor = resource_of(field)
+        parts = resource_of(field).parts
         if_absent = nan if definition.optional else 0.0
 
         def total(source: object) -> Value:
             amounts, found = get(source), None
-            for name in names:
+            for name, factor in parts:
                 if name in amounts:
-                    found = (found or 0) + amounts[name]
-            return if_absent if found is None else factor * found
+                    found = (found or 0) + amounts[name] * factor
+            return if_absent if found is None else found
 
         return total
     if definition.elapsed:
@@ -106,12 +113,12 @@ def _column_maker(of: Type) -> Callable[[Any, Hashable, _Read], Value]:
 
 
 def _amount(field: Field, get: Callable[[Attempt, str], Value]) -> Evaluate:
-    (first, *rest), factor = resource_of(field)
+    (first, factor), *rest = resource_of(field).parts
 
     def evaluate(scope: Scope) -> Value:
         amount = get(scope.attempt, first) * factor
-        for name in rest:
-            amount = amount + get(scope.attempt, name) * factor
+        for name, own_factor in rest:
+            amount = amount + get(scope.attempt, name) * own_factor
         return amount
 
     return evaluate
@@ -126,6 +133,8 @@ def queue_reader(field: Field, definition: fields.QueueField) -> Callable[[Attem
         value = None if queue is None else definition.get(attempt, queue, resource)
         if value is None:
             return absent
+        if resource == "gpu" and definition.sums_pods:  # shares were rounded down
+            return float(round(value * factor))
         return value * factor if field.type in NUMERIC else value
 
     return read

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from policysched._compiler.devices import BY_OFFER
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.hints import Relevance, wakes_on
 from policysched._compiler.scope import (
@@ -18,8 +19,32 @@ from policysched._compiler.scope import (
 from policysched._compiler.strings import ranks
 from policysched._compiler.topics import AsOtherPod, compile_topics
 from policysched._language import Field, Reads, Rule, Type, fields, walk
-from policysched._model import Cluster, Event, Floats, Mask, Pod, View
-from policysched._plugins import FILTERS, Attempt, FilterPlugin, Topics, Verdict
+from policysched._model import (
+    Alternative,
+    Change,
+    Cluster,
+    DeviceRequest,
+    Event,
+    Floats,
+    Mask,
+    Offers,
+    Pod,
+    View,
+)
+from policysched._plugins import (
+    FILTERS,
+    Attempt,
+    FilterPlugin,
+    Fitting,
+    Offered,
+    Topics,
+    Verdict,
+    fitting_of,
+    frees_a_candidate,
+    node_values,
+    passes_beside_others,
+    uses_devices,
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -50,6 +75,15 @@ class PolicyScore(_CompiledRule):
 
     values: Callable[[Attempt, Mask], Floats | float]
     about: Topics  # which pods its value depends on
+    device_values: Callable[[Attempt, Offered], Floats]
+
+    @property
+    def is_raw(self) -> bool:
+        return self.rule.raw
+
+    @property
+    def weight(self) -> float:
+        return float(self.rule.weight)
 
 
 def kubernetes_filter(rule: Rule) -> PolicyFilter:
@@ -62,7 +96,8 @@ def builtin_filter(rule: Rule, plugin: FilterPlugin) -> PolicyFilter:
 
 
 def compile_filter(rule: Rule, compiler: Compiler) -> PolicyFilter:
-    plugin, inputs = _ExpressionFilter(rule, compiler), compiler.compile(rule.expr).inputs
+    kind = _DeviceFilter if rule.expr.reads & BY_OFFER else _ExpressionFilter
+    plugin, inputs = kind(rule, compiler), compiler.compile(rule.expr).inputs
     return PolicyFilter(
         rule, rule.name, inputs, builtin=False, plugin=plugin, verdicts=plugin.verdicts
     )
@@ -73,12 +108,27 @@ def compile_score(rule: Rule, compiler: Compiler) -> PolicyScore:
     as_number = _as_number(rule.expr.type)
     by_node = Reads.NODE in rule.expr.reads
 
-    def values(attempt: Attempt, among: Mask) -> Floats | float:
+    def plain_values(attempt: Attempt, among: Mask) -> Floats | float:
         return as_number(
             evaluate(Scope(attempt if by_node else without_local_changes(attempt), among))
         )
 
-    return PolicyScore(rule, rule.name, inputs, values, compile_topics(rule.expr, compiler))
+    def device_values(attempt: Attempt, offered: Offered) -> Floats:
+        found = as_number(evaluate(Scope(attempt, offered=offered)))
+        return np.broadcast_to(found, len(offered.rows))
+
+    def best_values(attempt: Attempt, among: Mask) -> Floats | float:
+        """Those of each node's best devices. Where it needs none, `device` is missing."""
+        best = node_values(attempt, score, among)
+        if best is not None and not np.isnan(best[among]).any():
+            return best
+        plain = plain_values(attempt, among)
+        return plain if best is None else np.where(np.isnan(best), plain, best)
+
+    values = best_values if rule.expr.reads & BY_OFFER else plain_values
+    about = compile_topics(rule.expr, compiler)
+    score: PolicyScore = PolicyScore(rule, rule.name, inputs, values, about, device_values)
+    return score
 
 
 class _ExpressionFilter(FilterPlugin):
@@ -144,6 +194,45 @@ class _ExpressionFilter(FilterPlugin):
 
     def order_matters(self, pod: Pod, members: Sequence[Pod], cluster: Cluster) -> bool:
         return self._reads_pods
+
+
+class _DeviceFilter(_ExpressionFilter):
+    """It removes devices. A node fails if the pod's claims then no longer fit there."""
+
+    filters_devices = True
+
+    def __init__(self, rule: Rule, compiler: Compiler) -> None:
+        super().__init__(rule, compiler)
+        self.wakes_on |= {Change.DEVICES}
+        self._reason = self._reason.replace("failed filter", "had too few devices that pass filter")
+        self._about = Topics()
+        self._reads_device = Reads.DEVICE in rule.expr.reads
+        self._waits = rule.waits
+
+    def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
+        fitting = fitting_of(attempt)
+        if not (isinstance(fitting, Fitting) and fitting.demands(())):
+            return () if self._reads_device else super().verdicts(attempt)
+        passes = passes_beside_others(fitting, self)
+        masks = [each.only_on for each in fitting.demands(()) if each.only_on is not None]
+        if not self._reads_device and len(masks) == len(fitting.demands(())):
+            by_devices = np.any(masks, axis=0)
+            passes = np.where(by_devices, passes, self._evaluate(Scope(attempt)))
+        return (Verdict(passes, self._reason, resolvable=not self._waits),)
+
+    def passing_devices(
+        self, attempt: Attempt, request: DeviceRequest, alternative: Alternative, offers: Offers
+    ) -> Mask | bool:
+        passes: Mask | bool = self._evaluate(
+            Scope(attempt, offered=Offered.of(alternative, offers))
+        )
+        return passes
+
+    def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        return not (event.devices and self._reads_device) or frees_a_candidate(event, pod, cluster)
+
+    def depends_on_neighbours(self, pod: Pod) -> bool:
+        return uses_devices(pod) or not self._reads_device
 
 
 def _as_number(of: Type) -> Callable[[Value], Floats | float]:

@@ -14,8 +14,8 @@ from math import nan
 from typing import Any, NamedTuple
 
 from policysched._language import NUMERIC, Constant, Field, Type
-from policysched._model import GPU_RESOURCES, Mask, Move, View
-from policysched._plugins import Attempt
+from policysched._model import GPU_UNITS, Mask, Move, View
+from policysched._plugins import Attempt, Offered
 
 Value = Any  # the checker has settled each type, so the compiled form does not ask again
 
@@ -24,11 +24,16 @@ MILLI = 1000.0
 
 
 class Scope:
-    __slots__ = ("among", "attempt", "other")
+    __slots__ = ("among", "attempt", "offered", "other")
 
     def __init__(
-        self, attempt: Attempt, among: Mask | None = None, other: Move | None = None
+        self,
+        attempt: Attempt,
+        among: Mask | None = None,
+        other: Move | None = None,
+        offered: Offered | None = None,
     ) -> None:
+        self.offered = offered  # what `device` stands for; with None, it is missing
         self.attempt = attempt
         self.among = among  # the feasible nodes, once they are known
         self.other = other  # the one pod that `p` stands for; None for all of them at once
@@ -70,8 +75,8 @@ def without_local_changes(attempt: Attempt) -> Attempt:
 
 
 class Resource(NamedTuple):
-    names: tuple[str, ...]  # their amounts are added up
-    factor: float  # gives thousandths
+    parts: tuple[tuple[str, float], ...]  # names to add up, each with what gives thousandths
+    factor: float  # the same for a queue's amounts
 
 
 def resource_name(field: Field) -> str:
@@ -83,4 +88,5 @@ def resource_of(field: Field) -> Resource:
     name = resource_name(field)
     # The model already counts CPU in thousandths.
     factor = 1.0 if name == "cpu" else MILLI
-    return Resource(GPU_RESOURCES if name == "gpu" else (name,), factor)
+    units = GPU_UNITS if name == "gpu" else {name: 1}
+    return Resource(tuple((each, factor / unit) for each, unit in units.items()), factor)

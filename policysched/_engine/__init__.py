@@ -3,6 +3,7 @@
 from policysched._engine.decisions import (
     Bind,
     Cause,
+    Deallocate,
     Decision,
     Evict,
     Fault,

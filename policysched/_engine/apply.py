@@ -1,8 +1,11 @@
 """The one place where a plan changes the engine's state, and becomes decisions."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
+from policysched._engine.claims import deallocations
 from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reason, ReportFault
 from policysched._engine.gangs.holds import HoldPlan, Holds
 from policysched._engine.gangs.starts import Starts
@@ -10,14 +13,15 @@ from policysched._engine.job import Job, Jobs
 from policysched._engine.news import HEAD_COUNT_SECONDS, Announcer, SilentAnnouncer
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.nominator import Nomination
-from policysched._engine.placement.placer import Assignment, Placer
+from policysched._engine.placement.placer import Assignment, Placer, with_later
 from policysched._engine.plan import Failure, Plan
 from policysched._engine.precedence import may_evict
 from policysched._engine.queue.entries import QueuedJob
 from policysched._engine.queue.intake import Intake
 from policysched._engine.store import PodStore
 from policysched._engine.teams.overtaken import overtaken_beside
-from policysched._model import Event
+from policysched._model import AssignedPod, Event, View
+from policysched._plugins import uses_devices
 
 _NOT_ITS_TURN = "it fits only on room that must first be offered to the pods ahead of it"
 
@@ -49,7 +53,9 @@ class Applier:
         self.notice(freed)
         if withdrawn or room_taken_by(plan):
             members = self._jobs.members(job)  # they know their nominations
-        return [*evictions, *self._park(job, members, plan, work)]
+        stale = () if plan.nominated else job.uids
+        unneeded = deallocations(self._store, self._placer.cluster, stale)
+        return [*evictions, *unneeded, *self._park(job, members, plan, work)]
 
     def move_hold(self, job: Job, members: Sequence[PendingPod], hold: HoldPlan) -> None:
         failure = Failure(Reason.UNSCHEDULABLE, "", hold=hold)
@@ -100,8 +106,8 @@ class Applier:
         placements, events, gang, note = [], [], job.whole_gang, {}
         if gang and job.status:
             note = self._starts.begin(gang, job.status.facts.min_available)
-        for pending, row in assignments:
-            assigned = self._placer.assigned(pending, row)
+        for pending, row, later in with_later(assignments):
+            assigned = self._placer.assigned(pending, row, later)
             events.append(self._store.assume(assigned))
             self.intake.remove(pending.pod.uid)
             self.announcer.forget(pending.pod.uid)
@@ -145,15 +151,30 @@ class Applier:
         for rival in filter(None, map(self._store.gangs.get, sorted(filter(None, rivals)))):
             self.notice(nominator.withdraw(rival.waiting))
             queue.wake_job(rival.name)
-        for pending, row in failure.nominated:
-            nominator.add(Nomination(placer.assigned(pending, row), sample.precedence))
         if failure.held:
             self._holding[sample.standing.queue] = [pending for pending, _ in failure.held]
-        for pending, row in failure.held:
-            start = failure.hold.latest_start if failure.hold else -math.inf
-            nominator.add(
-                Nomination(placer.assigned(pending, row), pending.precedence, True, start)
-            )
+        start = failure.hold.latest_start if failure.hold else -math.inf
+        for pending, assigned in self._as_nominees(failure):
+            if failure.nominated:
+                nominator.add(Nomination(assigned, sample.precedence))
+            else:
+                nominator.add(Nomination(assigned, pending.precedence, True, start))
+
+    def _as_nominees(self, failure: Failure) -> Iterator[tuple[PendingPod, AssignedPod]]:
+        """Each must be nominated before the next is read. Devices are those that will be free."""
+        placer, cluster = self._placer, self._placer.cluster
+        pods, siblings = cluster.pods, list[int]()
+        for pending, row, later in with_later(room_taken_by(failure)):
+            view = None
+            if uses_devices(pending.pod):
+                going = pods.counted & ((pods.leaving() > 0) | bool(failure.held))
+                going[list(map(cluster.row_of, failure.victims))] = True
+                ahead = np.union1d(placer.nominator.ahead_of(pending), siblings).astype(np.intp)
+                view = View(cluster, added=ahead, hidden=np.flatnonzero(going))
+            with cluster.devices.anticipating():
+                assigned = placer.assigned(pending, row, later, view)
+            yield pending, assigned
+            siblings.append(cluster.nominated_row(pending.pod.uid))
 
     def _evict(self, failure: Failure) -> list[Decision]:
         victims = [

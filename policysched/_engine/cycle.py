@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from policysched._engine.apply import Applier, room_taken_by
+from policysched._engine.claims import recount
 from policysched._engine.decisions import Decision, Fault, ReportFault, internal_error
 from policysched._engine.gangs.gang import Gang
 from policysched._engine.gangs.holds import Holds
@@ -42,6 +43,7 @@ class Cycle:
         """Returns None when there is nothing to do."""
         # Gangs are looked at only now, so that a thousand arrivals cost one pass over the gang.
         intake, queue = self._intake, self._intake.queue
+        self.settle_devices()
         self._notice(self._store.review_victims())
         for _ in range(_GANGS_PER_STEP):
             if (name := self._store.take_changed_gang()) is None:
@@ -74,6 +76,13 @@ class Cycle:
             return []
         waits = self._announcer.take(idle=True)
         return [*(waits or ())] if waits is not None or is_ranking or contender else None
+
+    def settle_devices(self) -> None:
+        events, waiting = recount(self._store, self._cluster)
+        self._notice(events)
+        for uid in waiting:
+            if uid not in self._intake.backing_off:
+                self._intake.add(uid)
 
     def settle_queues(self) -> None:
         self._notice(self._store.guarantees.settle())

@@ -13,6 +13,7 @@ class Reason(StrEnum):
     UNSCHEDULABLE = "Unschedulable"  # only where another node could help: autoscalers act on it
     WAITING_FOR_GANG = "WaitingForGang"
     WAITING_FOR_VOLUMES = "WaitingForVolumes"  # placed, but a claim is slow to bind; live only
+    WAITING_FOR_DEVICES = "WaitingForDevices"  # likewise for a device
     WAITING_FOR_TURN = "WaitingForTurn"  # it fits, on room that pods ahead of it may need
     REFUSED_BY_POLICY = "RefusedByPolicy"
     GATED = "SchedulingGated"  # the API server writes this one; the engine never emits it
@@ -78,6 +79,14 @@ class Release:
 
 
 @dataclass(frozen=True, slots=True)
+class Deallocate:
+    """A claim whose devices are of no use to its pods, which wait."""
+
+    claim: str  # `namespace/name`
+    pods: tuple[Pod, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Fault:
     """A bug of ours that affected only this pod. The driver logs it with its traceback."""
 
@@ -85,7 +94,7 @@ class Fault:
     error: Exception
 
 
-Decision = Bind | Wait | Evict | Release | Fault
+Decision = Bind | Wait | Evict | Release | Deallocate | Fault
 ReportFault = Callable[[Fault], None]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Container, Iterable, Mapping
 from operator import attrgetter
 
 from policysched._compiler import Bundle
+from policysched._engine.claims import deallocations
 from policysched._engine.cycle import Cycle
 from policysched._engine.decisions import Decision, Fault, Wait
 from policysched._engine.placement.nominator import Nomination
@@ -27,6 +28,8 @@ from policysched._model import (
     Change,
     Cluster,
     ClusterReader,
+    DeviceChoice,
+    DeviceClaim,
     Event,
     Node,
     Object,
@@ -46,7 +49,7 @@ class Engine:
         self._settings = settings
         self._faults: deque[Fault] = deque(maxlen=_MAX_UNREPORTED_FAULTS)
         self._outbox: deque[Decision] = deque()
-        self._cluster = Cluster(ALLOCATORS)
+        self._cluster = Cluster(ALLOCATORS, settings.gpu_drivers)
         self._store = PodStore(self._cluster, bundle, settings, now, self._faults.append)
         self._placer = Placer(self._cluster, bundle, settings)
         self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
@@ -139,6 +142,8 @@ class Engine:
         forgotten = list(filter(None, map(self._cluster.placed, assumed)))
         for each in forgotten:
             self._notice(self._store.forget(each.pod.uid, each.node))
+        uids = [each.pod.uid for each in forgotten]
+        self._outbox.extend(deallocations(self._store, self._cluster, uids))
         for each in forgotten:
             if each.pod.uid in self._store.waiting:
                 self._outbox.extend(self._applier.fail([each.pod.uid], message))
@@ -146,6 +151,10 @@ class Engine:
                     # Its siblings hold their nodes, so nobody may take its place meanwhile.
                     self._placer.nominator.add(Nomination(each, Precedence.of(each)))
                     self._starts.bind_failed(gang.name, f"{each.pod.name}: {message}")
+
+    def pin_devices(self, choice: DeviceChoice, change: int) -> None:
+        """While a write of this allocation may commit unseen, nobody else gets its devices."""
+        self._cluster.devices.holdings.pin(choice, change)
 
     def eviction_failed(self, uid: str, why: str = "the API server refused") -> None:
         """The victim stays, and for a while it is chosen by no preemptor."""
@@ -259,6 +268,7 @@ class Engine:
         return None if due == math.inf else due
 
     def what_if(self) -> WhatIf:
+        self._cycle.settle_devices()
         self._cycle.settle_queues()
         return WhatIf(self._store, self._placer, self._cycle.planner)
 
@@ -279,7 +289,7 @@ class Engine:
         events = store.put(pod)
         if store.states[uid] is PodState.PENDING:
             adopted = not self._announcer.has_told(uid) and self._adopt_nomination(pod)
-            if adopted or old is None or _reads_differently(old, pod):
+            if adopted or old is None or _reads_differently(old, store.pods[uid]):
                 self._intake.add(uid)
         elif store.states[uid] is not PodState.ASSUMED:
             self._stop_waiting(uid)
@@ -311,6 +321,8 @@ class Engine:
                 if gang := self._store.gangs.get(name):  # it may give them a domain or a role
                     uids = [*gang.waiting, *gang.placed, *gang.succeeded]
                     self._regroup(filter(self._store.pods.__contains__, uids))
+        elif isinstance(record, DeviceClaim):
+            self._store.claim_changed(record.key)
         elif record.kind == "Namespace":
             if Reads.NAMESPACES in self.bundle.grouping_reads:
                 self._regroup(pod.uid for pod in self.pods() if pod.namespace == record.name)
@@ -348,5 +360,5 @@ class Engine:
 
 def _reads_differently(old: Pod, new: Pod) -> bool:
     """False for our own status writes, which must wake nothing."""
-    fields = ("spec", "labels", "annotations", "owner", "active_deadline")
+    fields = ("spec", "labels", "annotations", "owner", "active_deadline", "claims")
     return any(getattr(old, name) != getattr(new, name) for name in fields)

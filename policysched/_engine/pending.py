@@ -45,7 +45,7 @@ class PendingPod:
         return bool(self.within or self.subgroup)
 
     def attempt(self, view: View) -> Attempt:
-        return Attempt(self.pod, view, self.now, self.gang, self.standing)
+        return Attempt(self.pod, view, self.now, self.gang, self.standing, self.rules.for_devices)
 
     def shape(self, view: View) -> Hashable:
         """Equal for two pods that every filter treats alike, apart from labels and volumes."""

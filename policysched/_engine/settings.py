@@ -14,6 +14,7 @@ class Settings:
     node_selector: Selector | None = None  # limits candidates and victims, never what is counted
     hold_after: float = 60.0
     release_after: float = 0.0  # 0 is never
+    gpu_drivers: frozenset[str] = frozenset()  # whose devices are GPUs, besides NVIDIA's and AMD's
     tells_pods: bool = True  # if not, no attempt is made only to keep a message fresh
 
     def offers(self, node: Node) -> bool:

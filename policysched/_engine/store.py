@@ -29,6 +29,8 @@ from policysched._model import (
     Pod,
     Standing,
     View,
+    claim_keys,
+    device_choices,
     queue_code,
 )
 from policysched._plugins import NO_GANG, Attempt, GangFacts
@@ -77,6 +79,9 @@ class PodStore:
         self.waiting: dict[str, Membership] = {}  # the PENDING pods
         self.gangs = Gangs()
         self.guarantees = Guarantees(cluster, self.gangs)
+        self.claims_by_pod: dict[str, list[str]] = {}  # of the pods that devices may serve
+        self.claims_changed: dict[str, None] = {}  # pods, until the cycle has gone over them
+        self._pods_by_claim: dict[str, dict[str, None]] = {}
         self._changed_gangs: OrderedDict[str, None] = OrderedDict()
         self._taken_gangs: set[str] = set()
         self._cluster = cluster
@@ -97,6 +102,7 @@ class PodStore:
         if old is not None and state not in TRANSITIONS[old]:
             return []
         self._index_owner(self.pods.get(pod.uid), pod)
+        self._index_claims(pod.uid, pod)
         self.pods[pod.uid] = pod
         self._set_state(pod.uid, state)
         if state in _SETTLED:
@@ -108,6 +114,7 @@ class PodStore:
     def remove(self, uid: str) -> list[Event]:
         self._set_state(uid, None)
         self._index_owner(self.pods.get(uid), None)
+        self._index_claims(uid, None)
         for known in (self.pods, self.waiting, self._failed_nodes, self._unevictable):
             known.pop(uid, None)
         self._evicted.discard(uid)
@@ -121,7 +128,10 @@ class PodStore:
         self._set_state(uid, PodState.ASSUMED)
         if member := self.gangs.member(uid):
             self.gangs.enrol(uid, member._replace(state=State.PLACED))
-        self.guarantees.record(None, assigned, is_marked=True)
+        is_as_expected = assigned.pod.resources == self.pods[uid].resources
+        self.pods[uid] = assigned.pod
+        self.guarantees.record(None, assigned, is_marked=is_as_expected)
+        self._cluster.census.add(assigned.pod)
         return self._cluster.place(assigned)
 
     def forget(self, uid: str, node: str) -> list[Event]:
@@ -160,7 +170,8 @@ class PodStore:
 
     def reindex(self, uid: str) -> list[Event]:
         """Brings the gangs and the cluster in line with the pod, its state and the bundle."""
-        pod, state = self.pods[uid], self.states[uid]
+        state = self.states[uid]
+        pod = self.pods[uid] = self.counted(self.pods[uid])
         if uid in self._evicted:
             pod = msgspec.structs.replace(pod, terminating=True, preempted=True)
         membership = self.membership(pod) if self.settings.claims(pod) else ALONE
@@ -193,7 +204,22 @@ class PodStore:
             ends_by=since + self._runs_for(pod, membership.gang),
         )
         self.guarantees.record(old, assigned)
+        if old is None:
+            self._cluster.census.add(pod)
         return self._cluster.put_assigned(assigned)
+
+    def counted(self, pod: Pod) -> Pod:
+        """With its devices among its resources: those it has, or the least that it could get."""
+        if pod.uid not in self.claims_by_pod:
+            return pod
+        has_node = self.states[pod.uid] in (PodState.ASSUMED, PodState.BOUND)
+        old = self._cluster.placed(pod.uid)
+        return self._cluster.devices.counted(
+            pod, (device_choices(old) if old else ()) if has_node else None
+        )
+
+    def claim_changed(self, key: str) -> None:
+        self.claims_changed.update(self._pods_by_claim.get(key, {}))
 
     def take_changed_gang(self) -> str | None:
         if not self._changed_gangs:
@@ -307,6 +333,25 @@ class PodStore:
                 del self._by_owner[key]
         if new and new.owner:
             self._by_owner.setdefault((new.namespace, new.owner.name), {})[new.uid] = None
+
+    def _index_claims(self, uid: str, pod: Pod | None) -> None:
+        keys = (
+            claim_keys(pod)
+            if pod and not pod.finished and (pod.claims or pod.spec.extended)
+            else None
+        )
+        if keys == self.claims_by_pod.get(uid):
+            return
+        for key in self.claims_by_pod.pop(uid, ()):
+            del self._pods_by_claim[key][uid]
+            self.claim_changed(key)  # another pod may now be the one that counts it
+            if not self._pods_by_claim[key]:
+                del self._pods_by_claim[key]
+        self.claims_changed.pop(uid, None)
+        if keys is not None:
+            self.claims_by_pod[uid] = keys
+            for key in keys:
+                self._pods_by_claim.setdefault(key, {})[uid] = None
 
     def _set_state(self, uid: str, state: PodState | None) -> None:
         if (old := self.states.pop(uid, None)) is not None:

@@ -26,7 +26,7 @@ from policysched._engine.search.obstacle import first_obstacle
 from policysched._engine.store import PodStore
 from policysched._engine.teams.report import QueueReport, Victim, victims_of
 from policysched._language import Rule, Span
-from policysched._model import AssignedPod, Mask, Pod, View
+from policysched._model import AssignedPod, DeviceChoice, Mask, Pod, View, device_choices
 from policysched._plugins import Filter
 
 
@@ -55,6 +55,8 @@ class WhatIf:
         store, uid = self._store, pod.uid
         fresh = {"node_name": "", "phase": "Pending", "gated": False, "terminating": False}
         pod = msgspec.structs.replace(pod, resources=pod.spec.resources, **fresh)
+        with self.without(uid):
+            pod = self._placer.cluster.devices.counted(pod)
         membership = store.membership(pod)
         gang = status = None
         if membership.gang and (member := as_member(pod, membership, placed=False)):
@@ -136,6 +138,9 @@ class WhatIf:
                 self._placer.place(pending, row)
             yield
 
+    def devices_for(self, pending: PendingPod, row: int) -> list[DeviceChoice]:
+        return device_choices(self._placer.assigned(pending, row))
+
     def candidates(self) -> Mask:
         return self._placer.candidates()
 
@@ -147,7 +152,7 @@ class WhatIf:
 
     def with_nominees(self, pending: PendingPod) -> View:
         """The cluster with the nominated pods that this pod must leave room for."""
-        return self.view.adding(self._placer.nominator.ahead_of(pending))
+        return self._placer.with_nominees(pending)
 
     def domain_of(self, trial: Trial, assignments: Sequence[Assignment]) -> Domain:
         """Where `gang within` and `subgroup` confined the pod in these assignments."""

@@ -1,5 +1,17 @@
 """The only code that speaks HTTP to Kubernetes."""
 
+from policysched._kube.calls.claims import (
+    add_finalizer,
+    allocation_for,
+    chosen_alternatives,
+    create_extended_claim,
+    delete_claim,
+    fence_claim,
+    name_extended_claim,
+    read_claim,
+    reserve_claim,
+    unreserve_claim,
+)
 from policysched._kube.calls.configmaps import (
     ConfigMap,
     ConfigMapMetadata,

@@ -11,6 +11,7 @@ import msgspec
 
 from policysched._kube.client import Client
 from policysched._kube.errors import NoAnswerError, StatusError
+from policysched._model import Kind
 
 _PAGE_SIZE = 500
 _T = TypeVar("_T")
@@ -24,6 +25,11 @@ class Resource:
     namespace: str = ""  # empty for all
     name: str = ""  # empty for all
     optional: bool = False  # its CRD may be absent, or serve another version
+    only_version: bool = False  # any other counts as absent
+
+    @classmethod
+    def of(cls, kind: Kind) -> "Resource":
+        return cls(kind.group, kind.version, kind.plural, "", "", kind.optional, kind.only_version)
 
     def path(self, **query: str | int) -> str:
         root = f"/apis/{self.group}" if self.group else "/api"
@@ -115,6 +121,8 @@ async def discover(client: Client, resource: Resource) -> Resource | None:
     try:
         group = parse_reply(await client.request("GET", root), _Group)
         versions = [entry.version for entry in group.versions]
+        if resource.only_version:
+            versions = [each for each in versions if each == resource.version]
         for version in sorted(versions, key=lambda version: version != resource.version):
             served = parse_reply(await client.request("GET", f"{root}/{version}"), _Served)
             if any(entry.name == resource.plural for entry in served.resources):

@@ -41,6 +41,8 @@ class Reads(Flag):
     OTHER_POD = auto()  # reads `p`; cleared by the `count` or `sum` that binds it
     KUBE = auto()
     QUEUE = auto()  # `queue.*` and `pod.borrowing`
+    DEVICE = auto()
+    PLACEMENT = auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)

@@ -16,7 +16,7 @@ from policysched._change import Change
 from policysched._language.checked import Expr, Field, Reads, Type, walk
 
 if TYPE_CHECKING:
-    from policysched._model import AssignedPod, Node, Pod
+    from policysched._model import AssignedPod, Device, Node, Pod, Traits
     from policysched._plugins import Attempt
 
 
@@ -78,6 +78,15 @@ class QueueField(Definition):
     sums_pods: bool = False  # it adds up what the queue's placed pods request
 
 
+@dataclass(frozen=True)
+class DeviceField(Definition):
+    """Judged for each device that the pod could get. With no `get`, the compiler knows it."""
+
+    get: Callable[[Device], Any] = bool
+    _: KW_ONLY
+    optional: bool = True
+
+
 class NamespaceLabelsField(Definition):
     """Looked up in the labels of the pod's namespace."""
 
@@ -95,6 +104,7 @@ _EDITED, _RELABELLED = (Change.POD_DETAILS,), (Change.POD_RELABELLED,)
 _RESIZED = (Change.POD_RESIZED,)
 _USAGE = (Change.POD_PLACED, Change.POD_GONE, Change.POD_RESIZED)
 _QUEUE_EVENTS = ()  # the engine retries a pod whose rules read its queue when that queue changes
+_DEVICES = (Change.DEVICES,)
 _NODE_SET = (Change.NODE_ADDED, Change.NODE_REMOVED)
 
 # These tables are laid out by hand: type, changes and documentation, then how to get the value.
@@ -136,6 +146,10 @@ _POD: dict[str, Definition] = {
     "limits": PodField(
         NUMBER, _RESIZED, "Its limit.",
         lambda pod: pod.resources.limits, shape=Shape.RESOURCES, optional=True),
+    "devices": PodField(
+        NUMBER, _RESIZED, "How many devices of this class it asks for or has, or what share.",
+        lambda pod: pod.resources.devices, shape=Shape.MAP,
+        look_up=lambda devices, name: float(devices.get(name, 0))),
     "gang": AttemptField(
         STRING, _NO_EVENT, "Its gang, as `namespace/group`.",
         lambda attempt: attempt.gang.name, optional=True),
@@ -231,6 +245,24 @@ _CLUSTER: dict[str, Definition] = {
         NUMBER, _USAGE, "The total of `node.requested`.",
         lambda attempt, name: attempt.view.total_requested(name), reads=Reads.USAGE, trend=1),
 }
+_DEVICE: dict[str, Definition] = {
+    "driver": DeviceField(STRING, _DEVICES, "Its driver.", lambda device: device.id.driver),
+    "name": DeviceField(STRING, _DEVICES, "Its name in its pool.", lambda device: device.id.name),
+    "class": DeviceField(STRING, _DEVICES, "The class that the request names."),
+    "attributes": DeviceField(
+        STRING, _DEVICES, "An attribute of any type, as text. With no domain, it has the driver's.",
+        lambda device: device.traits, shape=Shape.MAP, look_up=lambda *given: _as_text(*given)),
+    "capacity": DeviceField(NUMBER, _DEVICES, "One of its capacities.", shape=Shape.RESOURCES),
+    "free": DeviceField(
+        NUMBER, _DEVICES + _USAGE, "What is left of that capacity, without this pod.",
+        shape=Shape.RESOURCES, reads=Reads.USAGE),
+}
+_PLACEMENT: dict[str, Definition] = {
+    "stranded": DeviceField(
+        NUMBER, (Change.NODE_ALLOCATABLE, *_DEVICES, *_USAGE),
+        "How many more GPUs it leaves unusable for the sizes of pods that the cluster has run.",
+        optional=False, reads=Reads.USAGE | Reads.POD),
+}
 _NOW: dict[str, Definition] = {
     "hour": AttemptField(
         NUMBER, _NO_EVENT, "The hour in UTC, from 0 to 23.",
@@ -251,6 +283,7 @@ _KUBE: dict[str, Definition] = {
         ("volumes", BOOL, "The pod's volumes can be used on the node."),
         ("spread", BOOL, "The pod's `DoNotSchedule` topology spread constraints hold."),
         ("podAffinity", BOOL, "Required pod affinity and anti-affinity hold."),
+        ("devices", BOOL, "The pod's resource claims can be allocated on the node, or reach it."),
         ("features", BOOL, "The node declares the kubelet features that the pod needs."),
         ("score", NUMBER, "The sum of the seven `kube.scores`, at kube-scheduler's weights."),
         ("preferences", NUMBER, "Likewise for the first four, without default spread constraints."),
@@ -265,7 +298,12 @@ _KUBE: dict[str, Definition] = {
 }
 
 RESERVED_ROOTS = ("pod", "node", "gang", "cluster", "now", "kube")
-ROOTS = (*RESERVED_ROOTS, "queue")  # a `let` or a loop variable may hide the others
+ROOTS = (
+    *RESERVED_ROOTS,
+    "queue",
+    "device",
+    "placement",
+)  # a `let` or a loop variable may hide the others
 FIELDS: dict[str, Definition] = {
     f"{root}.{name}": replace(definition, reads=definition.reads | reads)
     for root, reads, definitions in (
@@ -274,6 +312,8 @@ FIELDS: dict[str, Definition] = {
         ("node", Reads.NODE, _NODE),
         ("gang", Reads.GANG, _GANG),
         ("queue", Reads.QUEUE, _QUEUE),
+        ("device", Reads.DEVICE | Reads.NODE, _DEVICE),
+        ("placement", Reads.PLACEMENT | Reads.NODE, _PLACEMENT),
         ("cluster", Reads.NOTHING, _CLUSTER),
         ("now", Reads.CLOCK, _NOW),
         ("kube", Reads.KUBE | Reads.NODE | Reads.POD, _KUBE),
@@ -292,6 +332,11 @@ RESOURCES = {
     "pods": "pods",
     "gpu": "gpu",
 }
+
+
+def _as_text(traits: Traits, name: str) -> str | None:
+    kind, value = traits.attribute(name) or ("", None)
+    return None if value is None else str(value).lower() if kind == "bool" else str(value)
 
 
 def read_by(*roots: Expr | None) -> list[Definition]:

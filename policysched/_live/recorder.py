@@ -85,7 +85,7 @@ class _Objects:
     """Writes an object when it is first seen, and again when what we keep of it changes."""
 
     def __init__(self, kind: Kind, write: _Write, start: float) -> None:
-        self.resource = Resource(kind.group, kind.version, kind.plural, optional=kind.optional)
+        self.resource = Resource.of(kind)
         self._kind = kind
         self._write = write
         self._start = start
@@ -201,7 +201,8 @@ class _Pods(_Objects):
         if self._is_late and not is_static:
             body["spec"].pop("nodeName", None)
         spec = body["spec"]
-        kept = body if was_running else {"metadata": body["metadata"], "spec": spec}
+        claims = {"resourceClaimStatuses": body.get("status", {}).get("resourceClaimStatuses")}
+        kept = body if was_running else body | {"status": claims}
         at = self._when(0.0 if is_edit else pod.created)
         self._see(pod.uid, at, kept, spec.get("terminationGracePeriodSeconds"))
         return bool(spec.get("nodeName"))

@@ -6,23 +6,34 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import assert_never
+from typing import Any, assert_never
 
 from policysched._compiler import Bundle
-from policysched._engine import Bind, Decision, Engine, Evict, Fault, PodState, Release, Wait
+from policysched._engine import (
+    Bind,
+    Deallocate,
+    Decision,
+    Engine,
+    Evict,
+    Fault,
+    PodState,
+    Release,
+    Wait,
+)
 from policysched._kube import Client
 from policysched._live.feeds.signals import Signals
 from policysched._live.server.metrics import Metrics, Sample
 from policysched._live.writers.binder import Binder
+from policysched._live.writers.devices import DeviceWriter
 from policysched._live.writers.dry_run import DryRun
 from policysched._live.writers.evictor import Evictor
 from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.faults import FaultLog
-from policysched._live.writers.prebind import PreBind
+from policysched._live.writers.prebind import AllocationWriter, PreBind
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
 from policysched._live.writers.volumes import VolumeWriter
-from policysched._model import VolumeChoice
+from policysched._model import DeviceChoice, VolumeChoice
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +42,7 @@ _SLICE_SECONDS = 0.001  # of deciding, between two turns of the watches and the 
 _BINDS_AHEAD, _LONG_SLICE_SECONDS = 256, 0.01
 _BURST_SECONDS = 0.05
 _SHORTEST_SLEEP_SECONDS = 0.004
-_ALLOCATION_WRITES_PER_NAMESPACE = 16
+_ALLOCATION_WRITES_PER_NAMESPACE = 32
 _BIND_GRACE_SECONDS = 15.0
 _BEGIN_BINDS_SECONDS = 8.0  # the rest of the grace is for finishing the gangs that have begun
 _REPORT_GRACE_SECONDS = 5.0
@@ -53,10 +64,14 @@ class Scheduler:
         self._binder = Binder(client, engine, self._reporter, self._urgent, metrics, self._forget)
         self.signals = Signals()
         self._allocation_writes = FairQueue(_ALLOCATION_WRITES_PER_NAMESPACE)
-        writers = {
+        self._devices = DeviceWriter(
+            client, engine, self.signals, self._allocation_writes, self.wake
+        )
+        writers: dict[type, AllocationWriter[Any]] = {
+            DeviceChoice: self._devices,
             VolumeChoice: VolumeWriter(
                 client, engine.cluster, self.signals, self._allocation_writes
-            )
+            ),
         }
         self._prebind = PreBind(
             engine, self._reporter, self.signals, writers, self._binder.submit, self._abandon
@@ -151,6 +166,7 @@ class Scheduler:
             parts = (
                 self._allocation_writes,
                 self._prebind,
+                self._devices,
                 self._binder,
                 self._evictor,
                 self._reporter,
@@ -175,6 +191,7 @@ class Scheduler:
             async with asyncio.timeout(_BIND_GRACE_SECONDS):
                 await self._binder.drain()
                 await self._evictor.drain()
+                await self._devices.drain()
         if binds := len(self._binder):
             log.warning("stopping with %d binds unsettled", binds)
         return not binds
@@ -234,6 +251,8 @@ class Scheduler:
                 self._evictor.preempt(decision)
             case Release():
                 self._evictor.release(decision)
+            case Deallocate():
+                self._devices.deallocate(decision)
             case _:
                 assert_never(decision)
 

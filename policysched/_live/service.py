@@ -114,7 +114,6 @@ class _Service:
             name: Reflector(client, feed.resource, feed, on_restore=list_everything)
             for name, feed in feeds.items()
         }
-        pods = reflectors["Pod"]
         self._parts = scheduler, policies
         async with asyncio.TaskGroup() as group:
             jobs = [self._follow(kind, reflectors) for kind in reflectors]
@@ -123,7 +122,7 @@ class _Service:
             tasks = [group.create_task(job) for job in jobs]
             if self._leadership:
                 tasks.append(group.create_task(self._join_election(self._leadership, scheduler)))
-            taking_over = group.create_task(self._take_over(scheduler, policies, pods))
+            taking_over = group.create_task(self._take_over(scheduler, policies, reflectors))
             self._can_stop_gracefully = True
             await self._stop.wait()
             taking_over.cancel()
@@ -143,9 +142,14 @@ class _Service:
         log.info("caches are warm: joining the election")
         await leadership.run()
 
-    async def _take_over(self, scheduler: Scheduler, policies: _Policies, pods: Reflector) -> None:
+    async def _take_over(
+        self, scheduler: Scheduler, policies: _Policies, reflectors: Mapping[str, Reflector]
+    ) -> None:
         if self._leadership:
-            await catch_up(pods, await self._leadership.won())
+            await catch_up(reflectors["Pod"], await self._leadership.won())
+            if scheduler.engine.cluster.devices.catalogue.classes:
+                # Nothing but our own care keeps a device that the last leader gave from another.
+                await reflectors["ResourceClaim"].list_again()
             await scheduler.until_warm()
             self._permit.grant()
         if not self._options.dry_run:

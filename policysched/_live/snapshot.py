@@ -29,8 +29,13 @@ from policysched._model import KINDS, DecodeError, Kind, Object, UnreadKind
 
 Warn = Callable[[str], None]
 
-# The engine reads priorities off pods, but a manifest given beside a snapshot names its class.
-_PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", optional=True)
+# The engine needs neither, but a manifest that is given beside a snapshot may name them.
+_FOR_NEW_PODS = {
+    "PriorityClass": Resource("scheduling.k8s.io", "v1", "priorityclasses", optional=True),
+    "ResourceClaimTemplate": Resource(
+        "resource.k8s.io", "v1", "resourceclaimtemplates", optional=True, only_version=True
+    ),
+}
 # These go first, so that an API server that is down is one error, and not a warning for each kind.
 _KINDS = sorted(KINDS.values(), key=lambda kind: kind.name not in ESSENTIAL_KINDS)
 
@@ -43,12 +48,12 @@ async def write_snapshot(
     progress: Callable[[int], None],
 ) -> None:
     """Writes one object a line. An interrupted file is not valid JSON, so it cannot be misread."""
-    wanted = [(kind.api_kind, _resource(kind)) for kind in _KINDS]
+    wanted = [(kind.api_kind, Resource.of(kind)) for kind in _KINDS]
     pending = b'{"apiVersion":"v1","kind":"List","items":[\n'
     pending += msgspec.json.encode(snapshot_header(now))
     count = 0
     async with connect(credentials, Timeouts()) as client:
-        for kind, resource in [*wanted, ("PriorityClass", _PRIORITY_CLASSES)]:
+        for kind, resource in [*wanted, *_FOR_NEW_PODS.items()]:
             try:
                 async with aclosing(_pages(client, resource)) as pages:
                     async for version, items in pages:
@@ -68,12 +73,12 @@ async def read_cluster(
     async with connect(credentials, Timeouts()) as client:
         for kind in _KINDS:
             try:
-                async with aclosing(_pages(client, _resource(kind))) as pages:
+                async with aclosing(_pages(client, Resource.of(kind))) as pages:
                     async for _, items in pages:
                         objects += _decoded(kind, items, warn)
                         progress(len(objects))
             except KubeError as error:
-                _carry_on_without(kind.name, _resource(kind), error, warn)
+                _carry_on_without(kind.name, Resource.of(kind), error, warn)
                 objects.append(_unread(kind, error))
     return objects
 
@@ -88,10 +93,6 @@ async def read_bundle_in_force(credentials: CredentialSource, namespace: str, na
             "Name the scheduler's ConfigMap with --configmap, or give --policy"
         )
     return bundle
-
-
-def _resource(kind: Kind) -> Resource:
-    return Resource(kind.group, kind.version, kind.plural, optional=kind.optional)
 
 
 async def _pages(

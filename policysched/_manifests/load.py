@@ -13,7 +13,7 @@ from policysched._manifests.fields.check import describe, format_time
 from policysched._manifests.manifest import DumpedPod, Entry, Manifest, Warnings
 from policysched._manifests.read import ENGINE_KINDS, read_manifests
 from policysched._manifests.workloads.expand import expand_workloads
-from policysched._model import DecodeError, Object, Pod
+from policysched._model import ClaimSpec, DecodeError, DeviceClaim, Object, Pod, Slice
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +72,8 @@ def _decode_if_complete(manifest: Manifest, warnings: Warnings) -> Entry:
     ):
         return manifest
     spec = manifest.spec
+    if "resourceClaims" in spec and "resourceClaimStatuses" not in manifest.status:
+        return manifest
     if "priorityClassName" in spec and not spec.keys() >= {"priority", "preemptionPolicy"}:
         return manifest
     default_pod(manifest, PriorityClasses(()), warnings)
@@ -98,6 +100,11 @@ def _decode(manifest: Manifest, now: str, arrival: int, warnings: Warnings) -> O
         decoded = kind.decode(msgspec.json.encode(manifest.body))
     except DecodeError as error:
         raise InputError(f"{manifest.origin.place()}: {error}") from None
+    spec = decoded.spec if isinstance(decoded, DeviceClaim) else decoded
+    if isinstance(spec, ClaimSpec | Slice) and spec.problem:
+        if not manifest.stored:
+            raise manifest.error(spec.problem)
+        warnings.add(manifest.place(), spec.problem)
     if not isinstance(decoded, Pod):
         return decoded
     if decoded.problem:

@@ -33,6 +33,7 @@ _IS_NAMESPACED = {
     **{key: kind.namespaced for key, kind in ENGINE_KINDS.items()},
     **dict.fromkeys(CONTROLLERS, True),
     ("scheduling.k8s.io", "PriorityClass"): False,
+    ("resource.k8s.io", "ResourceClaimTemplate"): True,
     ("trainer.kubeflow.org", "ClusterTrainingRuntime"): False,
     ("trainer.kubeflow.org", "TrainingRuntime"): True,
 }

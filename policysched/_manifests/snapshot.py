@@ -9,6 +9,7 @@ from typing import Any
 
 from policysched._files import Document
 from policysched._model import (
+    EXTENDED_CLAIM,
     GROUP_MIN_MEMBER,
     MIGRATED_PLUGINS,
     SELECTED_NODE,
@@ -34,7 +35,8 @@ def _only(whole: str = "", /, **parts: Kept | None) -> Kept:
 
 _READ_ANNOTATIONS = _only(
     f"""{SELECTED_NODE} pv.kubernetes.io/bind-completed volume.beta.kubernetes.io/storage-class
-    storageclass.kubernetes.io/is-default-class {MIGRATED_PLUGINS} {GROUP_MIN_MEMBER}"""
+    storageclass.kubernetes.io/is-default-class {MIGRATED_PLUGINS} {GROUP_MIN_MEMBER}
+    {EXTENDED_CLAIM}"""
 )
 _DISKS = dict.fromkeys(
     (
@@ -50,6 +52,7 @@ _DISKS = dict.fromkeys(
 )
 _FORMAT = "storageClassName volumeMode volumeAttributesClassName accessModes"
 _PHASE = _only("phase")
+_DEVICE_REQUESTS = _only(devices=_only("requests constraints"))
 _SELECTING = _only(spec=_only("selector"))
 
 _KEPT: dict[str, Kept] = {
@@ -68,6 +71,15 @@ _KEPT: dict[str, Kept] = {
     "PriorityClass": _only("value globalDefault preemptionPolicy"),
     # The whole spec, because a field that we do not know stops the gang.
     "PodGroup": _only("spec", status=_PHASE),
+    # A driver's opaque `config` is left out, as it may hold anything.
+    "DeviceClass": _only(spec=_only("selectors extendedResourceName")),
+    "DeviceTaintRule": _only("spec"),
+    "ResourceSlice": _only("spec"),
+    "ResourceClaim": _only(
+        spec=_DEVICE_REQUESTS,
+        status=_only("reservedFor", allocation=_only("nodeSelector", devices=_only("results"))),
+    ),
+    "ResourceClaimTemplate": _only(spec=_only(spec=_DEVICE_REQUESTS)),
     "StorageClass": _only("provisioner volumeBindingMode allowedTopologies"),
     "PersistentVolume": _only(
         spec=_only(

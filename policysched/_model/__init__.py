@@ -1,12 +1,42 @@
 """Kubernetes objects as the scheduler sees them, and the cluster held as columns."""
 
-from policysched._model.allocation import Allocation, Allocator
+from policysched._model.allocation import Allocation, Reserver
+from policysched._model.census import PodSize
 from policysched._model.changes import Change, Event
 from policysched._model.cluster import Cluster, ClusterReader, Transaction
+from policysched._model.devices.catalogue import GPU_DRIVERS, Offers, consumption
+from policysched._model.devices.claims import (
+    ALL,
+    EXTENDED_CLAIM,
+    FINALIZER,
+    MOST_DEVICES,
+    Alternative,
+    ClaimSpec,
+    DeviceChoice,
+    DeviceClaim,
+    DeviceConstraint,
+    DeviceRequest,
+    Given,
+    Result,
+    Wanted,
+)
+from policysched._model.devices.counting import least_of
+from policysched._model.devices.holdings import Occupancy
+from policysched._model.devices.index import device_choices
+from policysched._model.devices.inventory import Inventory
+from policysched._model.devices.needs import Needed, claim_keys
+from policysched._model.devices.slices import (
+    Device,
+    DeviceClass,
+    DeviceId,
+    Slice,
+    TaintRule,
+    Traits,
+)
 from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration, taint_number
 from policysched._model.objects.kinds import KINDS, Kind, Object
 from policysched._model.objects.node import Node, WireNode
-from policysched._model.objects.pod import Pod, WirePod, decode_pod, pinned_to
+from policysched._model.objects.pod import Pod, PodClaim, WirePod, decode_pod, pinned_to
 from policysched._model.objects.pod_group import PodGroup, Role
 from policysched._model.objects.records import (
     GROUP_MIN_MEMBER,
@@ -15,7 +45,13 @@ from policysched._model.objects.records import (
     Selecting,
     UnreadKind,
 )
-from policysched._model.objects.resources import GPU_RESOURCES, SCORED, UNREADABLE
+from policysched._model.objects.resources import (
+    DEVICE_GPUS,
+    GPU_RESOURCES,
+    GPU_UNITS,
+    SCORED,
+    UNREADABLE,
+)
 from policysched._model.objects.schema import (
     Fields,
     Kept,
@@ -28,6 +64,7 @@ from policysched._model.objects.schema import (
 )
 from policysched._model.objects.selectors import (
     NodeSelector,
+    NodeTerm,
     Operator,
     Requirement,
     Selector,

@@ -8,24 +8,17 @@ if TYPE_CHECKING:
     from policysched._model.cluster import Cluster
     from policysched._model.objects.pod import Pod
     from policysched._model.tables.pods import AssignedPod
-    from policysched._model.view import View
 
 
 class Allocation(Struct, frozen=True, gc=False):
     """One such choice. Each allocator has a subclass of its own."""
 
 
-class Allocator(Protocol):
-    """The life of an allocation: it is chosen, reserved, written before the bind, and released.
-
-    Allocators do no I/O. The driver writes whatever `unwritten` returns, and then binds the pod.
-    """
+class Reserver(Protocol):
+    """The part of an allocator that the cluster calls, as pods come and go."""
 
     def serves(self, pod: "Pod") -> bool:
         """Whether the pod needs this allocator. The other methods are called only if it does."""
-
-    def choose(self, pod: "Pod", view: "View", node_row: int) -> tuple[Allocation, ...]:
-        """Chooses for a node that has passed the allocator's filter. It changes nothing."""
 
     def reserve(self, cluster: "Cluster", pod_row: int) -> None:
         """Keeps from other pods what was chosen for the pod that has just entered this row."""

@@ -14,6 +14,7 @@ class Event(NamedTuple):
     node_row: int = -1
     pods: tuple[Pod, ...] = ()  # the pod concerned; both copies where it changed
     record: Record | None = None  # the new copy, or the last one of a deleted object
+    devices: tuple[int, ...] = ()  # the rows of those that were freed
 
 
 def node_changes(old: Node | None, new: Node) -> Iterator[Change]:
@@ -45,6 +46,8 @@ def _details(pod: Pod) -> tuple[object, ...]:
     return (
         pod.spec,
         pod.mounts,
+        pod.claims,
+        pod.extended_claim,
         pod.annotations,
         pod.owner,
         pod.ready,

@@ -6,14 +6,17 @@ only in a View that asks for it. Placing and unplacing can be tried inside a tra
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 import msgspec
 
-from policysched._model.allocation import Allocation, Allocator
+from policysched._model.allocation import Allocation, Reserver
+from policysched._model.census import Census
 from policysched._model.changes import Change, Event, node_changes, pod_changes
+from policysched._model.devices.claims import DeviceClaim
+from policysched._model.devices.index import Devices
 from policysched._model.objects.node import Node
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Namespace, Record
@@ -50,6 +53,8 @@ class ClusterReader(Protocol):
     @property
     def storage(self) -> Storage: ...
     @property
+    def devices(self) -> Devices: ...
+    @property
     def queues(self) -> Queues: ...
     def placed(self, uid: str) -> AssignedPod | None: ...
     def assigned_pods(self) -> Iterator[AssignedPod]: ...
@@ -57,12 +62,15 @@ class ClusterReader(Protocol):
 
 
 class Cluster:
-    def __init__(self, allocators: Sequence[Allocator]) -> None:
+    def __init__(self, allocators: Sequence[Reserver], gpu_drivers: Collection[str] = ()) -> None:
         self.allocators = allocators
         self.nodes = NodeTable()
         self.pods = PodTable()
         self.storage = Storage(self.nodes, self.pods)
+        self.devices = Devices(self.nodes, self.pods, gpu_drivers)
+        self.census = Census()
         self.queues = Queues()
+        self.in_transaction = False
         self.unavailable: dict[str, str] = {}  # the kinds that cannot be read now, and why
         self.version = 0  # changes with anything at all
         self.forbidden_kinds: set[str] = set()  # optional ones that RBAC does not let us list
@@ -94,10 +102,13 @@ class Cluster:
     def row_of(self, uid: str) -> int:
         return self._placed_rows[uid]
 
+    def nominated_row(self, uid: str) -> int:
+        return self._nominated_rows[uid]
+
     def assigned_pods(self) -> Iterator[AssignedPod]:
         return (self.pods.assigned(row) for row in self._placed_rows.values())
 
-    def allocators_for(self, pod: Pod) -> list[Allocator]:
+    def allocators_for(self, pod: Pod) -> list[Reserver]:
         return [each for each in self.allocators if each.serves(pod)]
 
     def unwritten(self, assigned: AssignedPod) -> tuple[Allocation, ...]:
@@ -156,6 +167,7 @@ class Cluster:
     def transaction(self) -> Iterator[Transaction]:
         outermost = self._log is None
         log = self._log = [] if self._log is None else self._log
+        self.in_transaction = True
         transaction = Transaction(log, self._undo)
         changed_queues, self.queues.changed = self.queues.changed, set()
         try:
@@ -164,7 +176,7 @@ class Cluster:
             transaction.roll_back()
             self.queues.changed = changed_queues
             if outermost:
-                self._log = None
+                self._log, self.in_transaction = None, False
 
     def nominate(self, assigned: AssignedPod) -> int:
         """Returns its row in the pod table."""
@@ -196,8 +208,11 @@ class Cluster:
         old = siblings.get(record.name)
         siblings[record.name] = record
         if old is not None and msgspec.structs.replace(old, version=record.version) == record:
+            if isinstance(record, DeviceClaim):  # its writers need the latest version
+                self.devices.claims[record.key] = record
             return False
         self.storage.replace(old, record)
+        self.devices.replace(old, record)
         self._record_changed(record.kind)
         return True
 
@@ -209,6 +224,7 @@ class Cluster:
             if not siblings:
                 del self._records[kind][namespace]
             self.storage.replace(old, None)
+            self.devices.replace(old, None)
             self._record_changed(kind)
         return old
 
@@ -288,4 +304,5 @@ class Cluster:
 
 def _holdings(each: AssignedPod) -> tuple[object, ...]:
     pod = each.pod
-    return pod.spec, pod.resources, pod.mounts, pod.terminating, each.standing, each.allocations
+    claims = pod.mounts, pod.claims, pod.extended_claim
+    return pod.spec, pod.resources, claims, pod.terminating, each.standing, each.allocations

@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from policysched._model.objects.pod import Pod
-from policysched._model.objects.resources import GPU_RESOURCES
+from policysched._model.objects.resources import GPU_UNITS
 from policysched._model.sharing import EMPTY, Amounts, FrozenMap, Memo
 
 _Key = TypeVar("_Key")
@@ -43,10 +43,14 @@ def queue_code(name: str | None) -> float:
 
 
 def amount_of(pod: Pod, resource: str) -> int:
+    """For a share of a GPU it is a float all the same, rounded down so that its sums are exact."""
     charges = pod.resources.charges
-    if resource == "gpu":
-        return sum([charges.get(each, 0) for each in GPU_RESOURCES])
-    return charges.get(resource, 0)
+    if resource != "gpu":
+        return charges.get(resource, 0)
+    whole, part = divmod(
+        sum([charges.get(e, 0) * 1000 // unit for e, unit in GPU_UNITS.items()]), 1000
+    )
+    return cast(int, whole + (part << 32) // 1000 / 2**32) if part else whole
 
 
 class _Nominated:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from policysched._model.cluster import Cluster
 from policysched._model.objects.pod import Pod
+from policysched._model.objects.resources import GPU_UNITS
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Mask, Rows
 
 
@@ -77,6 +78,15 @@ class View:
         if self.is_actual or not ledger.total_allocatable:
             return ledger.free
         return np.maximum(ledger.allocatable - self.requested(resource), 0)
+
+    def free_gpus(self) -> Floats:
+        """Of every kind. A device may be offered under one name and taken under another."""
+        nodes = self.cluster.nodes
+        free = sum(
+            (nodes.ledger(name).allocatable - self.requested(name)) * (1000 // unit)
+            for name, unit in GPU_UNITS.items()
+        )
+        return np.maximum(free, 0) / 1000
 
     def total_requested(self, resource: str) -> Floats | float:
         if self.is_actual:

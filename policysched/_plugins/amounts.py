@@ -33,3 +33,7 @@ def show_apart(left: float, right: float, of: Type) -> tuple[str, str]:
 def show_resource(amount: int, resource: str) -> str:
     """From the model's units, such as millicores."""
     return show_amount(amount / 1000 if resource == "cpu" else amount, resource_type(resource))
+
+
+def show_capacity(thousandths: float, name: str) -> str:
+    return show_amount(thousandths / 1000, resource_type(name.rpartition("/")[2]))

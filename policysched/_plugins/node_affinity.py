@@ -15,6 +15,7 @@ from policysched._model import (
     NodeTable,
     Pod,
     Requirement,
+    Selector,
 )
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
@@ -88,7 +89,12 @@ class NodeAffinityScore:
 
 def selected_nodes(nodes: NodeTable, pod: Pod) -> Mask | None:
     """None where the pod asks for nothing."""
-    selector, required = pod.spec.node_selector, pod.spec.node_affinity.required
+    return nodes_allowed(nodes, pod.spec.node_selector, pod.spec.node_affinity.required)
+
+
+def nodes_allowed(
+    nodes: NodeTable, selector: Selector, required: NodeSelector | None
+) -> Mask | None:
     if required is None:
         return nodes.selected_by(selector) if selector.requirements else None
     return nodes.selected_by(selector) & nodes.matching(required)

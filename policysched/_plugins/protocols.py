@@ -9,14 +9,20 @@ import numpy as np
 from policysched._model import (
     EMPTY,
     NO_QUEUE,
+    Allocation,
+    Alternative,
     Amounts,
     Change,
     Cluster,
+    DeviceRequest,
     Event,
     Floats,
     Mask,
     Node,
+    Offers,
     Pod,
+    Reserver,
+    Rows,
     Standing,
     View,
 )
@@ -36,10 +42,56 @@ NO_GANG = GangFacts()
 ANY_NODE = -1  # in place of a row, for a pod whose node is not yet chosen
 
 
+class Offered(NamedTuple):
+    """Some of the offers for one alternative of a request. A rule is judged for each."""
+
+    alternative: Alternative
+    offers: Offers
+    rows: Rows  # of `offers`
+    devices: Rows
+    nodes: Rows
+
+    @classmethod
+    def of(cls, alternative: Alternative, offers: Offers, among: Mask | None = None) -> "Offered":
+        rows = np.arange(len(offers.devices)) if among is None else np.flatnonzero(among)
+        return cls(alternative, offers, rows, offers.devices.take(rows), offers.nodes.take(rows))
+
+
+class DeviceScore(Protocol):
+    """A `prefer` or a `score` that reads the device or the placement."""
+
+    @property
+    def is_raw(self) -> bool: ...
+    @property
+    def weight(self) -> float: ...
+    def device_values(self, attempt: "Attempt", offered: Offered) -> Floats: ...
+
+
+class DeviceRules(NamedTuple):
+    """Those of a pod's rules that are judged for each device."""
+
+    filters: tuple["FilterPlugin", ...] = ()
+    prefers: tuple[DeviceScore, ...] = ()
+    scores: tuple[DeviceScore, ...] = ()
+
+
+_NO_DEVICE_RULES = DeviceRules()
+
+
 class Attempt:
     """Stale once the cluster changes."""
 
-    __slots__ = ("_memo", "cluster", "gang", "nodes", "now", "pod", "standing", "view")
+    __slots__ = (
+        "_memo",
+        "cluster",
+        "device_rules",
+        "gang",
+        "nodes",
+        "now",
+        "pod",
+        "standing",
+        "view",
+    )
 
     def __init__(
         self,
@@ -48,7 +100,9 @@ class Attempt:
         now: float,
         gang: GangFacts = NO_GANG,
         standing: Standing = NO_QUEUE,
+        device_rules: DeviceRules = _NO_DEVICE_RULES,
     ) -> None:
+        self.device_rules = device_rules
         self.standing = standing
         self.pod = pod
         self.view = view
@@ -59,7 +113,7 @@ class Attempt:
         self._memo: dict[Hashable, Any] = {}
 
     def seeing(self, view: View) -> "Attempt":
-        return Attempt(self.pod, view, self.now, self.gang, self.standing)
+        return Attempt(self.pod, view, self.now, self.gang, self.standing, self.device_rules)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """For what several rules need."""
@@ -118,10 +172,17 @@ class FilterPlugin(Topics, ABC):
     reads_only_node = False  # whether a node's verdict depends on just its Node object and the pod
     is_about_room = False  # whether freed resources cure its refusals, which the queue tracks
     reads_others_nodes = False  # whether it matters where other pods are, even to refuse a pod
+    filters_devices = False  # whether `passing_devices` may refuse any
     is_queue_limit = False  # whether evicting pods of the pod's own queue cures its refusals
 
     @abstractmethod
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]: ...
+
+    def passing_devices(
+        self, attempt: Attempt, request: DeviceRequest, alternative: Alternative, offers: Offers
+    ) -> Mask | bool:
+        """Which of the offers the pod may be given."""
+        return True
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         """Whether this event, which is one of `wakes_on`, might let the pod in."""
@@ -194,6 +255,18 @@ class Score(Protocol):
 
         `among` is the feasible nodes. Only their entries are read.
         """
+
+
+class Allocator(Reserver, Protocol):
+    """The life of an allocation: it is chosen, reserved, written before the bind, and released.
+
+    Allocators do no I/O. The driver writes what they chose, and then binds the pod.
+    """
+
+    def choose(
+        self, attempt: Attempt, row: int, later: Sequence[Attempt]
+    ) -> tuple[Allocation, ...]:
+        """For a node that has passed its filter, to which the `later` members of a gang also go."""
 
 
 def passing(attempt: Attempt, filters: Iterable[Filter], among: Mask | None = None) -> Mask:

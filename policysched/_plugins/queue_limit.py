@@ -1,17 +1,25 @@
 """A queue's limit, which no placement may pass."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import cast
 
 from policysched._model import (
+    ALL,
+    Alternative,
     Change,
     Cluster,
+    DeviceRequest,
     Floats,
+    Mask,
+    Offers,
     Pod,
     View,
     amount_of,
+    least_of,
     queue_code,
 )
 from policysched._plugins.amounts import show_resource
+from policysched._plugins.devices.fitting import Fitting, fitting_of, passes_beside_others
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
 _FREES_A_QUEUE = frozenset((Change.POD_GONE, Change.POD_RESIZED, Change.POD_STANDING))
@@ -28,14 +36,23 @@ def hidden_requests(view: View, queue: str, resource: str) -> int:
         return 0
     pods, rows = view.cluster.pods, view.hidden
     rows = rows[(pods.queue_codes().take(rows) == queue_code(queue)) & pods.counted.take(rows)]
-    return int(queue_amounts(view.cluster, resource).take(rows).sum())
+    total = queue_amounts(view.cluster, resource).take(rows).sum()
+    return cast(int, total.item() if total % 1 else int(total))  # see `amount_of`
+
+
+def _held(attempt: Attempt, name: str, resource: str) -> tuple[int, int]:
+    """What counts against a pod's queue's limit, and how much of it is for nominees."""
+    queues, pod = attempt.cluster.queues, attempt.pod
+    nominated = queues.nominated(name, resource, pod.priority, besides=attempt.gang.name or pod.uid)
+    placed = queues.requested(name, resource) - hidden_requests(attempt.view, name, resource)
+    return placed + nominated, nominated
 
 
 class QueueLimit(FilterPlugin):
     """It refuses the pod itself and not its nodes, so no autoscaler buys a node for it."""
 
     name = "queue/limit"
-    is_queue_limit = True
+    is_queue_limit = filters_devices = True
 
     def __init__(
         self, queue_of: Callable[[Attempt], str | None] | None, *, reads_namespaces: bool
@@ -54,10 +71,7 @@ class QueueLimit(FilterPlugin):
             return (Verdict(False, f'queue "{name}" is not declared, and there is no queue "*"'),)
         for resource, limit in spec.limit.items():
             if wanted := amount_of(pod, resource):
-                job = attempt.gang.name or pod.uid
-                nominated = queues.nominated(name, resource, pod.priority, besides=job)
-                placed = queues.requested(name, resource)
-                held = placed - hidden_requests(attempt.view, name, resource) + nominated
+                held, nominated = _held(attempt, name, resource)
                 if held + wanted > limit:
                     aside = f" ({show_resource(nominated, resource)} of it for nominated pods)"
                     reason = (
@@ -72,8 +86,27 @@ class QueueLimit(FilterPlugin):
                             f"{show_resource(limit, resource)} {resource}"
                         )
                     return (Verdict(False, reason),)
+        if "gpu" in spec.limit and isinstance(fitting := fitting_of(attempt), Fitting):
+            reason = f"node(s) had only devices that would take queue {name} past its limit"
+            return (Verdict(passes_beside_others(fitting, self), reason),)
         # A gang watches the filters that give a verdict, and a later member may yet be refused.
         return (Verdict(True, ""),) if spec.limit else ()
+
+    def passing_devices(
+        self, attempt: Attempt, request: DeviceRequest, alternative: Alternative, offers: Offers
+    ) -> Mask | bool:
+        """The pod counts for the least that it could take. Its requests share what is left."""
+        name, devices = attempt.standing.queue, attempt.cluster.devices
+        spec, fitting = attempt.cluster.queues.spec(name), fitting_of(attempt)
+        if name is None or not (spec and "gpu" in spec.limit and isinstance(fitting, Fitting)):
+            return True
+        left = spec.limit["gpu"] - _held(attempt, name, "gpu")[0] - amount_of(attempt.pod, "gpu")
+        least = min(least_of(each, devices.catalogue)[1] for each in request.alternatives)
+        taken = offers.gpus * alternative.count
+        if alternative.count == ALL:
+            taken = offers.by_node(offers.gpus).take(offers.nodes)
+        passes: Mask = taken - least <= max(left, 0) / len(fitting.demands(())) + 1e-9
+        return True if passes.all() else passes
 
     def topics(self, attempt: Attempt) -> Collection[Hashable] | None:
         name = attempt.standing.queue

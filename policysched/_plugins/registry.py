@@ -1,12 +1,14 @@
 """Every `kube.*` name of the language, and the plugin behind it."""
 
-from policysched._model import Allocator, Floats, Mask
+from policysched._model import Floats, Mask
+from policysched._plugins.devices.allocator import DeviceAllocator
+from policysched._plugins.devices.filter import Devices
 from policysched._plugins.features import DeclaredFeatures
 from policysched._plugins.images import ImageScore
 from policysched._plugins.node_affinity import NodeAffinity, NodeAffinityScore
 from policysched._plugins.pod_affinity import PodAffinity, PodAffinityScore
 from policysched._plugins.ports import Ports
-from policysched._plugins.protocols import Attempt, FilterPlugin, Score
+from policysched._plugins.protocols import Allocator, Attempt, FilterPlugin, Score
 from policysched._plugins.resources import Balanced, LeastAllocated, Resources
 from policysched._plugins.schedulable import Schedulable
 from policysched._plugins.spread import TopologySpread
@@ -46,7 +48,7 @@ KUBE_SCORE = WeightedSum(
     (ImageScore(), 1),
 )
 
-ALLOCATORS: tuple[Allocator, ...] = (VolumeAllocator(),)
+ALLOCATORS: tuple[Allocator, ...] = (VolumeAllocator(), DeviceAllocator())
 
 _FILTERS: tuple[FilterPlugin, ...] = (
     Schedulable(),
@@ -57,6 +59,7 @@ _FILTERS: tuple[FilterPlugin, ...] = (
     Volumes(),
     TopologySpread(),
     PodAffinity(),
+    Devices(),
     DeclaredFeatures(),
 )
 _SCORES: tuple[Score, ...] = (KUBE_SCORE, KUBE_PREFERENCES, *(part for part, _ in KUBE_SCORE.parts))

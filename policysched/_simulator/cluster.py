@@ -7,7 +7,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from policysched._compiler import Bundle
-from policysched._engine import Bind, Decision, Engine, Evict, Fault, Placement, Settings
+from policysched._engine import (
+    Bind,
+    Deallocate,
+    Decision,
+    Engine,
+    Evict,
+    Fault,
+    Placement,
+    Settings,
+)
 from policysched._escaping import inert
 from policysched._model import Object, Pod, UnreadKind
 
@@ -59,7 +68,18 @@ class SimulatedCluster:
         self.engine.upsert(replace(placement.pod, node_name=placement.node, nominated_node=""))
 
     def evict(self, pod: Pod) -> None:
-        self.engine.remove(Pod.kind, pod.uid)
+        self.remove(pod.uid)
+
+    def remove(self, uid: str) -> None:
+        """The claims that no other pod has are released with it."""
+        self.engine.remove(Pod.kind, uid)
+        for key in sorted(self.engine.cluster.devices.holdings.releasing):
+            self._deallocate(key)
+
+    def _deallocate(self, key: str) -> None:
+        self.engine.upsert(
+            replace(self.engine.cluster.devices.claims[key], given=None, reserved=())
+        )
 
     def schedule(self) -> Iterator[Decision]:
         """Carry out and yield each decision, until the engine has no pod ready to try."""
@@ -76,6 +96,8 @@ class SimulatedCluster:
             case Evict(victims):
                 for victim in victims:
                     self.evict(victim.pod)
+            case Deallocate(claim):
+                self._deallocate(claim)
             case Fault(pod, error):
                 log.error("internal error for pod %s", inert(pod.full_name), exc_info=error)
 

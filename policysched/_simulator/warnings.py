@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from policysched._compiler import MILLI, Bundle, Compiler, Scope, Value, resource_of
+from policysched._compiler import BY_OFFER, MILLI, Bundle, Compiler, Scope, Value, resource_of
 from policysched._engine import ANYWHERE
 from policysched._language import (
     Aggregate,
@@ -25,11 +25,13 @@ from policysched._language import (
     resource_type,
     walk,
 )
-from policysched._model import GPU_RESOURCES, Node, Object, decode_pod
+from policysched._model import Node, Object, decode_pod
 from policysched._plugins import Attempt, show_apart
 from policysched._simulator.cluster import SimulatedCluster
 
-_VARIES_BY_POD = Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES | Reads.KUBE | Reads.QUEUE
+_VARIES_BY_POD = (
+    Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES | Reads.KUBE | Reads.QUEUE | BY_OFFER
+)
 _LABELS = ("node.labels", "p.node.labels")
 _USAGE = ("node.free", "node.requested")
 _MOST_LISTED = 5
@@ -79,8 +81,12 @@ class _ClusterChecker:
         for resource in bundle.queue_resources:
             queues = [each for each in bundle.queues.values() if each.guarantee.get(resource)]
             promised = sum(each.guarantee[resource] for each in queues)
-            names = GPU_RESOURCES if resource == "gpu" else (resource,)
-            offered = sum(self._nodes.ledger(name).total_allocatable for name in names)
+            nodes = self._nodes
+            offered = (
+                nodes.total_gpus()
+                if resource == "gpu"
+                else nodes.ledger(resource).total_allocatable
+            )
             if promised > offered:
                 unit, of = MILLI if resource == "cpu" else 1, resource_type(resource)
                 total, has = show_apart(promised / unit, offered / unit, of)
@@ -149,7 +155,7 @@ class _ClusterChecker:
             self._nodes.ledger(name).total_allocatable
             for part in walk(expr)
             if isinstance(part, Field) and part.path in (*_USAGE, "cluster.requested")
-            for name in resource_of(part).names
+            for name, _ in resource_of(part).parts
         )
 
 

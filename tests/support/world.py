@@ -4,9 +4,11 @@ import copy
 import json
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from policysched._compiler import compile_bundle
-from policysched._engine import Bind, Engine, Evict, Fault, Settings, Wait
-from policysched._model import KINDS
+from policysched._engine import Bind, Deallocate, Engine, Evict, Fault, Settings, Wait
+from policysched._model import KINDS, DeviceChoice
 
 START = datetime(2026, 1, 5, 12, tzinfo=UTC).timestamp()
 
@@ -69,6 +71,21 @@ class World:
             self.waits.pop(name, None)
         return self
 
+    def release_claims(self):
+        """What the resource-claim controller does, some time after pods have left."""
+        alive = {each["metadata"]["uid"] for each in self.pods.values()}
+        for claim in list(self.engine.cluster.devices.claims.values()):
+            if not alive.issuperset(claim.reserved):
+                left = tuple(filter(alive.__contains__, claim.reserved))
+                self.engine.upsert(
+                    replace(claim, reserved=left, given=claim.given if left else None)
+                )
+        return self
+
+    def devices_of(self, claim, namespace="default"):
+        given = self.engine.cluster.devices.claims[f"{namespace}/{claim}"].given
+        return given and [each.device.name for each in given.results]
+
     def uid(self, name):
         return self.pods[name]["metadata"]["uid"]
 
@@ -105,6 +122,13 @@ class World:
         binds = [each for each in self.decisions if isinstance(each, Bind)]
         return [placed.pod.name for bind in binds for placed in bind.placements]
 
+    def _allocate(self, placed):
+        for choice in placed.allocations:
+            if isinstance(choice, DeviceChoice) and not choice.is_extended:
+                claim = self.engine.cluster.devices.claims[choice.claim]
+                reserved = (*claim.reserved, choice.pod_uid)
+                self.engine.upsert(replace(claim, given=choice.given, reserved=reserved))
+
     def _apply(self, decision, confirm):
         match decision:
             case Bind(placements):
@@ -112,10 +136,14 @@ class World:
                     name = _name(placed.pod.namespace, placed.pod.name)
                     self.waits.pop(name, None)
                     if confirm:
+                        self._allocate(placed)
                         self.confirm(name, placed.node, decision.annotations)
             case Wait(pod):
                 assert "internal error" not in decision.message, decision.message
                 self.waits[_name(pod.namespace, pod.name)] = decision
+            case Deallocate(key):
+                claim = self.engine.cluster.devices.claims[key]
+                self.engine.upsert(replace(claim, given=None, reserved=()))
             case Fault(_, error):
                 raise error
             case Evict(victims):

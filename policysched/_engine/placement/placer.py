@@ -1,6 +1,6 @@
 """Where one pod can go, where it should, and putting it there."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,10 +9,24 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.nominator import Nominator
 from policysched._engine.placement.ranking import best_node
 from policysched._engine.settings import Settings
-from policysched._model import Allocation, AssignedPod, Cluster, Event, Mask, View
-from policysched._plugins import Filter, passing
+from policysched._model import Allocation, AssignedPod, Cluster, DeviceChoice, Event, Mask, View
+from policysched._plugins import ALLOCATORS, Filter, passing, uses_devices
 
 Assignment = tuple[PendingPod, int]  # a pod and its node's row
+
+
+def with_later(
+    assignments: Sequence[Assignment],
+) -> Iterator[tuple[PendingPod, int, list[PendingPod]]]:
+    """Each assignment, with the members after it that need devices on the same node."""
+    by_node: dict[int, list[PendingPod]] = {}
+    for pending, row in assignments:
+        if uses_devices(pending.pod):
+            by_node.setdefault(row, []).append(pending)
+    for pending, row in assignments:
+        if uses_devices(pending.pod):
+            by_node[row].pop(0)
+        yield pending, row, by_node.get(row, [])
 
 
 class Placer:
@@ -79,11 +93,23 @@ class Placer:
         least: Mask = feasible & (failures == failures[feasible].min())
         return least
 
-    def assigned(self, pending: PendingPod, row: int) -> AssignedPod:
+    def assigned(
+        self,
+        pending: PendingPod,
+        row: int,
+        later: Sequence[PendingPod] = (),
+        view: View | None = None,
+    ) -> AssignedPod:
+        """`later` are members of its gang that will follow it to that node."""
         pod, allocations = pending.pod, tuple[Allocation, ...]()
-        for allocator in self.cluster.allocators_for(pod):
-            view = self.actual.adding(self.nominator.ahead_of(pending))
-            allocations += allocator.choose(pod, view, row)
+        for allocator in ALLOCATORS:
+            if allocator.serves(pod):
+                view = view or self.with_nominees(pending)
+                others = [each.attempt(view) for each in later]
+                allocations += allocator.choose(pending.attempt(view), row, others)
+        if uses_devices(pod):
+            chosen = [each for each in allocations if isinstance(each, DeviceChoice)]
+            pod = self.cluster.devices.counted(pod, chosen)
         return AssignedPod(
             pod,
             self.cluster.nodes.names[row],
@@ -93,6 +119,10 @@ class Placer:
             since=pending.now,
             ends_by=pending.now + pending.runs_for,
         )
+
+    def with_nominees(self, pending: PendingPod) -> View:
+        nominees = self.nominator.ahead_of(pending)
+        return self.actual.adding(nominees) if len(nominees) else self.actual
 
     def place(self, pending: PendingPod, row: int) -> Event:
         return self.cluster.place(self.assigned(pending, row))

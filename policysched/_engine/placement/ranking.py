@@ -6,7 +6,7 @@ import numpy as np
 
 from policysched._compiler import Rules
 from policysched._model import Floats, Mask, Rows
-from policysched._plugins import KUBE_PREFERENCES, KUBE_SCORE, Attempt, Score
+from policysched._plugins import KUBE_PREFERENCES, KUBE_SCORE, Attempt, Score, alternative_ranks
 
 # Totals this close are a tie: rounding in a sum must not decide where a pod goes.
 TOLERANCE = 1e-9
@@ -17,6 +17,8 @@ def best_node(attempt: Attempt, rules: Rules, feasible: Mask) -> int:
     if rules.scores and len(rows) > 1:
         totals = sum(points for _, points in score_terms(attempt, rules, feasible, rows))
         rows = highest(rows, np.asarray(totals), TOLERANCE)
+    if len(rows) > 1 and (ranks := alternative_ranks(attempt)) is not None:
+        rows = highest(rows, ranks.take(rows))
     if len(rows) > 1:
         rows = highest(rows, values_at(KUBE_SCORE, attempt, feasible, rows))
     return int(rows[attempt.nodes.name_ranks().take(rows).argmin()])

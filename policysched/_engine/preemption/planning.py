@@ -18,6 +18,7 @@ from policysched._engine.search.backtracking import FreeRoom, Request, Search, S
 from policysched._engine.search.budget import Budget
 from policysched._engine.teams.running import seniority
 from policysched._model import Cluster, Mask, Pod, View
+from policysched._plugins import uses_devices
 
 PROTECTED_VICTIMS = "node(s) had only victims that cannot be evicted"
 
@@ -29,8 +30,9 @@ def plan_preemption(
     if not outranks_any(placer, request.leader):
         return None
     budget = budget or Budget(placer, len(request.members))
-    with placer.cluster.transaction():
-        if gone := predecessors(placer.cluster, request.leader):
+    with placer.cluster.transaction(), placer.cluster.devices.anticipating() as is_releasing:
+        is_releasing &= any(uses_devices(each.pod) for each in request.members)
+        if (gone := predecessors(placer.cluster, request.leader)) or is_releasing:
             for pod in gone:
                 placer.cluster.unplace(pod.uid)
             if plan := Search(placer, request, FreeRoom(placer, placer.actual), budget).run():

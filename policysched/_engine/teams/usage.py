@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from policysched._model import GPU_RESOURCES, USUAL_RESOURCES, Cluster, Usage
+from policysched._model import USUAL_RESOURCES, Cluster, Usage
 
 _NEGLIGIBLE = 1e-6  # of a millicore, a byte or a device
 
@@ -41,5 +41,5 @@ def weighted_share(cluster: Cluster, name: str, now: float) -> float:
 
 
 def _allocatable(cluster: Cluster, resource: str) -> int:
-    names = GPU_RESOURCES if resource == "gpu" else (resource,)
-    return sum(cluster.nodes.ledger(name).total_allocatable for name in names)
+    nodes = cluster.nodes
+    return nodes.total_gpus() if resource == "gpu" else nodes.ledger(resource).total_allocatable

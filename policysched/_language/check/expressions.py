@@ -241,7 +241,8 @@ class ExpressionChecker:
                 raise UnresolvedError(span, ErrorCode.TYPE_MISMATCH, message, advice)
             name = RESOURCES.get(name, name)
             key = Constant(name, type=Type.STRING, reads=Reads.NOTHING, span=span)
-            type_ = resource_type(name)
+            of_a_device = Reads.DEVICE in definition.reads  # its capacities may have a domain
+            type_ = resource_type(name.rpartition("/")[2] if of_a_device else name)
         reads = definition.reads | types.reads_of(key)
         return Field(resolved.path, key, type=type_, reads=reads, span=span)
 

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 class Feed:
     def __init__(self, kind: Kind, scheduler: Scheduler, availability: Availability) -> None:
-        self.resource = Resource(kind.group, kind.version, kind.plural, optional=kind.optional)
+        self.resource = Resource.of(kind)
         self.observer: Callable[[Object], None] | None = None
         self._kind = kind
         self._scheduler = scheduler

@@ -7,7 +7,7 @@ at which point it counts where it really is.
 import logging
 from typing import assert_never
 
-from policysched._engine import Bind, Engine, Evict, PodState, Release, Wait
+from policysched._engine import Bind, Deallocate, Engine, Evict, PodState, Release, Wait
 from policysched._live.writers.binder import log_bind
 from policysched._live.writers.messages import WaitLog, bounded
 
@@ -20,7 +20,7 @@ class DryRun:
         self._victims_of: dict[str, list[str]] = {}
         self._waits = WaitLog("would wait")
 
-    def carry_out(self, decision: Bind | Wait | Evict | Release) -> None:
+    def carry_out(self, decision: Bind | Wait | Evict | Release | Deallocate) -> None:
         match decision:
             case Bind():
                 for placement in decision.placements:
@@ -36,6 +36,8 @@ class DryRun:
                 log.info(
                     "would release gang %s: %s", *map(bounded, (decision.gang, decision.message))
                 )
+            case Deallocate(claim):
+                log.info("would deallocate claim %s", claim)
             case _:
                 assert_never(decision)
 

@@ -27,6 +27,7 @@ class AllocationWriter(Protocol[_A_contra]):
 
     activity: str  # as in "binding volumes failed"
     reason: Reason  # of the pods that wait for it
+    outcome: str  # as in "until the claim is bound"
 
     def describe(self, allocation: _A_contra) -> str:
         """The object that a pod waits for, as in "claim default/data"."""
@@ -104,7 +105,8 @@ class PreBind:
         except* PreBindError as errors:
             failure = str(errors.exceptions[0])
         except* TimeoutError:
-            failure = f"{self._awaited(held)[1]} was not bound within {_TIMEOUT_SECONDS} s"
+            writer, awaited = self._awaited(held)
+            failure = f"{awaited} was not {writer.outcome} within {_TIMEOUT_SECONDS} s"
         finally:
             notice.cancel()
         if self._gangs.get(bind.gang) is held:
@@ -155,7 +157,7 @@ class PreBind:
     def _say_why(self, held: _Held) -> None:
         writer, awaited = self._awaited(held)
         for index, placement in enumerate(held.bind.placements):
-            message = f"room is held on node {placement.node} until {awaited} is bound"
+            message = f"room is held on node {placement.node} until {awaited} is {writer.outcome}"
             wait = Wait(placement.pod, writer.reason, message, gang=held.bind.gang)
             self._reporter.waiting(wait, logged=index == 0)
 

@@ -26,6 +26,7 @@ _Write = Callable[[], Awaitable[None]]
 class VolumeWriter:
     activity = "binding volumes"
     reason = Reason.WAITING_FOR_VOLUMES
+    outcome = "bound"
 
     def __init__(
         self, client: Client, cluster: ClusterReader, signals: Signals, calls: FairQueue

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from policysched._manifests.defaults.claims import generate_claims
 from policysched._manifests.defaults.pods import PriorityClasses, default_pod
 from policysched._manifests.defaults.volumes import BETA_CLASS, provision
 from policysched._manifests.manifest import Entry, Manifest, Warnings, new_manifest
@@ -18,12 +19,12 @@ def with_defaults(entries: Sequence[Entry], warnings: Warnings) -> list[Entry]:
     classes = PriorityClasses(each for each in manifests if each.kind == "PriorityClass")
     storage_class = _default_storage_class(manifests)
     implied = _implied_namespaces(entries)
-    volumes = list(provision(manifests, storage_class))
+    made = [*provision(manifests, storage_class), *generate_claims(manifests, warnings)]
     pods: defaultdict[str, list[Entry]] = defaultdict(list)
     for each in entries:
         if each.kind == "Pod":
             pods[each.namespace].append(each)
-    for manifest in (*implied, *manifests, *volumes):
+    for manifest in (*implied, *manifests, *made):
         match manifest.kind:
             case "Pod":
                 default_pod(manifest, classes, warnings)
@@ -42,7 +43,7 @@ def with_defaults(entries: Sequence[Entry], warnings: Warnings) -> list[Entry]:
                 manifest.status["disruptionsAllowed"] = allowed
             case "StorageClass":
                 manifest.body.setdefault("volumeBindingMode", "Immediate")
-    return [*implied, *entries, *volumes]
+    return [*implied, *entries, *made]
 
 
 def _implied_namespaces(manifests: Sequence[Entry]) -> list[Manifest]:

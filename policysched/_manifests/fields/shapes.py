@@ -62,6 +62,16 @@ SHAPES = {
     "Node": api_object(**fields_of(WireNode).known),
     "PersistentVolumeClaim": CLAIM,
     "PersistentVolume": api_object(spec=MapOf(ANY), status=MapOf(ANY)),
+    **dict.fromkeys(
+        (
+            "DeviceClass",
+            "DeviceTaintRule",
+            "ResourceClaim",
+            "ResourceClaimTemplate",
+            "ResourceSlice",
+        ),
+        CLAIM,
+    ),
     "PriorityClass": api_object(
         value=INTEGER,
         globalDefault=BOOL,
@@ -108,5 +118,5 @@ SHAPES = {
 TEXT_KEYS = frozenset(
     """allocatable allocatedResources annotations capacity image key labels limits matchLabels
     maximumVolumeSize name namespace namespaces nodeName nodeSelector overhead requests
-    resourceVersion selector storageClassName uid value values""".split()  # noqa: SIM905
+    resourceVersion selector storageClassName string uid value values version""".split()  # noqa: SIM905
 )

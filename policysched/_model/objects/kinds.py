@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+from policysched._model.devices import slices
+from policysched._model.devices.claims import decode_device_claim
 from policysched._model.objects import records as objects
 from policysched._model.objects.node import Node, decode_node
 from policysched._model.objects.pod import Pod, decode_pod
@@ -26,6 +28,7 @@ class Kind:
     _decode: Callable[[str, bytes], Object]
     namespaced: bool = True
     optional: bool = False
+    only_version: bool = False  # its earlier versions have another shape
 
     @property
     def api_kind(self) -> str:
@@ -57,6 +60,11 @@ def _storage_kind(name: str, plural: str, decode: Callable[[str, bytes], Object]
     return Kind(name, group, "v1", plural, decode, namespaced)
 
 
+def _device_kind(name: str, plural: str, decode: Callable[[str, bytes], Object]) -> Kind:
+    is_claim, is_rule = name == "ResourceClaim", name == "DeviceTaintRule"
+    return Kind(name, "resource.k8s.io", "v1", plural, decode, is_claim, True, not is_rule)
+
+
 KINDS = {
     kind.name: kind
     for kind in (
@@ -81,6 +89,10 @@ KINDS = {
         _storage_kind("CSINode", "csinodes", storage.decode_node_drivers),
         _storage_kind("CSIStorageCapacity", "csistoragecapacities", storage.decode_capacity),
         _storage_kind("VolumeAttachment", "volumeattachments", storage.decode_attachment),
+        _device_kind("DeviceClass", "deviceclasses", slices.decode_device_class),
+        _device_kind("DeviceTaintRule", "devicetaintrules", slices.decode_taint_rule),
+        _device_kind("ResourceSlice", "resourceslices", slices.decode_slice),
+        _device_kind("ResourceClaim", "resourceclaims", decode_device_claim),
         _pod_group("scheduling.x-k8s.io", "v1alpha1"),
         _pod_group("scheduling.volcano.sh", "v1beta1"),
         _pod_group("scheduling.k8s.io", "v1alpha2"),

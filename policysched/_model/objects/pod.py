@@ -14,11 +14,18 @@ from policysched._model.objects.resources import (
     WireHeld,
 )
 from policysched._model.objects.schema import (
+    Fields,
     InSnapshot,
     Leaf,
     MapOf,
 )
-from policysched._model.objects.spec import Spec, WireSpec, read_resized, read_spec
+from policysched._model.objects.spec import (
+    Spec,
+    WireClaimReference,
+    WireSpec,
+    read_resized,
+    read_spec,
+)
 from policysched._model.objects.wire import Metadata, Owner, Wire, seconds
 from policysched._model.sharing import EMPTY, Amounts, Labels, shared, shared_map
 from policysched._model.storage.mounts import Mount
@@ -29,6 +36,12 @@ class Condition(Struct, frozen=True, gc=False):
     reason: str
     message: str
     since: str
+
+
+class PodClaim(Struct, frozen=True, gc=False):
+    name: str  # within the pod
+    claim: str  # the ResourceClaim's; empty until it has been made from its template
+    is_generated: bool = False
 
 
 class Pod(Struct, frozen=True, kw_only=True, gc=False):
@@ -50,6 +63,8 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     annotations: Labels = field(default_factory=lambda: EMPTY)
     owner: Owner | None = None
     mounts: tuple[Mount, ...] = ()
+    claims: tuple[PodClaim, ...] = ()
+    extended_claim: str = ""  # the ResourceClaim that serves its extended resources
     node_name: str = ""
     nominated_node: str = ""
     phase: str = "Pending"
@@ -93,11 +108,20 @@ class _WireCondition(Wire):
     last_transition_time: str | None = None
 
 
+class _WireClaimStatus(Wire):
+    name: str = ""
+    resource_claim_name: str | None = None
+
+    undecoded: ClassVar = Fields("requestMappings")
+
+
 class _WireStatus(WireHeld):
     phase: str = ""
     nominated_node_name: str = ""
     start_time: datetime | None = None
     conditions: list[_WireCondition] | None = None
+    resource_claim_statuses: list[_WireClaimStatus] | None = None
+    extended_resource_claim_status: _WireClaimStatus | None = None
     container_statuses: list[WireContainerStatus] | None = None
     init_container_statuses: list[WireContainerStatus] | None = None
 
@@ -143,6 +167,8 @@ def decode_pod(raw: bytes) -> Pod:
     mounts = tuple([mount for mount in wire.spec.volumes or () if mount.matters])
     wire.spec.node_name, wire.spec.volumes, wire.spec.scheduling_gates = "", None, None
     active_deadline, wire.spec.active_deadline_seconds = wire.spec.active_deadline_seconds, None
+    claims, wire.spec.resource_claims = _claims(wire.spec.resource_claims, status), None
+    extended = status.extended_resource_claim_status
     template = _encode(wire.spec)
     # Only affinity terms depend on the namespace, so other specs are read once for all teams.
     spec = read_spec(metadata.namespace if wire.spec.affinity != _NULL else "", template)
@@ -173,6 +199,8 @@ def decode_pod(raw: bytes) -> Pod:
         annotations=shared_map(metadata.kept_annotations),
         owner=shared(metadata.controller) if metadata.owner_references else None,
         mounts=mounts,
+        claims=claims,
+        extended_claim=(extended and extended.resource_claim_name) or "",
         node_name=shared(node_name),
         nominated_node=status.nominated_node_name,
         phase=shared(status.phase or "Pending"),
@@ -182,6 +210,20 @@ def decode_pod(raw: bytes) -> Pod:
         terminating=metadata.deletion_timestamp is not None,
         grace_ends=seconds(metadata.deletion_timestamp),
         preempted=disruption.status == "True" and disruption.reason == "PreemptionByScheduler",
+    )
+
+
+def _claims(
+    references: list[WireClaimReference] | None, status: _WireStatus
+) -> tuple[PodClaim, ...]:
+    """A status with no claim's name says that none is needed."""
+    if not references:
+        return ()
+    made = {each.name: each.resource_claim_name for each in status.resource_claim_statuses or ()}
+    return tuple(
+        PodClaim(each.name, name, not each.resource_claim_name)
+        for each in references
+        if (name := each.resource_claim_name or made.get(each.name, "")) is not None
     )
 
 

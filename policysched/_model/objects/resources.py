@@ -21,6 +21,9 @@ GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
 # Tallies kept beside the real resources. No real resource has a space in its name.
 SCORED = {"cpu": "scored cpu", "memory": "scored memory"}
 UNREADABLE = "unreadable pods"
+DEVICE_GPUS = "device gpus"  # in thousandths: the GPUs that come as devices, under no other name
+# What `gpu` adds up, with how many of each unit make one GPU.
+GPU_UNITS = {**dict.fromkeys(GPU_RESOURCES, 1), DEVICE_GPUS: 1000}
 
 # What scoring assumes of a container that asks for nothing: 100m and 200Mi, in thousandths.
 _SCORING_DEFAULTS = {"cpu": 100, "memory": 200 * 2**20 * 1000}
@@ -120,6 +123,7 @@ class Resources(Struct, frozen=True, cache_hash=True):
     # What it adds to the scoring tallies while it is the one being scored. kube-scheduler leaves
     # out pod-level requests there, though it counts them once the pod is placed.
     as_newcomer: Amounts
+    devices: Amounts = field(default_factory=lambda: EMPTY)  # by class, in thousandths
 
 
 UNKNOWN_RESOURCES = Resources(

@@ -1,6 +1,6 @@
 """The part of a pod that its template decides, read once and shared by its replicas."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Annotated, ClassVar, TypeVar
 
@@ -20,6 +20,7 @@ from policysched._model.objects.resources import (
     UNKNOWN_RESOURCES,
     Resize,
     Resources,
+    WireContainer,
     WireContainers,
     read_resources,
 )
@@ -34,7 +35,7 @@ from policysched._model.objects.selectors import Selector
 from policysched._model.objects.wire import Metadata, Wire
 from policysched._model.sharing import cached_by_size, sharer_for
 from policysched._model.storage.mounts import Mount
-from policysched._quantity import QuantityError
+from policysched._quantity import QuantityError, thousandths, to_units
 
 T = TypeVar("T")
 
@@ -45,6 +46,21 @@ class HostPort(Struct, frozen=True, gc=False):
     protocol: str
     port: int
     address: str
+
+
+class ExtendedRequest(Struct, frozen=True, gc=False):
+    """A container's request for a resource that devices may serve."""
+
+    name: str  # as a claim's request
+    container: str
+    resource: str
+    count: int
+
+
+class WireClaimReference(Wire):
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
 
 
 class Spec(Struct, frozen=True, cache_hash=True, kw_only=True):
@@ -63,6 +79,7 @@ class Spec(Struct, frozen=True, cache_hash=True, kw_only=True):
     images: tuple[str, ...] = ()
     node_features: frozenset[str] = frozenset()  # what its node must declare
     pod_group: str = ""
+    extended: tuple[ExtendedRequest, ...] = ()
     problem: str = ""  # why we must not place it: something unreadable or unsupported
 
 
@@ -102,7 +119,7 @@ class WireSpec(WireContainers):
     volumes: list[Annotated[Mount, _VOLUME]] | None = None
     scheduling_gates: list[Annotated[Raw, Fields(name=Leaf.TEXT)]] | None = None
     scheduling_group: Annotated[_WireGroup | None, InSnapshot.WHOLE] = None
-    resource_claims: Annotated[list[Raw] | None, Leaf.ANY] = None
+    resource_claims: list[WireClaimReference] | None = None
     workload_ref: Annotated[dict[str, Raw] | None, Leaf.ANY] = None
     # Left raw, so that they are parsed once for each template and can fail one by one.
     tolerations: Annotated[Raw, list[Toleration]] = Raw(b"null")
@@ -184,6 +201,7 @@ def read_spec(namespace: str, template: bytes) -> Spec:
         images=share(tuple(_with_tag(container.image) for container in containers)),
         node_features=share(_node_features(wire)),
         pod_group=wire.scheduling_group.pod_group_name if wire.scheduling_group else "",
+        extended=share(tuple(_extended(containers))) if resources.requests else (),
         problem="; ".join(problems),
     )
 
@@ -195,6 +213,15 @@ def read_resized(template: bytes, resize: bytes) -> Resources:
         return sharer_for(template)(read_resources(_decode_spec(template), _decode_resize(resize)))
     except QuantityError:
         return UNKNOWN_RESOURCES
+
+
+def _extended(containers: Sequence[WireContainer]) -> Iterator[ExtendedRequest]:
+    for index, container in enumerate(containers):
+        requests = (container.resources and container.resources.requests) or {}
+        for position, name in enumerate(sorted(requests)):
+            if "/" in name and (count := to_units(name, thousandths(requests[name]))):
+                request = f"container-{index}-request-{position}"
+                yield ExtendedRequest(request, container.name, name, count)
 
 
 def _node_features(wire: WireSpec) -> frozenset[str]:
@@ -212,8 +239,6 @@ def _node_features(wire: WireSpec) -> frozenset[str]:
 
 def _unsupported(wire: WireSpec) -> list[str]:
     problems = []
-    if wire.resource_claims:
-        problems.append("dynamic resource allocation (spec.resourceClaims) is not supported")
     if wire.workload_ref:
         problems.append("spec.workloadRef is not supported; use a PodGroup or gang labels")
     if wire.preemption_policy not in (None, "Never", "PreemptLowerPriority"):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policysched._model.objects.node import Node
+from policysched._model.objects.resources import GPU_UNITS
 from policysched._model.objects.selectors import NodeSelector, NodeTerm, Selector
 from policysched._model.sharing import Memo
 from policysched._model.tables.columns import Coded, Floats, Index, Mask, Rows, grown
@@ -106,6 +107,7 @@ class NodeTable(Table[Node]):
         self._pods_in_row: list[int] = []
         self._ledgers: dict[str, Ledger] = {}
         self._empty_ledger = Ledger(0)
+        self._supplied: dict[str, Floats] = {}
         self._memo = Memo(512)
 
     def get(self, name: str) -> Node | None:
@@ -135,6 +137,29 @@ class NodeTable(Table[Node]):
 
     def ledger(self, resource: str) -> Ledger:
         return self._ledgers.get(resource, self._empty_ledger)
+
+    def total_gpus(self) -> int:
+        amounts = (self.ledger(name).total_allocatable / unit for name, unit in GPU_UNITS.items())
+        return round(sum(amounts))
+
+    def supplied(self, resource: str) -> Floats:
+        """What each node has of a resource through devices."""
+        amounts = self._supplied.get(resource)
+        return _zeros(self.size, np.float64) if amounts is None else amounts
+
+    def supply(self, amounts: Mapping[str, Floats]) -> list[int]:
+        """Replaces all that is `supplied`, and returns the rows that this changes."""
+        changed: set[int] = set()
+        for name in {*amounts, *self._supplied}:
+            new = amounts.get(name, _zeros(self.size, np.float64))
+            for row in np.flatnonzero(new != self.supplied(name)).tolist():
+                node, ledger = self.items[row], self._open_ledger(name)
+                ledger.offer(row, int(new[row]) or (node.allocatable.get(name, 0) if node else 0))
+                changed.add(row)
+        self._supplied = {name: each for name, each in amounts.items() if each.any()}
+        if changed:
+            self._changed()
+        return sorted(changed)
 
     def offered_resources(self) -> KeysView[str]:
         """In alphabetical order."""
@@ -211,7 +236,9 @@ class NodeTable(Table[Node]):
     def _replace(self, row: int, node: Node | None) -> None:
         old = self.items[row]
         offered = node.allocatable if node else {}
-        for resource in {*offered, *(old.allocatable if old else ())}:
+        for amounts in self._supplied.values():
+            amounts[row] = 0  # until it is supplied again
+        for resource in {*offered, *(old.allocatable if old else ()), *self._supplied}:
             ledger = self._open_ledger(resource)
             ledger.offer(row, offered.get(resource, 0))
             if ledger.unused:
@@ -236,6 +263,7 @@ class NodeTable(Table[Node]):
         self.names += [""] * added
         self._pods_in_row += [0] * added
         self.present = grown(self.present, self.size)
+        self._supplied = {name: grown(each, self.size) for name, each in self._supplied.items()}
         for ledger in (*self._ledgers.values(), self._empty_ledger):
             ledger.resize(self.size)
         self._changed()

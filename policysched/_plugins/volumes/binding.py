@@ -23,6 +23,7 @@ from policysched._model import (
     choices_of,
     satisfying,
 )
+from policysched._plugins.protocols import Attempt
 from policysched._plugins.volumes.claims import sort_claims
 
 
@@ -161,13 +162,16 @@ class VolumeAllocator:
     def serves(self, pod: Pod) -> bool:
         return bool(pod.mounts)
 
-    def choose(self, pod: Pod, view: View, node_row: int) -> tuple[VolumeChoice, ...]:
+    def choose(
+        self, attempt: Attempt, row: int, later: Sequence[Attempt]
+    ) -> tuple[VolumeChoice, ...]:
+        pod, view = attempt.pod, attempt.view
         claims = sort_claims(pod, view.cluster.storage)
         if isinstance(claims, str) or not claims.waiting:
             return ()
         matching = Matching(claims.waiting, view, in_gang=True)  # the filter has had its say
         found, space = matching.outcome()
-        return matching.choices(node_row) if found[node_row] and space[node_row] else ()
+        return matching.choices(row) if found[row] and space[row] else ()
 
     def reserve(self, cluster: Cluster, pod_row: int) -> None:
         cluster.storage.pod_added(pod_row)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from policysched._engine import Engine
-from policysched._model import GPU_RESOURCES, Amounts, Pod, amount_of
+from policysched._model import Amounts, Pod, amount_of
 from policysched._simulator.replay.history import History, JobRecord
 from policysched._simulator.replay.stranding import Stranding
 from policysched._trace import Arrival
@@ -94,7 +94,7 @@ class Ledger:
     def settle(self, now: float) -> None:
         """Call it before time moves on."""
         history, nodes = self._history, self._nodes
-        capacity = sum([nodes.ledger(each).total_allocatable for each in GPU_RESOURCES])
+        capacity = nodes.total_gpus()
         self._stranding.settle()
         history.capacity.set(now, capacity)
         history.stranded.set(now, self._stranding.total)

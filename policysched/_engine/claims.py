@@ -1,0 +1,50 @@
+"""Keeps pods in step with their device claims, and frees the claims of pods that do not start."""
+
+from collections.abc import Iterable
+
+from policysched._engine.decisions import Deallocate
+from policysched._engine.store import PodState, PodStore
+from policysched._model import Change, Cluster, Event, Pod, claim_keys
+
+
+def recount(store: PodStore, cluster: Cluster) -> tuple[list[Event], list[str]]:
+    """Goes over the pods whose claims or devices have changed, and lists those to queue afresh."""
+    events = cluster.devices.settle()
+    changed, store.claims_changed = store.claims_changed, {}
+    uids, waiting = dict(changed), []
+    if any(each.change is Change.DEVICES and not each.devices for each in events):
+        uids |= dict.fromkeys(_miscounted(store, cluster))
+    for uid in filter(store.pods.__contains__, uids):
+        events += store.reindex(uid)
+        if uid in store.waiting:
+            waiting.append(uid)
+    return events, waiting
+
+
+def _miscounted(store: PodStore, cluster: Cluster) -> Iterable[str]:
+    """After a change of devices or classes. Of pods that ask and count alike, one is checked."""
+    is_wrong: dict[object, bool] = {}
+    devices = cluster.devices
+    for uid, keys in store.claims_by_pod.items():
+        pod, is_waiting = store.pods[uid], uid in store.waiting
+        specs = [each.spec for each in map(devices.claims.get, keys) if each]
+        likeness = (pod.spec, pod.resources, is_waiting, *specs)
+        if likeness not in is_wrong:
+            is_wrong[likeness] = store.counted(pod) is not pod
+        if is_wrong[likeness]:
+            yield uid
+
+
+def deallocations(store: PodStore, cluster: Cluster, uids: Iterable[str]) -> list[Deallocate]:
+    """For the claims that are allocated with none but these pods, which wait, to use them."""
+    devices = cluster.devices
+    users: dict[str, list[Pod]] = {}
+    for uid in uids if devices.claims else ():
+        for key in claim_keys(store.pods[uid]) if store.states.get(uid) is PodState.PENDING else ():
+            users.setdefault(key, []).append(store.pods[uid])
+    return [
+        Deallocate(key, tuple(pods))
+        for key, pods in users.items()
+        if (claim := devices.claims.get(key)) and claim.given
+        if not devices.holdings.users_of(key) and {each.uid for each in pods} >= set(claim.reserved)
+    ]

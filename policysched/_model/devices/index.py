@@ -1,0 +1,184 @@
+"""The cluster's devices and claims, kept in step with its objects and its pods."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from policysched._model.changes import Change, Event
+from policysched._model.devices.catalogue import IMPLICIT_RESOURCE, Catalogue
+from policysched._model.devices.claims import DeviceChoice, DeviceClaim
+from policysched._model.devices.counting import supply_of, with_devices
+from policysched._model.devices.holdings import Holdings, Occupancy
+from policysched._model.devices.needs import Needed, claim_keys, needs_of
+from policysched._model.devices.slices import DeviceClass, Slice, TaintRule
+from policysched._model.objects.pod import Pod
+from policysched._model.objects.records import Record
+from policysched._model.sharing import Memo
+from policysched._model.tables.columns import Rows
+from policysched._model.tables.nodes import NodeTable
+from policysched._model.tables.pods import AssignedPod, PodTable
+
+
+class _Entry(NamedTuple):
+    keys: list[str]
+    is_tentative: bool
+
+
+def device_choices(assigned: AssignedPod) -> list[DeviceChoice]:
+    return [each for each in assigned.allocations if isinstance(each, DeviceChoice)]
+
+
+class Devices:
+    def __init__(self, nodes: NodeTable, pods: PodTable, gpu_drivers: Collection[str]) -> None:
+        self.catalogue = Catalogue(nodes, gpu_drivers)
+        self.inventory = self.catalogue.inventory
+        self.holdings = Holdings(self.inventory)
+        self.claims: dict[str, DeviceClaim] = {}
+        self.tentative: dict[int, None] = {}  # the rows of pods that a transaction has placed
+        self._nodes = nodes
+        self._pods = pods
+        self._entries: dict[int, _Entry] = {}  # by pod row
+        self._absent: set[str] = set()
+        self._is_anticipating = False
+        self._occupancies = Memo(4)
+        self._implicit: set[str] = set()  # the classes that some pod has asked for as a resource
+        self._settled = (0, 0)  # the inventory's version, and the nodes'
+
+    def replace(self, old: Record | None, new: Record | None) -> None:
+        match record := new or old:
+            case DeviceClaim():
+                _keep(self.claims, record.key, new)
+                self.holdings.show(record.key, self.claims.get(record.key))
+            case Slice():
+                for each in (old, new):
+                    if isinstance(each, Slice):
+                        self.inventory.file(each, present=each is new)
+            case DeviceClass() | TaintRule():
+                is_class = isinstance(record, DeviceClass)
+                _keep(self.catalogue.classes if is_class else self.catalogue.rules, record.key, new)
+                self.inventory.forget()
+
+    def needs(self, pod: Pod, afresh: Collection[str] = ()) -> list[Needed] | str:
+        return needs_of(pod, self.claims, self.catalogue, self.holdings, afresh)
+
+    def may_serve(self, pod: Pod) -> bool:
+        """A quick test that is never wrongly false."""
+        return bool(
+            pod.claims or pod.extended_claim or (pod.spec.extended and self.catalogue.classes)
+        )
+
+    def counted(self, pod: Pod, choices: Sequence[DeviceChoice] | None = None) -> Pod:
+        """With its devices among its resources. `choices` is given for a pod that has a node."""
+        if not (self.may_serve(pod) or pod.resources.devices):
+            return pod
+        self._note_implicit(pod)
+        found = self.needs(pod)
+        needs = [] if isinstance(found, str) else found
+        if choices is not None:
+            chosen = {each.claim: each.given for each in choices}
+            names = {each.key: each.resources for each in needs}
+            held = [(key, self.claims.get(key)) for key in claim_keys(pod)]
+            specs = {key: each.spec for key, each in held if each} | {
+                e.claim: e.spec for e in choices
+            }
+            needs = [
+                Needed(key, spec, given, names.get(key, ()))
+                for key, spec in specs.items()
+                if (given := chosen.get(key) or self.holdings.given_to(key)) or key in chosen
+            ]
+        own = [each for each in needs if self._pays_for(each.key, pod.uid)]
+        resources = with_devices(pod.resources, own, self.catalogue)
+        return pod if resources == pod.resources else replace(pod, resources=resources)
+
+    def occupancy(
+        self, added: Rows, removed: Rows, hidden: Rows, without: Collection[str] = ()
+    ) -> Occupancy:
+        """Where pods are hidden, so are the claims that are on their way out."""
+        holdings, anticipating = self.holdings, self._is_anticipating or bool(len(hidden))
+
+        def compute() -> Occupancy:
+            return holdings.occupancy(
+                added, removed, hidden, anticipating=anticipating, without=without
+            )
+
+        if len(added) or len(removed) or len(hidden) or without:
+            return compute()
+        return self._occupancies.get(
+            (holdings.version, self.inventory.version, anticipating), compute
+        )
+
+    @contextmanager
+    def anticipating(self) -> Iterator[bool]:
+        """Counts as free the claims whose pods have left, and says whether there are any."""
+        before, self._is_anticipating = self._is_anticipating, True
+        try:
+            yield bool(self.holdings.releasing)
+        finally:
+            self._is_anticipating = before
+
+    def pod_added(self, row: int, *, in_transaction: bool) -> None:
+        assigned = self._pods.assigned(row)
+        pod, chosen = assigned.pod, {each.claim: each.given for each in device_choices(assigned)}
+        if not (chosen or self.may_serve(pod)):
+            return
+        is_tentative = in_transaction and pod.uid not in self._absent
+        self._absent.discard(pod.uid)
+        self._entries[row] = entry = _Entry(claim_keys(pod), is_tentative)
+        if is_tentative and chosen:
+            self.tentative[row] = None
+        for key in entry.keys:
+            self.holdings.enter(
+                key, row, pod.uid, chosen.get(key), placed=bool(self._pods.counted[row])
+            )
+
+    def pod_leaving(self, row: int, *, in_transaction: bool) -> None:
+        if (entry := self._entries.pop(row, None)) is None:
+            return
+        pod = self._pods.assigned(row).pod
+        self.tentative.pop(row, None)
+        if is_absent := in_transaction and not entry.is_tentative:
+            self._absent.add(pod.uid)
+        for key in entry.keys:
+            is_gone = bool(pod.node_name) and not in_transaction
+            self.holdings.leave(key, row, is_gone=is_gone, is_absent=is_absent)
+
+    def settle(self) -> list[Event]:
+        """Works in what has changed. An event with no devices says that any may have."""
+        inventory, nodes = self.inventory, self._nodes
+        inventory.refresh()
+        freed = [inventory.row_of.get(each) for each in self.holdings.take_freed()]
+        rows = tuple(row for row in freed if row is not None)
+        events = [Event(Change.DEVICES, devices=rows)] if rows else []
+        if inventory.version and (inventory.version, nodes.version) != self._settled:
+            if inventory.version != self._settled[0]:
+                events = [Event(Change.DEVICES)]
+            named = {each.extended_resource for each in self.catalogue.classes.values()} - {""}
+            changed = nodes.supply(supply_of(self.catalogue, nodes, named | self._implicit))
+            events += [Event(Change.NODE_ALLOCATABLE, row) for row in changed]
+            self._settled = inventory.version, nodes.version
+        return events
+
+    def _note_implicit(self, pod: Pod) -> None:
+        for each in pod.spec.extended:
+            is_new = (
+                each.resource.startswith(IMPLICIT_RESOURCE) and each.resource not in self._implicit
+            )
+            if is_new and self.catalogue.class_for(each.resource):
+                self._implicit.add(each.resource)
+                self.inventory.forget()
+
+    def _pays_for(self, key: str, uid: str) -> bool:
+        """Of the pods that share a claim, the first that has it counts it."""
+        placed = self.holdings.users_of(key).values()
+        claim = self.claims.get(key)
+        reserved = (each for each in (claim.reserved if claim else ()) if each in (uid, *placed))
+        return (next(reserved, None) or next(iter(placed), uid)) == uid
+
+
+def _keep(records: dict[str, Any], key: str, new: Record | None) -> None:
+    if new is None:
+        del records[key]
+    else:
+        records[key] = new

@@ -1,0 +1,205 @@
+"""The devices of every complete and valid pool, as columns."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from policysched._model.devices.cel import Selector, SelectorError
+from policysched._model.devices.slices import Device, DeviceId, Slice
+from policysched._model.sharing import Memo
+from policysched._model.tables.columns import NO_ROWS, Floats, Mask, Rows, grown
+from policysched._model.tables.nodes import NodeTable
+from policysched._model.tables.table import Table
+
+T = TypeVar("T")
+Pool = tuple[str, str]  # a driver and a name
+SEVERAL_NODES = -1  # in place of a node's row
+
+_MOST_SELECTOR_COST = 2e7  # over all distinct devices; some seconds of the slowest selectors
+_UNKNOWN = -1
+
+
+class Counters(NamedTuple):
+    """What partitions draw on. `devices`, `counters` and `amounts` have an entry for each draw."""
+
+    totals: Floats
+    devices: Rows
+    counters: Rows
+    amounts: Floats
+    of_device: dict[int, list[tuple[int, int]]]
+
+
+class Inventory(Table[Device]):
+    """A device on one node holds that node's row, as a pod does."""
+
+    def __init__(self, nodes: NodeTable) -> None:
+        super().__init__()
+        self.version = 0
+        self.row_of: dict[DeviceId, int] = {}
+        self.node_rows: Rows = NO_ROWS
+        self.ranks: Rows = NO_ROWS  # within its pool, in the order of the slices
+        self.unusable: dict[Pool, tuple[str, frozenset[str]]] = {}  # why, and its slices' nodes
+        self._nodes = nodes
+        self._slices: dict[Pool, dict[str, Slice]] = {}
+        self._rows: dict[Pool, list[int]] = {}
+        self._totals: dict[Pool, dict[tuple[str, str], int]] = {}
+        self._stale: dict[Pool, None] = {}
+        self._memo = Memo(512)
+        self._selectors = Memo(512)
+
+    def device(self, row: int) -> Device:
+        device = self.items[row]
+        assert device is not None
+        return device
+
+    def file(self, piece: Slice, *, present: bool) -> None:
+        pool = piece.driver, piece.pool
+        if present:
+            self._slices.setdefault(pool, {})[piece.name] = piece
+        else:
+            del self._slices[pool][piece.name]
+        self._stale[pool] = None
+
+    def refresh(self) -> None:
+        """Put off until it is needed, so that a pool of many slices is gone through once."""
+        if self._stale:
+            for pool in self._stale:
+                self._rebuild(pool)
+            self._stale.clear()
+            self.forget()
+
+    def forget(self) -> None:
+        self.version += 1
+        self._memo.clear()
+
+    def until_changed(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Remembers what depends on the devices, their classes, taint rules and the nodes."""
+        return self._memo.get((key, self._nodes.version), compute)
+
+    def present(self) -> Mask:
+        return self.numbers("present", lambda _: 1) > 0
+
+    def capacity(self, name: str) -> Floats:
+        """NaN where a device has none of that name."""
+
+        def read(device: Device) -> float:
+            found = device.traits.capacities.get(name)
+            return np.nan if found is None else found.value
+
+        return self.numbers(("capacity", name), read)
+
+    def counters(self) -> Counters:
+        def compute() -> Counters:
+            named = [(pool, *key) for pool, own in self._totals.items() for key in own]
+            index = {key: position for position, key in enumerate(named)}
+            of_device = {
+                row: [(index[pool, group, name], amount) for group, name, amount in draws]
+                for pool in self._totals
+                for row in self._rows[pool]
+                if (draws := self.device(row).counters)
+            }
+            table = [(row, *draw) for row, draws in of_device.items() for draw in draws]
+            devices, counters, amounts = np.array(table, np.float64).reshape(-1, 3).T
+            totals = np.array(
+                [each for own in self._totals.values() for each in own.values()], float
+            )
+            return Counters(
+                totals, devices.astype(np.intp), counters.astype(np.intp), amounts, of_device
+            )
+
+        return self._memo.get("counters", compute)
+
+    def weights(self) -> Floats:
+        """The part of a whole device that each is: less than 1 for a partition."""
+
+        def compute() -> Floats:
+            totals, devices, counters, amounts, _ = self.counters()
+            # A partition takes all of each memory slice that it has, so the mean says more.
+            sums = np.bincount(devices, amounts / np.maximum(totals[counters], 1), self.size)
+            widths = self.numbers("counters beside", self._counters_beside)
+            return np.where(widths > 0, np.minimum(sums / np.maximum(widths, 1), 1), 1.0)
+
+        return self._memo.get("weights", compute)
+
+    def selected(self, expressions: Sequence[str], among: Mask) -> Mask:
+        """Each selector sees only what those before it passed. Raises `SelectorError`."""
+        for expression in expressions:
+            try:
+                among = among & self._passing(expression, among)
+            except SelectorError as error:
+                raise SelectorError(
+                    f"selector `{' '.join(expression.split())[:200]}`: {error}"
+                ) from None
+        return among
+
+    def _passing(self, expression: str, among: Mask) -> Mask:
+        traits = self.coded("traits", lambda each: each.traits)
+        selector: Selector = self._selectors.get(expression, lambda: Selector(expression))
+        known: list[Rows] = self._selectors.get((selector, traits.dictionary), lambda: [NO_ROWS])
+        answers = known[0] = grown(known[0], len(traits.dictionary), _UNKNOWN)
+        codes = np.unique(traits.codes[among & (answers.take(traits.codes) == _UNKNOWN)])
+        alike: dict[object, list[int]] = {}
+        for code in codes.tolist():
+            alike.setdefault(selector.relevant(traits.dictionary.values[code]), []).append(code)
+        if len(alike) * selector.cost > _MOST_SELECTOR_COST:
+            raise SelectorError(f"it could cost too much on {len(alike):,} distinct devices")
+        for own in alike.values():
+            try:
+                answers[own] = selector.matches(traits.dictionary.values[own[0]])
+            except SelectorError as error:
+                device = self.device(int((traits.codes == own[0]).argmax()))
+                raise SelectorError(f"on device {device.id}: {error}") from None
+        passes: Mask = answers.take(traits.codes) == 1
+        return passes
+
+    def _counters_beside(self, device: Device) -> int:
+        groups = {group for group, _, _ in device.counters}
+        return sum(group in groups for group, _ in self._totals.get(device.id[:2], ()))
+
+    def _rebuild(self, pool: Pool) -> None:
+        for row in self._rows.pop(pool, ()):
+            del self.row_of[self.device(row).id]
+            if self.node_rows[row] != SEVERAL_NODES:
+                self._nodes.release_row(int(self.node_rows[row]))
+            self._write(row, None)
+            self._spare_rows.append(row)
+        self._totals.pop(pool, None)
+        self.unusable.pop(pool, None)
+        if not self._slices.get(pool):
+            self._slices.pop(pool, None)
+            return
+        latest = max(each.generation for each in self._slices[pool].values())
+        pieces = [e for _, e in sorted(self._slices[pool].items()) if e.generation == latest]
+        if problem := next(_problems(pieces), ""):
+            self.unusable[pool] = problem, frozenset(each.node for each in pieces)
+            return
+        if totals := {(g, name): amount for each in pieces for g, name, amount in each.counters}:
+            self._totals[pool] = totals
+        devices = (device for each in pieces for device in each.devices)
+        self._rows[pool] = [self._add(device, rank) for rank, device in enumerate(devices)]
+
+    def _add(self, device: Device, rank: int) -> int:
+        row = self.row_of[device.id] = self._take_row()
+        self.node_rows[row] = self._nodes.hold_row(device.node) if device.node else SEVERAL_NODES
+        self.ranks[row] = rank
+        self._write(row, device)
+        return row
+
+    def _resize(self) -> None:
+        super()._resize()
+        self.node_rows, self.ranks = grown(self.node_rows, self.size), grown(self.ranks, self.size)
+
+
+def _problems(pieces: Sequence[Slice]) -> Iterator[str]:
+    yield from (f"slice {each.name}: {each.problem}" for each in pieces if each.problem)
+    if any(each.count != len(pieces) for each in pieces):
+        yield f"it has {len(pieces)} of its {max(each.count for each in pieces)} slices"
+    devices = [device for each in pieces for device in each.devices]
+    if len({each.id for each in devices}) < len(devices):
+        yield "two of its devices have one name"
+    declared = [counter[:2] for each in pieces for counter in each.counters]
+    if len(known := set(declared)) < len(declared):
+        yield "two of its counter sets have one name"
+    if any(draw[:2] not in known for each in devices for draw in each.counters):
+        yield "a device consumes a counter that no slice declares"

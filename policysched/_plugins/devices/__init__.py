@@ -1,0 +1,1 @@
+"""Kubernetes' rules about devices, and the choice among them."""

@@ -1,0 +1,76 @@
+"""For `explain`: what refused each device of one node."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from policysched._model import ALL, consumption
+from policysched._plugins.amounts import show_capacity
+from policysched._plugins.devices.fitting import Fitting, Supply, applies
+
+_MOST_NAMES, _MOST_CAUSES = 3, 4
+
+
+def why_no_devices(fitting: Fitting, row: int) -> Iterator[str]:
+    nodes, found = fitting.attempt.nodes, []
+    for needed in fitting.needs:
+        selector = needed.given and needed.given.node_selector
+        if needed.given and selector and not nodes.matching(selector)[row]:
+            held = needed.given.results[0].device
+            found.append(f"claim {needed.key} already has {held}, which this node cannot reach")
+    for demand in fitting.demands(()):
+        if applies(demand, row) and not any(fitting.has_enough(e)[row] for e in demand.supplies):
+            found += [_shortage(fitting, each, row) for each in demand.supplies]
+    if not found and fitting.unallocated and not fitting.gave_up[row]:
+        named = (each.attribute for e in fitting.unallocated for each in e.spec.constraints)
+        also = "".join(f" with the constraint on {each}" for each in dict.fromkeys(named))
+        found.append(f"each request has enough free devices, but not all of them together{also}")
+    yield from found
+
+
+def listed(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _shortage(fitting: Fitting, supply: Supply, row: int) -> str:
+    devices, (_, alternative, offers, usable) = fitting.attempt.cluster.devices, supply
+    rows, reached = devices.inventory.until_changed(
+        "reach", lambda: devices.catalogue.reach(devices.inventory.present())
+    )
+    causes: dict[str, list[str]] = {}
+    free = set(offers.devices[usable & (offers.nodes == row)].tolist())
+    for each in rows[reached == row].tolist():
+        if each not in free and (cause := _cause(fitting, supply, each)):
+            causes.setdefault(cause, []).append(devices.inventory.device(each).id.name)
+    parts = [f"{listed(names)}: {cause}" for cause, names in causes.items()][:_MOST_CAUSES]
+    name = fitting.attempt.nodes.names[row]
+    unusable = devices.inventory.unusable.items()
+    parts += [
+        f"pool {p[1]} is left alone, as {why}" for p, (why, at) in unusable if at & {name, ""}
+    ]
+    needs = "all" if alternative.count == ALL else alternative.count
+    lead = f"request {alternative.name} needs {needs} of class {alternative.wanted.device_class}"
+    return f"{lead}, and {len(free)} would do" + (f" ({'; '.join(parts)})" if parts else "")
+
+
+def _cause(fitting: Fitting, supply: Supply, row: int) -> str:
+    """Empty for a device of another class."""
+    catalogue, occupancy = fitting.attempt.cluster.devices.catalogue, fitting.occupancy
+    inventory, wanted = catalogue.inventory, supply.alternative.wanted
+    traits, only = inventory.device(row).traits, np.arange(inventory.size) == row
+    if not inventory.selected(catalogue.classes[wanted.device_class].selectors, only).any():
+        return ""
+    for expression in wanted.selectors:
+        if not inventory.selected([expression], only).any():
+            return f"refused by selector `{' '.join(expression.split())}`"
+    if (taken := consumption(wanted, (traits.capacities, traits.is_shareable))) is None:
+        return "cannot give the capacity that is asked for"
+    for taint, tainted in catalogue.untolerated(wanted):
+        if tainted[row]:
+            return f"taint {taint.key}{f'={taint.value}' * bool(taint.value)} is not tolerated"
+    for name, amount in (taken[0] or {}).items():
+        if (left := traits.capacities[name].value - occupancy.used(name)[row]) < amount:
+            free, needed = show_capacity(left, name), show_capacity(amount, name)
+            return f"{free} of {name} is free, needs {needed}"
+    return "its counters are used by other partitions" if occupancy.is_blocked[row] else "in use"

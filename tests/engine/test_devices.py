@@ -1,0 +1,178 @@
+import pytest
+
+from tests.support.devices import (
+    DRIVER,
+    PCIE_ROOT,
+    claim,
+    claimant,
+    device,
+    device_class,
+    gpus,
+    resource_slice,
+    using,
+    wanted,
+)
+from tests.support.objects import GPU, gang, node, pod
+from tests.support.world import World
+
+MODEL = f'device.attributes["{DRIVER}"].model'
+
+
+def cluster(policy="", extended=None, **devices_by_node):
+    served = {"extendedResourceName": extended} if extended else {}
+    world = World(device_class(**served), policy=policy)
+    for name, devices in devices_by_node.items():
+        world.add(node(name), resource_slice(name, devices))
+    return world
+
+
+def mixed():
+    return [
+        device("big", {"model": "h100"}, {"memory": "80Gi"}),
+        device("small", {"model": "t4"}, {"memory": "16Gi"}),
+    ]
+
+
+def test_a_device_goes_to_one_claim_until_the_controller_releases_it():
+    world = cluster(a=gpus(1)).add(*claimant("first"), *claimant("second")).run()
+    assert world.nodes_of("first", "second") == ["a", None]
+    assert "cannot allocate all claims" in world.waits["second"].message
+    assert world.delete("first").run().node_of("second") is None
+    assert world.release_claims().run().devices_of("second") == ["gpu-0"]
+
+
+def test_a_selector_chooses_the_node_and_the_device():
+    world = cluster(a=gpus(2, {"model": "h100"}), b=mixed())
+    world.add(*claimant("p", wanted(f'{MODEL} == "t4"'))).run()
+    assert (world.node_of("p"), world.devices_of("p")) == ("b", ["small"])
+
+
+def test_a_selector_that_fails_stops_its_own_pod_and_no_other():
+    world = cluster(a=gpus(1)).add(*claimant("bad", wanted(f"{MODEL} == 1")), *claimant("good"))
+    assert world.run().nodes_of("bad", "good") == [None, "a"]
+    assert 'Key not found in map : "model"' in world.waits["bad"].message
+
+
+@pytest.mark.parametrize("last", range(3))
+def test_a_pod_starts_when_the_last_thing_that_it_needs_arrives(last):
+    needed = [device_class(), resource_slice("a", gpus(1)), claim("c")]
+    late = needed.pop(last)
+    world = World(node("a"), pod("p", **using("c")), *needed).run()
+    assert world.node_of("p") is None
+    assert world.add(late).run().node_of("p") == "a"
+
+
+def test_shares_fill_each_device_and_never_exceed_one():
+    world = cluster(a=gpus(2, shareable=True))
+    for name, memory in {"p": "50Gi", "q": "50Gi", "r": "31Gi", "s": "30Gi"}.items():
+        world.add(*claimant(name, wanted(memory=memory)))
+    world.run()
+    assert list(map(world.devices_of, "pqrs")) == [["gpu-0"], ["gpu-1"], None, ["gpu-0"]]
+
+
+def test_pods_that_share_a_claim_follow_it_and_count_it_once():
+    world = cluster('queue q { limit gpu 1 } policy t { queue by "q" }', a=gpus(2), b=gpus(2))
+    world.add(claim("c"), *(pod(name, "1", **using("c")) for name in "pqr")).run()
+    assert set(world.nodes_of(*"pqr")) in ({"a"}, {"b"})
+    assert world.engine.cluster.queues.requested("q", "gpu") == 1
+
+
+def test_a_constraint_pairs_a_gpu_with_a_nic():
+    world = cluster(a=[device(f"gpu-{i}", {PCIE_ROOT: f"pci{i}"}) for i in range(2)])
+    nics = resource_slice("a", [device("nic", {PCIE_ROOT: "pci1"})], driver="dra.net")
+    both = wanted(), wanted(of="dra.net")
+    world.add(device_class("dra.net"), nics)
+    world.add(*claimant("p", *both, constraints=[{"matchAttribute": PCIE_ROOT}])).run()
+    assert world.devices_of("p") == ["gpu-1", "nic"]
+
+
+def test_the_earlier_alternative_decides_between_nodes():
+    world = cluster(a=gpus(1, {"model": "h100"}), b=mixed())
+    world.add(*claimant("p", [wanted(f'{MODEL} == "t4"'), wanted()])).run()
+    assert world.devices_of("p") == ["small"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ("", "big"),
+        ('prefer -device.capacity["memory"]', "small"),
+        ('score -device.capacity["memory"]', "small"),
+        ('filter device.attributes["model"] != "h100"', "small"),
+        ('filter device.name == "big" and node.name == "a" or device.name == "small"', "big"),
+        ('filter device.name == "big" and node.name == "b" or device.name == "small"', "small"),
+    ],
+)
+def test_a_policy_chooses_the_device(rules, expected):
+    world = cluster(f"policy t {{ {rules} }}", a=mixed()).add(*claimant("p"), pod("plain")).run()
+    assert (world.devices_of("p"), world.node_of("plain")) == ([expected], "a")
+
+
+def test_a_pod_that_a_device_filter_refuses_names_it():
+    world = cluster('policy t { filter cheap: device.capacity["memory"] < 1Gi }', a=mixed())
+    assert "t/cheap" in world.add(*claimant("p")).run().waits["p"].message
+
+
+def test_an_extended_resource_is_served_by_devices_or_by_a_plugin():
+    world = cluster(extended=GPU, a=gpus(2)).add(node("plugin", gpu=1))
+    world.add(*(pod(name, gpu=1) for name in "pqrs"), *claimant("t")).run()
+    assert sorted(world.nodes_of(*"pqr")) == ["a", "a", "plugin"]
+    assert world.nodes_of("s", "t") == [None, None]
+
+
+def test_a_device_that_a_claim_has_is_not_offered_as_an_extended_resource():
+    world = cluster(extended=GPU, a=gpus(1)).add(*claimant("p"), pod("q", gpu=1)).run()
+    assert world.nodes_of("p", "q") == ["a", None]
+
+
+def test_gpu_counts_devices_in_rules_and_queues():
+    policy = 'queue q { limit gpu 2 } policy t { queue by "q" score -node.free.gpu }'
+    world = cluster(policy, a=gpus(4, shareable=True), b=gpus(3, shareable=True))
+    for name in "pqrst":
+        world.add(*claimant(name, wanted(memory="40Gi")))
+    assert world.run().nodes_of(*"pqrst") == ["b"] * 4 + [None]
+    assert "queue q" in world.waits["t"].message
+
+
+def test_a_gang_is_placed_where_first_fit_fails():
+    world = cluster(a=mixed()).add(*claimant("any", labels=gang("g", 2)))
+    world.add(*claimant("picky", wanted(f'{MODEL} == "h100"'), labels=gang("g", 2))).run()
+    assert (world.devices_of("any"), world.devices_of("picky")) == (["small"], ["big"])
+
+
+def test_a_gang_that_does_not_fit_takes_no_device():
+    world = cluster(a=gpus(2))
+    for name in "pqr":
+        world.add(*claimant(name, labels=gang("g", 3)))
+    world.add(*claimant("other", wanted(count=2))).run()
+    assert world.nodes_of(*"pqr", "other") == [None, None, None, "a"]
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_preemptor_evicts_just_enough_and_waits_for_the_release(members):
+    world = cluster(a=gpus(1, shareable=True))
+    for priority, name in enumerate("pqrs"):
+        world.add(*claimant(name, wanted(memory="20Gi"), priority=priority))
+    world.run()
+    for index in range(members):
+        share, labels = wanted(memory=f"{30 // members}Gi"), gang("g", members)
+        world.add(*claimant(f"urgent-{index}", share, priority=9, labels=labels))
+    assert sorted(world.run().evicted) == ["p", "q"]
+    world.add(*claimant("late", wanted(memory="20Gi")))
+    assert world.delete("p", "q").wait(30).node_of("urgent-0") is None
+    world.release_claims().run()
+    assert (world.nodes_of("urgent-0", "late"), len(world.evicted)) == (["a", None], 2)
+
+
+def test_a_queue_reclaims_a_device():
+    policy = 'queue owner { guarantee gpu 1 } queue "*" {} policy t { queue by pod.namespace }'
+    world = cluster(policy, a=gpus(1)).add(*claimant("borrower")).run()
+    assert world.add(*claimant("p", namespace="owner")).run().evicted == ["borrower"]
+    assert world.delete("borrower").release_claims().run().node_of("owner/p") == "a"
+
+
+def test_a_share_goes_where_it_strands_least():
+    world = cluster("policy t { score -placement.stranded }", a=gpus(2, shareable=True))
+    for name, memory in {"whole": "80Gi", "p": "40Gi", "q": "40Gi"}.items():
+        world.add(*claimant(name, wanted(memory=memory))).run()
+    assert world.devices_of("p") == world.devices_of("q")
