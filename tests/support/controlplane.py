@@ -26,8 +26,18 @@ CONTROLLERS = (
     "pv-protection",
     "pvc-protection",
     "replicaset",
+    "resourceclaim-controller",
     "statefulset",
 )
+# The parts of dynamic resource allocation that are on by default only from Kubernetes 1.36.
+_DEVICE_FEATURES = (
+    "DRAConsumableCapacity",
+    "DRADeviceBindingConditions",
+    "DRADeviceTaints",
+    "DRAExtendedResource",
+    "DRAPartitionableDevices",
+)
+_FEATURE_GATES = "--feature-gates=" + ",".join(f"{each}=true" for each in _DEVICE_FEATURES)
 _SYSTEM_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system"}
 
 
@@ -87,7 +97,7 @@ class ControlPlane:
         self._etcd.roll_back()
 
         def cached():
-            kinds = ("Pod", "Node", "CustomResourceDefinition")
+            kinds = ("Pod", "Node", "ResourceClaim", "ResourceSlice", "CustomResourceDefinition")
             return any(self.api.list(kind, resourceVersion=0) for kind in kinds)
 
         wait_for(lambda: not cached(), "the API server's caches to catch up")
@@ -109,6 +119,8 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            "--runtime-config=resource.k8s.io/v1alpha3=true",  # for DeviceTaintRule
+            _FEATURE_GATES,
             *self._api_server_flags,
         ]
         self.api_server = Process(command, self.folder / "kube-apiserver.log")
@@ -159,7 +171,8 @@ class ControlPlane:
         return self.folder / f"{stem}-{next(self._serial)}{suffix}"
 
     def spawn(self, program, *flags):
-        command = [self.binaries / program, "--secure-port=0", "--leader-elect=false", *flags]
+        command = [self.binaries / program, "--secure-port=0", "--leader-elect=false"]
+        command += [_FEATURE_GATES, *flags]
         return self.adopt(Process(command, self.new_path(program, ".log")))
 
     def start_controllers(self, controllers=CONTROLLERS):
