@@ -19,6 +19,7 @@ from policysched._model.devices.claims import (
     Given,
     Result,
     Wanted,
+    devices_among,
 )
 from policysched._model.devices.counting import least_of
 from policysched._model.devices.holdings import Occupancy

@@ -20,8 +20,10 @@ from policysched._manifests import (
     parse_time,
 )
 from policysched._model import OTHER_QUEUES, USUAL_RESOURCES, Node, Object, Pod
+from policysched._policytest.devices import device_documents, with_shares_and_allocations
 from policysched._policytest.file import Excerpt
-from policysched._quantity import QuantityError, parse_quantity, thousandths, to_units
+from policysched._policytest.shorthand import names_of, quantity, taints_of
+from policysched._quantity import QuantityError, thousandths, to_units
 from policysched._simulator import PastUsage, SimulatedCluster
 
 _MONDAY_NOON = "2025-01-06T12:00:00Z"
@@ -60,16 +62,16 @@ def build_cluster(file: Excerpt, case: Excerpt, bundle: Bundle) -> CaseCluster:
                 yield replace(entry, value=make(entry, metadata, now))
 
     now = _now(defining("now"))
+    written = {key: defining(key).entries(key) for key in ("nodes", "pods", "objects")}
     documents = [
         *expanded("namespaces", _namespace),
         *expanded("nodes", _node),
         *expanded("pods", _pod),
-        *defining("objects").entries("objects"),
+        *written["objects"],
+        *device_documents(**written),
     ]
     entry_names = {
-        entry.within: entry.value["name"]
-        for key in ("nodes", "pods")
-        for entry in defining(key).entries(key)
+        entry.within: entry.value["name"] for key in ("nodes", "pods") for entry in written[key]
     }
     warnings = Warnings()
     entries = complete(_manifests(documents, warnings), warnings)
@@ -96,6 +98,7 @@ def build_cluster(file: Excerpt, case: Excerpt, bundle: Bundle) -> CaseCluster:
             for name in dict.fromkeys([each.name, entry_of["Node", "", each.name]]):
                 nodes[name].append(each)
     _refuse_absent_nodes(manifests)
+    objects = with_shares_and_allocations(objects, written["pods"])
     settings = Settings(hold_after=0) if defining("hold").value.get("hold") else Settings()
     usage = PastUsage(_usage(defining("usage"), bundle), now.timestamp())
     return CaseCluster(now, objects, dict(pods), dict(nodes), settings, usage)
@@ -145,8 +148,7 @@ def _metadata(entry: Excerpt, now: datetime) -> Iterator[Body]:
     shared = {key: short[key] for key in ("namespace", "labels", "annotations") if key in short}
     if "age" in short or "runtime" in short:
         shared["creationTimestamp"] = _ago(entry, "age" if "age" in short else "runtime", now)
-    suffixes = [f"-{n}" for n in range(int(short["replicas"]))] if "replicas" in short else [""]
-    return (shared | {"name": short["name"] + suffix} for suffix in suffixes)
+    return (shared | {"name": name} for name in names_of(entry))
 
 
 def _seconds(duration: str) -> int:
@@ -167,14 +169,10 @@ def _namespace(entry: Excerpt, metadata: Body, now: datetime) -> Body:
 
 def _node(entry: Excerpt, metadata: Body, now: datetime) -> Body:
     metadata["labels"] = {"kubernetes.io/hostname": metadata["name"]} | metadata.get("labels", {})
-    taints = []
-    for text in entry.value.get("taints", ()):
-        key, *value, effect = re.split("[=:]", text)
-        taints.append({"key": key, "value": "".join(value), "effect": effect})
     return {
         "kind": "Node",
         "metadata": metadata,
-        "spec": _with_spec(entry, {"taints": taints}, {"taints": "taints"}),
+        "spec": _with_spec(entry, {"taints": taints_of(entry)}, {"taints": "taints"}),
         "status": {"allocatable": _DEFAULT_ALLOCATABLE | _resources(entry, "allocatable")},
     }
 
@@ -199,9 +197,11 @@ def _pod(entry: Excerpt, metadata: Body, now: datetime) -> Body:
     }
     if "timeLimit" in short:
         spec["activeDeadlineSeconds"] = _seconds(short["timeLimit"])
+    if "devices" in short:
+        spec["resourceClaims"] = [{"name": "devices", "resourceClaimName": metadata["name"]}]
     fields = dict.fromkeys([*_RESOURCES, "requests"], "containers")
     fields |= {key: key for key in spec} | {"node": "nodeName", "tolerates": "tolerations"}
-    fields["timeLimit"] = "activeDeadlineSeconds"
+    fields |= {"timeLimit": "activeDeadlineSeconds", "devices": "resourceClaims"}
     return {
         "kind": "Pod",
         "metadata": metadata,
@@ -239,8 +239,5 @@ def _resources(entry: Excerpt, others: str) -> dict[str, str]:
     for path, name, amount in written:
         if name in amounts:
             raise entry.error(f"{name} is given twice", path)
-        try:
-            parse_quantity(amounts.setdefault(name, str(amount)))
-        except QuantityError as error:
-            raise entry.error(f"{format_path(path)}: {error}", path) from None
+        amounts[name] = quantity(entry, path, amount)
     return amounts

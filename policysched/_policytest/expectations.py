@@ -7,12 +7,12 @@ from itertools import pairwise
 
 from policysched._engine import Reason
 from policysched._files import advice
-from policysched._model import Pod, Standing
+from policysched._model import Pod, Slice, Standing
 from policysched._policytest.cluster import CaseCluster
 from policysched._policytest.file import Excerpt
 from policysched._simulator import Outcome, Simulation, needs_node
 
-_KEYS_OF_PLACED = frozenset(["node", "same", "different"])
+_KEYS_OF_PLACED = frozenset(["node", "same", "different", "devices"])
 _KEYS_OF_WAITING = frozenset(["waits", "refusedBy", "message"])
 _KEYS_OF_UNBOUND = _KEYS_OF_PLACED | _KEYS_OF_WAITING | {"placed", "counts"}
 _KEYS_OF_PODS = _KEYS_OF_UNBOUND | {"queue", "borrowing"}
@@ -51,6 +51,9 @@ class Expectation:
         }
         names = self._names("node", given.nodes, "node")
         self._nodes = [node.name for name in names for node in given.nodes[name]]
+        slices = (each for each in given.objects if isinstance(each, Slice))
+        devices = sorted({device.id.name for each in slices for device in each.devices})
+        self._devices = sorted(self._names("devices", devices, "device"))
         self._names("refusedBy", filters, "filter")
         nodes = [node for group in given.nodes.values() for node in group]
         for key in ("same", "different", "by"):
@@ -108,7 +111,7 @@ class Expectation:
         if placed > total:
             raise self.entry.error(f"this expects {placed} pods to be placed, out of {total}")
         for key in written:
-            needed = 1 if key == "node" else 2
+            needed = 1 if key in ("node", "devices") else 2
             if key in _KEYS_OF_PLACED and placed < needed:
                 message = f'"{key}" needs {needed} or more placed pods, and this expects {placed}'
                 raise self.entry.error(message, [key])
@@ -144,6 +147,14 @@ class Expectation:
         if self._nodes and (elsewhere := [each for each in placed if each.node not in self._nodes]):
             expected = f"{elsewhere[0].pod.name} on {_listed(self._nodes, ' or ')}"
             yield Mismatch("node", expected, _describe(elsewhere), elsewhere[0], self._nodes)
+        held = sorted(result.device.name for each in placed for result in each.devices)
+        if "devices" in self._expected and held != self._devices:
+            expected = f"{_listed([e.pod.name for e in placed])} with {_devices(self._devices)}"
+            got = [
+                f"{each.pod.name} with {_devices([e.device.name for e in each.devices])}"
+                for each in placed
+            ]
+            yield Mismatch("devices", expected, _listed(got, "; "), placed[-1])
         for key, distinct in (("same", 1), ("different", len(placed))):
             if label := self._expected.get(key):
                 domains = [self._domain(each.node, label) for each in placed]
@@ -221,6 +232,10 @@ def _describe(outcomes: Iterable[Outcome]) -> str:
             for each in outcomes
         ]
     )
+
+
+def _devices(names: Sequence[str]) -> str:
+    return _listed(names) or "no device"
 
 
 def _tally(counts: Mapping[str, int]) -> str:

@@ -42,6 +42,7 @@ def _just_before(pod: Pod, bundle: Bundle, given: CaseCluster, simulation: Simul
     cluster = given.simulated(bundle)
     earlier = list(takewhile(lambda each: each.pod.uid != pod.uid, simulation.placements))
     for each in earlier:
+        cluster.write_claims(each)
         cluster.bind(each)
     preemptors = {pod.uid, *(each.pod.uid for each in earlier)}
     for preemption in simulation.preemptions:

@@ -18,7 +18,7 @@ from policysched._engine import (
     Settings,
 )
 from policysched._escaping import inert
-from policysched._model import Object, Pod, UnreadKind
+from policysched._model import DeviceChoice, DeviceClaim, Object, Pod, UnreadKind
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +67,31 @@ class SimulatedCluster:
     def bind(self, placement: Placement) -> None:
         self.engine.upsert(replace(placement.pod, node_name=placement.node, nominated_node=""))
 
+    def write_claims(self, placement: Placement) -> None:
+        """For a placement that another engine made. This one remembers the devices of its own."""
+        for choice in placement.allocations:
+            if isinstance(choice, DeviceChoice):
+                namespace, _, name = choice.claim.partition("/")
+                claim = self.engine.cluster.devices.claims.get(choice.claim) or DeviceClaim(
+                    kind=DeviceClaim.KIND,
+                    namespace=namespace,
+                    name=name,
+                    version="",
+                    uid="",
+                    spec=choice.spec,
+                )
+                reserved = (*claim.reserved, choice.pod_uid)
+                self.engine.upsert(replace(claim, given=choice.given, reserved=reserved))
+
     def evict(self, pod: Pod) -> None:
         self.remove(pod.uid)
 
     def remove(self, uid: str) -> None:
-        """The claims that no other pod has are released with it."""
         self.engine.remove(Pod.kind, uid)
+        self.release_claims()
+
+    def release_claims(self) -> None:
+        """Those whose pods have all ended, as the resource-claim controller would."""
         for key in sorted(self.engine.cluster.devices.holdings.releasing):
             self._deallocate(key)
 

@@ -13,7 +13,7 @@ from policysched._engine import (
     Reason,
     Wait,
 )
-from policysched._model import NO_QUEUE, Pod, Standing
+from policysched._model import NO_QUEUE, Pod, Result, Standing, devices_among
 from policysched._simulator.cluster import SimulatedCluster
 
 
@@ -26,6 +26,7 @@ class Outcome:
     reason: str | None = None
     message: str | None = None
     rules: tuple[str, ...] = ()  # the filters that refused at least one node
+    devices: tuple[Result, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,9 @@ def simulate(
         match decision:
             case Bind(bound):
                 placements += bound
-                outcomes.update((each.pod.uid, Outcome(each.pod, each.node)) for each in bound)
+                for each in bound:
+                    devices = devices_among(each.allocations)
+                    outcomes[each.pod.uid] = Outcome(each.pod, each.node, devices=devices)
             case Wait(pod, reason, message):
                 outcomes[pod.uid] = Outcome(pod, None, reason.value, message, decision.rules)
             case Evict(victims, preemptor):

@@ -32,7 +32,7 @@ def test_the_index_lists_every_entry_and_no_test_is_orphaned():
 
 
 def test_the_example_in_the_manual_passes(tmp_path):
-    [example] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S)
+    example, _ = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S)
     (tmp_path / "a.pol").write_text((COOKBOOK / "team-quota.pol").read_text())
     (tmp_path / "a.test.yaml").write_text(example)
     suite = load_suite(tmp_path / "a.test.yaml")

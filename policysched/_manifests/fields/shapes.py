@@ -118,5 +118,5 @@ SHAPES = {
 TEXT_KEYS = frozenset(
     """allocatable allocatedResources annotations capacity image key labels limits matchLabels
     maximumVolumeSize name namespace namespaces nodeName nodeSelector overhead requests
-    resourceVersion selector storageClassName string uid value values version""".split()  # noqa: SIM905
+    resourceVersion selector storageClassName string uid value values""".split()  # noqa: SIM905
 )

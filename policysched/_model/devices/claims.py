@@ -1,5 +1,6 @@
 """A ResourceClaim: what it asks for, and what it has been given. Amounts are in thousandths."""
 
+from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 import msgspec
@@ -84,6 +85,11 @@ class DeviceChoice(Allocation, frozen=True):
     is_new: bool  # if not, the claim had its allocation, and needs only a reservation
     is_extended: bool = False  # the claim stands for extended resources, and we create it
     rules: object = None  # those that chose the devices
+
+
+def devices_among(allocations: Iterable[Allocation]) -> tuple[Result, ...]:
+    given = (each.given for each in allocations if isinstance(each, DeviceChoice))
+    return tuple(result for each in given if each for result in each.results)
 
 
 class DeviceClaim(Record, frozen=True, kw_only=True):
