@@ -12,6 +12,7 @@ from benchmarks import clusters
 from benchmarks.audit import Audit
 from benchmarks.procfs import cpu_seconds, memory_mib, wait_until_idle
 from benchmarks.workloads import BARE, KUBE, STEADY_RATE, Result
+from tests.support.allocations import check_devices
 from tests.support.api import wait_for
 from tests.support.controlplane import ControlPlane
 from tests.support.invariants import overcommitted
@@ -95,6 +96,7 @@ def _verify(api, workload):
     bound = [pod for pod in api.list("Pod") if "nodeName" in pod["spec"]]
     assert {pod["metadata"]["name"] for pod in bound} >= wanted
     assert not overcommitted(api.list("Node"), bound)
+    check_devices(api)
     if workload.check:
         workload.check(bound)
 

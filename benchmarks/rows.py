@@ -102,6 +102,7 @@ ROWS = (
     Row("Hard zone spread", "spread", target=4),
     Row("Identical, under 20 rules", "rules", target=1.5, against=("identical", KUBE)),
     Row("Gangs of 8", "gangs", against=("identical", KUBE)),
+    Row("A claim with a selector each", "devices", target=2),
     Row("Preemption", "preemption"),
     Row("Reclaim, against our preemption", "reclaim", target=0.7, against=("preemption", OURS)),
     Row(

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import clusters
+from tests.support import devices
 from tests.support.invariants import partly_bound
 from tests.support.objects import gang
 
 NODES = PODS = 5000
 PLACED, BESIDE_PLACED = 20_000, 500
 PREEMPTORS = 1000
+DEVICE_NODES, CLAIMANTS = 1000, 4000
 STEADY_RATE, STEADY_PODS = 50, 1000
 
 KUBE, OURS, BARE = "kube-scheduler", "policysched", "bare binds"
@@ -80,6 +82,26 @@ def _preemptor(index):
     return clusters.plain(f"pod-{index}", 8, priority=100)
 
 
+def _claimant(index):
+    return clusters.plain(f"pod-{index}", **devices.using(f"claim-{index}"))
+
+
+def _with_devices(nodes, count):
+    """Each node has 8 GPUs, of which the selector accepts 6."""
+    cards = [
+        devices.device(f"gpu-{i}", {"index": i}, {"memory": "80Gi" if i % 4 else "24Gi"})
+        for i in range(8)
+    ]
+    large = f'device.capacity["{devices.DRIVER}"].memory.compareTo(quantity("40Gi")) >= 0'
+
+    def others():
+        slices = [devices.resource_slice(f"node-{i}", cards) for i in range(nodes)]
+        claims = [devices.claim(f"claim-{i}", devices.wanted(large)) for i in range(count)]
+        return [devices.device_class(), *slices, *claims]
+
+    return Workload(nodes, count, _claimant, others)
+
+
 def workloads(scale):
     def scaled(count):
         return round(count * scale)
@@ -97,6 +119,7 @@ def workloads(scale):
             nodes, pods, check=check_rules, policy=Path(__file__).with_name("twenty-rules.pol")
         ),
         "gangs": Workload(nodes, pods - pods % 8, _member, check=check_gangs),
+        "devices": _with_devices(scaled(DEVICE_NODES), scaled(CLAIMANTS)),
         "backlog": Workload(nodes, pods, others=lambda: [_too_big(i) for i in range(pods)]),
         "preemption": preemption,
         "reclaim": replace(preemption, policy=Path(__file__).with_name("reclaim.pol")),

@@ -40,6 +40,9 @@ rules:
       - scheduling.x-k8s.io
     resources: [podgroups]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
+    verbs: [list, watch]
   # Binding a pod, and the volumes that wait for it.
   - apiGroups: [""]
     resources: [pods/binding]
@@ -47,6 +50,20 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [patch]
+  # Allocating devices. From Kubernetes 1.36, writing an allocation also takes `binding`.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding, resourceclaims/status]
+    verbs: [patch]
+  # The claim of a pod that asks for devices as an extended resource, which that pod owns.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [pods/finalizers]
+    verbs: [update]
   # Finding out what became of a write that conflicted.
   - apiGroups: [""]
     resources: [pods]
@@ -72,6 +89,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  # Only `snapshot` reads these, for the manifests that are tried beside one.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -12,6 +12,7 @@ from pathlib import Path
 from tests.support.api import ApiError
 from tests.support.binaries import ROOT, BinariesError
 from tests.support.controlplane import ControlPlane
+from tests.support.devices import device, device_class, resource_slice
 from tests.support.objects import node
 from tests.support.scheduler import Scheduler
 
@@ -21,7 +22,9 @@ NODES = (
     node("medium", cpu=8, memory="32Gi", labels={ZONE: "b"}),
     node("large", cpu=16, memory="64Gi", labels={ZONE: "a"}),
     node("gpu", 32, "128Gi", gpu=8, labels={ZONE: "b"}, taints=["nvidia.com/gpu:NoSchedule"]),
+    node("shared-gpu", 8, "32Gi", labels={ZONE: "b"}, taints=["nvidia.com/gpu:NoSchedule"]),
 )
+SHARED_GPU = device("gpu-0", {"productName": "NVIDIA H100"}, {"memory": "80Gi"}, shareable=True)
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 KUBELET_PERIOD_SECONDS = 0.5
 
@@ -34,6 +37,7 @@ The sandbox is ready. In another terminal, from this folder:
     policysched configmap policies/examples/least-memory.pol | kubectl apply -f -
     kubectl run least --image=pause --overrides='{{"spec": {{"schedulerName": "policysched"}}}}'
     kubectl get pods --output=wide
+    kubectl apply -f demo/shared-gpu.yaml
 
 Only pods that name policysched are placed. They are marked Running, but no container runs.
 The scheduler's log follows. Ctrl-C removes everything.
@@ -67,6 +71,7 @@ def serve(cluster):
         each["metadata"]["labels"]["kubernetes.io/os"] = "linux"
         each["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
     cluster.api.create_all(NODES)
+    cluster.api.create_all([device_class(), resource_slice("shared-gpu", [SHARED_GPU])])
     cluster.kubectl("apply", "--kustomize", ROOT / "policies")
     cluster.start_controllers()
     scheduler = Scheduler(cluster)

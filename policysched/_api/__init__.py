@@ -4,7 +4,7 @@
 engine only inside functions. The command line prints text from the results' private attributes.
 """
 
-from policysched._api.arguments import label_selector, parsed, scheduler_names
+from policysched._api.arguments import driver_names, label_selector, parsed, scheduler_names
 from policysched._api.cluster import Cluster, load_cluster
 from policysched._api.difference import DiffResult, diff
 from policysched._api.explanation import ExplainResult, explain

@@ -38,15 +38,21 @@ def parsed(name: str, given: Given, parse: Callable[[Given], Parsed]) -> Parsed:
         raise InputError(f"{name}: {error}") from None
 
 
-def settings(names: str | Iterable[str], node_selector: str) -> "Settings":
-    """From the arguments `scheduler_names` and `node_selector`."""
+def settings(
+    names: str | Iterable[str] = (), node_selector: str = "", gpu_drivers: str | Iterable[str] = ()
+) -> "Settings":
+    """From the arguments `scheduler_names`, `node_selector` and `gpu_drivers`."""
     from policysched._engine import Settings
 
-    listed = [names] if isinstance(names, str) else list(names)
     return Settings(
-        scheduler_names=parsed("scheduler_names", listed, scheduler_names) or None,
+        scheduler_names=parsed("scheduler_names", _listed(names), scheduler_names) or None,
         node_selector=parsed("node_selector", node_selector, label_selector),
+        gpu_drivers=parsed("gpu_drivers", _listed(gpu_drivers), driver_names),
     )
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def scheduler_names(names: Sequence[str]) -> frozenset[str]:
@@ -55,6 +61,13 @@ def scheduler_names(names: Sequence[str]) -> frozenset[str]:
             raise ValueError(
                 f'"{name}" is not one name; repeat the flag or the list entry for each'
             )
+    return frozenset(names)
+
+
+def driver_names(names: Sequence[str]) -> frozenset[str]:
+    for name in names:
+        if not re.fullmatch(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*", name, re.IGNORECASE):
+            raise ValueError(f'"{name}" is not the name of one driver, such as gpu.example.com')
     return frozenset(names)
 
 

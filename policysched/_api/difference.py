@@ -82,6 +82,7 @@ def diff(
     new: Policy | None,
     scheduler_names: str | Iterable[str] = (),
     node_selector: str = "",
+    gpu_drivers: str | Iterable[str] = (),
     progress: Progress | None = None,
 ) -> DiffResult:
     """Find what a change of policy would do to the cluster's pods, as `policysched diff` does.
@@ -91,7 +92,7 @@ def diff(
     """
     from policysched._simulator import compare
 
-    settings = arguments.settings(scheduler_names, node_selector)
+    settings = arguments.settings(scheduler_names, node_selector, gpu_drivers)
     before, after = (simulated(cluster, bundle_of(each), settings) for each in (old, new))
     return DiffResult(compare(before, after, progress or ignore))
 

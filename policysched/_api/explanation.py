@@ -81,6 +81,7 @@ def explain(
     namespace: str | None = None,
     scheduler_names: str | Iterable[str] = (),
     node_selector: str = "",
+    gpu_drivers: str | Iterable[str] = (),
 ) -> ExplainResult:
     """Say why pods wait, or why they get the nodes that they get, as `policysched explain` does.
 
@@ -90,7 +91,7 @@ def explain(
     """
     from policysched._explain import Explainer, find_pods
 
-    settings = arguments.settings(scheduler_names, node_selector)
+    settings = arguments.settings(scheduler_names, node_selector, gpu_drivers)
     engine = simulated(cluster, bundle_of(policy), settings).engine
     named = [
         find_pods(engine, each, namespace, cluster._default_namespace)

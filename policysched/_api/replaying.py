@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from policysched._api import arguments
 from policysched._api.cluster import Cluster, Json, Progress, StrPath, ignore, moment, objects_of
 from policysched._api.policy import CheckResult, Policy, bundle_of
 from policysched._files import InputError
@@ -152,6 +153,7 @@ def replay(
     policy: Policy | None = None,
     against: Policy | None = None,
     hold_after: float | None = None,
+    gpu_drivers: str | Iterable[str] = (),
     progress: Progress | None = None,
 ) -> ReplayResult:
     """Play a workload over simulated time, as `policysched replay` does.
@@ -160,13 +162,12 @@ def replay(
     is called with the number of arrivals that have ended so far, over both runs.
     """
     from policysched import _simulator
-    from policysched._engine import Settings
 
     played = (trace if isinstance(trace, Trace) else load_trace(trace))._trace
     objects = () if cluster is None else objects_of(cluster)
     if not (played.has_nodes or any(each.kind == "Node" for each in objects)):
         raise InputError("neither the trace nor the cluster's files have a Node; give some with -f")
-    settings = Settings()
+    settings = arguments.settings(gpu_drivers=gpu_drivers)
     if hold_after is not None:
         if not hold_after >= 0:
             raise InputError(f"hold_after: {hold_after} is not a number of seconds")

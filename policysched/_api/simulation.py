@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
+from policysched._api import arguments
 from policysched._api.cluster import Cluster, Json, Progress, ignore, objects_of, simulated
 from policysched._api.documents import in_cores_if_cpu, placement_json, standing_json
 from policysched._api.policy import Policy, bundle_of
@@ -83,7 +85,11 @@ class SimulateResult:
 
 
 def simulate(
-    cluster: Cluster, *, policy: Policy | None = None, progress: Progress | None = None
+    cluster: Cluster,
+    *,
+    policy: Policy | None = None,
+    gpu_drivers: str | Iterable[str] = (),
+    progress: Progress | None = None,
 ) -> SimulateResult:
     """Place every unbound pod, as `policysched simulate` does.
 
@@ -92,7 +98,7 @@ def simulate(
     """
     from policysched._simulator import measure_usage, simulate
 
-    played = simulated(cluster, bundle_of(policy))
+    played = simulated(cluster, bundle_of(policy), arguments.settings(gpu_drivers=gpu_drivers))
     simulation = simulate(played, progress or ignore)
     return SimulateResult(simulation, measure_usage(played.engine.cluster, objects_of(cluster)))
 

@@ -76,13 +76,14 @@ def queues(
     policy: Policy | None = None,
     scheduler_names: str | Iterable[str] = (),
     node_selector: str = "",
+    gpu_drivers: str | Iterable[str] = (),
 ) -> QueuesResult:
     """Report what each queue has and what its jobs wait for, as `policysched queues` does.
 
     With `names`, only those queues. `scheduler_names` and `node_selector` limit the pods and the
     nodes as they do for `run`.
     """
-    settings = arguments.settings(scheduler_names, node_selector)
+    settings = arguments.settings(scheduler_names, node_selector, gpu_drivers)
     report = simulated(cluster, bundle_of(policy), settings).engine.what_if().queues()
     known = {each.name: each for each in report.queues if each.name is not None}
     for name in names:

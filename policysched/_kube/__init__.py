@@ -10,6 +10,7 @@ from policysched._kube.calls.claims import (
     name_extended_claim,
     read_claim,
     reserve_claim,
+    unname_extended_claim,
     unreserve_claim,
 )
 from policysched._kube.calls.configmaps import (

@@ -110,7 +110,10 @@ class Scheduler:
     def stop_waiting_for_usage(self) -> None:
         self.resume(_USAGE)
 
-    def lead(self) -> None:
+    async def lead(self) -> None:
+        await self.until_warm()
+        if not self._dry_run:
+            await self._devices.take_over()
         self._leading_since = time.time()
         self.resume(_STANDBY)
 

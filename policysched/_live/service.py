@@ -114,6 +114,7 @@ class _Service:
             name: Reflector(client, feed.resource, feed, on_restore=list_everything)
             for name, feed in feeds.items()
         }
+        scheduler.signals.reflectors = reflectors
         self._parts = scheduler, policies
         async with asyncio.TaskGroup() as group:
             jobs = [self._follow(kind, reflectors) for kind in reflectors]
@@ -154,7 +155,7 @@ class _Service:
             self._permit.grant()
         if not self._options.dry_run:
             policies.lead()
-        scheduler.lead()
+        await scheduler.lead()
 
     async def _shut_down(
         self, scheduler: Scheduler, policies: _Policies, usage: UsageKeeper

@@ -9,6 +9,7 @@ import yaml
 from yarl import URL
 
 from policysched._model import KINDS
+from tests.support import devices
 from tests.support.binaries import ROOT
 from tests.support.objects import configmap, manifest, node, pod, usage_configmap
 from tests.support.proxy import Proxy
@@ -21,6 +22,11 @@ PATH = re.compile(
     r"/(?P<plural>[^/]+)(?:/(?P<name>[^/]+)(?P<subresource>/[^/]+)?)?"
 )
 KUBEFLOW_JOBS = ("JAXJob", "MPIJob", "MXJob", "PaddleJob", "PyTorchJob", "TFJob", "XGBoostJob")
+# No request names these: the API server asks for them as it admits an allocation, or an owner.
+IMPLIED = {
+    (None, "patch", "resource.k8s.io", "resourceclaims/binding", None),
+    (None, "update", "", "pods/finalizers", None),
+}
 QUEUES = 'queue "*" {}\npolicy teams { queue by pod.namespace }'
 
 
@@ -81,6 +87,9 @@ def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(clust
     api.patch("PersistentVolume", "disk", {"status": {"phase": "Available"}}, subresource="status")
     api.create_all([claim("static"), claim("dynamic", of="fast"), user("db", "static", "dynamic")])
     api.create_all([pod("victim", cpu="2", node="only"), pod("urgent", cpu="2", priority=10)])
+    gpus = devices.device_class(extendedResourceName="nvidia.com/gpu")
+    api.create_all([gpus, devices.resource_slice("only", devices.gpus(2))])
+    api.create_all([*devices.claimant("claimant"), pod("extended", gpu=1)])
     create_volcano_groups(api)
     api.create(usage_configmap())  # so that it is updated, and not created
     # These are asked for only on a cluster that serves them.
@@ -92,15 +101,17 @@ def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(clust
     }
     with Proxy(cluster) as proxy:
         proxy.spoil("/urgent/binding", status=409)
+        proxy.spoil("/extended/binding", status=403)  # so that its claim is deleted
         scheduler = Scheduler(cluster, "--leader-elect", kubeconfig=proxy.kubeconfig)
 
         def needed():
-            return set(filter(None, map(needed_for, list(proxy.requests)))) | optional
+            return set(filter(None, map(needed_for, list(proxy.requests)))) | optional | IMPLIED
 
         scheduler.wait_until_bound("urgent")
         # `kubectl exec` runs this with the pod's own token.
-        status = [sys.executable, "-m", "policysched", "status", "--kubeconfig", proxy.kubeconfig]
-        subprocess.run(status, check=True)
+        for name in ("status", "snapshot"):
+            command = [sys.executable, "-m", "policysched", name, "--kubeconfig", proxy.kubeconfig]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         try:
             scheduler.wait_for(lambda: needed() >= granted(), "every right to be used")
             assert scheduler.stop() == 0

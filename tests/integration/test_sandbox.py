@@ -43,7 +43,7 @@ def api_of(kubeconfig):
 
 def test_the_printed_commands_work_and_ctrl_c_removes_everything(sandbox, scratch, tmp_path):
     lines = [line.strip() for line in sandbox.log.splitlines() if line.startswith("    ")]
-    exports, (run_most, swap_policy, run_least, show) = lines[:2], lines[2:6]
+    exports, (run_most, swap_policy, run_least, show, share_gpu) = lines[:2], lines[2:7]
 
     def shell(command):
         script = "\n".join([*exports, command])
@@ -71,6 +71,10 @@ def test_the_printed_commands_work_and_ctrl_c_removes_everything(sandbox, scratc
 
     api.delete("Pod", "most")
     wait_for(lambda: api.get("Pod", "most") is None, "the kubelet to finish the deletion")
+
+    shell(share_gpu)
+    wait_for(lambda: "cannot allocate all claims" in sandbox.log, "the third share to wait")
+    wait_for(lambda: [*api.placements().values()].count("shared-gpu") == 2, "two shares")
 
     assert len(processes_using(scratch)) == 4
     sandbox.send_signal(signal.SIGINT)

@@ -28,6 +28,7 @@ def diff(
     ] = None,
     configmap: shared.ConfigMapOption = values.DEFAULT_CONFIGMAP,
     node_selector: shared.NodeSelectorOption = "",
+    gpu_drivers: shared.GpuDriversOption = None,
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
 ) -> None:
@@ -41,6 +42,7 @@ def diff(
     moment = inputs.read_now(now)
     names = _api.parsed("--scheduler-name", scheduler_name or [], _api.scheduler_names)
     _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
+    drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
     place = _api.parsed("--configmap", configmap, values.configmap_place)
     before, after = inputs.load_policy([old]), inputs.load_policy([new])
     cluster = inputs.load_cluster(files or (), moment, kubeconfig, context)
@@ -54,6 +56,7 @@ def diff(
             new=after,
             scheduler_names=names,
             node_selector=node_selector,
+            gpu_drivers=drivers,
             progress=progress,
         )
     if output is TextOrJson.JSON:

@@ -36,12 +36,14 @@ def explain(
     configmap: shared.ConfigMapOption = values.DEFAULT_CONFIGMAP,
     scheduler_name: shared.QueuedSchedulersOption = None,
     node_selector: shared.NodeSelectorOption = "",
+    gpu_drivers: shared.GpuDriversOption = None,
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
 ) -> None:
     """Say why a pod waits, or why it gets the node that it gets, rule by rule."""
     from policysched._cli.render.explain import print_text
 
+    drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
     rules, cluster, schedulers = inputs.load_scene(
         files=files or (),
         policy=policy or (),
@@ -61,6 +63,7 @@ def explain(
         policy=rules,
         namespace=namespace,
         scheduler_names=schedulers,
+        gpu_drivers=drivers,
         node_selector=node_selector,
     )
     if output is TextOrJson.TEXT:

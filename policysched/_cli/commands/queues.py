@@ -25,12 +25,14 @@ def queues(
     configmap: shared.ConfigMapOption = values.DEFAULT_CONFIGMAP,
     scheduler_name: shared.QueuedSchedulersOption = None,
     node_selector: shared.NodeSelectorOption = "",
+    gpu_drivers: shared.GpuDriversOption = None,
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
 ) -> None:
     """Show each queue's guarantee, use and borrowing, and what its jobs wait for, in order."""
     from policysched._cli.render.queues import print_text
 
+    drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
     rules, cluster, schedulers = inputs.load_scene(
         files=files or (),
         policy=policy or (),
@@ -46,6 +48,7 @@ def queues(
         *(names or ()),
         policy=rules,
         scheduler_names=schedulers,
+        gpu_drivers=drivers,
         node_selector=node_selector,
     )
     if not rules._has_queues:

@@ -38,6 +38,7 @@ def replay(
         str | None,
         typer.Option(metavar="DURATION", help="As given to `run`, or `never`. [default: 60s]"),
     ] = None,
+    gpu_drivers: shared.GpuDriversOption = None,
     now: Annotated[
         str | None,
         typer.Option("--now", metavar="TIME", help="The time of a table's second 0."),
@@ -51,6 +52,7 @@ def replay(
     if output is TextJsonOrHtml.HTML and not find_spec("matplotlib"):
         raise InputError("--format html draws with matplotlib; install it, or our extra `charts`")
     seconds = None if hold_after is None else _api.parsed("--hold-after", hold_after, _patience)
+    drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
     epoch = None if now is None else inputs.read_now(now)
     rules = inputs.load_policy(policy or ())
     baseline = inputs.load_policy(against) if against else None
@@ -62,7 +64,13 @@ def replay(
     cluster = inputs.load_cluster(files, start) if files else None
     with Progress("jobs finished", played.arrivals * (2 if against else 1)) as progress:
         result = _api.replay(
-            loaded, cluster, policy=rules, against=baseline, hold_after=seconds, progress=progress
+            loaded,
+            cluster,
+            policy=rules,
+            against=baseline,
+            hold_after=seconds,
+            gpu_drivers=drivers,
+            progress=progress,
         )
     for run, paths in zip(result.runs, (policy, against), strict=False):
         run.policy = ", ".join(paths or ()) or run.policy

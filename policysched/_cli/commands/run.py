@@ -88,6 +88,14 @@ def run(
             "--node-selector", "SELECTOR", "Use only these nodes, as in 'pool in (a,b),!spot'."
         ),
     ] = None,
+    gpu_drivers: Annotated[
+        list[str] | None,
+        _option(
+            "--gpu-driver",
+            "NAME",
+            "Count this DRA driver's devices as GPUs, besides NVIDIA's and AMD's. May be repeated.",
+        ),
+    ] = None,
     hold_after: Annotated[
         str | None,
         _option(

@@ -28,6 +28,7 @@ def simulate(
     ] = None,
     policy: shared.PolicyOption = None,
     now: shared.NowOption = None,
+    gpu_drivers: shared.GpuDriversOption = None,
     output: Annotated[
         TextJsonOrHtml, typer.Option("--format", help="html is one self-contained page.")
     ] = TextJsonOrHtml.TEXT,
@@ -39,10 +40,11 @@ def simulate(
     paths = [*files, *(more_files or ())]
     inputs.refuse_second_stdin(*paths, *(policy or ()))
     moment = inputs.read_now(now)
+    drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
     checked = inputs.load_policy(policy or ())
     cluster = inputs.load_cluster(paths, moment)
     with Progress("pods decided", cluster._count_unbound()) as progress:
-        result = _api.simulate(cluster, policy=checked, progress=progress)
+        result = _api.simulate(cluster, policy=checked, gpu_drivers=drivers, progress=progress)
 
     if output is TextJsonOrHtml.JSON:
         print_json(result.to_dict())

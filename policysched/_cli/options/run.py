@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from policysched._api import label_selector, scheduler_names
+from policysched._api import driver_names, label_selector, scheduler_names
 from policysched._cli.options import values
 from policysched._compiler import compile_bundle
 from policysched._engine import Settings
@@ -21,6 +21,7 @@ _FLAGS = {
     "configMap": "--configmap",
     "policies": "--policy",
     "nodeSelector": "--node-selector",
+    "gpuDrivers": "--gpu-driver",
     "holdAfter": "--hold-after",
     "releaseAfter": "--release-after",
     "dryRun": "--dry-run",
@@ -78,6 +79,7 @@ def run_options(given: GivenSettings) -> Options:
         ),
         claim_annotated=given.get("claimAnnotated", bool, False),
         node_selector=given.get("nodeSelector", label_selector, None),
+        gpu_drivers=given.get("gpuDrivers", driver_names, frozenset()),
         hold_after=given.get("holdAfter", values.duration, Settings().hold_after),
         release_after=given.get("releaseAfter", values.duration, _RELEASE_AFTER),
     )

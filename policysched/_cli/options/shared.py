@@ -48,6 +48,10 @@ ContextOption = Annotated[
 NodeSelectorOption = Annotated[
     str, typer.Option(metavar="SELECTOR", help="As given to `run`.", show_default=False)
 ]
+GpuDriversOption = Annotated[
+    list[str] | None,
+    typer.Option("--gpu-driver", metavar="NAME", help="As given to `run`. May be repeated."),
+]
 ConfigMapOption = Annotated[
     str, typer.Option(metavar="NS/NAME", help="The ConfigMap that the scheduler follows.")
 ]

@@ -108,9 +108,21 @@ async def name_extended_claim(client: Client, choice: DeviceChoice, pod: Pod) ->
         if e.name in used
     ]
     status = {"resourceClaimName": choice.claim.partition("/")[2], "requestMappings": mappings}
+    return b'"extendedResourceClaimStatus"' in await _set_extended_status(client, pod, status)
+
+
+async def unname_extended_claim(client: Client, pod: Pod) -> None:
+    try:
+        await _set_extended_status(client, pod, None)
+    except StatusError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+
+
+async def _set_extended_status(client: Client, pod: Pod, status: Json | None) -> bytes:
     patch = {"metadata": {"uid": pod.uid}, "status": {"extendedResourceClaimStatus": status}}
     path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/status"
-    return b'"extendedResourceClaimStatus"' in await client.request("PATCH", path, patch)
+    return await client.request("PATCH", path, patch)
 
 
 def chosen_alternatives(choice: DeviceChoice) -> dict[str, Alternative]:

@@ -1,6 +1,9 @@
 """Lets a task sleep until a watch brings news of the objects that it names."""
 
 import asyncio
+from collections.abc import Mapping
+
+from policysched._kube import Reflector
 
 Subject = tuple[str, str]  # a kind and a key
 
@@ -8,6 +11,10 @@ Subject = tuple[str, str]  # a kind and a key
 class Signals:
     def __init__(self) -> None:
         self._waiters: dict[Subject, set[asyncio.Event]] = {}
+        self.reflectors: Mapping[str, Reflector] = {}  # by kind
+
+    def has_reached(self, kind: str, version: str) -> bool:
+        return self.reflectors[kind].has_reached(version)
 
     async def news_of(self, *subjects: Subject) -> None:
         woken = asyncio.Event()

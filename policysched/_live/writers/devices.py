@@ -7,13 +7,14 @@ Every write names the version that it expects, and those to one claim go one at 
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from policysched._engine import Deallocate, Engine, PodState, Reason
+from policysched._engine import Deallocate, Engine, Reason
 from policysched._kube import (
     Client,
     KubeError,
@@ -29,6 +30,7 @@ from policysched._kube import (
     reread_pod,
     reserve_claim,
     retry_delay,
+    unname_extended_claim,
     unreserve_claim,
 )
 from policysched._live.feeds.signals import Signals
@@ -36,12 +38,30 @@ from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.messages import bounded
 from policysched._live.writers.prebind import PreBindError
 from policysched._live.writers.retries import with_retries
-from policysched._model import FINALIZER, DeviceChoice, DeviceClaim, Node, Pod
+from policysched._model import FINALIZER, DeviceChoice, DeviceClaim, Node, Pod, extended_claim_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MOST_CONFLICTS = 16
+_OUTDATED = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
+_TAKE_OVER_SECONDS = 5.0  # for which no pod is placed, so one namespace must not prolong it
+_WATCH_SECONDS = 30.0
+
+
+@dataclass
+class _Turns:
+    """What the writers of one claim share, for as long as there are any."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    latest: DeviceClaim | None = None  # from the last reply, which is ahead of the watch
+
+
+@dataclass(slots=True)
+class _Write:
+    choice: DeviceChoice
+    pod: Pod
+    may_have_reserved: bool = False
 
 
 class DeviceWriter:
@@ -63,9 +83,9 @@ class DeviceWriter:
         self._signals = signals
         self._calls = calls
         self._wake = wake
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[str, _Turns] = WeakValueDictionary()
         self._chores: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
-        self._deallocating: set[str] = set()
+        self._deallocations: dict[str, Deallocate] = {}  # those that have not begun
 
     def describe(self, choice: DeviceChoice) -> str:
         claim = self._devices.claims.get(choice.claim)
@@ -75,36 +95,60 @@ class DeviceWriter:
     async def write(self, choice: DeviceChoice) -> None:
         if choice.given is None or (pod := self._engine.pod(choice.pod_uid)) is None:
             raise PreBindError(f"no devices were found for claim {choice.claim}")
+        write = _Write(choice, pod)
         self._engine.pin_devices(choice, 1)
         try:
-            async with self._lock(choice.claim):
-                await self._allocate(choice, pod)
-            await self._until_ready(choice, pod)
+            await self._until_shown(await self._allocate(write))
+            while self._allocated(choice).awaited:
+                await self._signals.news_of((DeviceClaim.KIND, choice.claim))
         except BaseException as error:
-            self._chores.put_nowait(lambda: self._undo(choice, pod))
+            self._chores.put_nowait(lambda: self._undo(write))
             if isinstance(error, KubeError):
                 raise PreBindError(f"cannot allocate claim {choice.claim}: {error}") from error
             raise
-        self._unpin(choice)
+        self._engine.pin_devices(choice, -1)  # which frees nothing, as the claim has them now
 
     def check(self, choice: DeviceChoice, node: Node) -> None:
-        claim = self._devices.claims.get(choice.claim)
-        if claim is None or choice.pod_uid not in claim.reserved or not _has(claim, choice):
-            raise PreBindError(f"claim {choice.claim} lost its allocation")
+        self._allocated(choice)
 
     def deallocate(self, decision: Deallocate) -> None:
+        key = decision.claim
+
+        @with_retries
+        async def release(pods: Sequence[Pod]) -> None:
+            await self._call(key, lambda: self._release(key, pods))
+            await self._call(key, lambda: self._discard_extended(key, pods))
+
         async def chore() -> None:
             try:
-                await self._call(
-                    decision.claim, lambda: self._release(decision.claim, decision.pods)
-                )
+                await release(self._deallocations.pop(key).pods)
             except KubeError as error:  # the pod's next attempt asks again
-                log.warning("cannot deallocate claim %s: %s", decision.claim, bounded(str(error)))
-            self._deallocating.discard(decision.claim)
+                log.warning("cannot deallocate claim %s: %s", key, bounded(str(error)))
 
-        if decision.claim not in self._deallocating:
-            self._deallocating.add(decision.claim)
+        if key not in self._deallocations:
             self._chores.put_nowait(chore)
+        self._deallocations[key] = decision
+
+    async def take_over(self) -> None:
+        """Voids any allocation that the last scheduler sent, and that has yet to commit.
+
+        It can only be for a claim that has the finalizer, since that is written first.
+        """
+        claims = self._devices.claims.values()
+        unsettled = {e.key for e in claims if FINALIZER in e.finalizers and not e.given}
+
+        @with_retries
+        async def settle(key: str) -> None:
+            if claim := await self._call(key, lambda: self._release(key, (), fence=True)):
+                await self._until_shown(claim)
+            unsettled.remove(key)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TAKE_OVER_SECONDS):
+                await asyncio.gather(*map(settle, list(unsettled)), return_exceptions=True)
+        if unsettled:
+            message = "cannot void what the last scheduler may have sent for these claims: %s"
+            log.warning(message, bounded(", ".join(sorted(unsettled))))
 
     async def run(self) -> None:
         async def do(chore: Callable[[], Awaitable[None]]) -> None:
@@ -118,28 +162,53 @@ class DeviceWriter:
     async def drain(self) -> None:
         await self._chores.join()
 
-    async def _allocate(self, choice: DeviceChoice, pod: Pod) -> None:
-        known = self._devices.claims.get(choice.claim)
-        uid = known.uid if known and not choice.is_extended else None
-        # The watch's copy will do for a first try, if a write is going to test its version.
-        copies = [] if known and known.given else [known]
+    async def _allocate(self, write: _Write) -> DeviceClaim:
+        choice, pod = write.choice, write.pod
+        turns = self._turns.setdefault(choice.claim, _Turns())
+        async with turns.lock:
+            claim, turns.latest = turns.latest or self._devices.claims.get(choice.claim), None
+            # A copy will do for a first try, if a write is going to test its version.
+            if not (claim and claim.given) or (
+                _has(claim, choice) and pod.uid not in claim.reserved
+            ):
+                try:
+                    async with self._calls.slot(pod.namespace):
+                        turns.latest = await self._advance(write, claim)
+                except KubeError as error:
+                    if not (error.transient or has_status(error, *_OUTDATED)):
+                        raise
+            turns.latest = turns.latest or await self._read_and_advance(write)
+            return turns.latest
 
-        @with_retries
-        async def try_once() -> None:
-            async with self._calls.slot(pod.namespace):
-                claim = copies.pop() if copies else await read_claim(self._client, choice.claim)
-                await self._advance(choice, pod, await self._usable(choice, pod, claim, uid))
+    @with_retries
+    async def _read_and_advance(self, write: _Write) -> DeviceClaim:
+        async def action() -> DeviceClaim:
+            return await self._advance(write, await read_claim(self._client, write.choice.claim))
 
-        for _ in range(_MOST_CONFLICTS):
+        return await self._despite_conflicts(write.choice.claim, action)
+
+    async def _advance(self, write: _Write, found: DeviceClaim | None) -> DeviceClaim:
+        client, choice, pod, allocation = self._client, write.choice, write.pod, None
+        claim = await self._usable(choice, pod, found)
+        if claim.given is None:
+            allocation = self._allocation(choice, claim)
+            if FINALIZER not in claim.finalizers:
+                claim = await add_finalizer(client, claim)
+        if allocation or (_has(claim, choice) and pod.uid not in claim.reserved):
+            before, write.may_have_reserved = write.may_have_reserved, True
             try:
-                return await try_once()
+                claim = await reserve_claim(client, claim, pod, allocation)
             except KubeError as error:
-                if not has_status(error, HTTPStatus.CONFLICT):
-                    raise
-        raise PreBindError(f"claim {choice.claim} keeps changing")
+                write.may_have_reserved = before or error.may_have_committed
+                raise
+        if not _has(claim, choice):
+            raise PreBindError(f"claim {choice.claim} was allocated otherwise meanwhile")
+        if choice.is_extended and not await name_extended_claim(client, choice, pod):
+            raise PreBindError("this cluster does not have the feature DRAExtendedResource")
+        return claim
 
     async def _usable(
-        self, choice: DeviceChoice, pod: Pod, claim: DeviceClaim | None, uid: str | None
+        self, choice: DeviceChoice, pod: Pod, claim: DeviceClaim | None
     ) -> DeviceClaim:
         if choice.is_extended and claim and claim.owner != pod.uid:
             raise PreBindError(f"claim {choice.claim} exists, and is not this pod's")
@@ -150,22 +219,11 @@ class DeviceWriter:
                 claim = None
         if choice.is_extended and claim is None:
             return await create_extended_claim(self._client, choice, pod)
-        if claim is None or claim.terminating or uid not in (None, claim.uid):
+        if claim is None or claim.terminating:
             raise PreBindError(f"claim {choice.claim} was deleted")
+        if not choice.is_extended and claim.spec != choice.spec:
+            raise PreBindError(f"claim {choice.claim} was replaced")
         return claim
-
-    async def _advance(self, choice: DeviceChoice, pod: Pod, claim: DeviceClaim) -> None:
-        client, allocation = self._client, None
-        if claim.given is None:
-            allocation = self._allocation(choice, claim)
-            if FINALIZER not in claim.finalizers:
-                claim = await add_finalizer(client, claim)
-        if allocation or (_has(claim, choice) and pod.uid not in claim.reserved):
-            claim = await reserve_claim(client, claim, pod, allocation)
-        if not _has(claim, choice):
-            raise PreBindError(f"claim {choice.claim} was allocated otherwise meanwhile")
-        if choice.is_extended and not await name_extended_claim(client, choice, pod):
-            raise PreBindError("this cluster does not have the feature DRAExtendedResource")
 
     def _allocation(self, choice: DeviceChoice, claim: DeviceClaim) -> dict[str, object]:
         """A claim that was allocated at the decision may have been released since."""
@@ -179,84 +237,82 @@ class DeviceWriter:
         devices = {each: inventory.device(inventory.row_of[each]) for each in ids}
         return allocation_for(choice, claim, devices, classes)
 
-    async def _until_ready(self, choice: DeviceChoice, pod: Pod) -> None:
-        """Until the watch shows the allocation, and the driver its binding conditions."""
-        has_shown = False
-        while True:
-            claim = self._devices.claims.get(choice.claim)
-            if claim and pod.uid in claim.reserved and _has(claim, choice):
-                has_shown = True
-                if claim.failed:
-                    raise PreBindError(f"the driver reports {claim.failed[0]}")
-                if not claim.awaited:
-                    return
-            elif has_shown:
-                raise PreBindError(f"claim {choice.claim} lost its allocation")
-            await self._signals.news_of((DeviceClaim.KIND, choice.claim))
+    def _allocated(self, choice: DeviceChoice) -> DeviceClaim:
+        """The watch's copy. Raises `PreBindError` unless the pod can still use it."""
+        claim = self._devices.claims.get(choice.claim)
+        if claim is None or choice.pod_uid not in claim.reserved or not _has(claim, choice):
+            raise PreBindError(f"claim {choice.claim} lost its allocation")
+        if claim.failed:
+            raise PreBindError(f"the driver reports {claim.failed[0]}")
+        return claim
 
-    async def _undo(self, choice: DeviceChoice, pod: Pod) -> None:
+    async def _until_shown(self, claim: DeviceClaim) -> None:
+        """It goes by version, as a watch that lags may show an earlier, equal allocation."""
+        while not self._signals.has_reached(DeviceClaim.KIND, claim.version):
+            await self._signals.news_of((DeviceClaim.KIND, claim.key))
+
+    async def _undo(self, write: _Write) -> None:
         """It never gives up, since until it succeeds the devices may be taken."""
-        key, failures = choice.claim, 0
-        while True:
+        key, pods, failures = write.choice.claim, [write.pod], 0
+        while write.may_have_reserved:
             try:
-                left = await self._call(key, lambda: self._release(key, [pod], fence=True))
-                if left is None or not _has(left, choice) or self._is_shown(choice):
-                    break
-                await asyncio.sleep(retry_delay(failures := failures + 1))  # others have it too
+                if left := await self._call(key, lambda: self._release(key, pods, fence=True)):
+                    await asyncio.wait_for(self._until_shown(left), _WATCH_SECONDS)
+                break
+            except TimeoutError:  # after an etcd restore, that version may never come
+                continue
             except KubeError as error:
                 if (failures := failures + 1) == 1:
                     message = "cannot undo claim %s, so its devices stay held: %s"
-                    log.warning(message, choice.claim, bounded(str(error)))
+                    log.warning(message, key, bounded(str(error)))
                 await asyncio.sleep(retry_delay(failures, error))
-        self._unpin(choice)
-
-    def _is_shown(self, choice: DeviceChoice) -> bool:
-        claim = self._devices.claims.get(choice.claim)
-        return claim is not None and _has(claim, choice)
+        self._engine.pin_devices(write.choice, -1)
+        self._wake()
+        if write.choice.is_extended:
+            self.deallocate(Deallocate(key, (write.pod,)))
 
     async def _release(
         self, key: str, pods: Sequence[Pod], *, fence: bool = False
     ) -> DeviceClaim | None:
-        client = self._client
-        if (claim := await read_claim(client, key)) is None:
+        if (claim := await read_claim(self._client, key)) is None:
             return None
         uids = [each.uid for each in pods if await self._is_without_node(each)]
         is_ours = not claim.reserved or not set(uids).isdisjoint(claim.reserved)
         if claim.given and uids and is_ours:
-            claim = await unreserve_claim(client, claim, uids)
-        elif fence:
-            claim = await fence_claim(client, claim)
-        if claim.is_extended and not claim.given and claim.owner in uids:
-            await delete_claim(client, claim)
-        return claim
+            return await unreserve_claim(self._client, claim, uids)
+        return await fence_claim(self._client, claim) if fence else claim
+
+    async def _discard_extended(self, key: str, pods: Sequence[Pod]) -> None:
+        """On a node with a device plugin, the kubelet must not go looking for the claim."""
+        owners = [each for each in pods if each.spec.extended and extended_claim_of(each) == key]
+        claim = await read_claim(self._client, key) if owners else None
+        if claim is None or claim.given or claim.owner != owners[0].uid:
+            return
+        if await self._is_without_node(owners[0]):
+            await unname_extended_claim(self._client, owners[0])
+            await delete_claim(self._client, claim)
 
     async def _is_without_node(self, pod: Pod) -> bool:
         current = await reread_pod(self._client, pod)
-        return (
-            not (current and current.node_name)
-            and self._engine.state(pod.uid) is not PodState.ASSUMED
-        )
+        is_placed = self._engine.cluster.placed(pod.uid) is not None
+        return not (is_placed or (current and current.node_name))
 
     async def _call(self, key: str, action: Callable[[], Awaitable[T]]) -> T:
+        turns = self._turns.setdefault(key, _Turns())
+        async with turns.lock:
+            turns.latest = None
+            return await self._despite_conflicts(key, action)
+
+    async def _despite_conflicts(self, key: str, action: Callable[[], Awaitable[T]]) -> T:
         conflicts = 0
-        async with self._lock(key):
-            while True:
-                try:
-                    async with self._calls.slot(key.partition("/")[0]):
-                        return await action()
-                except KubeError as error:
-                    is_conflict = has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
-                    if not is_conflict or (conflicts := conflicts + 1) == _MOST_CONFLICTS:
-                        raise
-
-    @asynccontextmanager
-    async def _lock(self, key: str) -> AsyncIterator[None]:
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            yield
-
-    def _unpin(self, choice: DeviceChoice) -> None:
-        self._engine.pin_devices(choice, -1)
-        self._wake()
+        while True:
+            try:
+                async with self._calls.slot(key.partition("/")[0]):
+                    return await action()
+            except KubeError as error:
+                conflicts += 1
+                if not has_status(error, *_OUTDATED) or conflicts == _MOST_CONFLICTS:
+                    raise
 
 
 def _has(claim: DeviceClaim, choice: DeviceChoice) -> bool:

@@ -1,0 +1,290 @@
+"""Devices on a real API server, with the real resource-claim controller.
+
+One scheduler serves most of the file. Each test has its own node, class and driver.
+"""
+
+import itertools
+import json
+import signal
+from datetime import UTC, datetime
+
+import pytest
+import yaml
+
+import policysched
+from tests.support import devices
+from tests.support.allocations import check_devices, results_of
+from tests.support.devices import device, gpus, using
+from tests.support.objects import configmap, gang, manifest, namespace, node, pod
+from tests.support.offline import COMMAND, run_command
+from tests.support.processes import Process
+from tests.support.proxy import Proxy
+from tests.support.scheduler import Scheduler
+
+_serials = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def running(shared_cluster):
+    shared_cluster.api.create(configmap({"none.pol": "# No rules."}))
+    controller = shared_cluster.start_controllers(["resourceclaim-controller"])
+    with Proxy(shared_cluster) as proxy:
+        yield Scheduler(shared_cluster, kubeconfig=proxy.kubeconfig), proxy, controller
+        shared_cluster.wipe()
+
+
+@pytest.fixture
+def site(shared_cluster, running):
+    yield Site(shared_cluster, *running)
+    check_devices(shared_cluster.api)
+    assert "Traceback" not in running[0].log
+
+
+class Site:
+    def __init__(self, cluster, scheduler, proxy, controller):
+        self.cluster, self.api, self.scheduler, self.proxy = cluster, cluster.api, scheduler, proxy
+        self.controller = controller
+        self.name = f"site-{next(_serials)}"
+        self.driver = f"{self.name}.example.com"
+        self.api.create(namespace(self.name, {"resource.kubernetes.io/admin-access": "true"}))
+
+    def publish(self, published, **class_fields):
+        self.api.create(node(self.name, labels={"site": self.name}))
+        self.api.create(devices.device_class(self.driver, **class_fields))
+        self.api.create(devices.resource_slice(self.name, published, driver=self.driver))
+
+    def wanted(self, *selectors, **fields):
+        return devices.wanted(*selectors, of=self.driver, **fields)
+
+    def pod(self, name, **fields):
+        self.api.create(pod(name, namespace=self.name, nodeSelector={"site": self.name}, **fields))
+
+    def claimant(self, name, *requests, **fields):
+        self.api.create(devices.claim(name, *requests or [self.wanted()], namespace=self.name))
+        self.pod(name, **using(name), **fields)
+
+    def claim(self, name):
+        return self.api.get("ResourceClaim", name, self.name)
+
+    def claims(self):
+        return self.api.list("ResourceClaim", self.name)
+
+    def bound(self, name):
+        """Waits for the pod, and returns what the claim of its name has."""
+        self.scheduler.wait_until_bound(name, self.name)
+        return results_of(self.claim(name) or {})
+
+    def waits(self, name, saying=""):
+        self.scheduler.wait_until_waiting(name, saying, self.name)
+
+    def remove(self, name):
+        self.api.delete("Pod", name, self.name, gracePeriodSeconds=0)
+
+    def report(self, name, condition):
+        """As the driver would, once the claim is allocated."""
+        [result] = self.scheduler.wait_for(lambda: results_of(self.claim(name)), "an allocation")
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        true = {"type": condition, "status": "True", "reason": "Done", "lastTransitionTime": now}
+        entry = {key: result[key] for key in ("driver", "pool", "device")}
+        status = {"devices": [entry | {"conditions": [true | {"message": ""}]}]}
+        self.api.patch("ResourceClaim", name, {"status": status}, self.name, "status")
+
+
+def names(results):
+    return [each["device"] for each in results]
+
+
+def test_a_claim_from_a_template_takes_three_writes_and_is_freed_by_the_controller(site):
+    parameters = {"opaque": {"driver": site.driver, "parameters": {"mode": "fast"}}}
+    site.publish(
+        [device("old", {"year": 2020}), device("new", {"year": 2025})], config=[parameters]
+    )
+    recent = site.wanted(f'device.attributes["{site.driver}"].year > 2024')
+    site.api.create(devices.claim_template("gpu", recent, namespace=site.name))
+    site.pod("first", **using(templates=["gpu"]))
+    site.bound("first")
+
+    [claim] = site.claims()
+    assert names(results_of(claim)) == ["new"]
+    [config] = claim["status"]["allocation"]["devices"]["config"]
+    assert config == parameters | {"source": "FromClass", "requests": ["r0"]}
+    assert site.proxy.count(f"PATCH .*/{site.name}/resourceclaims/") == 2
+    assert site.proxy.count(f"GET .*/{site.name}/") == 0
+
+    site.pod("second", **using(templates=["gpu"]))
+    site.waits("second", "cannot allocate")
+    site.remove("first")
+    site.bound("second")
+
+
+def test_pods_share_a_claim_and_claims_share_a_device(site):
+    site.publish(gpus(1, shareable=True))
+    site.api.create(devices.claim("common", site.wanted(memory="30Gi"), namespace=site.name))
+    for name in "abc":
+        site.pod(name, **using("common"))
+    site.claimant("rest", site.wanted(memory="50Gi"))
+    assert [each["consumedCapacity"] for each in site.bound("rest")] == [{"memory": "50Gi"}]
+    for name in "abc":
+        site.bound(name)
+    assert len(site.claim("common")["status"]["reservedFor"]) == 3
+
+    site.claimant("more", site.wanted(memory="1Gi"))
+    site.waits("more", "cannot allocate")
+    site.remove("rest")
+    site.bound("more")
+
+
+def test_alternatives_admin_access_and_a_selector_that_fails(site):
+    site.publish([device("big", {"big": True}), device("small", {"big": False})])
+    attributes = f'device.attributes["{site.driver}"]'
+    site.claimant("broken", site.wanted(f"{attributes}.absent"))
+    site.waits("broken", "absent")
+
+    for name, expected in (("first", ("r0/s0", "big")), ("second", ("r0/s1", "small"))):
+        site.claimant(name, [site.wanted(f"{attributes}.big"), site.wanted()])
+        assert [(each["request"], each["device"]) for each in site.bound(name)] == [expected]
+    site.claimant("monitor", site.wanted(count="All", adminAccess=True))
+    assert [each["adminAccess"] for each in site.bound("monitor")] == [True, True]
+
+
+def test_taints_from_a_slice_and_from_a_rule(site):
+    taint = {"key": "broken", "effect": "NoSchedule"}
+    spec = {
+        "deviceSelector": {"driver": site.driver, "device": "ruled"},
+        "taint": taint | {"key": "x"},
+    }
+    site.api.create(manifest("resource.k8s.io/v1alpha3", "DeviceTaintRule", site.name, spec=spec))
+    site.publish([device("ruled"), device("tainted", taints=[taint])])
+    toleration = {"key": "broken", "operator": "Exists"}
+    site.claimant("tolerant", site.wanted(tolerations=[toleration]))
+    [result] = site.bound("tolerant")
+    assert (result["device"], result["tolerations"]) == ("tainted", [toleration])
+
+    site.claimant("plain")
+    site.waits("plain", "cannot allocate")
+    site.api.delete("DeviceTaintRule", site.name)
+    assert names(site.bound("plain")) == ["ruled"]
+
+
+def test_a_bind_waits_for_binding_conditions_and_starts_afresh_if_one_fails(site):
+    site.publish(gpus(1, bindingConditions=["Attached"], bindingFailureConditions=["Failed"]))
+    site.claimant("p")
+    site.report("p", "Failed")
+    site.waits("p", "the driver reports Failed of gpu-0")
+    site.scheduler.wait_for(lambda: "devices" not in site.claim("p")["status"], "the release")
+    assert site.proxy.count(f"{site.name}/pods/p/binding") == 0
+
+    site.report("p", "Attached")
+    assert names(site.bound("p")) == ["gpu-0"]
+
+
+def test_an_extended_resource_gets_a_claim_that_goes_if_the_bind_fails(site):
+    resource = f"{site.driver}/gpu"
+    site.publish(gpus(2), extendedResourceName=resource)
+    refusal = site.proxy.spoil(f"{site.name}/pods/p/binding", status=403, times=float("inf"))
+    site.pod("p", resources={resource: 2})
+    site.scheduler.wait_for(lambda: refusal.hits and not site.claims(), "the claim to be deleted")
+
+    refusal.times = 0
+    site.bound("p")
+    [claim] = site.claims()
+    status = site.api.get("Pod", "p", site.name)["status"]["extendedResourceClaimStatus"]
+    assert status["resourceClaimName"] == claim["metadata"]["name"]
+    assert [each["requestName"] for each in status["requestMappings"]] == ["container-0-request-0"]
+    assert sorted(names(results_of(claim))) == ["gpu-0", "gpu-1"]
+
+
+@pytest.mark.parametrize("refused", ["pods/m./binding", "resourceclaims/m1/status"])
+def test_a_gang_that_does_not_start_leaves_nothing_allocated(site, refused):
+    site.publish(gpus(2))
+    refusal = site.proxy.spoil(f"{site.name}/{refused}", status=403, times=float("inf"))
+    for name in ("m0", "m1"):
+        site.claimant(name, labels=gang("g", 2))
+    site.waits("m0", "spoilt by the proxy")
+    site.scheduler.wait_for(lambda: not any(map(results_of, site.claims())), "the release")
+
+    refusal.times = 0
+    assert sorted(names(site.bound("m0") + site.bound("m1"))) == ["gpu-0", "gpu-1"]
+
+
+def test_a_namespace_whose_claims_cannot_be_written_holds_no_device(site):
+    site.publish(gpus(1))
+    site.proxy.spoil(f"{site.name}/resourceclaims/refused", status=403, times=float("inf"))
+    site.claimant("refused")
+    site.waits("refused", "spoilt by the proxy")
+
+    site.claimant("other")
+    assert names(site.bound("other")) == ["gpu-0"]
+
+
+def test_a_preemptor_waits_until_its_victims_claim_is_released(site):
+    site.publish(gpus(2))
+    for name, priority in (("low", 1), ("middle", 5)):
+        site.claimant(name, priority=priority)
+    freed, _ = site.bound("low"), site.bound("middle")
+    site.controller.send_signal(signal.SIGSTOP)
+    try:
+        site.claimant("high", priority=10)
+        site.scheduler.wait_for(lambda: "low" not in site.api.placements(site.name), "the victim")
+        site.pod("later")
+        site.bound("later")
+        assert not results_of(site.claim("high"))
+    finally:
+        site.controller.send_signal(signal.SIGCONT)
+
+    assert names(site.bound("high")) == names(freed)
+    assert set(site.api.placements(site.name)) == {"high", "later", "middle"}
+
+
+@pytest.mark.parametrize("loss", [{"lose_reply": True}, {"status": 504}], ids=["reply", "request"])
+def test_whichever_write_is_lost_each_device_is_given_once(site, loss):
+    site.publish([*gpus(3), device("shared", capacity={"cores": 100}, shareable=True)])
+    writes = ("PATCH .*/resourceclaims/p.$", "PATCH .*/resourceclaims/p./status", "p./binding")
+    faults = [site.proxy.spoil(each, times=3, **loss) for each in writes]
+    share = site.wanted(capacity={"requests": {"cores": "50"}})
+    whole = site.wanted("!device.allowMultipleAllocations")
+    for index, request in enumerate([share] * 3 + [whole] * 4):
+        site.claimant(f"p{index}", request)
+
+    def bound():
+        check_devices(site.api)
+        return sum(map(bool, site.api.placements(site.name).values()))
+
+    site.scheduler.wait_for(lambda: bound() == 5, "five pods to be bound")
+    assert [each.hits for each in faults] == [3, 3, 3]
+
+
+def test_a_snapshot_and_a_recording_play_out_as_the_cluster_did(site, tmp_path):
+    site.publish(gpus(2))
+    site.api.create(devices.claim_template("gpu", site.wanted(), namespace=site.name))
+    kubeconfig = ["--kubeconfig", site.cluster.scheduler_kubeconfig]
+    command = [*COMMAND, "record", "-o", tmp_path / "trace", *kubeconfig]
+    with Process(command, tmp_path / "log") as recorder:
+        site.scheduler.wait_for(lambda: "recording" in recorder.log, "the recorder")
+        site.claimant("held")
+        site.bound("held")
+        assert run_command("snapshot", "-o", tmp_path / "cluster.json", *kubeconfig).stderr == ""
+        site.pod("fits", **using(templates=["gpu"]))
+        site.bound("fits")
+        site.pod("waits", **using(templates=["gpu"]))
+        site.waits("waits", "cannot allocate")
+        site.api.set_phase("held", "Succeeded", site.name)
+        site.bound("waits")
+        uid = site.api.get("Pod", "waits", site.name)["metadata"]["uid"]
+
+        def is_recorded():
+            lines = (tmp_path / "trace").read_text().splitlines()
+            return any('"bound"' in line and uid in line for line in lines)
+
+        site.scheduler.wait_for(is_recorded, "the last bind to be recorded")
+    site.remove("held")
+
+    new = [pod(name, namespace=site.name, **using(templates=["gpu"])) for name in ("fits", "waits")]
+    (tmp_path / "new.yaml").write_text(yaml.safe_dump_all(new))
+    files = [tmp_path / "cluster.json", tmp_path / "new.yaml"]
+    pods = json.loads(run_command("simulate", "-f", *files, "--format=json").stdout)["pods"]
+    placed = {each["name"]: each["node"] for each in pods if each["namespace"] == site.name}
+    assert placed == {"fits": site.name, "waits": None}
+
+    jobs = {job.name: job for job in policysched.replay(tmp_path / "trace").runs[0].jobs}
+    assert jobs["fits"].start < jobs["held"].end <= jobs["waits"].start
