@@ -75,11 +75,12 @@ def test_a_crash_between_any_two_writes_gives_no_device_twice(cluster, api, succ
         create_claimants(api, CRASHES)
         create_claimants(api, ["member-0", "member-1"], labels=gang("g", 2))
         first.wait_for(lambda: all(e.hits for e in faults) and len(allocated(api)) == 4, "writes")
-        first.kill()
-        before, unwritten = allocated(api), api.get("ResourceClaim", "finalized")
-        # They take the three free devices, so the gang has to give up the one that it has.
+        # After the crash it takes the three free devices, so the gang has to give up its one.
         urgent = {"priority": 10, "preemptionPolicy": "Never"}
         create_claimants(api, ["rival"], wanted(count=3), **urgent)
+        first.wait_until_waiting("rival")
+        first.kill()
+        before, unwritten = allocated(api), api.get("ResourceClaim", "finalized")
         if successor == "restart":
             second = Scheduler(cluster)
 
@@ -102,7 +103,8 @@ def test_a_crash_between_any_two_writes_gives_no_device_twice(cluster, api, succ
             "policysched.io/fenced-at"
             in api.get("ResourceClaim", "member-1")["metadata"]["annotations"]
         )
-        assert before.pop("member-0") and "member-0" not in after
+        assert before.pop("member-0")
+        assert "member-0" not in after
         assert before.items() <= after.items()
         check_devices(api)
         second.kill()
@@ -110,7 +112,7 @@ def test_a_crash_between_any_two_writes_gives_no_device_twice(cluster, api, succ
 
 def test_a_dry_run_writes_no_claim_and_a_named_driver_counts_as_gpu(cluster, api):
     other = "gpu.example.com"
-    policy = configmap({"one.pol": "policy one { require pod.requests.gpu < 2 }"})
+    policy = configmap({"one.pol": "policy one { filter pod.requests.gpu < 2 }"})
     api.create_all([policy, node("n"), device_class(other)])
     api.create(resource_slice("n", gpus(3), driver=other))
     create_claimants(api, ["one"], wanted(of=other))
