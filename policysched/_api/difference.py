@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from policysched._api import arguments
 from policysched._api.cluster import Cluster, Json, Progress, ignore, simulated
-from policysched._api.documents import placement_json, standing_json
+from policysched._api.documents import devices_json, placement_json, standing_json
 from policysched._api.policy import Policy, bundle_of
 from policysched._api.simulation import preemption_json
 
@@ -102,4 +102,5 @@ def _exposure(exposure: Exposure) -> Json:
 
 
 def _side(outcome: Outcome) -> Json:
-    return {"node": outcome.node, "reason": outcome.reason, "message": outcome.message}
+    side = {"node": outcome.node, "reason": outcome.reason, "message": outcome.message}
+    return side | devices_json(outcome.devices)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from policysched._api.cluster import Json
@@ -10,12 +10,22 @@ from policysched._api.cluster import Json
 if TYPE_CHECKING:
     from policysched._engine import Placement, Victim
     from policysched._language import Span
-    from policysched._model import AssignedPod, QueueSpec, Standing
+    from policysched._model import AssignedPod, QueueSpec, Result, Standing
 
 
 def placement_json(placement: Placement | AssignedPod) -> Json:
     pod = placement.pod
     return {"namespace": pod.namespace, "name": pod.name, "node": placement.node}
+
+
+def devices_json(devices: Sequence[Result]) -> Json:
+    """No key for a pod that gets none."""
+
+    def described(result: Result) -> Json:
+        consumed = result.consumed and {k: each / 1000 for k, each in result.consumed.items()}
+        return {**result.device._asdict(), "request": result.request, "consumed": consumed or None}
+
+    return {"devices": list(map(described, devices))} if devices else {}
 
 
 def victim_json(victim: Victim) -> Json:

@@ -12,6 +12,7 @@ from policysched._api.cluster import Cluster, Json, simulated
 from policysched._api.documents import (
     amounts_json,
     declaration_json,
+    devices_json,
     place_json,
     placement_json,
     victim_json,
@@ -124,6 +125,7 @@ def _pod_json(found: Explanation, nodes: NodeTable) -> Json:
         "namespace": found.pod.namespace,
         "name": found.pod.name,
         "node": found.node,
+        **devices_json(found.devices),
         "boundTo": found.pod.node_name or None,
         "reason": found.reason,
         "message": found.message,

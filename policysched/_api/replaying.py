@@ -182,7 +182,8 @@ def replay(
         )
         return ReplayRun(_name_of(policies[index]), _simulator.summarise(history))
 
-    return ReplayResult(tuple(map(run, range(len(policies)))), _lasting_gpus(objects, played))
+    warnings = (*played.warnings_on(objects), *_lasting_gpus(objects, played))
+    return ReplayResult(tuple(map(run, range(len(policies)))), warnings)
 
 
 def _lasting_gpus(objects: Sequence[Object], trace: _trace.Trace) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from policysched._api import arguments
 from policysched._api.cluster import Cluster, Json, Progress, ignore, objects_of, simulated
-from policysched._api.documents import in_cores_if_cpu, placement_json, standing_json
+from policysched._api.documents import devices_json, in_cores_if_cpu, placement_json, standing_json
 from policysched._api.policy import Policy, bundle_of
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class PodOutcome:
     message: str | None
     queue: str | None = None
     borrowing: bool | None = None  # None with no queue
+    devices: tuple[str, ...] = ()  # each as DRIVER/POOL/NAME
 
 
 class SimulateResult:
@@ -46,11 +47,12 @@ class SimulateResult:
         from policysched._simulator import group_waiting
 
         usage, has_queues = self._usage, self._simulation.queues is not None
-        left_out = () if has_queues else ("queue", "borrowing")
+        left_out = ("devices",) if has_queues else ("devices", "queue", "borrowing")
         return {
             "pods": [
                 {key: value for key, value in asdict(each).items() if key not in left_out}
-                for each in self.pods
+                | devices_json(outcome.devices)
+                for each, outcome in zip(self.pods, self._simulation.outcomes, strict=True)
             ],
             "preempted": [
                 preemption_json(each, has_queues=has_queues)
@@ -100,7 +102,7 @@ def simulate(
 
     played = simulated(cluster, bundle_of(policy), arguments.settings(gpu_drivers=gpu_drivers))
     simulation = simulate(played, progress or ignore)
-    return SimulateResult(simulation, measure_usage(played.engine.cluster, objects_of(cluster)))
+    return SimulateResult(simulation, measure_usage(played.engine, objects_of(cluster)))
 
 
 def pod_outcome(found: Outcome | Explanation, standing: Standing) -> PodOutcome:
@@ -110,6 +112,7 @@ def pod_outcome(found: Outcome | Explanation, standing: Standing) -> PodOutcome:
         node=found.node,
         reason=found.reason,
         message=found.message,
+        devices=tuple(str(each.device) for each in found.devices),
         **standing_json(standing),
     )
 

@@ -7,7 +7,7 @@ from policysched._compiler.bundle import (
     compile_bundle,
     compile_checked,
 )
-from policysched._compiler.devices import BY_OFFER
+from policysched._compiler.devices import BY_OFFER, by_offer
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.gangs import Subgroup
 from policysched._compiler.rules import PolicyFilter, PolicyScore

@@ -16,7 +16,7 @@ from policysched._engine.gangs.members import as_member
 from policysched._engine.gangs.request import request_for
 from policysched._engine.job import Job, Jobs
 from policysched._engine.pending import PendingPod
-from policysched._engine.placement.placer import Assignment, Placer
+from policysched._engine.placement.placer import Assignment, Placer, with_later
 from policysched._engine.plan import Failure, Plan
 from policysched._engine.planner import Planner
 from policysched._engine.preemption.victims import outranked, unprotected
@@ -26,8 +26,8 @@ from policysched._engine.search.obstacle import first_obstacle
 from policysched._engine.store import PodStore
 from policysched._engine.teams.report import QueueReport, Victim, victims_of
 from policysched._language import Rule, Span
-from policysched._model import AssignedPod, DeviceChoice, Mask, Pod, View, device_choices
-from policysched._plugins import Filter
+from policysched._model import AssignedPod, Mask, Pod, Result, View, devices_among
+from policysched._plugins import Filter, uses_devices
 
 
 class Trial(NamedTuple):
@@ -138,8 +138,16 @@ class WhatIf:
                 self._placer.place(pending, row)
             yield
 
-    def devices_for(self, pending: PendingPod, row: int) -> list[DeviceChoice]:
-        return device_choices(self._placer.assigned(pending, row))
+    def devices_for(self, own: PendingPod, assignments: Sequence[Assignment]) -> tuple[Result, ...]:
+        """Those that one of these pods would get, if all were bound."""
+        cluster = self._placer.cluster
+        with cluster.transaction():
+            for pending, row, later in with_later(assignments) if uses_devices(own.pod) else ():
+                assigned = self._placer.assigned(pending, row, later)
+                if pending is own:
+                    return devices_among(assigned.allocations)
+                cluster.place(assigned)
+        return ()
 
     def candidates(self) -> Mask:
         return self._placer.candidates()

@@ -1,5 +1,6 @@
 """Why a pod waits, or why it gets its node, as data."""
 
+from policysched._explain.devices import refused_devices, value_on
 from policysched._explain.eviction import Eviction, QueueStanding
 from policysched._explain.explainer import Explainer, Explanation
 from policysched._explain.filters import WITHIN, Cause, Filtering, why_filtered

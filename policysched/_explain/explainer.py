@@ -24,7 +24,7 @@ from policysched._explain.filters import WITHIN, Filtering, FilterTrace
 from policysched._explain.ranking import Ranking, rank
 from policysched._explain.values import ValueDescriber
 from policysched._language import Rule
-from policysched._model import NO_QUEUE, Pod, Standing
+from policysched._model import NO_QUEUE, Pod, Result, Standing
 from policysched._plugins import GangFacts
 
 
@@ -45,6 +45,7 @@ class Explanation:
     filtering: Filtering
     ranking: Ranking | None
     node: str | None = None
+    devices: tuple[Result, ...] = ()
     reason: str | None = None
     message: str | None = None
     may_preempt: bool = True
@@ -84,7 +85,7 @@ class Explainer:
         found.pod = pod
         found.protected_by = self._what_if.protector_of(running) if running else None
         if pod.gated:
-            found.node, found.reason = None, Reason.GATED.value
+            found.node, found.devices, found.reason = None, (), Reason.GATED.value
             found.message = GATED_MESSAGE
         return found
 
@@ -107,6 +108,9 @@ class Explainer:
         else:
             found.node = what_if.nodes.names[row]
             found.nominated = found.node == own.nominated_node
+            is_among = any(each is own for each, _ in assignments)
+            placed = assignments if is_among else [*assignments, (own, row)]
+            found.devices = what_if.devices_for(own, placed)
         return found
 
     def _waiting(self, trial: Trial, failure: Failure) -> Explanation:

@@ -7,6 +7,7 @@ import numpy as np
 
 from policysched._compiler import PolicyFilter, Scope
 from policysched._engine import Domain, PendingPod, WhatIf
+from policysched._explain.devices import refused_devices
 from policysched._explain.values import ValueDescriber
 from policysched._language import Span
 from policysched._model import Floats, Mask
@@ -57,7 +58,8 @@ class Filtering:
 def why_filtered(rule: PolicyFilter, describer: ValueDescriber, attempt: Attempt, row: int) -> str:
     if rule.builtin:
         return _why_refused(rule, attempt, row)
-    detail = describer.why_not(rule.rule.expr, Scope(attempt), row)
+    detail = refused_devices(rule, describer, attempt, row)
+    detail = detail or describer.why_not(rule.rule.expr, Scope(attempt), row)
     return f"{rule.rule.reason}: {detail}" if rule.rule.reason else detail
 
 
@@ -147,7 +149,7 @@ class FilterTrace:
         ]
 
     def _distance(self, rule: PolicyFilter | None) -> Floats:
-        if rule is None:
+        if rule is None or rule.plugin.filters_devices:
             return np.ones(self._nodes.size)
         if rule.builtin:
             return rule.plugin.distance(self._attempt)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policysched._compiler import PolicyScore, Scope
+from policysched._compiler import PolicyScore
 from policysched._engine import TOLERANCE, PendingPod, highest, preferred, score_terms, values_at
+from policysched._explain.devices import value_on
 from policysched._explain.values import ValueDescriber
 from policysched._language import Span, Type
 from policysched._model import Floats, Mask, Rows, View
@@ -58,13 +59,12 @@ def rank(
     while len(shown) < min(len(rows), _MOST_SHOWN):
         shown.append(_first(np.setdiff1d(rows, shown), keys)[0])
     winner, decided_by = _first(np.array(shown[:2]), keys)
-    scope = Scope(attempt, feasible)
 
     def points(column: Floats) -> list[float | None]:
         return [None if np.isnan(each) else each for each in column[shown].tolist()]
 
     def of_rule(kind: str, rule: PolicyScore, column: Floats | None) -> Criterion:
-        values = [describer.show(rule.rule.expr, scope, row) for row in shown]
+        values = [value_on(describer, rule.rule.expr, attempt, feasible, row) for row in shown]
         earned = points(by_row(np.array(np.nan)) if column is None else column)
         return Criterion(kind, rule.name, earned, values, float(rule.rule.weight), rule.rule.span)
 

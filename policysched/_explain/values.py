@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from policysched._compiler import MILLI, Compiler, Scope, Value, is_missing
+from policysched._compiler import BY_OFFER, MILLI, Compiler, Scope, Value, by_offer, is_missing
 from policysched._language import (
     NUMERIC,
     Aggregate,
@@ -38,7 +38,10 @@ _NEGATED = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
 class ValueDescriber:
-    """Every value comes from the compiler, so these words cannot disagree with a decision."""
+    """Every value comes from the compiler, so these words cannot disagree with a decision.
+
+    A row is a node's, or with offers in the scope one of theirs.
+    """
 
     def __init__(self, sources: Mapping[str, str]) -> None:
         self._lines = {name: SourceText(text).text.split("\n") for name, text in sources.items()}
@@ -54,6 +57,9 @@ class ValueDescriber:
         if expr.type is Type.VERSION:
             return ".".join(map(str, value)) or "0"
         return f'"{_shortened(value)}"' if expr.type is Type.STRING else str(bool(value)).lower()
+
+    def holds(self, expr: Expr, scope: Scope, row: int) -> bool:
+        return bool(self._at(expr, scope, row))
 
     def why_not(self, expr: Expr, scope: Scope, row: int, wanted: bool = True) -> str:
         """Why a bool is not as wanted on one node."""
@@ -120,7 +126,10 @@ class ValueDescriber:
 
     def _column(self, expr: Expr, scope: Scope) -> Value:
         evaluate = self._compiler.compile(expr).evaluate
-        return scope.attempt.once((expr, scope.among is None), lambda: evaluate(scope))
+        offers = scope.offered and (scope.offered.alternative, scope.offered.rows.tobytes())
+        if offers and Reads.NODE in expr.reads and not expr.reads & BY_OFFER:
+            evaluate = by_offer(evaluate)
+        return scope.attempt.once((expr, scope.among is None, offers), lambda: evaluate(scope))
 
     def _at(self, expr: Expr, scope: Scope, row: int) -> Value:
         value = self._column(expr, scope)
@@ -154,8 +163,9 @@ def _joined(expr: Expr, operator: str) -> list[Expr]:
 
 
 def _prominence(expr: Expr) -> tuple[bool, ...]:
-    """A sentence is about the node if it can be, and never about a constant."""
-    return Reads.NODE in expr.reads, Reads.PLACED_PODS in expr.reads, bool(expr.reads)
+    """A sentence is about the device or the node if it can be, and never about a constant."""
+    reads = expr.reads
+    return bool(reads & BY_OFFER), Reads.NODE in reads, Reads.PLACED_PODS in reads, bool(reads)
 
 
 def _shortened(text: str) -> str:

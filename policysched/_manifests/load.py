@@ -31,6 +31,7 @@ def load_cluster(
     warnings = Warnings()
     entries = complete(read_manifests(sources, warnings, progress), warnings)
     objects = decode_all(entries, now, warnings)
+    _warn_of_unallocated_claims(entries, objects, warnings)
     if not any(each.kind == "Node" for each in entries):
         place = ", ".join(each for each in sources if isinstance(each, str)) or "<manifests>"
         warnings.add(place, "there is no Node; add `kubectl get nodes -o yaml`")
@@ -80,6 +81,23 @@ def _decode_if_complete(manifest: Manifest, warnings: Warnings) -> Entry:
     pod = _decode(manifest, manifest.metadata["creationTimestamp"], 0, warnings)
     assert isinstance(pod, Pod)
     return DumpedPod(pod, manifest.origin.source, manifest.origin.line, manifest.origin.column)
+
+
+def _warn_of_unallocated_claims(
+    entries: Sequence[Entry], objects: Sequence[Object], warnings: Warnings
+) -> None:
+    allocated = {each.key for each in objects if isinstance(each, DeviceClaim) and each.given}
+    running = (e for e in objects if isinstance(e, Pod) and e.node_name and not e.finished)
+    lacking = {
+        pod.uid
+        for pod in running
+        if any(f"{pod.namespace}/{each.claim}" not in allocated for each in pod.claims)
+    }
+    for each in entries if lacking else ():
+        if each.kind == "Pod" and each.uid in lacking:
+            problem = "it has a node, but the files lack its claim's status.allocation"
+            place = f"{each.origin.place()}: {describe(each.origin)}"
+            warnings.add(place, f"{problem}, so its devices count as free")
 
 
 def _refuse_shared_uids(entries: Sequence[Entry]) -> None:

@@ -4,9 +4,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from policysched._compiler import Bundle, Scope
+from policysched._compiler import Bundle
 from policysched._engine import Engine, values_at
-from policysched._explain import ValueDescriber
+from policysched._explain import ValueDescriber, value_on
 from policysched._model import Pod
 from policysched._plugins import KUBE_SCORE
 from policysched._policytest.cluster import CaseCluster
@@ -63,7 +63,7 @@ def _compare(engine: Engine, pod: Pod, chosen: str, wanted: str) -> str:
     feasible = what_if.feasible(pending)
     attempt, describer = pending.attempt(view), ValueDescriber(engine.bundle.sources)
     values = {
-        rule.name: [describer.show(rule.rule.expr, Scope(attempt, feasible), row) for row in rows]
+        rule.name: [value_on(describer, rule.rule.expr, attempt, feasible, row) for row in rows]
         for rule in (*pending.rules.prefers, *pending.rules.scores)
     }
     values["kube.score"] = [f"{each:g}" for each in values_at(KUBE_SCORE, attempt, feasible, rows)]

@@ -16,6 +16,7 @@ from policysched._simulator.replay.player import replay
 from policysched._simulator.replay.timeline import Timeline
 from policysched._simulator.simulation import Outcome, Preemption, Simulation, simulate
 from policysched._simulator.summary import (
+    GPU_DEVICES,
     Allocation,
     NodeLoad,
     Usage,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from policysched._compiler import PolicyFilter
 from policysched._engine import Engine
-from policysched._explain import Cause, ValueDescriber, why_filtered
-from policysched._model import Memo, Pod, Standing
+from policysched._explain import Cause, ValueDescriber, refused_devices, why_filtered
+from policysched._model import DeviceId, Memo, Pod, Standing, claim_keys
 from policysched._plugins import Attempt, passing
 from policysched._simulator.cluster import SimulatedCluster
 from policysched._simulator.simulation import Outcome, Preemption, simulate
@@ -24,7 +24,7 @@ class Move:
     @property
     def change(self) -> str:
         if self.old.node and self.new.node:
-            return "moves"
+            return "changesDevices" if self.old.node == self.new.node else "moves"
         return "startsFitting" if self.new.node else "stopsFitting"
 
 
@@ -96,13 +96,17 @@ def compare(
     return Difference(
         waiting=len(will.outcomes),
         running=len(running),
-        moves=[Move(one, other) for one, other in pairs if one.node != other.node],
+        moves=[Move(one, other) for one, other in pairs if _place(one) != _place(other)],
         refused=refused,
         standings=standings,
         evicted=[each for uid, each in new_victims.items() if uid not in old_victims],
         spared=[each for uid, each in old_victims.items() if uid not in new_victims],
         has_queues=any(each.engine.bundle.has_queues for each in clusters),
     )
+
+
+def _place(outcome: Outcome) -> tuple[str | None, list[DeviceId]]:
+    return outcome.node, sorted(each.device for each in outcome.devices)
 
 
 class _RunningPodChecker:
@@ -127,13 +131,20 @@ class _RunningPodChecker:
             rule for rule in pending.rules.filters if not rule.builtin or rule.plugin.is_queue_limit
         ]
         counts_pods = any(rule.plugin.depends_on_neighbours(pod) for rule in rules)
+        claims = filter(None, map(self._cluster.devices.holdings.given_to, claim_keys(pod)))
+        held = {result.device for given in claims for result in given.results}
         with what_if.without(pod.uid) if counts_pods else nullcontext():
             row = what_if.nodes.row_of[assigned.node]
-            return list(self._failing(rules, pending.attempt(what_if.view), row))
+            return list(self._failing(rules, pending.attempt(what_if.view), row, held))
 
-    def _failing(self, rules: list[PolicyFilter], attempt: Attempt, row: int) -> Iterator[Cause]:
+    def _failing(
+        self, rules: list[PolicyFilter], attempt: Attempt, row: int, held: set[DeviceId]
+    ) -> Iterator[Cause]:
         for rule in rules:
-            if not self._passes(rule, attempt, row):
+            if held and rule.plugin.filters_devices:  # it would not get other devices
+                if detail := refused_devices(rule, self._describer, attempt, row, held):
+                    yield Cause(rule.name, detail)
+            elif not self._passes(rule, attempt, row):
                 yield Cause(rule.name, why_filtered(rule, self._describer, attempt, row))
 
     def _passes(self, rule: PolicyFilter, attempt: Attempt, row: int) -> bool:

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from policysched._model import GPU_RESOURCES, ClusterReader, Node, Object, Pod
+from policysched._engine import Engine
+from policysched._model import GPU_RESOURCES, Node, Object, Pod
+from policysched._simulator.gpus import WHOLE, GpuDemand, as_gpus, free_parts, plugin_gpus, size_of
 from policysched._simulator.simulation import Outcome
 
+GPU_DEVICES = "gpu devices"  # stands beside the resources, for the GPUs that are devices
 _FIRST = ("cpu", "memory", "pods")
 _COUNT = re.compile(r"(?<![^ ])[0-9]+ ")
 
@@ -19,20 +20,21 @@ class Allocation:
     """In the scheduler's units: millicores for CPU."""
 
     resource: str
-    requested: int
+    requested: float
     allocatable: int
 
 
 @dataclass(frozen=True, slots=True)
 class NodeLoad:
     node: Node
-    requested: Counter[str]
-    free_gpus: int
-    stranded_gpus: int
+    allocatable: Mapping[str, int]
+    requested: Mapping[str, float]
+    free_gpus: float
+    stranded_gpus: float
 
     def of(self, resource: str) -> Allocation:
-        allocatable = self.node.allocatable.get(resource, 0)
-        return Allocation(resource, self.requested[resource], allocatable)
+        allocatable = self.allocatable.get(resource, 0)
+        return Allocation(resource, self.requested.get(resource, 0), allocatable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,67 +44,63 @@ class Usage:
 
     @property
     def gpus(self) -> int:
-        return sum(each.allocatable for each in self.totals if each.resource in GPU_RESOURCES)
+        names = (*GPU_RESOURCES, GPU_DEVICES)
+        return sum(each.allocatable for each in self.totals if each.resource in names)
 
     @property
-    def free_gpus(self) -> int:
-        return sum(each.free_gpus for each in self.nodes)
+    def free_gpus(self) -> float:
+        return as_gpus(round(WHOLE * sum(each.free_gpus for each in self.nodes)))
 
     @property
-    def stranded_gpus(self) -> int:
-        return sum(each.stranded_gpus for each in self.nodes)
+    def stranded_gpus(self) -> float:
+        return as_gpus(round(WHOLE * sum(each.stranded_gpus for each in self.nodes)))
 
 
-def measure_usage(cluster: ClusterReader, objects: Sequence[Object]) -> Usage:
+def measure_usage(engine: Engine, objects: Sequence[Object]) -> Usage:
+    cluster = engine.cluster
     requested: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for assigned in cluster.assigned_pods():
         requested[assigned.node].update(assigned.pod.requests)
         requested[assigned.node]["pods"] += 1
-    demand = GpuDemand(
-        {each.requests for each in objects if isinstance(each, Pod) and not each.finished}
-    )
-    loads = []
-    for node in objects:
-        if isinstance(node, Node):
-            free = Counter(node.allocatable) - requested[node.name]
-            loads.append(NodeLoad(node, requested[node.name], _gpus(free), demand.stranded(free)))
+    pods = (engine.pod(each.uid) or each for each in objects if isinstance(each, Pod))
+    demand = GpuDemand({size_of(each) for each in pods if not each.finished})
+    nodes = [each for each in objects if isinstance(each, Node)]
+    devices = free_parts(cluster, (each.name for each in nodes))
+    served = {each.extended_resource for each in cluster.devices.catalogue.classes.values()}
+    supplied = {name: cluster.nodes.supplied(name) for name in served - set(GPU_RESOURCES)}
+
+    def load_of(node: Node) -> NodeLoad:
+        row, parts, used = (
+            cluster.nodes.row_of[node.name],
+            devices.get(node.name, []),
+            requested[node.name],
+        )
+        offered = Counter(node.allocatable) | Counter({k: int(v[row]) for k, v in supplied.items()})
+        free = offered - used
+        shown: dict[str, float] = dict(used)
+        if parts:
+            offered[GPU_DEVICES] = len(parts)
+            shown = {k: v for k, v in used.items() if k not in GPU_RESOURCES or offered[k]}
+            shown[GPU_DEVICES] = as_gpus(len(parts) * WHOLE - sum(parts))
+        free_gpus = as_gpus(plugin_gpus(free) * WHOLE + sum(parts))
+        allocatable = {**node.allocatable, **offered}
+        return NodeLoad(node, allocatable, shown, free_gpus, as_gpus(demand.stranded(free, parts)))
+
+    loads = list(map(load_of, nodes))
     return Usage(loads, _totals(loads))
 
 
-def _totals(loads: Iterable[NodeLoad]) -> list[Allocation]:
-    allocatable: Counter[str] = Counter()
-    requested: Counter[str] = Counter()
-    for each in loads:
-        allocatable.update(each.node.allocatable)
-        requested.update(each.requested)
-    present = allocatable + requested
-    names = [*(name for name in _FIRST if name in present), *sorted(present.keys() - _FIRST)]
-    return [Allocation(name, requested[name], allocatable[name]) for name in names]
-
-
-def _gpus(amounts: Mapping[str, int]) -> int:
-    return sum(amounts.get(name, 0) for name in GPU_RESOURCES)
-
-
-class GpuDemand:
-    """The distinct requests of the cluster's GPU pods."""
-
-    def __init__(self, requests: Collection[Mapping[str, int]]) -> None:
-        sizes = [{**each, "pods": 1} for each in requests if _gpus(each)]
-        self.resources = sorted({name for size in sizes for name in size})
-        self._gpus = np.array([_gpus(size) for size in sizes], float)
-        rows = [[size.get(name, 0) for name in self.resources] for size in sizes]
-        self._sizes = np.array(rows, float)
-
-    def stranded(self, free: Counter[str]) -> int:
-        """The GPUs that stay free if the node is filled with the pod size that uses most GPUs."""
-        gpus = sum(free[name] for name in GPU_RESOURCES if name in self.resources)
-        if not gpus:
-            return 0
-        room = np.array([free[name] for name in self.resources], float)
-        copies = np.full(self._sizes.shape, np.inf)
-        np.floor_divide(room, self._sizes, out=copies, where=self._sizes > 0)
-        return max(gpus - int((copies.min(axis=1) * self._gpus).max()), 0)
+def _totals(loads: Sequence[NodeLoad]) -> list[Allocation]:
+    present = {k for e in loads for k, v in (*e.allocatable.items(), *e.requested.items()) if v}
+    names = [*(name for name in _FIRST if name in present), *sorted(present.difference(_FIRST))]
+    return [
+        Allocation(
+            name,
+            round(sum(each.requested.get(name, 0) for each in loads), 3),
+            sum(each.allocatable.get(name, 0) for each in loads),
+        )
+        for name in names
+    ]
 
 
 def gist_of(message: str) -> frozenset[str]:

@@ -34,7 +34,15 @@ class NodeGone(NamedTuple):
     name: str
 
 
-TraceEvent = Arrival | Put | NodeGone
+class Gone(NamedTuple):
+    """Of any kind but a node or a pod."""
+
+    at: float
+    kind: str
+    key: str
+
+
+TraceEvent = Arrival | Put | NodeGone | Gone
 
 
 class Trace(Protocol):
@@ -49,5 +57,8 @@ class Trace(Protocol):
 
     def sizes(self, beside: Sequence[Object]) -> Collection[Amounts]:
         """The distinct requests of its pods."""
+
+    def warnings_on(self, beside: Sequence[Object]) -> list[str]:
+        """Those that depend on the cluster."""
 
     def has_pod(self, uid: str) -> bool: ...

@@ -11,12 +11,24 @@ import msgspec
 from msgspec.structs import replace
 
 from policysched._files import InputError
-from policysched._model import KINDS, Amounts, DecodeError, Node, Object, Pod, pinned_to
+from policysched._model import (
+    KINDS,
+    Amounts,
+    DecodeError,
+    DeviceClaim,
+    Node,
+    Object,
+    Pod,
+    Slice,
+    TaintRule,
+    pinned_to,
+)
 from policysched._trace import format as entries
 from policysched._trace.events import (
     DEFAULT_GRACE_SECONDS,
     MOST_JOBS,
     Arrival,
+    Gone,
     NodeGone,
     Put,
     TraceEvent,
@@ -43,6 +55,7 @@ class RecordedTrace:
         self._name = name
         self._lives: dict[str, _Life] = {}
         self._changes: list[TraceEvent] = []
+        self._claims: dict[tuple[str, str], Put] = {}
         self._notes: Counter[str] = Counter()
         numbered = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
         self.start = self._end = self._read_header(*next(numbered))
@@ -52,13 +65,18 @@ class RecordedTrace:
         self.arrivals = len(arrivals)
         self.has_nodes = any(isinstance(e, Put) and e.item.kind == "Node" for e in self._changes)
         self.warnings = [f"{name}: {note.format(count)}" for note, count in self._notes.items()]
-        self._events = sorted([*self._changes, *arrivals], key=lambda each: each.at)
+        self._events = sorted(
+            [*self._changes, *self._claim_events(), *arrivals], key=lambda each: each.at
+        )
 
     def events(self, beside: Sequence[Object]) -> Iterator[TraceEvent]:
         return iter(self._events)
 
     def sizes(self, beside: Sequence[Object]) -> Collection[Amounts]:
         return {each.pod.requests for each in self._lives.values()}
+
+    def warnings_on(self, beside: Sequence[Object]) -> list[str]:
+        return []
 
     def has_pod(self, uid: str) -> bool:
         return uid in self._lives
@@ -100,11 +118,17 @@ class RecordedTrace:
                 item = KINDS[kind].decode(bytes(entry.object))
                 if isinstance(item, Pod):
                     self._see(item, at, entry.grace)
+                elif isinstance(
+                    item, DeviceClaim
+                ):  # what befell it later is the replay's to decide
+                    self._claims.setdefault((item.key, item.uid), Put(at, item))
                 else:
                     self._changes.append(Put(at, item))
             # Other objects stay, as a job that starts later than it did may still need them.
             case entries.Deleted(kind=Node.kind):
                 self._changes.append(NodeGone(at, entry.key))
+            case entries.Deleted(kind=Slice.KIND | TaintRule.KIND):
+                self._changes.append(Gone(at, entry.kind, entry.key))
             case entries.Bound() if life := self._lives.get(entry.uid):
                 life.bound = max(at, life.arrived)
             case entries.Ended() if life := self._lives.get(entry.uid):
@@ -120,6 +144,20 @@ class RecordedTrace:
             began = pod.scheduled or pod.started or pod.created
             life.bound = min(began, at) if at == self.start else at
         self._lives[pod.uid] = life
+
+    def _claim_events(self) -> Iterator[Put]:
+        """Only the pods that ran before the trace began keep their recorded devices."""
+        first = {
+            uid for uid, e in self._lives.items() if e.pod.node_name and e.arrived == self.start
+        }
+        for at, claim in self._claims.values():
+            assert isinstance(claim, DeviceClaim)
+            if reserved := tuple(filter(first.__contains__, claim.reserved)):
+                yield Put(self.start, replace(claim, reserved=reserved, terminating=False))
+            elif not claim.is_extended:
+                owner = self._lives.get(claim.owner)
+                unallocated = replace(claim, given=None, reserved=(), terminating=False)
+                yield Put(min(at, owner.arrived) if owner else at, unallocated)
 
     def _arrivals(self) -> Iterator[Arrival]:
         lives = _with_successors_joined(each for each in self._lives.values() if not each.pod.gated)

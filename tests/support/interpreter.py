@@ -1,6 +1,7 @@
 """What a checked expression means, said as plainly as possible: one node at a time, in Fractions,
 straight from manifests. None is missing. The compiled form is tested against this."""
 
+import json
 import math
 import operator
 from dataclasses import dataclass, field, replace
@@ -80,6 +81,31 @@ class World:
 
 
 @dataclass(frozen=True)
+class Offer:
+    """A device that the pod could get."""
+
+    driver: str
+    device_class: str
+    manifest: dict  # as its slice lists it
+    used: dict  # by capacity
+
+    def read(self, name, key):
+        if name in ("driver", "class", "name"):
+            return {"driver": self.driver, "class": self.device_class, **self.manifest}[name]
+        entries = self.manifest.get("attributes" if name == "attributes" else "capacity", {})
+        found = [each for each in entries if self._in_full(each) == self._in_full(key)]
+        if not found:
+            return None
+        [value] = entries[found[0]].values()
+        if name == "attributes":
+            return value if isinstance(value, str) else json.dumps(value)
+        return parse_quantity(value) - (self.used.get(found[0], 0) if name == "free" else 0)
+
+    def _in_full(self, name):
+        return name if "/" in name else f"{self.driver}/{name}"
+
+
+@dataclass(frozen=True)
 class Interpreter:
     world: World
     pod: dict
@@ -88,6 +114,7 @@ class Interpreter:
     gang_minimum: int = 1
     shared: World | None = None  # a what-if's world before this node's own changes
     other: dict | None = None
+    device: Offer | None = None
 
     def value(self, expr):
         value = self._value(expr)
@@ -138,6 +165,8 @@ class Interpreter:
                 return self._pod_field(self.pod if root == "pod" else self.other, name, key)
             case "node", _:
                 return self._node_field(name, key)
+            case "device", _:
+                return self.device and self.device.read(name, key)
             case "gang", "requests":
                 return request(self.pod, key) * self.gang_minimum  # its members are alike
             case "gang", _:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from policysched._cli.render.figures import count
+from policysched._cli.render.figures import count, device_names
 from policysched._cli.render.terminal import echo, heading, prose
 from policysched._engine import Cause
 from policysched._simulator import (
     Difference,
     Exposure,
     Move,
+    Outcome,
     Preemption,
     RefusedPod,
     StandingChange,
@@ -22,6 +23,7 @@ _CHANGES = {
     "stopsFitting": "would stop fitting",
     "startsFitting": "would start fitting",
     "moves": "would land elsewhere",
+    "changesDevices": "would get other devices",
 }
 
 
@@ -59,9 +61,13 @@ def _section(
 
 
 def _move(move: Move) -> list[str]:
-    old, new = (each.node or f"waits ({each.reason})" for each in (move.old, move.new))
-    lines = prose(f"{move.new.pod.full_name}: {old} -> {new}")
+    lines = prose(f"{move.new.pod.full_name}: {_outcome(move.old)} -> {_outcome(move.new)}")
     return lines + prose(move.new.message or "", "    ")
+
+
+def _outcome(outcome: Outcome) -> str:
+    devices = f" with {device_names(outcome.devices)}" if outcome.devices else ""
+    return (outcome.node or f"waits ({outcome.reason})") + devices
 
 
 def _refused(refused: RefusedPod) -> list[str]:

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from policysched._cli.options.values import DEFAULT_NAME
 from policysched._cli.render.eviction import eviction_sections, queue_section
-from policysched._cli.render.figures import count, source_line
+from policysched._cli.render.figures import count, device_names, source_line
 from policysched._cli.render.terminal import WIDTH, columns, echo, heading, prose, some
 from policysched._engine import Placement, Reason
 from policysched._explain import (
@@ -80,6 +80,8 @@ def _notes(found: Explanation, live: bool) -> Iterator[str]:
     is_refused_in_queue = found.queue is not None and found.reason == Reason.REFUSED_BY_POLICY
     if found.node:
         yield _why_that_node(found)
+        if found.devices:
+            yield f"It would get {device_names(found.devices)}."
     elif stop and gang.name and not is_refused_in_queue:
         placed = f"After placing {stop.placed:,}, no" if stop.placed else "No"
         yield (

@@ -4,11 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from policysched._cli.render.figures import amount, count, share
+from policysched._cli.render.figures import amount, count, device_names, share
 from policysched._cli.render.page import escaped, page
 from policysched._cli.render.queues import HEADER, queue_rows
 from policysched._model import GPU_RESOURCES
-from policysched._simulator import Allocation, NodeLoad, Outcome, Simulation, Usage, group_waiting
+from policysched._simulator import (
+    GPU_DEVICES,
+    Allocation,
+    NodeLoad,
+    Outcome,
+    Simulation,
+    Usage,
+    group_waiting,
+)
 
 _MOST_NAMED_TILES = 48
 _MOST_NAMES = 200
@@ -23,6 +31,7 @@ def as_html(simulation: Simulation, usage: Usage, caption: str) -> str:
         *_allocation(usage.totals),
         *_queues(simulation),
         *_node_map(usage, resources),
+        *_devices(simulation.outcomes),
         *_waiting(simulation.outcomes),
         *_preemptions(simulation),
     ]
@@ -32,8 +41,8 @@ def as_html(simulation: Simulation, usage: Usage, caption: str) -> str:
 
 def _headline(simulation: Simulation, usage: Usage) -> Iterator[str]:
     placed = sum(each.node is not None for each in simulation.outcomes)
-    in_use = sum(each.requested["pods"] > 0 for each in usage.nodes)
-    figures = [
+    in_use = sum("pods" in each.requested for each in usage.nodes)
+    figures: list[tuple[float, str]] = [
         (placed, f"of {count(len(simulation.outcomes), 'pod')} placed"),
         (len(simulation.outcomes) - placed, "waiting"),
         (len(simulation.preemptions), "preempted"),
@@ -95,7 +104,9 @@ def _tab_style(tab: int) -> str:
 def _node_map(usage: Usage, resources: Sequence[str]) -> Iterator[str]:
     if not resources:
         return
-    first = next((name for name in resources if name in GPU_RESOURCES), resources[0])
+    first = next(
+        (name for name in resources if name in (*GPU_RESOURCES, GPU_DEVICES)), resources[0]
+    )
     yield '<h2>Nodes by load</h2><div class="nodes">'
     for tab, name in enumerate(resources):
         checked = " checked" if name == first else ""
@@ -125,7 +136,7 @@ def _band(load: Allocation) -> int:
         return _BANDS.index("has none")
     if load.requested >= load.allocatable:
         return _BANDS.index("full")
-    return -(-4 * load.requested // load.allocatable)
+    return int(-(-4 * load.requested // load.allocatable))
 
 
 def _node(load: NodeLoad, resources: Sequence[str], named: bool) -> str:
@@ -148,6 +159,13 @@ def _node(load: NodeLoad, resources: Sequence[str], named: bool) -> str:
 
 def _natural_order(name: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
+
+
+def _devices(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    given = [each for each in outcomes if each.devices]
+    if lines := [f"{e.pod.full_name} on {e.node}: {device_names(e.devices)}" for e in given]:
+        yield "<h2>Devices</h2>"
+        yield from _collapsed_list(f"<b>{count(len(lines), 'pod')}</b> placed with devices", lines)
 
 
 def _waiting(outcomes: Sequence[Outcome]) -> Iterator[str]:

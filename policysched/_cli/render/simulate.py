@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from policysched._cli.render.figures import amount, count, share
+from policysched._cli.render.figures import amount, count, device_names, share
 from policysched._cli.render.queues import queue_table
 from policysched._cli.render.terminal import table
 from policysched._escaping import inert
@@ -29,6 +29,10 @@ def as_text(simulation: Simulation, usage: Usage) -> str:
 def _placements(simulation: Simulation) -> str:
     outcomes, header = simulation.outcomes, ["POD", "NODE"]
     rows = [[each.pod.full_name, each.node or f"- ({each.reason})"] for each in outcomes]
+    if any(each.devices for each in outcomes):
+        header.append("DEVICES")
+        for row, each in zip(rows, outcomes, strict=True):
+            row.append(device_names(each.devices) or "-")
     if simulation.queues is not None:
         header += ["QUEUE", "STANDING"]
         for row, each in zip(rows, outcomes, strict=True):

@@ -267,6 +267,7 @@ class ExpressionChecker:
             if key_node:
                 key = self._key(key_node)
             with (
+                self._restricted(restrictions.LOOP_DEVICE),
                 self._restricted(restrictions.LOOP_USAGE),
                 self._restricted(restrictions.LOOP),
                 self._scope.loop(loop.variable.text),

@@ -84,6 +84,11 @@ LOOP = Restriction(
     Reads.NODE,
     'choose the pods with `node.pods` or `domain("key").pods`, or read `p.node.labels["key"]`',
 )
+LOOP_DEVICE = Restriction(
+    "the inside of `count` or `sum`",
+    Reads.DEVICE | Reads.PLACEMENT,
+    "read it outside the brackets; `p.devices[class]` is how many devices another pod has",
+)
 # Under preemption `cluster.requested` differs from node to node.
 LOOP_USAGE = Restriction(
     "the inside of `count` or `sum`", Reads.USAGE, "read `cluster.requested` outside the brackets"

@@ -21,7 +21,7 @@ def generate_claims(manifests: Sequence[Manifest], warnings: Warnings) -> Iterat
             if (template := templates.get((pod.namespace, wanted))) is None:
                 warnings.add(pod.place(), f'the {TEMPLATE} "{wanted}" is not in the files')
                 continue
-            name = f"{pod.name}-{entry.get('name')}"
+            name = f"{pod.name}-{entry.get('name')}-{pod.uid[:5]}"  # no written claim has it
             statuses = pod.status.get("resourceClaimStatuses", ())
             status = {"name": entry.get("name"), "resourceClaimName": name}
             pod.status["resourceClaimStatuses"] = [*statuses, status]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from policysched._engine import Engine
 from policysched._model import Amounts, Pod, amount_of
+from policysched._simulator.gpus import size_of
 from policysched._simulator.replay.history import History, JobRecord
 from policysched._simulator.replay.stranding import Stranding
 from policysched._trace import Arrival
@@ -29,7 +30,7 @@ class Ledger:
         self._engine = engine
         self._history = history
         self._nodes = engine.cluster.nodes
-        self._stranding = Stranding(self._nodes, sizes)
+        self._stranding = Stranding(engine.cluster, sizes)
         self._gangs: dict[str, JobRecord] = {}  # the latest job of each
         self._gpus_in_use = self._gpu_pods_waiting = 0.0
 
@@ -37,7 +38,7 @@ class Ledger:
         """The engine already has the pods."""
         job = self._job_of(arrival, now)
         self.unfinished_jobs += job.is_job and not job.unfinished
-        lives = [LivePod(pod, arrival, job, amount_of(pod, "gpu")) for pod in arrival.pods]
+        lives = [LivePod(pod, arrival, job, self._gpus_of(pod, now)) for pod in arrival.pods]
         job.pods += len(lives)
         job.unfinished += len(lives)
         job.gpus += sum(each.gpus for each in lives)
@@ -60,6 +61,11 @@ class Ledger:
 
     def starts(self, life: LivePod, now: float) -> None:
         self.stops_waiting(life, now)
+        given = self._gpus_of(
+            life.pod, now
+        )  # while it waited, it counted for the least it could get
+        life.job.gpus += given - life.gpus
+        life.gpus = given
         if life.job.start is None:
             life.job.start = now
         life.started = now
@@ -100,6 +106,12 @@ class Ledger:
         history.stranded.set(now, self._stranding.total)
         idle = max(capacity - self._gpus_in_use, 0) if self._gpu_pods_waiting else 0
         history.idle_while_waiting.set(now, idle)
+
+    def _gpus_of(self, pod: Pod, now: float) -> float:
+        if pod.claims:
+            pod = self._engine.pod(pod.uid) or pod
+            self._stranding.learn(size_of(pod), now)
+        return amount_of(pod, "gpu")
 
     def _job_of(self, arrival: Arrival, now: float) -> JobRecord:
         pod, jobs = arrival.pods[0], self._history.jobs

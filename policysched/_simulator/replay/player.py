@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from policysched._compiler import Bundle
 from policysched._engine import Bind, Evict, Placement, Settings
-from policysched._model import Node, Object, Pod
+from policysched._model import DeviceClaim, Node, Object, Pod, Slice
 from policysched._simulator.cluster import SimulatedCluster
 from policysched._simulator.replay.history import History, JobRecord
 from policysched._simulator.replay.ledger import Ledger, LivePod
-from policysched._trace import Arrival, NodeGone, Put, Trace, TraceEvent
+from policysched._trace import Arrival, Gone, NodeGone, Put, Trace, TraceEvent
 
 # With nothing left to arrive or end, a time rule may still let a job in. This outlasts a week.
 _PATIENCE_SECONDS = 8 * 86400.0
@@ -90,6 +90,13 @@ class _Player(SimulatedCluster):
                 self.engine.upsert(item)
                 if isinstance(item, Node):
                     self._ledger.node_changed(item.name, now)
+                elif isinstance(item, Slice) and item.node:
+                    self._ledger.node_changed(item.node, now)
+            case Gone(kind=kind, key=key):
+                old = self.engine.cluster.record(kind, Slice, key) if kind == Slice.KIND else None
+                self.engine.remove(kind, key)
+                if old and old.node:
+                    self._ledger.node_changed(old.node, now)
             case NodeGone(name=name):
                 lost = [each for each in self._lives.values() if each.pod.node_name == name]
                 self._count_eviction([each for each in lost if not each.pod.terminating])
@@ -132,7 +139,7 @@ class _Player(SimulatedCluster):
     def _create_again(self, life: LivePod) -> None:
         """Its work is lost, and as a new pod it is the youngest."""
         self._ledger.stops(life, self._now, is_lost=True)
-        self.engine.remove("Pod", life.pod.uid)
+        self.remove(life.pod.uid)
         life.phase += 1
         life.pod = replace(
             life.pod,
@@ -159,12 +166,21 @@ class _Player(SimulatedCluster):
         for life in self._ended:
             if life.job.unfinished and life.pod.node_name:  # its gang must still count it
                 self.engine.upsert(replace(life.pod, phase="Succeeded"))
+                self.release_claims()
                 self._succeeded.setdefault(life.job, []).append(life.pod.uid)
             else:
                 done = () if life.job.unfinished else self._succeeded.pop(life.job, ())
                 for uid in (life.pod.uid, *done):
-                    self.engine.remove("Pod", uid)
+                    self._delete(uid)
         self._ended.clear()
+
+    def _delete(self, uid: str) -> None:
+        """With the claims that were made for it."""
+        pod = self.engine.pod(uid)
+        self.remove(uid)
+        if pod and pod.claims:
+            for name in (each.claim for each in pod.claims if each.is_generated):
+                self.engine.remove(DeviceClaim.KIND, f"{pod.namespace}/{name}")
 
     # What the engine decides.
 

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 
-from policysched._model import Amounts, NodeTable
-from policysched._simulator.summary import GpuDemand
+from policysched._model import GPU_RESOURCES, Amounts, ClusterReader
+from policysched._simulator.gpus import GpuDemand, as_gpus, free_parts
 
 
 @dataclass(slots=True)
@@ -15,27 +15,38 @@ class _Meter:
 
     at: float
     pods: int = 0
-    stranded: int = 0
+    stranded: int = 0  # in thousandths
     seconds_each: float = 0.0  # the GPU-seconds of a pod that was there all along
 
 
 class Stranding:
-    def __init__(self, nodes: NodeTable, sizes: Collection[Amounts]) -> None:
-        self.total = 0
-        self._nodes = nodes
+    def __init__(self, cluster: ClusterReader, sizes: Collection[Amounts]) -> None:
+        self._cluster = cluster
+        self._parts = 0
         self._meters: dict[str, _Meter] = {}
         self._changed: set[str] = set()
-        demand = GpuDemand(sizes)
-        self._resources = demand.resources
-        self._stranded_by = lru_cache(65536)(
-            lambda free: demand.stranded(Counter(dict(zip(self._resources, free, strict=True))))
-        )
+        self._sizes = set(sizes)
+        self._stranded_by = lru_cache(65536)(self._work_out)
+        self._demand = GpuDemand(self._sizes)
+
+    @property
+    def total(self) -> float:
+        return as_gpus(self._parts)
+
+    def learn(self, size: Amounts, now: float) -> None:
+        """How many GPUs a claim asks for shows only once it meets the cluster's devices."""
+        if size not in self._sizes:
+            self._sizes.add(size)
+            self._demand = GpuDemand(self._sizes)
+            self._stranded_by.cache_clear()
+            for name in self._meters:
+                self.touch(name, now)
 
     def touch(self, node: str, now: float, more_pods: int = 0) -> float:
         """Call it whenever the node or its pods change. Returns the node's meter."""
         meter = self._meters.get(node) or self._meters.setdefault(node, _Meter(now))
         if meter.pods:
-            meter.seconds_each += meter.stranded * (now - meter.at) / meter.pods
+            meter.seconds_each += as_gpus(meter.stranded) * (now - meter.at) / meter.pods
         meter.at = now
         meter.pods += more_pods
         self._changed.add(node)
@@ -43,13 +54,24 @@ class Stranding:
 
     def settle(self) -> None:
         """Call it before time moves on."""
-        nodes = self._nodes
+        nodes, resources = self._cluster.nodes, self._demand.resources
+        devices = (
+            free_parts(self._cluster, filter(nodes.get, self._changed)) if self._changed else {}
+        )
         for name in self._changed:
             stranded = 0
-            if nodes.get(name):
+            if node := nodes.get(name):
                 row = nodes.row_of[name]
-                free = [nodes.ledger(each).free.item(row) for each in self._resources]
-                stranded = self._stranded_by(tuple(free))
-            self.total += stranded - self._meters[name].stranded
+                free = [
+                    nodes.ledger(each).free.item(row)
+                    * (each not in GPU_RESOURCES or node.allocatable.get(each, 0) > 0)
+                    for each in resources
+                ]
+                stranded = self._stranded_by(tuple(free), tuple(devices.get(name, ())))
+            self._parts += stranded - self._meters[name].stranded
             self._meters[name].stranded = stranded
         self._changed.clear()
+
+    def _work_out(self, free: tuple[int, ...], devices: tuple[int, ...]) -> int:
+        amounts = Counter(dict(zip(self._demand.resources, free, strict=True)))
+        return self._demand.stranded(amounts, devices)

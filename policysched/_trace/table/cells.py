@@ -12,6 +12,7 @@ from policysched._manifests import parse_time
 from policysched._quantity import QuantityError, parse_quantity
 
 MOST_PODS = 100_000
+_LEAST_SHARE, _MOST_GPUS = Fraction(1, 1000), 10**6
 _LONGEST_QUOTE = 80
 _LATEST = 32e9  # seconds, which is about a thousand years
 _NUMBER = re.compile(r"\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
@@ -71,6 +72,15 @@ def quantity(text: str, examples: str) -> Fraction:
     if amount is None or not 0 <= amount < 2**62:
         raise ValueError(f"an amount such as {examples}")
     return amount
+
+
+@lru_cache(maxsize=4096)
+def gpus(text: str) -> Fraction:
+    if _NUMBER.fullmatch(text):
+        amount = Fraction(text)
+        if _LEAST_SHARE <= amount < 1 or (amount.denominator == 1 and amount <= _MOST_GPUS):
+            return amount
+    raise ValueError(f"a whole number from 0 to {_MOST_GPUS:,}, or a share of one GPU such as 0.25")
 
 
 def slurm_resources(text: str) -> dict[str, Fraction]:

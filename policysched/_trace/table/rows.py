@@ -2,6 +2,7 @@
 
 import csv
 import math
+import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -33,6 +34,10 @@ class Template(NamedTuple):
     labels: tuple[tuple[str, str], ...]
     annotations: tuple[tuple[str, str], ...]
 
+    @property
+    def is_share(self) -> bool:
+        return self.gpu.denominator > 1
+
 
 class Row(NamedTuple):
     submit: float
@@ -50,12 +55,18 @@ class Table:
         self._templates: dict[tuple[str, ...], Template] = {}
         self._notes: Counter[str] = Counter()
         self._line, self._cells = header.line, list[str]()
+        self._first_line = 0  # with a job
         self.has_dates: bool | None = None
         self.rows = list(self._rows())
         notes = (f"{source.name}: {note}: {count:,} rows" for note, count in self._notes.items())
         self.warnings = [*header.warnings, *notes]
         if not self.rows:
             raise InputError(f"{source.name}:{header.line}: there is no job below the header")
+        if _look_like_date_serials(self.rows):
+            self.warnings.append(
+                f"{source.name}:{self._first_line}: submit is read as seconds, but looks like a "
+                "spreadsheet's count of days; export it as a time such as 2025-01-31T09:00:00"
+            )
 
     def _rows(self) -> Iterator[Row]:
         position = 0
@@ -97,7 +108,7 @@ class Table:
         submit, is_date = self._read("submit", cells.moment)
         if self.has_dates not in (None, is_date):
             raise self._bad("submit", f"{'a date' if self.has_dates else 'seconds'}, as above")
-        self.has_dates = is_date
+        self.has_dates, self._first_line = is_date, self._first_line or self._line
         key = tuple([self._cells[at] for at in self._shared])
         template = self._templates.get(key) or self._templates.setdefault(key, self._template())
         if 0 < template.memory < 2**20:
@@ -119,7 +130,7 @@ class Table:
             raise self._bad("namespace", 'a name with no "/"')
         return Template(
             namespace=self._text("namespace") or "default",
-            gpu=Fraction(whole("gpu", 0, 10**6, math.ceil(each.get("gpu", 0)))),
+            gpu=self._optional("gpu", cells.gpus, Fraction(math.ceil(each.get("gpu", 0)))),
             cpu=amount("cpu", "4, 0.5 or 500m") or each.get("cpu", Fraction(0)),
             memory=amount("memory", "512Mi or 64Gi") or each.get("memory", Fraction(0)),
             pods=pods,
@@ -156,6 +167,13 @@ class Table:
 
     def _error(self, message: str) -> InputError:
         return InputError(f"{self._source.name}:{self._line}: {message}")
+
+
+def _look_like_date_serials(rows: Sequence[Row]) -> bool:
+    """Days since 1900: read as seconds, every job would arrive before a usual one had ended."""
+    first, last = min(row.submit for row in rows), max(row.submit for row in rows)
+    is_in_range = 20_000 <= first < last <= 80_000 and any(row.submit % 1 for row in rows)
+    return is_in_range and last - first < statistics.median(row.duration for row in rows)
 
 
 def _has_separator(text: str) -> bool:

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 
 from policysched._files import Source
 from policysched._model import (
-    GPU_RESOURCES,
+    DEVICE_GPUS,
     KINDS,
     Amounts,
     FrozenMap,
-    Node,
     Object,
     Pod,
     Record,
     decode_pod,
 )
 from policysched._trace.events import Arrival, Put, TraceEvent
+from policysched._trace.table.gpus import NO_SHAREABLE_GPU, gpu_supply
 from policysched._trace.table.rows import Row, Table, Template
 
 _A_MONDAY = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
@@ -44,7 +44,10 @@ class TableTrace:
         known = {each.name for each in beside if each.kind == "Namespace"}
         for name in sorted({row.template.namespace for row in self._rows} - known):
             yield Put(self.start, _namespace(name))
-        pod_of = lru_cache(4096)(partial(_pod, _gpu_resource(beside)))
+        supply = gpu_supply(beside)
+        if supply.device_class:
+            yield Put(self.start, supply.device_class)
+        pod_of = lru_cache(4096)(partial(_pod, supply.resource))
         gangs: set[tuple[str, str]] = set()
         for row in self._rows:
             template = row.template
@@ -56,28 +59,33 @@ class TableTrace:
                 arrival=row.position,
             )
             pods = [pod] if template.pods == 1 else _gang_of(pod, row, gangs)
+            for index in range(len(pods)) if template.is_share else ():
+                pods[index], claim = supply.sharing(pods[index], template.gpu)
+                yield Put(row.submit, claim)
             yield Arrival(
                 row.submit, pods, row.duration, row.position, row.name, grace=template.grace
             )
 
     def sizes(self, beside: Sequence[Object]) -> Collection[Amounts]:
         gpu, templates = (
-            _gpu_resource(beside),
+            gpu_supply(beside).resource,
             {id(row.template): row.template for row in self._rows},
         )
         plain = {
             each._replace(namespace="", labels=(), annotations=()) for each in templates.values()
         }
-        return {_pod(gpu, each).requests for each in plain}
+        return {_size(gpu, each) for each in plain}
+
+    def warnings_on(self, beside: Sequence[Object]) -> list[str]:
+        shares = sum(row.template.is_share for row in self._rows)
+        if not shares or gpu_supply(beside).can_share:
+            return []
+        return [
+            f"the jobs that ask for part of a GPU never start, as {NO_SHAREABLE_GPU}: {shares:,}"
+        ]
 
     def has_pod(self, uid: str) -> bool:
         return False
-
-
-def _gpu_resource(objects: Sequence[Object]) -> str:
-    """The vendor's of which the cluster has the most."""
-    nodes = [each for each in objects if isinstance(each, Node)]
-    return max(GPU_RESOURCES, key=lambda name: sum(e.allocatable.get(name, 0) for e in nodes))
 
 
 def _namespace(name: str) -> Record:
@@ -87,8 +95,15 @@ def _namespace(name: str) -> Record:
     return namespace
 
 
+def _size(gpu_resource: str, template: Template) -> Amounts:
+    requests = _pod(gpu_resource, template).requests
+    share = {DEVICE_GPUS: int(template.gpu * 1000)}
+    return FrozenMap({**requests, **share}) if template.is_share else requests
+
+
 def _pod(gpu_resource: str, template: Template) -> Pod:
-    amounts = {"cpu": template.cpu, "memory": template.memory, gpu_resource: template.gpu}
+    whole = 0 if template.is_share else template.gpu
+    amounts = {"cpu": template.cpu, "memory": template.memory, gpu_resource: whole}
     requests = {name: f"{math.ceil(each * 1000)}m" for name, each in amounts.items() if each}
     manifest = {
         "metadata": {

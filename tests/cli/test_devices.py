@@ -1,0 +1,257 @@
+"""Devices as the offline commands show them."""
+
+import re
+
+import pytest
+
+import policysched
+from tests.support.devices import (
+    DRIVER,
+    claim,
+    claim_template,
+    claimant,
+    device,
+    device_class,
+    gpus,
+    resource_slice,
+    using,
+    wanted,
+)
+from tests.support.objects import GPU, gang, manifest, node, pod
+from tests.support.workbench import Workbench
+
+MODEL = f'device.attributes["{DRIVER}"].model'
+MIXED = [
+    device("big", {"model": "h100"}, {"memory": "80Gi"}),
+    device("small", {"model": "t4"}, {"memory": "16Gi"}),
+]
+SMALLEST = 'policy t { prefer small: -device.capacity["memory"] }'
+
+
+def machines(extended=None, **by_node):
+    slices = [
+        each for name in by_node for each in (node(name), resource_slice(name, by_node[name]))
+    ]
+    return [device_class(**({"extendedResourceName": extended} if extended else {})), *slices]
+
+
+def workload(kind, name, template, **spec):
+    labels = {"app": name}
+    body = {
+        "metadata": {"labels": labels},
+        "spec": pod(name, **using(templates=[template]))["spec"],
+    }
+    api = "batch/v1" if kind == "Job" else "apps/v1"
+    spec |= {"selector": {"matchLabels": labels}, "template": body}
+    return {"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def running(name, on, held):
+    own, user = claimant(name, node=on)
+    result = {"request": "r0", "driver": DRIVER, "pool": on, "device": held}
+    user["metadata"]["uid"] = name
+    reserved = {"resource": "pods", "name": name, "uid": name}
+    own["status"] = {"allocation": {"devices": {"results": [result]}}, "reservedFor": [reserved]}
+    return own, user
+
+
+def names(document):
+    return [each["name"] for each in document.get("devices", ())]
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+def test_the_pods_of_workloads_get_claims_from_templates_and_shares_are_totalled(tmp_path):
+    bench = Workbench(
+        tmp_path,
+        *machines(a=gpus(3, shareable=True)),
+        claim_template("whole"),
+        claim_template("part", wanted(memory="32Gi")),
+        workload("Job", "train", "whole"),
+        workload("Deployment", "serve", "part", replicas=3),
+    )
+    found = bench.json("simulate")
+    assert list(map(names, found["pods"])) == [["gpu-0"], ["gpu-1"], ["gpu-1"], ["gpu-2"]]
+    assert [each["devices"][0]["consumed"]["memory"] / 2**30 for each in found["pods"]] == [
+        80,
+        32,
+        32,
+        32,
+    ]
+    # Of the 0.2 and 0.6 that are free, one more share takes 0.4.
+    assert found["gpus"] == {
+        "allocatable": 3,
+        "free": 0.8,
+        "stranded": 0.4,
+        "strandedByNode": {"a": 0.4},
+    }
+    assert {"resource": "gpu devices", "requested": 2.2, "allocatable": 3} in found["allocation"]
+    text = words(bench.run("simulate").stdout)
+    assert "a gpu-2 (memory 32Gi)" in text
+    assert "gpu devices 2.2 3 73.3%" in text
+    assert "Stranded GPUs: 0.4 of the 0.8 that are free" in text
+    page = bench.run("simulate", "--format", "html").stdout
+    assert "on a: gpu-2 (memory 32Gi)" in page
+    assert "gpu devices: 2.2 of 3" in page
+
+
+def test_a_gpu_is_counted_once_however_it_is_asked_for_and_handed_out(tmp_path):
+    objects = [*machines(GPU, a=gpus(4)), node("plugin", gpu=2), *running("old", "a", "gpu-0")]
+    found = Workbench(tmp_path, *objects, pod("p", gpu=2), pod("q", gpu=2)).json("simulate")
+    assert sorted(map(names, found["pods"])) == [[], ["gpu-1", "gpu-2"]]
+    assert found["gpus"] == {"allocatable": 6, "free": 1, "stranded": 0, "strandedByNode": {}}
+    totals = {each["resource"]: each["requested"] for each in found["allocation"]}
+    assert (totals[GPU], totals["gpu devices"]) == (2, 3)
+
+
+def test_the_partitions_of_a_gpu_are_one_gpu(tmp_path):
+    def part(name, amount):
+        taken = [{"counterSet": "gpu", "counters": {"memory": {"value": amount}}}]
+        return device(name, consumesCounters=taken)
+
+    counters = [{"name": "gpu", "counters": {"memory": {"value": "4"}}}]
+    published = resource_slice(
+        "a", [part("quarter", "1"), part("all", "4")], sharedCounters=counters
+    )
+    found = Workbench(tmp_path, device_class(), node("a"), published, *claimant("p")).json(
+        "simulate"
+    )
+    assert (found["gpus"]["allocatable"], found["gpus"]["free"]) == (1, 0.75)
+
+
+def test_the_python_api_names_the_devices():
+    cluster = policysched.load_cluster([*machines(a=MIXED), *claimant("p")])
+    policy = {"a.pol": SMALLEST}
+    for result in (
+        policysched.simulate(cluster, policy=policy),
+        policysched.explain(cluster, "p", policy=policy),
+    ):
+        assert result.pods[0].devices == (f"{DRIVER}/a/small",)
+
+
+@pytest.mark.parametrize(
+    ("extra", "is_error", "expected"),
+    [
+        (
+            [pod("p", **using(templates=["t"]))],
+            False,
+            'ResourceClaimTemplate "t" is not in the files',
+        ),
+        (claimant("p", node="a"), False, "lack its claim's status.allocation"),
+        ([claim("c", wanted(cuont=2))], True, "cuont"),
+        (
+            [claim_template("t", wanted(count=0)), pod("p", **using(templates=["t"]))],
+            True,
+            "at least 1",
+        ),
+        ([resource_slice("b", [device("d", capacity={"memory": "lots"})])], True, "lots"),
+        ([manifest("resource.k8s.io/v1", "ResourceSlice", "s", spec={})], True, "driver"),
+        ([device_class("c", selector=[])], True, "selector"),
+    ],
+)
+def test_a_bad_manifest_is_reported_with_its_place(tmp_path, extra, is_error, expected):
+    path = Workbench(tmp_path, *machines(a=MIXED), *extra).cluster
+    pattern = rf"cluster\.json:1: (Pod|Resource|Device)\w* \w.*{expected}"
+    if is_error:
+        with pytest.raises(policysched.InputError, match=pattern):
+            policysched.load_cluster(path)
+    else:
+        [warning] = policysched.load_cluster(path).warnings
+        assert re.search(pattern, warning)
+
+
+def test_explain_says_what_refused_each_device(tmp_path):
+    sick = device("sick", {"model": "h100"}, taints=[{"key": "ecc", "effect": "NoSchedule"}])
+    objects = [*machines(a=[*MIXED, sick]), *running("old", "a", "big")]
+    bench = Workbench(tmp_path, *objects, *claimant("p", wanted(f'{MODEL} == "h100"')))
+    [miss] = bench.explain("p")["nearestMisses"]
+    assert miss["causes"][0]["detail"] == (
+        f"request r0 needs 1 of class {DRIVER}, and 0 would do (big: in use; "
+        f'small: refused by selector `{MODEL} == "h100"`; sick: taint ecc is not tolerated)'
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        (
+            'device.capacity["memory"] > node.allocatable.memory * 100',
+            'big: device.capacity["memory"] is 80Gi, needs more than',
+        ),
+        (
+            'node.name == "z" or not has(device.name)',
+            'small: node.name is "b", needs "z"; or device.name is "small"',
+        ),
+        ("placement.stranded < -5", "big, small: placement.stranded is 0, needs less than -5"),
+    ],
+)
+def test_explain_says_why_a_rule_refused_each_device(tmp_path, rule, expected):
+    bench = Workbench(tmp_path, *machines(a=gpus(3), b=MIXED), *claimant("p"))
+    policy = f"policy t {{ filter f: {rule} }}"
+    [cause] = next(e for e in bench.explain("p", policy)["nearestMisses"] if e["node"] == "b")[
+        "causes"
+    ]
+    assert cause["rule"] == "t/f"
+    assert expected in cause["detail"]
+    assert "Without t/f, 2 nodes would take it." in bench.text("p", policy)
+
+
+def test_explain_gives_the_values_for_the_device_that_each_node_would_give(tmp_path):
+    bench = Workbench(tmp_path, *machines(a=gpus(1), b=MIXED), *claimant("p"), pod("plain"))
+    policy = SMALLEST.replace("}", 'score placement.stranded score device.free["memory"] }')
+    found = bench.explain("p", policy)
+    assert (found["node"], names(found)) == ("b", ["small"])
+    values = [each["values"] for each in found["ranking"]["criteria"][:3]]
+    assert values == [["-16Gi", "-80Gi"], ["0", "0"], ["16Gi", "80Gi"]]
+    assert "It would get small." in bench.text("p", policy)
+    assert bench.explain("plain", policy)["ranking"]["criteria"][0]["values"] == ["missing"] * 2
+
+
+def test_explain_and_simulate_agree_on_the_devices_of_a_gang(tmp_path):
+    members = [
+        *claimant("any", labels=gang("g", 2)),
+        *claimant("picky", wanted(f'{MODEL} == "h100"'), labels=gang("g", 2)),
+    ]
+    bench = Workbench(tmp_path, *machines(a=MIXED), *members)
+    assert list(map(names, bench.json("simulate")["pods"])) == [["small"], ["big"]]
+    assert [names(bench.explain(each)) for each in ("any", "picky")] == [["small"], ["big"]]
+
+
+def test_diff_sees_another_device_and_a_running_pod_on_one_that_is_refused(tmp_path):
+    objects = [*machines(a=[*MIXED, *gpus(1)]), *running("old", "a", "gpu-0"), *claimant("p")]
+    bench = Workbench(tmp_path, *objects)
+    new = bench.policy('policy t { filter f: device.capacity["memory"] < 20Gi }', "new.pol")
+    arguments = ("diff", bench.policy(""), new)
+    found = bench.json(*arguments)
+    [move], [refused] = found["waiting"], found["running"]
+    assert (move["change"], names(move["old"]), names(move["new"])) == (
+        "changesDevices",
+        ["big"],
+        ["small"],
+    )
+    assert refused["causes"][0]["detail"].startswith('gpu-0: device.capacity["memory"] is 80Gi')
+    assert "default/p: a with big -> a with small" in bench.run(*arguments).stdout
+
+
+def test_queues_and_validate_count_devices_and_shares(tmp_path):
+    shares = [each for name in "pqr" for each in claimant(name, wanted(memory="20Gi"))]
+    bench = Workbench(
+        tmp_path, *machines(a=gpus(2, shareable=True)), *running("old", "a", "gpu-0"), *shares
+    )
+    policy = bench.policy(
+        'queue q { guarantee gpu 3 } policy t { queue by "q" '
+        'filter device.free["memory"] > 0 score -placement.stranded score node.free.gpu }'
+    )
+    [queue] = bench.json("queues", "--policy", policy)["queues"]
+    assert queue["requested"]["gpu"] == 1
+    assert "0.25" in bench.run("queues", "q", "--policy", policy).stdout
+    [queue_line] = (
+        e
+        for e in bench.run("simulate", "--policy", policy).stdout.splitlines()
+        if e.startswith("q ")
+    )
+    assert "1.75" in queue_line
+    [warning] = bench.json("validate", policy)["diagnostics"]
+    assert warning["message"] == "the guarantees add up to 3 gpu, and the cluster has 2"
