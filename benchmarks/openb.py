@@ -1,6 +1,6 @@
 """Alibaba's 2023 GPU cluster trace (github.com/alibaba/clusterdata) as Kubernetes manifests.
 
-The trace is not part of this project: name the folder that holds its two CSV files.
+The trace is not part of this project: name the folder that holds its CSV files.
 """
 
 import csv
@@ -21,7 +21,7 @@ def read_nodes(folder):
             int(row["gpu"]) or None,
             labels={"nvidia.com/gpu.product": row["model"]},
         )
-        for row in _rows(Path(folder) / NODES_FILE)
+        for row in rows(folder, NODES_FILE)
     ]
 
 
@@ -35,10 +35,10 @@ def read_pods(folder, scheduler=objects.SCHEDULER_NAME):
             int(row["num_gpu"]) or None,
             scheduler=scheduler,
         )
-        for row in _rows(Path(folder) / PODS_FILE)
+        for row in rows(folder, PODS_FILE)
     ]
 
 
-def _rows(path):
-    with path.open(newline="", encoding="utf-8") as file:
+def rows(folder, name):
+    with (Path(folder) / name).open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))

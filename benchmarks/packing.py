@@ -1,4 +1,4 @@
-"""The share of GPUs that gpu-packing.pol allocates on Alibaba's trace, beside kube-scheduler.
+"""The share of GPUs that two policies allocate on Alibaba's trace, beside kube-scheduler.
 
 Pods are drawn with replacement until they ask for every GPU, and each gets one attempt in that
 order. Run with `python -m benchmarks.packing FOLDER`. Exits 1 if a target is missed.
@@ -8,6 +8,7 @@ import argparse
 import random
 import statistics
 import sys
+from functools import partial
 
 from benchmarks import clusters, openb
 from tests.support.api import wait_for
@@ -17,7 +18,7 @@ from tests.support.invariants import overcommitted
 from tests.support.objects import GPU
 from tests.support.world import World
 
-POLICY = ROOT / "policies" / "examples" / "gpu-packing.pol"
+POLICIES = [ROOT / "policies" / "examples" / f"gpu-{each}.pol" for each in ("packing", "sharing")]
 TARGETS = {1: 99.8, 2: 99.5}  # by how much more frequent CPU-only pods are than in the trace
 
 
@@ -39,9 +40,9 @@ def draw(trace, gpus, cpu_only_weight, seed):
     return pods
 
 
-def by_policy(nodes, pods):
+def by_policy(path, nodes, pods):
     """Offline, on the engine that `run` uses. No room ever frees, so nothing is tried twice."""
-    return list(World(*nodes, *pods, policy=POLICY.read_text()).run().pods.values())
+    return list(World(*nodes, *pods, policy=path.read_text()).run().pods.values())
 
 
 def by_kube_scheduler(strategy):
@@ -78,7 +79,7 @@ def main():
     arguments = parser.parse_args()
     nodes = openb.read_nodes(arguments.folder)
     trace = openb.read_pods(arguments.folder, clusters.SCHEDULER)
-    contestants = {POLICY.name: by_policy}
+    contestants = {each.name: partial(by_policy, each) for each in POLICIES}
     if not arguments.offline:
         contestants |= {
             name: by_kube_scheduler(name) for name in ("LeastAllocated", "MostAllocated")
@@ -95,7 +96,7 @@ def main():
                 shares.append(100 * sum(map(gpus_of, bound)) / capacity(nodes))
             mean, each = statistics.mean(shares), " ".join(f"{share:.2f}" for share in shares)
             print(f"CPU-only pods x{weight}, {name}: {mean:.2f}% ({each})", flush=True)
-            missed |= place is by_policy and mean < target
+            missed |= name.endswith(".pol") and mean < target
     return missed
 
 

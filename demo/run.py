@@ -8,8 +8,8 @@ ROOT = Path(__file__).resolve().parent.parent
 MOST = "policies/memory.pol"
 LEAST = "policies/examples/least-memory.pol"
 TWO_MEMBERS = ["demo/nodes.yaml", "demo/two-members.yaml"]
-LENDING, LIMITS = "demo/replay/lending.pol", "demo/replay/limits.pol"
-GPU_NODES, WEEK = "demo/replay/nodes.yaml", "demo/replay/week.csv"
+LENDING, LIMITS = "docs/replay/lending.pol", "docs/replay/limits.pol"
+GPU_NODES, WEEK = "docs/replay/nodes.yaml", "docs/replay/week.csv"
 WHOLE_GANG = [*TWO_MEMBERS, "demo/third-member.yaml"]
 
 

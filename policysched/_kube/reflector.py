@@ -76,6 +76,7 @@ class Reflector:
         self._sink = sink
         self._version: str | None = None  # where a watch resumes; None calls for a list
         self._version_is_suspect = False
+        self._abandoned: str | None = None  # the version from which a watch could not go on
         self._listed = asyncio.Event()
         self._last_warning = ""
         self._latest: bytes | None = None  # the last object from the present watch
@@ -144,7 +145,7 @@ class Reflector:
     def _recover_from(self, error: KubeError) -> None:
         self._version_is_suspect = True
         if has_status(error, *_RELIST_STATUSES):
-            self._version = None
+            self._abandoned, self._version = self._version or self._abandoned, None
         if has_status(error, HTTPStatus.GONE):
             log.info("the watch of %s fell behind: listing again", self._resource)
             self._sink.begin_list()
@@ -159,12 +160,15 @@ class Reflector:
 
     async def _check_version(self, version: str) -> None:
         """A watch from a version that the cluster has yet to reach is accepted, but is silent."""
-        current = await current_version(self._client, self._resource)
-        if _is_older(current, version):
-            message = "%s went back from version %s to %s, as after an etcd restore: listing again"
-            log.warning(message, self._resource, version, current)
+        if self._went_back(version, await current_version(self._client, self._resource)):
             self._version = None
+
+    def _went_back(self, before: str, now: str) -> bool:
+        if went_back := _is_older(now, before):
+            message = "%s went back from version %s to %s, as after an etcd restore"
+            log.warning(message, self._resource, before, now)
             self._on_restore()
+        return went_back
 
     async def _list(self) -> None:
         """Leaves the version unset if the resource is optional and not served."""
@@ -187,7 +191,9 @@ class Reflector:
                 for item in page.items or ():
                     self._sink.put(bytes(item))  # a copy, or it would keep the whole page alive
         self._sink.end_list()
-        self._version, self._version_is_suspect = version, False
+        if version and self._abandoned:
+            self._went_back(self._abandoned, version)
+        self._version, self._version_is_suspect, self._abandoned = version, False, None
 
     async def _watch(self, version: str) -> None:
         # The server is asked to hang up before our deadline, so silence that long is a fault.

@@ -1,4 +1,4 @@
-"""The sizes of the pods that the cluster has run, for `placement.stranded`."""
+"""The sizes of the pods with GPUs that the cluster has run, for `placement.stranded`."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -27,10 +27,10 @@ class Census:
         self._common: tuple[tuple[PodSize, float], ...] = ()
 
     def add(self, pod: Pod) -> None:
-        if pod.owner and pod.owner.kind in ("DaemonSet", "Node"):
+        if not (gpus := amount_of(pod, "gpu")):
             return
         requests, spec = pod.requests, pod.spec
-        amounts = requests.get("cpu", 0), requests.get("memory", 0), amount_of(pod, "gpu")
+        amounts = requests.get("cpu", 0), requests.get("memory", 0), gpus
         self._counts[PodSize(*amounts, spec.node_selector, spec.node_affinity.required)] += 1
         self._total += 1
         if len(self._counts) > _MOST_KNOWN or self._total > _MOST_PODS:

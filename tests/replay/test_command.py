@@ -13,7 +13,7 @@ from tests.support.objects import node
 from tests.support.offline import ROOT, run_command
 from tests.support.pages import HOSTILE, Page
 
-DEMO = ROOT / "demo" / "replay"
+DEMO = ROOT / "docs" / "replay"
 FILES = ("-f", DEMO / "nodes.yaml", "--trace", DEMO / "week.csv")
 BUNDLES = ("--policy", DEMO / "lending.pol", "--against", DEMO / "limits.pol")
 BY_TEAM = {"a.pol": 'queue "*" { guarantee gpu 1 } policy t { queue by pod.labels["team"] }'}
@@ -22,7 +22,8 @@ CLUSTER = policysched.load_cluster(node("n", gpu=8))
 
 def test_the_json_follows_its_schema_is_the_apis_and_is_the_same_every_time():
     first, second = (run_command("replay", *FILES, *BUNDLES, "--format", "json") for _ in range(2))
-    assert (first.returncode, first.stderr, first.stdout) == (0, "", second.stdout)
+    assert (first.returncode, first.stdout) == (0, second.stdout)
+    assert all(line.startswith("jobs finished: ") for line in first.stderr.splitlines())
     document = json.loads(first.stdout)
     jsonschema.validate(document, load_schema("replay"))
     cluster = policysched.load_cluster(DEMO / "nodes.yaml")

@@ -41,6 +41,10 @@ class Offers:
         return np.array([each is not None for each in self.consumption], np.bool_).take(self.sizes)
 
     @cached_property
+    def has_gpu_shares(self) -> bool:
+        return bool((self.is_share & (self.gpus > 0) & (self.shares < 1)).any())
+
+    @cached_property
     def consumed(self) -> dict[str, Floats]:
         """By the capacity's name."""
         names = sorted({name for each in self.consumption for name in each or ()})

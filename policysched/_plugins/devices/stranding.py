@@ -1,9 +1,10 @@
 """`placement.stranded`: how many more GPUs a placement leaves unusable.
 
-For each size of pod that the cluster has run, a node wastes some of its free GPUs. The waste is the
-mean of two measures: what one more such pod could not use (Weng et al., "Beware of Fragmentation",
-USENIX ATC 2023), and what would be left once the node was filled with such pods. Sizes are weighted
-by how often they have run.
+A node wastes some of its free GPUs. The waste is the mean of two measures, which are both taken
+over the pods with GPUs that the cluster has run:
+
+- what one more such pod could not use (Weng et al., "Beware of Fragmentation", USENIX ATC 2023);
+- what the node's CPU and memory could not serve, at the rates of all those pods together.
 """
 
 from collections.abc import Hashable
@@ -11,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from policysched._model import (
     Floats,
@@ -25,7 +25,6 @@ from policysched._model import (
 from policysched._plugins.node_affinity import nodes_allowed
 from policysched._plugins.protocols import Attempt, Offered
 
-_FILLING = 0.5  # the weight of the second measure
 _EPSILON = 1e-6  # shares are fractions, whose sums are not exact
 _CPU, _MEMORY, _GPUS, _WHOLE, _FIRST_DEVICE = range(5)  # the columns of a node's state
 
@@ -39,14 +38,14 @@ class _Sizes(NamedTuple):
     shares: Floats
     counts: Floats
     is_allowed: Mask  # by node, too
+    rates: Floats  # the CPU and the memory that go with one GPU
 
 
 class _Room(NamedTuple):
-    """By node, or by way to place a pod. The last two also go by size."""
+    """By node, or by way to place a pod."""
 
     state: Floats
-    slots: Floats  # how many such shares its shareable GPUs would hold
-    crumbs: Floats  # what is free on those that are too full for one
+    open: Floats  # by size, too: what is free on the shareable GPUs that have room for one
 
 
 @dataclass(slots=True)
@@ -64,13 +63,13 @@ def stranded_by(attempt: Attempt, offered: Offered | None) -> Floats:
     """By offer, or with none, by node."""
     model, pod = attempt.once(_model, lambda: _model(attempt)), attempt.pod
     taken = (pod.requests.get("cpu", 0), pod.requests.get("memory", 0), amount_of(pod, "gpu"))
-    if offered is None or not (offered.offers.is_share & (offered.offers.gpus > 0)).any():
+    if offered is None or not offered.offers.has_gpu_shares:
         everywhere = np.arange(attempt.nodes.size)
         by_node = _remembered(model, taken, everywhere, everywhere, None)
         return by_node if offered is None else by_node.take(offered.nodes)
     places = _places(attempt)[1].take(offered.offers.devices)
     key = (*taken, offered.offers)
-    shares = (places, offered.offers.gpus, offered.alternative.count or 1)
+    shares = (places, offered.offers.gpus)
     return _remembered(model, key, offered.offers.nodes, offered.rows, shares).take(offered.rows)
 
 
@@ -79,57 +78,56 @@ def _remembered(
     key: tuple[float, float, float, *tuple[Hashable, ...]],
     nodes: Rows,
     wanted: Rows,
-    shares: tuple[Rows, Floats, int] | None,
+    shares: tuple[Rows, Floats] | None,
 ) -> Floats:
     values, stamps = model.results.get(key, lambda: (np.zeros(len(nodes)), np.full(len(nodes), -1)))
     stale = wanted[stamps.take(wanted) != model.stamps.take(nodes.take(wanted))]
     if len(stale):
-        rows = nodes.take(stale)
+        rows, owners = nodes.take(stale), np.arange(len(stale))
+        if shares is not None:
+            places, parts = (each.take(stale) for each in shares)
+            free = np.where(places < 0, parts, model.room.state[rows, _FIRST_DEVICE + places])
+            # Most GPUs of a node are as free as the one before, and so give the same answer.
+            differs = np.diff([rows, free, parts], prepend=-1).any(axis=0)
+            owners = np.cumsum(differs) - 1
+            rows, free, parts = rows[differs], free[differs], parts[differs]
         room = _Room(*(each[rows] for each in model.room))
-        room.state[:, [_CPU, _MEMORY]] -= key[:2]
+        room.state[:, :_GPUS] -= key[:2]
         if shares is None:
-            _take_whole(room, model.sizes, key[2])
+            _take_whole(room, key[2])
         else:
-            _take_share(room, model.sizes, shares[0].take(stale), shares[1].take(stale))
-        values[stale] = _waste(room, model.sizes, rows) - model.waste.take(rows)
-        stamps[stale] = model.stamps.take(rows)
+            _take_share(room, model.sizes, free, parts)
+        values[stale] = (_waste(room, model.sizes, rows) - model.waste.take(rows)).take(owners)
+        stamps[stale] = model.stamps.take(nodes.take(stale))
     result: Floats = values
     return result
 
 
-def _take_whole(room: _Room, sizes: _Sizes, gpus: float) -> None:
+def _take_whole(room: _Room, gpus: float) -> None:
     state = room.state
     untouched = (state[:, _FIRST_DEVICE:] > 1 - _EPSILON).sum(axis=1)
     state[:, [_GPUS, _WHOLE]] -= (gpus, np.ceil(gpus))
-    room.slots[:] -= np.outer(np.minimum(untouched, np.ceil(gpus)), _slots(np.ones(1), sizes))
+    room.open[:] -= np.minimum(untouched, np.ceil(gpus))[:, None]
 
 
-def _take_share(room: _Room, sizes: _Sizes, places: Rows, shares: Floats) -> None:
+def _take_share(room: _Room, sizes: _Sizes, before: Floats, shares: Floats) -> None:
     state = room.state
-    before = np.where(places < 0, shares, state[np.arange(len(places)), _FIRST_DEVICE + places])
     state[:, _GPUS] -= shares
     state[:, _WHOLE] -= before > 1 - _EPSILON
-    for free, sign in ((before, -1), (np.maximum(before - shares, 0), 1)):
-        slots = _slots(free, sizes)
-        room.slots[:] += sign * slots
-        room.crumbs[:] += sign * free[:, None] * (slots == 0)
+    room.open[:] += _open(before - shares, sizes) - _open(before, sizes)
 
 
-def _slots(free: NDArray[np.float64], sizes: _Sizes) -> Floats:
-    slots: Floats = np.floor(free[..., None] / sizes.shares + _EPSILON)
-    return slots
+def _open(free: Floats, sizes: _Sizes) -> Floats:
+    return np.where(free[..., None] > sizes.shares - _EPSILON, free[..., None], 0)
 
 
 def _waste(room: _Room, sizes: _Sizes, rows: Rows) -> Floats:
     cpu, memory, gpus, whole = np.maximum(room.state[:, :_FIRST_DEVICE], 0).T[..., None]
-    is_share = sizes.shares < 1
-    copies = np.floor(np.minimum(cpu / sizes.cpu, memory / sizes.memory))
-    np.minimum(copies, np.where(is_share, room.slots, np.floor(whole / sizes.counts)), out=copies)
-    copies *= sizes.is_allowed[rows]
-    unusable = np.where(copies > 0, np.where(is_share, room.crumbs, gpus - whole), gpus)
-    left = gpus - copies * (sizes.shares * sizes.counts)
-    waste: Floats = ((1 - _FILLING) * unusable + _FILLING * left) @ sizes.weights
-    return np.round(waste, 9)
+    fits = sizes.is_allowed[rows] & (cpu >= sizes.cpu) & (memory >= sizes.memory)
+    usable = np.where(sizes.shares < 1, room.open, whole * (whole >= sizes.counts)) * fits
+    served = np.minimum(cpu / sizes.rates[_CPU], memory / sizes.rates[_MEMORY])
+    waste: Floats = (gpus - usable) @ sizes.weights + np.maximum(gpus - served, 0)[:, 0]
+    return np.round(waste / 2, 9)
 
 
 def _model(attempt: Attempt) -> _Model:
@@ -138,15 +136,12 @@ def _model(attempt: Attempt) -> _Model:
     key = (_model, common, state.shape)
     slot: list[_Model] = cluster.devices.inventory.until_changed(key, list)
     if not slot:
-        shape = (len(state), len(common))
-        room = _Room(np.full_like(state, np.nan), np.zeros(shape), np.zeros(shape))
+        room = _Room(np.full_like(state, np.nan), np.zeros((len(state), len(common))))
         stamps = np.zeros(len(state), np.intp)
         slot.append(_Model(_sizes(attempt, common), room, np.zeros(len(state)), stamps))
     [model] = slot
     if len(rows := np.flatnonzero((state != model.room.state).any(axis=1))):
-        free = state[rows, _FIRST_DEVICE:]
-        slots = _slots(free, model.sizes)
-        room = _Room(state[rows], slots.sum(axis=1), (free[..., None] * (slots == 0)).sum(axis=1))
+        room = _Room(state[rows], _open(state[rows, _FIRST_DEVICE:], model.sizes).sum(axis=1))
         for kept, new in zip(model.room, room, strict=True):
             kept[rows] = new
         model.waste[rows] = _waste(room, model.sizes, rows)
@@ -160,12 +155,11 @@ def _sizes(attempt: Attempt, common: tuple[tuple[PodSize, float], ...]) -> _Size
     weights, cpu, memory, gpus = np.array(table, float).reshape(-1, 4).T
     allowed = np.zeros((nodes.size, len(common)), np.bool_)
     for index, (size, _) in enumerate(common):
-        if size.gpus:  # a pod with no GPU can use none
-            mask = nodes_allowed(nodes, size.selector, size.affinity)
-            allowed[:, index] = True if mask is None else mask
-    shares = np.where((gpus > 0) & (gpus < 1), gpus, 1)
-    counts = np.maximum(np.ceil(gpus), 1)
-    return _Sizes(weights, np.maximum(cpu, 1e-9), np.maximum(memory, 1e-9), shares, counts, allowed)
+        mask = nodes_allowed(nodes, size.selector, size.affinity)
+        allowed[:, index] = True if mask is None else mask
+    rates = np.array([cpu, memory]) @ weights / max(gpus @ weights, _EPSILON) + _EPSILON**2
+    shares = np.minimum(gpus, 1)
+    return _Sizes(weights, cpu, memory, shares, np.ceil(gpus), allowed, rates)
 
 
 def _state(attempt: Attempt) -> Floats:
