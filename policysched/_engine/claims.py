@@ -10,10 +10,12 @@ from policysched._model import Change, Cluster, Event, Pod, claim_keys
 def recount(store: PodStore, cluster: Cluster) -> tuple[list[Event], list[str]]:
     """Goes over the pods whose claims or devices have changed, and lists those to queue afresh."""
     events = cluster.devices.settle()
-    changed, store.claims_changed = store.claims_changed, {}
-    uids, waiting = dict(changed), []
     if any(each.change is Change.DEVICES and not each.devices for each in events):
-        uids |= dict.fromkeys(_miscounted(store, cluster))
+        if (keys := cluster.devices.take_miscounted()) is None:
+            store.claims_changed |= dict.fromkeys(_miscounted(store, cluster))
+        for key in sorted(keys or ()):
+            store.claim_changed(key)
+    uids, store.claims_changed, waiting = store.claims_changed, {}, []
     for uid in filter(store.pods.__contains__, uids):
         events += store.reindex(uid)
         if uid in store.waiting:

@@ -15,13 +15,19 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._engine.placement.single import attempt_single
 from policysched._engine.plan import Failure, Plan
-from policysched._engine.queue.hints import OWN_NAMESPACE, STANDINGS, Watch
+from policysched._engine.queue.hints import (
+    ANY_DEVICES,
+    OWN_NAMESPACE,
+    PUBLISHED_DEVICES,
+    STANDINGS,
+    Watch,
+)
 from policysched._engine.search.budget import Budget
 from policysched._engine.store import PodStore
 from policysched._engine.teams.limits import displace_own_queue
 from policysched._language import Reads
 from policysched._model import View
-from policysched._plugins import show_resource
+from policysched._plugins import show_resource, uses_devices
 
 CLOCK_SECONDS = 10.0  # between tries, where it is unknown when time changes a rule's answer
 
@@ -55,6 +61,7 @@ class Planner:
         if isinstance(plan, Failure):
             self._consider_queue(job, members, plan)
             _watch_own_inputs(members, self._placer.actual, plan)
+            _watch_devices(members, plan)
             forgo_victims_without_budgets(plan, self._placer.actual)
         return plan
 
@@ -82,7 +89,8 @@ class Planner:
         sample = members[0]
         filters = {rule: each for each in members for rule in each.rules.filters}
         if any(
-            rule.plugin.depends_on_neighbours(each.pod) and not rule.plugin.is_queue_limit
+            rule.plugin.depends_on_neighbours(each.pod)
+            and not (rule.plugin.is_queue_limit or rule.plugin.is_about_devices)
             for rule, each in filters.items()
         ):
             failure.watches = [*failure.watches, Watch(STANDINGS, None, sample.pod)]
@@ -124,3 +132,12 @@ def _watch_own_inputs(members: Sequence[PendingPod], view: View, failure: Failur
     if any(Reads.NAMESPACES in each.rules.reads for each in members):
         pod = members[0].pod
         failure.watches = [*failure.watches, Watch(OWN_NAMESPACE, pod.namespace, pod)]
+
+
+def _watch_devices(members: Sequence[PendingPod], failure: Failure) -> None:
+    """Devices that fit are offered in order. These jobs must also hear of those that do not."""
+    if any(uses_devices(each.pod) for each in members):
+        if failure.nominated or failure.held:
+            failure.watches = [*failure.watches, Watch(ANY_DEVICES, None, members[0].pod)]
+        elif not failure.demands:  # what it says of a class or a selector may no longer be true
+            failure.watches = [*failure.watches, Watch(PUBLISHED_DEVICES, None, members[0].pod)]

@@ -24,7 +24,7 @@ from policysched._model.devices.claims import (
 from policysched._model.devices.counting import least_of
 from policysched._model.devices.holdings import Occupancy
 from policysched._model.devices.index import device_choices
-from policysched._model.devices.inventory import Inventory
+from policysched._model.devices.inventory import SEVERAL_NODES, Inventory
 from policysched._model.devices.needs import Needed, claim_keys, extended_claim_of
 from policysched._model.devices.slices import (
     Device,

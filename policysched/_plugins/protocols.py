@@ -171,6 +171,7 @@ class FilterPlugin(Topics, ABC):
     wakes_on: frozenset[Change]
     reads_only_node = False  # whether a node's verdict depends on just its Node object and the pod
     is_about_room = False  # whether freed resources cure its refusals, which the queue tracks
+    is_about_devices = False  # the queue then offers it freed devices, as it does room
     reads_others_nodes = False  # whether it matters where other pods are, even to refuse a pod
     filters_devices = False  # whether `passing_devices` may refuse any
     is_queue_limit = False  # whether evicting pods of the pod's own queue cures its refusals

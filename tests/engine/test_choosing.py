@@ -128,7 +128,6 @@ def test_host_ports_clash_by_protocol_and_address(theirs, ours, fits):
 @pytest.mark.parametrize(
     ("spec", "named"),
     [
-        ({"resourceClaims": [{"name": "gpu"}]}, "dynamic resource allocation"),
         ({"tolerations": [{"key": "sla", "operator": "Near", "value": "9"}]}, "spec.tolerations"),
         ({"affinity": {"rackAffinity": {}}}, "rackAffinity"),
         ({"topologySpreadConstraints": [{"topologyKey": "z"}]}, "topologySpreadConstraints"),

@@ -176,3 +176,55 @@ def test_a_share_goes_where_it_strands_least():
     for name, memory in {"whole": "80Gi", "p": "40Gi", "q": "40Gi"}.items():
         world.add(*claimant(name, wanted(memory=memory))).run()
     assert world.devices_of("p") == world.devices_of("q")
+
+
+def test_a_victim_frees_a_network_device_for_a_pod_on_its_node():
+    far = resource_slice(None, gpus(1), name="far", allNodes=True)
+    world = World(device_class(), node("a"), node("b"), far, *claimant("low")).run()
+    home = world.node_of("low")
+    assert world.add(*claimant("urgent", priority=9)).run().evicted == ["low"]
+    assert world.delete("low").release_claims().run().node_of("urgent") == home
+
+
+def test_a_gang_does_not_take_all_the_devices_of_a_node_with_an_incomplete_pool():
+    partial = resource_slice("a", gpus(1), name="more", pool={"name": "x", "resourceSliceCount": 2})
+    world = cluster(a=mixed()).add(partial)
+    world.add(*claimant("one", wanted(f'{MODEL} == "t4"'), labels=gang("g", 2)))
+    either = [wanted(f'{MODEL} == "t4"'), wanted(f'{MODEL} == "h100"', count="All")]
+    assert not any(
+        world.add(*claimant("p", either, labels=gang("g", 2))).run().nodes_of("one", "p")
+    )
+
+
+@pytest.mark.parametrize("cores", ["64", "2"], ids=["spare cores", "no spare cores"])
+def test_a_freed_device_wakes_one_pod_however_the_backlog_differs(cores):
+    world = World(device_class(), node("a", cores), resource_slice("a", mixed()))
+    for name in ("big", "small"):
+        world.add(*claimant(name, cpu="1")).run()
+    for index in range(40):
+        model = "h100" if index < 20 else "t4"
+        world.add(*claimant(f"p{index}", wanted(f'{MODEL} == "{model}"'), cpu=f"{index + 1}m"))
+    before = world.run().engine.attempts
+    world.add(resource_slice("a", mixed(), pool={"generation": 2})).run()
+    assert world.delete("small").run().release_claims().run().bind_order == ["p20"]
+    assert world.engine.attempts == before + 1
+
+
+@pytest.mark.parametrize("policy", ["", 'policy t { filter device.free["memory"] >= 20Gi }'])
+def test_a_class_wakes_although_the_pod_that_failed_for_it_is_gone(policy):
+    world = cluster(policy, a=gpus(1, shareable=True))
+    for name, memory in {"running": "70Gi", "first": "10Gi", "second": "10Gi"}.items():
+        world.add(*claimant(name, wanted(memory=memory if policy else "70Gi")))
+    assert world.run().node_of("first") is None
+    world.delete("first").engine.remove("ResourceClaim", "default/first")
+    assert world.delete("running").release_claims().run().node_of("second") == "a"
+
+
+def test_a_waiting_share_counts_for_less_once_a_larger_device_is_published():
+    policy = 'queue q { limit gpu 1 } policy t { queue by "q" }'
+    world = cluster(policy, a=gpus(2, memory="40Gi", shareable=True))
+    for name in "pq":
+        world.add(*claimant(name, wanted(memory="40Gi"))).run()
+    assert world.nodes_of("p", "q") == ["a", None]
+    larger = resource_slice("a", gpus(2, shareable=True), pool={"generation": 2})
+    assert world.add(larger).run().node_of("q") == "a"

@@ -1,6 +1,6 @@
 """Queueing hints: which of the classes that failed could an event let in?
 
-Freed room is not handled here, but in `room.py`.
+Freed room and devices are not handled here, but in `room.py`.
 """
 
 import math
@@ -33,6 +33,8 @@ DOMAINS = Trigger(
 )
 # A pod that stood in the way, other than by its size, may have become evictable.
 STANDINGS = Trigger(frozenset({Change.POD_STANDING}), lambda *_: True)
+ANY_DEVICES = Trigger(frozenset({Change.DEVICES}), lambda *_: True)
+PUBLISHED_DEVICES = Trigger(frozenset({Change.DEVICES}), lambda event, *_: not event.devices)
 DEPARTURES = Trigger(frozenset({Change.POD_GONE, Change.POD_RELABELLED}), lambda *_: True)
 # The watched pod itself has lost its nomination. It only keeps messages true, so in a long backlog
 # the rest can wait for their regular retry.
@@ -105,7 +107,7 @@ class Hints(Generic[Waiter]):
         own = self._watches[waiter] = {}
         for rule, shape, pod in watches:
             plugin = rule if isinstance(rule, FilterPlugin) else None
-            if plugin and plugin.is_about_room:
+            if plugin and (plugin.is_about_room or plugin.is_about_devices):
                 continue
             if rule not in self._indexes:
                 self._indexes[rule] = TopicIndex(plugin, self._report)

@@ -3,9 +3,12 @@
 Freed room wakes nobody by itself. It is *offered* to every demand that fits it, with a few array
 operations. The queue then asks for the first class in order whose offer still stands, so once the
 room is used up the remaining offers lapse at no cost.
+
+Freed devices are offered likewise. Once some claims no longer fit, the offers to all the classes
+with such claims lapse together, however their pods differ otherwise.
 """
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +19,7 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._engine.precedence import Precedence, may_evict, may_evict_any
 from policysched._engine.queue.demand import Demand
+from policysched._engine.queue.devices import claimants, could_be_served, nodes_helped_by
 from policysched._engine.queue.entries import JobClass, Lane
 from policysched._model import NO_ROWS, Change, Event, Mask, Rows, Tally, View, grown, shared
 
@@ -31,7 +35,9 @@ _FREES_ROOM = (
 )
 
 _COLUMNS: dict[str, type] = {
-    "used": np.bool_,
+    "used": np.bool_,  # for room
+    "for_devices": np.bool_,
+    "claims": np.int64,  # a hash of all that decides whether it can have devices; 0 for no matter
     "offered": np.bool_,
     "priority": np.float64,
     "queue": np.float64,
@@ -75,18 +81,25 @@ class RoomIndex:
         self._names: list[str] = []  # the rest of each rank
         self._checked_at = -1  # the cluster's version when the offers were last rechecked
         self._freed: dict[int, None] = {}  # the nodes whose room is on offer
+        self._device_nodes: dict[int, None] = {}  # and those whose devices are
         # A node that has changed since a class failed may be one that the class can now use.
         self._node_changes = 0
         self._changed_at: Rows = NO_ROWS
 
     @property
     def offered_nodes(self) -> Collection[int]:
-        return self._freed
+        return ChainMap(self._freed, self._device_nodes) if self._device_nodes else self._freed
 
     def add(
         self, job_class: JobClass, sample: PendingPod, demands: Sequence[Demand], *, evicts: bool
     ) -> None:
         nodes = self._cluster.nodes
+        claim = (sample.precedence, evicts, sample.repairing, sample.nominees, sample.runs_for)
+        shapes = claimants(job_class.head.members, self._placer.actual).keys()
+        claims = hash((*shapes, *claim)) if shapes - {None} else 0
+        if claims:
+            values: dict[str, object] = {"for_devices": True, "claims": claims, "evicts": evicts}
+            self._enter(_Entry(job_class, sample, {}, b"", 0, ""), values)
         for demand in demands:
             known = [name for name in demand.requests if nodes.ledger(name).total_allocatable]
             requests = {name: float(demand.requests[name]) for name in known[:_MOST_RESOURCES]}
@@ -94,22 +107,18 @@ class RoomIndex:
             usable = demand.nodes if len(known) == len(demand.requests) else np.zeros(0, np.bool_)
             packed = shared(np.packbits(usable).tobytes())
             entry = _Entry(job_class, sample, requests, packed, demand.count, demand.topology_key)
-            row = self._take_row(entry)
-            self._rows_of.setdefault(job_class, []).append(row)
-            claim = (sample.precedence, evicts, sample.repairing, sample.nominees, sample.runs_for)
             values = {
                 "used": True,
                 **sample.precedence._asdict(),
                 "evicts": evicts,
                 "yields": not (sample.repairing or sample.nominees),
                 "runs_for": sample.runs_for,
-                "lane": job_class.lane.number,
+                "claims": 0 if None in shapes else claims,
                 "since": self._node_changes,
                 "nodes": hash(packed),
-                "demand": hash((*requests.items(), *entry[3:], *claim)),
+                "demand": hash((*requests.items(), *entry[3:], *claim, claims)),
             }
-            for name, value in values.items():
-                self._columns[name][row] = value
+            row = self._enter(entry, values)
             for name, amount in requests.items():
                 if name not in self._requests:
                     self._requests[name] = np.zeros(len(self._entries))
@@ -120,7 +129,8 @@ class RoomIndex:
         for row in self._rows_of.pop(job_class, ()):
             for name in self._entry(row).requests:
                 self._requests[name][row] = 0
-            self._columns["used"][row] = self._columns["offered"][row] = False
+            for name in ("used", "for_devices", "offered"):
+                self._columns[name][row] = False
             self._entries[row] = None
             self._spare.append(row)
 
@@ -137,8 +147,13 @@ class RoomIndex:
             self._ranks[position][rows] = value
 
     def notice(self, event: Event) -> None:
-        row = event.node_row
-        if row < 0 or not self._rows_of:
+        if not self._rows_of:
+            return
+        waiting = self._columns["for_devices"]
+        if (helped := nodes_helped_by(event, self._cluster)) and waiting.any():
+            self._columns["offered"] |= waiting
+            self._device_nodes.update(dict.fromkeys(helped))
+        if (row := event.node_row) < 0:
             return
         if not event.pods:
             self._node_changes += 1
@@ -156,7 +171,14 @@ class RoomIndex:
         if len(self._freed) <= _FEW_NODES and self._checked_at != self._cluster.version:
             self._recheck()
         while len(rows := np.flatnonzero(offered)):
-            first = self._first(rows)
+            first, columns = self._first(rows), self._columns
+            if columns["claims"][first] and not self._has_devices(first):
+                same = (columns[name] == columns[name][first] for name in ("claims", "used"))
+                offered[np.logical_and(*same)] = False
+                continue
+            if columns["for_devices"][first]:
+                return self._entry(first).job_class
+            rows = rows[columns["used"].take(rows)]
             alike = rows[self._columns["demand"].take(rows) == self._columns["demand"][first]]
             if self._is_met(first, since=int(self._columns["since"].take(alike).min())):
                 return self._entry(first).job_class
@@ -164,13 +186,15 @@ class RoomIndex:
             if (misses := misses + 1) == _MISSES_BEFORE_RECHECK:
                 self._recheck()
         self._freed.clear()
+        self._device_nodes.clear()
         return None
 
     def _recheck(self) -> None:
         offered, self._checked_at = self._columns["offered"], self._cluster.version
-        fitting = {row: self._fitting(row, offered) for row in self._freed}
+        for_room = offered & self._columns["used"]
+        fitting = {row: self._fitting(row, for_room) for row in self._freed}
         self._freed = {row: None for row, each in fitting.items() if len(each)}
-        offered[:] = False
+        offered[for_room] = False
         for each in fitting.values():
             offered[each] = True
 
@@ -235,14 +259,25 @@ class RoomIndex:
         removable: Mask = pods.counted & (pods.unevictable() == 0)
         return removable if protected is None else removable & (~protected | (pods.leaving() > 0))
 
+    def _evictable(self, row: int) -> Rows:
+        cluster, precedence = self._cluster, self._entry(row).sample.precedence
+        if not (self._columns["evicts"][row] and may_evict_any(precedence, cluster)):
+            return NO_ROWS
+        return np.flatnonzero(
+            self._removable() & may_evict(precedence, Precedence.of_rows(cluster))
+        )
+
+    def _has_devices(self, row: int) -> bool:
+        nodes = self._device_nodes if self._columns["for_devices"][row] else self._freed
+        view = View(self._cluster, hidden=self._evictable(row))
+        return could_be_served(
+            self._placer, self._entry(row).job_class.head.members, view, [*nodes]
+        )
+
     def _is_met(self, row: int, since: int) -> bool:
         placer, cluster, entry = self._placer, self._cluster, self._entry(row)
-        hidden, precedence = NO_ROWS, entry.sample.precedence
-        if self._columns["evicts"][row] and may_evict_any(precedence, cluster):
-            hidden = np.flatnonzero(
-                self._removable() & may_evict(precedence, Precedence.of_rows(cluster))
-            )
-        view = View(cluster, hidden=hidden, added=placer.nominator.ahead_of(entry.sample))
+        nominees = placer.nominator.ahead_of(entry.sample)
+        view = View(cluster, hidden=self._evictable(row), added=nominees)
         listed = np.unpackbits(np.frombuffer(entry.nodes, np.uint8))[: cluster.nodes.size]
         usable = (grown(listed, cluster.nodes.size) > 0) | (self._changes() > since)
         slots = np.min([view.free(name) // amount for name, amount in entry.requests.items()], 0)
@@ -262,6 +297,13 @@ class RoomIndex:
         entry = self._entries[row]
         assert entry is not None
         return entry
+
+    def _enter(self, entry: _Entry, values: dict[str, object]) -> int:
+        row = self._take_row(entry)
+        self._rows_of.setdefault(entry.job_class, []).append(row)
+        for name, value in (values | {"lane": entry.job_class.lane.number}).items():
+            self._columns[name][row] = value
+        return row
 
     def _take_row(self, entry: _Entry) -> int:
         if not self._spare:

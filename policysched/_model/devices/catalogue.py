@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from policysched._model.devices.cel import SelectorError
-from policysched._model.devices.claims import Wanted
+from policysched._model.devices.claims import Alternative, Wanted
 from policysched._model.devices.inventory import SEVERAL_NODES, Inventory
 from policysched._model.devices.slices import Device, DeviceCapacity, DeviceClass, TaintRule
 from policysched._model.objects.constraints import Taint
@@ -72,6 +72,7 @@ class Catalogue:
         self.classes: dict[str, DeviceClass] = {}
         self.rules: dict[str, TaintRule] = {}
         self.gpu_drivers = GPU_DRIVERS.union(gpu_drivers)
+        self.counted_as: dict[Alternative, tuple[float, float]] = {}  # see `counting.least_of`
         self._nodes = nodes
 
     def class_for(self, resource: str) -> DeviceClass | None:

@@ -70,14 +70,13 @@ class Selector:
                 raise SelectorError("its result is not a bool")
             # In Kubernetes an unknown domain is an empty map, and only an unknown name an error.
             absent = _ABSENT_KEY.search(str(result))
-            domain = absent[1] if absent else ""
-            is_indexed = rf"(attributes|capacity)\s*\[\s*[\"']{re.escape(domain)}[\"']"
-            if not re.search(is_indexed, self.expression) or (
-                domain in device["attributes"] and domain in device["capacity"]
-            ):
+            lacking = [
+                e for e in ("attributes", "capacity") if absent and absent[1] not in device[e]
+            ]
+            if not (absent and lacking):
                 break
-            for each in ("attributes", "capacity"):
-                device[each].setdefault(domain, {})
+            for each in lacking:  # if the key was a name, the same error comes again
+                device[each][absent[1]] = {}
         raise SelectorError(_gist(str(result)))
 
 

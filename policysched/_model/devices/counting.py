@@ -14,6 +14,8 @@ from policysched._model.sharing import FrozenMap, shared
 from policysched._model.tables.columns import Floats, Mask
 from policysched._model.tables.nodes import NodeTable
 
+_MOST_REMEMBERED = 32
+
 
 def with_devices(resources: Resources, needs: Sequence[Needed], catalogue: Catalogue) -> Resources:
     """A claim with no allocation counts for the least that it could be given."""
@@ -47,7 +49,21 @@ def least_of(alternative: Alternative, catalogue: Catalogue) -> tuple[float, flo
         return shares.min(), gpus.min()
 
     catalogue.inventory.refresh()
-    return catalogue.inventory.until_changed(("least", alternative), compute)
+    least = catalogue.inventory.until_changed(("least", alternative), compute)
+    if len(catalogue.counted_as) < _MOST_REMEMBERED:
+        catalogue.counted_as.setdefault(alternative, least)
+    return least
+
+
+def has_least_changed(catalogue: Catalogue) -> bool:
+    """Whether a claim with no allocation may now count differently than when it was counted."""
+    known = catalogue.counted_as
+    is_same = len(known) < _MOST_REMEMBERED and all(
+        least_of(each, catalogue) == least for each, least in known.items()
+    )
+    if not is_same:
+        known.clear()
+    return not is_same
 
 
 def _least(needed: Needed, catalogue: Catalogue) -> Iterator[tuple[str, str, float, float]]:

@@ -134,6 +134,10 @@ class Holdings:
             return None
         return next(account.allocations(), None)
 
+    def is_kept(self, claim: str) -> bool:
+        """Whether it would stay allocated if all of its placed pods left."""
+        return self._accounts[claim].holder == _NOBODY
+
     def users_of(self, claim: str) -> dict[int, str]:
         """The UIDs of its placed pods, by row."""
         account = self._accounts.get(claim)
@@ -201,6 +205,11 @@ class Holdings:
             active &= ~(is_local & self._freed_by(np.concatenate([removed, hidden]), holders))
         active[self._rows_of(without)] = False
         return Occupancy(self._inventory, uses, devices, active)
+
+    def claims_on(self, devices: Mask) -> set[str]:
+        rows = self._devices()
+        uses = map(self._uses.items.__getitem__, np.flatnonzero((rows >= 0) & devices.take(rows)))
+        return {each.claim for each in uses if each}
 
     def _freed_by(self, pod_rows: Rows, holders: Floats) -> Mask:
         freed: Mask = np.isin(holders.astype(np.intp), pod_rows, kind="table")

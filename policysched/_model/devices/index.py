@@ -4,19 +4,20 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from policysched._model.changes import Change, Event
 from policysched._model.devices.catalogue import IMPLICIT_RESOURCE, Catalogue
 from policysched._model.devices.claims import DeviceChoice, DeviceClaim
-from policysched._model.devices.counting import supply_of, with_devices
+from policysched._model.devices.counting import has_least_changed, supply_of, with_devices
 from policysched._model.devices.holdings import Holdings, Occupancy
 from policysched._model.devices.needs import Needed, claim_keys, needs_of
 from policysched._model.devices.slices import DeviceClass, Slice, TaintRule
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Record
 from policysched._model.sharing import Memo
-from policysched._model.tables.columns import Rows
+from policysched._model.tables.columns import Mask, Rows
 from policysched._model.tables.nodes import NodeTable
 from policysched._model.tables.pods import AssignedPod, PodTable
 
@@ -42,6 +43,7 @@ class Devices:
         self._entries: dict[int, _Entry] = {}  # by pod row
         self._absent: set[str] = set()
         self._is_anticipating = False
+        self._is_reclassified = False
         self._occupancies = Memo(4)
         self._implicit: set[str] = set()  # the classes that some pod has asked for as a resource
         self._settled = (0, 0)  # the inventory's version, and the nodes'
@@ -59,6 +61,7 @@ class Devices:
                 is_class = isinstance(record, DeviceClass)
                 _keep(self.catalogue.classes if is_class else self.catalogue.rules, record.key, new)
                 self.inventory.forget()
+                self._is_reclassified |= is_class
 
     def needs(self, pod: Pod, afresh: Collection[str] = ()) -> list[Needed] | str:
         return needs_of(pod, self.claims, self.catalogue, self.holdings, afresh)
@@ -108,6 +111,17 @@ class Devices:
         return self._occupancies.get(
             (holdings.version, self.inventory.version, anticipating), compute
         )
+
+    def freed_from_afar(self, removed: Rows, devices: Mask) -> dict[int, set[str]]:
+        """By node: the claims on these devices that only its own `removed` pods have."""
+        found: dict[int, set[str]] = {}
+        leaving = set(removed.tolist())
+        for key in self.holdings.claims_on(devices):
+            users = self.holdings.users_of(key).keys()
+            nodes = {int(self._pods.node_rows[row]) for row in users}
+            if len(nodes) == 1 and leaving >= users and not self.holdings.is_kept(key):
+                found.setdefault(nodes.pop(), set()).add(key)
+        return found
 
     @contextmanager
     def anticipating(self) -> Iterator[bool]:
@@ -159,6 +173,19 @@ class Devices:
             events += [Event(Change.NODE_ALLOCATABLE, row) for row in changed]
             self._settled = inventory.version, nodes.version
         return events
+
+    def take_miscounted(self) -> Collection[str] | None:
+        """The claims that may count differently since devices were published. None for any."""
+        inventory, was_reclassified = self.inventory, self._is_reclassified
+        published = np.zeros(inventory.size, np.bool_)
+        published[[inventory.row_of[e] for e in inventory.published if e in inventory.row_of]] = (
+            True
+        )
+        inventory.published.clear()
+        self._is_reclassified = False
+        if has_least_changed(self.catalogue) or was_reclassified:
+            return None
+        return self.holdings.claims_on(published) if inventory.size else ()
 
     def _note_implicit(self, pod: Pod) -> None:
         for each in pod.spec.extended:

@@ -40,6 +40,7 @@ class Inventory(Table[Device]):
         self.node_rows: Rows = NO_ROWS
         self.ranks: Rows = NO_ROWS  # within its pool, in the order of the slices
         self.unusable: dict[Pool, tuple[str, frozenset[str]]] = {}  # why, and its slices' nodes
+        self.published: set[DeviceId] = set()  # anew, until the reader clears it
         self._nodes = nodes
         self._slices: dict[Pool, dict[str, Slice]] = {}
         self._rows: dict[Pool, list[int]] = {}
@@ -183,6 +184,7 @@ class Inventory(Table[Device]):
         row = self.row_of[device.id] = self._take_row()
         self.node_rows[row] = self._nodes.hold_row(device.node) if device.node else SEVERAL_NODES
         self.ranks[row] = rank
+        self.published.add(device.id)
         self._write(row, device)
         return row
 

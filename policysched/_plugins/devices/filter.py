@@ -24,7 +24,6 @@ from policysched._plugins.devices.fitting import Fitting, Supply, fitting_of
 from policysched._plugins.devices.refusals import why_no_devices
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
-WAKES_ON = frozenset({Change.DEVICES, Change.NODE_LABELS})
 _TOPIC = ("devices",)
 
 
@@ -36,7 +35,7 @@ def frees_a_candidate(event: Event, pod: Pod, cluster: Cluster) -> bool:
     devices = cluster.devices
     needs = devices.needs(pod) if event.devices else ""
     if isinstance(needs, str):
-        return uses_devices(pod) and not event.devices
+        return uses_devices(pod)  # its claim may be gone, while the pods that are like it wait
     return any(
         not devices.catalogue.offers(alternative.wanted).offered.isdisjoint(event.devices)
         # A partition also frees the others that draw on its counters.
@@ -49,7 +48,8 @@ def frees_a_candidate(event: Event, pod: Pod, cluster: Cluster) -> bool:
 
 class Devices(FilterPlugin):
     name = "devices"
-    wakes_on = WAKES_ON
+    wakes_on = frozenset({Change.DEVICES, Change.NODE_LABELS})
+    is_about_devices = True
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
         fitting = fitting_of(attempt)

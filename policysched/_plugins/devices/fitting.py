@@ -14,6 +14,7 @@ import numpy as np
 from policysched._model import (
     ALL,
     MOST_DEVICES,
+    SEVERAL_NODES,
     Alternative,
     DeviceRequest,
     Floats,
@@ -36,6 +37,7 @@ from policysched._plugins.protocols import Attempt, DeviceRules, FilterPlugin
 _STEPS_PER_ATTEMPT = 5 * MOST_STEPS  # beyond the first few of each node
 _FREE_STEPS = 200
 _MOST_REARRANGED = 8
+_MOST_FREED_FROM_AFAR = 32  # nodes, each of which takes a search of its own
 
 
 class Supply(NamedTuple):
@@ -127,9 +129,22 @@ class Fitting:
         unseated = [row for row, others in rivals.items() if any(e.is_unseated for e in others)]
         # A large gang has filled many nodes, so only the latest are worth rearranging.
         closed = [row for row in rivals if not fits[row]][-_MOST_REARRANGED:]
+        freed = self._freed_from_afar()
+        closed += [row for row in sorted(freed) if not fits[row]][:_MOST_FREED_FROM_AFAR]
         for row in {*unseated, *closed}:
-            fits[row] = self._fits_beside(row, rivals[row], filters)
+            fits[row] = self._fits_beside(row, rivals.get(row, []), filters, freed.get(row, ()))
         return fits
+
+    def _freed_from_afar(self) -> dict[int, set[str]]:
+        """A device that several nodes reach is freed only in the eyes of its victims' node."""
+        inventory, removed = self._devices.inventory, self.attempt.view.removed
+        if not len(removed):
+            return {}
+        wanted = np.zeros(inventory.size, np.bool_)
+        for supply in (each for demand in self._demands[()] for each in demand.supplies):
+            wanted[supply.offers.devices] = True
+        wanted &= inventory.node_rows == SEVERAL_NODES
+        return self._devices.freed_from_afar(removed, wanted) if wanted.any() else {}
 
     def has_enough(self, supply: Supply) -> Mask:
         offers, count = supply.offers, supply.alternative.count
@@ -137,9 +152,17 @@ class Fitting:
         if count != ALL:
             return free >= (count if count <= MOST_DEVICES else np.inf)
         every: Mask = (free == np.diff(offers.starts)) & (free > 0) & (free <= MOST_DEVICES)
-        for _, names in self._devices.inventory.unusable.values():  # it may have more devices
-            every &= "" not in names and ~self.attempt.nodes.name_column().among(names)
-        return every
+        return every & self._are_all_known()
+
+    def _are_all_known(self) -> Mask:
+        """The nodes with no pool that is incomplete or invalid, and so may have more devices."""
+        inventory, nodes = self._devices.inventory, self.attempt.nodes
+
+        def compute() -> Mask:
+            names = {name for _, own in inventory.unusable.values() for name in own}
+            return ~nodes.name_column().among(names) & ("" not in names)
+
+        return inventory.until_changed("all known", compute)
 
     def is_simple(self) -> bool:
         """Whether each request can be served without a thought for the others."""
@@ -190,14 +213,22 @@ class Fitting:
             own = np.flatnonzero(usable[span.start : span.stop]) + span.start
             if merits and offers in merits:
                 own = own[np.argsort(merits[offers][own], kind="stable")]
-            if len(own) >= (alternative.count or max(len(span), 1)):
+            if alternative.count == ALL:
+                is_enough = len(own) == len(span) > 0 and self._are_all_known()[row]
+            else:
+                is_enough = len(own) >= alternative.count
+            if is_enough:
                 options.append(Option(alternative, offers, own.tolist()))
         return options
 
     def _fits_beside(
-        self, row: int, others: list["Rival"], filters: tuple[FilterPlugin, ...]
+        self,
+        row: int,
+        others: list["Rival"],
+        filters: tuple[FilterPlugin, ...],
+        freed: Collection[str],
     ) -> bool:
-        afresh = {key for each in others for key in each.claims}
+        afresh = {*freed, *(key for each in others for key in each.claims)}
         siblings = [each.attempt(self.attempt) for each in others]
         own = self.attempt.seeing(self.attempt.view)
         own.device_rules = DeviceRules(filters)
