@@ -12,7 +12,7 @@ from benchmarks import clusters
 from benchmarks.audit import Audit
 from benchmarks.procfs import cpu_seconds, memory_mib, wait_until_idle
 from benchmarks.workloads import BARE, KUBE, STEADY_RATE, Result
-from tests.support.allocations import check_devices
+from tests.support.allocations import given_twice, without_their_devices
 from tests.support.api import wait_for
 from tests.support.controlplane import ControlPlane
 from tests.support.invariants import overcommitted
@@ -49,6 +49,7 @@ def run(workload, contestant, snapshot, folder):
             memory_mib(scheduler.pid, peak=True),
         )
         _verify(cluster.api, workload)
+        faults = _device_faults(cluster.api)
         created, bound, events = audit.times()
 
     first = min(bound.values())
@@ -62,7 +63,7 @@ def run(workload, contestant, snapshot, folder):
     if workload.steady:
         delays = [(bound[name] - created[name]) * 1000 for name in bound if name != "warm-up"]
         figures["p99 ms"] = statistics.quantiles(delays, n=100)[-1]
-    return Result(figures)
+    return Result(figures, faults)
 
 
 def _start(cluster, workload, contestant, folder):
@@ -96,9 +97,19 @@ def _verify(api, workload):
     bound = [pod for pod in api.list("Pod") if "nodeName" in pod["spec"]]
     assert {pod["metadata"]["name"] for pod in bound} >= wanted
     assert not overcommitted(api.list("Node"), bound)
-    check_devices(api)
     if workload.check:
         workload.check(bound)
+
+
+def _device_faults(api):
+    """They are reported and not asserted, since kube-scheduler 1.34 can give a device twice."""
+    if not (claims := api.list("ResourceClaim")):
+        return []
+    found = {
+        "devices given twice": given_twice(api.list("ResourceSlice"), claims),
+        "pods without their devices": without_their_devices(api.list("Pod"), claims),
+    }
+    return [f"{len(each)} {what}" for what, each in found.items() if each]
 
 
 async def _bind_bare(cluster, count):
