@@ -33,7 +33,7 @@ _ONLY_SCORE = {"NodeResourcesBalancedAllocation", "ImageLocality", *STRATEGY_PLU
 _ALWAYS_ON = (_SCORES - _ONLY_SCORE) | {
     *("SchedulingGates", "PrioritySort", "NodeUnschedulable", "NodeName", "NodePorts"),
     *("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone"),
-    *("NodeDeclaredFeatures", "DefaultPreemption", "DefaultBinder"),
+    *("DynamicResources", "NodeDeclaredFeatures", "DefaultPreemption", "DefaultBinder"),
 }
 _OTHER_POINTS = (
     *("preEnqueue", "queueSort", "preFilter", "filter", "postFilter"),

@@ -201,7 +201,10 @@ def test_a_bound_pod_is_judged_as_if_it_waited_and_is_then_put_back(tmp_path):
     [
         ([pod("p")], "No nodes available"),
         ([node("a"), pod("p", schedulingGates=[{"name": "x"}])], "spec.schedulingGates"),
-        ([node("a"), pod("p", resourceClaims=[{"name": "x"}])], "is not supported"),
+        (
+            [node("a"), pod("p", resourceClaims=[{"name": "x", "resourceClaimName": "c"}])],
+            '"c" not found',
+        ),
         ([node("a"), pod("p", labels=gang("g", "many"))], "not a count of pods"),
         (
             [

@@ -6,7 +6,8 @@ from policysched._language import Reads
 from tests.support.compiled import Twin, bundle_of
 from tests.support.objects import node, pod
 
-PREDICATES = "schedulable taints affinity ports resources volumes spread podAffinity features"
+PREDICATES = """schedulable taints affinity ports resources volumes spread podAffinity devices
+features"""
 GANGS = """
 policy special when pod.namespace == "special" { gang by "all" minAvailable 9 within "*" }
 policy labels {
@@ -32,7 +33,7 @@ def test_the_empty_bundle_has_kubernetes_own_filters_in_order():
 
 def test_a_policy_named_kubernetes_does_not_replace_the_built_in_one():
     rules = bundle_of("policy kubernetes { filter taints: true }").rules_for(attempt())
-    assert [each.builtin for each in rules.filters] == [True] * 9 + [False]
+    assert [each.builtin for each in rules.filters] == [True] * 10 + [False]
 
 
 def test_every_policy_whose_when_holds_applies_by_file_name_then_position():

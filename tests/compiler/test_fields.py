@@ -16,6 +16,11 @@ def test_on_bare_objects_a_field_is_missing_just_if_it_is_declared_optional(path
     if path.startswith("p."):
         test = f"count(p in node.pods if {test}) == 1"
     twin = Twin(node("a"), pod("placed", node="a"))
+    if path.startswith("device."):  # a filter that reads it passes a pod that asks for none
+        (prefer,) = policy_of(f"prefer {test}").prefers
+        values = prefer.values(twin.attempt(pod("waiting")), twin.cluster.nodes.present)
+        assert twin.by_node(values) == {"a": not field.optional}
+        return
     (rule,) = policy_of(f"filter {test}").filters
     (verdict,) = rule.verdicts(twin.attempt(pod("waiting")))
     assert twin.by_node(verdict.passes) == {"a": not field.optional}

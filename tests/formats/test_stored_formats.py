@@ -2,6 +2,7 @@
 
 In `0.1.0/`, that release's `fmt` wrote the policy, its `test` passed the test file, its `snapshot`
 read a real API server, and its `run`, started with the config file, wrote the active ConfigMap.
+In `0.2.0/`, `record` wrote the trace while `run` shared one GPU among three pods.
 """
 
 import json
@@ -76,6 +77,14 @@ def test_a_snapshot_is_simulated_as_its_release_did():
 def test_a_new_snapshot_would_keep_every_field_of_the_old_one():
     _, *items = json.loads(SNAPSHOT.read_bytes())["items"]
     assert [trimmed(each["apiVersion"], each["kind"], each) for each in items] == items
+
+
+def test_a_recorded_trace_replays():
+    trace = policysched.load_trace(SAMPLES.with_name("0.2.0") / "trace.jsonl")
+    serve, train = policysched.replay(trace).runs[0].jobs
+    assert not trace.warnings
+    assert (serve.name, serve.gpus, serve.wait) == ("serve", 0.5, 0)
+    assert (train.name, train.gpus, round(train.wait, 2)) == ("train", 1, 0.25)
 
 
 def test_the_active_configmap_gives_the_same_bundle_and_status():
