@@ -25,7 +25,7 @@ demo: .venv/.runtime ## Schedule a small cluster offline; needs only Python
 test: .venv/.development ## Run every test, the live ones on a real API server
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile -ra $(ARGS)
 
-conformance: .venv/.development ## Compare 6,000 random pods with a real kube-scheduler
+conformance: .venv/.development ## Compare 8,500 random pods with a real kube-scheduler
 	$(BIN)/python -m tests.conformance $(ARGS)
 
 soak: .venv/.development ## Run 1,000 seeded storms, and 200,000 pods for memory

@@ -17,12 +17,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 _POD = re.compile(r"/api/v1/namespaces/([^/]+)/pods/([^/?]+)")
 _SCORE = re.compile(r'"Plugin scored node for pod".* plugin="(\w+)" node="(.+?)" score=(\d+)')
 _TOTAL = re.compile(r'final score for pod".* node="(.+?)" score=(\d+)')
-_CHOSEN = re.compile(r'"(?:Attempting to bind pod to node|AssumePodVolumes)".* node="(.+?)"')
+_CHOSEN = re.compile(
+    r'(?:"Attempting to bind pod to node"|"AssumePodVolumes"|"Plugin failed".*"DynamicResources")'
+    r'.* node="(.+?)"'
+)
 _FLAGS = (
     "--vmodule=schedule_one=10,default_binder=3,binder=4",
     # Both change only when things happen: victims go before the status is written, and a pod
     # that has had its answer stays in its back-off.
     "--feature-gates=SchedulerAsyncPreemption=false,SchedulerPopFromBackoffQ=false",
+    "--feature-gates=DRAConsumableCapacity=false",  # with it, 1.34 panics on some claims
 )
 _A_DAY = 86400
 
@@ -88,11 +92,12 @@ class Oracle:
         return answer
 
     def _next_write(self, name):
-        try:
-            return self._front.writes.get(timeout=120)
-        except queue.Empty:
-            log = self._process.log[-4000:]
-            raise AssertionError(f"kube-scheduler never answered for {name}:\n{log}") from None
+        for _ in range(120):
+            with contextlib.suppress(queue.Empty):
+                return self._front.writes.get(timeout=1)
+            self._process.check_running()
+        log = self._process.log[-4000:]
+        raise AssertionError(f"kube-scheduler never answered for {name}:\n{log}")
 
     def _read_log(self, name, answer):
         scores = defaultdict(dict)

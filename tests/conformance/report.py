@@ -15,7 +15,9 @@ def describe(seed, probe_count, result):
             nodes = sorted(node for node in theirs | ours if theirs.get(node) != ours.get(node))
             theirs, ours = ({node: each.get(node) for node in nodes} for each in (theirs, ours))
         lines += [f"  {aspect}", f"    kube-scheduler: {theirs}", f"    policysched:    {ours}"]
-    again = f"--seed {seed} --clusters 1 --probes {probe_count}"
+    devices = int("resourceClaims" in result.probe["spec"])
+    again = f"--seed {seed} --clusters {1 - devices} --device-clusters {devices}"
+    again += f" --probes {probe_count}"
     return "\n".join([*lines, f"  To see it again: make conformance ARGS='{again}'"])
 
 

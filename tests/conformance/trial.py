@@ -30,6 +30,8 @@ class Result(NamedTuple):
             "message": (_DEALLOCATION.sub("", theirs.message), ours.message),
             "victims": tuple((a.nominated, sorted(a.victims)) for a in (theirs, ours)),
         }
+        if "resourceClaims" in self.probe["spec"]:  # ours says more about claims
+            del pairs["message"]
         skipped = dict.fromkeys(theirs.totals, 0)
         for plugin in PLUGINS.values():
             pairs[plugin] = (theirs.scores.get(plugin, skipped), ours.scores.get(plugin, {}))
@@ -96,6 +98,8 @@ class _Trial:
         for owner in manifest["metadata"].get("ownerReferences", ()):
             owner.setdefault("uid", self._uids.get(owner["name"], "of-an-absent-pod"))
         served = self._create(manifest)
+        for consumer in manifest.get("status", {}).get("reservedFor", ()):
+            consumer["uid"] = self._uids.get(consumer["name"], "of-an-absent-pod")
         if "status" in manifest and manifest["kind"] != "Node":
             served = self._patch(manifest, {"status": manifest["status"]}, "status")
         if "deletionTimestamp" in manifest["metadata"]:
