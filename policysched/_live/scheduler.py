@@ -74,7 +74,14 @@ class Scheduler:
             ),
         }
         self._prebind = PreBind(
-            engine, self._reporter, self.signals, writers, self._binder.submit, self._abandon
+            engine,
+            self._reporter,
+            self.signals,
+            self._allocation_writes,
+            self._urgent,
+            writers,
+            self._binder.submit,
+            self._abandon,
         )
         self._faults = FaultLog()
         self._evictor = Evictor(

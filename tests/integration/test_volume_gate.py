@@ -49,6 +49,8 @@ class Held:
             world.engine,
             Reporter(client, world.engine, UrgentWork()),
             self._signals,
+            self.calls,
+            UrgentWork(),
             {VolumeChoice: VolumeWriter(client, world.engine.cluster, self._signals, self.calls)},
             lambda *_: self.outcome.set_result("released"),
             lambda _, message: self.outcome.set_result(message),

@@ -116,3 +116,18 @@ def test_a_caller_that_is_cancelled_while_it_waits_for_a_slot_leaks_none():
         calls.put("a")
 
     assert play(scenario, 1) == [("a", 0)] * 2
+
+
+def test_a_namespace_is_draining_only_while_jobs_wait_behind_some_that_end():
+    async def scenario(calls):
+        async def quick():
+            pass
+
+        calls.put("hung", 3)
+        calls.queue.put("busy", quick)
+        calls.put("busy", 3)
+        await calls.counts()
+        draining = {each: calls.queue.is_draining(each, 60) for each in ("hung", "busy", "idle")}
+        assert draining == {"hung": False, "busy": True, "idle": False}
+
+    play(scenario, 1)

@@ -109,6 +109,13 @@ class Api:
     def list(self, kind, namespace=None, **query):
         return self.request("GET", self.path(kind, namespace=namespace), **query)["items"]
 
+    def changes(self, kind, since):
+        """The watch events from that resource version until now."""
+        query = urlencode({"watch": "true", "resourceVersion": since, "timeoutSeconds": 1})
+        url = f"{self._server}{self.path(kind, namespace=None)}?{query}"
+        lines = self._pool.request("GET", url, headers=self._headers).data.splitlines()
+        return list(map(json.loads, lines))
+
     def patch(self, kind, name, body, namespace="default", subresource=None, how="merge", **query):
         path = self.path(kind, name, namespace, subresource)
         return self.request("PATCH", path, body, _PATCH_TYPES[how], **query)

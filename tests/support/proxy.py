@@ -40,6 +40,7 @@ class Proxy:
     def __init__(self, cluster):
         self.requests = []
         self.tokens = []
+        self.claims_lag = 0  # seconds for which each piece of a watch of claims is held back
         self.server = f"http://127.0.0.1:{free_port()}"
         self.kubeconfig = cluster.kubeconfig_for(cluster.scheduler_token, self.server)
         self._upstream = cluster.server
@@ -143,6 +144,8 @@ class Proxy:
             unfinished = b""
             async for chunk in reply.content.iter_any():
                 events, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
+                if self.claims_lag and request.path.endswith("/resourceclaims"):
+                    await asyncio.sleep(self.claims_lag)
                 if events:
                     await response.write(_rewritten(events + newline, fault))
             return response

@@ -172,7 +172,7 @@ class DeviceWriter:
                 _has(claim, choice) and pod.uid not in claim.reserved
             ):
                 try:
-                    async with self._calls.slot(pod.namespace):
+                    async with self._calls.slot(pod.namespace, pod.priority):
                         turns.latest = await self._advance(write, claim)
                 except KubeError as error:
                     if not (error.transient or has_status(error, *_OUTDATED)):

@@ -8,6 +8,8 @@ and no timer has to decide which calls are hanging.
 import asyncio
 import heapq
 import itertools
+import math
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -22,6 +24,7 @@ class _Lane:
     namespace: str
     waiting: list[tuple[int, int, Job]] = field(default_factory=list)  # a heap
     running: int = 0
+    advanced_at: float = -math.inf  # when a job last ended
 
 
 _Turn = tuple[_Lane, int, Job]
@@ -48,6 +51,11 @@ class FairQueue:
         lane = self._lanes.get(namespace)
         return len(lane.waiting) if lane else 0
 
+    def is_draining(self, namespace: str, seconds: float) -> bool:
+        """Whether jobs wait only for their turn: one ahead of them has ended this recently."""
+        lane = self._lanes.get(namespace)
+        return bool(lane and lane.waiting and time.monotonic() - lane.advanced_at < seconds)
+
     def put(self, namespace: str, job: Job, priority: int = 0) -> None:
         """Within a namespace, jobs start by priority and then in the order of arrival."""
         self._unfinished += 1
@@ -55,7 +63,7 @@ class FairQueue:
         self._enqueue(namespace, job, -priority)
 
     @asynccontextmanager
-    async def slot(self, namespace: str) -> AsyncIterator[None]:
+    async def slot(self, namespace: str, priority: int = 0) -> AsyncIterator[None]:
         """Waits for a turn, for a caller that makes the call itself."""
         granted, finished = asyncio.Event(), asyncio.Event()
 
@@ -63,7 +71,7 @@ class FairQueue:
             granted.set()
             await finished.wait()
 
-        self.put(namespace, occupy)
+        self.put(namespace, occupy, priority)
         try:
             await granted.wait()
             yield
@@ -113,6 +121,7 @@ class FairQueue:
             lane, rank, job = turn
             delay = await job()
             lane.running -= 1
+            lane.advanced_at = time.monotonic()
             self._running -= 1
             if not (lane.running or lane.waiting):
                 del self._lanes[lane.namespace]

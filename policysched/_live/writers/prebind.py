@@ -10,7 +10,9 @@ from typing import Any, Protocol, TypeVar
 
 from policysched._engine import Bind, Engine, Placement, Reason, Wait
 from policysched._live.feeds.signals import Signals
+from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.reporter import Reporter
+from policysched._live.writers.urgent import UrgentWork
 from policysched._model import Allocation, Node
 
 _TIMEOUT_SECONDS = 600
@@ -46,6 +48,11 @@ class _Held:
     after: "_Held | None"  # the gang's first bind, if that is still held
     unwritten: list[Allocation]
     failure: asyncio.Future[str] = field(default_factory=asyncio.Future)  # empty for success
+    notice: asyncio.TimerHandle = field(init=False)
+
+    @property
+    def namespace(self) -> str:
+        return self.bind.placements[0].pod.namespace
 
     def awaited(self) -> Allocation:
         if self.after and not self.unwritten:
@@ -59,6 +66,8 @@ class PreBind:
         engine: Engine,
         reporter: Reporter,
         signals: Signals,
+        calls: FairQueue,  # which the writers use
+        urgent: UrgentWork,
         writers: Mapping[Any, AllocationWriter[Any]],  # by the allocation's type
         bind: Callable[[Bind, float], None],
         abandon: Callable[[Sequence[str], str], None],
@@ -67,6 +76,8 @@ class PreBind:
         self._engine = engine
         self._reporter = reporter
         self._signals = signals
+        self._calls = calls
+        self._urgent = urgent
         self._writers = writers
         self._bind = bind
         self._abandon = abandon
@@ -98,7 +109,7 @@ class PreBind:
 
     async def _hold(self, held: _Held) -> None:
         bind, failure = held.bind, ""
-        notice = held.failure.get_loop().call_later(_SECONDS_BEFORE_SAYING_WHY, self._say_why, held)
+        self._say_why_later(held)
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 await self._prepare(held)
@@ -108,7 +119,7 @@ class PreBind:
             writer, awaited = self._awaited(held)
             failure = f"{awaited} was not {writer.outcome} within {_TIMEOUT_SECONDS} s"
         finally:
-            notice.cancel()
+            held.notice.cancel()
         if self._gangs.get(bind.gang) is held:
             del self._gangs[bind.gang]
         held.failure.set_result(failure)
@@ -119,6 +130,8 @@ class PreBind:
         elif not self._closed:
             self.withheld.difference_update(uids)
             self._bind(bind, held.attempt_started)
+            if self._calls.waiting_in(held.namespace):
+                self._urgent.note_progress()
 
     async def _prepare(self, held: _Held) -> None:
         placements = held.bind.placements
@@ -154,7 +167,14 @@ class PreBind:
             raise PreBindError(f"node {placement.node} was deleted")
         return node
 
+    def _say_why_later(self, held: _Held) -> None:
+        loop = held.failure.get_loop()
+        held.notice = loop.call_later(_SECONDS_BEFORE_SAYING_WHY, self._say_why, held)
+
     def _say_why(self, held: _Held) -> None:
+        if self._calls.is_draining(held.namespace, _SECONDS_BEFORE_SAYING_WHY):
+            self._say_why_later(held)  # in a burst, telling each pod would double the writes
+            return
         writer, awaited = self._awaited(held)
         for index, placement in enumerate(held.bind.placements):
             message = f"room is held on node {placement.node} until {awaited} is {writer.outcome}"
