@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from policysched._model.cluster import Cluster
 from policysched._model.objects.pod import Pod
-from policysched._model.objects.resources import GPU_UNITS
+from policysched._model.objects.resources import DEVICE_GPUS, GPU_RESOURCES
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Mask, Rows
 
 
@@ -81,11 +81,9 @@ class View:
 
     def free_gpus(self) -> Floats:
         """Of every kind. A device may be offered under one name and taken under another."""
-        nodes = self.cluster.nodes
-        free = sum(
-            (nodes.ledger(name).allocatable - self.requested(name)) * (1000 // unit)
-            for name, unit in GPU_UNITS.items()
-        )
+        free = self.cluster.nodes.ledger(DEVICE_GPUS).allocatable - self.requested(DEVICE_GPUS)
+        for name in GPU_RESOURCES:  # too few of one vendor's take nothing from another's
+            free = free + self.free(name) * 1000.0
         return np.maximum(free, 0) / 1000
 
     def total_requested(self, resource: str) -> Floats | float:

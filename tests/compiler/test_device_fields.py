@@ -11,7 +11,7 @@ from tests.support import devices
 from tests.support.devices import DRIVER, claimant, device_class, resource_slice, wanted
 from tests.support.interpreter import Interpreter, Offer
 from tests.support.interpreter import World as PlainWorld
-from tests.support.objects import node, pod
+from tests.support.objects import container, node, pod
 from tests.support.world import World
 
 GI = 2**30
@@ -153,3 +153,9 @@ def test_a_pods_devices_are_counted_by_class(rule, expected):
     world.engine.set_bundle(World(policy=f"policy t {{ {rule} }}").engine.bundle)
     world.add(node("a"), resource_slice("a", shared), *claimant("p", wanted(memory="20Gi"), cpu=1))
     assert world.run().node_of("p") == expected
+
+
+def test_too_few_of_one_vendors_gpus_hide_none_of_anothers():
+    old = pod("old", node="a", containers=[container("main", {"amd.com/gpu": 2})])
+    world = World(node("a", gpu=2), old, pod("p"), policy="policy t { filter node.free.gpu == 2 }")
+    assert world.run().node_of("p") == "a"
