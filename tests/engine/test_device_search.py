@@ -120,9 +120,8 @@ def a_gang(seed):
         claims = game.world.engine.cluster.devices.claims.values()
         assert {each.name for each in claims if each.given} == held.keys()
         return Counter(["waits"])
-    return Counter(
-        ["starts", *["first fit fails"] * (not first_fit(game.reference, members, held))]
-    )
+    is_easy = all(first_fit(game.reference, each, held) for each in (members, members[::-1]))
+    return Counter(["starts", *["first fit fails"] * (not is_easy)])
 
 
 def first_fit(reference, pods, held):
