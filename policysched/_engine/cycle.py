@@ -78,6 +78,8 @@ class Cycle:
         return [*(waits or ())] if waits is not None or is_ranking or contender else None
 
     def settle_devices(self) -> None:
+        if not (self._cluster.devices.has_any or self._store.claims_changed):
+            return
         events, waiting = recount(self._store, self._cluster)
         self._notice(events)
         for uid in waiting:

@@ -38,6 +38,7 @@ class Devices:
         self.holdings = Holdings(self.inventory)
         self.claims: dict[str, DeviceClaim] = {}
         self.tentative: dict[int, None] = {}  # the rows of pods that a transaction has placed
+        self.has_any = False  # whether a slice, a class or a claim was ever seen
         self._nodes = nodes
         self._pods = pods
         self._entries: dict[int, _Entry] = {}  # by pod row
@@ -49,6 +50,7 @@ class Devices:
         self._settled = (0, 0)  # the inventory's version, and the nodes'
 
     def replace(self, old: Record | None, new: Record | None) -> None:
+        self.has_any |= isinstance(new, DeviceClaim | Slice | DeviceClass)
         match record := new or old:
             case DeviceClaim():
                 _keep(self.claims, record.key, new)
