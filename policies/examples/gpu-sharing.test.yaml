@@ -23,3 +23,15 @@ cases:
       - {name: running, node: rich, cpu: 8, memory: 32Gi, gpu: 1}
       - {name: etl, cpu: 12, memory: 8Gi}
     expect: [{pod: etl, node: rich}]
+  - name: a node that is begun is filled, and otherwise the smallest is taken
+    nodes:
+      - {name: begun, cpu: 112, memory: 512Gi, gpu: 8}
+      - {name: large, cpu: 128, memory: 512Gi, gpu: 8}
+      - {name: small, cpu: 96, memory: 512Gi, gpu: 8}
+    pods:
+      - {name: running, node: begun, cpu: 4, memory: 16Gi, gpu: 4}
+      - {name: first, cpu: 4, memory: 16Gi, gpu: 4}
+      - {name: second, cpu: 4, memory: 16Gi, gpu: 4}
+    expect:
+      - {pod: first, node: begun}
+      - {pod: second, node: small}

@@ -7,16 +7,17 @@ A cluster-wide sum that only matches `p` to the pod by equalities is kept for al
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from math import inf, isnan, nan, ulp
+from math import inf, isnan, ulp
 
 import numpy as np
 from cachetools import LRUCache
 
+from policysched._compiler.domains import in_domains
 from policysched._compiler.groups import GroupedSums
 from policysched._compiler.numbers import finite
 from policysched._compiler.scope import Compiled, Evaluate, Scope, Value, read_inputs
-from policysched._language import Aggregate, Reads, fields
-from policysched._model import NO_ROWS, Coded, Floats, Move, Rows, Tally
+from policysched._language import Aggregate, Reads, fields, is_age, walk
+from policysched._model import NO_ROWS, Floats, Move, Rows, Tally
 from policysched._plugins import Attempt
 
 _MANTISSA = 2.0**53
@@ -62,6 +63,7 @@ class Summation:
         reads = [each.reads for each in fields.read_by(expr.value, expr.condition)]
         self._reads_nodes = any(Reads.ALL_NODES in each for each in reads)
         self._reads_namespaces = any(Reads.OTHER_POD | Reads.NAMESPACES in each for each in reads)
+        reads += [each.reads for each in walk(expr.value, expr.condition) if is_age(each)]
         self._reads_ages = any(Reads.OTHER_POD | Reads.CLOCK in each for each in reads)
 
     def evaluate(self, scope: Scope) -> Value:
@@ -76,7 +78,7 @@ class Summation:
                 tally = attempt.view.tally(*self._terms(attempt))
         with np.errstate(all="ignore"):
             if self._over == "domain":
-                return finite(_in_domains(tally, attempt, self._key(scope)))
+                return finite(in_domains(tally.in_domain, attempt, self._key(scope)))
             return finite(tally.on_node() if self._over == "node" else tally.in_cluster())
 
     def term(self, attempt: Attempt, move: Move) -> float:
@@ -153,17 +155,3 @@ class Summation:
                 amounts[move.node_row] += move.sign * term
         sums.moves, sums.amounts, sums.magnitude = pods.moves, amounts, magnitude
         return True
-
-
-def _in_domains(tally: Tally, attempt: Attempt, key: Value) -> Value:
-    if type(key) is not Coded:
-        if key is None:
-            return nan
-        domains = attempt.nodes.label(key)
-        return np.where(domains.present(), tally.in_domain(domains), nan)
-    # In a what-if, a key chosen by a cluster-wide figure can differ from node to node.
-    sums = np.full(len(key.codes), nan)
-    for code in np.unique(key.codes).tolist():
-        each = _in_domains(tally, attempt, key.dictionary.values[code])
-        sums = np.where(key.codes == code, each, sums)
-    return sums

@@ -41,6 +41,8 @@ from policysched._language import (
     Rule,
     Span,
     check_bundle,
+    children,
+    is_age,
     walk,
 )
 from policysched._model import Floats, Mask, Memo, QueueSpec, View
@@ -168,6 +170,10 @@ class Bundle:
         applying = [policy for policy in self.policies if policy.applies(scope)]
         filters = tuple(rule for policy in applying for rule in policy.filters)
         deciding = [*(each.rule.expr for each in filters), *(p.policy.when for p in self.policies)]
+        readers = [read for each in filters for read in each.input_readers]
+        # Ages that are equal when they are read, at different times, are not of one instant.
+        instants = (children(each)[0] for each in walk(*deciding) if is_age(each))
+        readers += [read for each in instants for read in self._compiler.compile(each).inputs]
         return Rules(
             filters,
             prefers=tuple(rule for policy in applying for rule in policy.prefers),
@@ -176,7 +182,7 @@ class Bundle:
             reads=_reads(deciding),
             reads_age=any(isinstance(e, Field) and e.path == "pod.age" for e in walk(*deciding)),
             clock=Clock(deciding, self._compiler.compile, _CHANGING_UNSEEN),
-            _input_readers=tuple({read: None for each in filters for read in each.input_readers}),
+            _input_readers=tuple(dict.fromkeys(readers)),
         )
 
 
@@ -269,7 +275,9 @@ def _reads(exprs: Iterable[Expr | None]) -> Reads:
 def _structure(part: object) -> Hashable:
     """Equal for expressions that differ only in where they were written."""
     if isinstance(part, Expr):
-        values = (getattr(part, each.name) for each in fields(part) if each.name != "span")
+        values = (
+            getattr(part, each.name) for each in fields(part) if each.name not in ("span", "given")
+        )
         return (type(part), *map(_structure, values))
     return tuple(map(_structure, part)) if isinstance(part, tuple) else part
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from policysched._compiler.scope import MILLI, Compiled, Evaluate, Scope
-from policysched._language import Apply, Expr, Field, Reads, children, fields, walk
+from policysched._language import Apply, Expr, Field, Reads, children, fields, is_age, walk
 
 _HOUR = 3600.0
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -29,10 +29,11 @@ class Clock:
         self._ages_and_bounds: list[tuple[Evaluate, Evaluate]] = []
         for parent in walk(*exprs):
             for part in children(parent):
-                if not (isinstance(part, Field) and Reads.CLOCK in fields.FIELDS[part.path].reads):
+                is_field = isinstance(part, Field) and Reads.CLOCK in fields.FIELDS[part.path].reads
+                if not (is_field or is_age(part)):
                     continue
                 bound = _bound_of(part, parent)
-                if part.path.startswith("now."):
+                if isinstance(part, Field) and part.path.startswith("now."):
                     self._is_hourly = True
                 elif bound is None or parent.reads & changing:
                     self._is_unknown = True
@@ -54,8 +55,9 @@ class Clock:
         return due
 
 
-def _bound_of(part: Field, parent: Expr) -> Expr | None:
-    if fields.FIELDS[part.path].elapsed and isinstance(parent, Apply):
+def _bound_of(part: Expr, parent: Expr) -> Expr | None:
+    is_elapsed = not isinstance(part, Field) or fields.FIELDS[part.path].elapsed
+    if is_elapsed and isinstance(parent, Apply):
         others = [each for each in parent.arguments if Reads.CLOCK not in each.reads]
         if parent.name in _COMPARISONS and others:
             return others[0]

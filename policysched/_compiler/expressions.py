@@ -6,10 +6,18 @@ from typing import cast
 
 from policysched._compiler.aggregates import Summation, new_sum_cache
 from policysched._compiler.devices import BY_OFFER, by_offer
+from policysched._compiler.domains import compile_total
+from policysched._compiler.extremes import compile_extreme
 from policysched._compiler.fields import compile_field, own_container
 from policysched._compiler.groups import grouped_sums
 from policysched._compiler.numbers import thousandths
-from policysched._compiler.operators import compile_apply, compile_if, compile_in, negated
+from policysched._compiler.operators import (
+    compile_apply,
+    compile_if,
+    compile_in,
+    compile_lookup,
+    negated,
+)
 from policysched._compiler.scope import MILLI, Compiled, Evaluate, Scope, Value
 from policysched._language import (
     Aggregate,
@@ -18,6 +26,7 @@ from policysched._language import (
     Expr,
     Field,
     If,
+    Lookup,
     Reads,
     children,
     fields,
@@ -102,12 +111,27 @@ class Compiler:
                 return _constant(expr.value).evaluate
             case Field():
                 return self._field(expr, (self._part(expr.key) if expr.key else _ABSENT).evaluate)
-            case Aggregate():
+            case Aggregate(function="sum"):
                 return self.summation(expr).evaluate
+            case Aggregate(_, key, Expr() as value, condition):
+                holds = self._part(condition) if condition else _EVERY_POD
+                label = self._part(key) if key else _ABSENT
+                return compile_extreme(
+                    expr, self._part(value).evaluate, holds.evaluate, label.evaluate
+                )
+            case Lookup(key, keys, items):
+                entries = list(zip(keys, items, strict=True))
+                constants = {
+                    k: self._part(v).evaluate(_NO_SCOPE) for k, v in entries if not v.reads
+                }
+                others = {k: self._operand(expr, v) for k, v in entries if v.reads}
+                return compile_lookup(expr.type, self._operand(expr, key), constants, others)
             case Apply(name="in" | "not in", arguments=(needle, items)):
                 found = self._membership(expr, needle, items)
                 return found if expr.name == "in" else negated(found)
         operands = [self._operand(expr, child) for child in children(expr)]
+        if isinstance(expr, Apply) and expr.name == "domain":
+            return compile_total(*operands)
         if isinstance(expr, Apply):
             return compile_apply(expr, operands)
         assert isinstance(expr, If)

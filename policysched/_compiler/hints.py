@@ -36,6 +36,7 @@ _RISING = frozenset(("and", "or", "+", "??", "min", "max", "clamp", "floor", "ce
 _SLOPES = {
     "not": (_DOWN,),
     "neg": (_DOWN,),
+    "domain": (_EITHER, _UP),
     "-": (_UP, _DOWN),
     ">": (_UP, _DOWN),
     ">=": (_UP, _DOWN),
@@ -54,12 +55,14 @@ def _changes(expr: Expr, direction: int) -> Iterator[Change]:
         yield from _field_changes(expr, direction)
     elif isinstance(expr, Aggregate):
         value = expr.value
-        grows = value is None or (
-            isinstance(value, Field) and value.path in ("p.requests", "p.limits")
+        grows = expr.function == "sum" and (
+            value is None or (isinstance(value, Field) and value.path in ("p.requests", "p.limits"))
         )
         yield from _POD_MOVES - _UNHELPFUL[direction if grows else _EITHER]
         if expr.over == "domain":
             yield from _DOMAINS
+    elif isinstance(expr, Apply) and expr.name == "domain":
+        yield from _DOMAINS
     for child, slope in zip(children(expr), _slopes(expr), strict=True):
         yield from _changes(child, direction * slope)
 
@@ -100,10 +103,10 @@ class Relevance:
 
     def __init__(self, expr: Expr, compiler: Compiler) -> None:
         aggregates = [part for part in walk(expr) if isinstance(part, Aggregate)]
-        self._summations = [compiler.summation(each) for each in aggregates]
         self._can_tell = not expr.reads & (Reads.USAGE | Reads.KUBE) and all(
-            _reads_only_the_two_pods(each) for each in aggregates
+            each.function == "sum" and _reads_only_the_two_pods(each) for each in aggregates
         )
+        self._summations = list(map(compiler.summation, aggregates)) if self._can_tell else []
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         if not (self._can_tell and event.pods):
@@ -119,7 +122,7 @@ class Relevance:
 
 def _reads_only_the_two_pods(aggregate: Aggregate) -> bool:
     """An event does not say what time it is, whose gang a pod is in, or how its node looked."""
-    return all(
-        isinstance(each, fields.PodField | fields.NamespaceLabelsField) and not each.elapsed
+    return Reads.CLOCK not in aggregate.reads and all(
+        isinstance(each, fields.PodField | fields.NamespaceLabelsField)
         for each in fields.read_by(aggregate.value, aggregate.condition)
     )

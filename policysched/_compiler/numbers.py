@@ -41,6 +41,7 @@ subtract = _finite_only(operator.sub)
 # Dividing last keeps whole results exact.
 multiply = _finite_only(lambda left, right: left * right / MILLI)
 divide = _finite_only(lambda left, right: left * MILLI / right)
+remainder = _finite_only(operator.mod)
 
 
 def least(left: Value, right: Value) -> Value:

@@ -1,14 +1,14 @@
 """Operators and functions: from the compiled arguments to the compiled whole."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 
 import numpy as np
 
 from policysched._compiler import numbers
 from policysched._compiler import strings as coded
-from policysched._compiler.scope import Evaluate, Scope, Value, is_missing
+from policysched._compiler.scope import MILLI, Evaluate, Scope, Value, is_missing, missing
 from policysched._compiler.strings import ResultDictionary, Vectorized
 from policysched._language import (
     NUMERIC,
@@ -17,6 +17,7 @@ from policysched._language import (
     glob_matches,
     parse_bytes,
     parse_duration,
+    parse_instant,
     parse_number,
     parse_version,
 )
@@ -39,6 +40,7 @@ _ON_NUMBERS: dict[str, Function] = {
     "-": numbers.subtract,
     "*": numbers.multiply,
     "/": numbers.divide,
+    "%": numbers.remainder,
     "neg": operator.neg,
     "abs": abs,
     "floor": partial(numbers.rounded, np.floor),
@@ -65,6 +67,7 @@ _ON_ONE_VALUE: dict[str, Function] = {
     "bytes": lambda text: numbers.thousandths(parse_bytes(text)),
     "duration": lambda text: numbers.thousandths(parse_duration(text)),
     "version": parse_version,
+    "age": lambda text: numbers.thousandths(parse_instant(text)),
 }
 
 
@@ -74,6 +77,8 @@ def compile_apply(expr: Apply, arguments: Sequence[Evaluate]) -> Evaluate:
     if expr.name == "not":
         return negated(arguments[0])
     function = _function(expr.name, expr.arguments[0].type, expr.type)
+    if expr.name == "age":
+        return lambda scope: round(scope.attempt.now * MILLI) - function(arguments[0](scope))
     if expr.name in ("min", "max"):
         return lambda scope: reduce(function, [each(scope) for each in arguments])
     match arguments:
@@ -85,7 +90,7 @@ def compile_apply(expr: Apply, arguments: Sequence[Evaluate]) -> Evaluate:
 
 
 def compile_if(of: Type, condition: Evaluate, then: Evaluate, otherwise: Evaluate) -> Evaluate:
-    choose: Function = np.where if of is Type.BOOL or of in NUMERIC else ResultDictionary().choose
+    choose = _chooser(of)
 
     def evaluate(scope: Scope) -> Value:
         holds = condition(scope)
@@ -94,6 +99,27 @@ def compile_if(of: Type, condition: Evaluate, then: Evaluate, otherwise: Evaluat
         return choose(holds, then(scope), otherwise(scope))
 
     return evaluate
+
+
+def compile_lookup(
+    of: Type, key: Evaluate, constants: Mapping[str, Value], others: Mapping[str, Evaluate]
+) -> Evaluate:
+    look_up, choose = Vectorized(lambda name: constants.get(name, missing(of)), of), _chooser(of)
+
+    def evaluate(scope: Scope) -> Value:
+        wanted = key(scope)
+        if type(wanted) is not Coded:
+            return others[wanted](scope) if wanted in others else look_up(wanted)
+        value = look_up(wanted)
+        for name, other in others.items():
+            value = choose(wanted.among((name,)), other(scope), value)
+        return value
+
+    return evaluate
+
+
+def _chooser(of: Type) -> Function:
+    return np.where if of is Type.BOOL or of in NUMERIC else ResultDictionary().choose
 
 
 def compile_in(
@@ -143,6 +169,8 @@ def _connected(decisive: bool, left: Evaluate, right: Evaluate) -> Evaluate:
 
 
 def _function(name: str, operand: Type, result: Type) -> Function:
+    if name == "string":
+        return coded.text_of(operand)
     if operand is Type.BOOL:
         return _ON_BOOLS[name]
     if operand in NUMERIC:

@@ -18,7 +18,8 @@ from policysched._compiler.scope import (
 )
 from policysched._compiler.strings import ranks
 from policysched._compiler.topics import AsOtherPod, compile_topics
-from policysched._language import Field, Reads, Rule, Type, fields, walk
+from policysched._escaping import inert
+from policysched._language import Constant, Field, Reads, Rule, Type, fields, walk
 from policysched._model import (
     Alternative,
     Change,
@@ -45,6 +46,8 @@ from policysched._plugins import (
     passes_beside_others,
     uses_devices,
 )
+
+_LONGEST_REASON = 200
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -98,8 +101,22 @@ def builtin_filter(rule: Rule, plugin: FilterPlugin) -> PolicyFilter:
 def compile_filter(rule: Rule, compiler: Compiler) -> PolicyFilter:
     kind = _DeviceFilter if rule.expr.reads & BY_OFFER else _ExpressionFilter
     plugin, inputs = kind(rule, compiler), compiler.compile(rule.expr).inputs
+    if rule.reason:  # pods that fail as one are given one message
+        inputs += compiler.compile(rule.reason).inputs
     return PolicyFilter(
         rule, rule.name, inputs, builtin=False, plugin=plugin, verdicts=plugin.verdicts
+    )
+
+
+def compile_reason(rule: Rule, compiler: Compiler) -> Callable[[Attempt], str]:
+    """It gives an empty text if the rule has none, or if that is missing."""
+    if rule.reason is None or isinstance(rule.reason, Constant):
+        text = str(rule.reason.value) if rule.reason else ""
+        return lambda _: text
+    evaluate = compiler.compile(rule.reason).evaluate
+    # It may hold a tenant's text, of any length.
+    return lambda attempt: inert(
+        (evaluate(Scope(without_local_changes(attempt))) or "")[:_LONGEST_REASON]
     )
 
 
@@ -154,15 +171,21 @@ class _ExpressionFilter(FilterPlugin):
         self._reads = rule.expr.reads
         self.reads_only_node = self._reads_node and self._reads in Reads.NODE | Reads.POD
         lead = "node(s) failed filter" if self._reads_node else "refused by filter"
-        self._reason = f"{lead} {rule.name}" + (f" ({rule.reason})" if rule.reason else "")
+        self._refusal = f"{lead} {rule.name}"
+        self._own_reason = compile_reason(rule, compiler)
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
         if not self._reads_node:  # it ignores would-be victims, so a quota causes no eviction
-            return (Verdict(self._evaluate(Scope(without_local_changes(attempt))), self._reason),)
+            passes = self._evaluate(Scope(without_local_changes(attempt)))
+            return (Verdict(passes, self._reason(attempt, passes)),)
         passes = self._evaluate(Scope(attempt))
         if passes is False:  # a plain False would say that no other node could help
             passes = np.zeros(attempt.nodes.size, np.bool_)
-        return (Verdict(passes, self._reason, resolvable=self._resolvable),)
+        return (Verdict(passes, self._reason(attempt, passes), resolvable=self._resolvable),)
+
+    def _reason(self, attempt: Attempt, passes: Mask | bool) -> str:
+        own = "" if passes is True else self._own_reason(attempt)
+        return f"{self._refusal} ({own})" if own else self._refusal
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         return self._relevance.could_help(event, pod, cluster)
@@ -204,7 +227,7 @@ class _DeviceFilter(_ExpressionFilter):
     def __init__(self, rule: Rule, compiler: Compiler) -> None:
         super().__init__(rule, compiler)
         self.wakes_on |= {Change.DEVICES}
-        self._reason = self._reason.replace("failed filter", "had too few devices that pass filter")
+        self._refusal = f"node(s) had too few devices that pass filter {rule.name}"
         self._about = Topics()
         self._reads_device = Reads.DEVICE in rule.expr.reads
         self._waits = rule.waits
@@ -218,7 +241,7 @@ class _DeviceFilter(_ExpressionFilter):
         if not self._reads_device and len(masks) == len(fitting.demands(())):
             by_devices = np.any(masks, axis=0)
             passes = np.where(by_devices, passes, self._evaluate(Scope(attempt)))
-        return (Verdict(passes, self._reason, resolvable=not self._waits),)
+        return (Verdict(passes, self._reason(attempt, passes), resolvable=not self._waits),)
 
     def passing_devices(
         self, attempt: Attempt, request: DeviceRequest, alternative: Alternative, offers: Offers

@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from policysched._compiler.scope import Value, missing
-from policysched._language import NUMERIC, Type
+from policysched._compiler.scope import Value, is_missing, missing
+from policysched._language import NUMERIC, Type, as_text
 from policysched._model import Coded, Dictionary, Mask, Rows
 
 
@@ -98,6 +98,30 @@ def _by_pair(apply: Callable[..., Value], left: Coded, right: Coded, dtype: type
     lefts, rights = left.dictionary.values, right.dictionary.values
     results = [apply(lefts[pair // width], rights[pair % width]) for pair in pairs.tolist()]
     return np.array(results, dtype).take(inverse)
+
+
+def text_of(of: Type) -> Callable[[Value], Value]:
+    """The function `string`, for values of one type."""
+    if of is Type.STRING:
+        return lambda value: value
+    if of is Type.VERSION:
+        return Vectorized(lambda parts: ".".join(map(str, parts)) or "0", Type.STRING)
+    results = ResultDictionary()
+
+    def one(value: Value) -> str | None:
+        if of is Type.BOOL:
+            return "true" if value else "false"
+        return None if is_missing(value) else as_text(value, of)
+
+    def convert(value: Value) -> Value:
+        if not isinstance(value, np.ndarray):
+            return one(value)
+        distinct, inverse = np.unique(value, return_inverse=True)
+        dictionary = results.dictionary(len(value), ())
+        codes = np.array([dictionary.encode(one(each)) for each in distinct.tolist()], np.intp)
+        return Coded(codes.take(inverse), dictionary)
+
+    return convert
 
 
 def ranks(versions: Value) -> Value:

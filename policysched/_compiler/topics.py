@@ -31,7 +31,8 @@ class _AggregateTopics:
         self._wanted = compiled(each.wanted for each in equalities)
         self._of_other = compiled(each.of_other for each in equalities)
         # A pod for which one of these is false, zero or missing adds nothing to any pod's sum.
-        factors = [*conjuncts.on_other, *filter(None, [aggregate.value])]
+        summed = [aggregate.value] if aggregate.value and aggregate.function == "sum" else []
+        factors = [*conjuncts.on_other, *summed]
         factors = list(filter(_is_told_by_an_event, factors))
         self._factors = compiled(factors)
         self._factors_anywhere = compiled(each for each in factors if not _reads_its_node(each))

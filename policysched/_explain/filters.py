@@ -60,7 +60,8 @@ def why_filtered(rule: PolicyFilter, describer: ValueDescriber, attempt: Attempt
         return _why_refused(rule, attempt, row)
     detail = refused_devices(rule, describer, attempt, row)
     detail = detail or describer.why_not(rule.rule.expr, Scope(attempt), row)
-    return f"{rule.rule.reason}: {detail}" if rule.rule.reason else detail
+    reason = describer.reason(rule.rule, Scope(attempt))
+    return f"{reason}: {detail}" if reason else detail
 
 
 def _why_refused(rule: PolicyFilter, attempt: Attempt, row: int) -> str:

@@ -1,11 +1,21 @@
 """A policy's expressions on one node, in words: their values, and why a filter is false."""
 
 import math
+import re
 from collections.abc import Mapping
 
 import numpy as np
 
-from policysched._compiler import BY_OFFER, MILLI, Compiler, Scope, Value, by_offer, is_missing
+from policysched._compiler import (
+    BY_OFFER,
+    MILLI,
+    Compiler,
+    Scope,
+    Value,
+    by_offer,
+    compile_reason,
+    is_missing,
+)
 from policysched._language import (
     NUMERIC,
     Aggregate,
@@ -14,6 +24,7 @@ from policysched._language import (
     Field,
     If,
     Reads,
+    Rule,
     SourceText,
     Span,
     Type,
@@ -25,6 +36,7 @@ from policysched._plugins import show_amount, show_apart
 
 _LONGEST_PHRASE = 56
 _MOST_ITEMS = 5
+_WORD = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![.\w])[A-Za-z_]\w*')  # or a whole string
 _DEMANDS = {
     "==": "",
     "!=": "anything but ",
@@ -76,6 +88,8 @@ class ValueDescriber:
                 if taken.reads:
                     return self.why_not(taken, scope, row, wanted)
                 return self.why_not(condition, scope, row, taken is otherwise)
+            case Apply(">", (Aggregate(value=None) as count, _)) if count.span == expr.span:
+                return f"{self._phrase(expr)} is {self.show(expr, scope, row)}"
             case Apply(name, (left, right)) if name in _DEMANDS:
                 return self._comparison(name if wanted else _NEGATED[name], left, right, scope, row)
             case Apply("in" | "not in" as name, (needle, items)):
@@ -143,11 +157,25 @@ class ValueDescriber:
             text = self._source(expr.span)
             for part in walk(expr):
                 if len(text) > _LONGEST_PHRASE and isinstance(part, Aggregate):
-                    brief = "sum(...)" if part.value else "count(...)"
+                    brief = self._source(part.span).partition("(")[0] + "(...)"
                     text = text.replace(self._source(part.span), brief)
+            text = _WORD.sub(lambda word: self._argument(word[0], expr), text)
             of_the_node = isinstance(expr, Field) and expr.key is not None
             self._phrases[expr] = _shortened(text.removeprefix("node.") if of_the_node else text)
         return self._phrases[expr]
+
+    def _argument(self, word: str, within: Expr) -> str:
+        """In a function's body, a parameter is shown as what the call gave for it."""
+        given = (within.given or {}).get(word, word)
+        if isinstance(given, str):
+            return given
+        is_compound = isinstance(given, If) or (
+            isinstance(given, Apply) and not self._phrase(given).endswith(")")
+        )
+        return f"({self._phrase(given)})" if is_compound else self._phrase(given)
+
+    def reason(self, rule: Rule, scope: Scope) -> str:
+        return compile_reason(rule, self._compiler)(scope.attempt)
 
     def _source(self, span: Span) -> str:
         lines = self._lines[span.file][span.line - 1 : span.end_line]

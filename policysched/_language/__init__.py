@@ -12,12 +12,14 @@ from policysched._language.checked import (
     GangRule,
     If,
     ListOf,
+    Lookup,
     Policy,
     Queue,
     Reads,
     Rule,
     Type,
     children,
+    is_age,
     is_list,
     walk,
 )
@@ -34,9 +36,11 @@ from policysched._language.fields import RESOURCES, resource_type
 from policysched._language.format.printer import WIDTH, UnparsableError, format_policy
 from policysched._language.source import SourceText, Span
 from policysched._language.values import (
+    as_text,
     glob_matches,
     parse_bytes,
     parse_duration,
+    parse_instant,
     parse_number,
     parse_version,
 )

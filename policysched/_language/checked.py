@@ -1,7 +1,8 @@
 """The checked tree: what the checker makes of a bundle, and all that the compiler reads.
 
-Every `let` is already replaced by its value (the same object at each use), every expression knows
-its type and what it reads, and nothing in here can fail when it runs.
+Every `let` is already replaced by its value (the same object at each use), and every call of a
+function by its body. Every expression knows its type and what it reads, and nothing in here can
+fail when it runs.
 """
 
 from collections.abc import Iterator, Mapping
@@ -50,6 +51,8 @@ class Expr:
     type: Type  # for a list, the type of its items
     reads: Reads
     span: Span
+    # If it was written in a function: by parameter, a value or the name of a pod.
+    given: Mapping[str, "Expr | str"] | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,6 +66,21 @@ class Constant(Expr):
 class ListOf(Expr):
     """Only ever the right side of `in`, directly or as a branch of an `If`."""
 
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TableOf(Expr):
+    """It never leaves the checker: `k in t` becomes a test of a list, and `t[k]` a Lookup."""
+
+    keys: tuple[str, ...]
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lookup(Expr):
+    key: Expr
+    keys: tuple[str, ...]
     items: tuple[Expr, ...]
 
 
@@ -83,7 +101,8 @@ class Field(Expr):
 class Apply(Expr):
     """An operator or a function, by its name in the language. Unary minus is `neg`.
 
-    Unary plus is dropped. `min` and `max` have two or more arguments.
+    Unary plus is dropped. `min` and `max` have two or more arguments. `domain` takes a label's key
+    and an amount of a node, and gives that amount's total.
     """
 
     name: str
@@ -99,12 +118,13 @@ class If(Expr):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Aggregate(Expr):
-    """A `sum` over placed pods, or with no `value` a `count`."""
+    """A `sum`, `min` or `max` over placed pods. A sum with no `value` is a `count`."""
 
     over: Literal["node", "domain", "cluster"]
     domain_key: Expr | None
     value: Expr | None
     condition: Expr | None
+    function: str = "sum"
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +133,7 @@ class Rule:
     name: str  # `policy/label`, or `policy/filter#2` for the policy's second filter if unlabelled
     expr: Expr
     span: Span
-    reason: str | None = None
+    reason: Expr | None = None
     raw: bool = False
     weight: Fraction = Fraction(1)
     waits: bool = False  # nobody is evicted to make this filter pass
@@ -151,8 +171,10 @@ class Queue:
 
 def children(expr: Expr) -> tuple[Expr, ...]:
     match expr:
-        case ListOf(parts) | Apply(_, parts):
+        case ListOf(parts) | Apply(_, parts) | TableOf(_, parts):
             return parts
+        case Lookup(key, _, items):
+            return key, *items
         case Field(_, Expr() as key):
             return (key,)
         case If(condition, then, otherwise):
@@ -173,6 +195,10 @@ def walk(*roots: Expr | None) -> Iterator[Expr]:
             if child not in seen:
                 seen.add(child)
                 stack.append(child)
+
+
+def is_age(expr: Expr) -> bool:
+    return isinstance(expr, Apply) and expr.name == "age"
 
 
 def is_list(expr: Expr) -> bool:

@@ -27,6 +27,7 @@ class ErrorCode(StrEnum):
     NESTED_AGGREGATE = "nested-aggregate"
     DUPLICATE = "duplicate"
     SHADOWED_NAME = "shadowed-name"
+    RECURSION = "recursion"
     INVALID_QUEUE = "invalid-queue"
     LIMIT_EXCEEDED = "limit-exceeded"
 
@@ -52,12 +53,19 @@ _LONGEST_QUOTE = 60
 
 
 @dataclass(frozen=True, slots=True)
+class Excerpt:
+    span: Span
+    line: str  # the first one that the span is on
+
+
+@dataclass(frozen=True, slots=True)
 class Diagnostic:
     span: Span
     severity: Literal["error", "warning"]
     code: str
     message: str
     help: str | None = None
+    body: Excerpt | None = None  # if `span` is a call: the mistake's place in the function
 
     def headline(self) -> str:
         return inert(f"{place(self.span)}: {self.severity}[{self.code}]: {self.message}")
@@ -88,12 +96,19 @@ class Report:
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
 
-    def error(self, span: Span, code: ErrorCode, message: str, advice: str | None = None) -> None:
+    def error(
+        self,
+        span: Span,
+        code: ErrorCode,
+        message: str,
+        advice: str | None = None,
+        body: Excerpt | None = None,
+    ) -> None:
         if len(self.errors) == limits.DIAGNOSTICS:
             self.give_up(
                 span, f"stopped after {limits.DIAGNOSTICS} errors", "fix those and check again"
             )
-        self.errors.append(Diagnostic(span, "error", code.value, message, advice))
+        self.errors.append(Diagnostic(span, "error", code.value, message, advice, body))
 
     def warn(self, span: Span, code: WarningCode, message: str, advice: str) -> None:
         warning = Diagnostic(span, "warning", code.value, message, advice)
@@ -128,22 +143,28 @@ def place(span: Span) -> str:
 
 def render(diagnostic: Diagnostic, source_text: str) -> str:
     """The headline, the source line, its underline and, if there is any, the help."""
-    span = diagnostic.span
-    line = SourceText(source_text).line(span.line)
+    span, body = diagnostic.span, diagnostic.body
+    gutter = " " * len(str(max(span.line, body.span.line if body else 0)))
+    own = Excerpt(span, SourceText(source_text).line(span.line))
+    rendered = [diagnostic.headline(), *_underlined(own, gutter)]
+    if body:
+        rendered += [f" {gutter} : {inert(place(body.span))}", *_underlined(body, gutter)]
+    if diagnostic.help:
+        rendered.append(f" {gutter} = help: {inert(diagnostic.help)}")
+    return "\n".join(rendered)
+
+
+def _underlined(excerpt: Excerpt, gutter: str) -> list[str]:
+    span, line = excerpt.span, excerpt.line
     start = span.column - 1
     end = min(span.end_column - 1 if span.end_line == span.line else len(line), start + _CONTEXT)
     before = ("..." if start > _CONTEXT else "") + _shown(line[max(start - _CONTEXT, 0) : start])
     marked = _shown(line[start:end])
     after = _shown(line[end : end + _CONTEXT]) + ("..." if len(line) > end + _CONTEXT else "")
-    gutter = " " * len(str(span.line))
-    rendered = [
-        diagnostic.headline(),
-        f" {span.line} | {before}{marked}{after}".rstrip(),
+    return [
+        f" {span.line:>{len(gutter)}} | {before}{marked}{after}".rstrip(),
         f" {gutter} | {' ' * _width(before)}{'^' * max(_width(marked), 1)}",
     ]
-    if diagnostic.help:
-        rendered.append(f" {gutter} = help: {inert(diagnostic.help)}")
-    return "\n".join(rendered)
 
 
 def _shown(source: str) -> str:

@@ -1,12 +1,14 @@
-"""What `number`, `bytes`, `duration`, `version` and `matches` mean. None stands for missing."""
+"""What the conversions to and from text, and `matches`, mean. None stands for missing."""
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 from fnmatch import fnmatchcase
 from fractions import Fraction
 from functools import lru_cache
 
 from policysched._language import limits
+from policysched._language.checked import Type
 
 NUMBER_UNITS = {"": Fraction(1), "m": Fraction(1, 1000)}
 BYTE_UNITS = {
@@ -30,6 +32,7 @@ _TIME_PART = re.compile(
     rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(sorted(_TIME_UNITS, key=len, reverse=True))})"
 )
 _TIME = re.compile(rf"[+-]?(?:0|(?:{_TIME_PART.pattern})+)")
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)", re.ASCII)
 _VERSION = re.compile(r"v?([0-9]+(?:\.[0-9]+)*)(?:[-+].*)?", re.DOTALL)
 
 
@@ -70,6 +73,27 @@ def parse_duration(text: str) -> Fraction | None:
     if value >= 10**limits.NUMBER_EXPONENT:
         return None
     return -value if text.startswith("-") else value
+
+
+@_remembered
+def parse_instant(text: str) -> Fraction | None:
+    """RFC 3339, as seconds since 1970, to the millisecond."""
+    try:
+        moment = datetime.fromisoformat(text.upper()) if _INSTANT.fullmatch(text.upper()) else None
+    except ValueError:
+        return None
+    return None if moment is None else Fraction(round(moment.timestamp() * 1000), 1000)
+
+
+def as_text(thousandths: float, of: Type) -> str:
+    """As a literal, in the largest unit of which it is a whole number."""
+    units = {Type.BYTES: BYTE_UNITS, Type.DURATION: DURATION_UNITS}.get(of, {})
+    amount, unit = thousandths / 1000 + 0.0, "s" * (of is Type.DURATION)  # adding drops a -0
+    whole = [(size, name) for name, size in units.items() if amount and not Fraction(amount) % size]
+    if whole:
+        size, unit = max(whole)
+        amount = float(Fraction(amount) / size)
+    return f"{amount:.15g}{unit}"
 
 
 def parse_version(text: str) -> tuple[int, ...] | None:

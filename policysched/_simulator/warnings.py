@@ -162,6 +162,8 @@ class _ClusterChecker:
 def _label_key(expr: Expr) -> Expr | None:
     if isinstance(expr, Aggregate):
         return expr.domain_key
+    if isinstance(expr, Apply) and expr.name == "domain":
+        return expr.arguments[0]
     return expr.key if isinstance(expr, Field) and expr.path in _LABELS else None
 
 

@@ -128,7 +128,9 @@ def test_rules_end_where_the_next_begins_on_one_line():
         'let queue = "a" gang within "a", queue by queue runsFor 1h protect true evict a: 1 '
         'filter true wait filter true wait reason "a" filter true reason "b" wait filter true'
     )
-    assert [(rule.name, rule.reason, rule.waits) for rule in policy.rules] == [
+    assert [
+        (rule.name, rule.reason and rule.reason.value, rule.waits) for rule in policy.rules
+    ] == [
         ("a/queue#1", None, False),
         ("a/runsFor#1", None, False),
         ("a/protect#1", None, False),

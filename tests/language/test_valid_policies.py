@@ -101,7 +101,7 @@ def test_keywords_are_ordinary_names_where_they_mean_nothing():
     names = [rule.name for rule in policy.rules]
     assert names == ["a/score", "a/filter#1", "a/filter#2", "a/order#1"]
     assert (policy.rules[0].weight, policy.rules[0].raw) == (3, True)
-    assert policy.rules[1].reason == "no gang"
+    assert policy.rules[1].reason.value == "no gang"
     assert [key.value for key in policy.gangs[0].within] == ["rack", "*"]
 
 

@@ -11,7 +11,7 @@ from tests.support import objects
 from tests.support.compiled import NOW, Twin
 
 KEYS = ["a", "b", "n"]
-TEXTS = ["a", "b", "n", "", "2", "500m", "1Gi", "1.2", "v1.10.0", "1h30m"]
+TEXTS = ["a", "b", "n", "", "2", "500m", "1Gi", "1.2", "v1.10.0", "1h30m", "2026-01-05T11:00:00Z"]
 NODES = [f"node-{index}" for index in range(5)]
 PODS = [f"pod-{index}" for index in range(12)]
 NAMESPACES = ["a", "b", "default"]
@@ -65,12 +65,12 @@ FIELDS = {
     },
     "now": {"number": "hour weekday"},
 }
-ANY_TYPE = ["if <bool> then <T> else <T>", "<T> ?? <T>"]
+ANY_TYPE = ["if <bool> then <T> else <T>", "<T> ?? <T>", '{"a": <T>, "2": <T>, "n": <T>}[<string>]']
 ARITHMETIC = [
     *ANY_TYPE,
     *("<T> + <T>", "<T> - <T>", "<T> * <number>", "<number> * <T>", "<T> / <number>", "-<T>"),
     *("min(<T>, <T>)", "max(<T>, <T>, <T>)", "clamp(<T>, <T>, <T>)"),
-    *("abs(<T>)", "floor(<T>)", "ceil(<T>)"),
+    *("abs(<T>)", "floor(<T>)", "ceil(<T>)", "<T> % <T>"),
 ]
 FORMS = {
     "bool": [
@@ -81,11 +81,12 @@ FORMS = {
         *("<number> <= <number>", "<number> > <number>", '<string> in ["a", "2", <string>]'),
         *("<X> not in [<X>, <X>]", "<X> in (if <bool> then [<X>] else [])"),
         *('matches(<string>, "*1*")', 'matches(<string>, <string> + "*")'),
+        '<string> in {"a": <X>, "b": <X>}',
     ],
     "number": [*ARITHMETIC, "number(<string>)", "number(<string>)", "<bytes> / <bytes>"],
     "bytes": [*ARITHMETIC, "bytes(<string>)"],
-    "duration": [*ARITHMETIC, "duration(<string>)"],
-    "string": [*ANY_TYPE, "<T> + <T>"],
+    "duration": [*ARITHMETIC, "duration(<string>)", "age(<string>)"],
+    "string": [*ANY_TYPE, "<T> + <T>", "string(<X>)"],
     "version": [*ANY_TYPE, "version(<string>)", "version(<string>)"],
 }
 ANYWHERE = ("node", "node", "node", "pod", "pod", "cluster", "gang", "now", "queue")
@@ -99,6 +100,8 @@ def expression(random, type_, depth, roots=ANYWHERE):
         return expression(random, "string", depth, [root for root in roots if root != "node"])
     if type_ in NUMERIC and "p" not in roots and depth >= 0 and random.random() < 0.25:
         return aggregate(random, type_, roots)
+    if type_ == "bool" and "p" not in roots and depth >= 0 and random.random() < 0.1:
+        return aggregate(random, type_, roots)
     if depth > 0 and random.random() < 0.85:
         form = random.choice(FORMS[type_]).replace("<T>", f"<{type_}>")
         form = "(" + form.replace("<X>", f"<{random.choice(TYPES)}>") + ")"
@@ -110,6 +113,8 @@ def expression(random, type_, depth, roots=ANYWHERE):
             return random.choice(LITERALS[type_])
         root = random.choice([root for root in roots if root in fields])
         form = f"{root}.{random.choice(fields[root])}"
+        if re.match(r"node\.(allocatable|requested|free)", form) and random.random() < 0.3:
+            form = form.replace("node", "domain(<key>)", 1)
         if "p" in roots:
             form = form.replace("cluster.requested", "cluster.allocatable")
     return re.sub(r"<(\w+)>", lambda hole: expression(random, hole[1], depth - 1, roots), form)
@@ -120,9 +125,12 @@ def aggregate(random, type_, roots=ANYWHERE):
     loop = f"p in {random.choice(sets) if 'node' in roots else 'cluster'}.pods"
     if random.random() < 0.8:
         loop += f" if {expression(random, 'bool', random.randint(1, 2), IN_A_LOOP)}"
+    if type_ == "bool":
+        return f"any({loop})"
     if type_ == "number" and random.random() < 0.5:
         return f"count({loop})"
-    return f"sum({expression(random, type_, random.randint(0, 1), IN_A_LOOP)} for {loop})"
+    function = random.choice(["sum", "sum", "min", "max"])
+    return f"{function}({expression(random, type_, random.randint(0, 1), IN_A_LOOP)} for {loop})"
 
 
 def grouped_aggregate(random):

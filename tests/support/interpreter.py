@@ -4,6 +4,7 @@ straight from manifests. None is missing. The compiled form is tested against th
 import json
 import math
 import operator
+import re
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -15,6 +16,8 @@ from policysched._language import (
     Field,
     If,
     ListOf,
+    Lookup,
+    Type,
     glob_matches,
     parse_bytes,
     parse_duration,
@@ -44,6 +47,7 @@ FUNCTIONS = {
     "-": operator.sub,
     "*": operator.mul,
     "/": lambda left, right: left / right if right else None,
+    "%": lambda left, right: left - right * math.floor(left / right) if right else None,
     "neg": operator.neg,
     "abs": abs,
     "min": min,
@@ -132,6 +136,22 @@ class Interpreter:
                 return [self.value(item) for item in expr.items]
             case If():
                 return self.value(expr.then if self.value(expr.condition) else expr.otherwise)
+            case Lookup():
+                item = dict(zip(expr.keys, expr.items, strict=True)).get(self.value(expr.key))
+                return self.value(item) if item else False if expr.type is Type.BOOL else None
+            case Apply("string", (value,)):
+                return text_of(self.value(value), value.type)
+            case Apply("age", (text,)):
+                text = self.value(text) or ""
+                is_instant = re.fullmatch(r"[-0-9]{10}T[:0-9]{8}(Z|[-+][:0-9]{5})", text)
+                then = is_instant and Fraction(datetime.fromisoformat(text).timestamp())
+                return then and self.world.now - then
+            case Apply("domain", (key, amount)):
+                key = self.value(key)
+                if (domain := labels(self.node).get(key)) is None:
+                    return None
+                nodes = [e for e in self.world.nodes.values() if labels(e).get(key) == domain]
+                return sum(replace(self, node=each).value(amount) for each in nodes)
             case Apply():
                 return apply(expr.name, [self.value(each) for each in expr.arguments])
             case Aggregate():
@@ -151,12 +171,13 @@ class Interpreter:
             if domain is None:
                 return None
             pods = [pod for pod in pods if labels(self._node_of(pod)).get(key) == domain]
-        total = Fraction(0)
-        for pod in pods:
-            inside = replace(self, other=pod)
-            if expr.condition is None or inside.value(expr.condition):
-                total += (inside.value(expr.value) or 0) if expr.value else 1
-        return total
+        insides = (replace(self, other=pod) for pod in pods)
+        counted = [e for e in insides if expr.condition is None or e.value(expr.condition)]
+        values = [each.value(expr.value) if expr.value else 1 for each in counted]
+        values = [each for each in values if each is not None]
+        if expr.function == "sum":
+            return sum(values, Fraction(0))
+        return FUNCTIONS[expr.function](values, default=None)
 
     def _field(self, root, name, key):
         clock = datetime.fromtimestamp(self.world.now, UTC)
@@ -296,6 +317,22 @@ def apply(name, arguments):
     if name in TESTS:
         return None not in arguments and TESTS[name](*arguments)
     return None if None in arguments else FUNCTIONS[name](*arguments)
+
+
+def text_of(value, type_):
+    if value is None or type_ is Type.STRING:
+        return value
+    if type_ is Type.BOOL:
+        return json.dumps(value)
+    if type_ is Type.VERSION:
+        return ".".join(map(str, value or [0]))
+    sizes = {1: ""}
+    if type_ is Type.DURATION:
+        sizes = {1: "s", 60: "min", 3600: "h", 86400: "d"}
+    if type_ is Type.BYTES:
+        sizes |= {int(parse_quantity(f"1{e}")): e for e in re.findall(".i?", "kMGTPEKiMiGiTiPiEi")}
+    size = max((each for each in sizes if value and value % each == 0), default=1)
+    return f"{float(value / size):.15g}{sizes[size]}"
 
 
 def labels(manifest):

@@ -26,6 +26,14 @@ def check_depth(depth: int) -> None:
         )
 
 
+def _check_terms(terms: int) -> None:
+    if terms > limits.EXPRESSION_TERMS:
+        raise OversizedError(
+            f"this expression has more than {limits.EXPRESSION_TERMS:,} terms",
+            "a `let` counts in full at each use; use it fewer times, or split the rule",
+        )
+
+
 class Budget:
     """Counts the terms that one bundle has used."""
 
@@ -33,18 +41,27 @@ class Budget:
         self._report = report
         self._measures: dict[Expr, tuple[int, int]] = {}
         self._spent = 0
+        self._in_bodies = 0
+
+    def begin_expression(self) -> None:
+        self._in_bodies = 0
+
+    def charge_body(self, call: Span) -> None:
+        """One term of a function's body. It counts even if the result leaves it out."""
+        self._in_bodies += 1
+        _check_terms(self._in_bodies)
+        self._charge(1, call)
 
     def admit(self, expr: Expr) -> None:
         depth, terms = self._measure(expr)
         check_depth(depth)
-        if terms > limits.EXPRESSION_TERMS:
-            raise OversizedError(
-                f"this expression has more than {limits.EXPRESSION_TERMS:,} terms",
-                "a `let` counts in full at each use; use it fewer times, or split the rule",
-            )
+        _check_terms(terms)
 
     def charge_reuse(self, expr: Expr, span: Span) -> None:
-        self._spent += self._measure(expr)[1]
+        self._charge(self._measure(expr)[1], span)
+
+    def _charge(self, terms: int, span: Span) -> None:
+        self._spent += terms
         if self._spent > limits.BUNDLE_TERMS:
             self._report.give_up(
                 span,

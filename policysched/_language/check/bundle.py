@@ -7,9 +7,10 @@ from itertools import islice
 from pathlib import PurePath
 
 from policysched._language import limits
-from policysched._language.check.budget import Budget
+from policysched._language.check.expressions import ExpressionChecker
 from policysched._language.check.policies import FileChecker
 from policysched._language.check.queues import QueueChecker
+from policysched._language.check.scope import Binding
 from policysched._language.check.warnings import warn, warn_of_idle_queue_rules
 from policysched._language.checked import Policy, Queue
 from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
@@ -57,18 +58,22 @@ def _file_order(name: str) -> tuple[str, str]:
 
 
 def _check_files(texts: Mapping[str, str], report: Report) -> tuple[list[Policy], list[Queue]]:
-    budget, queue_checker = Budget(report), QueueChecker(report)
+    expressions, queue_checker = ExpressionChecker(texts, report), QueueChecker(report)
+    exports: dict[str, Binding] = {}
     policy_names: dict[str, Span] = {}
-    policies: list[Policy] = []
+    checkers = {}
     for name, tokens in _tokenize_within_limits(texts, report).items():
-        errors_before = len(report.errors)
-        checker = FileChecker(texts[name], policy_names, budget, report)
         file = parse_file(tokens, report)
-        policies += checker.check(file)
+        checkers[name] = FileChecker(file, exports, policy_names, expressions, report)
         queue_checker.check(file)
+    for checker in checkers.values():
+        checker.check_lets()
+    policies = [policy for checker in checkers.values() for policy in checker.check_policies()]
+    faulty = {each.span.file for each in report.errors}
+    for name, checker in checkers.items():
         # A statement with an error may hold the only use of a `let`.
-        if len(report.errors) == errors_before:
-            checker.warn_of_unused_lets()
+        if name not in faulty:
+            checker.warn_of_unused_lets(exported_too=not faulty)
     warn(policies, report)
     queues = list(queue_checker.queues.values())
     if not report.errors:  # the statement with the error may be the one that is wanted

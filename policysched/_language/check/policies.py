@@ -1,12 +1,14 @@
 """Checks the policies and rules of one file."""
 
 from collections import Counter
+from collections.abc import Collection
 from fractions import Fraction
 
 from policysched._language.check import restrictions
-from policysched._language.check.budget import Budget
-from policysched._language.check.expressions import ExpressionChecker, Scope
-from policysched._language.check.literals import read_number, read_string
+from policysched._language.check.expressions import ExpressionChecker
+from policysched._language.check.literals import read_number
+from policysched._language.check.restrictions import Restriction
+from policysched._language.check.scope import Binding, Scope
 from policysched._language.checked import NUMERIC, Expr, GangRule, Policy, Rule, Type
 from policysched._language.diagnostics import ErrorCode, Report, WarningCode, place, quote
 from policysched._language.source import Span
@@ -41,34 +43,53 @@ class FileChecker:
     """Rules with errors are reported and left out of the result."""
 
     def __init__(
-        self, text: str, policy_names: dict[str, Span], budget: Budget, report: Report
+        self,
+        file: syntax.File,
+        exports: dict[str, Binding],
+        policy_names: dict[str, Span],
+        expressions: ExpressionChecker,
+        report: Report,
     ) -> None:
+        """Declares the file's names, so that other files can find its exports."""
         self._policy_names = policy_names
+        self._expressions = expressions
         self._report = report
-        self._scope = Scope(report)
-        self._expressions = ExpressionChecker(text, self._scope, budget, report)
-
-    def check(self, file: syntax.File) -> list[Policy]:
-        policies = []
+        self._scope = Scope(exports)
+        self._lets: list[Binding] = []
+        self._policies: list[tuple[syntax.Policy, Scope]] = []
         for statement in file.body:
             if isinstance(statement, syntax.Let):
-                self._let(statement)
+                self._declare(statement)
             elif isinstance(statement, syntax.Policy):
-                with self._scope.block():
-                    policies.append(self._policy(statement))
-        return policies
+                self._policies.append((statement, self._scope))
 
-    def warn_of_unused_lets(self) -> None:
-        for binding in self._scope.defined:
-            if not binding.used:
+    def check_lets(self) -> None:
+        for binding in self._lets:
+            self._expressions.check_let(binding)
+
+    def check_policies(self) -> list[Policy]:
+        return [self._policy(*each) for each in self._policies]
+
+    def warn_of_unused_lets(self, *, exported_too: bool) -> None:
+        for binding in self._lets:
+            is_exported = self._scope.exports.get(binding.name.text) is binding
+            if not binding.used and (exported_too or not is_exported):
                 message = f"{quote(binding.name.text)} is never used"
                 advice = "use it in a rule, or remove the `let`"
                 self._report.warn(binding.name.span, WarningCode.UNUSED_LET, message, advice)
 
-    def _let(self, let: syntax.Let) -> None:
-        self._scope.define(let.name, self._expressions.check(let.value) if let.value else None)
+    def _declare(self, let: syntax.Let) -> Binding:
+        self._scope, binding = self._scope.declare(let, self._report)
+        self._lets.append(binding)
+        return binding
 
-    def _policy(self, policy: syntax.Policy) -> Policy:
+    def _check(
+        self, node: syntax.Node, wanted: Collection[Type], user: str, *rules: Restriction
+    ) -> Expr | None:
+        return self._expressions.check_as(node, self._scope, wanted, user, *rules)
+
+    def _policy(self, policy: syntax.Policy, scope: Scope) -> Policy:
+        self._scope = scope.block()
         name, when = "", None
         if head := policy.head:
             name = head.name.text
@@ -77,13 +98,13 @@ class FileChecker:
                 restricted = [restrictions.WHEN]
                 if any(map(_groups_pods, policy.body)):
                     restricted.append(restrictions.WHEN_OF_GROUPING)
-                when = self._expressions.check_as(head.when, (Type.BOOL,), "`when`", *restricted)
+                when = self._check(head.when, (Type.BOOL,), "`when`", *restricted)
         rules, gangs = [], []
         labels: dict[str, Span] = {}
         seen: Counter[str] = Counter()
         for statement in policy.body:
             if isinstance(statement, syntax.Let):
-                self._let(statement)
+                self._expressions.check_let(self._declare(statement))
             elif isinstance(statement, syntax.Gang):
                 gangs.append(self._gang(statement))
             else:
@@ -106,9 +127,10 @@ class FileChecker:
     def _rule(self, rule: syntax.Rule, name: str) -> Rule | None:
         wanted, restricted = _RULE_TYPES[rule.kind], _RESTRICTIONS.get(rule.kind, ())
         user = "`queue by`" if rule.kind == "queue" else f"`{rule.kind}`"
-        expr = self._expressions.check_as(rule.value, wanted, user, *restricted)
-        text = read_string(rule.reason, self._report) if rule.reason else None
-        reason = str(text.value) if text else None
+        expr = self._check(rule.value, wanted, user, *restricted)
+        reason = None
+        if rule.reason:
+            reason = self._check(rule.reason, (Type.STRING,), "`reason`", restrictions.REASON)
         weight = self._weight(rule.weights)
         if expr is None:
             return None
@@ -130,7 +152,7 @@ class FileChecker:
         def clause(node: syntax.Node | None, user: str, *types: Type) -> Expr | None:
             if node is None:
                 return None
-            return self._expressions.check_as(node, types, user, restriction)
+            return self._check(node, types, user, restriction)
 
         by = clause(gang.by, "`by`", Type.STRING, *([Type.NUMBER] if gang.is_subgroup else []))
         minimum = clause(gang.min_available, "`minAvailable`", Type.NUMBER)

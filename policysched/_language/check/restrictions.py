@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from policysched._language.checked import Aggregate, Expr, Field, Reads, children, walk
+from policysched._language.checked import Aggregate, Apply, Expr, Field, Reads, children, walk
 from policysched._language.diagnostics import ErrorCode
 from policysched._language.fields import FIELDS, POD_SETS
 
@@ -21,12 +21,13 @@ class Restriction:
         if expr.reads & self.forbidden:
             return _first_read(expr, self.forbidden)
         parts = walk(expr) if self.fields else ()
-        return next((e.path for e in parts if isinstance(e, Field) and e.path in self.fields), None)
+        return next((name for each in parts if (name := _name_of(each)) in self.fields), None)
 
 
 _BEYOND_THE_POD = ~(Reads.POD | Reads.CLOCK | Reads.NAMESPACES)
 _RUNTIME = ("pod.runtime",)
-_NOW = tuple(path for path in FIELDS if path.startswith("now."))
+_OWN_READS = {"age": Reads.CLOCK, "domain": Reads.NODE | Reads.ALL_NODES}
+_NOW = (*(path for path in FIELDS if path.startswith("now.")), "age(...)")
 _OTHER_THAN_NODE_LABELS = tuple(
     path for path in FIELDS if path.startswith("node.") and path != "node.labels"
 )
@@ -72,6 +73,7 @@ ORDER = Restriction(
     Reads.NODE,
     "`order` ranks waiting pods, before any node is chosen; `prefer` and `score` rank nodes",
 )
+REASON = Restriction("a `reason`", Reads.NODE, "one reason stands for all the nodes that fail")
 KEY = Restriction("a key", Reads.NODE, "a key must be the same for every node")
 NESTING = Restriction(
     "the inside of `count` or `sum`",
@@ -95,12 +97,23 @@ LOOP_USAGE = Restriction(
 )
 
 
+IN_A_LOOP = (LOOP_DEVICE, LOOP_USAGE, LOOP)
+
+
+def _name_of(expr: Expr) -> str | None:
+    if isinstance(expr, Apply):
+        return f"{expr.name}(...)"
+    return expr.path if isinstance(expr, Field) else None
+
+
 def _first_read(expr: Expr, forbidden: Reads) -> str:
     """The name, somewhere in `expr`, that makes it read something `forbidden`."""
     while True:
         match expr:
             case Field(path) if FIELDS[path].reads & forbidden:
                 return path
+            case Apply(name) if _OWN_READS.get(name, Reads.NOTHING) & forbidden:
+                return f"{name}(...)"
             case Aggregate(over) if POD_SETS[over] & forbidden:
                 return "domain(...).pods" if over == "domain" else f"{over}.pods"
         expr = next(child for child in children(expr) if child.reads & forbidden)

@@ -15,6 +15,7 @@ from policysched._language.checked import (
     If,
     ListOf,
     Reads,
+    TableOf,
     Type,
     is_list,
 )
@@ -63,6 +64,8 @@ FUNCTIONS = {
     "bytes": Signature(_STRING, Type.BYTES, "bytes(text)"),
     "duration": Signature(_STRING, Type.DURATION, "duration(text)"),
     "version": Signature(_STRING, Type.VERSION, "version(text)"),
+    "age": Signature(_STRING, Type.DURATION, "age(instant)"),
+    "string": Signature(_ANY, Type.STRING, "string(x)"),
     "has": Signature(_ANY, Type.BOOL, "has(x)"),
     "matches": Signature(_STRING, Type.BOOL, 'matches(text, "glob*")'),
     "clamp": Signature(NUMERIC, None, "clamp(x, low, high)"),
@@ -76,6 +79,7 @@ _SIGNATURES = {
     **dict.fromkeys(("<", "<=", ">", ">="), Signature((*NUMERIC, Type.VERSION), Type.BOOL)),
     "+": Signature((*NUMERIC, Type.STRING)),
     "-": Signature(NUMERIC),
+    "%": Signature(NUMERIC),
     "??": Signature(_ANY),
 }
 
@@ -92,6 +96,9 @@ def require(expr: Expr, types: Collection[Type], user: str) -> None:
     if is_list(expr):
         advice = "a list is only for the right side of `in` or `not in`"
         raise MismatchError(expr, f"{user} cannot take a list", advice=advice)
+    if isinstance(expr, TableOf):
+        advice = "look a key up with `table[key]`, or test for one with `key in table`"
+        raise MismatchError(expr, f"{user} cannot take a table", advice=advice)
     if expr.type not in types:
         wanted = either(map(describe, types))
         raise MismatchError(expr, f"{user} takes {wanted}, not {describe(expr.type)}", types)
@@ -121,13 +128,14 @@ def apply(name: str, operands: Sequence[Expr], span: Span) -> Expr:
             if name == "+":
                 return operand
             name = "neg"
-    return Apply(name, tuple(operands), type=result, reads=reads_of(*operands), span=span)
+    reads = reads_of(*operands) | (Reads.CLOCK if name == "age" else Reads.NOTHING)
+    return Apply(name, tuple(operands), type=result, reads=reads, span=span)
 
 
-def make_list(items: Sequence[Expr], span: Span) -> Expr:
+def make_list(items: Sequence[Expr], span: Span, user: str = "a list") -> ListOf:
     for item in items:
-        require(item, _ANY, "a list")
-    items = _unify(items, "a list") if items else ()
+        require(item, _ANY, user)
+    items = _unify(items, user) if items else ()
     type_ = items[0].type if items else Type.STRING
     return ListOf(tuple(items), type=type_, reads=reads_of(*items), span=span)
 
@@ -135,6 +143,9 @@ def make_list(items: Sequence[Expr], span: Span) -> Expr:
 def make_if(parts: Sequence[Expr], span: Span) -> Expr:
     condition, then, otherwise = parts
     require(condition, _BOOL, "`if`")
+    for branch in (then, otherwise):
+        if not is_list(branch):
+            require(branch, _ANY, "`if`")
     if is_list(then) != is_list(otherwise):
         raise MismatchError(otherwise, "one branch of this `if` is a list and the other is not")
     then, otherwise = _unify((then, otherwise), "`if`")
@@ -240,7 +251,7 @@ def advise(culprit: Expr, text: str, wanted: Collection[Type]) -> str | None:
             unit = "1Gi" if target is Type.BYTES else "1s"
             return f"give it a unit, as in `x * {unit}`, or divide the other side by `{unit}`"
         case Type.NUMBER, Type.STRING:
-            return "read the string as a number with `number(...)`"
+            return "convert one side, with `number(...)` or `string(...)`"
     return None
 
 

@@ -11,6 +11,7 @@ from policysched._language.checked import (
     Expr,
     Field,
     If,
+    Lookup,
     Policy,
     Queue,
     Reads,
@@ -21,13 +22,20 @@ from policysched._language.checked import (
 )
 from policysched._language.diagnostics import Report, WarningCode, place
 from policysched._language.fields import FIELDS
-from policysched._language.values import parse_bytes, parse_duration, parse_number, parse_version
+from policysched._language.values import (
+    parse_bytes,
+    parse_duration,
+    parse_instant,
+    parse_number,
+    parse_version,
+)
 
 _CONVERSIONS = {
     "number": parse_number,
     "bytes": parse_bytes,
     "duration": parse_duration,
     "version": parse_version,
+    "age": parse_instant,
 }
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
@@ -114,6 +122,12 @@ def _is_tiered(expr: Expr) -> bool:
     """`if a then 2 else 1` sorts nodes into a few tiers, so ties are its purpose."""
     if isinstance(expr, If):
         return _is_tiered(expr.then) and _is_tiered(expr.otherwise)
+    if isinstance(expr, Lookup):
+        return all(map(_is_tiered, expr.items))
+    if isinstance(expr, Apply) and expr.name == "??":
+        return all(map(_is_tiered, expr.arguments))
+    if Reads.DEVICE in expr.reads:  # a cluster has few models
+        return Reads.USAGE not in expr.reads
     return Reads.NODE not in expr.reads
 
 
@@ -171,13 +185,19 @@ def _can_be_missing(expr: Expr, present: _Present) -> bool:
         case Field(path):
             return FIELDS[path].optional and _identity(expr) not in present
         case Aggregate(over):
-            return over == "domain"
+            return over == "domain" or expr.function != "sum"
+        case Lookup(Constant(key), keys, items) if key in keys:
+            return _can_be_missing(items[keys.index(key)], present)
+        case Lookup() | Apply("domain"):
+            return True
         case Apply("??", (value, fallback)):
             return _can_be_missing(value, present) and _can_be_missing(fallback, present)
         case Apply(name, (Constant(str(text)),)) if name in _CONVERSIONS:
             return _CONVERSIONS[name](text) is None
         case Apply(name) if name in _CONVERSIONS:
             return True
-        case Apply("/", (_, divisor)) if not (isinstance(divisor, Constant) and divisor.value):
+        case Apply("/" | "%", (_, divisor)) if not (
+            isinstance(divisor, Constant) and divisor.value
+        ):
             return True
     return any(_can_be_missing(child, present) for child in children(expr))

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.grammar import END, Token
 
-_CHAINS = ({"or"}, {"and"}, {"+", "-"}, {"*", "/"})
+_CHAINS = ({"or"}, {"and"}, {"+", "-"}, {"*", "/", "%"})
+_OPENING, _CLOSING = ("LPAR", "LSQB", "TABLE"), ("RPAR", "RSQB", "END_TABLE")
 _ATOMS = (syntax.Name, syntax.Number, syntax.String)
 
 
@@ -51,7 +52,7 @@ class Words:
             if token.kind == "COMMENT":
                 comments.append(Comment(token.text.rstrip(), newlines))
                 continue
-            end, closes = (line, token.span.end_column), next(following) in ("RPAR", "RSQB")
+            end, closes = (line, token.span.end_column), next(following) in _CLOSING
             if not (token.kind == "COMMA" and (closes or end in list_ends)):
                 self._starts[line, token.span.column] = len(self.all)
                 self.all.append(Word(token.kind, token.text, newlines, comments))
@@ -101,10 +102,10 @@ class Groups:
         self._words = words
         self._alone: set[syntax.Node] = set()
         for before, word in pairwise(words.all):
-            touches = before.kind in ("LPAR", "LSQB", "DOT") or word.kind in ("RPAR", "RSQB")
+            touches = before.kind in (*_OPENING, "DOT") or word.kind in _CLOSING
             # `1.x` would be read as one number.
             is_member = word.kind == "DOT" and before.kind != "NUMBER"
-            word.spaced = not (touches or is_member or word.kind == "COMMA")
+            word.spaced = not (touches or is_member or word.kind in ("COMMA", "COLON"))
         pending = list(statements)
         while pending:
             pending += self._visit(pending.pop())
@@ -122,13 +123,15 @@ class Groups:
             case syntax.Amounts(_, _, amounts):
                 self._add(Wrap.CLAUSES, first, last, self._starts(amounts[1:]))
             case syntax.Let(value=syntax.Node() as value):
+                if node.parameters is not None:
+                    self._opening(node.name)
                 self._hang(first, value)
                 return [value]
             case syntax.Rule(value=value, reason=reason):
                 self._add(Wrap.CLAUSES, first, last, [words.first(reason) - 1] if reason else [])
                 if node.label:
                     self._hang(first, value)
-                return [value]
+                return [value, reason] if reason else [value]
             case syntax.Gang(_, by, minimum, within):
                 clauses = [part for part in (by, minimum, *within[:1]) if part]
                 self._add(Wrap.CLAUSES, first, last, [words.first(c) - 1 for c in clauses[1:]])
@@ -149,6 +152,9 @@ class Groups:
             case syntax.ListLiteral(_, items):
                 self._add(Wrap.ITEMS, first, last, [*self._starts(items), last] if items else [])
                 return items
+            case syntax.TableLiteral(_, keys, values):
+                self._add(Wrap.ITEMS, first, last, [*self._starts(keys), last])
+                return values
             case syntax.Index(_, owner, key):
                 return [owner, *self._brackets(self._opening(owner), last, [key])]
             case syntax.Call(_, function, arguments):
@@ -186,7 +192,7 @@ class Groups:
         words = self._words
         level, sides = _level(whole), [whole.left, whole.right]
         # The brackets wrap instead, as in `(...) / 3` and `x in [...]`.
-        if isinstance(whole.right, syntax.ListLiteral) or (
+        if isinstance(whole.right, syntax.ListLiteral | syntax.TableLiteral) or (
             isinstance(whole.left, syntax.Parenthesised) and isinstance(whole.right, syntax.Number)
         ):
             return sides

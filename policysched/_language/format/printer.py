@@ -12,7 +12,7 @@ from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
 from policysched._language.format.layout import Group, Groups, Words, Wrap
 from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.errors import RULE_WORDS
-from policysched._language.syntax.grammar import tokenize
+from policysched._language.syntax.grammar import mark_tables, tokenize
 from policysched._language.syntax.parse import parse_file
 
 WIDTH = 100
@@ -28,7 +28,7 @@ class UnparsableError(Exception):
 
 def format_policy(name: str, text: str) -> str:
     """Raises UnparsableError for a syntax error. Names and types are not checked."""
-    tokens = list(tokenize(name, text))
+    tokens = mark_tables(list(tokenize(name, text)))
     report = Report()
     with suppress(GaveUpError):
         file = parse_file(tokens, report)
@@ -154,7 +154,7 @@ class _Printer:
         if at:
             self._lines.append("".join(self._line))
         indent = self._breaks.get(at, self._margin)
-        closes = word.kind in ("RBRACE", "RPAR", "RSQB") and at in self._breaks
+        closes = word.kind in ("RBRACE", "RPAR", "RSQB", "END_TABLE") and at in self._breaks
         keeps_blanks = at in self._statements
         after = self._words[at - 1].kind if at else "LBRACE"
         if {at - 1, at} <= self._one_line_ends:

@@ -44,6 +44,8 @@ _EXPECTATIONS = {
     "ELSE": "`else`",
     "RPAR": "`)`",
     "RSQB": "`]`",
+    "COLON": "`:`",
+    "END_TABLE": "`}`",
     "LBRACE": "`{`",
     "PLUS": "an operator or the next statement",
     END: "the next statement",
@@ -69,7 +71,6 @@ _ADVICE = {
     ";": "statements need no separator: remove it",
     "?": "write `if condition then a else b`, or `x ?? fallback`",
     ":": "a label is one word with its colon attached, as in `filter no-spot: ...`",
-    "%": "there is no `%`: write a share as a fraction, such as `0.8`",
 }
 
 
@@ -121,6 +122,8 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
         return "write `let name = value`; the name holds letters, digits and `_`, but no `-`"
     if found.text == "queue" and "LET" in expected:
         return "write `queue by ...` inside a policy, and `queue NAME { ... }` outside any"
+    if after == "PERCENT":
+        return "`%` gives a remainder: write a share as a fraction, such as `0.8`"
     if found.text in _MEANT:
         return f"did you mean `{_MEANT[found.text]}`?"
     if found.text in _ADVICE:
@@ -143,6 +146,8 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
         return "a number starts with a digit, as in `0.5`"
     if found.kind == "LBRACE" and after == "IN":
         return 'a list takes square brackets: `["a", "b"]`'
+    if found.kind == "LBRACE" and "TABLE" in expected and after != "WHEN":
+        return 'a table has keys in quotes, and at least one: `{"a": 1, "b": 2}`'
     if found.kind == "COMMA" and after != "COMMA" and "RPAR" in expected:
         return 'a list takes square brackets: `["a", "b"]`'
     if found.kind == "MINUS" and after == "WEIGHT":

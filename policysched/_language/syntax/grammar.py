@@ -1,6 +1,6 @@
 """Loads grammar.lark, and says which syntax node each of its rules builds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -43,6 +43,19 @@ def tokenize(file: str, text: str) -> Iterator[Token]:
             yield Token(token.type, str(token), span, token.start_pos or 0)
 
 
+def mark_tables(tokens: Sequence[Token]) -> list[Token]:
+    """Gives a table's braces kinds of their own. Only a table has `"key":` after its `{`."""
+    marked, depth = list(tokens), 0
+    code = [at for at, token in enumerate(tokens) if token.kind != "COMMENT"]
+    for position, at in enumerate(code):
+        if tokens[at].kind == "LBRACE":
+            if [tokens[e].kind for e in code[position + 1 : position + 3]] == ["STRING", "COLON"]:
+                marked[at], depth = tokens[at]._replace(kind="TABLE"), depth + 1
+        elif tokens[at].kind == "RBRACE" and depth:
+            marked[at], depth = tokens[at]._replace(kind="END_TABLE"), depth - 1
+    return marked
+
+
 @cache
 def grammar() -> Lark:
     return Lark.open_from_package(
@@ -79,18 +92,23 @@ class _Builder(Transformer[Any, syntax.Node]):
     def version(self, keyword: Token, number: Token) -> syntax.Node:
         return syntax.Version(between(keyword, number), self.number(number))
 
-    def let(self, keyword: Token, name: Token, _equals: Token, value: syntax.Node) -> syntax.Node:
-        return syntax.Let(between(keyword, value), self.name(name), value)
+    def let(self, export: Token | None, keyword: Token, name: Token, *rest: Any) -> syntax.Node:
+        parameters, _, value = rest
+        span = between(export or keyword, value)
+        return syntax.Let(span, self.name(name), value, parameters, export is not None)
+
+    def parameters(self, _opening: Token, *parts: Token) -> tuple[syntax.Name, ...]:
+        return tuple(self.name(part) for part in parts if part.kind == "IDENT")
 
     def head(self, keyword: Token, name: Token, _: Token, when: syntax.Node | None) -> syntax.Node:
         return syntax.Head(between(keyword, when or name), self.name(name), when)
 
     def filter(
-        self, keyword: Token, label: Token | None, value: syntax.Node, *options: Token
+        self, keyword: Token, label: Token | None, value: syntax.Node, *options: Token | syntax.Node
     ) -> syntax.Node:
         span = between(keyword, options[-1] if options else value)
-        reason = next((self.string(each) for each in options if each.kind == "STRING"), None)
-        waits = any(option.kind == "WAIT" for option in options)
+        reason = next((each for each in options if isinstance(each, syntax.Node)), None)
+        waits = any(isinstance(each, Token) and each.kind == "WAIT" for each in options)
         return syntax.Rule(span, "filter", _label(label), value, reason, waits=waits)
 
     def score(
@@ -156,7 +174,9 @@ class _Builder(Transformer[Any, syntax.Node]):
     ) -> syntax.Node:
         span = between(function, close)
         match function, items.nodes if items else ():
-            case syntax.Name(text="count"), (syntax.Binary(_, "in", syntax.Name() as name, pods),):
+            case syntax.Name(text="count" | "any"), (
+                syntax.Binary(_, "in", syntax.Name() as name, pods),
+            ):
                 return syntax.Loop(span, function, None, name, pods, None)
             case _, arguments:
                 return syntax.Call(span, function, arguments)
@@ -184,6 +204,13 @@ class _Builder(Transformer[Any, syntax.Node]):
 
     def list_literal(self, opening: Token, items: _Items | None, close: Token) -> syntax.Node:
         return syntax.ListLiteral(between(opening, close), items.nodes if items else ())
+
+    def table(self, opening: Token, *parts: Any) -> syntax.Node:
+        keys, values = zip(*(part for part in parts if not isinstance(part, Token)), strict=True)
+        return syntax.TableLiteral(between(opening, parts[-1]), keys, values)
+
+    def entry(self, key: Token, _colon: Token, value: syntax.Node) -> tuple[syntax.Node, ...]:
+        return self.string(key), value
 
     def parenthesised(self, opening: Token, inner: syntax.Node, close: Token) -> syntax.Node:
         return syntax.Parenthesised(between(opening, close), inner)

@@ -18,14 +18,23 @@ from policysched._language.syntax.errors import (
     SETTING_WORDS,
     explain_unexpected,
 )
-from policysched._language.syntax.grammar import END, MisshapenLoopError, Token, between, grammar
+from policysched._language.syntax.grammar import (
+    END,
+    MisshapenLoopError,
+    Token,
+    between,
+    grammar,
+    mark_tables,
+)
 
-_IN_FILE = frozenset({"LET", "POLICY", "DECLARATION"})
+_IN_FILE = frozenset({"LET", "EXPORT", "POLICY", "DECLARATION"})
 _RULES = frozenset(word.upper() for word in RULE_WORDS)
 _SETTINGS = frozenset(word.upper() for word in SETTING_WORDS)
-_IN_POLICY = _RULES | {"LET", "RBRACE"}
+_IN_POLICY = _RULES | {"LET", "EXPORT", "RBRACE"}
 _STATEMENTS = _IN_FILE | _RULES
-_OPERAND_ENDS = frozenset({"IDENT", "NUMBER", "STRING", "RPAR", "RSQB", "STRAY", "RAW"})
+_OPERAND_ENDS = frozenset(
+    {"IDENT", "NUMBER", "STRING", "RPAR", "RSQB", "END_TABLE", "STRAY", "RAW"}
+)
 _NAME_PART = re.compile(r"[A-Za-z0-9_+-]+")
 
 _TopLevel = syntax.Let | syntax.Policy | syntax.Queue
@@ -34,7 +43,7 @@ _TopLevel = syntax.Let | syntax.Policy | syntax.Queue
 def parse_file(tokens: Sequence[Token], report: Report) -> syntax.File:
     """What could be parsed. Statements with syntax errors are reported and left out."""
     comments = tuple(syntax.Comment(t.span, t.text) for t in tokens if t.kind == "COMMENT")
-    code = [token for token in tokens if token.kind != "COMMENT"]
+    code = [token for token in mark_tables(tokens) if token.kind != "COMMENT"]
     if not code:
         return syntax.File(None, (), comments)
     return syntax.File(*_Parser(code, report).file(), comments)
@@ -67,6 +76,8 @@ class _Parser:
         for at, token in enumerate(tokens):
             if token.kind == "QUEUE":
                 self._tokens[at] = token._replace(kind=_kind_of_queue(self._tokens, at))
+            elif token.text == "export" and self._tokens[at + 1].kind == "LET":
+                self._tokens[at] = token._replace(kind="EXPORT")
         self._at = 0
         self._report = report
         self._resumed_at = -1
@@ -116,6 +127,10 @@ class _Parser:
                 self._resumed_at = self._at
                 continue
             statement = self._statement() if kind in _IN_POLICY else self._misplaced(_IN_POLICY)
+            if isinstance(statement, syntax.Let) and statement.is_exported:
+                message = "a `let` inside a policy cannot be exported"
+                advice = "move it before the policy"
+                self._report.error(statement.span, ErrorCode.SYNTAX, message, advice)
             if isinstance(statement, syntax.Let | syntax.Rule | syntax.Gang):
                 body.append(statement)
         if kind == "RBRACE":
@@ -180,6 +195,8 @@ class _Parser:
         start = self._at
         parser = grammar().parse_interactive(start="statement")
         try:
+            if self._token.kind == "EXPORT":
+                self._feed(parser)
             self._feed(parser)
             while not self._ends_statement(_choices(parser)):
                 self._feed(parser)
@@ -251,6 +268,7 @@ class _Parser:
 
     def _skip_statement(self, start: int, in_policy: bool = False) -> syntax.Let | None:
         """Moves to the next statement. A name that this one tried to define stays known."""
+        start += (is_exported := self._tokens[start].kind == "EXPORT")
         in_policy = in_policy or self._tokens[start].kind in _RULES | {"LET"}
         braces = 0
         while (kind := self._token.kind) != END:
@@ -268,7 +286,7 @@ class _Parser:
         self._resumed_at = self._at
         for before, after in pairwise(self._tokens[start : min(start + 3, self._at)]):
             if self._tokens[start].kind == "LET":
-                return _broken_let(after.span, after.text.removesuffix(":"))
+                return _broken_let(after.span, after.text.removesuffix(":"), is_exported)
             if after.kind == "EQUAL" and self._tokens[start].kind == "IDENT":
                 return _broken_let(before.span, before.text)
         return None
@@ -287,5 +305,5 @@ def _choices(parser: InteractiveParser) -> Collection[str]:
     return choices
 
 
-def _broken_let(span: Span, name: str) -> syntax.Let:
-    return syntax.Let(span, syntax.Name(span, name), None)
+def _broken_let(span: Span, name: str, is_exported: bool = False) -> syntax.Let:
+    return syntax.Let(span, syntax.Name(span, name), None, is_exported=is_exported)

@@ -32,6 +32,12 @@ class ListLiteral(Node):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class TableLiteral(Node):
+    keys: tuple[String, ...]
+    values: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Parenthesised(Node):
     inner: Node
 
@@ -56,7 +62,7 @@ class Call(Node):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Loop(Node):
-    """`function(value for variable in pods if condition)`. `count` has no `value for`."""
+    """`function(value for variable in pods if condition)`. `count` and `any` have no value."""
 
     function: Node
     value: Node | None
@@ -94,6 +100,8 @@ class Version(Node):
 class Let(Node):
     name: Name
     value: Node | None  # None after a syntax error
+    parameters: tuple[Name, ...] | None = None  # None unless it is a function
+    is_exported: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -101,7 +109,7 @@ class Rule(Node):
     kind: RuleKind
     label: Name | None
     value: Node
-    reason: String | None = None
+    reason: Node | None = None
     raw: bool = False
     weights: tuple[Number, ...] = ()
     waits: bool = False
