@@ -111,8 +111,8 @@ def _spread_member(cluster, index):
 def _quota_policy():
     """The example, with the quota at just what each team's running pods use."""
     text = (EXAMPLES / "team-quota.pol").read_text()
-    assert "else 4\n" in text
-    return text.replace("else 4\n", f"else {NODES // NAMESPACES * GPUS}\n")
+    assert "?? 4\n" in text
+    return text.replace("?? 4\n", f"?? {NODES // NAMESPACES * GPUS}\n")
 
 
 def _queues_policy():
