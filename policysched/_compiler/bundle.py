@@ -29,7 +29,7 @@ from policysched._compiler.rules import (
     compile_score,
     kubernetes_filter,
 )
-from policysched._compiler.scope import Evaluate, Scope, read_inputs
+from policysched._compiler.scope import Evaluate, Scope, read_inputs, resource_name
 from policysched._language import (
     Diagnostic,
     Expr,
@@ -123,6 +123,8 @@ class Bundle:
     queue_spans: Mapping[str, Span]
     queue_resources: tuple[str, ...]  # those that a declaration or a `queue` field names
     has_queues: bool  # whether any rule gives pods a queue
+    reads_usage: bool  # whether any rule reads `node.usage`
+    metrics_read: frozenset[str]  # the keys of `node.metrics`
     _queue_by: FirstValue
     _runs_for: FirstValue
     _eviction: EvictionRules
@@ -208,6 +210,8 @@ def compile_checked(
     builtin, eviction = _kubernetes_policy(), EvictionRules(checked)
     if queue_by.rules:
         builtin = replace(builtin, filters=(*builtin.filters, limit_filter(queue_by)))
+    exprs = (rule.expr for policy in checked for rule in policy.rules)
+    read = [each for each in walk(*exprs) if isinstance(each, Field)]
     return Bundle(
         hash=_hash(sources),
         sources=MappingProxyType(sources),
@@ -222,6 +226,8 @@ def compile_checked(
         queue_spans={queue.name: queue.span for queue in queues},
         queue_resources=queue_resources(queues, checked),
         has_queues=bool(queue_by.rules),
+        reads_usage=any(each.path == "node.usage" for each in read),
+        metrics_read=frozenset(resource_name(each) for each in read if each.path == "node.metrics"),
         _queue_by=queue_by,
         _runs_for=runs_for,
         _eviction=eviction,

@@ -31,6 +31,7 @@ from policysched._model import (
     DeviceChoice,
     DeviceClaim,
     Event,
+    LoadSample,
     Node,
     Object,
     Pod,
@@ -98,6 +99,9 @@ class Engine:
         if forbidden != (kind in self._cluster.forbidden_kinds):
             self._cluster.forbidden_kinds ^= {kind}
             self._regroup()
+
+    def set_load(self, sample: LoadSample) -> None:
+        self._cluster.load.put(sample)
 
     def set_bundle(self, bundle: Bundle) -> None:
         old, self._store.bundle = self._store.bundle, bundle

@@ -44,6 +44,7 @@ class Reads(Flag):
     QUEUE = auto()  # `queue.*` and `pod.borrowing`
     DEVICE = auto()
     PLACEMENT = auto()
+    LOAD = auto()  # `node.usage` and `node.metrics`
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)

@@ -40,6 +40,8 @@ class Definition:
     reads: Reads = Reads.NOTHING  # besides what its root reads
     look_up: Callable[[Any, str], Any] = dict.get
     elapsed: bool = False  # `get` returns an instant, and the value is the time since then
+    literal_key: bool = False  # its key cannot be computed
+    resources: tuple[str, ...] = ()  # the only ones that it has, if not all
     trend: int = 0  # 1 if placing a pod can only raise it, -1 if that can only lower it
 
 

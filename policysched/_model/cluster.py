@@ -17,6 +17,7 @@ from policysched._model.census import Census
 from policysched._model.changes import Change, Event, node_changes, pod_changes
 from policysched._model.devices.claims import DeviceClaim
 from policysched._model.devices.index import Devices
+from policysched._model.load import Load
 from policysched._model.objects.node import Node
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Namespace, Record
@@ -68,6 +69,7 @@ class Cluster:
         self.pods = PodTable()
         self.storage = Storage(self.nodes, self.pods)
         self.devices = Devices(self.nodes, self.pods, gpu_drivers)
+        self.load = Load()
         self.census = Census()
         self.queues = Queues()
         self.in_transaction = False

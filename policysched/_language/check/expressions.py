@@ -36,7 +36,7 @@ from policysched._language.checked import (
     TableOf,
     Type,
 )
-from policysched._language.diagnostics import ErrorCode, Excerpt, Report, place, quote
+from policysched._language.diagnostics import ErrorCode, Excerpt, Report, either, place, quote
 from policysched._language.fields import FIELDS, POD_SETS, RESOURCES, ROOTS, Shape, resource_type
 from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
@@ -280,9 +280,17 @@ class ExpressionChecker:
                 advice = "the name decides the type, so it cannot be computed"
                 raise UnresolvedError(span, ErrorCode.TYPE_MISMATCH, message, advice)
             name = RESOURCES.get(name, name)
+            if definition.resources and name not in definition.resources:
+                message = f"`{resolved.path}` has no resource {quote(name)}"
+                advice = f"choose from {either(map(quote, definition.resources))}"
+                raise UnresolvedError(span, ErrorCode.UNKNOWN_FIELD, message, advice)
             key = Constant(name, type=Type.STRING, reads=Reads.NOTHING, span=span)
             of_a_device = Reads.DEVICE in definition.reads  # its capacities may have a domain
             type_ = resource_type(name.rpartition("/")[2] if of_a_device else name)
+        elif definition.literal_key and not isinstance(key, Constant):
+            message = f"the key of `{resolved.path}` must be a literal string"
+            advice = "the name decides what the scheduler polls; choose between two with `if`"
+            raise UnresolvedError(span, ErrorCode.TYPE_MISMATCH, message, advice)
         reads = definition.reads | types.reads_of(key)
         return Field(resolved.path, key, type=type_, reads=reads, span=span)
 
