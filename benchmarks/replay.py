@@ -6,6 +6,7 @@ import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import policysched
@@ -28,27 +29,37 @@ def play(table, node_count, policy, hold_after=None):
     return result.runs[0], time.process_time() - start
 
 
+def repeated(jobs, times):
+    """One copy after another. Later parts of the trace are more congested, and so unlike it."""
+    period = max(job.submit for job in jobs) - min(job.submit for job in jobs)
+    return [replace(job, submit=job.submit + n * period) for n in range(times) for job in jobs]
+
+
 def philly(folder, scratch, page):
     jobs, shares = traces.philly(folder)
     whole = traces.write_table(scratch / "whole.csv", jobs)
     tenth = traces.write_table(scratch / "tenth.csv", jobs[: len(jobs) // 10])
+    tenfold = traces.write_table(scratch / "tenfold.csv", repeated(jobs[: len(jobs) // 10], 10))
     print(f"{len(jobs):,} jobs\n")
-    print("| Shares as | Mean delay, s | Evictions | Work lost | CPU s | Against a tenth |")
-    print(f"|---|{'--:|' * 5}")
+    print(
+        "| Shares as | Mean delay, s | Evictions | Work lost | CPU s | Against a tenth | That tenth ten times |"
+    )
+    print(f"|---|{'--:|' * 6}")
     del jobs
     delays, times, missed, runs = {}, [], [], []
     for word in ("limit", "guarantee"):
         policy = traces.queues(shares, word)
         _, small = play(tenth, PHILLY_NODES, policy)
+        growth = play(tenfold, PHILLY_NODES, policy)[1] / small
         run, seconds = play(whole, PHILLY_NODES, policy)
         overall = run._summary.overall
         assert overall.finished == overall.jobs
         delays[word] = overall.delay.mean
         lost = overall.lost_gpu_hours / (overall.gpu_hours - overall.lost_gpu_hours)
         cells = f"{delays[word]:,.0f} | {overall.evictions:,} | {lost:.2%} | {seconds:.0f}"
-        print(f"| {word}s | {cells} | {seconds / small:.1f} |", flush=True)
+        print(f"| {word}s | {cells} | {seconds / small:.1f} | {growth:.1f} |", flush=True)
         times.append(seconds)
-        missed += ["work lost"] * (lost >= MOST_LOST) + ["growth"] * (seconds > MOST_GROWTH * small)
+        missed += ["work lost"] * (lost >= MOST_LOST) + ["growth"] * (growth > MOST_GROWTH)
         run.policy = f"{word}s"
         runs.insert(0, run)
     peak = memory_mib("self", peak=True)
