@@ -10,6 +10,7 @@ class Change(Enum):
     NODE_TAINTS = auto()  # or its cordon
     NODE_ALLOCATABLE = auto()
     NODE_FEATURES = auto()
+    NODE_CONDITIONS = auto()
     NODE_DETAILS = auto()  # annotations, images or creation time
     POD_PLACED = auto()
     POD_GONE = auto()
@@ -18,6 +19,7 @@ class Change(Enum):
     POD_STANDING = auto()  # its queue, its time limit, or whatever else decides who may evict it
     POD_DETAILS = auto()  # anything else that a policy can read of it
     DEVICES = auto()  # some were freed, or a slice, a class or a taint rule changed
+    LOAD = auto()  # a sample came or expired: see `Event.metric`
     NAMESPACE = auto()
     RECORD = auto()  # any other kind: see `Event.record`
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from policysched._api.cluster import Cluster, Json, StrPath, objects_of
 from policysched._escaping import inert
-from policysched._files import InputError, read_policies
+from policysched._files import InputError, read_config, read_policies
 
 if TYPE_CHECKING:
     from policysched._compiler import Bundle
@@ -81,27 +81,32 @@ class CheckResult:
 Policy = StrPath | Iterable[StrPath] | Mapping[str, str] | CheckResult
 
 
-def check(policy: Policy, *, cluster: Cluster | None = None) -> CheckResult:
+def check(
+    policy: Policy, *, cluster: Cluster | None = None, config: StrPath | None = None
+) -> CheckResult:
     """Report a policy's errors and warnings, as `policysched validate` does.
 
     `policy` is a path, a list of paths, or a dict from file names to their text. With a
-    `cluster`, the warnings include rules that do not suit its nodes.
+    `cluster`, the warnings include rules that do not suit its nodes. With the path of a
+    `config` file, they include the names in `node.metrics` that it has no query for.
     """
-    from policysched._language import check_bundle
+    from policysched._language import check_bundle, unknown_metrics
 
     if isinstance(policy, CheckResult):
         sources, checked = policy._sources, policy._checked
     else:
         sources = _read(policy)
         checked = check_bundle(sources)
-    result = CheckResult(sources, checked, checked)
-    if cluster is None or not checked.ok:
-        return result
+    result, warnings = CheckResult(sources, checked, checked), []
+    if config is not None:
+        queries = read_config(os.fspath(config)).get(["prometheus", "queries"]) or ()
+        warnings += unknown_metrics(checked.policies, queries)
+    if cluster is not None and checked.ok:
+        from policysched._simulator import cluster_warnings
 
-    from policysched._simulator import cluster_warnings
-
-    warnings = cluster_warnings(bundle_of(result), objects_of(cluster), cluster.now.timestamp())
-    return CheckResult(sources, checked, checked.with_warnings(warnings))
+        now = cluster.now.timestamp()
+        warnings += cluster_warnings(bundle_of(result), objects_of(cluster), now)
+    return CheckResult(sources, checked, checked.with_warnings(warnings)) if warnings else result
 
 
 def bundle_of(policy: Policy | None) -> Bundle:

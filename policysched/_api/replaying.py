@@ -16,6 +16,7 @@ from policysched._files import InputError
 
 if TYPE_CHECKING:
     from policysched import _trace
+    from policysched._compiler import Bundle
     from policysched._model import Object
     from policysched._simulator import Comparison, Figures, Shift, Spread, Summary
 
@@ -183,6 +184,7 @@ def replay(
         return ReplayRun(_name_of(policies[index]), _simulator.summarise(history))
 
     warnings = (*played.warnings_on(objects), *_lasting_gpus(objects, played))
+    warnings += _unsampled(objects, bundles)
     return ReplayResult(tuple(map(run, range(len(policies)))), warnings)
 
 
@@ -193,6 +195,21 @@ def _lasting_gpus(objects: Sequence[Object], trace: _trace.Trace) -> tuple[str, 
     gpus = sum(amount_of(pod, "gpu") for pod in pods if not trace.has_pod(pod.uid))
     warning = f"the cluster's own pods never end in a replay, and they ask for {gpus:,} GPUs"
     return (f"{warning}; leave them out if the trace has the whole workload",) if gpus else ()
+
+
+def _unsampled(objects: Sequence[Object], bundles: Sequence[Bundle]) -> tuple[str, ...]:
+    from policysched._model import SampleRecord
+
+    samples = [each.sample for each in objects if isinstance(each, SampleRecord)]
+    read = {name for each in bundles for name in each.metrics_read}
+    read -= {each.metric for each in samples if not each.is_usage}
+    fields = [f'node.metrics["{name}"]' for name in sorted(read)]
+    if any(each.reads_usage for each in bundles) and not any(each.is_usage for each in samples):
+        fields.insert(0, "node.usage")
+    return tuple(
+        f"a trace has no samples of load, so {field} is missing throughout; give some with -f"
+        for field in fields
+    )
 
 
 def job_json(job: JobOutcome) -> Json:

@@ -15,6 +15,7 @@ from policysched._compiler.devices import BY_OFFER
 from policysched._compiler.eviction import EvictionRules
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.gangs import NOTHING_DECLARED, CompiledGang, DeclaredGang, declared
+from policysched._compiler.hints import metrics_in
 from policysched._compiler.queues import (
     FirstValue,
     limit_filter,
@@ -29,7 +30,7 @@ from policysched._compiler.rules import (
     compile_score,
     kubernetes_filter,
 )
-from policysched._compiler.scope import Evaluate, Scope, read_inputs, resource_name
+from policysched._compiler.scope import Evaluate, Scope, read_inputs
 from policysched._language import (
     Diagnostic,
     Expr,
@@ -210,8 +211,7 @@ def compile_checked(
     builtin, eviction = _kubernetes_policy(), EvictionRules(checked)
     if queue_by.rules:
         builtin = replace(builtin, filters=(*builtin.filters, limit_filter(queue_by)))
-    exprs = (rule.expr for policy in checked for rule in policy.rules)
-    read = [each for each in walk(*exprs) if isinstance(each, Field)]
+    metrics = metrics_in(*(rule.expr for policy in checked for rule in policy.rules))
     return Bundle(
         hash=_hash(sources),
         sources=MappingProxyType(sources),
@@ -226,8 +226,8 @@ def compile_checked(
         queue_spans={queue.name: queue.span for queue in queues},
         queue_resources=queue_resources(queues, checked),
         has_queues=bool(queue_by.rules),
-        reads_usage=any(each.path == "node.usage" for each in read),
-        metrics_read=frozenset(resource_name(each) for each in read if each.path == "node.metrics"),
+        reads_usage=any(is_usage for is_usage, _ in metrics),
+        metrics_read=frozenset(name for is_usage, name in metrics if not is_usage),
         _queue_by=queue_by,
         _runs_for=runs_for,
         _eviction=eviction,

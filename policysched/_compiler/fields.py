@@ -39,6 +39,9 @@ def compile_field(field: Field, key: Evaluate) -> Evaluate:
             return lambda scope: np.rint(scope.attempt.view.free_gpus() * MILLI)
         case fields.ResourceField():
             return _amount(field, definition.get)
+        case fields.MetricField():
+            metric = (False, resource_name(field))
+            return lambda scope: scope.attempt.cluster.load.measured(metric).values
         case fields.QueueField():
             return _own_queue(field, definition)
         case fields.NamespaceLabelsField():

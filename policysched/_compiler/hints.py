@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 from policysched._compiler.expressions import Compiler
+from policysched._compiler.scope import resource_name
 from policysched._language import (
     Aggregate,
     Apply,
@@ -21,7 +22,7 @@ from policysched._language import (
     fields,
     walk,
 )
-from policysched._model import AssignedPod, Change, Cluster, Event, Move, Pod, View
+from policysched._model import AssignedPod, Change, Cluster, Event, MetricKey, Move, Pod, View
 from policysched._plugins import FILTERS, Attempt
 
 _UP, _EITHER, _DOWN = 1, 0, -1
@@ -96,6 +97,14 @@ def _sign(expr: Expr) -> int:
     if isinstance(expr, Constant) and isinstance(expr.value, Fraction) and expr.value > 0:
         return _UP
     return _EITHER
+
+
+def metrics_in(*exprs: Expr) -> frozenset[MetricKey]:
+    return frozenset(
+        (part.path == "node.usage", resource_name(part))
+        for part in walk(*exprs)
+        if isinstance(part, Field) and Reads.LOAD in fields.FIELDS[part.path].reads
+    )
 
 
 class Relevance:

@@ -7,7 +7,7 @@ import numpy as np
 
 from policysched._compiler.devices import BY_OFFER
 from policysched._compiler.expressions import Compiler
-from policysched._compiler.hints import Relevance, wakes_on
+from policysched._compiler.hints import Relevance, metrics_in, wakes_on
 from policysched._compiler.scope import (
     MILLI,
     Evaluate,
@@ -69,7 +69,7 @@ class PolicyFilter(_CompiledRule):
     @property
     def waits(self) -> bool:
         """Whether nobody may be evicted to make it pass."""
-        return self.rule.waits
+        return _waits(self.rule)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -154,6 +154,7 @@ class _ExpressionFilter(FilterPlugin):
         self.wakes_on = wakes_on(rule.expr)
         self._evaluate = compiler.compile(rule.expr).evaluate
         self._relevance = Relevance(rule.expr, compiler)
+        self._metrics = metrics_in(rule.expr)
         self._about = compile_topics(rule.expr, compiler)
         self._as_other_pod = AsOtherPod(rule.expr, compiler)
         paths = [part.path for part in walk(rule.expr) if isinstance(part, Field)]
@@ -163,7 +164,7 @@ class _ExpressionFilter(FilterPlugin):
         self.reads_others_nodes = any(each.startswith("p.node.") for each in paths)
         self._reads_node = Reads.NODE in rule.expr.reads
         reads_pods = bool(rule.expr.reads & (Reads.USAGE | Reads.PLACED_PODS | Reads.KUBE))
-        self._resolvable = reads_pods and not rule.waits
+        self._resolvable = reads_pods and not _waits(rule)
         self._reads_pods = reads_pods or any(
             isinstance(each, fields.QueueField) and each.sums_pods
             for each in fields.read_by(rule.expr)
@@ -188,6 +189,8 @@ class _ExpressionFilter(FilterPlugin):
         return f"{self._refusal} ({own})" if own else self._refusal
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        if event.change is Change.LOAD:
+            return event.metric in self._metrics
         return self._relevance.could_help(event, pod, cluster)
 
     def topics(self, attempt: Attempt) -> Collection[Hashable] | None:
@@ -230,7 +233,7 @@ class _DeviceFilter(_ExpressionFilter):
         self._refusal = f"node(s) had too few devices that pass filter {rule.name}"
         self._about = Topics()
         self._reads_device = Reads.DEVICE in rule.expr.reads
-        self._waits = rule.waits
+        self._waits = _waits(rule)
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
         fitting = fitting_of(attempt)
@@ -252,10 +255,17 @@ class _DeviceFilter(_ExpressionFilter):
         return passes
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        if event.change is Change.LOAD:
+            return event.metric in self._metrics
         return not (event.devices and self._reads_device) or frees_a_candidate(event, pod, cluster)
 
     def depends_on_neighbours(self, pod: Pod) -> bool:
         return uses_devices(pod) or not self._reads_device
+
+
+def _waits(rule: Rule) -> bool:
+    """Nobody can tell how far an eviction would lower a node's load."""
+    return rule.waits or Reads.LOAD in rule.expr.reads
 
 
 def _as_number(of: Type) -> Callable[[Value], Floats | float]:

@@ -101,7 +101,7 @@ class Engine:
             self._regroup()
 
     def set_load(self, sample: LoadSample) -> None:
-        self._cluster.load.put(sample)
+        self._notice(self._cluster.put_load(sample, self._store.now))
 
     def set_bundle(self, bundle: Bundle) -> None:
         old, self._store.bundle = self._store.bundle, bundle
@@ -125,6 +125,7 @@ class Engine:
         self._store.now, bundle = now, self._store.bundle
         if now >= self._regrouped_at + CLOCK_SECONDS and Reads.CLOCK in bundle.grouping_reads:
             self._regroup()
+        self._notice(self._cluster.expire_load(now))
         self._cycle.settle_queues()
         self._intake.advance()
 
@@ -266,7 +267,7 @@ class Engine:
         parts = (self._intake, self._announcer, self._starts)
         due = min(self._store.next_review(), *(each.next_deadline() for each in parts))
         if self._store.waiting:
-            due = min(due, self._cycle.protections.next_look())
+            due = min(due, self._cycle.protections.next_look(), self._cluster.load.next_expiry())
         if self._store.waiting and Reads.CLOCK in self.bundle.grouping_reads:
             due = min(due, self._regrouped_at + CLOCK_SECONDS)
         return None if due == math.inf else due

@@ -2,6 +2,7 @@
 
 from policysched._language import fields
 from policysched._language.check.bundle import CheckedBundle, check_bundle
+from policysched._language.check.warnings import unknown_metrics
 from policysched._language.checked import (
     NUMERIC,
     Aggregate,

@@ -41,6 +41,8 @@ class WarningCode(StrEnum):
     COMPARES_PRIORITY = "compares-priority"
     UNUSED_QUEUES = "unused-queues"
     NO_QUEUES = "no-queues"
+    MISSING_LOAD = "missing-load"
+    UNKNOWN_METRIC = "unknown-metric"
     UNKNOWN_LABEL = "unknown-label"
     UNKNOWN_LABEL_VALUE = "unknown-label-value"
     NO_NODE_PASSES = "no-node-passes"

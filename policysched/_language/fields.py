@@ -93,6 +93,10 @@ class NamespaceLabelsField(Definition):
     """Looked up in the labels of the pod's namespace."""
 
 
+class MetricField(Definition):
+    """Looked up in the latest sample of the query that its key names."""
+
+
 class PluginField(Definition):
     """Answered by the built-in filter or score of the same name."""
 
@@ -202,6 +206,18 @@ _NODE: dict[str, Definition] = {
     "free": ResourceField(
         NUMBER, (Change.NODE_ALLOCATABLE, *_USAGE), "Allocatable minus requested, and at least 0.",
         lambda attempt, name: attempt.view.free(name), reads=Reads.USAGE, trend=-1),
+    "usage": ResourceField(
+        NUMBER, (Change.LOAD, *_USAGE),
+        "Its measured `cpu` or `memory`, plus the requests of pods too new to show in that.",
+        lambda attempt, name: attempt.view.usage(name, attempt.now),
+        reads=Reads.LOAD | Reads.USAGE, optional=True, resources=("cpu", "memory"), trend=1),
+    "metrics": MetricField(
+        NUMBER, (Change.LOAD,), "Its value of the Prometheus query that the config file names `k`.",
+        reads=Reads.LOAD, literal_key=True, **_MAP),
+    "conditions": NodeField(
+        STRING, (Change.NODE_CONDITIONS,),
+        'The status of a condition: `"True"`, `"False"` or `"Unknown"`.',
+        lambda node: node.conditions, **_MAP),
 }
 _GANG: dict[str, Definition] = {
     "size": AttemptField(

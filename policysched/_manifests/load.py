@@ -12,6 +12,7 @@ from policysched._manifests.defaults.pods import PriorityClasses, default_pod
 from policysched._manifests.fields.check import describe, format_time
 from policysched._manifests.manifest import DumpedPod, Entry, Manifest, Warnings
 from policysched._manifests.read import ENGINE_KINDS, read_manifests
+from policysched._manifests.samples import read_samples
 from policysched._manifests.workloads.expand import expand_workloads
 from policysched._model import ClaimSpec, DecodeError, DeviceClaim, Object, Pod, Slice
 
@@ -31,6 +32,7 @@ def load_cluster(
     warnings = Warnings()
     entries = complete(read_manifests(sources, warnings, progress), warnings)
     objects = decode_all(entries, now, warnings)
+    objects += read_samples(entries, objects, now, warnings.add)
     _warn_of_unallocated_claims(entries, objects, warnings)
     if not any(each.kind == "Node" for each in entries):
         place = ", ".join(each for each in sources if isinstance(each, str)) or "<manifests>"
@@ -60,7 +62,9 @@ def _collect(manifests: Iterable[Manifest], warnings: Warnings) -> list[Entry]:
     entries: dict[tuple[str, ...], Entry] = {}
     for manifest in manifests:
         entry = _decode_if_complete(manifest, warnings)
-        key = (entry.group, entry.kind, entry.namespace, entry.name)
+        # A metric has one object for each instant at which some node was measured.
+        serial = str(len(entries)) if entry.kind == "MetricSamples" else ""
+        key = (entry.group, entry.kind, entry.namespace, entry.name, serial)
         if (first := entries.setdefault(key, entry)) is not entry:
             raise manifest.error(f"it is defined twice, first at {first.origin.place()}")
     return list(entries.values())

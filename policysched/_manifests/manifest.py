@@ -4,6 +4,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, ClassVar
 
 import msgspec
@@ -46,6 +47,7 @@ class Manifest:
     body: Body
     origin: Document  # where it was written; for an object that a controller makes, its owner
     stored: bool = False  # it came from an API server, so admission has already run on it
+    taken_at: datetime | None = None  # of the snapshot that it is in, if it is a sample of load
 
     @property
     def metadata(self) -> Body:

@@ -23,7 +23,8 @@ from policysched._files import (
 from policysched._manifests.fields.check import check_fields, describe, refuse_curly_quotes
 from policysched._manifests.fields.shapes import TEXT_KEYS
 from policysched._manifests.manifest import Manifest, Warnings, new_manifest
-from policysched._manifests.snapshot import refuse_unknown_snapshot
+from policysched._manifests.samples import SAMPLE_KINDS, is_sample
+from policysched._manifests.snapshot import snapshot_time
 from policysched._manifests.workloads.expand import CONTROLLERS
 from policysched._model import KINDS, Kind
 
@@ -32,6 +33,7 @@ ENGINE_KINDS: dict[tuple[str, str], Kind] = {(k.group, k.api_kind): k for k in K
 _IS_NAMESPACED = {
     **{key: kind.namespaced for key, kind in ENGINE_KINDS.items()},
     **dict.fromkeys(CONTROLLERS, True),
+    **dict.fromkeys(SAMPLE_KINDS, False),
     ("scheduling.k8s.io", "PriorityClass"): False,
     ("resource.k8s.io", "ResourceClaimTemplate"): True,
     ("trainer.kubeflow.org", "ClusterTrainingRuntime"): False,
@@ -64,12 +66,12 @@ def read_manifests(
     """The objects that bear on scheduling, in file order, each as soon as it is read."""
     read = 0
     for source, may_be_empty in _texts(sources, warnings):
-        empty = True
+        empty, taken_at = True, None
         for document in read_objects(source, TEXT_KEYS):
             empty = False
-            refuse_unknown_snapshot(document)
+            taken_at = snapshot_time(document) or taken_at
             if manifest := as_manifest(document, warnings, read):
-                yield manifest
+                yield replace(manifest, taken_at=taken_at) if is_sample(manifest) else manifest
                 progress(read := read + 1)
         if empty and not may_be_empty:
             warnings.add(source.name, "there are no objects in it")
@@ -177,7 +179,7 @@ def _manifest(
     namespace = metadata.pop("namespace", "")
     if _IS_NAMESPACED[group, kind]:
         metadata["namespace"] = namespace or "default"
-    for field in ("name", "namespace"):
+    for field in () if kind == "MetricSamples" else ("name", "namespace"):  # no API server has it
         if not _NAME.fullmatch(metadata.get(field, "default")):
             warnings.add(
                 f"{document.place()}: {describe(document)}",

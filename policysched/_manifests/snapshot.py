@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from policysched._files import Document
+from policysched._manifests.fields.check import parse_time
 from policysched._model import (
     EXTENDED_CLAIM,
     GROUP_MIN_MEMBER,
@@ -107,7 +108,8 @@ def snapshot_header(now: datetime) -> dict[str, str]:
     return {"apiVersion": _API_VERSION, "kind": _KIND, "takenAt": f"{now:%Y-%m-%dT%H:%M:%SZ}"}
 
 
-def refuse_unknown_snapshot(document: Document) -> None:
+def snapshot_time(document: Document) -> datetime | None:
+    """When it was taken, if this is a snapshot's header. An unknown format is an error."""
     version = str(document.value.get("apiVersion"))
     ours = document.value["kind"] == _KIND and version.startswith(f"{_GROUP}/")
     if ours and version != _API_VERSION:
@@ -115,6 +117,7 @@ def refuse_unknown_snapshot(document: Document) -> None:
             f"this snapshot's format is {version}, and this policysched reads {_API_VERSION}; "
             "upgrade policysched, or take the snapshot again with this one"
         )
+    return parse_time(str(document.value.get("takenAt"))) if ours else None
 
 
 def trimmed(api_version: str, kind: str, body: dict[str, Any]) -> dict[str, Any]:

@@ -34,7 +34,13 @@ from policysched._model.devices.slices import (
     TaintRule,
     Traits,
 )
-from policysched._model.load import USAGE_RESOURCES, LoadSample
+from policysched._model.load import (
+    SAMPLE_LIFE_SECONDS,
+    USAGE_RESOURCES,
+    LoadSample,
+    MetricKey,
+    SampleRecord,
+)
 from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration, taint_number
 from policysched._model.objects.kinds import KINDS, Kind, Object
 from policysched._model.objects.node import Node, WireNode

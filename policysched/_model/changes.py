@@ -15,6 +15,7 @@ class Event(NamedTuple):
     pods: tuple[Pod, ...] = ()  # the pod concerned; both copies where it changed
     record: Record | None = None  # the new copy, or the last one of a deleted object
     devices: tuple[int, ...] = ()  # the rows of those that were freed
+    metric: tuple[bool, str] | None = None  # whether it is usage, and its name
 
 
 def node_changes(old: Node | None, new: Node) -> Iterator[Change]:
@@ -29,6 +30,8 @@ def node_changes(old: Node | None, new: Node) -> Iterator[Change]:
         yield Change.NODE_ALLOCATABLE
     if old.features != new.features:
         yield Change.NODE_FEATURES
+    if old.conditions != new.conditions:
+        yield Change.NODE_CONDITIONS
     if (old.annotations, old.images, old.created) != (new.annotations, new.images, new.created):
         yield Change.NODE_DETAILS
 

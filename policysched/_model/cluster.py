@@ -17,7 +17,7 @@ from policysched._model.census import Census
 from policysched._model.changes import Change, Event, node_changes, pod_changes
 from policysched._model.devices.claims import DeviceClaim
 from policysched._model.devices.index import Devices
-from policysched._model.load import Load
+from policysched._model.load import Load, LoadSample
 from policysched._model.objects.node import Node
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Namespace, Record
@@ -69,7 +69,7 @@ class Cluster:
         self.pods = PodTable()
         self.storage = Storage(self.nodes, self.pods)
         self.devices = Devices(self.nodes, self.pods, gpu_drivers)
-        self.load = Load()
+        self.load = Load(self.nodes)
         self.census = Census()
         self.queues = Queues()
         self.in_transaction = False
@@ -96,6 +96,16 @@ class Cluster:
             return []
         self.version += 1
         return [Event(Change.NODE_REMOVED, self.nodes.remove(name))]
+
+    def put_load(self, sample: LoadSample, now: float) -> list[Event]:
+        events = self.load.put(sample, now)
+        self.version += len(events)
+        return events
+
+    def expire_load(self, now: float) -> list[Event]:
+        events = self.load.expire(now)
+        self.version += len(events)
+        return events
 
     def placed(self, uid: str) -> AssignedPod | None:
         row = self._placed_rows.get(uid)

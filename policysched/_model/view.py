@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policysched._model.cluster import Cluster
+from policysched._model.load import WARM_UP_SECONDS
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.resources import DEVICE_GPUS, GPU_RESOURCES
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Mask, Rows
@@ -85,6 +86,20 @@ class View:
         for name in GPU_RESOURCES:  # too few of one vendor's take nothing from another's
             free = free + self.free(name) * 1000.0
         return np.maximum(free, 0) / 1000
+
+    def usage(self, resource: str, now: float) -> Floats:
+        """The sample, plus the requests of the pods that are too new to show in it."""
+        pods = self.cluster.pods
+        values, times, includes = self.cluster.load.measured((True, resource))
+        since = pods.since()
+        if includes:
+            since = pods.numbers(includes, lambda e: -np.inf if e.pod.uid in includes else e.since)
+        horizons = np.minimum(times, now) - WARM_UP_SECONDS  # a node's clock may be ahead
+        rows = np.flatnonzero(since >= horizons.min(initial=now))
+        rows = rows[since.take(rows) >= horizons.take(pods.node_rows.take(rows))]
+        if len(self.added):
+            rows = np.union1d(rows, self.added)
+        return values + self.tally(rows, pods.charges(resource).take(rows)).on_node()
 
     def total_requested(self, resource: str) -> Floats | float:
         if self.is_actual:

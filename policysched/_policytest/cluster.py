@@ -18,11 +18,12 @@ from policysched._manifests import (
     decode_all,
     format_time,
     parse_time,
+    read_samples,
 )
 from policysched._model import OTHER_QUEUES, USUAL_RESOURCES, Node, Object, Pod
 from policysched._policytest.devices import device_documents, with_shares_and_allocations
 from policysched._policytest.file import Excerpt
-from policysched._policytest.shorthand import names_of, quantity, taints_of
+from policysched._policytest.shorthand import names_of, quantities, quantity, taints_of
 from policysched._quantity import QuantityError, thousandths, to_units
 from policysched._simulator import PastUsage, SimulatedCluster
 
@@ -67,6 +68,7 @@ def build_cluster(file: Excerpt, case: Excerpt, bundle: Bundle) -> CaseCluster:
         *expanded("namespaces", _namespace),
         *expanded("nodes", _node),
         *expanded("pods", _pod),
+        *_samples(written["nodes"], bundle),
         *written["objects"],
         *device_documents(**written),
     ]
@@ -79,6 +81,8 @@ def build_cluster(file: Excerpt, case: Excerpt, bundle: Bundle) -> CaseCluster:
     manifests = [each for each in entries if isinstance(each, Manifest)]
     if problems := warnings.lines():
         raise InputError(problems[0])
+    # A sample that is too old is what a test may be about, so it earns no warning.
+    objects += read_samples(entries, objects, now, lambda _place, _problem: None)
 
     entry_of = {
         (each.kind, each.namespace, each.name): entry_names.get(each.origin.within)
@@ -173,8 +177,31 @@ def _node(entry: Excerpt, metadata: Body, now: datetime) -> Body:
         "kind": "Node",
         "metadata": metadata,
         "spec": _with_spec(entry, {"taints": taints_of(entry)}, {"taints": "taints"}),
-        "status": {"allocatable": _DEFAULT_ALLOCATABLE | _resources(entry, "allocatable")},
+        "status": {
+            "allocatable": _DEFAULT_ALLOCATABLE | _resources(entry, "allocatable"),
+            "conditions": [
+                {"type": name, "status": str(status)}
+                for name, status in entry.value.get("conditions", {}).items()
+            ],
+        },
     }
+
+
+def _samples(nodes: list[Excerpt], bundle: Bundle) -> Iterator[Excerpt]:
+    for entry in nodes:
+        names, usage = names_of(entry), quantities(entry, "usage")
+        for name in names if usage else ():
+            body = {"kind": "NodeMetrics", "metadata": {"name": name}, "usage": usage}
+            yield replace(entry, value=body)
+        for metric, value in entry.value.get("metrics", {}).items():
+            if metric not in bundle.metrics_read:
+                hint = advice(metric, sorted(bundle.metrics_read))
+                raise entry.error(
+                    f'no rule reads the metric "{metric}"; {hint}', ["metrics", metric]
+                )
+            values = dict.fromkeys(names, value)
+            body = {"kind": "MetricSamples", "metadata": {"name": metric}, "values": values}
+            yield replace(entry, value=body)
 
 
 def _pod(entry: Excerpt, metadata: Body, now: datetime) -> Body:

@@ -18,7 +18,7 @@ from policysched._engine import (
     Settings,
 )
 from policysched._escaping import inert
-from policysched._model import DeviceChoice, DeviceClaim, Object, Pod, UnreadKind
+from policysched._model import DeviceChoice, DeviceClaim, Object, Pod, SampleRecord, UnreadKind
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,8 @@ class SimulatedCluster:
             if isinstance(each, UnreadKind):
                 self.engine.set_forbidden(each.name, each.is_ignored)
                 self.engine.set_unavailable(each.name, each.why)
+            elif isinstance(each, SampleRecord):
+                self.engine.set_load(each.sample)
             else:
                 self.engine.upsert(each)
             if isinstance(each, Pod) and needs_node(each) and self.settings.claims(each):

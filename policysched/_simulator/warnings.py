@@ -130,8 +130,8 @@ class _ClusterChecker:
             self.report.warn(rule.expr.span, WarningCode.NO_NODE_PASSES, message, advice)
 
     def _may_pass(self, expr: Expr) -> Value:
-        """For each node, whether some pod could pass: a term that depends on the pod is true."""
-        if not expr.reads & _VARIES_BY_POD:
+        """For each node, whether some pod could pass: a term on the pod or on load is true."""
+        if not expr.reads & (_VARIES_BY_POD | Reads.LOAD):
             return self._compiler.compile(expr).evaluate(self._scope)
         if isinstance(expr, Apply) and expr.name in ("and", "or"):
             left, right = map(self._may_pass, expr.arguments)
@@ -151,7 +151,7 @@ class _ClusterChecker:
 
     def _may_change(self, expr: Expr) -> bool:
         """Whether placing pods could make a score differ between nodes that are now alike."""
-        return bool(expr.reads & (_VARIES_BY_POD | Reads.PLACED_PODS)) or any(
+        return bool(expr.reads & (_VARIES_BY_POD | Reads.PLACED_PODS | Reads.LOAD)) or any(
             self._nodes.ledger(name).total_allocatable
             for part in walk(expr)
             if isinstance(part, Field) and part.path in (*_USAGE, "cluster.requested")

@@ -99,7 +99,7 @@ def test_rules_agree_with_the_interpreter_while_the_cluster_changes(random):
             assert_agree(text, rule, twin, pod, attempt, lambda _: twin.world)
         for _ in range(random.choice([1, 1, 2, 3, 12])):
             note(generated.change(random, twin))
-        twin.world.now += random.choice([0, 0, 0, 3600])
+        twin.wait(random.choice([0, 0, 0, 0, 90, 3600]))
 
 
 @given(randoms)
@@ -232,5 +232,5 @@ def test_eviction_rules_agree_with_the_interpreter_on_every_running_pod(seed):
                     checked += 1
         for _ in range(3):
             generated.change(random, twin)
-        world.now += 30
+        twin.wait(30)
     assert checked > 50

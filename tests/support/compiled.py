@@ -5,7 +5,16 @@ import json
 import numpy as np
 
 from policysched._compiler import compile_bundle
-from policysched._model import KINDS, NO_QUEUE, AssignedPod, Cluster, FrozenMap, Usage, View
+from policysched._model import (
+    KINDS,
+    NO_QUEUE,
+    AssignedPod,
+    Cluster,
+    FrozenMap,
+    LoadSample,
+    Usage,
+    View,
+)
 from policysched._plugins import ALLOCATORS, NO_GANG, Attempt
 from tests.support.interpreter import World
 
@@ -63,6 +72,14 @@ class Twin:
         self.world.namespaces[name] = manifest
         self.cluster.put_record(decoded)
         return []
+
+    def sample(self, field, key, values):
+        self.world.load[field, key] = values
+        return self.cluster.put_load(LoadSample(key, field == "usage", values), self.world.now)
+
+    def wait(self, seconds):
+        self.world.now += seconds
+        return self.cluster.expire_load(self.world.now)
 
     def remove_node(self, name):
         del self.world.nodes[name]

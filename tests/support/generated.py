@@ -21,6 +21,7 @@ QUEUES = {  # and `n` has no declaration
     "a": {"guarantee": {"cpu": "500m", "memory": "1Gi"}, "limit": {"gpu": "2"}, "weight": 2},
     "b": {"guarantee": {}, "limit": {"memory": "4G"}, "weight": 1},
 }
+LOAD = [("usage", "cpu"), ("usage", "memory"), ("metrics", "a"), ("metrics", "cpu")]
 
 LITERALS = {
     "bool": ["true", "false"],
@@ -48,10 +49,12 @@ FIELDS = {
     },
     "node": {
         "number": "allocatable.cpu allocatable.gpu requested.cpu requested.pods free.cpu free.gpu "
-        'free.pods free["amd.com/gpu"] free["example.com/none"]',
-        "bytes": "allocatable.memory requested.memory free.memory",
+        'free.pods free["amd.com/gpu"] free["example.com/none"] '
+        'usage.cpu usage.cpu metrics["a"] metrics["cpu"]',
+        "bytes": "allocatable.memory requested.memory free.memory usage.memory",
         "duration": "age",
-        "string": "labels[<key>] labels[<key>] annotations[<key>] taints[<key>] name",
+        "string": "labels[<key>] labels[<key>] annotations[<key>] taints[<key>] name "
+        "conditions[<key>]",
     },
     "cluster": {
         "number": "allocatable.cpu requested.cpu requested.gpu",
@@ -177,7 +180,20 @@ def node(random, name):
         taints=[f"{key}={value}" for key, value in labels(random).items()],
     )
     manifest["metadata"]["creationTimestamp"] = timestamp(random)
+    manifest["status"]["conditions"] = [
+        {"type": key, "status": random.choice(["True", "False"])} for key in labels(random)
+    ]
     return manifest
+
+
+def sample(random, twin, field, key):
+    unit = 2**30 if key == "memory" else 1
+    values = {
+        name: (random.choice([0, 0.5, 2]) * unit, twin.world.now - random.choice([0, 90, 180, 181]))
+        for name in NODES
+        if random.random() < 0.8
+    }
+    return twin.sample(field, key, values)
 
 
 def pod(random, name, on=None):
@@ -218,7 +234,10 @@ def standing(random):
 
 
 def place(random, twin, name):
-    manifest, since = pod(random, name, random.choice(NODES)), NOW - random.choice([0, 30, 7200])
+    manifest, since = (
+        pod(random, name, random.choice(NODES)),
+        NOW - random.choice([0, 30, 150, 7200]),
+    )
     return twin.put(manifest, random.choice([None, "a"]), standing(random), since)
 
 
@@ -230,12 +249,16 @@ def cluster(random):
     twin.declare(QUEUES, steady_usage={"a": {"gpu": 3}})
     for name in PODS[:7]:
         place(random, twin, name)
+    for field, key in LOAD:
+        sample(random, twin, field, key)
     return twin
 
 
 def change(random, twin):
     """Makes one change, and returns its events."""
     world, chance = twin.world, random.random()
+    if random.random() < 0.1:
+        return sample(random, twin, *random.choice(LOAD))
     if chance < 0.1:
         twin.put(objects.namespace(random.choice(NAMESPACES), labels(random)))
         return [Event(Change.NAMESPACE)]

@@ -79,6 +79,7 @@ class World:
     since: dict = field(default_factory=dict)  # to when it got its node
     queues: dict = field(default_factory=dict)  # declarations
     usage: dict = field(default_factory=dict)  # by queue and resource, and steady
+    load: dict = field(default_factory=dict)  # by field and key, then by node: a value and its time
 
     def without(self, names):
         return replace(self, pods={name: self.pods[name] for name in self.pods.keys() - names})
@@ -287,6 +288,11 @@ class Interpreter:
                     each for each in self.node["spec"].get("taints", ()) if each["key"] == key
                 ]
                 return taints[0].get("value", "") if taints else None
+            case "conditions":
+                listed = self.node["status"].get("conditions", ())
+                return next((each["status"] for each in listed if each["type"] == key), None)
+            case "usage" | "metrics":
+                return self._load(name, key)
             case "allocatable":
                 return allocatable(self.node, key)
             case "requested":
@@ -297,6 +303,16 @@ class Interpreter:
                     for each in resources(key)
                 )
         raise KeyError(name)
+
+    def _load(self, name, key):
+        world = self.world
+        value, at = world.load.get((name, key), {}).get(self._node_field("name", None), (None, 0))
+        if value is None or world.now - at > 180:
+            return None
+        # A pod that has no time is only nominated, so it has yet to start.
+        pods = self._pods_here() if name == "usage" else ()
+        new = [e for e in pods if world.since.get(e["metadata"]["name"], at) >= at - 60]
+        return Fraction(value) + sum(request(pod, key) for pod in new)
 
     def _age(self, manifest):
         created = datetime.fromisoformat(manifest["metadata"]["creationTimestamp"])

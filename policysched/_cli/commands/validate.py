@@ -38,14 +38,20 @@ def validate(
             help="Also hold the rules against this cluster's nodes. May be repeated.",
         ),
     ] = None,
+    config: Annotated[
+        str | None,
+        typer.Option(
+            "--config", metavar="FILE", help="Also look up node.metrics in this config file."
+        ),
+    ] = None,
 ) -> None:
     """Check policies, as one bundle, and report every error and warning."""
     from policysched._cli.render.diagnostics import print_annotations, print_diagnostics
 
-    inputs.refuse_second_stdin(*paths, *(files or ()))
+    inputs.refuse_second_stdin(*paths, *(files or ()), config or "")
     result = _api.check(paths)
-    if files and result.ok:
-        result = _api.check(result, cluster=inputs.load_cluster(files, inputs.read_now(None)))
+    cluster = inputs.load_cluster(files, inputs.read_now(None)) if files and result.ok else None
+    result = _api.check(result, cluster=cluster, config=config)
     errors = sum(diagnostic.severity == "error" for diagnostic in result.diagnostics)
     warnings = len(result.diagnostics) - errors
     if output is Format.JSON:

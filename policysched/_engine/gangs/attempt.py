@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from policysched._compiler import PolicyFilter
 from policysched._engine.decisions import Reason
 from policysched._engine.gangs.demands import demands_of
 from policysched._engine.gangs.gang import Gang, GangStatus
@@ -17,11 +18,13 @@ from policysched._engine.placement.placer import Placer
 from policysched._engine.plan import Failure, Plan
 from policysched._engine.preemption.obstacles import obstacle_watches, unevictable_note
 from policysched._engine.preemption.planning import plan_preemption
+from policysched._engine.preemption.victims import outranks_any
 from policysched._engine.queue.hints import DEPARTURES, DOMAINS, Watch
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.search.budget import Budget
 from policysched._engine.search.classes import MemberClass
 from policysched._engine.search.obstacle import first_obstacle
+from policysched._language import Reads
 from policysched._model import Change, Pod, claims_of
 
 _HELD = " Room is being held for it."
@@ -176,11 +179,23 @@ def _unreadable(name: str, members: Sequence[PendingPod]) -> Failure:
     return _worded(Reason.WAITING_FOR_GANG, wording, name, members)
 
 
+def _may_have_refused(placer: Placer, member: PendingPod, rule: PolicyFilter) -> bool:
+    """Now, or once the search had placed other members on a node that this one could use."""
+    if (placer.candidates() & ~placer.feasible(member, filters=[rule])).any():
+        return True
+    room = [each for each in member.rules.filters if each.plugin.is_about_room]
+    return rule.plugin.depends_on_neighbours(member.pod) and (
+        outranks_any(placer, member) or bool(placer.feasible(member, filters=room).any())
+    )
+
+
 def _watches(placer: Placer, member_class: MemberClass) -> Iterator[Watch]:
     """Any filter that has something to say of a member may have ended a branch of the search."""
     sample, pod = member_class.sample, member_class.sample.pod
     attempt = sample.attempt(placer.actual)
     for rule in sample.rules.filters:
+        if Reads.LOAD in rule.rule.expr.reads and not _may_have_refused(placer, sample, rule):
+            continue  # samples keep coming, and each would start the search again
         if pod.mounts or not rule.builtin or rule.verdicts(attempt):
             yield Watch(rule.plugin, pod.uid, pod)
     if any(each.is_confined for each in member_class.members):

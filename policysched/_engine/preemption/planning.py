@@ -95,6 +95,8 @@ def diagnose_preemption(placer: Placer, pending: PendingPod, resolvable: Mask) -
     diagnosis.rule_out(~has_victims, "No preemption victims found for incoming pod")
     if has_victims.any():
         diagnose(placer, pending, View(cluster, removed=rows), diagnosis)
+        as_it_is = pending.attempt(placer.actual)
+        diagnosis.count([(e, e.verdicts(as_it_is)) for e in pending.rules.filters if e.waits])
         diagnosis.rule_out(has_victims, PROTECTED_VICTIMS)
     return diagnosis
 
@@ -149,7 +151,9 @@ def _sparing(
 ) -> Solution | None:
     if not budget.allows_more():
         return None
-    return plan_without(placer, request, [uid for uid in plan.victims if uid not in spared], budget)
+    victims = [uid for uid in plan.victims if uid not in spared]
+    found = plan_without(placer, request, victims, budget)
+    return found if found and passes_waiting_filters(placer, found.assignments) else None
 
 
 def plan_without(

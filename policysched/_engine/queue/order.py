@@ -20,7 +20,13 @@ from policysched._plugins import Attempt
 _READS_CLUSTER = Reads.PLACED_PODS | Reads.USAGE | Reads.ALL_NODES | Reads.QUEUE
 _BORROWS, _FIRST_ORDER = 0, 3  # positions in a rank; the queue's share follows the `order` values
 _SHARE_SECONDS, _SHARES_PER_SECOND = 5.0, 50
-_UNREAD_BY_ORDERS = (Change.RECORD, Change.NODE_TAINTS, Change.NODE_DETAILS)
+_UNREAD_BY_ORDERS = (
+    Change.RECORD,
+    Change.NODE_TAINTS,
+    Change.NODE_CONDITIONS,
+    Change.NODE_DETAILS,
+    Change.LOAD,
+)
 
 
 class Order:

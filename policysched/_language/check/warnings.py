@@ -1,8 +1,9 @@
 """Finds policies that are valid but do not do what they seem to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
+from policysched._language.check.missing_load import refuses_without_load
 from policysched._language.checked import (
     NUMERIC,
     Aggregate,
@@ -20,7 +21,14 @@ from policysched._language.checked import (
     children,
     walk,
 )
-from policysched._language.diagnostics import Report, WarningCode, place
+from policysched._language.diagnostics import (
+    Diagnostic,
+    Report,
+    WarningCode,
+    did_you_mean,
+    place,
+    quote,
+)
 from policysched._language.fields import FIELDS
 from policysched._language.values import (
     parse_bytes,
@@ -63,6 +71,14 @@ def warn(policies: Sequence[Policy], report: Report) -> None:
                 )
             if rule.kind == "filter" and not rule.waits:
                 _warn_of_compared_priorities(rule, report)
+            if rule.kind == "filter" and refuses_without_load(rule.expr):
+                report.warn(
+                    rule.expr.span,
+                    WarningCode.MISSING_LOAD,
+                    "when samples of load are missing, as in an outage of their source, "
+                    "this filter refuses every node",
+                    "give the load a fallback with `??`, as in `(node.usage.cpu ?? 0) < 6`",
+                )
         _warn_after_numeric_prefer(policy.rules, report)
     unconditional = [rule for policy in policies if not policy.when for rule in policy.rules]
     _warn_after_numeric_prefer(unconditional, report)
@@ -86,6 +102,21 @@ def warn_of_idle_queue_rules(
             "the bundle declares no queue, so every pod that this rule gives one will wait",
             'declare each with `queue NAME { ... }`, or all at once with `queue "*" {}`',
         )
+
+
+def unknown_metrics(policies: Sequence[Policy], queries: Collection[str]) -> list[Diagnostic]:
+    """`queries` are the names that the config file gives."""
+    report = Report()
+    for expr in walk(*(rule.expr for policy in policies for rule in policy.rules)):
+        match expr:
+            case Field("node.metrics", Constant(str(name)) as key) if name not in queries:
+                report.warn(
+                    key.span,
+                    WarningCode.UNKNOWN_METRIC,
+                    f"the config file has no query named {quote(name)}, so it is always missing",
+                    did_you_mean(name, queries) or "add a query of that name to the config file",
+                )
+    return report.warnings
 
 
 def _warn_of_compared_priorities(rule: Rule, report: Report) -> None:

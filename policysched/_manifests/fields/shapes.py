@@ -60,6 +60,8 @@ ANY_OBJECT = api_object()
 SHAPES = {
     "Pod": api_object(**_POD),
     "Node": api_object(**fields_of(WireNode).known),
+    "NodeMetrics": api_object(timestamp=Leaf.TIME, window=Leaf.UNREAD, usage=MapOf(Leaf.QUANTITY)),
+    "MetricSamples": api_object(timestamp=Leaf.TIME, values=MapOf(TEXT)),
     "PersistentVolumeClaim": CLAIM,
     "PersistentVolume": api_object(spec=MapOf(ANY), status=MapOf(ANY)),
     **dict.fromkeys(

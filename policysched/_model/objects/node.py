@@ -29,6 +29,7 @@ class Node(Struct, frozen=True, kw_only=True, gc=False):
     allocatable: Amounts
     images: Amounts  # bytes, under each of an image's names
     features: frozenset[str]  # those that its kubelet declares
+    conditions: Labels  # each one's status, without the times that every heartbeat changes
 
     @property
     def key(self) -> str:
@@ -49,13 +50,23 @@ class _WireImage(Wire):
     size_bytes: int = 0
 
 
+class _WireCondition(Wire):
+    type: str = ""
+    status: str = ""
+
+    undecoded: ClassVar = Fields(
+        "lastHeartbeatTime lastTransitionTime message reason", growing=True
+    )
+
+
 class _WireStatus(Wire):
     allocatable: Quantities | None = None
     images: Annotated[list[_WireImage] | None, Leaf.ANY] = None
     declared_features: list[str] | None = None
+    conditions: list[_WireCondition] | None = None
 
     undecoded: ClassVar = Fields(
-        """addresses conditions config daemonEndpoints features nodeInfo phase runtimeHandlers
+        """addresses config daemonEndpoints features nodeInfo phase runtimeHandlers
         volumesAttached volumesInUse""",
         growing=True,
         capacity=MapOf(Leaf.QUANTITY),
@@ -83,6 +94,8 @@ def decode_node(raw: bytes) -> Node:
         for image in status.images or ()
         for name in image.names or ()
     }
+    # In a manifest, an unquoted True arrives as "true".
+    conditions = {each.type: each.status.capitalize() for each in status.conditions or ()}
     return Node(
         name=shared(wire.metadata.name),
         version=wire.metadata.resource_version,
@@ -94,4 +107,5 @@ def decode_node(raw: bytes) -> Node:
         allocatable=shared_map(allocatable),
         images=shared_map(images),
         features=shared(frozenset(status.declared_features or ())),
+        conditions=shared_map(conditions),
     )

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from policysched._compiler import Bundle
 from policysched._engine import Bind, Evict, Placement, Settings
-from policysched._model import DeviceClaim, Node, Object, Pod, Slice
+from policysched._model import DeviceClaim, Node, Object, Pod, SampleRecord, Slice
 from policysched._simulator.cluster import SimulatedCluster
 from policysched._simulator.replay.history import History, JobRecord
 from policysched._simulator.replay.ledger import Ledger, LivePod
@@ -42,8 +42,9 @@ class _Player(SimulatedCluster):
         self._now, self._epoch = trace.start, trace.epoch
         began = trace.start + trace.epoch
         given = [_no_younger_than(began, each) for each in objects]
-        super().__init__(bundle, [each for each in given if each.kind != "Pod"], began, settings)
         pods = [e for e in given if isinstance(e, Pod) and not (e.finished or e.terminating)]
+        others = [_as_background(each, began, pods) for each in given if each.kind != "Pod"]
+        super().__init__(bundle, others, began, settings)
         lasting = [
             Arrival(trace.start, (pod,), math.inf, 0, is_job=False)
             for pod in pods
@@ -280,6 +281,15 @@ class _Player(SimulatedCluster):
 
 def _order(event: TraceEvent) -> tuple[float, bool]:
     return event.at, isinstance(event, Arrival)
+
+
+def _as_background(item: Object, began: float, pods: Sequence[Pod]) -> Object:
+    """A sample counts as taken at the start, of the pods that ran then, and it holds to the end."""
+    if not isinstance(item, SampleRecord):
+        return item
+    values = {node: (value, began) for node, (value, _) in item.sample.values.items()}
+    running = frozenset(pod.uid for pod in pods if pod.node_name)
+    return SampleRecord.of(replace(item.sample, values=values, expires=False, includes=running))
 
 
 def _no_younger_than(moment: float, item: Object) -> Object:
