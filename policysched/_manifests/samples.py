@@ -80,7 +80,7 @@ def read_samples(
         at = (parse_time(manifest.body.get("timestamp", "")) or read_at).timestamp()
         is_stale = at + SAMPLE_LIFE_SECONDS < read_at.timestamp()
         if is_stale:
-            advice = "" if manifest.taken_at else "; give --now, or remove its timestamp"
+            advice = "" if manifest.taken_at else "; with no timestamp it would count as fresh"
             warn(manifest.place(), f"it is over three minutes old, so it is missing{advice}")
         for key, node, value in _values_in(manifest):
             if (first := givers.setdefault((key, node), manifest)) is not manifest:
