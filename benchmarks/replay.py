@@ -41,9 +41,7 @@ def philly(folder, scratch, page):
     tenth = traces.write_table(scratch / "tenth.csv", jobs[: len(jobs) // 10])
     tenfold = traces.write_table(scratch / "tenfold.csv", repeated(jobs[: len(jobs) // 10], 10))
     print(f"{len(jobs):,} jobs\n")
-    print(
-        "| Shares as | Mean delay, s | Evictions | Work lost | CPU s | Against a tenth | That tenth ten times |"
-    )
+    print("| Shares as | Mean delay, s | Evictions | Work lost | CPU s | Over a tenth | Tenfold |")
     print(f"|---|{'--:|' * 6}")
     del jobs
     delays, times, missed, runs = {}, [], [], []
