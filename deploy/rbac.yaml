@@ -43,6 +43,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
     verbs: [list, watch]
+  # Real load, while a rule reads node.usage.
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes]
+    verbs: [list]
   # Binding a pod, and the volumes that wait for it.
   - apiGroups: [""]
     resources: [pods/binding]

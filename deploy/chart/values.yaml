@@ -24,6 +24,10 @@ tls:
   # A kubernetes.io/tls Secret. With one, probes and metrics are served over HTTPS.
   secretName: ""
 
+prometheus:
+  # A Secret with the files that config.prometheus names, mounted at /var/run/policysched/prometheus.
+  secretName: ""
+
 replicas: 2
 resources:
   requests:

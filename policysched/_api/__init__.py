@@ -8,7 +8,7 @@ from policysched._api.arguments import driver_names, label_selector, parsed, sch
 from policysched._api.cluster import Cluster, load_cluster
 from policysched._api.difference import DiffResult, diff
 from policysched._api.explanation import ExplainResult, explain
-from policysched._api.policy import CheckResult, Diagnostic, PolicyError, check
+from policysched._api.policy import CheckResult, Diagnostic, PolicyError, bundle_of, check
 from policysched._api.replaying import (
     JobOutcome,
     ReplayResult,

@@ -15,6 +15,7 @@ from policysched._files import STDIN, InputError
 
 if TYPE_CHECKING:
     from policysched._kube import CredentialSource
+    from policysched._live import LoadSources
 
 T = TypeVar("T")
 
@@ -61,17 +62,21 @@ def load_scene(
     configmap: str,
     scheduler_names: Sequence[str],
     node_selector: str,
+    config: str | None,
     kubeconfig: str | None,
     context: str | None,
 ) -> Scene:
     """From the files or, with none, as the running scheduler sees it."""
-    refuse_second_stdin(*files, *policy)
+    refuse_second_stdin(*files, *policy, config or "")
     moment = read_now(now)
     schedulers = _api.parsed("--scheduler-name", scheduler_names, _api.scheduler_names)
     _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
     place = _api.parsed("--configmap", configmap, configmap_place)
+    load = read_load_sources(config, files)
     rules = _load_policy_in_force(policy, files, place, kubeconfig, context)
     cluster = load_cluster(files, moment, kubeconfig, context)
+    if load:
+        load_samples(cluster, load, [rules], kubeconfig, context)
     if not files and rules._has_queues:
         schedulers = schedulers or default_scheduler(cluster)
         load_usage(cluster, place, kubeconfig, context)
@@ -103,6 +108,33 @@ def load_usage(
 
     if stored := call_cluster(kubeconfig, context, lambda at: read_usage(at, *configmap, warn)):
         cluster._usage = PastUsage(stored.means, stored.at)
+
+
+def read_load_sources(config: str | None, files: Sequence[str]) -> "LoadSources | None":
+    """None with files, which hold their own samples."""
+    if files and config is not None:
+        raise InputError("-f takes samples of load from the files; drop it, or --config")
+    if files:
+        return None
+    from policysched._cli.options.load import read_load_config
+
+    return read_load_config(config)
+
+
+def load_samples(
+    cluster: _api.Cluster,
+    load: "LoadSources",
+    policies: Sequence[_api.CheckResult],
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Gives a live cluster the samples of load that the policies read."""
+    from policysched._live import read_load
+
+    bundles = [_api.bundle_of(each) for each in policies]
+    if any(each.reads_usage or each.metrics_read for each in bundles):
+        samples = call_cluster(kubeconfig, context, lambda at: read_load(at, load, bundles, warn))
+        cluster._objects = [*cluster._objects, *samples]
 
 
 def default_scheduler(cluster: _api.Cluster) -> frozenset[str]:

@@ -1,5 +1,6 @@
 """Everything that the operator chooses about a live scheduler."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from policysched._compiler import Bundle
@@ -44,6 +45,25 @@ class Listen:
 
 
 @dataclass(frozen=True, slots=True)
+class Prometheus:
+    address: str
+    queries: Mapping[str, str]  # by the name that rules use
+    node_label: str = "node"
+    interval: float = 30.0
+    timeout: float = 10.0
+    bearer_token_file: str | None = None
+    basic_auth: tuple[str, str] | None = None  # the user, and the file with the password
+    ca_file: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LoadSources:
+    usage_interval: float = 15.0
+    usage_timeout: float = 10.0
+    prometheus: Prometheus | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Options:
     settings: Settings
     policies: FromConfigMap | FromDisk
@@ -53,6 +73,7 @@ class Options:
     timeouts: Timeouts = field(default_factory=Timeouts)
     election: Election | None = None
     dry_run: bool = False
+    load: LoadSources = field(default_factory=LoadSources)
 
     @property
     def home(self) -> FromConfigMap:

@@ -46,6 +46,7 @@ _ALLOCATION_WRITES_PER_NAMESPACE = 32
 _BIND_GRACE_SECONDS = 15.0
 _BEGIN_BINDS_SECONDS = 8.0  # the rest of the grace is for finishing the gangs that have begun
 _REPORT_GRACE_SECONDS = 5.0
+LOAD = "load"  # a pause for first samples
 _POLICIES = "policies"
 _SHUTDOWN = "shutdown"
 _STANDBY = "standby"
@@ -131,7 +132,7 @@ class Scheduler:
 
     def kinds_behind(self) -> list[str]:
         """Safe to call from any thread."""
-        return sorted(self._pauses - {_POLICIES, _STANDBY, _SHUTDOWN, _USAGE})
+        return sorted(self._pauses - {_POLICIES, _STANDBY, _SHUTDOWN, _USAGE, LOAD})
 
     def unseen_binds(self) -> set[str]:
         """The UIDs of the pods that we have bound, and that the watch has yet to show as bound."""

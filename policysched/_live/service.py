@@ -5,17 +5,18 @@ import gc
 import logging
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
-from policysched._compiler import compile_bundle
+from policysched._compiler import Bundle, compile_bundle
 from policysched._engine import Engine
 from policysched._kube import Client, CredentialSource, KubeError, Reflector, WritePermit, connect
 from policysched._live.election.leadership import Leadership, catch_up, version_to_hand_over
 from policysched._live.feeds.availability import ESSENTIAL_KINDS, Availability
 from policysched._live.feeds.feed import Feed
 from policysched._live.feeds.volcano import VolcanoAdmission
+from policysched._live.load.poller import LoadPoller
 from policysched._live.options import FromDisk, Options
 from policysched._live.reload.configmap import ConfigMapPolicies
 from policysched._live.reload.disk import DiskPolicies
@@ -98,7 +99,15 @@ class _Service:
             log.info("dry run: nothing is written to the cluster, and there is no election")
         engine = Engine(compile_bundle({}), self._options.settings, time.time())
         scheduler = Scheduler(client, engine, self._metrics)
-        policies = self._policies(client, scheduler)
+
+        def use(bundle: Bundle) -> None:
+            scheduler.use(bundle)
+            load.follow(bundle)
+
+        policies = self._policies(client, use)
+        load = LoadPoller(
+            client, scheduler, self._options.load, self._metrics.load, policies.report_missing_load
+        )
         availability = Availability(scheduler, partial(self._report_unavailable, policies))
         feeds = {name: Feed(kind, scheduler, availability) for name, kind in KINDS.items()}
         admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds.values())
@@ -119,7 +128,7 @@ class _Service:
         async with asyncio.TaskGroup() as group:
             jobs = [self._follow(kind, reflectors) for kind in reflectors]
             jobs += [policies.run(), scheduler.run(), admission.run(), usage.run()]
-            jobs.append(_freeze_caches(scheduler))
+            jobs += [load.run(), _freeze_caches(scheduler)]
             tasks = [group.create_task(job) for job in jobs]
             if self._leadership:
                 tasks.append(group.create_task(self._join_election(self._leadership, scheduler)))
@@ -197,15 +206,15 @@ class _Service:
         if self._parts:
             self._parts[0].take_sample()
 
-    def _policies(self, client: Client, scheduler: Scheduler) -> _Policies:
+    def _policies(self, client: Client, use: Callable[[Bundle], None]) -> _Policies:
         origin = self._options.policies
         if isinstance(origin, FromDisk):
-            return DiskPolicies(origin.paths, origin.bundle, scheduler.use, self._metrics)
+            return DiskPolicies(origin.paths, origin.bundle, use, self._metrics)
         return ConfigMapPolicies(
             client,
             origin.namespace,
             origin.name,
-            scheduler.use,
+            use,
             self._metrics,
             fail_at_start=self._fail_at_start,
         )

@@ -1,6 +1,6 @@
 """Reading a whole cluster once: into a snapshot file, or into objects for an engine."""
 
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from contextlib import aclosing
 from datetime import datetime
 from http import HTTPStatus
@@ -23,9 +23,11 @@ from policysched._kube import (
     read_configmap,
 )
 from policysched._live.feeds.availability import ESSENTIAL_KINDS
+from policysched._live.load.sources import poll_once
+from policysched._live.options import LoadSources
 from policysched._live.reload.active_copy import SUFFIX, load_copy
-from policysched._manifests import snapshot_header, trimmed
-from policysched._model import KINDS, DecodeError, Kind, Object, UnreadKind
+from policysched._manifests import sample_manifests, snapshot_header, trimmed
+from policysched._model import KINDS, DecodeError, Kind, Object, SampleRecord, UnreadKind
 
 Warn = Callable[[str], None]
 
@@ -44,6 +46,7 @@ async def write_snapshot(
     credentials: CredentialSource,
     write: Callable[[bytes], object],
     now: datetime,
+    load: LoadSources,
     warn: Warn,
     progress: Callable[[int], None],
 ) -> None:
@@ -63,7 +66,8 @@ async def write_snapshot(
                         progress(count)
             except KubeError as error:
                 _carry_on_without(kind, resource, error, warn)
-    write(b"\n]}\n")
+        samples = sample_manifests(await poll_once(client, load, warn))
+    write(b"".join(b",\n" + msgspec.json.encode(each) for each in samples) + b"\n]}\n")
 
 
 async def read_cluster(
@@ -81,6 +85,14 @@ async def read_cluster(
                 _carry_on_without(kind.name, Resource.of(kind), error, warn)
                 objects.append(_unread(kind, error))
     return objects
+
+
+async def read_load(
+    credentials: CredentialSource, load: LoadSources, bundles: Iterable[Bundle], warn: Warn
+) -> list[SampleRecord]:
+    """One sample of each thing that the bundles read."""
+    async with connect(credentials, Timeouts()) as client:
+        return [SampleRecord.of(each) for each in await poll_once(client, load, warn, bundles)]
 
 
 async def read_bundle_in_force(credentials: CredentialSource, namespace: str, name: str) -> Bundle:

@@ -32,6 +32,7 @@ class Status:
     problem: str  # why there is no verdict
     sources: dict[str, str]
     unavailable_kinds: dict[str, str]
+    missing_load: dict[str, str]
 
 
 async def read_status(
@@ -63,6 +64,7 @@ async def _read_once(client: Client, place: FromConfigMap, election: Election) -
         problem=problem,
         sources=source.data if source else {},
         unavailable_kinds=stored.unavailable_kinds if stored else {},
+        missing_load=stored.missing_load if stored else {},
     )
 
 

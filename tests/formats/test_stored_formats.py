@@ -12,7 +12,8 @@ from pathlib import Path
 import msgspec
 
 import policysched
-from policysched._cli.options.run import GivenSettings, run_options
+from policysched._cli.options.given import GivenSettings
+from policysched._cli.options.run import run_options
 from policysched._files import read_config, read_policies
 from policysched._kube import ConfigMap
 from policysched._language import format_policy

@@ -2,19 +2,28 @@ import os
 
 import pytest
 
-from tests.support.binaries import BinariesError, NoInstallerError, find_binaries
+from tests.support.binaries import BinariesError, NoInstallerError, find_binaries, find_prometheus
 from tests.support.controlplane import ControlPlane
 
 
-@pytest.fixture(scope="session")
-def binaries():
+def _found(find):
     try:
-        return find_binaries()
+        return find()
     except BinariesError as error:
         problem = error
     if isinstance(problem, NoInstallerError) and os.environ.get("CI") != "true":
         pytest.skip(str(problem))
     pytest.fail(str(problem), pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def binaries():
+    return _found(find_binaries)
+
+
+@pytest.fixture(scope="session")
+def prometheus_binaries():
+    return _found(find_prometheus)
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ from tests.support.binaries import ROOT
 from tests.support.helm import helm
 from tests.support.kubelet import Container
 from tests.support.objects import configmap, manifest, namespace, node, pod
-from tests.support.processes import Process
+from tests.support.processes import Process, free_port
 from tests.support.scheduler import Scheduler
 
 DEPLOY, CHART = ROOT / "deploy", ROOT / "deploy" / "chart"
@@ -111,6 +111,30 @@ def test_by_default_the_chart_is_the_kustomize_base(cluster):
     assert objects(helm(cluster, "template", NAME, CHART, f"--namespace={NAME}")) == base
 
 
+def test_the_config_component_mounts_what_the_chart_mounts(cluster, tmp_path):
+    def pod_spec(text):
+        found = (each for each in yaml.safe_load_all(text) if each["kind"] == "Deployment")
+        return next(found)["spec"]["template"]["spec"]
+
+    base = os.path.relpath(DEPLOY, tmp_path)
+    generator = {"name": f"{NAME}-config", "namespace": NAME, "literals": ["config.yaml=text"]}
+    overlay = {"resources": [base], "components": [f"{base}/config"]}
+    (tmp_path / "kustomization.yaml").write_text(
+        yaml.safe_dump(overlay | {"configMapGenerator": [generator]})
+    )
+    values = {
+        "config": {"prometheus": {"address": "http://prometheus"}},
+        "prometheus": {"secretName": f"{NAME}-prometheus"},
+    }
+
+    # The hash in the name is what restarts the pods when the file changes.
+    built, hashes = re.subn(r"-config-\w{10}", "-config", cluster.kubectl("kustomize", tmp_path))
+
+    assert hashes == 2
+    rendered = helm(cluster, "template", NAME, CHART, f"--namespace={NAME}", values=values)
+    assert pod_spec(built) == pod_spec(rendered)
+
+
 def test_what_the_manifests_repeat_is_up_to_date():
     [image] = yaml.safe_load((DEPLOY / "kustomization.yaml").read_text())["images"]
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
@@ -132,10 +156,17 @@ def test_a_release_with_every_option_has_the_same_rights_and_schedules(cluster, 
     cluster.kubectl(
         "create", "secret", "tls", "ours", "-ntools", "--cert", certificate, "--key", key
     )
+    cluster.kubectl("create", "secret", "generic", "token", "-ntools", "--from-literal=token=t")
+    prometheus = {
+        "address": f"http://127.0.0.1:{free_port()}",
+        "bearerTokenFile": "/var/run/policysched/prometheus/token",
+        "queries": {"heat": "heat"},
+    }
     values = {
         "schedulerNames": ["first", "second"],
-        "policies": MINE,
-        "config": {"logFormat": "json"},
+        "policies": MINE | {"cool.pol": 'policy cool { score -(node.metrics["heat"] ?? 0) }'},
+        "config": {"logFormat": "json", "prometheus": prometheus},
+        "prometheus": {"secretName": "token"},
         "tls": {"secretName": "ours"},
         "tolerations": [{"operator": "Exists"}],
         "podGroupCRD": True,
@@ -151,6 +182,7 @@ def test_a_release_with_every_option_has_the_same_rights_and_schedules(cluster, 
     assert container.wait_for(lambda: api.node_of("web"), "web to be bound") == "small"
     assert api.node_of("other") is None
     assert container.log.startswith("{")
+    assert "cannot reach Prometheus" in container.log  # so it has read the token
     assert api.get("Lease", "placer", "tools")["spec"]["holderIdentity"]
     assert rights_of(cluster, "placer", "tools") == rights_of(cluster, NAME, NAME)
 
@@ -198,6 +230,7 @@ def test_the_chart_places_and_labels_the_pods_as_asked(cluster, api):
         ({"policies": {"memory.txt": "policy p {}"}}, "memory.txt"),
         ({"policies": MINE, "managePolicies": False}, "would be ignored"),
         ({"config": {"schedulerNames": ["other"]}}, "/config/schedulerNames"),
+        ({"prometheus": {"secretName": "token"}}, "there is no config.prometheus"),
         ({"podLabels": {"app.kubernetes.io/name": "other"}}, "/podLabels/app.kubernetes.io"),
         ({"podLabels": {"pod-template-hash": "1"}}, "/podLabels/pod-template-hash"),
         ({"affinity": {"nodeAfinity": {}}}, "nodeAfinity"),

@@ -9,7 +9,8 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from policysched._api import label_selector
-from policysched._cli.options.run import GivenSettings, run_options
+from policysched._cli.options.given import GivenSettings
+from policysched._cli.options.run import run_options
 from policysched._cli.options.values import address, duration
 from policysched._cli.render.logs import _TextFormatter
 from policysched._engine import Reason, Wait

@@ -102,8 +102,8 @@ def test_a_nomination_to_a_node_that_is_cordoned_is_cleared(api, scheduler):
     assert nominated() is None
 
 
-def test_a_pod_with_resource_claims_waits_and_says_why(api, scheduler):
+def test_a_pod_whose_resource_claim_is_absent_waits_and_says_why(api, scheduler):
     api.create(node("n"))
     api.create(pod("p", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
-    condition = scheduler.wait_until_waiting("p", "dynamic resource allocation")
+    condition = scheduler.wait_until_waiting("p", 'resourceclaim "gpu" not found')
     assert condition["reason"] == "RefusedByPolicy"

@@ -1,4 +1,4 @@
-"""Finds the Kubernetes binaries, installing pinned ones from conda-forge when there are none."""
+"""Finds the binaries of Kubernetes and Prometheus, installing them when there are none."""
 
 import fcntl
 import hashlib
@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -38,16 +39,30 @@ def find_binaries():
             )
         return folder
 
+    name = f"kubernetes-{hashlib.sha256(repr(PACKAGES).encode()).hexdigest()[:8]}"
+    return _installed_once(name, _install) / "bin"
+
+
+def find_prometheus():
+    """Returns the folder that holds `prometheus` and `promtool`."""
+    promtool = shutil.which("promtool")
+    if promtool and shutil.which(Path(promtool).with_name("prometheus")):
+        return Path(promtool).parent
+    return _installed_once("prometheus", _unpack_prometheus) / "usr" / "bin"
+
+
+def _installed_once(name, install):
     tools = ROOT / ".tools"
-    prefix = tools / f"kubernetes-{hashlib.sha256(repr(PACKAGES).encode()).hexdigest()[:8]}"
+    prefix = tools / name
     finished = prefix / ".installed"
     tools.mkdir(exist_ok=True)
     with (tools / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Parallel test workers wait here for the first one.
         if not finished.exists():
-            _install(prefix)
+            shutil.rmtree(prefix, ignore_errors=True)
+            install(prefix)
             finished.touch()
-    return prefix / "bin"
+    return prefix
 
 
 def _install(prefix):
@@ -59,11 +74,31 @@ def _install(prefix):
             f"to a folder that holds {', '.join(PROGRAMS)}"
         )
     print(f"Installing {' '.join(PACKAGES)} into {prefix}", file=sys.stderr, flush=True)
-    shutil.rmtree(prefix, ignore_errors=True)
     channels = ["--override-channels", "--channel", "conda-forge"]
     command = [installer, "create", "--yes", "--quiet", "--prefix", prefix, *channels, *PACKAGES]
-    result = subprocess.run(command, capture_output=True, text=True)
+    _run(command, " ".join(PACKAGES))
+
+
+def _unpack_prometheus(prefix):
+    """Debian's, as conda-forge's has no promtool. Unpacking needs no root, and starts nothing."""
+    if not shutil.which("apt-get"):
+        raise NoInstallerError("no Prometheus: put prometheus and promtool in a folder on PATH")
+    print(f"Unpacking Prometheus into {prefix}", file=sys.stderr, flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        apt = ["apt-get", "-qq", f"-oDir::State::Lists={folder}", f"-oDir::Cache={folder}"]
+        Path(folder, "partial").mkdir()
+        _run([*apt, "update"], "Prometheus")
+        # Later releases of Debian give promtool a package of its own.
+        both = "?or(?exact-name(prometheus),?exact-name(promtool))"
+        _run([*apt, "download", both], "Prometheus", cwd=folder)
+        for package in Path(folder).glob("*.deb"):
+            _run(["dpkg-deb", "--extract", package, prefix], "Prometheus")
+    if not (prefix / "usr" / "bin" / "promtool").exists():
+        raise BinariesError("apt-get found no package with promtool")
+
+
+def _run(command, what, cwd=None):
+    result = subprocess.run(command, capture_output=True, text=True, cwd=cwd)
     if result.returncode:
-        raise BinariesError(
-            f"{installer} could not install {' '.join(PACKAGES)}:\n{result.stdout}{result.stderr}"
-        )
+        output = result.stdout + result.stderr
+        raise BinariesError(f"{command[0]} could not install {what}:\n{output}")

@@ -27,6 +27,7 @@ class Fault:
     in_stream: bool = False  # send the status as a watch does: an ERROR event inside a 200
     retry_after: int | None = None
     lose_reply: bool = False  # let it commit, then cut the connection
+    delay: float = 0  # seconds to say nothing for, before carrying on
     hold: bool = False  # say nothing until `release`, then carry on
     hold_reply: bool = False  # let it commit, then say nothing until `release`
     fall_silent: bool = False  # accept a watch, then neither say anything nor hang up
@@ -108,6 +109,8 @@ class Proxy:
         self.requests.append(line)
         self.tokens.append(authorization)
         fault, body = self._fault_for(line, authorization), await request.read()
+        if fault.delay:
+            await asyncio.sleep(fault.delay)
         if fault.hold:
             await self._released.wait()
         if fault.status:

@@ -20,6 +20,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A kind cannot be listed or watched, so the pods that need it wait. `policysched status` says why.
+      - alert: PolicyschedLoadMissing
+        expr: max by (job, source, query) (avg_over_time(policysched_load_failing{job="policysched"}[10m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Polls of load keep failing, so rules decide without it. `policysched status` says why.
       - alert: PolicyschedHasNoStandby
         expr: sum by (job) (policysched_ready{job="policysched"}) < 2
         for: 30m

@@ -3,6 +3,11 @@
 {{- $selector := include "policysched.selector" . | fromYaml }}
 {{- $affinity := .Values.affinity | default dict }}
 {{- $annotations := deepCopy .Values.podAnnotations }}
+{{- /* `helm upgrade --reuse-values` leaves out the values that a later chart added. */}}
+{{- $credentials := (.Values.prometheus | default dict).secretName }}
+{{- if and $credentials (not (.Values.config | default dict).prometheus) }}
+{{- fail "prometheus.secretName would be ignored, because there is no config.prometheus" }}
+{{- end }}
 {{- with .Values.config }}
 {{- $_ := set $annotations "policysched.io/config-checksum" (toYaml . | sha256sum) }}
 {{- end }}
@@ -123,6 +128,9 @@ spec:
             {{- if .Values.tls.secretName }}
             - {name: tls, mountPath: /var/run/policysched/tls, readOnly: true}
             {{- end }}
+            {{- if $credentials }}
+            - {name: prometheus, mountPath: /var/run/policysched/prometheus, readOnly: true}
+            {{- end }}
       volumes:
         {{- if .Values.config }}
         - name: config
@@ -133,5 +141,12 @@ spec:
         - name: tls
           secret:
             secretName: {{ quote . }}
+        {{- end }}
+        {{- with $credentials }}
+        - name: prometheus
+          secret:
+            secretName: {{ quote . }}
+            # Without it the polls fail and say so, but pods are still scheduled.
+            optional: true
         {{- end }}
       {{- end }}

@@ -29,6 +29,7 @@ def diff(
     configmap: shared.ConfigMapOption = values.DEFAULT_CONFIGMAP,
     node_selector: shared.NodeSelectorOption = "",
     gpu_drivers: shared.GpuDriversOption = None,
+    config: shared.ConfigOption = None,
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
 ) -> None:
@@ -38,14 +39,17 @@ def diff(
     """
     from policysched._cli.render.diff import print_text
 
-    inputs.refuse_second_stdin(old, new, *(files or ()))
+    inputs.refuse_second_stdin(old, new, *(files or ()), config or "")
     moment = inputs.read_now(now)
     names = _api.parsed("--scheduler-name", scheduler_name or [], _api.scheduler_names)
     _api.parsed("--node-selector", node_selector, _api.label_selector)  # before the slow load
     drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
     place = _api.parsed("--configmap", configmap, values.configmap_place)
+    load = inputs.read_load_sources(config, files or ())
     before, after = inputs.load_policy([old]), inputs.load_policy([new])
     cluster = inputs.load_cluster(files or (), moment, kubeconfig, context)
+    if load:
+        inputs.load_samples(cluster, load, [before, after], kubeconfig, context)
     if not files and (before._has_queues or after._has_queues):
         names = names or inputs.default_scheduler(cluster)
         inputs.load_usage(cluster, place, kubeconfig, context)

@@ -37,6 +37,7 @@ def explain(
     scheduler_name: shared.QueuedSchedulersOption = None,
     node_selector: shared.NodeSelectorOption = "",
     gpu_drivers: shared.GpuDriversOption = None,
+    config: shared.ConfigOption = None,
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
 ) -> None:
@@ -51,6 +52,7 @@ def explain(
         configmap=configmap,
         scheduler_names=scheduler_name or (),
         node_selector=node_selector,
+        config=config,
         kubeconfig=kubeconfig,
         context=context,
     )

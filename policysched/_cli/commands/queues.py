@@ -26,6 +26,7 @@ def queues(
     scheduler_name: shared.QueuedSchedulersOption = None,
     node_selector: shared.NodeSelectorOption = "",
     gpu_drivers: shared.GpuDriversOption = None,
+    config: shared.ConfigOption = None,
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
 ) -> None:
@@ -40,6 +41,7 @@ def queues(
         configmap=configmap,
         scheduler_names=scheduler_name or (),
         node_selector=node_selector,
+        config=config,
         kubeconfig=kubeconfig,
         context=context,
     )

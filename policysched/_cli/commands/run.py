@@ -161,7 +161,8 @@ def run(
     for number in (signal.SIGTERM, signal.SIGINT):  # `serve` installs its own handlers later
         signal.signal(number, lambda *_: sys.exit(0))
 
-    from policysched._cli.options.run import GivenSettings, run_options
+    from policysched._cli.options.given import GivenSettings
+    from policysched._cli.options.run import run_options
     from policysched._files import read_config
     from policysched._kube import KubeError
     from policysched._live import serve

@@ -19,6 +19,7 @@ def snapshot(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to write; - is stdout.")
     ] = "-",
+    config: shared.ConfigOption = None,
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
 ) -> None:
@@ -26,14 +27,16 @@ def snapshot(
 
     Environment values, commands, probes and copies of whole manifests are left out.
     """
+    from policysched._cli.options.load import read_load_config
     from policysched._live import write_snapshot
 
+    load = read_load_config(config)
     now = datetime.now(UTC)
     with _opened(output) as file, Progress("objects read") as progress:
         inputs.call_cluster(
             kubeconfig,
             context,
-            lambda source: write_snapshot(source, file.write, now, inputs.warn, progress),
+            lambda source: write_snapshot(source, file.write, now, load, inputs.warn, progress),
         )
 
 

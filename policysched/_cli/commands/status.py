@@ -78,6 +78,7 @@ def _print_json(found: "Status") -> None:
         "message": verdict.message if verdict else found.problem,
         "diagnostics": [each.as_json() for each in verdict.findings()] if verdict else [],
         "unavailableKinds": found.unavailable_kinds,
+        "missingLoad": found.missing_load,
     }
     print_json(document)
 
@@ -103,5 +104,7 @@ def _print_text(found: "Status", lock: str) -> None:
     print(f"Bundle:     {inert(found.bundle or 'none')}")
     for kind, cause in sorted(found.unavailable_kinds.items()):
         print(f"Cannot see: {inert(kind)}: {inert(cause)}")
+    for field, cause in sorted(found.missing_load.items()):
+        print(f"Missing:    {inert(field)}: {inert(cause)}")
     print(f"Last edit:  {inert(edit)}", end="\n\n" if findings else "\n", flush=True)
     print_diagnostics(findings, found.sources, err=False)

@@ -1,75 +1,19 @@
-"""Each setting of `run` comes from its flag, or else the config file, or else the default."""
+"""The settings of `run`."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
 
 from policysched._api import driver_names, label_selector, scheduler_names
 from policysched._cli.options import values
+from policysched._cli.options.given import GivenSettings
+from policysched._cli.options.load import load_sources
 from policysched._compiler import compile_bundle
 from policysched._engine import Settings
-from policysched._files import Config, InputError, read_policies
+from policysched._files import InputError, read_policies
 from policysched._kube import Timeouts
 from policysched._live import Election, FromConfigMap, FromDisk, Listen, Options
 
-_T = TypeVar("_T")
 _SHORTEST_WATCH_SILENCE = 2.0  # a watch's own timeout is shorter, and in whole seconds
 _RELEASE_AFTER = 300.0
-_FLAGS = {
-    "schedulerNames": "--scheduler-name",
-    "claimAnnotated": "--claim-annotated",
-    "configMap": "--configmap",
-    "policies": "--policy",
-    "nodeSelector": "--node-selector",
-    "gpuDrivers": "--gpu-driver",
-    "holdAfter": "--hold-after",
-    "releaseAfter": "--release-after",
-    "dryRun": "--dry-run",
-    "listen": "--listen",
-    "tlsCertFile": "--tls-cert-file",
-    "tlsPrivateKeyFile": "--tls-private-key-file",
-    "logFormat": "--log-format",
-    "logLevel": "--log-level",
-    "leaderElection.leaderElect": "--leader-elect",
-    "leaderElection.resourceName": "--lock-object-name",
-    "leaderElection.resourceNamespace": "--lock-object-namespace",
-    "clientConnection.kubeconfig": "--kubeconfig",
-    "clientConnection.context": "--context",
-}
-
-
-class GivenSettings:
-    """Looks settings up by their field in the config file. A flag that was not given is None."""
-
-    def __init__(self, flags: Mapping[str, Any], config: Config | None) -> None:
-        self._flags = flags
-        self._config = config
-
-    def is_flagged(self, field: str) -> bool:
-        return self._flags.get(_FLAGS.get(field, "")) is not None
-
-    def get(self, field: str, parse: Callable[[Any], _T], default: _T) -> _T:
-        if self.is_flagged(field):
-            value = self._flags[_FLAGS[field]]
-        else:
-            value = self._config.get(field.split(".")) if self._config else None
-        try:
-            return default if value is None else parse(value)
-        except ValueError as error:
-            raise self.error(field, str(error)) from None
-
-    def path(self, field: str) -> str | None:
-        return self.get(field, lambda path: self.resolve(field, path), None)
-
-    def resolve(self, field: str, path: str) -> str:
-        if self._config is None or self.is_flagged(field) or path == "-":
-            return path
-        return str(self._config.folder / path)
-
-    def error(self, field: str, message: str) -> InputError:
-        if self._config is None or self.is_flagged(field):
-            return InputError(f"{_FLAGS[field]}: {message}")
-        return self._config.error(message, field.split("."))
 
 
 def run_options(given: GivenSettings) -> Options:
@@ -96,6 +40,7 @@ def run_options(given: GivenSettings) -> Options:
         timeouts=_timeouts(given),
         election=election if elects else None,
         dry_run=dry_run,
+        load=load_sources(given),
     )
 
 

@@ -45,6 +45,13 @@ KubeconfigOption = Annotated[
 ContextOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="The kubeconfig's context to use.")
 ]
+ConfigOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="The scheduler's config file, read only for where samples of load come from.",
+    ),
+]
 NodeSelectorOption = Annotated[
     str, typer.Option(metavar="SELECTOR", help="As given to `run`.", show_default=False)
 ]

@@ -44,6 +44,7 @@ class LoadStatus(msgspec.Struct, rename="camel"):
     message: str
     diagnostics: list[_StoredDiagnostic]
     unavailable_kinds: dict[str, str] = {}  # with the cause of each; 0.1.0 ignores this key
+    missing_load: dict[str, str] = {}  # by field, such as node.usage, with the cause
 
     def findings(self) -> list[Diagnostic]:
         return [

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import islice
 
 from policysched._compiler import Bundle
 from policysched._kube import (
@@ -27,6 +28,8 @@ from policysched._live.writers.outbox import Outbox
 from policysched._live.writers.urgent import UrgentWork
 
 log = logging.getLogger(__name__)
+
+_MOST_MISSING_FIELDS = 50  # annotations are capped in size
 
 
 class _WatchedConfigMap:
@@ -85,6 +88,7 @@ class ConfigMapPolicies:
         self._metrics = metrics
         self._is_leading = False
         self._unavailable_kinds: Mapping[str, str] = {}
+        self._missing_load: Mapping[str, str] = {}
         self._client = client
         self._use = use
         self._fail_at_start = fail_at_start
@@ -116,6 +120,10 @@ class ConfigMapPolicies:
     def report_unavailable(self, kinds: Mapping[str, str]) -> None:
         """Puts them in the copy's status, where `policysched status` finds them."""
         self._unavailable_kinds = kinds
+        self._request_copy()
+
+    def report_missing_load(self, fields: Mapping[str, str]) -> None:
+        self._missing_load = fields
         self._request_copy()
 
     async def drain(self) -> None:
@@ -205,6 +213,7 @@ class ConfigMapPolicies:
             files = {}
         status = active_copy.load_status(source, outcome, self._in_force)
         status.unavailable_kinds = dict(self._unavailable_kinds)
+        status.missing_load = dict(islice(self._missing_load.items(), _MOST_MISSING_FIELDS))
         place = self._copy.resource
         return active_copy.build_copy(place.namespace, place.name, files, status)
 

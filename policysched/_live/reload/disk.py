@@ -54,6 +54,9 @@ class DiskPolicies:
     def report_unavailable(self, kinds: Mapping[str, str]) -> None:
         """There is no ConfigMap to report them in."""
 
+    def report_missing_load(self, fields: Mapping[str, str]) -> None:
+        """There is no ConfigMap to report them in."""
+
     async def drain(self) -> None:
         """Nothing is ever written."""
 

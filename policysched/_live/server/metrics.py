@@ -14,6 +14,7 @@ from policysched import __version__
 from policysched._engine import Decision, Evict, Reason, Release, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
+from policysched._live.server.load_metrics import LoadMetrics
 from policysched._live.server.queue_metrics import QueueMetrics
 from policysched._model import KINDS
 
@@ -49,6 +50,7 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
         self.queues = QueueMetrics(self._registry)
+        self.load = LoadMetrics(self._registry)
         histogram = partial(
             Histogram, namespace="scheduler", registry=self._registry, buckets=_SECONDS
         )
@@ -109,6 +111,7 @@ class Metrics:
         untried_age = max(0.0, time.time() - self.untried_since)
         yield from self._registry.collect()
         yield from self.queues.collect()
+        yield from self.load.collect()
         yield _gauges("scheduler_pending_pods", "Pods not yet placed.", "queue", sample.pending)
         yield _gauges("scheduler_cache_size", "Objects known.", "type", sample.cache)
         yield _counters(

@@ -1,0 +1,1 @@
+"""Samples of real load: usage from `metrics.k8s.io`, and the results of Prometheus queries."""
