@@ -58,7 +58,7 @@ def _object(api_version: str, kind: str, name: str, at: float) -> Body:
     return {
         "apiVersion": api_version,
         "kind": kind,
-        "metadata": {"name": name},
+        "metadata": {"name": name, "uid": "", "resourceVersion": ""},  # as a snapshot promises
         "timestamp": timestamp,
     }
 

@@ -4,6 +4,7 @@ import json
 import re
 from datetime import UTC, datetime
 
+import jsonschema
 import pytest
 
 import policysched
@@ -12,7 +13,7 @@ from policysched._model import LoadSample, SampleRecord
 from policysched._policytest import load_suite
 from tests.support.language import codes, diagnose, in_policy
 from tests.support.objects import gang, manifest, node, pod
-from tests.support.offline import run_command, write
+from tests.support.offline import ROOT, run_command, write
 
 NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)
 COOL = {"a.pol": 'policy a { filter cool: node.metrics["heat"] ?? 0 < 80 }'}
@@ -123,9 +124,12 @@ def test_a_snapshot_is_read_as_of_when_it_was_taken(tmp_path):
         LoadSample("memory", True, {"a": (2.0**33 + 1, at - 10)}),
         LoadSample("GPU_heat", False, {"a": (80.1, at - 0.5), "b": (-1e-7, at - 180)}),
     ]
-    items = [snapshot_header(NOON), node("a"), *sample_manifests(samples)]
+    items = [snapshot_header(NOON), *sample_manifests(samples)]
+    snapshot = {"apiVersion": "v1", "kind": "List", "items": items}
+    jsonschema.validate(snapshot, json.loads((ROOT / "schema/snapshot.schema.json").read_text()))
+    items.append(node("a"))
     path = tmp_path / "snapshot.json"
-    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    path.write_text(json.dumps(snapshot))
     cluster = policysched.load_cluster(path, now="2027-01-01")
     read = [each.sample.values for each in cluster._objects if isinstance(each, SampleRecord)]
     assert read == [{"a": (1.25, at - 10)}, samples[1].values, samples[2].values]
