@@ -13,7 +13,7 @@ KIND_EXPERIMENTAL_PROVIDER ?= $(filter podman,$(notdir $(CONTAINER_ENGINE)))
 IMAGE = docker.io/library/policysched:$(shell sed -n 's/^ *newTag: //p' deploy/kustomization.yaml)
 KUBECTL = kubectl --context=$(or $(CONTEXT),$(error CONTEXT is empty)) --namespace=policysched
 
-.PHONY: help demo test conformance soak bench lint format sandbox image kind-load deploy remove
+.PHONY: help demo test conformance soak bench lint format sandbox vsix image kind-load deploy remove
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -46,6 +46,9 @@ format: .venv/.development ## Fix what ruff can
 
 sandbox: .venv/.runtime ## Run a local cluster with policysched until Ctrl-C
 	@$(BIN)/python -m scripts.sandbox
+
+vsix: ## Build the VS Code extension; needs Node.js 20 or newer
+	cd editors/vscode && npm install --no-package-lock --no-audit --no-fund && npm run package
 
 image: ## Build the container image
 	$(CONTAINER_ENGINE) build --file=deploy/Dockerfile --tag=$(IMAGE) .

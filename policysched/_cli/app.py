@@ -13,6 +13,7 @@ from policysched._cli.commands.diff import diff
 from policysched._cli.commands.explain import explain
 from policysched._cli.commands.fmt import fmt
 from policysched._cli.commands.import_config import import_
+from policysched._cli.commands.lsp import lsp
 from policysched._cli.commands.queues import queues
 from policysched._cli.commands.record import record
 from policysched._cli.commands.replay import replay
@@ -56,6 +57,7 @@ app.command(cls=FilesCommand)(replay)
 app.command()(snapshot)
 app.command()(record)
 app.command()(fmt)
+app.command(cls=FilesCommand)(lsp)
 app.command("import")(import_)
 
 

@@ -1,7 +1,12 @@
 """Parses, checks and formats policies."""
 
 from policysched._language import fields
-from policysched._language.check.bundle import CheckedBundle, check_bundle
+from policysched._language.assist.completion import Completion, CompletionKind, Labels, complete
+from policysched._language.assist.cursor import Cursor
+from policysched._language.assist.help import Help
+from policysched._language.assist.hover import describe, filter_at
+from policysched._language.assist.outline import Symbol, SymbolKind, outline
+from policysched._language.check.bundle import Analysis, BundleChecker, CheckedBundle, check_bundle
 from policysched._language.check.warnings import unknown_metrics
 from policysched._language.checked import (
     NUMERIC,

@@ -1,8 +1,9 @@
 """Errors and warnings about policies: their codes, and how they are collected and printed."""
 
+import json
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from enum import StrEnum
 from typing import Literal, NoReturn
@@ -61,6 +62,27 @@ class Excerpt:
 
 
 @dataclass(frozen=True, slots=True)
+class Guess:
+    """Advice that an editor can apply, by writing one of `meant` in place of the mistake."""
+
+    text: str
+    meant: tuple[str, ...]
+    span: Span | None = None  # what to replace, if that is not where the message points
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Advice = str | Guess
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Diagnostic:
     span: Span
     severity: Literal["error", "warning"]
@@ -68,6 +90,7 @@ class Diagnostic:
     message: str
     help: str | None = None
     body: Excerpt | None = None  # if `span` is a call: the mistake's place in the function
+    fixes: tuple[Fix, ...] = ()  # alternatives
 
     def headline(self) -> str:
         return inert(f"{place(self.span)}: {self.severity}[{self.code}]: {self.message}")
@@ -103,25 +126,38 @@ class Report:
         span: Span,
         code: ErrorCode,
         message: str,
-        advice: str | None = None,
+        advice: Advice | None = None,
         body: Excerpt | None = None,
     ) -> None:
-        if len(self.errors) == limits.DIAGNOSTICS:
-            self.give_up(
-                span, f"stopped after {limits.DIAGNOSTICS} errors", "fix those and check again"
-            )
-        self.errors.append(Diagnostic(span, "error", code.value, message, advice, body))
+        text, fixes = str(advice) if advice else None, _fixes(advice, body.span if body else span)
+        self.add(Diagnostic(span, "error", code.value, message, text, body, fixes))
 
-    def warn(self, span: Span, code: WarningCode, message: str, advice: str) -> None:
-        warning = Diagnostic(span, "warning", code.value, message, advice)
-        # A `let` is looked at once for each use.
-        if len(self.warnings) < limits.DIAGNOSTICS and warning not in self.warnings:
-            self.warnings.append(warning)
+    def warn(self, span: Span, code: WarningCode, message: str, advice: Advice) -> None:
+        fixes = _fixes(advice, span)
+        self.add(Diagnostic(span, "warning", code.value, message, str(advice), None, fixes))
+
+    def add(self, *diagnostics: Diagnostic) -> None:
+        for each in diagnostics:
+            if each.severity == "warning":
+                # A `let` is looked at once for each use.
+                if len(self.warnings) < limits.DIAGNOSTICS and each not in self.warnings:
+                    self.warnings.append(each)
+            elif len(self.errors) < limits.DIAGNOSTICS:
+                self.errors.append(each)
+            else:
+                message = f"stopped after {limits.DIAGNOSTICS} errors"
+                self.give_up(each.span, message, "fix those and check again")
 
     def give_up(self, span: Span, message: str, advice: str) -> NoReturn:
         code = ErrorCode.LIMIT_EXCEEDED.value
         self.errors.append(Diagnostic(span, "error", code, message, advice))
         raise GaveUpError
+
+
+def _fixes(advice: Advice | None, mistake: Span) -> tuple[Fix, ...]:
+    if not isinstance(advice, Guess):
+        return ()
+    return tuple(Fix(advice.span or mistake, text) for text in advice.meant)
 
 
 def quote(text: str) -> str:
@@ -133,10 +169,22 @@ def either(choices: Iterable[str]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+def suggest(*meant: str, span: Span | None = None) -> Guess:
+    return Guess(f"did you mean {either(map(quote, meant))}?", meant, span)
+
+
+def did_you_mean(word: str, known: Iterable[str], *, in_quotes: bool = False) -> Guess | None:
+    """`in_quotes` says that the word is the value of a string literal."""
     by_lower_case = {name[:_LONGEST_QUOTE].lower(): name for name in known}
     close = get_close_matches(word[:_LONGEST_QUOTE].lower(), by_lower_case, n=1, cutoff=0.7)
-    return f"did you mean {quote(by_lower_case[close[0]])}?" if close else None
+    if not close:
+        return None
+    meant = by_lower_case[close[0]]
+    return replace(suggest(meant), meant=(as_literal(meant) if in_quotes else meant,))
+
+
+def as_literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def place(span: Span) -> str:

@@ -49,6 +49,7 @@ from policysched._model.objects.pod_group import PodGroup, Role
 from policysched._model.objects.records import (
     GROUP_MIN_MEMBER,
     DisruptionBudget,
+    Namespace,
     Record,
     Selecting,
     UnreadKind,

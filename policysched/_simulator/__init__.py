@@ -24,4 +24,4 @@ from policysched._simulator.summary import (
     group_waiting,
     measure_usage,
 )
-from policysched._simulator.warnings import cluster_warnings
+from policysched._simulator.warnings import ClusterChecker, Passing, cluster_warnings

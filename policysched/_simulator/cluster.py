@@ -66,6 +66,9 @@ class SimulatedCluster:
             if isinstance(each, Pod) and needs_node(each) and self.settings.claims(each):
                 self.submitted.append(each)
 
+    def set_bundle(self, bundle: Bundle) -> None:
+        self.engine.set_bundle(bundle)
+
     def bind(self, placement: Placement) -> None:
         self.engine.upsert(replace(placement.pod, node_name=placement.node, nominated_node=""))
 

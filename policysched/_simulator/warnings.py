@@ -1,6 +1,7 @@
 """Warnings about rules that do not suit a cluster's nodes, whichever pod is scheduled."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,17 +41,22 @@ _MOST_LISTED = 5
 def cluster_warnings(bundle: Bundle, objects: Sequence[Object], now: float) -> list[Diagnostic]:
     if not any(isinstance(each, Node) for each in objects):
         return []
-    checker = _ClusterChecker(bundle, objects, now)
-    for compiled in bundle.policies[1:]:
-        checker.check(compiled.policy)
-    checker.check_guarantees(bundle)
-    return checker.report.warnings
+    return ClusterChecker(SimulatedCluster(bundle, objects, now), now).warnings(bundle)
 
 
-class _ClusterChecker:
-    def __init__(self, bundle: Bundle, objects: Sequence[Object], now: float) -> None:
+class Passing(NamedTuple):
+    nodes: int
+    total: int
+    unknown: Reads  # what the terms read that were taken to be true; with any, `nodes` is a bound
+
+
+class ClusterChecker:
+    """Answers for the bundle that the cluster has when this is made."""
+
+    def __init__(self, cluster: SimulatedCluster, now: float) -> None:
         self.report = Report()
-        engine = SimulatedCluster(bundle, objects, now).engine
+        self._unknown = Reads.NOTHING
+        engine = cluster.engine
         self._nodes = engine.cluster.nodes
         self._compiler = Compiler()
         self._scope = Scope(Attempt(decode_pod(b'{"metadata": {}}'), engine.what_if().view, now))
@@ -58,6 +64,17 @@ class _ClusterChecker:
         for node in filter(None, self._nodes.items):
             for key, value in node.labels.items():
                 self._labels.setdefault(key, set()).add(value)
+
+    def warnings(self, bundle: Bundle) -> list[Diagnostic]:
+        for compiled in bundle.policies[1:]:
+            self.check(compiled.policy)
+        self.check_guarantees(bundle)
+        return self.report.warnings
+
+    def passing(self, rule: Rule) -> Passing:
+        self._unknown = Reads.NOTHING
+        nodes = np.count_nonzero(self._may_pass(rule.expr) & self._nodes.present)
+        return Passing(int(nodes), self._nodes.count, self._unknown)
 
     def check(self, policy: Policy) -> None:
         for gang in policy.gangs:
@@ -102,11 +119,9 @@ class _ClusterChecker:
         if key not in self._labels:
             # People leave out a key's prefix more often than they misspell it.
             longer = sorted(each for each in self._labels if each.endswith(f"/{key}"))
-            advice = did_you_mean(longer[0] if longer else key, self._labels)
+            guess = did_you_mean(longer[0] if longer else key, self._labels, in_quotes=True)
             message = f"no node has the label {quote(key)}"
-            advice = (
-                advice or "it is missing on every node; check `kubectl get nodes --show-labels`"
-            )
+            advice = guess or "it is missing on every node; check `kubectl get nodes --show-labels`"
             self.report.warn(expr.span, WarningCode.UNKNOWN_LABEL, message, advice)
 
     def _check_values(self, label: Expr, other: Expr) -> None:
@@ -118,7 +133,7 @@ class _ClusterChecker:
                 if known and value not in known:
                     listed = either(map(quote, known[:_MOST_LISTED]))
                     lead = "on the nodes it is" + ", for example," * (len(known) > _MOST_LISTED)
-                    advice = did_you_mean(value, known) or f"{lead} {listed}"
+                    advice = did_you_mean(value, known, in_quotes=True) or f"{lead} {listed}"
                     message = f"no node has {quote(f'{key}={value}')}"
                     self.report.warn(expr.span, WarningCode.UNKNOWN_LABEL_VALUE, message, advice)
 
@@ -136,6 +151,7 @@ class _ClusterChecker:
         if isinstance(expr, Apply) and expr.name in ("and", "or"):
             left, right = map(self._may_pass, expr.arguments)
             return left & right if expr.name == "and" else left | right
+        self._unknown |= expr.reads
         return True
 
     def _check_score(self, rule: Rule) -> None:

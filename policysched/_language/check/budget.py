@@ -40,7 +40,7 @@ class Budget:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._measures: dict[Expr, tuple[int, int]] = {}
-        self._spent = 0
+        self.spent = 0
         self._in_bodies = 0
 
     def begin_expression(self) -> None:
@@ -61,8 +61,8 @@ class Budget:
         self._charge(self._measure(expr)[1], span)
 
     def _charge(self, terms: int, span: Span) -> None:
-        self._spent += terms
-        if self._spent > limits.BUNDLE_TERMS:
+        self.spent += terms
+        if self.spent > limits.BUNDLE_TERMS:
             self._report.give_up(
                 span,
                 f"the uses of `let` in this bundle add up to over {limits.BUNDLE_TERMS:,} terms",

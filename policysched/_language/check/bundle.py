@@ -1,22 +1,23 @@
 """Parses and checks all the files of a bundle."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import PurePath
 
 from policysched._language import limits
 from policysched._language.check.expressions import ExpressionChecker
+from policysched._language.check.memo import Entries, PolicyMemo
 from policysched._language.check.policies import FileChecker
 from policysched._language.check.queues import QueueChecker
 from policysched._language.check.scope import Binding
-from policysched._language.check.warnings import warn, warn_of_idle_queue_rules
+from policysched._language.check.warnings import warn_across_policies, warn_of_idle_queue_rules
 from policysched._language.checked import Policy, Queue
 from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
 from policysched._language.source import SourceText, Span
-from policysched._language.syntax.grammar import Token, tokenize
-from policysched._language.syntax.parse import parse_file
+from policysched._language.syntax.file import ParsedFile
+from policysched._language.syntax.grammar import tokenize
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,16 +36,49 @@ class CheckedBundle:
 
 def check_bundle(sources: Mapping[str, str]) -> CheckedBundle:
     """`sources` maps each file's name, as messages should show it, to its text. Never raises."""
-    texts = {name: SourceText(sources[name]).text for name in sorted(sources, key=_file_order)}
-    report = Report()
+    return _analyse(sources, {}, None).checked
+
+
+@dataclass(slots=True)
+class Analysis:
+    """A checked bundle, with what an editor needs to know even if it has errors."""
+
+    checked: CheckedBundle = field(default_factory=lambda: CheckedBundle((), ()))
+    files: dict[str, ParsedFile] = field(default_factory=dict)  # up to the limits on size
+    lets: list[Binding] = field(default_factory=list)
+
+
+class BundleChecker:
+    """Checks one bundle after each edit, with the results of `check_bundle` in less time.
+
+    It parses only the files that changed, and checks only the policies that the change can reach.
+    """
+
+    def __init__(self) -> None:
+        self._files: dict[str, ParsedFile] = {}
+        self._memo: Entries = {}
+
+    def check(self, sources: Mapping[str, str]) -> Analysis:
+        analysis = _analyse(sources, self._files, self._memo)
+        self._files = analysis.files
+        return analysis
+
+
+def _analyse(
+    sources: Mapping[str, str], earlier: Mapping[str, ParsedFile], entries: Entries | None
+) -> Analysis:
+    analysis, report = Analysis(), Report()
     policies: list[Policy] = []
     queues: list[Queue] = []
     with suppress(GaveUpError):
-        policies, queues = _check_files(texts, report)
-    diagnostics = _in_order(report.errors + report.warnings)
+        for file in _parse_within_limits(sources, earlier, report):
+            analysis.files[file.name] = file
+        policies, queues = _check_files(analysis, entries, report)
     if report.errors:
-        return CheckedBundle((), diagnostics)
-    return CheckedBundle(tuple(policies), diagnostics, tuple(queues))
+        policies, queues = [], []
+    diagnostics = _in_order(report.errors + report.warnings)
+    analysis.checked = CheckedBundle(tuple(policies), diagnostics, tuple(queues))
+    return analysis
 
 
 def _in_order(found: list[Diagnostic]) -> tuple[Diagnostic, ...]:
@@ -57,42 +91,54 @@ def _file_order(name: str) -> tuple[str, str]:
     return PurePath(name).name, name
 
 
-def _check_files(texts: Mapping[str, str], report: Report) -> tuple[list[Policy], list[Queue]]:
-    expressions, queue_checker = ExpressionChecker(texts, report), QueueChecker(report)
+def _check_files(
+    analysis: Analysis, entries: Entries | None, report: Report
+) -> tuple[list[Policy], list[Queue]]:
+    files = analysis.files
+    expressions = ExpressionChecker({name: file.lines for name, file in files.items()}, report)
+    queue_checker = QueueChecker(report)
     exports: dict[str, Binding] = {}
     policy_names: dict[str, Span] = {}
     checkers = {}
-    for name, tokens in _tokenize_within_limits(texts, report).items():
-        file = parse_file(tokens, report)
-        checkers[name] = FileChecker(file, exports, policy_names, expressions, report)
-        queue_checker.check(file)
+    for name, file in files.items():
+        report.add(*file.errors)
+        checkers[name] = FileChecker(file.tree, exports, policy_names, expressions, report)
+        queue_checker.check(file.tree)
     for checker in checkers.values():
         checker.check_lets()
-    policies = [policy for checker in checkers.values() for policy in checker.check_policies()]
+    memo = None if entries is None else PolicyMemo(entries, files, expressions, report)
+    checked = [each for checker in checkers.values() for each in checker.check_policies(memo)]
     faulty = {each.span.file for each in report.errors}
     for name, checker in checkers.items():
+        analysis.lets += checker.lets
         # A statement with an error may hold the only use of a `let`.
         if name not in faulty:
             checker.warn_of_unused_lets(exported_too=not faulty)
-    warn(policies, report)
-    queues = list(queue_checker.queues.values())
+    report.add(*(warning for each in checked for warning in each.warnings))
+    policies, queues = [each.policy for each in checked], list(queue_checker.queues.values())
+    warn_across_policies(policies, report)
     if not report.errors:  # the statement with the error may be the one that is wanted
         warn_of_idle_queue_rules(policies, queues, report)
     return policies, queues
 
 
-def _tokenize_within_limits(texts: Mapping[str, str], report: Report) -> dict[str, list[Token]]:
+def _parse_within_limits(
+    sources: Mapping[str, str], earlier: Mapping[str, ParsedFile], report: Report
+) -> Iterator[ParsedFile]:
     characters_left, tokens_left = limits.BUNDLE_CHARACTERS, limits.BUNDLE_TOKENS
     advice = "check that only policy files are in it, and shorten or remove some"
-    files = {}
-    for name, text in texts.items():
+    for name in sorted(sources, key=_file_order):
+        text, file = SourceText(sources[name]).text, earlier.get(name)
         characters_left -= len(text)
         if characters_left < 0:
             message = f"the bundle holds more than {limits.BUNDLE_CHARACTERS:,} characters"
             report.give_up(Span(name, 1, 1, 1, 2), message, advice)
-        files[name] = list(islice(tokenize(name, text), tokens_left + 1))
-        tokens_left -= len(files[name])
-        if tokens_left < 0:
+        if file and file.text == text:
+            tokens = file.tokens
+        else:
+            tokens = list(islice(tokenize(name, text), tokens_left + 1))
+        if len(tokens) > tokens_left:
             message = f"the bundle holds more than {limits.BUNDLE_TOKENS:,} tokens"
-            report.give_up(files[name][-1].span, message, advice)
-    return files
+            report.give_up(tokens[tokens_left].span, message, advice)
+        tokens_left -= len(tokens)
+        yield file if file and file.text == text else ParsedFile(name, text, tokens, file)

@@ -36,7 +36,15 @@ from policysched._language.checked import (
     TableOf,
     Type,
 )
-from policysched._language.diagnostics import ErrorCode, Excerpt, Report, either, place, quote
+from policysched._language.diagnostics import (
+    Advice,
+    ErrorCode,
+    Excerpt,
+    Report,
+    either,
+    place,
+    quote,
+)
 from policysched._language.fields import FIELDS, POD_SETS, RESOURCES, ROOTS, Shape, resource_type
 from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
@@ -61,9 +69,10 @@ class _Context:
 
 
 class ExpressionChecker:
-    def __init__(self, texts: Mapping[str, str], report: Report) -> None:
-        self._lines = {name: text.split("\n") for name, text in texts.items()}
-        self._budget = Budget(report)
+    def __init__(self, lines: Mapping[str, Sequence[str]], report: Report) -> None:
+        self._lines = lines
+        self.used: set[syntax.Name] = set()  # as the `let`s themselves write them
+        self.budget = Budget(report)
         self._report = report
         self._context = _Context(Scope({}))
         self._depth = 0
@@ -95,7 +104,7 @@ class ExpressionChecker:
             return self._require(self._whole(node), node, wanted, user)
 
     def _whole(self, node: syntax.Node) -> Expr | None:
-        self._budget.begin_expression()
+        self.budget.begin_expression()
         try:
             return self._visit(node)
         except OversizedError as error:
@@ -107,7 +116,7 @@ class ExpressionChecker:
         try:
             check_depth(self._depth)
             if call := self._context.call:
-                self._budget.charge_body(call.node.span)
+                self.budget.charge_body(call.node.span)
             expr = self._dispatch(node)
         except UnresolvedError as error:
             self._error(error.span, error.code, error.message, error.advice)
@@ -117,7 +126,7 @@ class ExpressionChecker:
         if expr is not None:
             if self._context.given and expr.span is node.span:
                 expr = replace(expr, given=self._context.given)
-            self._budget.admit(expr)
+            self.budget.admit(expr)
         return expr
 
     def _dispatch(self, node: syntax.Node) -> Expr | None:
@@ -173,7 +182,7 @@ class ExpressionChecker:
         return binding if let and (let.parameters is not None or let.value is None) else None
 
     def _is_usable(self, binding: Binding, name: syntax.Name) -> bool:
-        binding.used = True
+        self.used.add(binding.name)
         if binding.state is State.CHECKING:
             message = f"{quote(name.text)} is defined in terms of itself"
             raise UnresolvedError(name.span, ErrorCode.RECURSION, message, "there is no recursion")
@@ -237,7 +246,7 @@ class ExpressionChecker:
             raise UnresolvedError(start.span, ErrorCode.NOT_A_VALUE, message, f"write `{usage}`")
         if start.text in ROOTS and steps and not isinstance(binding.value, TableOf):
             raise hidden_root(binding.name, steps[0])
-        self._budget.charge_reuse(binding.value, start.span)
+        self.budget.charge_reuse(binding.value, start.span)
         return self._indexed(self._allowed(binding.value, start.span, start.text), steps)
 
     def _indexed(self, expr: Expr | None, steps: Sequence[Step]) -> Expr | None:
@@ -377,7 +386,7 @@ class ExpressionChecker:
         advice = error.advice or types.advise(error.culprit, text, error.wanted)
         self._error(node.span, error.code, error.message, advice)
 
-    def _error(self, span: Span, code: ErrorCode, message: str, advice: str | None) -> None:
+    def _error(self, span: Span, code: ErrorCode, message: str, advice: Advice | None) -> None:
         """Inside a function, the first error is reported at the call, and points to the body."""
         if (call := self._context.call) is None:
             self._report.error(span, code, message, advice)

@@ -1,9 +1,16 @@
 """Resolves `a.b["c"]` and `a.b("c")` against the registry of fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from policysched._language.diagnostics import ErrorCode, did_you_mean, either, quote
+from policysched._language.diagnostics import (
+    Advice,
+    ErrorCode,
+    did_you_mean,
+    either,
+    quote,
+    suggest,
+)
 from policysched._language.fields import FIELDS, RESOURCES, ROOTS, Shape, members
 from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
@@ -17,7 +24,7 @@ _SYNONYMS = {"capacity": "allocatable", "available": "free", "used": "requested"
 
 
 class UnresolvedError(Exception):
-    def __init__(self, span: Span, code: ErrorCode, message: str, advice: str | None) -> None:
+    def __init__(self, span: Span, code: ErrorCode, message: str, advice: Advice | None) -> None:
         self.span, self.code, self.message, self.advice = span, code, message, advice
 
 
@@ -77,15 +84,16 @@ def hidden_root(let: syntax.Name, step: Step) -> UnresolvedError:
 def unknown_name(name: syntax.Name, steps: Sequence[Step], lets: Sequence[str]) -> UnresolvedError:
     word = name.text
     owners = [root for root in ROOTS if word in members(root)]
+    advice: Advice
     if word == "p":
         advice = f"`p` exists only inside a loop that names it: {LOOP_FORMS}"
     elif word in ("null", "nil", "None", "missing"):
         advice = "test for a missing value with `has(x)`"
     elif owners:
-        key = ""
+        key, span = "", name.span
         if steps and isinstance(steps[0], syntax.Member) and _is_map(f"{owners[0]}.{word}"):
-            key = f'["{steps[0].name.text}"]'
-        advice = f"did you mean {either(quote(f'{owner}.{word}{key}') for owner in owners)}?"
+            key, span = f'["{steps[0].name.text}"]', steps[0].span
+        advice = suggest(*(f"{owner}.{word}{key}" for owner in owners), span=span)
     elif guess := did_you_mean(word, [*ROOTS, "true", "false", *lets[-_SUGGESTED_LETS:]]):
         advice = guess
     elif steps:
@@ -119,11 +127,11 @@ def _keyed(path: str, written: str, span: Span, step: Step | None) -> Resolved:
             if name.text in RESOURCES:
                 return Resolved(path, resource=name)
             raise unknown_resource(name, f'in brackets: `{written}["example.com/fpga"]`')
-        case Shape.MAP, syntax.Member(name=name):
-            meant = quote(f'{written}["{name.text}"]')
+        case Shape.MAP, syntax.Member(name=name) as step:
+            meant = suggest(f'{written}["{name.text}"]', span=step.span)
             message = f"{quote(written)} takes its key in brackets"
             code = ErrorCode.UNKNOWN_FIELD
-            raise UnresolvedError(name.span, code, message, f"did you mean {meant}?")
+            raise UnresolvedError(name.span, code, message, meant)
     example = written + _KEY_EXAMPLES[shape]
     advice = f"write {quote(example)}"
     if shape is Shape.MAP:
@@ -138,12 +146,13 @@ def _unknown_member(path: str, written: str, step: syntax.Member) -> UnresolvedE
         message = f"`{path}.pods` can only be counted or summed"
         return UnresolvedError(step.span, ErrorCode.NOT_A_VALUE, message, LOOP_FORMS)
     amounts = [
-        f"{written}.{name}.{word}"
+        f"{name}.{word}"
         for name in members(path)
         if (entry := FIELDS.get(f"{path}.{name}")) and entry.shape is Shape.RESOURCES
     ]
+    advice: Advice
     if word in RESOURCES and amounts:
-        advice = f"did you mean {either(map(quote, amounts))}?"
+        advice = replace(suggest(*(f"{written}.{each}" for each in amounts)), meant=tuple(amounts))
     else:
         advice = did_you_mean(_SYNONYMS.get(word, word), members(path)) or _list_members(path)
     message = f"{quote(written)} has no field {quote(word)}"

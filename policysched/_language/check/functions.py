@@ -1,14 +1,14 @@
 """Whether a call suits its function, built in or defined by `let`."""
 
 from policysched._language.check.fields import UnresolvedError
-from policysched._language.check.loops import DOMAIN_FORMS
+from policysched._language.check.loops import DOMAIN_FORMS, LOOPS
 from policysched._language.check.scope import Scope
 from policysched._language.check.types import FUNCTIONS
 from policysched._language.diagnostics import ErrorCode, did_you_mean, either, quote
 from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.errors import LOOP_FORMS
 
-_ONLY_LOOPS = ("count", "sum", "any")
+_ONLY_LOOPS = tuple(name for name in LOOPS if name not in FUNCTIONS)
 
 
 def pod_named(argument: syntax.Node, scope: Scope) -> str | None:

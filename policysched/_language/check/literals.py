@@ -5,7 +5,7 @@ import re
 
 from policysched._language import limits
 from policysched._language.checked import Constant, Reads, Type
-from policysched._language.diagnostics import ErrorCode, Report, quote
+from policysched._language.diagnostics import Advice, ErrorCode, Report, quote, suggest
 from policysched._language.syntax import tree as syntax
 from policysched._language.values import (
     AMOUNT,
@@ -41,10 +41,11 @@ def read_number(node: syntax.Number, report: Report) -> Constant | None:
                 f"way, and takes at most {limits.NUMBER_CHARACTERS} characters",
             )
             return None
+    advice: Advice
     if match and (unit := _MISSPELT_UNITS.get(match["unit"].lower())):
-        advice = f"did you mean `{match['amount']}{unit}`?"
+        advice = suggest(match["amount"] + unit)
     elif node.text.count(".") > 1:
-        advice = f'did you mean `version("{node.text}")`?'
+        advice = suggest(f'version("{node.text}")')
     else:
         advice = "a number takes at most one unit, as in `500m`, `4Gi`, `4G`, `30s`, `5min` or `2h`"
     report.error(node.span, ErrorCode.INVALID_NUMBER, f"cannot read `{node.text}`", advice)

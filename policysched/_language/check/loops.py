@@ -12,6 +12,14 @@ from policysched._language.syntax import tree as syntax
 from policysched._language.syntax.errors import LOOP_FORMS
 from policysched._language.syntax.grammar import between
 
+# How each is written, and what it gives.
+LOOPS = {
+    "count": ("count(p in SET if condition)", "How many of the pods meet the condition."),
+    "sum": ("sum(value for p in SET if condition)", "The total of a value over the pods."),
+    "any": ("any(p in SET if condition)", "Whether any of the pods meets the condition."),
+    "min": ("min(value for p in SET if condition)", "The least value among the pods."),
+    "max": ("max(value for p in SET if condition)", "The greatest value among the pods."),
+}
 DOMAIN_TOTALS = ("allocatable", "requested", "free")
 DOMAIN_FORMS = 'write `domain("key").free.gpu`, or go through `domain("key").pods`'
 

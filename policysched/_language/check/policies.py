@@ -1,14 +1,17 @@
 """Checks the policies and rules of one file."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from fractions import Fraction
+from functools import partial
 
 from policysched._language.check import restrictions
 from policysched._language.check.expressions import ExpressionChecker
 from policysched._language.check.literals import read_number
+from policysched._language.check.memo import CheckedPolicy, PolicyMemo
 from policysched._language.check.restrictions import Restriction
 from policysched._language.check.scope import Binding, Scope
+from policysched._language.check.warnings import warn
 from policysched._language.checked import NUMERIC, Expr, GangRule, Policy, Rule, Type
 from policysched._language.diagnostics import ErrorCode, Report, WarningCode, place, quote
 from policysched._language.source import Span
@@ -55,32 +58,37 @@ class FileChecker:
         self._expressions = expressions
         self._report = report
         self._scope = Scope(exports)
-        self._lets: list[Binding] = []
+        self.lets: list[Binding] = []  # those of its policies too, once they are checked
         self._policies: list[tuple[syntax.Policy, Scope]] = []
         for statement in file.body:
             if isinstance(statement, syntax.Let):
-                self._declare(statement)
+                self.lets.append(self._declare(statement))
             elif isinstance(statement, syntax.Policy):
                 self._policies.append((statement, self._scope))
 
     def check_lets(self) -> None:
-        for binding in self._lets:
+        for binding in self.lets:
             self._expressions.check_let(binding)
 
-    def check_policies(self) -> list[Policy]:
-        return [self._policy(*each) for each in self._policies]
+    def check_policies(self, memo: PolicyMemo | None) -> Iterator[CheckedPolicy]:
+        for policy, scope in self._policies:
+            if policy.head:
+                self._claim(policy.head.name, self._policy_names, "policy")
+            check = partial(self._policy, policy, scope)
+            checked = memo.recall(policy, scope, check) if memo else check()
+            self.lets += checked.lets
+            yield checked
 
     def warn_of_unused_lets(self, *, exported_too: bool) -> None:
-        for binding in self._lets:
+        for binding in self.lets:
             is_exported = self._scope.exports.get(binding.name.text) is binding
-            if not binding.used and (exported_too or not is_exported):
+            if binding.name not in self._expressions.used and (exported_too or not is_exported):
                 message = f"{quote(binding.name.text)} is never used"
                 advice = "use it in a rule, or remove the `let`"
                 self._report.warn(binding.name.span, WarningCode.UNUSED_LET, message, advice)
 
     def _declare(self, let: syntax.Let) -> Binding:
         self._scope, binding = self._scope.declare(let, self._report)
-        self._lets.append(binding)
         return binding
 
     def _check(
@@ -88,23 +96,23 @@ class FileChecker:
     ) -> Expr | None:
         return self._expressions.check_as(node, self._scope, wanted, user, *rules)
 
-    def _policy(self, policy: syntax.Policy, scope: Scope) -> Policy:
+    def _policy(self, policy: syntax.Policy, scope: Scope) -> CheckedPolicy:
         self._scope = scope.block()
         name, when = "", None
         if head := policy.head:
             name = head.name.text
-            self._claim(head.name, self._policy_names, "policy")
             if head.when:
                 restricted = [restrictions.WHEN]
                 if any(map(_groups_pods, policy.body)):
                     restricted.append(restrictions.WHEN_OF_GROUPING)
                 when = self._check(head.when, (Type.BOOL,), "`when`", *restricted)
-        rules, gangs = [], []
+        rules, gangs, lets = [], [], []
         labels: dict[str, Span] = {}
         seen: Counter[str] = Counter()
         for statement in policy.body:
             if isinstance(statement, syntax.Let):
-                self._expressions.check_let(self._declare(statement))
+                lets.append(self._declare(statement))
+                self._expressions.check_let(lets[-1])
             elif isinstance(statement, syntax.Gang):
                 gangs.append(self._gang(statement))
             else:
@@ -115,7 +123,9 @@ class FileChecker:
                     label = statement.label.text
                 if rule := self._rule(statement, f"{name}/{label}"):
                     rules.append(rule)
-        return Policy(name, when, tuple(rules), tuple(gangs), policy.span)
+        checked, own = Policy(name, when, tuple(rules), tuple(gangs), policy.span), Report()
+        warn([checked], own)
+        return CheckedPolicy(checked, lets, own.warnings)
 
     def _claim(self, name: syntax.Name, taken: dict[str, Span], what: str) -> None:
         first = taken.setdefault(name.text, name.span)

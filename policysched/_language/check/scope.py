@@ -27,7 +27,6 @@ class Binding:
     pod: str | None = None  # if it stands for a pod: `pod`, or `p` for that of a loop
     definition: "tuple[syntax.Let, Scope] | None" = None  # with the names that it can see
     is_ambiguous: bool = False  # it is defined twice, so a use could mean either
-    used: bool = False
 
     @property
     def parameters(self) -> tuple[syntax.Name, ...] | None:

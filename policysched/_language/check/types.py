@@ -19,7 +19,7 @@ from policysched._language.checked import (
     Type,
     is_list,
 )
-from policysched._language.diagnostics import ErrorCode, either, quote
+from policysched._language.diagnostics import Advice, ErrorCode, either, quote, suggest
 from policysched._language.source import Span
 from policysched._language.values import BYTE_UNITS, DURATION_UNITS, parse_amount, parse_number
 
@@ -57,20 +57,27 @@ class Signature:
     takes: tuple[Type, ...]
     gives: Type | None = None
     usage: str = ""  # of a function; `...` lets its last argument repeat
+    doc: str = ""  # of a function
 
 
 FUNCTIONS = {
-    "number": Signature(_STRING, Type.NUMBER, "number(text)"),
-    "bytes": Signature(_STRING, Type.BYTES, "bytes(text)"),
-    "duration": Signature(_STRING, Type.DURATION, "duration(text)"),
-    "version": Signature(_STRING, Type.VERSION, "version(text)"),
-    "age": Signature(_STRING, Type.DURATION, "age(instant)"),
-    "string": Signature(_ANY, Type.STRING, "string(x)"),
-    "has": Signature(_ANY, Type.BOOL, "has(x)"),
-    "matches": Signature(_STRING, Type.BOOL, 'matches(text, "glob*")'),
-    "clamp": Signature(NUMERIC, None, "clamp(x, low, high)"),
-    **{name: Signature(NUMERIC, None, f"{name}(a, b, ...)") for name in ("min", "max")},
-    **{name: Signature(NUMERIC, None, f"{name}(x)") for name in ("abs", "floor", "ceil")},
+    usage.partition("(")[0]: Signature(takes, gives, usage, doc)
+    for usage, takes, gives, doc in (
+        ("number(text)", _STRING, Type.NUMBER, 'The number in a string such as `"0.5"`.'),
+        ("bytes(text)", _STRING, Type.BYTES, 'The bytes in a string such as `"4Gi"`.'),
+        ("duration(text)", _STRING, Type.DURATION, 'The duration in a string such as `"1h30m"`.'),
+        ("version(text)", _STRING, Type.VERSION, 'The version in a string such as `"v1.34.3"`.'),
+        ("age(instant)", _STRING, Type.DURATION, "The time since an RFC 3339 instant."),
+        ("string(x)", _ANY, Type.STRING, "A value as text."),
+        ("has(x)", _ANY, Type.BOOL, "Whether `x` is there, and not missing."),
+        ('matches(text, "glob*")', _STRING, Type.BOOL, "Whether all the text fits the pattern."),
+        ("clamp(x, low, high)", NUMERIC, None, "The value nearest to `x` from `low` to `high`."),
+        ("min(a, b, ...)", NUMERIC, None, "The least of the values."),
+        ("max(a, b, ...)", NUMERIC, None, "The greatest of the values."),
+        ("abs(x)", NUMERIC, None, "`x` without its sign."),
+        ("floor(x)", NUMERIC, None, "`x` rounded down to whole numbers, bytes or seconds."),
+        ("ceil(x)", NUMERIC, None, "`x` rounded up to whole numbers, bytes or seconds."),
+    )
 }
 _SIGNATURES = {
     **FUNCTIONS,
@@ -220,7 +227,7 @@ def _as_type(expr: Expr, type_: Type) -> Expr | None:
     return None
 
 
-def advise(culprit: Expr, text: str, wanted: Collection[Type]) -> str | None:
+def advise(culprit: Expr, text: str, wanted: Collection[Type]) -> Advice | None:
     """Suggests a correction. `text` is the wrong expression as it was written."""
     if not wanted:
         return None
@@ -228,7 +235,7 @@ def advise(culprit: Expr, text: str, wanted: Collection[Type]) -> str | None:
     if isinstance(culprit, ListOf):
         return "give the list's items the type of the value on the left"
     if isinstance(culprit, Constant) and (meant := _respell(culprit, text, target)):
-        return f"did you mean {quote(meant)}?"
+        return suggest(meant, span=culprit.span)
     match culprit.type, target:
         case Type.STRING, Type.BOOL:
             return f"compare it with `==`, or test for it with {quote(f'has({text})')}"

@@ -80,6 +80,9 @@ def warn(policies: Sequence[Policy], report: Report) -> None:
                     "give the load a fallback with `??`, as in `(node.usage.cpu ?? 0) < 6`",
                 )
         _warn_after_numeric_prefer(policy.rules, report)
+
+
+def warn_across_policies(policies: Sequence[Policy], report: Report) -> None:
     unconditional = [rule for policy in policies if not policy.when for rule in policy.rules]
     _warn_after_numeric_prefer(unconditional, report)
 

@@ -3,9 +3,9 @@
 import unicodedata
 from collections.abc import Collection
 
-from policysched._language.diagnostics import did_you_mean, either, quote
+from policysched._language.diagnostics import Advice, Guess, did_you_mean, either, quote, suggest
 from policysched._language.source import Span
-from policysched._language.syntax.grammar import END, Token
+from policysched._language.syntax.grammar import END, Token, between
 
 LOOP_FORMS = "write `count(p in SET if condition)` or `sum(value for p in SET if condition)`"
 
@@ -64,7 +64,6 @@ _MEANT = {
     "<>": "!=",
     "=>": ">=",
     "=<": "<=",
-    "=~": 'matches(text, "glob*")',
     "elif": "else if",
 }
 _ADVICE = {
@@ -76,14 +75,14 @@ _ADVICE = {
 
 def explain_unexpected(
     found: Token, previous: Token | None, expected: Collection[str], *, in_queue: bool = False
-) -> tuple[Span, str, str | None]:
+) -> tuple[Span, str, Advice | None]:
     """The place, the message and the help."""
     if found.kind == "STRAY" and found.text[0] == '"':
         return found.span, "this string is never closed", 'end it with `"` on the same line'
     if found.kind == "STRAY" and found.text[0] == "'":
-        meant = quote('"' + found.text.strip("'\"") + '"')
+        meant = '"' + found.text.strip("'\"") + '"'
         message = "strings take straight double quotes, not single quotes"
-        return found.span, message, f"did you mean {meant}?"
+        return found.span, message, suggest(meant)
     wanted = _describe(expected)
     is_cut_short = found.kind in (END, "RBRACE") or found.text in ("policy", "let", *RULE_WORDS)
     if previous and is_cut_short and "LET" not in expected:
@@ -114,7 +113,7 @@ def _name(token: Token) -> str:
     return quote(token.text)
 
 
-def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> str | None:
+def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> Advice | None:
     after = previous.kind if previous else None
     if "NAME" in expected:
         return "a name starts with a letter, has no quotes, and may hold digits, `_` and `-`"
@@ -125,7 +124,9 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
     if after == "PERCENT":
         return "`%` gives a remainder: write a share as a fraction, such as `0.8`"
     if found.text in _MEANT:
-        return f"did you mean `{_MEANT[found.text]}`?"
+        return suggest(_MEANT[found.text])
+    if found.text == "=~":
+        return 'did you mean `matches(text, "glob*")`?'
     if found.text in _ADVICE:
         return _ADVICE[found.text]
     if found.text.startswith(("//", "/*")):
@@ -170,13 +171,15 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
     if found.kind == "IDENT" and (guess := did_you_mean(found.text, keywords)):
         return guess
     if found.kind == "IDENT" and previous and after == "NUMBER" and len(found.text) <= 3:
-        return f"a unit touches its number: did you mean {quote(previous.text + found.text)}?"
+        meant = previous.text + found.text
+        text = f"a unit touches its number: {suggest(meant)}"
+        return Guess(text, (meant,), between(previous, found))
     if "FILTER" in expected:
         return f"a rule starts with {either(map(quote, RULE_WORDS))}"
     return None
 
 
-def _advise_on_setting(found: Token, expected: Collection[str]) -> str:
+def _advise_on_setting(found: Token, expected: Collection[str]) -> Advice:
     if found.kind in ("DOT", "SLASH"):
         return 'put the full name of a resource in quotes: `limit "example.com/fpga" 4`'
     guess = did_you_mean(found.text, SETTING_WORDS) if "GUARANTEE" in expected else None

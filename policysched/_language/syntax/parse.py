@@ -49,6 +49,11 @@ def parse_file(tokens: Sequence[Token], report: Report) -> syntax.File:
     return syntax.File(*_Parser(code, report).file(), comments)
 
 
+def may_follow(unfinished: Sequence[Token]) -> Collection[str] | None:
+    """The kinds of token that can continue the start of a statement. None if it has an error."""
+    return _Parser(list(unfinished), Report()).may_follow()
+
+
 def _kind_of_queue(tokens: Sequence[Token], at: int) -> str:
     """The word `queue` starts a declaration, starts the rule `queue by`, or else is a name."""
     first = last = at + 1
@@ -110,6 +115,16 @@ class _Parser:
             elif first.kind == "POLICY" or self._token.kind in {"LBRACE", *_RULES}:
                 body.append(self._policy(first, statement))
         return version, tuple(body)
+
+    def may_follow(self) -> Collection[str] | None:
+        parser = grammar().parse_interactive(start="statement")
+        try:
+            while self._token.kind != END:
+                self._feed(parser)
+            kinds: Collection[str] = parser.accepts()  # type: ignore[no-untyped-call]
+        except (lark.UnexpectedToken, MisshapenLoopError):
+            return None
+        return kinds
 
     def _policy(self, first: Token, head: syntax.Node | None) -> syntax.Policy:
         opening = self._token
