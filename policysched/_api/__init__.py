@@ -7,7 +7,8 @@ engine only inside functions. The command line prints text from the results' pri
 from policysched._api.arguments import driver_names, label_selector, parsed, scheduler_names
 from policysched._api.cluster import Cluster, load_cluster
 from policysched._api.difference import DiffResult, diff
-from policysched._api.explanation import ExplainResult, explain
+from policysched._api.documents import record_json
+from policysched._api.explanation import ExplainResult, engine_to_explain, explain
 from policysched._api.policy import CheckResult, Diagnostic, PolicyError, bundle_of, check
 from policysched._api.replaying import (
     JobOutcome,

@@ -8,9 +8,34 @@ from typing import TYPE_CHECKING
 from policysched._api.cluster import Json
 
 if TYPE_CHECKING:
-    from policysched._engine import Placement, Victim
+    from policysched._engine import HeldRoom, Placement, Victim
+    from policysched._explain import Record
     from policysched._language import Span
     from policysched._model import AssignedPod, QueueSpec, Result, Standing
+
+
+def hold_json(hold: HeldRoom) -> Json:
+    from policysched._model import instant
+
+    start = None if hold.latest_start is None else instant(hold.latest_start)
+    return {"gang": hold.gang, "nodes": list(hold.nodes), "latestStart": start}
+
+
+def record_json(record: Record) -> Json:
+    from policysched._model import instant
+
+    return {
+        "namespace": record.namespace,
+        "name": record.name,
+        "state": record.state,
+        "since": None if record.since is None else instant(record.since),
+        "node": record.node,
+        "reason": record.reason,
+        "message": record.message,
+        "bundle": record.bundle,
+        "decidedBy": record.choice and record.choice.by,
+        "runnerUp": record.choice and record.choice.runner_up,
+    }
 
 
 def placement_json(placement: Placement | AssignedPod) -> Json:

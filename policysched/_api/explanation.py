@@ -13,14 +13,17 @@ from policysched._api.documents import (
     amounts_json,
     declaration_json,
     devices_json,
+    hold_json,
     place_json,
     placement_json,
+    record_json,
     victim_json,
 )
 from policysched._api.policy import Policy, bundle_of
 from policysched._api.simulation import PodOutcome, pod_outcome
 
 if TYPE_CHECKING:
+    from policysched._engine import Engine
     from policysched._explain import (
         Eviction,
         Explainer,
@@ -45,6 +48,12 @@ class ExplainResult:
         self._nodes = nodes
         self._named = named  # the pods of each name
         self._pods = list({pod.uid: pod for pods in named for pod in pods}.values())
+
+    @classmethod
+    def _of(cls, engine: Engine, named: list[list[Pod]]) -> ExplainResult:
+        from policysched._explain import Explainer
+
+        return cls(Explainer(engine), engine.cluster.nodes, named)
 
     @cached_property
     def pods(self) -> tuple[PodOutcome, ...]:
@@ -90,15 +99,25 @@ def explain(
     bare names. `scheduler_names` and `node_selector` limit the pods and the nodes as they do for
     `run`.
     """
-    from policysched._explain import Explainer, find_pods
+    from policysched._explain import find_pods
 
-    settings = arguments.settings(scheduler_names, node_selector, gpu_drivers)
-    engine = simulated(cluster, bundle_of(policy), settings).engine
+    engine = engine_to_explain(cluster, policy, scheduler_names, node_selector, gpu_drivers)
     named = [
         find_pods(engine, each, namespace, cluster._default_namespace)
         for each in dict.fromkeys([name, *more_names])
     ]
-    return ExplainResult(Explainer(engine), engine.cluster.nodes, named)
+    return ExplainResult._of(engine, named)
+
+
+def engine_to_explain(
+    cluster: Cluster,
+    policy: Policy | None,
+    scheduler_names: str | Iterable[str],
+    node_selector: str,
+    gpu_drivers: str | Iterable[str],
+) -> Engine:
+    settings = arguments.settings(scheduler_names, node_selector, gpu_drivers)
+    return simulated(cluster, bundle_of(policy), settings).engine
 
 
 def _pod_json(found: Explanation, nodes: NodeTable) -> Json:
@@ -137,8 +156,23 @@ def _pod_json(found: Explanation, nodes: NodeTable) -> Json:
         and {"seated": stop.placed, "member": stop.member.name, **_filtering(stop.filtering)},
         "ranking": _ranking(found.ranking) if found.ranking and found.node else None,
         **about_queues,
+        **_standing_in_line(found),
         "nodes": _nodes(found, nodes),
     }
+
+
+def _standing_in_line(found: Explanation) -> Json:
+    from policysched._explain import Record
+
+    record, place = Record.of(found.pod), found.place
+    keys = {
+        "record": record.is_telling and record_json(record),
+        "discrepancy": found.discrepancy,
+        "position": place and place.overall,
+        "hold": found.hold and hold_json(found.hold),
+        "keptOutBy": found.kept_out_by and hold_json(found.kept_out_by),
+    }
+    return {key: value for key, value in keys.items() if value}
 
 
 def _queue(queue: QueueStanding) -> Json:

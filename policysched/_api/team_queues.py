@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from policysched._api import arguments
 from policysched._api.cluster import Cluster, Json, simulated
-from policysched._api.documents import amounts_json, declaration_json, victim_json
+from policysched._api.documents import amounts_json, declaration_json, hold_json, victim_json
 from policysched._api.policy import Policy, bundle_of
 from policysched._files import InputError, advice
 
@@ -84,7 +84,9 @@ def queues(
     nodes as they do for `run`.
     """
     settings = arguments.settings(scheduler_names, node_selector, gpu_drivers)
-    report = simulated(cluster, bundle_of(policy), settings).engine.what_if().queues()
+    engine = simulated(cluster, bundle_of(policy), settings).engine
+    engine.adopt_holds()
+    report = engine.what_if().queues()
     known = {each.name: each for each in report.queues if each.name is not None}
     for name in names:
         if name not in known:
@@ -111,4 +113,5 @@ def _job_json(place: int, job: WaitingJob, prospect: Prospect) -> Json:
         "message": prospect.message,
         "nodes": list(prospect.nodes),
         "victims": [*map(victim_json, prospect.victims)],
+        **({"hold": hold_json(job.hold)} if job.hold else {}),
     }

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from http import HTTPStatus
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import typer
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 warn = partial(report, "warning")
+
+
+class ForbiddenError(InputError):
+    """The user lacks a right on the cluster."""
 
 
 def read_now(text: str | None) -> datetime:
@@ -173,12 +178,13 @@ def call_cluster(
 ) -> T:
     import asyncio
 
-    from policysched._kube import CredentialSource, KubeError
+    from policysched._kube import CredentialSource, KubeError, has_status
 
     try:
         return asyncio.run(call(CredentialSource(kubeconfig, context)))
     except KubeError as error:
-        raise InputError(str(error)) from None
+        kind = ForbiddenError if has_status(error, HTTPStatus.FORBIDDEN) else InputError
+        raise kind(str(error)) from None
 
 
 def context_namespace(kubeconfig: str | None, context: str | None) -> str | None:

@@ -29,6 +29,8 @@ from policysched._engine.settings import Settings
 from policysched._engine.store import PodState
 from policysched._engine.teams.report import (
     GATED_MESSAGE,
+    HeldRoom,
+    Place,
     Prospect,
     QueueReport,
     QueueStatus,

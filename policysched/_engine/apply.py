@@ -20,7 +20,7 @@ from policysched._engine.queue.entries import QueuedJob
 from policysched._engine.queue.intake import Intake
 from policysched._engine.store import PodStore
 from policysched._engine.teams.overtaken import overtaken_beside
-from policysched._model import AssignedPod, Event, View
+from policysched._model import AssignedPod, Choice, Event, Grounds, View
 from policysched._plugins import uses_devices
 
 _NOT_ITS_TURN = "it fits only on room that must first be offered to the pods ahead of it"
@@ -111,8 +111,11 @@ class Applier:
             events.append(self._store.assume(assigned))
             self.intake.remove(pending.pod.uid)
             self.announcer.forget(pending.pod.uid)
+            best, choice = pending.choice or (None, None)
+            choice = choice if best == row else Choice(Grounds.GANG)
+            queue = assigned.standing.queue
             placements.append(
-                Placement(pending.pod, assigned.node, assigned.allocations, assigned.standing.queue)
+                Placement(pending.pod, assigned.node, assigned.allocations, queue, choice)
             )
         if gang:
             self._holds.reset(gang)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from policysched._model import EMPTY, Allocation, Pod
+from policysched._model import EMPTY, Allocation, Choice, Hold, Pod
 
 
 class Reason(StrEnum):
@@ -26,6 +26,7 @@ class Placement:
     node: str
     allocations: tuple[Allocation, ...] = ()  # to be written before the pod is bound
     queue: str | None = None
+    choice: Choice | None = None  # why it gets this node
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,7 @@ class Wait:
     nominated_node: str = ""  # empty clears the pod's nomination
     rules: tuple[str, ...] = ()  # the rules that refused some node
     gang: str | None = None
+    hold: Hold | None = None
 
 
 class Cause(StrEnum):

@@ -17,7 +17,7 @@ from policysched._engine.plan import Failure
 from policysched._engine.queue.entries import JobClass, QueuedJob
 from policysched._engine.queue.heap import Timers
 from policysched._engine.store import PodStore
-from policysched._model import Cluster
+from policysched._model import Cluster, Hold
 
 _PODS_PER_STEP = 64
 _COUNTS_SECONDS = 290.0  # a little under the queue's longest wait, whose retry brings new counts
@@ -54,6 +54,12 @@ class _Told(NamedTuple):
     message: str
     nominated_node: str
     at: float
+    hold: Hold | None = None
+
+    @property
+    def news(self) -> tuple[object, ...]:
+        held = self.hold and (self.hold.node, self.hold.latest_start > -math.inf)
+        return self.gist.news, self.nominated_node, held
 
 
 class _Round(NamedTuple):
@@ -165,13 +171,13 @@ class Announcer:
         if failure.message_for and not is_own:
             message = failure.message_for(job.name, [each.pod for each in job.members])
         nominated = {pending.pod.uid: names[row] for pending, row in failure.nominated}
+        start = failure.hold.latest_start if failure.hold else -math.inf
+        held = {pending.pod.uid: Hold(names[row], start) for pending, row in failure.held}
         may_detail = self._refill() >= 1
         for uid in filter(self._store.waiting.__contains__, job.uids):
-            old, new = self._told.get(uid), _Told(gist, message, nominated.get(uid, ""), now)
-            if old is None or (old.gist.news, old.nominated_node) != (
-                gist.news,
-                new.nominated_node,
-            ):
+            old = self._told.get(uid)
+            new = _Told(gist, message, nominated.get(uid, ""), now, held.get(uid))
+            if old is None or old.news != new.news or _is_later(new.hold, old.hold):
                 yield self._tell(uid, failure, new)
             elif old.message == message:
                 continue
@@ -191,13 +197,20 @@ class Announcer:
     def _tell(self, uid: str, failure: Failure, told: _Told) -> Wait:
         self._told[uid] = told
         pod, gang = self._store.pods[uid], self._store.waiting[uid].gang
-        return Wait(pod, failure.reason, told.message, told.nominated_node, failure.rules, gang)
+        return Wait(
+            pod, failure.reason, told.message, told.nominated_node, failure.rules, gang, told.hold
+        )
 
     def _refill(self) -> float:
         earned = max(self._store.now - self._allowance_at, 0) * _DETAILS_PER_SECOND
         self._allowance = min(self._allowance + earned, _DETAILS_BURST)
         self._allowance_at = self._store.now
         return self._allowance
+
+
+def _is_later(new: Hold | None, old: Hold | None) -> bool:
+    """A latest start that comes nearer leaves what was said true."""
+    return bool(new and old and new.latest_start > old.latest_start)
 
 
 class SilentAnnouncer(Announcer):

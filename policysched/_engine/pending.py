@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from policysched._compiler import Rules, Subgroup
 from policysched._engine.precedence import Precedence
-from policysched._model import EMPTY, NO_QUEUE, Amounts, Mask, Pod, Standing, View
+from policysched._model import EMPTY, NO_QUEUE, Amounts, Choice, Mask, Pod, Standing, View
 from policysched._plugins import Attempt, GangFacts
 
 
@@ -33,6 +33,7 @@ class PendingPod:
     cleared_nodes: frozenset[str] = frozenset()
     overrunners: frozenset[str] = frozenset()  # pods that outstayed their limit on its held room
     failed_nodes: Mapping[str, int] = EMPTY  # how often its bind has failed on each
+    choice: tuple[int, Choice] | None = None  # the last node that was found best for it, and why
     allowed: Mask | None = None  # out of turn, only the nodes that no pod ahead of it could use
 
     @property

@@ -16,6 +16,7 @@ from policysched._engine.gangs.members import as_member
 from policysched._engine.gangs.request import request_for
 from policysched._engine.job import Job, Jobs
 from policysched._engine.pending import PendingPod
+from policysched._engine.placement.diagnosis import diagnose
 from policysched._engine.placement.placer import Assignment, Placer, with_later
 from policysched._engine.plan import Failure, Plan
 from policysched._engine.planner import Planner
@@ -24,7 +25,7 @@ from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.search.domains import Domain, shared_domain
 from policysched._engine.search.obstacle import first_obstacle
 from policysched._engine.store import PodStore
-from policysched._engine.teams.report import QueueReport, Victim, victims_of
+from policysched._engine.teams.report import HeldRoom, QueueReport, Victim, held_room, victims_of
 from policysched._language import Rule, Span
 from policysched._model import AssignedPod, Mask, Pod, Result, View, devices_among
 from policysched._plugins import Filter, uses_devices
@@ -88,6 +89,16 @@ class WhatIf:
 
     def queues(self) -> QueueReport:
         return QueueReport(self._store, self._placer, self._planner)
+
+    def room_held_by(self, trial: Trial) -> HeldRoom | None:
+        return held_room(self._placer, (each.pod.uid for each in trial.members))
+
+    def hold_against(self, pending: PendingPod) -> HeldRoom | None:
+        """One that keeps the pod off a node that it would otherwise fit."""
+        holder = diagnose(self._placer, pending).holder
+        nomination = self._placer.nominator.get(holder.uid) if holder else None
+        gang = self._store.gangs.get(nomination.assigned.gang) if nomination else None
+        return held_room(self._placer, gang.waiting) if gang else None
 
     def declaration_of(self, queue: str) -> Span | None:
         spec = self._placer.cluster.queues.spec(queue)

@@ -6,6 +6,7 @@ that came about. No other waiting pod is placed first, apart from the members of
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile
 
 from policysched._engine import (
@@ -14,14 +15,18 @@ from policysched._engine import (
     Domain,
     Engine,
     Failure,
+    HeldRoom,
     PendingPod,
+    Place,
     Placement,
+    QueueReport,
     Reason,
     Trial,
 )
 from policysched._explain.eviction import Eviction, EvictionExplainer, QueueStanding
 from policysched._explain.filters import WITHIN, Filtering, FilterTrace
 from policysched._explain.ranking import Ranking, rank
+from policysched._explain.record import Record
 from policysched._explain.values import ValueDescriber
 from policysched._language import Rule
 from policysched._model import NO_QUEUE, Pod, Result, Standing
@@ -60,6 +65,11 @@ class Explanation:
     protected_by: Rule | None = None  # of a pod that runs
     eviction: Eviction | None = None  # set if the bundle has queues or rules about eviction
 
+    place: Place | None = None  # of a pod that waits
+    hold: HeldRoom | None = None  # its gang's own
+    kept_out_by: HeldRoom | None = None
+    discrepancy: str | None = None  # why this differs from what the scheduler has said
+
     @property
     def standing(self) -> Standing:
         return Standing(self.queue.name, self.queue.borrowing) if self.queue else NO_QUEUE
@@ -67,7 +77,9 @@ class Explanation:
 
 class Explainer:
     def __init__(self, engine: Engine) -> None:
+        engine.adopt_holds()
         self._cluster = engine.cluster
+        self._bundle = engine.bundle.hash
         self._what_if = engine.what_if()
         self._describer = ValueDescriber(engine.bundle.sources)
         self._evictions = EvictionExplainer(engine.bundle, engine.cluster, self._what_if)
@@ -79,6 +91,7 @@ class Explainer:
                 found = self._waiting(trial, trial.plan)
             else:
                 found = self._placed(trial, trial.plan)
+            found.hold = self._what_if.room_held_by(trial)
             if self._evictions.applies:
                 found.queue = self._evictions.standing(trial, running)
                 found.eviction = self._evictions.eviction(trial)
@@ -87,7 +100,33 @@ class Explainer:
         if pod.gated:
             found.node, found.devices, found.reason = None, (), Reason.GATED.value
             found.message = GATED_MESSAGE
+        elif not pod.node_name:
+            found.place = self._report.place_of(pod.uid)
+        found.discrepancy = self._discrepancy(Record.of(pod), found)
         return found
+
+    @cached_property
+    def _report(self) -> QueueReport:
+        return self._what_if.queues()
+
+    def _discrepancy(self, record: Record, found: Explanation) -> str | None:
+        if record.state == "waiting" and record.reason != found.reason:
+            ahead = found.node and found.place and found.place.overall > 1
+            return (
+                f"The scheduler last said {record.reason}. "
+                + "Jobs ahead of it in line may need the same room. " * bool(ahead)
+                + "The cluster may have changed since, or the scheduler may have another bundle "
+                "or other settings."
+            )
+        if record.bundle not in (None, self._bundle):
+            return f"It was placed under bundle {record.bundle}, and this is bundle {self._bundle}."
+        if record.bundle is None or record.choice is None:
+            return None
+        runner_up = found.ranking.nodes[1:2] if found.ranking else []
+        then = record.node, [*filter(None, [record.choice.runner_up])]
+        if then != (found.node, runner_up):
+            return "It was placed under this same bundle, among the pods and nodes of that time."
+        return None
 
     def _placed(self, trial: Trial, assignments: list[Assignment]) -> Explanation:
         what_if, own = self._what_if, trial.own
@@ -123,11 +162,13 @@ class Explainer:
         found.victims = [Placement(each.pod, each.node) for each in victims]
         if failure.reason in (Reason.WAITING_FOR_GANG, Reason.ERROR) or own.pod.problem:
             return found
+        found.kept_out_by = what_if.hold_against(own)
         if len(trial.members) == 1 and not own.is_confined:
             found.if_dropped |= found.filtering.sole_obstacles()
             return found
 
         with what_if.first_obstacle(trial) as (placed, last, domain):
+            found.kept_out_by = what_if.hold_against(last)
             if not what_if.feasible(last).any():  # then the domain is not what stops it
                 domain = anywhere
             filtering = FilterTrace(what_if, self._describer, last, domain).run()

@@ -19,6 +19,10 @@ _WORKLOAD_LABELS = (
 _SUFFIXES = {"Job": r"-\d{8,}$", "RayCluster": r"(-raycluster)?-[a-z0-9]{5}$"}
 
 
+class NoSuchPodError(InputError):
+    pass
+
+
 def find_pods(engine: Engine, typed: str, namespace: str | None, home: str) -> list[Pod]:
     """A bare name is looked for in `home`, and then wherever else it is unambiguous."""
     prefix, _, name = typed.rpartition("/")
@@ -26,7 +30,9 @@ def find_pods(engine: Engine, typed: str, namespace: str | None, home: str) -> l
     found = _named(engine, name, namespace or home) or _named(engine, name, namespace)
     if not found:
         where = f" in namespace {namespace}" if namespace else ""
-        raise InputError(f'there is no pod, workload or gang "{name}"{where}{_hint(engine, name)}')
+        raise NoSuchPodError(
+            f'there is no pod, workload or gang "{name}"{where}{_hint(engine, name)}'
+        )
     homes = sorted({pod.namespace for pod in found})
     if len(homes) > 1:
         choices = either(f"{each}/{name}" for each in homes[:_MOST_SAMPLES])

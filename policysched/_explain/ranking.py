@@ -9,8 +9,8 @@ from policysched._engine import TOLERANCE, PendingPod, highest, preferred, score
 from policysched._explain.devices import value_on
 from policysched._explain.values import ValueDescriber
 from policysched._language import Span, Type
-from policysched._model import Floats, Mask, Rows, View
-from policysched._plugins import KUBE_SCORE, show_amount
+from policysched._model import Floats, Grounds, Mask, Rows, View
+from policysched._plugins import KUBE_SCORE, alternative_ranks, show_amount
 
 TOTAL, BY_NAME = "total", "name"
 _MOST_SHOWN = 3
@@ -52,7 +52,10 @@ def rank(
     totals = by_row(np.sum([p for _, p in terms], axis=0) if terms else np.array(np.nan), finalists)
     kube_scores = by_row(values_at(KUBE_SCORE, attempt, feasible, rows))
     keys = [(rule.name, column, 0.0) for rule, column in prefers]
-    keys += [(TOTAL, totals, TOLERANCE), ("kube.score", kube_scores, 0.0)]
+    keys.append((TOTAL, totals, TOLERANCE))
+    if (alternatives := alternative_ranks(attempt)) is not None:
+        keys.append((Grounds.ALTERNATIVE, alternatives, 0.0))
+    keys.append((Grounds.KUBE_SCORE, kube_scores, 0.0))
     keys.append((BY_NAME, -nodes.name_ranks().astype(np.float64), 0.0))
 
     shown = [] if chosen is None else [chosen]

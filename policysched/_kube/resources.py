@@ -26,6 +26,7 @@ class Resource:
     name: str = ""  # empty for all
     optional: bool = False  # its CRD may be absent, or serve another version
     only_version: bool = False  # any other counts as absent
+    fields: str = ""  # a field selector
 
     @classmethod
     def of(cls, kind: Kind) -> "Resource":
@@ -34,8 +35,8 @@ class Resource:
     def path(self, **query: str | int) -> str:
         root = f"/apis/{self.group}" if self.group else "/api"
         scope = f"/namespaces/{self.namespace}" if self.namespace else ""
-        if self.name:
-            query["fieldSelector"] = f"metadata.name={self.name}"
+        if self.name or self.fields:
+            query["fieldSelector"] = self.fields or f"metadata.name={self.name}"
         return f"{root}/{self.version}{scope}/{self.plural}?{urlencode(query)}"
 
     def __str__(self) -> str:

@@ -9,6 +9,7 @@ from policysched._live.options import (
     Options,
     Prometheus,
 )
+from policysched._live.own_objects import read_departures, read_pods
 from policysched._live.recorder import record
 from policysched._live.service import serve
 from policysched._live.snapshot import read_bundle_in_force, read_cluster, read_load, write_snapshot

@@ -79,7 +79,7 @@ async def read_cluster(
             try:
                 async with aclosing(_pages(client, Resource.of(kind))) as pages:
                     async for _, items in pages:
-                        objects += _decoded(kind, items, warn)
+                        objects += decoded(kind, items, warn)
                         progress(len(objects))
             except KubeError as error:
                 _carry_on_without(kind.name, Resource.of(kind), error, warn)
@@ -119,7 +119,7 @@ async def _pages(
                 yield version, page.items or []
 
 
-def _decoded(kind: Kind, items: list[msgspec.Raw], warn: Warn) -> Iterator[Object]:
+def decoded(kind: Kind, items: list[msgspec.Raw], warn: Warn) -> Iterator[Object]:
     for raw in items:
         try:
             yield kind.decode(bytes(raw))

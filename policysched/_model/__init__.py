@@ -54,6 +54,15 @@ from policysched._model.objects.records import (
     Selecting,
     UnreadKind,
 )
+from policysched._model.objects.remarks import (
+    BUNDLE_ANNOTATION,
+    CHOICE_ANNOTATION,
+    Choice,
+    Grounds,
+    Hold,
+    held_node_in,
+    instant,
+)
 from policysched._model.objects.resources import (
     DEVICE_GPUS,
     GPU_RESOURCES,

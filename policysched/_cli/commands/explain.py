@@ -1,6 +1,5 @@
 """`policysched explain`."""
 
-import json
 from typing import Annotated
 
 import typer
@@ -42,37 +41,44 @@ def explain(
     context: shared.ContextOption = None,
 ) -> None:
     """Say why a pod waits, or why it gets the node that it gets, rule by rule."""
-    from policysched._cli.render.explain import print_text
+    from policysched._cli.records import Records
+    from policysched._cli.render.explain import print_json, print_records, print_text
+    from policysched._explain import Record, find_pods
 
     drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
-    rules, cluster, schedulers = inputs.load_scene(
-        files=files or (),
-        policy=policy or (),
-        now=now,
-        configmap=configmap,
-        scheduler_names=scheduler_name or (),
-        node_selector=node_selector,
-        config=config,
-        kubeconfig=kubeconfig,
-        context=context,
-    )
-    if not files and (home := inputs.context_namespace(kubeconfig, context)):
-        cluster._default_namespace = home
-
-    result = _api.explain(
-        cluster,
-        *names,
-        policy=rules,
-        namespace=namespace,
-        scheduler_names=schedulers,
-        gpu_drivers=drivers,
-        node_selector=node_selector,
-    )
-    if output is TextOrJson.TEXT:
-        print_text(result._samples(), live=not files)
+    records = Records(kubeconfig, context, has_events=not files)
+    try:
+        rules, cluster, schedulers = inputs.load_scene(
+            files=files or (),
+            policy=policy or (),
+            now=now,
+            configmap=configmap,
+            scheduler_names=scheduler_name or (),
+            node_selector=node_selector,
+            config=config,
+            kubeconfig=kubeconfig,
+            context=context,
+        )
+    except inputs.ForbiddenError as error:
+        if policy:  # a record says nothing about that policy
+            raise
+        home = namespace or inputs.context_namespace(kubeconfig, context) or "default"
+        named, evictions = records.find(names, home, records.own_pods)
+        if output is TextOrJson.JSON:
+            print_json((), [*evictions, *(Record.of(pod) for pods in named for pod in pods)])
+        else:
+            print_records(evictions, named, str(error))
         return
-    # Every pod lists every node, so each is printed as soon as it is ready, on a line of its own.
-    print('{"pods": [', end="")
-    for index, pod in enumerate(result._pods_as_json()):
-        print("," * bool(index), json.dumps(pod), sep="\n", end="")
-    print("\n]}")
+    if not files and (own := inputs.context_namespace(kubeconfig, context)):
+        cluster._default_namespace = own
+    engine = _api.engine_to_explain(cluster, rules, schedulers, node_selector, drivers)
+    named, evictions = records.find(
+        names,
+        namespace or "",
+        lambda name, where: find_pods(engine, name, where or None, cluster._default_namespace),
+    )
+    result = _api.ExplainResult._of(engine, named)
+    if output is TextOrJson.JSON:
+        print_json(result._pods_as_json(), evictions)
+    else:
+        print_text(result._samples(), evictions, live=not files)

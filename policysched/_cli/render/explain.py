@@ -1,14 +1,17 @@
 """Explanations for people. Their length does not grow with the cluster."""
 
+import json
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from policysched._api import record_json
 from policysched._cli.options.values import DEFAULT_NAME
 from policysched._cli.render.eviction import eviction_sections, queue_section
 from policysched._cli.render.figures import count, device_names, source_line
+from policysched._cli.render.record import record_section, where_held
 from policysched._cli.render.terminal import WIDTH, columns, echo, heading, prose, some
 from policysched._engine import Placement, Reason
 from policysched._explain import (
@@ -19,24 +22,55 @@ from policysched._explain import (
     Explanation,
     Filtering,
     Ranking,
+    Record,
+    samples,
     show_amount,
 )
 from policysched._language import Type
+from policysched._model import Pod
 
 _BAR = 20
 
 
-def print_text(explanations: Iterable[tuple[Explanation, int]], *, live: bool) -> None:
+def print_text(
+    explanations: Iterable[tuple[Explanation, int]], evictions: Sequence[Record], *, live: bool
+) -> None:
     """Each explanation comes with the number of pods that were named too but are left out."""
-    for index, (found, others) in enumerate(explanations):
+    if evictions:
+        echo(map(record_section, evictions))
+    for index, (found, others) in enumerate(explanations, bool(evictions)):
         rule = ["-" * WIDTH] if index else []
         if index:
             print()
-        more = f"{count(others, 'more pod')} not shown: name one, or use --format json."
-        echo([rule, *_sections(found, live), prose(more, "") if others else []])
+        echo([rule, *_sections(found, live), _not_shown(others)])
+
+
+def print_records(evictions: Sequence[Record], named: Sequence[list[Pod]], why: str) -> None:
+    """`why` says which right the user lacks for an analysis."""
+    shown = [each for pods in named for each in samples(pods)]
+    records = [*evictions, *(Record.of(pod) for pod, _ in shown)]
+    note = "This is what the scheduler recorded. An analysis of today's cluster needs more rights"
+    others = _not_shown(sum(others for _, others in shown))
+    echo([*map(record_section, records), others, prose(f"{note} ({why}).", "")])
+
+
+def print_json(pods: Iterable[object], records: Sequence[Record]) -> None:
+    """Every pod lists every node, so each is printed once it is ready, on a line of its own."""
+    print('{"pods": [', end="")
+    for index, pod in enumerate(pods):
+        print("," * bool(index), json.dumps(pod), sep="\n", end="")
+    more = f', "records": {json.dumps([*map(record_json, records)])}' * bool(records)
+    print(f"\n]{more}}}")
+
+
+def _not_shown(others: int) -> list[str]:
+    more = f"{count(others, 'more pod')} not shown: name one, or use --format json."
+    return prose(more, "") if others else []
 
 
 def _sections(found: Explanation, live: bool) -> Iterator[list[str]]:
+    if (record := Record.of(found.pod)).is_telling:
+        yield record_section(record)
     yield [*_headline(found), *(line for note in _notes(found, live) for line in prose(note))]
     yield queue_section(found)
     filtering = found.obstacle.filtering if found.obstacle else found.filtering
@@ -98,6 +132,15 @@ def _notes(found: Explanation, live: bool) -> Iterator[str]:
         yield f"0 of {count(filtering.node_count, 'node')} pass every filter."
     elif message := found.message:
         yield f"{message[0].upper()}{message[1:].rstrip('.')}."
+    if found.discrepancy:
+        yield found.discrepancy
+    if live and (place := found.place):
+        own = f", and {place.in_queue:,} of {place.of_queue:,} in its queue" * bool(found.queue)
+        yield f"Its place in line is {place.overall:,} of {place.of_all:,}{own}."
+    if found.hold:
+        yield f"Its gang holds room {where_held(found.hold)}"
+    if hold := found.kept_out_by:
+        yield f"It is kept off room that gang {hold.gang} holds {where_held(hold)}"
     if rule := found.protected_by:
         yield f"It is protected from eviction by {rule.name} ({source_line(rule.span)})."
     if found.together:

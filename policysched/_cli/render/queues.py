@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice
 
 from policysched._cli.render.figures import amount, amounts, count
+from policysched._cli.render.record import where_held
 from policysched._cli.render.terminal import echo, heading, prose, some, table
 from policysched._engine import Cause, Prospect, QueueReport, QueueStatus, WaitingJob
 
@@ -90,6 +91,8 @@ def _waiting(report: QueueReport, queue: QueueStatus, most: int) -> Iterator[str
         lead = f"  {place:{width}}. "
         yield from prose(_job(job, len(alike)), lead)
         yield from prose(_prospect(report.prospect(job)), " " * len(lead))
+        if job.hold:
+            yield from prose(f"It holds room {where_held(job.hold)}", " " * len(lead))
     if left:
         yield from prose(f"and {count(left, 'more job')}")
 

@@ -118,7 +118,9 @@ def diagnose(
         pods, holds = placer.cluster.pods, np.setdiff1d(nominations, nominees)
         in_the_way = holds[diagnosis.undecided.take(pods.node_rows.take(holds)).argmax()]
         holder = pods.assigned(in_the_way)
-        held = f"node(s) were held for gang {holder.gang}"
+        is_neighbour = holder.pod.namespace == pending.pod.namespace
+        whom = f"gang {holder.gang}" if is_neighbour else "a gang of another namespace"
+        held = f"node(s) were held for {whom}"
         diagnosis.count(verdicts_on(pending, view.adding(nominations)), rename=held)
         if held in diagnosis.reasons:
             diagnosis.holder = holder.pod

@@ -9,7 +9,17 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.nominator import Nominator
 from policysched._engine.placement.ranking import best_node
 from policysched._engine.settings import Settings
-from policysched._model import Allocation, AssignedPod, Cluster, DeviceChoice, Event, Mask, View
+from policysched._model import (
+    Allocation,
+    AssignedPod,
+    Choice,
+    Cluster,
+    DeviceChoice,
+    Event,
+    Grounds,
+    Mask,
+    View,
+)
 from policysched._plugins import ALLOCATORS, Filter, passing, uses_devices
 
 Assignment = tuple[PendingPod, int]  # a pod and its node's row
@@ -82,8 +92,10 @@ class Placer:
             feasible = self._least_failed(pending, feasible)
         nominated = self.cluster.nodes.row_of.get(pending.nominated_node)
         if nominated is not None and feasible[nominated]:
-            return nominated
-        return best_node(pending.attempt(self.actual), pending.rules, feasible)
+            pending.choice = nominated, Choice(Grounds.NOMINATION)
+        else:
+            pending.choice = best_node(pending.attempt(self.actual), pending.rules, feasible)
+        return pending.choice[0]
 
     def _least_failed(self, pending: PendingPod, feasible: Mask) -> Mask:
         failures = np.zeros(len(feasible))

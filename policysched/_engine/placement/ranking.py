@@ -1,27 +1,63 @@
 """From the feasible nodes to one: `prefer`, then `score`, then `kube.score`, then the name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from policysched._compiler import Rules
-from policysched._model import Floats, Mask, Rows
+from policysched._model import Choice, Floats, Grounds, Mask, Rows
 from policysched._plugins import KUBE_PREFERENCES, KUBE_SCORE, Attempt, Score, alternative_ranks
 
 # Totals this close are a tie: rounding in a sum must not decide where a pod goes.
 TOLERANCE = 1e-9
 
 
-def best_node(attempt: Attempt, rules: Rules, feasible: Mask) -> int:
-    rows = preferred(attempt, rules, feasible)
-    if rules.scores and len(rows) > 1:
-        totals = sum(points for _, points in score_terms(attempt, rules, feasible, rows))
-        rows = highest(rows, np.asarray(totals), TOLERANCE)
-    if len(rows) > 1 and (ranks := alternative_ranks(attempt)) is not None:
-        rows = highest(rows, ranks.take(rows))
-    if len(rows) > 1:
-        rows = highest(rows, values_at(KUBE_SCORE, attempt, feasible, rows))
-    return int(rows[attempt.nodes.name_ranks().take(rows).argmin()])
+_TOTAL = "total"
+_Step = tuple[str, Callable[[Rows], Floats | None]]
+
+
+def best_node(attempt: Attempt, rules: Rules, feasible: Mask) -> tuple[int, Choice]:
+    rows = feasible.nonzero()[0]
+    if len(rows) == 1:
+        return int(rows[0]), Choice(Grounds.ONLY)
+    terms: list[tuple[str, Floats]] = []
+
+    def totals(rows: Rows) -> Floats | None:
+        terms.extend(score_terms(attempt, rules, feasible, rows) if rules.scores else ())
+        return np.asarray(sum(points for _, points in terms)) if terms else None
+
+    def alternatives(rows: Rows) -> Floats | None:
+        return None if (ranks := alternative_ranks(attempt)) is None else ranks.take(rows)
+
+    steps: list[_Step] = [
+        *((rule.name, partial(values_at, rule, attempt, feasible)) for rule in rules.prefers),
+        (_TOTAL, totals),
+        (Grounds.ALTERNATIVE, alternatives),
+        (Grounds.KUBE_SCORE, partial(values_at, KUBE_SCORE, attempt, feasible)),
+        (Grounds.NAME, lambda rows: -attempt.nodes.name_ranks().take(rows).astype(np.float64)),
+    ]
+    index, rows, values, best = _deciding_step(steps, rows)
+    by, is_other = steps[index][0], rows != best
+    others = highest(rows[is_other], values[is_other], TOLERANCE * (by == _TOTAL))
+    second = int(others[0])
+    if len(others) > 1:  # scores count only among the nodes that every `prefer` has left
+        second = _deciding_step([e for e in steps[index + 1 :] if e[0] != _TOTAL], others)[-1]
+    if by == _TOTAL:
+        one, other = rows.searchsorted([best, second])
+        by = max(terms, key=lambda term: float(term[1][one] - term[1][other]))[0]
+    return best, Choice(by, attempt.nodes.names[second])
+
+
+def _deciding_step(steps: list[_Step], rows: Rows) -> tuple[int, Rows, Floats, int]:
+    """The first step to leave one node: its index, the nodes before it, their values, that node."""
+    for index, (name, values_of) in enumerate(steps):
+        if (values := values_of(rows)) is not None:
+            left = highest(rows, values, TOLERANCE * (name == _TOTAL))
+            if len(left) == 1:
+                return index, rows, values, int(left[0])
+            rows = left
+    raise AssertionError("two nodes have one name")
 
 
 def preferred(attempt: Attempt, rules: Rules, feasible: Mask) -> Rows:

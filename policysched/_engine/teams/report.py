@@ -1,8 +1,10 @@
 """Each queue as it is now: what it has, and what each of its waiting jobs waits for."""
 
+import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from policysched._engine.decisions import Cause, Fault, Reason
@@ -25,6 +27,29 @@ class Victim(NamedTuple):
     cause: Cause
 
 
+class HeldRoom(NamedTuple):
+    gang: str
+    nodes: Sequence[str]
+    latest_start: float | None  # if time limits make one known
+
+
+def held_room(placer: Placer, uids: Iterable[str]) -> HeldRoom | None:
+    holds = [each for each in map(placer.nominator.get, uids) if each and each.is_hold]
+    if not holds:
+        return None
+    nodes, start = sorted({each.assigned.node for each in holds}), holds[0].latest_start
+    return HeldRoom(holds[0].assigned.gang or "", nodes, start if start > -math.inf else None)
+
+
+class Place(NamedTuple):
+    """Of a job in line, from 1: among all the waiting jobs, and among those of its queue."""
+
+    overall: int
+    of_all: int
+    in_queue: int
+    of_queue: int
+
+
 class Prospect(NamedTuple):
     """What would become of a job if it were the next to be tried."""
 
@@ -41,6 +66,7 @@ class WaitingJob:
     members: Sequence[PendingPod]
     requests: Mapping[str, int]  # of as many members as must start together
     kind: Hashable  # equal for jobs that have the same prospect
+    hold: HeldRoom | None = None
 
     @property
     def gang(self) -> str | None:
@@ -107,6 +133,19 @@ class QueueReport:
         for place, job in enumerate((*self._in_order(), *self._gated()), 1):
             self._status(job.standing.queue).waiting[place] = job
         self.queues = sorted(self._by_name.values(), key=lambda e: (e.name is None, e.name))
+
+    def place_of(self, uid: str) -> Place | None:
+        return self._places.get(uid)
+
+    @cached_property
+    def _places(self) -> dict[str, Place]:
+        total = sum(len(each.waiting) for each in self.queues)
+        return {
+            uid: Place(place, total, in_queue, len(queue.waiting))
+            for queue in self.queues
+            for in_queue, (place, waiting) in enumerate(queue.waiting.items(), 1)
+            for uid in waiting.job.uids
+        }
 
     def prospect(self, waiting: WaitingJob) -> Prospect:
         job = waiting.job
@@ -177,7 +216,8 @@ class QueueReport:
         pods = [self._store.pods[uid] for uid in job.uids]
         enrolled = [(pod, self._store.waiting.get(pod.uid, ALONE)) for pod in pods]
         requests = self._store.largest_total(enrolled, job.status)
-        return WaitingJob(job, pods, members, requests, kind)
+        hold = held_room(self._placer, job.uids)
+        return WaitingJob(job, pods, members, requests, job.name if hold else kind, hold)
 
 
 def _raise(fault: Fault) -> None:

@@ -7,9 +7,7 @@ from http import HTTPStatus
 from policysched._kube.calls.timestamps import api_time
 from policysched._kube.client import Client
 from policysched._kube.errors import NoAnswerError, StatusError
-from policysched._model import KINDS, DecodeError, Pod
-
-BUNDLE_ANNOTATION = "policysched.io/bundle"
+from policysched._model import BUNDLE_ANNOTATION, KINDS, DecodeError, Pod
 
 
 def _path(pod: Pod) -> str:

@@ -30,7 +30,7 @@ from policysched._live.server.metrics import Metrics
 from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
-from policysched._model import Pod
+from policysched._model import CHOICE_ANNOTATION, Choice, Pod
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,7 @@ class _Job:
     pod: Pod
     node: str
     queue: str | None
+    choice: Choice | None
     batch: _Batch
     failures: int = 0
     refusals: int = 0
@@ -94,7 +95,7 @@ class Binder:
         for placement in bind.placements:
             pod = placement.pod
             self._reporter.stopped_waiting(pod.uid)
-            job = _Job(pod, placement.node, placement.queue, batch)
+            job = _Job(pod, placement.node, placement.queue, placement.choice, batch)
             self.unsettled.add(pod.uid)
             self._queue.put(pod.namespace, partial(self._take_turn, job), priority)
 
@@ -140,8 +141,12 @@ class Binder:
         if self._is_settled_by(job, self._engine.pod(job.pod.uid)):
             return None
         bind = job.batch.bind
+        annotations = {
+            **bind.annotations,
+            CHOICE_ANNOTATION: job.choice.encode() if job.choice else "",
+        }
         try:
-            await bind_pod(self._client, job.pod, job.node, bind.bundle_hash, bind.annotations)
+            await bind_pod(self._client, job.pod, job.node, bind.bundle_hash, annotations)
         except KubeError as error:
             job.may_have_committed |= error.may_have_committed
             if not has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):

@@ -5,7 +5,7 @@ import itertools
 import math
 import time
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 
@@ -58,7 +58,11 @@ class Reporter:
         if waiting := self._waiting.get(uid):
             if _said_by(waiting.wait) == _said_by(wait):
                 return
-            waiting.wait, is_news = wait, True
+            is_news = _said_by(replace(waiting.wait, hold=wait.hold)) != _said_by(wait)
+            waiting.wait = wait
+            if not is_news:  # only its hold has moved, which is not worth an event
+                self._conditions.put(uid, wait, wait.pod.namespace)
+                return
         else:
             waiting = self._waiting[uid] = _Waiting(wait)
             self._reminders_with(uid).add(uid)
@@ -152,7 +156,8 @@ def _is_unbound(pod: Pod | None) -> bool:
 
 
 def _said_by(wait: Wait) -> tuple[str, str, str]:
-    return wait.reason.value, bounded(wait.message), wait.nominated_node
+    hold = wait.hold.sentence() if wait.hold else ""
+    return wait.reason.value, bounded(wait.message) + hold, wait.nominated_node
 
 
 def _was_told(wait: Wait) -> bool:
@@ -160,8 +165,11 @@ def _was_told(wait: Wait) -> bool:
     if (shown := _shown_on(wait.pod)) is None:
         return False
     reason, message, nominated_node = _said_by(wait)
-    return (shown[0], shown[2]) == (reason, nominated_node) and differ_only_in_counts(
-        shown[1], message
+    is_hold_as_shown = wait.hold is None or shown[1].endswith(wait.hold.sentence())
+    return (
+        is_hold_as_shown
+        and (shown[0], shown[2]) == (reason, nominated_node)
+        and differ_only_in_counts(shown[1], message)
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 import msgspec
 from msgspec import Raw, Struct, field
 
+from policysched._model.objects.remarks import CHOICE_ANNOTATION
 from policysched._model.objects.resources import (
     UNKNOWN_RESOURCES,
     Resize,
@@ -66,6 +67,7 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     claims: tuple[PodClaim, ...] = ()
     extended_claim: str = ""  # the ResourceClaim that serves its extended resources
     node_name: str = ""
+    choice: str = ""  # apart from its annotations, which its siblings can then share
     nominated_node: str = ""
     phase: str = "Pending"
     condition: Condition | None = None  # PodScheduled, kept while the pod is unbound
@@ -134,6 +136,7 @@ class WirePod(Wire):
 
 class _WireOutlineSpec(Wire):
     node_name: str = ""
+    choice: str = ""  # apart from its annotations, which its siblings can then share
     scheduler_name: str = "default-scheduler"
     scheduling_gates: list[Raw] | None = None
 
@@ -169,6 +172,7 @@ def decode_pod(raw: bytes) -> Pod:
     active_deadline, wire.spec.active_deadline_seconds = wire.spec.active_deadline_seconds, None
     claims, wire.spec.resource_claims = _claims(wire.spec.resource_claims, status), None
     extended = status.extended_resource_claim_status
+    choice = (metadata.annotations or {}).pop(CHOICE_ANNOTATION, "")
     template = _encode(wire.spec)
     # Only affinity terms depend on the namespace, so other specs are read once for all teams.
     spec = read_spec(metadata.namespace if wire.spec.affinity != _NULL else "", template)
@@ -202,6 +206,7 @@ def decode_pod(raw: bytes) -> Pod:
         claims=claims,
         extended_claim=(extended and extended.resource_claim_name) or "",
         node_name=shared(node_name),
+        choice=choice,
         nominated_node=status.nominated_node_name,
         phase=shared(status.phase or "Pending"),
         condition=_condition(scheduled) if scheduled else None,

@@ -1,0 +1,29 @@
+"""The running scheduler's holds, as its messages tell them, for an engine that only answers."""
+
+from policysched._engine.gangs.backfill import latest_start
+from policysched._engine.job import Jobs
+from policysched._engine.placement.nominator import Nomination
+from policysched._engine.placement.placer import Placer
+from policysched._engine.store import PodStore
+from policysched._model import Pod, held_node_in
+
+
+def adopt_holds(store: PodStore, placer: Placer) -> None:
+    jobs, nominator, rows = Jobs(store, placer), placer.nominator, placer.cluster.nodes.row_of
+    told = {uid: rows[node] for uid in store.waiting if (node := _held(store.pods[uid])) in rows}
+    seen = set[str]()
+    for uid in told:
+        if uid in seen or nominator.get(uid):
+            continue
+        job = jobs.of_pod(uid)
+        seen.update(job.uids)
+        held = [(each, told[each.pod.uid]) for each in jobs.members(job) if each.pod.uid in told]
+        if job.whole_gang and held[0][0].standing.queue not in nominator.holders:
+            start = latest_start(placer.cluster, held, ())
+            for pending, row in held:
+                assigned = placer.assigned(pending, row)
+                nominator.add(Nomination(assigned, pending.precedence, True, start))
+
+
+def _held(pod: Pod) -> str:
+    return held_node_in(pod.condition.message) if pod.condition else ""

@@ -1,0 +1,72 @@
+"""The reason for a placement, which rides on its bind."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import policysched
+from policysched._model import Choice, Hold, held_node_in
+from tests.support.objects import gang, node, pod
+from tests.support.world import World
+
+NODES = [node("small", memory="8Gi"), node("large", memory="64Gi"), node("medium", memory="16Gi")]
+
+
+def choices(rules, *objects):
+    [bind] = World(*objects, policy=f"policy t {{ {rules} }}").run().decisions
+    return [(each.node, each.choice.by, each.choice.runner_up) for each in bind.placements]
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ("", ("large", "kube.score", "medium")),
+        ('filter node.name == "small"', ("small", "only", None)),
+        ('prefer any: true prefer it: node.name == "small"', ("small", "t/it", "large")),
+        (
+            'score little: node.name == "large" score much: -node.allocatable.memory weight 9',
+            ("small", "t/much", "medium"),
+        ),
+    ],
+)
+def test_it_names_the_rule_that_decided_and_the_runner_up(rules, expected):
+    assert choices(rules, *NODES, pod("p", "100m", "4Gi")) == [expected]
+
+
+def test_each_member_of_a_gang_has_its_own():
+    members = [pod(name, "3", labels=gang("g", 2)) for name in "pq"]
+    found = choices("", node("a"), node("b"), *members)
+    assert found == [("a", "name", "b"), ("b", "only", None)]
+
+
+@settings(max_examples=60)
+@given(st.randoms(use_true_random=True))
+def test_explain_names_the_same_two_nodes(random):
+    sizes = (random.choices(["2", "4", "8"], k=2) for _ in range(6))
+    objects = [node(f"n{i}", cpu, f"{memory}Gi") for i, (cpu, memory) in enumerate(sizes)]
+    objects.append(pod("p", "1", "1Gi"))
+    pool = ["prefer node.free.cpu > 2", "prefer node.free.memory < 4Gi", "score -node.free.cpu"]
+    rules = " ".join(random.sample([*pool, "score node.free.memory"], random.randint(0, 3)))
+    [(best, _, second)] = choices(rules, *objects)
+    policy = {"a.pol": f"policy t {{ {rules} }}"}
+    [found] = policysched.explain(policysched.load_cluster(objects), "p", policy=policy).to_dict()[
+        "pods"
+    ]
+    assert found["ranking"]["nodes"][:2] == [best, second]
+
+
+@pytest.mark.parametrize("text", ["", "{", '{"by": 1}', '{"by": "x", "version": 2}'])
+def test_an_annotation_that_is_not_ours_is_no_record(text):
+    assert Choice.decode(text) is None
+
+
+def test_the_stored_form_of_version_1():
+    assert Choice.decode('{"by":"t/pack","runnerUp":"b","version":1}') == Choice("t/pack", "b")
+
+
+@pytest.mark.parametrize("start", [float("-inf"), 0, 1e29])
+def test_a_hold_is_read_back_from_a_message(start):
+    assert (
+        held_node_in("It waits." + Hold("node-1.example.com", start).sentence())
+        == "node-1.example.com"
+    )

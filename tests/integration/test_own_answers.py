@@ -1,0 +1,122 @@
+"""`explain` for a ServiceAccount that may only read the pods and events of its namespace."""
+
+import json
+from datetime import datetime
+
+import jsonschema
+import pytest
+
+from tests.support.binaries import ROOT
+from tests.support.objects import configmap, gang, manifest, namespace, node, pod
+from tests.support.offline import run_command
+from tests.support.scheduler import Scheduler
+
+RBAC = "rbac.authorization.k8s.io"
+POLICY = "policy site { score pack: -node.free.cpu }"
+
+
+@pytest.fixture
+def member(cluster, api):
+    api.create_all([namespace("team"), namespace("other")])
+    api.create(manifest("v1", "ServiceAccount", "member", namespace="team"))
+    rules = [{"apiGroups": [""], "resources": ["pods", "events"], "verbs": ["get", "list"]}]
+    api.create(manifest(f"{RBAC}/v1", "Role", "reader", namespace="team", rules=rules))
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": "reader"},
+        "subjects": [{"kind": "ServiceAccount", "name": "member", "namespace": "team"}],
+    }
+    api.create(manifest(f"{RBAC}/v1", "RoleBinding", "reader", namespace="team", **binding))
+    return cluster.kubeconfig_for(cluster.token_for("member", "team"))
+
+
+def ask(kubeconfig, *arguments):
+    result = run_command(*arguments, "--kubeconfig", kubeconfig)
+    assert result.returncode == 0, result.stderr
+    if "json" not in arguments:
+        return " ".join(result.stdout.split())
+    schema = json.loads((ROOT / "schema" / f"{arguments[0]}.schema.json").read_text())
+    jsonschema.validate(found := json.loads(result.stdout), schema)
+    return found
+
+
+def test_why_it_got_its_node_why_it_waits_and_who_evicted_it(cluster, api, member):
+    api.create_all([node("small", "2"), node("large", "4"), configmap({"a.pol": POLICY})])
+    scheduler = Scheduler(cluster)
+    for each in (
+        pod("placed", "1", priority=9, namespace="team"),
+        pod("victim", "3", namespace="team"),
+    ):
+        scheduler.wait_until_bound(api.create(each)["metadata"]["name"], "team")
+    api.create(pod("secret-name", "4", priority=5, namespace="other"))
+    api.create(pod("waiting", "64", namespace="team"))
+    scheduler.wait_until_bound("secret-name", "other")
+    scheduler.wait_until_waiting("waiting", namespace="team")
+    scheduler.wait_for(lambda: "Preempted" in str(api.events("victim", "team")), "the event")
+    then = api.get("Pod", "placed", "team")["metadata"]["annotations"]["policysched.io/bundle"]
+    api.apply(configmap({"a.pol": 'policy site { filter node.name != "small" }'}))
+    scheduler.wait_for(
+        lambda: (
+            "small"
+            in str(api.get("ConfigMap", "policysched-policies-active", "policysched")["data"])
+        ),
+        "the edit",
+    )
+
+    question = ("explain", "-n", "team", "placed", "waiting", "victim")
+    text = ask(member, *question)
+    assert f"Under bundle {then}, it beat large on site/pack." in text
+    assert "(Unschedulable) 0/2 nodes are available:" in text
+    assert "team/victim was evicted at" in text
+    assert "on node large to accommodate a higher priority pod." in text
+    assert "secret-name" not in text
+    records = ask(member, *question, "--format", "json")["records"]
+    assert [each["state"] for each in records] == ["evicted", "placed", "waiting"]
+
+    full = ask(cluster.kubeconfig, *question)
+    assert full.index("it beat large on site/pack") < full.index("If it were waiting, it would")
+    assert f"It was placed under bundle {then}, and this is bundle" in full
+    assert "team/victim was evicted at" in full
+
+    for name, error in {"team/secret-name": "there is no pod", "other/secret-name": "403"}.items():
+        refused = run_command("explain", name, "--kubeconfig", member)
+        assert (refused.returncode, error in refused.stderr) == (2, True)
+        assert "did you mean" not in refused.stderr
+
+
+def test_holds_places_in_line_and_latest_starts(cluster, api, member):
+    policy = 'policy site { runsFor duration(pod.annotations["limit"]) }'
+    api.create_all([node("a"), node("b"), configmap({"a.pol": policy})])
+    scheduler = Scheduler(cluster, "--hold-after", "1s")
+    for name in ("running-0", "running-1"):
+        api.create(pod(name, "3", namespace="other", annotations={"limit": "2h"}))
+        scheduler.wait_until_bound(name, "other")
+    api.create_all([pod(f"big-{i}", "4", namespace="team", labels=gang("big", 2)) for i in (0, 1)])
+    for name in ("big-0", "big-1"):
+        scheduler.wait_until_waiting(name, "at the latest", "team")
+    api.create(pod("small", "1", namespace="other"))
+    scheduler.wait_until_waiting("small", "held for a gang of another namespace", "other")
+
+    assert "and will be free by 20" in ask(member, "explain", "team/big")
+
+    [found] = ask(cluster.kubeconfig, "explain", "other/small", "--format", "json")["pods"]
+    assert (found["node"], found["position"], found["record"]["state"]) == (None, 2, "waiting")
+    assert "discrepancy" not in found
+    hold = found["keptOutBy"]
+    assert (hold["gang"], hold["nodes"]) == ("team/big", ["a", "b"])
+    started = api.scheduled_condition("running-1", "other")["lastTransitionTime"]
+    wait = datetime.fromisoformat(hold["latestStart"]) - datetime.fromisoformat(started)
+    assert 7200 <= wait.total_seconds() <= 7202
+
+    [queue] = ask(cluster.kubeconfig, "queues", "--format", "json")["queues"]
+    assert [(e["outcome"], e.get("hold")) for e in queue["waiting"]] == [
+        ("waits", hold),
+        ("waits", None),
+    ]
+    text = ask(cluster.kubeconfig, "explain", "team/big-0", "other/small")
+    assert "Its gang holds room on a, b, which will be free by" in text
+    assert "It is kept off room that gang team/big holds on a, b" in text
+    print(
+        run_command(
+            "explain", "team/big-0", "other/small", "--kubeconfig", cluster.kubeconfig
+        ).stdout
+    )
