@@ -42,19 +42,22 @@ class Snapshot:
         self.labels = {path: by_kind[kind] for kind, maps in _LABEL_MAPS.items() for path in maps}
         self._now = now.timestamp()
         self._cluster = SimulatedCluster(compile_bundle({}), loaded.objects, self._now)
+        self._in_force: CheckedBundle | None = None
 
     def check(self, checked: CheckedBundle) -> list[Diagnostic]:
         if not checked.ok:
             return []
         bundle = compile_checked(checked.policies, checked.queues, {}, ())
         self._cluster.set_bundle(bundle)
+        self._in_force = checked
         return ClusterChecker(self._cluster, self._now).warnings(bundle)
 
     def who_passes(self, checked: CheckedBundle, span: Span) -> str:
         rules = (rule for policy in checked.policies for rule in policy.rules)
         if (rule := next((each for each in rules if each.span == span), None)) is None:
             return "The nodes that pass this filter are counted once the bundle has no errors."
-        self._cluster.set_bundle(compile_checked(checked.policies, checked.queues, {}, ()))
+        if checked is not self._in_force:  # another folder was edited since
+            self.check(checked)
         nodes, total, unknown = ClusterChecker(self._cluster, self._now).passing(rule)
         share = f"{nodes:,} of {total:,}"
         if not (unknown and nodes):

@@ -9,6 +9,7 @@ import sysconfig
 import pytest
 import yaml
 
+from policysched._language.check.loops import LOOPS
 from policysched._language.check.types import FUNCTIONS
 from policysched._language.fields import FIELDS, RESOURCES, ROOTS
 from policysched._language.syntax.grammar import grammar
@@ -65,8 +66,8 @@ def highlighted(rule):
 
 def test_the_editor_grammar_knows_exactly_the_words_of_the_language():
     keywords = {each.pattern.value for each in grammar().terminals if each.pattern.value.isalpha()}
-    assert highlighted("keyword") | highlighted("word-operator") == keywords
-    assert highlighted("function") == {*FUNCTIONS, "count", "sum", "domain"}
+    assert highlighted("keyword") | highlighted("word-operator") == {*keywords, "export"}
+    assert highlighted("function") == {*FUNCTIONS, *LOOPS, "domain"}
     assert highlighted("root") == set(ROOTS)
     fields = {part for name in FIELDS for part in name.split(".")[1:]}
     assert highlighted("field") == fields | set(RESOURCES)
