@@ -72,12 +72,15 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
 		echo "policysched needs Python 3.11 or newer, and $(PYTHON) is missing or older." >&2; \
 		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
-	$(PYTHON) -m venv .venv
+	@echo "Making a Python environment in .venv"
+	@$(PYTHON) -m venv .venv
 
 .venv/.runtime: pyproject.toml | $(BIN)/pip
-	$(PIP_INSTALL) --editable .
+	@echo "Installing policysched and its dependencies there, once. This can take a minute."
+	@$(PIP_INSTALL) --editable .
 	@touch $@
 
 .venv/.development: pyproject.toml | $(BIN)/pip
-	$(PIP_INSTALL) --editable '.[dev]'
+	@echo "Installing policysched and its test tools there, once. This can take a few minutes."
+	@$(PIP_INSTALL) --editable '.[dev]'
 	@touch $@ .venv/.runtime
