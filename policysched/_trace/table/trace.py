@@ -81,7 +81,7 @@ class TableTrace:
         if not shares or gpu_supply(beside).can_share:
             return []
         return [
-            f"the jobs that ask for part of a GPU never start, as {NO_SHAREABLE_GPU}: {shares:,}"
+            f"jobs that ask for part of a GPU never start ({shares:,} here), as {NO_SHAREABLE_GPU}"
         ]
 
     def has_pod(self, uid: str) -> bool:
