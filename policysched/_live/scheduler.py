@@ -145,6 +145,8 @@ class Scheduler:
     def take_sample(self) -> None:
         self._note_oldest_untried()
         self._metrics.queues.take_sample(self.engine_now())
+        if not self.kinds_behind():
+            self._metrics.gpus.refresh(self.engine)
         self._metrics.sample = Sample(
             pending=self.engine.pending(),
             cache={"nodes": len(self.engine.cluster.nodes.row_of)},

@@ -9,6 +9,15 @@ from policysched._simulator.diff import (
     StandingChange,
     compare,
 )
+from policysched._simulator.gpus import (
+    WHOLE,
+    GpuDemand,
+    as_gpus,
+    free_amounts,
+    free_parts,
+    plugin_gpus,
+    size_of,
+)
 from policysched._simulator.replay.comparison import Comparison, Shift, compare_replays
 from policysched._simulator.replay.figures import Figures, Spread, Summary, summarise, wait_of
 from policysched._simulator.replay.history import JobRecord

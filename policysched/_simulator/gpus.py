@@ -14,6 +14,7 @@ from policysched._model import (
     Device,
     Floats,
     FrozenMap,
+    Node,
     Pod,
 )
 
@@ -29,6 +30,14 @@ def size_of(pod: Pod) -> Amounts:
 def as_gpus(parts: int) -> float:
     """A whole number stays an integer."""
     return parts / WHOLE if parts % WHOLE else parts // WHOLE
+
+
+def free_amounts(cluster: ClusterReader, node: Node, resources: Iterable[str]) -> Counter[str]:
+    """Of GPUs, only a device plugin's."""
+    nodes = cluster.nodes
+    row = nodes.row_of[node.name]
+    counted = (e for e in resources if e not in GPU_RESOURCES or node.allocatable.get(e))
+    return Counter({each: nodes.ledger(each).free.item(row) for each in counted})
 
 
 def free_parts(cluster: ClusterReader, nodes: Iterable[str]) -> dict[str, list[int]]:

@@ -11,12 +11,13 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, disable_cre
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from policysched import __version__
-from policysched._engine import Decision, Evict, Reason, Release, Wait
+from policysched._engine import Cause, Decision, Evict, Placement, Reason, Release, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
+from policysched._live.server.gpu_metrics import GpuMetrics
 from policysched._live.server.load_metrics import LoadMetrics
-from policysched._live.server.queue_metrics import QueueMetrics
-from policysched._model import KINDS
+from policysched._live.server.queue_metrics import WAIT_SECONDS, QueueMetrics
+from policysched._model import KINDS, Pod
 
 _MOST_RULES = 500
 _OTHER_RULES = "(other)"
@@ -51,6 +52,7 @@ class Metrics:
         self._registry = CollectorRegistry()
         self.queues = QueueMetrics(self._registry)
         self.load = LoadMetrics(self._registry)
+        self.gpus = GpuMetrics()
         histogram = partial(
             Histogram, namespace="scheduler", registry=self._registry, buckets=_SECONDS
         )
@@ -75,6 +77,19 @@ class Metrics:
         self._victims = histogram(
             "preemption_victims", "Victims of one preemption.", buckets=[2**n for n in range(7)]
         )
+        self._pod_waits = Histogram(
+            "policysched_pod_wait_seconds",
+            "Time from a pod's creation to its bind.",
+            registry=self._registry,
+            buckets=WAIT_SECONDS,
+        )
+        evictions = Counter(
+            "policysched_evictions",
+            "Pods that were deleted to make room, by cause.",
+            ["cause"],
+            registry=self._registry,
+        )
+        self._evictions = {cause: evictions.labels(cause.value) for cause in Cause}
         self._releases = Counter(
             "policysched_gang_releases",
             "Gangs released because they never reached their minimum.",
@@ -94,8 +109,15 @@ class Metrics:
             elif isinstance(decision, Release):
                 self._releases.inc()
 
-    def bound(self, attempt_started: float) -> None:
+    def bound(self, pod: Pod, queue: str | None, attempt_started: float) -> None:
         self._count("scheduled", time.monotonic() - attempt_started)
+        waited = max(time.time() - pod.created, 0.0)
+        self._pod_waits.observe(waited)
+        self.queues.bound(queue, waited)
+
+    def evicted(self, victim: Placement, cause: Cause) -> None:
+        self._evictions[cause].inc()
+        self.queues.evicted(victim, cause)
 
     def reloaded(self, *, accepted: bool) -> None:
         self._reloads["accepted" if accepted else "refused"] += 1
@@ -112,6 +134,7 @@ class Metrics:
         yield from self._registry.collect()
         yield from self.queues.collect()
         yield from self.load.collect()
+        yield from self.gpus.collect()
         yield _gauges("scheduler_pending_pods", "Pods not yet placed.", "queue", sample.pending)
         yield _gauges("scheduler_cache_size", "Objects known.", "type", sample.cache)
         yield _counters(

@@ -1,7 +1,6 @@
 """The metrics that have a team queue as a label."""
 
 import itertools
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,12 +11,12 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from policysched._engine import Cause, Engine, Placement
 from policysched._escaping import inert
 from policysched._kube import shorten
-from policysched._model import OTHER_QUEUES, Pod, QueueSpec
+from policysched._model import OTHER_QUEUES, QueueSpec
 
 _MOST_QUEUES = 200
 _THE_REST = "(other)"
 _LABEL_BYTES = 200
-_WAIT_SECONDS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400)
+WAIT_SECONDS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400)
 _AMOUNTS = {
     "requested": "What the queue's placed pods request.",
     "guarantee": "What the queue is guaranteed.",
@@ -50,7 +49,7 @@ class QueueMetrics:
             "Time from a pod's creation to its bind.",
             ["queue"],
             registry=registry,
-            buckets=_WAIT_SECONDS,
+            buckets=WAIT_SECONDS,
         )
 
     def declare(self, specs: Mapping[str, QueueSpec]) -> None:
@@ -66,10 +65,9 @@ class QueueMetrics:
                 self._evictions.labels(label, cause.value)
         self._specs, self._labels = specs, labels
 
-    def bound(self, pod: Pod, queue: str | None) -> None:
+    def bound(self, queue: str | None, waited: float) -> None:
         if queue is not None:
-            seconds = max(time.time() - pod.created, 0.0)
-            self._waits.labels(self._label(queue)).observe(seconds)
+            self._waits.labels(self._label(queue)).observe(waited)
 
     def evicted(self, victim: Placement, cause: Cause) -> None:
         if victim.queue is not None:

@@ -172,8 +172,7 @@ class Binder:
 
     def _report_bound(self, job: _Job) -> None:
         log_bind("bound", job.pod, job.node, job.batch.bind.bundle_hash)
-        self._metrics.bound(job.batch.attempt_started)
-        self._metrics.queues.bound(job.pod, job.queue)
+        self._metrics.bound(job.pod, job.queue, job.batch.attempt_started)
         self._reporter.bound(job.pod, job.node)
 
     def _gives_up(self, job: _Job, error: KubeError) -> bool:

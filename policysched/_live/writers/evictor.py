@@ -172,4 +172,4 @@ class Evictor:
             "preempted %s on %s for %s", victim.pod.full_name, victim.node, preemptor.full_name
         )
         self._reporter.preempted(victim.pod, victim.node, preemptor, purpose)
-        self._metrics.queues.evicted(victim, cause)
+        self._metrics.evicted(victim, cause)

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 
-from policysched._model import GPU_RESOURCES, Amounts, ClusterReader
-from policysched._simulator.gpus import GpuDemand, as_gpus, free_parts
+from policysched._model import Amounts, ClusterReader
+from policysched._simulator.gpus import GpuDemand, as_gpus, free_amounts, free_parts
 
 
 @dataclass(slots=True)
@@ -61,17 +61,11 @@ class Stranding:
         for name in self._changed:
             stranded = 0
             if node := nodes.get(name):
-                row = nodes.row_of[name]
-                free = [
-                    nodes.ledger(each).free.item(row)
-                    * (each not in GPU_RESOURCES or node.allocatable.get(each, 0) > 0)
-                    for each in resources
-                ]
+                free = free_amounts(self._cluster, node, resources).items()
                 stranded = self._stranded_by(tuple(free), tuple(devices.get(name, ())))
             self._parts += stranded - self._meters[name].stranded
             self._meters[name].stranded = stranded
         self._changed.clear()
 
-    def _work_out(self, free: tuple[int, ...], devices: tuple[int, ...]) -> int:
-        amounts = Counter(dict(zip(self._demand.resources, free, strict=True)))
-        return self._demand.stranded(amounts, devices)
+    def _work_out(self, free: tuple[tuple[str, int], ...], devices: tuple[int, ...]) -> int:
+        return self._demand.stranded(Counter(dict(free)), devices)
