@@ -29,6 +29,7 @@ from policysched._cli.options.files import (
     FilesCommand,
     ValidateCommand,
 )
+from policysched._cli.program import IS_PLUGIN, PROGRAM
 from policysched._cli.render.terminal import report
 from policysched._files import InputError
 
@@ -39,6 +40,7 @@ INTERRUPTED = 130
 app = typer.Typer(
     help="A Kubernetes scheduler whose placement rules are a few lines of a small typed language.",
     no_args_is_help=True,
+    add_completion=not IS_PLUGIN,  # a shell completes only a command of one word
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -82,7 +84,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(prog_name="policysched")
+            app(prog_name=PROGRAM)
         finally:
             sys.stdout.flush()
     except InputError as error:

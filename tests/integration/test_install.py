@@ -10,7 +10,7 @@ import yaml
 
 from tests.support.binaries import ROOT
 from tests.support.kubelet import Container
-from tests.support.objects import node, pod
+from tests.support.objects import configmap, node, pod
 from tests.support.scheduler import Scheduler
 
 ENV = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))}
@@ -78,6 +78,24 @@ def test_the_installed_program_simulates(program, policy, tmp_path):
     [placed] = json.loads(run(program, "simulate", *arguments, cwd=tmp_path))["pods"]
 
     assert (placed["name"], placed["node"]) == ("web", "small")
+
+
+def test_kubectl_runs_it_as_a_plugin_that_names_itself_as_typed(cluster, program, policy, tmp_path):
+    def kubectl(*arguments):
+        command = [cluster.binaries / "kubectl", "policysched", *arguments]
+        env = {"PATH": str(program.parent), "KUBECONFIG": str(cluster.kubeconfig)}
+        result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        return result.returncode, result.stdout + result.stderr
+
+    cluster.api.create_all(CLUSTER)
+    (tmp_path / "map.yaml").write_text(yaml.safe_dump(configmap({"least.pol": POLICY})))
+
+    code, answer = kubectl("explain", "web", "--policy", policy)
+    assert (code, "small" in answer) == (0, True), answer
+    assert kubectl("--help")[1].startswith("Usage: kubectl policysched [OPTIONS]")
+    code, complaint = kubectl("fmt", "--wrong")
+    assert (code, "Try 'kubectl policysched fmt" in complaint) == (2, True), complaint
+    assert "with `kubectl policysched configmap`" in kubectl("fmt", "map.yaml")[1]
 
 
 def test_the_installed_program_binds(cluster, program, policy):

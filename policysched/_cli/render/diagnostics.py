@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import typer
 
+from policysched._cli.program import as_typed
 from policysched._escaping import inert
 from policysched._language import Diagnostic, render
 
@@ -26,7 +27,7 @@ def print_diagnostics(
             typer.style(headline, fg=colour, bold=True),
             source,
             gutter + bar + typer.style(carets, fg=colour),
-            *(typer.style(line, fg="cyan") for line in advice),
+            *(typer.style(as_typed(line), fg="cyan") for line in advice),
         ]
         typer.echo("\n".join(lines) + "\n", err=err, color=False if os.getenv("NO_COLOR") else None)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice
 
+from policysched._cli.program import PROGRAM
 from policysched._cli.render.figures import amount, amounts, count
 from policysched._cli.render.record import where_held
 from policysched._cli.render.terminal import echo, heading, prose, some, table
@@ -40,7 +41,7 @@ def queue_table(queues: Sequence[QueueStatus], most: int = MOST_QUEUES) -> str:
     text = table(HEADER, queue_rows(queues, most), numbers_from=2)
     if len(queues) > most:
         rest = count(len(queues) - most, "more queue")
-        text += f"\nand {rest}; `policysched queues` shows any by name, or all with --format json"
+        text += f"\nand {rest}; `{PROGRAM} queues` shows any by name, or all with --format json"
     return text
 
 

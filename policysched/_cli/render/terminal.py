@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import typer
 
+from policysched._cli.program import as_typed
 from policysched._escaping import inert
 
 WIDTH = 100
@@ -19,7 +20,7 @@ def print_json(document: object) -> None:
 
 
 def report(severity: str, message: str) -> None:
-    print(f"{severity}: {inert(message)}", file=sys.stderr)
+    print(f"{severity}: {inert(as_typed(message))}", file=sys.stderr)
 
 
 def table(
@@ -52,7 +53,7 @@ def heading(text: str, colour: str | None = None) -> list[str]:
 def prose(text: str, lead: str = "  ") -> list[str]:
     """Lines after the first start below the end of `lead`."""
     return textwrap.wrap(
-        inert(text),
+        inert(as_typed(text)),
         WIDTH,
         initial_indent=inert(lead),
         subsequent_indent=" " * min(len(inert(lead)), WIDTH // 2),
