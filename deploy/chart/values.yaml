@@ -50,6 +50,21 @@ flowSchema: true
 # Installs the scheduling.x-k8s.io PodGroup CRD. Uninstalling leaves it, and its objects.
 podGroupCRD: false
 
+optIn:
+  # Whose new pods get our schedulerName, by a MutatingAdmissionPolicy (Kubernetes 1.34 or newer).
+  #   none
+  #   labelled: namespaces whose label policysched.io/scheduler-name is the first of schedulerNames
+  #   all:      those, and the namespaces without that label, except kube-system
+  namespaces: none
+
+# A ConfigMap that holds files/dashboard.json, labelled grafana_dashboard: "1" for Grafana's sidecar.
+dashboard:
+  enabled: false
+  # Empty means the release's.
+  namespace: ""
+  labels: {}
+  annotations: {}
+
 # These two need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false

@@ -143,7 +143,7 @@ def test_what_the_manifests_repeat_is_up_to_date():
         "podgroup-crd.yaml": DEPLOY / "podgroup-crd" / "podgroup.yaml",
     }
     copies = {file.name: file.read_bytes() for file in (CHART / "files").iterdir()}
-    del copies["alerts.yaml"]  # the chart holds the only one
+    del copies["alerts.yaml"], copies["dashboard.json"]  # the chart holds the only ones
 
     assert image["newTag"] == chart["version"] == chart["appVersion"] == __version__
     assert copies == {name: source.read_bytes() for name, source in sources.items()}

@@ -18,19 +18,20 @@ _BCRYPT_OF_PASSWORD = "$2b$04$policyschedtestsaltxxuc0KT2XYT1WO5.tlGtmIhH0.UpqAU
 
 
 class Prometheus(Process):
-    """`targets` maps each job to a HOST:PORT. With `secure`, it wants TLS and basic auth."""
+    """`targets` maps a job to one HOST:PORT or a list. `secure` asks for TLS and basic auth."""
 
     def __init__(self, binaries, folder, targets, *, rule_files=(), secure=False):
         listen = f"127.0.0.1:{free_port()}"
         self.address = f"{'https' if secure else 'http'}://{listen}"
         self.ca_file = folder / "tls.crt" if secure else None
-        self._jobs = set(targets)
+        targets = {job: [e] if isinstance(e, str) else e for job, e in targets.items()}
+        self._target_count = sum(map(len, targets.values()))
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(path) for path in rule_files],
             "scrape_configs": [
-                {"job_name": job, "static_configs": [{"targets": [target]}]}
-                for job, target in targets.items()
+                {"job_name": job, "static_configs": [{"targets": addresses}]}
+                for job, addresses in targets.items()
             ],
         }
         (folder / "prometheus.yaml").write_text(yaml.safe_dump(config))
@@ -39,6 +40,7 @@ class Prometheus(Process):
             f"--config.file={folder / 'prometheus.yaml'}",
             f"--storage.tsdb.path={folder / 'data'}",
             f"--web.listen-address={listen}",
+            "--scrape.discovery-reload-interval=100ms",  # or the first scrape takes 5 s
             *([f"--web.config.file={self._secure(folder)}"] if secure else []),
         ]
         super().__init__(command, folder / "prometheus.log", env={})
@@ -61,11 +63,11 @@ class Prometheus(Process):
         def is_scraping():
             self.check_running()
             try:
-                return {labels["job"] for labels, _ in self.query("up == 1")} == self._jobs
+                return len(self.query("up == 1")) == self._target_count
             except OSError:  # it is not listening, or not ready
                 return False
 
-        wait_for(is_scraping, lambda: f"a scrape of each job:\n{self.log[-4000:]}", timeout=60)
+        wait_for(is_scraping, lambda: f"a scrape of each target:\n{self.log[-4000:]}", timeout=60)
 
     def _secure(self, folder):
         key, path = folder / "tls.key", folder / "web.yaml"

@@ -31,3 +31,30 @@ metadata:
 spec:
   {{- .Files.Get "files/alerts.yaml" | replace `job="policysched"` (printf "job=%q" $name) | nindent 2 }}
 {{- end }}
+{{- $dashboard := .Values.dashboard | default dict }}
+{{- if $dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-dashboard
+  namespace: {{ $dashboard.namespace | default .Release.Namespace | quote }}
+  labels:
+    {{- include "policysched.labels" . | nindent 4 }}
+    {{- merge (deepCopy ($dashboard.labels | default dict)) (dict "grafana_dashboard" "1") | toYaml | nindent 4 }}
+  {{- with $dashboard.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+data:
+  {{- /* Grafana refuses two dashboards with one uid or title, and a uid of over 40 characters. */}}
+  {{- $uid := printf "policysched-%s" (sha256sum $name | trunc 12) }}
+  {{- $own := dict "uid" $uid "title" $name }}
+  {{- $json := mergeOverwrite (.Files.Get "files/dashboard.json" | fromJson) $own }}
+  {{- range $json.templating.list }}
+  {{- if eq .name "job" }}
+  {{- $_ := set . "current" (dict "text" $name "value" $name) }}
+  {{- end }}
+  {{- end }}
+  {{ $name }}.json: {{ toJson $json | toJson }}
+{{- end }}
