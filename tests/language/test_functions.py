@@ -163,3 +163,15 @@ def test_the_new_forms_are_formatted():
     entries = "".join(f'  "team-{n}": {n},\n' for n in range(9))
     expected = f'export let f(a, b) = a % b\nlet t = {{"a": 1}}\nlet u = {{\n{entries}}}\n'
     assert format_policy("a.pol", text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'let t = {"a": 1\npolicy x { filter t["a"] > 0 }',
+        'let t = {"a": 1,\npolicy x { filter t["a"] > 0 }',
+        'policy x { let t = {"a": 1\n filter t["a"] > 0 }',
+    ],
+)
+def test_a_table_that_is_never_closed_is_one_error(text):
+    assert [each.severity for each in check_bundle({"a.pol": text}).diagnostics] == ["error"]

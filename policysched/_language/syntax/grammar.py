@@ -1,6 +1,6 @@
 """Loads grammar.lark, and says which syntax node each of its rules builds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -43,16 +43,28 @@ def tokenize(file: str, text: str) -> Iterator[Token]:
             yield Token(token.type, str(token), span, token.start_pos or 0)
 
 
-def mark_tables(tokens: Sequence[Token]) -> list[Token]:
-    """Gives a table's braces kinds of their own. Only a table has `"key":` after its `{`."""
-    marked, depth = list(tokens), 0
+_VALUE_ENDS = frozenset({"IDENT", "NUMBER", "STRING", "RPAR", "RSQB", "RBRACE"})
+
+
+def mark_tables(tokens: Sequence[Token], starts: Collection[str] = ()) -> list[Token]:
+    """Gives a table's braces kinds of their own. Only a table has `"key":` after its `{`.
+
+    `starts` are the kinds of token that can begin a statement.
+    """
+    marked, is_table = list(tokens), list[bool]()  # for each brace that is open
     code = [at for at, token in enumerate(tokens) if token.kind != "COMMENT"]
     for position, at in enumerate(code):
         if tokens[at].kind == "LBRACE":
-            if [tokens[e].kind for e in code[position + 1 : position + 3]] == ["STRING", "COLON"]:
-                marked[at], depth = tokens[at]._replace(kind="TABLE"), depth + 1
-        elif tokens[at].kind == "RBRACE" and depth:
-            marked[at], depth = tokens[at]._replace(kind="END_TABLE"), depth - 1
+            following = [tokens[e].kind for e in code[position + 1 : position + 3]]
+            is_table.append(following == ["STRING", "COLON"])
+            if is_table[-1]:
+                marked[at] = tokens[at]._replace(kind="TABLE")
+        elif tokens[at].kind == "RBRACE":
+            if is_table and is_table.pop():
+                marked[at] = tokens[at]._replace(kind="END_TABLE")
+        elif tokens[at].kind in starts and tokens[code[position - 1]].kind in _VALUE_ENDS:
+            while is_table and is_table[-1]:  # a statement begins, so these were never closed
+                is_table.pop()
     return marked
 
 

@@ -43,7 +43,7 @@ _TopLevel = syntax.Let | syntax.Policy | syntax.Queue
 def parse_file(tokens: Sequence[Token], report: Report) -> syntax.File:
     """What could be parsed. Statements with syntax errors are reported and left out."""
     comments = tuple(syntax.Comment(t.span, t.text) for t in tokens if t.kind == "COMMENT")
-    code = [token for token in mark_tables(tokens) if token.kind != "COMMENT"]
+    code = [token for token in mark_tables(tokens, _STATEMENTS) if token.kind != "COMMENT"]
     if not code:
         return syntax.File(None, (), comments)
     return syntax.File(*_Parser(code, report).file(), comments)
