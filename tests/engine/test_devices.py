@@ -178,6 +178,46 @@ def test_a_share_goes_where_it_strands_least():
     assert world.devices_of("p") == world.devices_of("q")
 
 
+@pytest.mark.parametrize("running", [[], [pod("old", gpu=1, node="a")]], ids=["none", "no CPU"])
+def test_a_resource_that_no_pod_with_gpus_asks_for_strands_none(running):
+    policy = "policy t { filter placement.stranded == 0 }"
+    world = World(node("a", gpu=4), *running, pod("p", "4"), policy=policy)
+    assert world.run().node_of("p") == "a"
+
+
+def test_a_gpu_that_cannot_be_shared_takes_no_room_from_those_that_can():
+    whole = [device("whole", {"model": "t4"}, {"memory": "80Gi"})]
+    policy = 'policy t when pod.name == "p" { filter placement.stranded == -0.5 }'
+    world = cluster(policy, a=[*gpus(2, {"model": "h100"}, shareable=True), *whole])
+    world.add(*claimant("half", wanted(f'{MODEL} == "h100"', memory="40Gi"))).run()
+    assert world.add(*claimant("p", wanted(memory="40Gi"))).run().devices_of("p") == ["whole"]
+
+
+def test_a_partition_goes_to_the_node_whose_gpu_is_already_split():
+    def slices(count):
+        return {"counters": {"slices": {"value": str(count)}}}
+
+    world = World(device_class(), policy="policy t { score -placement.stranded }")
+    sets = [{"name": gpu, **slices(4)} for gpu in "xy"]
+    parts = [
+        device(f"{gpu}-{kind}-{i}", {"model": kind}, consumesCounters=[draw])
+        for gpu in "xy"
+        for kind, size in {"whole": 4, "part": 1}.items()
+        for draw in [{"counterSet": gpu, **slices(size)}]
+        for i in range(4 // size)
+    ]
+    for name in "abc":
+        pool = {"name": name, "resourceSliceCount": 2}
+        counters = resource_slice(name, [], name=f"{name}-counters", pool=pool, sharedCounters=sets)
+        world.add(node(name, "64"), counters, resource_slice(name, parts, pool=pool))
+    on_a = {"nodeSelector": {"kubernetes.io/hostname": "a"}}
+    world.add(*claimant("full", wanted(f'{MODEL} == "whole"', count=2), cpu="4", **on_a)).run()
+    world.add(*claimant("one", wanted(f'{MODEL} == "whole"'), cpu="4")).run().delete("one")
+    for name in "pq":
+        world.release_claims().add(*claimant(name, wanted(f'{MODEL} == "part"'), cpu="4")).run()
+    assert world.nodes_of("p", "q") == ["b", "b"]
+
+
 def test_a_victim_frees_a_network_device_for_a_pod_on_its_node():
     far = resource_slice(None, gpus(1), name="far", allNodes=True)
     world = World(device_class(), node("a"), node("b"), far, *claimant("low")).run()
