@@ -61,10 +61,23 @@ class _CompiledRule:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class ComputedRefusal:
+    """The words of a filter whose `reason` is no constant. Pods may differ in it and be alike."""
+
+    plain: str  # without the reason
+    text: Callable[[Attempt], str]
+    input_readers: tuple[Evaluate, ...]
+
+    def inputs(self, attempt: Attempt) -> Hashable:
+        return read_inputs(self.input_readers, Scope(attempt))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class PolicyFilter(_CompiledRule):
     builtin: bool
     plugin: FilterPlugin
     verdicts: Callable[[Attempt], Sequence[Verdict]]  # the plugin's
+    computed: ComputedRefusal | None = None
 
     @property
     def waits(self) -> bool:
@@ -101,11 +114,11 @@ def builtin_filter(rule: Rule, plugin: FilterPlugin) -> PolicyFilter:
 def compile_filter(rule: Rule, compiler: Compiler) -> PolicyFilter:
     kind = _DeviceFilter if rule.expr.reads & BY_OFFER else _ExpressionFilter
     plugin, inputs = kind(rule, compiler), compiler.compile(rule.expr).inputs
-    if rule.reason:  # pods that fail as one are given one message
-        inputs += compiler.compile(rule.reason).inputs
-    return PolicyFilter(
-        rule, rule.name, inputs, builtin=False, plugin=plugin, verdicts=plugin.verdicts
-    )
+    computed = None
+    if rule.reason and rule.reason.reads:
+        readers = compiler.compile(rule.reason).inputs
+        computed = ComputedRefusal(plugin.refusal, plugin.refusal_of, readers)
+    return PolicyFilter(rule, rule.name, inputs, False, plugin, plugin.verdicts, computed)
 
 
 def compile_reason(rule: Rule, compiler: Compiler) -> Callable[[Attempt], str]:
@@ -172,7 +185,7 @@ class _ExpressionFilter(FilterPlugin):
         self._reads = rule.expr.reads
         self.reads_only_node = self._reads_node and self._reads in Reads.NODE | Reads.POD
         lead = "node(s) failed filter" if self._reads_node else "refused by filter"
-        self._refusal = f"{lead} {rule.name}"
+        self.refusal = f"{lead} {rule.name}"
         self._own_reason = compile_reason(rule, compiler)
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
@@ -185,8 +198,11 @@ class _ExpressionFilter(FilterPlugin):
         return (Verdict(passes, self._reason(attempt, passes), resolvable=self._resolvable),)
 
     def _reason(self, attempt: Attempt, passes: Mask | bool) -> str:
-        own = "" if passes is True else self._own_reason(attempt)
-        return f"{self._refusal} ({own})" if own else self._refusal
+        return self.refusal if passes is True else self.refusal_of(attempt)
+
+    def refusal_of(self, attempt: Attempt) -> str:
+        own = self._own_reason(attempt)
+        return f"{self.refusal} ({own})" if own else self.refusal
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         if event.change is Change.LOAD:
@@ -230,7 +246,7 @@ class _DeviceFilter(_ExpressionFilter):
     def __init__(self, rule: Rule, compiler: Compiler) -> None:
         super().__init__(rule, compiler)
         self.wakes_on |= {Change.DEVICES}
-        self._refusal = f"node(s) had too few devices that pass filter {rule.name}"
+        self.refusal = f"node(s) had too few devices that pass filter {rule.name}"
         self._about = Topics()
         self._reads_device = Reads.DEVICE in rule.expr.reads
         self._waits = _waits(rule)

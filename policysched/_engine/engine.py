@@ -221,9 +221,7 @@ class Engine:
         job = self._intake.queue.job_of(uid) if uid in self._store.waiting else None
         if job is None or (failure := job.job_class.failure) is None:
             return None
-        message = failure.message
-        if failure.message_for:
-            message = failure.message_for(job.name, [each.pod for each in job.members])
+        message = failure.message_to(job.name, job.members, self._store.now)
         return Wait(self._store.pods[uid], failure.reason, message, rules=failure.rules)
 
     def holder(self, queue: str | None = None) -> str | None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from policysched._engine.decisions import Reason, Wait
+from policysched._engine.phrases import reworded
 from policysched._engine.plan import Failure
 from policysched._engine.queue.entries import JobClass, QueuedJob
 from policysched._engine.queue.heap import Timers
@@ -30,6 +31,7 @@ HEAD_COUNT_SECONDS = 2.0
 _LARGE_GANG = 16
 
 _COUNT = re.compile(r"(?<![\w/.-])\d+(?:/\d+)? ")
+_FIGURE = re.compile(r"(?<![\w/#-])-?\d[\w.]*")  # with its unit
 
 
 class _Gist(NamedTuple):
@@ -40,13 +42,19 @@ class _Gist(NamedTuple):
 
     @classmethod
     def of(cls, failure: Failure) -> "_Gist":
-        text = failure.message
+        text, phrases = failure.message, failure.phrases
         if failure.reason in (Reason.UNSCHEDULABLE, Reason.REFUSED_BY_POLICY):
             text = text.partition("nodes are available: ")[2] or text  # it names no gang or member
-        causes = frozenset(re.split(r"[,.:] |\.$", _COUNT.sub("", text)))
+        # A computed reason may change with every pod that comes or goes, as counts do.
+        causes = _causes(reworded(text, phrases, lambda each: _FIGURE.sub("", each)))
         if failure.reason is Reason.UNSCHEDULABLE:
             return cls((failure.reason, frozenset(failure.rules)), causes)
-        return cls((failure.reason, causes), causes)
+        plain = _causes(reworded(text, phrases, lambda each: phrases[each].plain))
+        return cls((failure.reason, plain), causes)
+
+
+def _causes(text: str) -> frozenset[str]:
+    return frozenset(re.split(r"[,.:] |\.$", _COUNT.sub("", text)))
 
 
 class _Told(NamedTuple):
@@ -168,8 +176,8 @@ class Announcer:
         self, job: QueuedJob, failure: Failure, gist: _Gist, *, is_own: bool
     ) -> Iterator[Wait]:
         now, names, message = self._store.now, self._cluster.nodes.names, failure.message
-        if failure.message_for and not is_own:
-            message = failure.message_for(job.name, [each.pod for each in job.members])
+        if not is_own:
+            message = failure.message_to(job.name, job.members, now)
         nominated = {pending.pod.uid: names[row] for pending, row in failure.nominated}
         start = failure.hold.latest_start if failure.hold else -math.inf
         held = {pending.pod.uid: Hold(names[row], start) for pending, row in failure.held}

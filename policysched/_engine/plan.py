@@ -1,15 +1,17 @@
 """What an attempt concludes. Making a plan changes nothing; `apply.py` carries it out."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from policysched._engine.decisions import Cause, Reason
 from policysched._engine.gangs.holds import HoldPlan
+from policysched._engine.pending import PendingPod
+from policysched._engine.phrases import Phrase, reworded
 from policysched._engine.placement.placer import Assignment
 from policysched._engine.queue.demand import Demand
 from policysched._engine.queue.hints import Watch
-from policysched._model import AssignedPod, Pod
+from policysched._model import EMPTY, AssignedPod, Pod
 
 
 @dataclass(slots=True)
@@ -28,6 +30,8 @@ class Failure:
     gave_up: bool = False  # the search ran out of work, so a placement may exist
     # The message for an equal gang, from its name and its members in the same order.
     message_for: Callable[[str, Sequence[Pod]], str] | None = None
+    phrases: Mapping[str, Phrase] = EMPTY  # by their text in the message
+    subject: int = 0  # the position of the member that they are about
 
     @property
     def held(self) -> Sequence[Assignment]:
@@ -41,6 +45,16 @@ class Failure:
             return Cause.LIMIT if self.is_for_limit else Cause.PRIORITY
         reclaims = preemptor.precedence.entitled and victim.standing.borrowing
         return Cause.RECLAIM if reclaims else Cause.PRIORITY
+
+    def message_to(self, name: str, members: Sequence[PendingPod], now: float) -> str:
+        """For any job of the same shape."""
+        message = self.message
+        if self.message_for:
+            message = self.message_for(name, [each.pod for each in members])
+        if not self.phrases:
+            return message
+        reader = replace(members[self.subject], now=now)
+        return reworded(message, self.phrases, lambda text: self.phrases[text].to(reader))
 
     def append(self, text: str) -> None:
         self.message += text

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import policysched
+from policysched._engine import Bind
 from policysched._model import Choice, Hold, held_node_in
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
@@ -37,6 +38,41 @@ def test_each_member_of_a_gang_has_its_own():
     members = [pod(name, "3", labels=gang("g", 2)) for name in "pq"]
     found = choices("", node("a"), node("b"), *members)
     assert found == [("a", "name", "b"), ("b", "only", None)]
+
+
+def test_a_member_that_its_gang_confines_does_not_claim_the_only_node():
+    racks = [node(name, labels={"rack": name}) for name in "ab"]
+    members = [pod(name, "1", labels={"job": "j"}) for name in "pq"]
+    found = choices('gang by pod.labels["job"] minAvailable 2 within "rack"', *racks, *members)
+    assert found == [("a", "gang", None)] * 2
+
+
+def test_a_pod_whose_bind_failed_does_not_claim_the_only_node():
+    world = World(node("a"), node("b"), pod("p")).run(confirm=False)
+    world.engine.forget(world.uid("p"), "refused")
+    [bind] = [each for each in world.wait(60).decisions if isinstance(each, Bind)]
+    assert [(each.node, each.choice.by) for each in bind.placements] == [("b", "retry")]
+
+
+@pytest.mark.parametrize("order", [("default", "other"), ("other", "default")])
+@pytest.mark.parametrize("labels", [{}, gang("h", 1)], ids=["alone", "in a gang"])
+def test_a_holder_is_named_only_in_its_own_namespace(order, labels):
+    members = [pod(name, "2", labels=gang("secret", 2)) for name in "pq"]
+    world = World(node("a"), pod("old", "1", node="a"), *members, hold_after=1).run().wait(2)
+    world.add(*(pod("small", "1", namespace=each, labels=labels) for each in order)).run()
+    assert "held for gang default/secret" in world.waits["small"].message
+    assert "held for a gang of another namespace" in world.waits["other/small"].message
+
+
+def test_explain_ignores_the_hold_of_a_gang_that_has_since_lost_a_member():
+    held = pod("q", "2", labels=gang("g", 3))
+    said = {"reason": "Unschedulable", "message": "It waits." + Hold("a").sentence()}
+    held["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", **said}]}
+    cluster = policysched.load_cluster(
+        [node("a"), pod("p", "2", labels=gang("g", 3)), held, pod("r", "4")]
+    )
+    [found] = policysched.explain(cluster, "r").to_dict()["pods"]
+    assert found["node"] == "a"
 
 
 @settings(max_examples=60)

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 import policysched
-from tests.support.objects import node, pod
+from tests.support.objects import gang, node, pod
 from tests.support.world import START, World
 
 RACKS = [node(name, gpu=4, labels={"rack": name[0]}) for name in ("a1", "a2", "b1")]
@@ -39,6 +39,34 @@ def test_pods_that_fail_alike_each_get_their_own_reason():
     pods = [pod(name, labels={"team": name * 500}) for name in "pq"]
     waits = under('filter false reason pod.labels["team"]', *pods).waits
     assert all(f"({name * 200})" in waits[name].message for name in "pq")
+
+
+def test_a_reason_that_differs_for_every_pod_costs_no_further_attempt():
+    rule = 'filter node.free.gpu > 4 reason pod.labels["says"]'
+    pods = [pod(f"p{i}", labels={"says": f"word{i}"}) for i in range(50)]
+    world = under(rule, pod("silent"), *pods)
+    assert all(f"(word{i})." in world.waits[f"p{i}"].message for i in range(50))
+    assert "t/filter#1." in world.waits["silent"].message
+    assert "(word7)" in world.engine.latest_refusal(world.uid("p7")).message
+    report = world.engine.what_if().queues()
+    said = {e.pods[0].name: report.prospect(e).message for e in report.queues[0].waiting.values()}
+    assert said == {name: wait.message for name, wait in world.waits.items()}
+    assert world.add(node("c1", gpu=4)).wait(30).attempts < 5
+
+
+def test_each_gang_gets_its_own_reason():
+    members = [pod(f"{name}{i}", labels=gang(name, 2)) for name in "gh" for i in range(2)]
+    waits = under('filter false reason pod.labels["groupName"]', *members).waits
+    assert [wait.message[-4:] for wait in waits.values()] == ["(g).", "(g).", "(h).", "(h)."]
+
+
+def test_a_figure_that_keeps_changing_is_not_written_each_time():
+    used = "sum(p.requests.memory for p in cluster.pods)"
+    running = [pod(f"r{i}", memory="1Gi", node="a1") for i in range(12)]
+    world = under(f'filter {used} < 1Gi reason "in use: " + string({used})', *running, pod("p"))
+    for i in range(10):
+        assert world.delete(f"r{i}").wait(11).decisions == []
+    assert "(in use: 2Gi)" in world.wait(300).waits["p"].message
 
 
 @pytest.mark.parametrize(

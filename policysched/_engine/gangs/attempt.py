@@ -96,6 +96,7 @@ class GangAttempts:
         if obstacle.shortage and not (is_unsure or obstacle.diagnosis.refusal):
             summary += f" {obstacle.shortage}"
         position, details = members.index(obstacle.member), failure.message
+        failure.subject = position
         holder = gang.name if failure.held else None
         failure.message_for = lambda name, pods: (
             f"gang {name}: {summary} For {pods[position].name}, {details}"
@@ -131,6 +132,7 @@ class GangAttempts:
         placer, diagnosis = self._placer, obstacle.diagnosis
         rules = tuple(rule.name for rule in diagnosis.blockers)
         failure = Failure(diagnosis.reason, diagnosis.message, rules)
+        failure.phrases = diagnosis.phrases(placer, obstacle.member)
         failure.watches = [watch for each in search.classes for watch in _watches(placer, each)]
         failure.watches += diagnosis.watches()
         if not obstacle.is_quota:

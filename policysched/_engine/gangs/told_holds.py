@@ -18,7 +18,8 @@ def adopt_holds(store: PodStore, placer: Placer) -> None:
         job = jobs.of_pod(uid)
         seen.update(job.uids)
         held = [(each, told[each.pod.uid]) for each in jobs.members(job) if each.pod.uid in told]
-        if job.whole_gang and held[0][0].standing.queue not in nominator.holders:
+        is_ready = job.whole_gang and job.is_ready  # if not, the message is out of date
+        if is_ready and held[0][0].standing.queue not in nominator.holders:
             start = latest_start(placer.cluster, held, ())
             for pending, row in held:
                 assigned = placer.assigned(pending, row)

@@ -3,19 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
-from policysched._compiler import PolicyFilter
+from policysched._compiler import ComputedRefusal, PolicyFilter
 from policysched._engine.decisions import Reason
 from policysched._engine.pending import PendingPod
+from policysched._engine.phrases import Phrase
 from policysched._engine.placement.placer import Placer
 from policysched._engine.queue.hints import WITHDRAWAL, Watch
-from policysched._model import Mask, Pod, View
+from policysched._model import AssignedPod, Mask, Pod, View
 from policysched._plugins import Verdict
 
 _MAX_REASONS_LENGTH = 2000  # in characters
+_HELD = "node(s) were held"
 
 Verdicts = list[tuple[PolicyFilter, Sequence[Verdict]]]
 
@@ -29,6 +32,8 @@ class Diagnosis:
     blockers: dict[PolicyFilter, None] = field(default_factory=dict)
     holder: Pod | None = None  # a member of the gang whose hold it names
     refusal: str = ""  # what is wrong with the pod itself, on any node
+    computed: dict[str, ComputedRefusal] = field(default_factory=dict)  # by the reason it gave
+    held: dict[str, Phrase] = field(default_factory=dict)
 
     @property
     def reason(self) -> Reason:
@@ -53,7 +58,27 @@ class Diagnosis:
         """The message must not outlast a hold that it names, even if the pod still cannot go."""
         return [Watch(WITHDRAWAL, self.holder.uid, self.holder)] if self.holder else []
 
+    def phrases(self, placer: Placer, pending: PendingPod) -> dict[str, Phrase]:
+        """Those of its message, which is about `pending`."""
+
+        def phrase(text: str, refusal: ComputedRefusal) -> Phrase:
+            inputs = refusal.inputs(pending.attempt(placer.actual))
+
+            def to(other: PendingPod) -> str:
+                attempt = other.attempt(placer.actual)
+                is_alike = refusal.inputs(attempt) == inputs
+                return (
+                    text
+                    if is_alike and other.standing == pending.standing
+                    else refusal.text(attempt)
+                )
+
+            return Phrase(refusal.plain, to)
+
+        return self.held | {text: phrase(text, each) for text, each in self.computed.items()}
+
     def refuse(self, rule: PolicyFilter, reason: str) -> None:
+        self.computed = {reason: rule.computed} if rule.computed else {}
         self.refusal, self.blockers = reason, {rule: None}
         self.resolvable[:] = False
 
@@ -72,6 +97,8 @@ class Diagnosis:
                 )
                 if self._count(failed, rename or test.reason):
                     self.blockers[rule] = None
+                    if rule.computed and not rename:
+                        self.computed[test.reason] = rule.computed
                     self.undecided &= ~failed
                     curable = test.resolvable() if callable(test.resolvable) else test.resolvable
                     self.resolvable &= ~failed | curable
@@ -118,13 +145,19 @@ def diagnose(
         pods, holds = placer.cluster.pods, np.setdiff1d(nominations, nominees)
         in_the_way = holds[diagnosis.undecided.take(pods.node_rows.take(holds)).argmax()]
         holder = pods.assigned(in_the_way)
-        is_neighbour = holder.pod.namespace == pending.pod.namespace
-        whom = f"gang {holder.gang}" if is_neighbour else "a gang of another namespace"
-        held = f"node(s) were held for {whom}"
+        held = _held_for(holder, pending)
         diagnosis.count(verdicts_on(pending, view.adding(nominations)), rename=held)
         if held in diagnosis.reasons:
             diagnosis.holder = holder.pod
+            diagnosis.held[held] = Phrase(_HELD, partial(_held_for, holder))
     return diagnosis
+
+
+def _held_for(holder: AssignedPod, reader: PendingPod) -> str:
+    is_neighbour = holder.pod.namespace == reader.pod.namespace
+    return f"{_HELD} for " + (
+        f"gang {holder.gang}" if is_neighbour else "a gang of another namespace"
+    )
 
 
 def verdicts_on(pending: PendingPod, view: View) -> Verdicts:

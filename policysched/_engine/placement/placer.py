@@ -88,14 +88,19 @@ class Placer:
         return passing(pending.attempt(self.actual), filters, self.candidates())
 
     def best(self, pending: PendingPod, feasible: Mask) -> int:
+        narrowed = None if pending.allowed is None else Grounds.TURN
         if pending.failed_nodes:
-            feasible = self._least_failed(pending, feasible)
+            before, feasible = feasible, self._least_failed(pending, feasible)
+            narrowed = Grounds.RETRY if (before != feasible).any() else narrowed
         nominated = self.cluster.nodes.row_of.get(pending.nominated_node)
         if nominated is not None and feasible[nominated]:
             pending.choice = nominated, Choice(Grounds.NOMINATION)
         else:
             pending.choice = best_node(pending.attempt(self.actual), pending.rules, feasible)
-        return pending.choice[0]
+        row, choice = pending.choice
+        if narrowed and choice.by == Grounds.ONLY:
+            pending.choice = row, Choice(narrowed)
+        return row
 
     def _least_failed(self, pending: PendingPod, feasible: Mask) -> Mask:
         failures = np.zeros(len(feasible))

@@ -28,6 +28,7 @@ def attempt_single(placer: Placer, gangs: Gangs, pending: PendingPod) -> Plan:
     diagnosis = diagnose(placer, pending)
     blockers = diagnosis.blockers
     failure = Failure(diagnosis.reason, diagnosis.message, tuple(rule.name for rule in blockers))
+    failure.phrases = phrases = diagnosis.phrases(placer, pending)
     if diagnosis.refusal or not diagnosis.node_count:
         pass
     elif not pending.may_preempt:
@@ -40,6 +41,7 @@ def attempt_single(placer: Placer, gangs: Gangs, pending: PendingPod) -> Plan:
     else:
         without_victims = diagnose_preemption(placer, pending, diagnosis.resolvable)
         failure.message += f" preemption: {without_victims.message}"
+        phrases |= without_victims.phrases(placer, pending)
         blockers |= without_victims.blockers
         failure.watches = without_victims.watches()
         if PROTECTED_VICTIMS in without_victims.reasons:

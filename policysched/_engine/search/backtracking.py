@@ -26,7 +26,7 @@ from policysched._engine.search.classes import MemberClass, Part, classes_of, pa
 from policysched._engine.search.domains import Confinement, Domains, Siblings, union
 from policysched._engine.search.progress import Progress
 from policysched._engine.search.subgroups import Subgroups
-from policysched._model import EMPTY, Mask, Transaction, View
+from policysched._model import EMPTY, Choice, Grounds, Mask, Transaction, View
 
 _WORK_OF_A_STEP = 2  # ranking the nodes, placing a member and taking it back
 _FEW_CLASSES = 8  # with more, the bound is too costly to check before anything has failed
@@ -73,10 +73,15 @@ class FreeRoom:
         pending = step.member
         charge_for_pods(self._placer, len(self._view.hidden))
         feasible = self._placer.feasible(pending, self._view, among)
+        is_narrowed = bool((self._placer.candidates() & ~among).any())
+        is_first = True
         while feasible.any():
             row = self.choose(pending, feasible)
+            is_only = pending.choice is not None and pending.choice[1].by == Grounds.ONLY
+            if not is_first or (is_only and is_narrowed):  # the pod's own rules did not decide
+                pending.choice = row, Choice(Grounds.GANG)
             yield Option(row)
-            feasible[row] = False
+            feasible[row] = is_first = False
             feasible &= among
 
     def choose(self, pending: PendingPod, feasible: Mask) -> int:

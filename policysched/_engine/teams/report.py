@@ -154,9 +154,9 @@ class QueueReport:
         if waiting.kind not in self._plans:
             self._plans[waiting.kind] = waiting, self._planner.plan(job, waiting.members)
         tried, plan = self._plans[waiting.kind]
-        if isinstance(plan, Failure) and waiting is not tried and waiting.gang:
-            if plan.message_for:
-                message = plan.message_for(job.name, [each.pod for each in waiting.members])
+        if isinstance(plan, Failure) and waiting is not tried:
+            if plan.message_for or not waiting.gang:
+                message = plan.message_to(job.name, waiting.members, self._store.now)
                 return self._prospect(plan)._replace(message=message)
             plan = self._planner.plan(job, waiting.members)
         return self._prospect(plan)

@@ -136,7 +136,6 @@ class WirePod(Wire):
 
 class _WireOutlineSpec(Wire):
     node_name: str = ""
-    choice: str = ""  # apart from its annotations, which its siblings can then share
     scheduler_name: str = "default-scheduler"
     scheduling_gates: list[Raw] | None = None
 

@@ -24,6 +24,8 @@ class Grounds(StrEnum):
     ONLY = "only"  # no other node was feasible
     NOMINATION = "nomination"
     GANG = "gang"  # the search for the whole gang chose it
+    RETRY = "retry"  # its bind had failed on the other feasible nodes
+    TURN = "turn"  # the other feasible nodes were first to be offered to pods ahead of it
     ALTERNATIVE = "firstAvailable"
     KUBE_SCORE = "kube.score"
     NAME = "name"
