@@ -80,6 +80,7 @@ def test_the_installed_program_simulates(program, policy, tmp_path):
     assert (placed["name"], placed["node"]) == ("web", "small")
 
 
+@pytest.mark.parametrize("program", [built_wheel], indirect=True)
 def test_kubectl_runs_it_as_a_plugin_that_names_itself_as_typed(cluster, program, policy, tmp_path):
     def kubectl(*arguments):
         command = [cluster.binaries / "kubectl", "policysched", *arguments]
