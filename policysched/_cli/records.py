@@ -1,5 +1,6 @@
 """Finds what the scheduler has said of the pods that were named, with a namespace's rights."""
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache
@@ -11,6 +12,7 @@ from policysched._model import Pod
 from policysched._simulator import SimulatedCluster
 
 _MOST_DEPARTURES = 3
+_GENERATED = r"(?:-\d+|-[bcdfghj-np-tv-xz24-9]{5,10})+"  # what controllers add to a name
 
 
 class Records:
@@ -48,7 +50,9 @@ class Records:
         events = self._departures_in(namespace) if self._has_events else []
         found = [each for each in events if each.name == name]
         if not (found or any(pod.name == name for pod in pods)):
-            found = [each for each in events if each.name.startswith(f"{name}-")]
+            owners = {name, *(pod.owner.name for pod in pods if pod.owner)}
+            made = re.compile(f"(?:{'|'.join(map(re.escape, owners))}){_GENERATED}")
+            found = [each for each in events if made.fullmatch(each.name)]
         return [Record.of_departure(each) for each in found[-_MOST_DEPARTURES:]]
 
     def _read_departures(self, namespace: str) -> list[Departure]:

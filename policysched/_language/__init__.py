@@ -31,6 +31,7 @@ from policysched._language.checked import (
 )
 from policysched._language.diagnostics import (
     Diagnostic,
+    ErrorCode,
     Report,
     WarningCode,
     did_you_mean,
@@ -41,6 +42,7 @@ from policysched._language.diagnostics import (
 from policysched._language.fields import RESOURCES, resource_type
 from policysched._language.format.printer import WIDTH, UnparsableError, format_policy
 from policysched._language.source import SourceText, Span
+from policysched._language.syntax.excerpts import only_lets
 from policysched._language.values import (
     as_text,
     glob_matches,

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from policysched._compiler import Bundle, compile_bundle, compile_checked
-from policysched._files import read_policies
+from policysched._compiler import Bundle, compile_checked
 from policysched._language import GangRule, Policy, Queue, Rule, Span
+from policysched._policytest.exports import compile_with_exports
 from policysched._policytest.runner import Case
 
 
@@ -27,9 +27,9 @@ class Coverage:
         return [self._rules[key] for key in sorted(self._rules)]
 
     def measure(self, bundle: Bundle, passing: Sequence[Case]) -> None:
-        self._files.update(Path(name).resolve() for name in bundle.sources)
         for name, span, policies, queues in _reductions(bundle):
             key = (Path(span.file).resolve(), span.line, span.column, name)
+            self._files.add(key[0])
             found = self._rules.setdefault(key, RuleCoverage(name, span.file, span.line))
             if passing and not found.covered:
                 reduced = compile_checked(policies, queues, bundle.sources, ())
@@ -38,7 +38,7 @@ class Coverage:
     def include(self, policy_file: Path) -> None:
         """Counts the rules of a file even if no test names it."""
         if policy_file.resolve() not in self._files:
-            self.measure(compile_bundle(read_policies([str(policy_file)])), ())
+            self.measure(compile_with_exports([str(policy_file)], policy_file.parent), ())
 
 
 def _reductions(bundle: Bundle) -> Iterator[tuple[str, Span, Sequence[Policy], Sequence[Queue]]]:

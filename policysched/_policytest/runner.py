@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from policysched._compiler import Bundle, compile_bundle
-from policysched._files import read_policies
+from policysched._compiler import Bundle
 from policysched._policytest.cluster import CaseCluster, build_cluster
 from policysched._policytest.expectations import Expectation, Mismatch
+from policysched._policytest.exports import compile_with_exports
 from policysched._policytest.failures import why
 from policysched._policytest.file import policy_paths, read_test_file
 from policysched._simulator import Simulation, simulate
@@ -61,7 +61,7 @@ class Suite:
 
 def load_suite(path: Path) -> Suite:
     file = read_test_file(path)
-    bundle = compile_bundle(read_policies(policy_paths(path, file)))
+    bundle = compile_with_exports(policy_paths(path, file), path.parent)
     filters = [rule.name for policy in reversed(bundle.policies) for rule in policy.filters]
     cases: dict[str, Case] = {}
     for entry in file.entries("cases"):

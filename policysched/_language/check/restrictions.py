@@ -76,24 +76,24 @@ ORDER = Restriction(
 REASON = Restriction("a `reason`", Reads.NODE, "one reason stands for all the nodes that fail")
 KEY = Restriction("a key", Reads.NODE, "a key must be the same for every node")
 NESTING = Restriction(
-    "the inside of `count` or `sum`",
+    "the inside of a loop over pods",
     Reads.PLACED_PODS,
-    "`count` and `sum` do not nest, not even through a `let`",
+    "loops over pods do not nest, not even through a `let`",
     ErrorCode.NESTED_AGGREGATE,
 )
 LOOP = Restriction(
-    "the inside of `count` or `sum`",
+    "the inside of a loop over pods",
     Reads.NODE,
     'choose the pods with `node.pods` or `domain("key").pods`, or read `p.node.labels["key"]`',
 )
 LOOP_DEVICE = Restriction(
-    "the inside of `count` or `sum`",
+    "the inside of a loop over pods",
     Reads.DEVICE | Reads.PLACEMENT,
     "read it outside the brackets; `p.devices[class]` is how many devices another pod has",
 )
 # Under preemption `cluster.requested` differs from node to node.
 LOOP_USAGE = Restriction(
-    "the inside of `count` or `sum`", Reads.USAGE, "read `cluster.requested` outside the brackets"
+    "the inside of a loop over pods", Reads.USAGE, "read `cluster.requested` outside the brackets"
 )
 
 
