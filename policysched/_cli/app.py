@@ -17,6 +17,7 @@ from policysched._cli.commands.lsp import lsp
 from policysched._cli.commands.queues import queues
 from policysched._cli.commands.record import record
 from policysched._cli.commands.replay import replay
+from policysched._cli.commands.rollback import rollback
 from policysched._cli.commands.run import RunCommand, run
 from policysched._cli.commands.simulate import simulate
 from policysched._cli.commands.snapshot import snapshot
@@ -51,6 +52,7 @@ app.command("test")(run_tests)
 app.command()(configmap)
 app.command(cls=RunCommand)(run)
 app.command()(status)
+app.command()(rollback)
 app.command(cls=ExplainCommand)(queues)
 app.command()(simulate)
 app.command(cls=ExplainCommand)(explain)

@@ -4,6 +4,7 @@ from policysched._compiler.bundle import (
     Bundle,
     InvalidBundleError,
     Rules,
+    bundle_hash,
     compile_bundle,
     compile_checked,
 )

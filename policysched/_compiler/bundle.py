@@ -213,7 +213,7 @@ def compile_checked(
         builtin = replace(builtin, filters=(*builtin.filters, limit_filter(queue_by)))
     metrics = metrics_in(*(rule.expr for policy in checked for rule in policy.rules))
     return Bundle(
-        hash=_hash(sources),
+        hash=bundle_hash(sources),
         sources=MappingProxyType(sources),
         warnings=tuple(warnings),
         policies=(builtin, *policies),
@@ -288,6 +288,6 @@ def _structure(part: object) -> Hashable:
     return tuple(map(_structure, part)) if isinstance(part, tuple) else part
 
 
-def _hash(sources: Mapping[str, str]) -> str:
+def bundle_hash(sources: Mapping[str, str]) -> str:
     named = sorted((PurePath(name).name, text) for name, text in sources.items())
     return hashlib.sha256(json.dumps(named).encode()).hexdigest()[:12]

@@ -3,6 +3,7 @@
 from policysched._files.config import Config, read_config
 from policysched._files.configmap import (
     MAX_CLIENT_SIDE_APPLY_BYTES,
+    MAX_CONFIGMAP_BYTES,
     configmap_data,
     format_configmap,
 )

@@ -9,7 +9,7 @@ import yaml
 from policysched._files.policies import POLICY_SUFFIX
 from policysched._files.text import InputError
 
-MAX_BYTES = 2**20
+MAX_CONFIGMAP_BYTES = 2**20
 # Plain `kubectl apply` copies the object into an annotation, and annotations hold this much.
 MAX_CLIENT_SIDE_APPLY_BYTES = 2**18
 
@@ -49,8 +49,10 @@ def configmap_data(sources: Mapping[str, str]) -> dict[str, str]:
                 "ASCII letters, digits, '-', '_' and '.'"
             )
         data[key] = text
-    if (size := sum(len(text.encode()) for text in data.values())) > MAX_BYTES:
-        raise InputError(f"the bundle is {size:,} bytes, and a ConfigMap holds {MAX_BYTES:,}")
+    if (size := sum(len(text.encode()) for text in data.values())) > MAX_CONFIGMAP_BYTES:
+        raise InputError(
+            f"the bundle is {size:,} bytes, and a ConfigMap holds {MAX_CONFIGMAP_BYTES:,}"
+        )
     return dict(sorted(data.items()))
 
 

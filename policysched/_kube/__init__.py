@@ -17,6 +17,7 @@ from policysched._kube.calls.configmaps import (
     ConfigMap,
     ConfigMapMetadata,
     create_configmap,
+    patch_configmap,
     read_configmap,
     write_configmap,
 )
@@ -30,7 +31,7 @@ from policysched._kube.calls.pods import (
     reread_pod,
     unmark_disrupted,
 )
-from policysched._kube.calls.timestamps import api_micro_time
+from policysched._kube.calls.timestamps import api_micro_time, api_time
 from policysched._kube.calls.volumes import select_node, set_claim_ref
 from policysched._kube.client import Client, Timeouts, connect
 from policysched._kube.credentials import CredentialSource

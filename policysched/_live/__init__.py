@@ -11,6 +11,7 @@ from policysched._live.options import (
 )
 from policysched._live.own_objects import read_departures, read_pods
 from policysched._live.recorder import record
+from policysched._live.reload.rollback import Rollback, plan_rollback, roll_back
 from policysched._live.service import serve
 from policysched._live.snapshot import read_bundle_in_force, read_cluster, read_load, write_snapshot
 from policysched._live.status import Status, read_status

@@ -15,6 +15,9 @@ class FromConfigMap:
     namespace: str
     name: str
 
+    def __str__(self) -> str:
+        return f"ConfigMap {self.namespace}/{self.name}"
+
 
 @dataclass(frozen=True, slots=True)
 class FromDisk:

@@ -18,6 +18,7 @@ from policysched._live.feeds.feed import Feed
 from policysched._live.feeds.volcano import VolcanoAdmission
 from policysched._live.load.poller import LoadPoller
 from policysched._live.options import FromDisk, Options
+from policysched._live.reload.cluster_check import ClusterCheck, Findings
 from policysched._live.reload.configmap import ConfigMapPolicies
 from policysched._live.reload.disk import DiskPolicies
 from policysched._live.scheduler import Scheduler
@@ -103,11 +104,14 @@ class _Service:
         def use(bundle: Bundle) -> None:
             scheduler.use(bundle)
             load.follow(bundle)
+            self._metrics.cluster_warnings = 0
+            check.bundle_changed()
 
         policies = self._policies(client, use)
         load = LoadPoller(
             client, scheduler, self._options.load, self._metrics.load, policies.report_missing_load
         )
+        check = ClusterCheck(scheduler, partial(self._report_findings, policies))
         availability = Availability(scheduler, partial(self._report_unavailable, policies))
         feeds = {name: Feed(kind, scheduler, availability) for name, kind in KINDS.items()}
         admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds.values())
@@ -128,7 +132,7 @@ class _Service:
         async with asyncio.TaskGroup() as group:
             jobs = [self._follow(kind, reflectors) for kind in reflectors]
             jobs += [policies.run(), scheduler.run(), admission.run(), usage.run()]
-            jobs += [load.run(), _freeze_caches(scheduler)]
+            jobs += [load.run(), check.run(), _freeze_caches(scheduler)]
             tasks = [group.create_task(job) for job in jobs]
             if self._leadership:
                 tasks.append(group.create_task(self._join_election(self._leadership, scheduler)))
@@ -201,6 +205,10 @@ class _Service:
         self._metrics.unavailable_kinds = kinds
         policies.report_unavailable(kinds)
 
+    def _report_findings(self, policies: _Policies, findings: Findings) -> None:
+        self._metrics.cluster_warnings = len(findings.warnings or ())
+        policies.report_findings(findings)
+
     def _take_sample(self) -> None:
         self._metrics.is_leading = self._permit.is_held
         if self._parts:
@@ -217,4 +225,5 @@ class _Service:
             use,
             self._metrics,
             fail_at_start=self._fail_at_start,
+            has_election=self._leadership is not None,
         )

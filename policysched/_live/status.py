@@ -1,6 +1,9 @@
 """What the cluster itself says about a scheduler: its Lease, and the copy of its bundle."""
 
+import math
+import time
 from dataclasses import dataclass
+from datetime import datetime
 
 import msgspec
 import tenacity
@@ -18,9 +21,11 @@ from policysched._kube import (
 )
 from policysched._live.options import Election, FromConfigMap
 from policysched._live.reload import active_copy
-from policysched._live.reload.active_copy import LoadStatus
+from policysched._live.reload.active_copy import Heartbeat, LoadStatus, StoredCheck
+from policysched._live.reload.history import Revision, read_history
 
 _POLL_SECONDS = 0.25
+_MISSED_HEARTBEATS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +38,29 @@ class Status:
     sources: dict[str, str]
     unavailable_kinds: dict[str, str]
     missing_load: dict[str, str]
+    without_election: Heartbeat | None  # unless the Lease has been renewed since
+    cluster_check: StoredCheck | None
+    copy: ConfigMap | None
+
+    @property
+    def sources_in_force(self) -> dict[str, str]:
+        return self.copy.data if self.copy else {}
+
+    def history(self) -> tuple[list[Revision], str]:
+        return read_history(self.copy)
+
+    def is_overdue(self) -> bool:
+        """Whether, by this machine's clock, the scheduler should have shown a sign of life."""
+        if beat := self.without_election:
+            patience = _MISSED_HEARTBEATS * active_copy.HEARTBEAT_SECONDS
+            return not beat.stopped and time.time() > _seconds(beat.time) + patience
+        if lease := self.lease:
+            return time.time() > _seconds(lease.renew_time) + lease.lease_duration_seconds
+        return False
 
 
 async def read_status(
-    credentials: CredentialSource, place: FromConfigMap, election: Election, seconds: float
+    credentials: CredentialSource, place: FromConfigMap, election: Election | None, seconds: float
 ) -> Status:
     """Waits up to `seconds` for a scheduler to load the latest edit."""
     retrying = tenacity.AsyncRetrying(
@@ -50,12 +74,15 @@ async def read_status(
         return await retrying(_read_once, client, place, election)
 
 
-async def _read_once(client: Client, place: FromConfigMap, election: Election) -> Status:
+async def _read_once(client: Client, place: FromConfigMap, election: Election | None) -> Status:
     # The copy is read first, so that its verdict cannot be newer than the source that we read.
     copy = await read_configmap(client, place.namespace, place.name + active_copy.SUFFIX)
     source = await read_configmap(client, place.namespace, place.name)
     stored, problem = _stored_status(copy, source, place)
-    lease, lease_problem = await _lease(client, election)
+    lease, lease_problem = await _lease(client, election) if election else (None, "")
+    beat = stored.without_election if stored else None
+    if beat and lease and _seconds(lease.renew_time) > _seconds(beat.time):
+        beat = None
     return Status(
         lease=lease,
         lease_problem=lease_problem,
@@ -65,23 +92,32 @@ async def _read_once(client: Client, place: FromConfigMap, election: Election) -
         sources=source.data if source else {},
         unavailable_kinds=stored.unavailable_kinds if stored else {},
         missing_load=stored.missing_load if stored else {},
+        without_election=beat,
+        cluster_check=stored.cluster_check if stored else None,
+        copy=copy,
     )
+
+
+def _seconds(moment: str | None) -> float:
+    try:
+        return datetime.fromisoformat(moment or "").timestamp()
+    except ValueError:
+        return -math.inf
 
 
 def _stored_status(
     copy: ConfigMap | None, source: ConfigMap | None, place: FromConfigMap
 ) -> tuple[LoadStatus | None, str]:
     """The status on the copy, and a reason if it does not describe the latest edit."""
-    source_name = f"ConfigMap {place.namespace}/{place.name}"
+    source_name = str(place)
     copy_name = source_name + active_copy.SUFFIX
     if copy is None:
         missing = copy_name if source else source_name
         return None, f"{missing} does not exist, so no scheduler has judged these policies"
-    annotations = copy.metadata.annotations
-    if annotations.get(active_copy.FORMAT_ANNOTATION) != active_copy.FORMAT:
+    if not active_copy.is_readable(copy):
         return None, f"{copy_name} is not in a format that this version reads"
     try:
-        text = annotations.get(active_copy.STATUS_ANNOTATION, "")
+        text = copy.metadata.annotations.get(active_copy.STATUS_ANNOTATION, "")
         stored = msgspec.json.decode(text, type=LoadStatus)
     except msgspec.DecodeError as error:
         return None, f"the status on {copy_name} cannot be read: {error}"

@@ -50,7 +50,7 @@ class Snapshot:
         bundle = compile_checked(checked.policies, checked.queues, {}, ())
         self._cluster.set_bundle(bundle)
         self._in_force = checked
-        return ClusterChecker(self._cluster, self._now).warnings(bundle)
+        return ClusterChecker(self._cluster.engine, self._now).warnings(bundle)
 
     def who_passes(self, checked: CheckedBundle, span: Span) -> str:
         rules = (rule for policy in checked.policies for rule in policy.rules)
@@ -58,7 +58,7 @@ class Snapshot:
             return "The nodes that pass this filter are counted once the bundle has no errors."
         if checked is not self._in_force:  # another folder was edited since
             self.check(checked)
-        nodes, total, unknown = ClusterChecker(self._cluster, self._now).passing(rule)
+        nodes, total, unknown = ClusterChecker(self._cluster.engine, self._now).passing(rule)
         share = f"{nodes:,} of {total:,}"
         if not (unknown and nodes):
             return f"Nodes of the snapshot that pass this filter: **{share}**."

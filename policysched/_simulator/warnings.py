@@ -1,12 +1,13 @@
 """Warnings about rules that do not suit a cluster's nodes, whichever pod is scheduled."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from policysched._compiler import BY_OFFER, MILLI, Bundle, Compiler, Scope, Value, resource_of
-from policysched._engine import ANYWHERE
+from policysched._engine import ANYWHERE, Engine
 from policysched._language import (
     Aggregate,
     Apply,
@@ -41,7 +42,7 @@ _MOST_LISTED = 5
 def cluster_warnings(bundle: Bundle, objects: Sequence[Object], now: float) -> list[Diagnostic]:
     if not any(isinstance(each, Node) for each in objects):
         return []
-    return ClusterChecker(SimulatedCluster(bundle, objects, now), now).warnings(bundle)
+    return ClusterChecker(SimulatedCluster(bundle, objects, now).engine, now).warnings(bundle)
 
 
 class Passing(NamedTuple):
@@ -51,23 +52,39 @@ class Passing(NamedTuple):
 
 
 class ClusterChecker:
-    """Answers for the bundle that the cluster has when this is made."""
+    """Answers for the bundle that the engine has when this is made.
 
-    def __init__(self, cluster: SimulatedCluster, now: float) -> None:
+    With `pods_change`, as on a live cluster, no warning rests on the pods that are placed now.
+    """
+
+    def __init__(self, engine: Engine, now: float, *, pods_change: bool = False) -> None:
         self.report = Report()
         self._unknown = Reads.NOTHING
-        engine = cluster.engine
+        self._varying = _VARIES_BY_POD | Reads.LOAD
+        if pods_change:
+            self._varying |= Reads.USAGE | Reads.PLACED_PODS
         self._nodes = engine.cluster.nodes
+        self._nodes_at_first = list(filter(None, self._nodes.items))
         self._compiler = Compiler()
-        self._scope = Scope(Attempt(decode_pod(b'{"metadata": {}}'), engine.what_if().view, now))
-        self._labels: dict[str, set[str]] = {}
-        for node in filter(None, self._nodes.items):
+        self._pod, self._view, self._now = (
+            decode_pod(b'{"metadata": {}}'),
+            engine.what_if().view,
+            now,
+        )
+
+    @cached_property
+    def _labels(self) -> dict[str, set[str]]:
+        labels: dict[str, set[str]] = {}
+        for node in self._nodes_at_first:
             for key, value in node.labels.items():
-                self._labels.setdefault(key, set()).add(value)
+                labels.setdefault(key, set()).add(value)
+        return labels
 
     def warnings(self, bundle: Bundle) -> list[Diagnostic]:
         for compiled in bundle.policies[1:]:
-            self.check(compiled.policy)
+            self.check_labels(compiled.policy)
+            for rule in compiled.policy.rules:
+                self.check_rule(rule)
         self.check_guarantees(bundle)
         return self.report.warnings
 
@@ -76,22 +93,24 @@ class ClusterChecker:
         nodes = np.count_nonzero(self._may_pass(rule.expr) & self._nodes.present)
         return Passing(int(nodes), self._nodes.count, self._unknown)
 
-    def check(self, policy: Policy) -> None:
-        for gang in policy.gangs:
+    def check_labels(self, *policies: Policy) -> None:
+        """Reads nothing that the engine changes, so it may run on another thread."""
+        for gang in (gang for policy in policies for gang in policy.gangs):
             for key, text in _strings(gang.within):
                 if text != ANYWHERE:
                     self._check_key(key, text)
-        for expr in walk(*(rule.expr for rule in policy.rules)):
+        for expr in walk(*(rule.expr for policy in policies for rule in policy.rules)):
             for key, text in _strings([_label_key(expr)]):
                 self._check_key(key, text)
             if isinstance(expr, Apply) and expr.name in ("==", "!=", "in", "not in"):
                 self._check_values(*expr.arguments)
                 self._check_values(*reversed(expr.arguments))
-        for rule in policy.rules:
-            if rule.kind == "filter":
-                self._check_filter(rule)
-            elif rule.kind == "score":
-                self._check_score(rule)
+
+    def check_rule(self, rule: Rule) -> None:
+        if rule.kind == "filter":
+            self._check_filter(rule)
+        elif rule.kind == "score":
+            self._check_score(rule)
 
     def check_guarantees(self, bundle: Bundle) -> None:
         """Counts the guarantee of `"*"` once, although every undeclared queue has it."""
@@ -146,19 +165,23 @@ class ClusterChecker:
 
     def _may_pass(self, expr: Expr) -> Value:
         """For each node, whether some pod could pass: a term on the pod or on load is true."""
-        if not expr.reads & (_VARIES_BY_POD | Reads.LOAD):
-            return self._compiler.compile(expr).evaluate(self._scope)
+        if not expr.reads & self._varying:
+            return self._evaluate(expr)
         if isinstance(expr, Apply) and expr.name in ("and", "or"):
             left, right = map(self._may_pass, expr.arguments)
             return left & right if expr.name == "and" else left | right
         self._unknown |= expr.reads
         return True
 
+    def _evaluate(self, expr: Expr) -> Value:
+        scope = Scope(Attempt(self._pod, self._view, self._now))
+        return self._compiler.compile(expr).evaluate(scope)
+
     def _check_score(self, rule: Rule) -> None:
         expr = rule.expr
         if Reads.NODE not in expr.reads or self._nodes.count < 2 or self._may_change(expr):
             return
-        values = self._compiler.compile(expr).evaluate(self._scope)
+        values = self._evaluate(expr)
         seen = np.broadcast_to(values, self._nodes.size)[self._nodes.present]
         if len(np.unique(seen)) == 1:
             message = f"the score {quote(rule.name)} is the same on all {len(seen):,} nodes"

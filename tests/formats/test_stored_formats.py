@@ -2,7 +2,8 @@
 
 In `0.1.0/`, that release's `fmt` wrote the policy, its `test` passed the test file, its `snapshot`
 read a real API server, and its `run`, started with the config file, wrote the active ConfigMap.
-In `0.2.0/`, `record` wrote the trace while `run` shared one GPU among three pods.
+In `0.2.0/`, `record` wrote the trace while `run` shared one GPU among three pods. Its `run`
+wrote the active ConfigMap, after it had taken over from that release and accepted one edit.
 """
 
 import json
@@ -19,6 +20,7 @@ from policysched._kube import ConfigMap
 from policysched._language import format_policy
 from policysched._live import FromConfigMap
 from policysched._live.reload.active_copy import STATUS_ANNOTATION, LoadStatus, load_copy
+from policysched._live.reload.history import read_history
 from policysched._manifests import load_cluster, trimmed
 from tests.support.offline import NOW, run_command
 
@@ -94,3 +96,16 @@ def test_the_active_configmap_gives_the_same_bundle_and_status():
     assert (status.source_resource_version, status.accepted, status.findings()) == ("222", True, [])
     assert load_copy(copy).hash == status.bundle == "6aa832c63f5e"
     assert list(read_policies([str(ACTIVE)]).values()) == [POLICY.read_text("utf-8")]
+
+
+def test_the_active_configmap_gives_its_history_and_warnings():
+    text = (SAMPLES.with_name("0.2.0") / ACTIVE.name).read_bytes()
+    copy = msgspec.json.decode(text, type=ConfigMap)
+    status = msgspec.json.decode(copy.metadata.annotations[STATUS_ANNOTATION], type=LoadStatus)
+    (newest, released), problem = read_history(copy)
+    assert (newest.hash, newest.files(), problem) == (load_copy(copy).hash, copy.data, "")
+    assert newest.since.startswith("2026-12-25T")
+    assert (released.hash, released.since) == ("6aa832c63f5e", None)
+    assert released.files() == {POLICY.name: POLICY.read_text("utf-8")}
+    assert status.cluster_check.findings()[0].message == "no node has the label `pooll`"
+    assert not status.without_election.stopped

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from policysched._api import parsed
-from policysched._cli.inputs import call_cluster
+from policysched._cli.inputs import call_cluster, warn
 from policysched._cli.options import shared, values
 from policysched._cli.options.shared import TextOrJson
-from policysched._cli.render.terminal import print_json
+from policysched._cli.render.terminal import print_json, some, table
 from policysched._escaping import inert
 from policysched._files import InputError
 
@@ -23,6 +23,9 @@ def status(
     timeout: Annotated[
         str, typer.Option(metavar="DURATION", help="How long --wait waits.")
     ] = "60s",
+    history: Annotated[
+        bool, typer.Option("--history", help="Also list the last bundles that were in force.")
+    ] = False,
     output: Annotated[
         TextOrJson, typer.Option("--format", help="JSON is for tools.")
     ] = TextOrJson.TEXT,
@@ -55,22 +58,25 @@ def status(
     )
 
     if output is TextOrJson.JSON:
-        _print_json(found)
+        print_json(_as_json(found) | (_history_as_json(found) if history else {}))
     else:
         _print_text(found, str(election))
+        if history:
+            _print_history(found)
     if found.verdict is None:
         raise InputError(f"after {timeout}, {found.problem}" if wait else found.problem)
     raise typer.Exit(0 if found.verdict.accepted else 1)
 
 
-def _print_json(found: "Status") -> None:
+def _as_json(found: "Status") -> dict[str, object]:
     lease, verdict = found.lease, found.verdict
+    beat, check = found.without_election, found.cluster_check
     leader = lease and {
         "identity": lease.holder_identity,
         "acquireTime": lease.acquire_time,
         "renewTime": lease.renew_time,
     }
-    document = {
+    return {
         "leader": leader,
         "leaderError": found.lease_problem or None,
         "bundle": found.bundle,
@@ -79,20 +85,64 @@ def _print_json(found: "Status") -> None:
         "diagnostics": [each.as_json() for each in verdict.findings()] if verdict else [],
         "unavailableKinds": found.unavailable_kinds,
         "missingLoad": found.missing_load,
+        "withoutElection": beat
+        and {"identity": beat.identity, "time": beat.time, "stopped": beat.stopped},
+        "overdue": found.is_overdue(),
+        "clusterCheck": check
+        and {
+            "time": check.time,
+            "count": check.count,
+            "warnings": [each.as_json() for each in check.findings()],
+        },
     }
-    print_json(document)
+
+
+def _history_as_json(found: "Status") -> dict[str, object]:
+    revisions, problem = found.history()
+    history = [
+        {"hash": each.hash, "since": each.since, "files": (files := each.files()) and sorted(files)}
+        for each in revisions
+    ]
+    return {"history": history, "historyError": problem or None}
+
+
+def _print_history(found: "Status") -> None:
+    revisions, problem = found.history()
+    rows = [
+        (
+            each.hash,
+            each.since or "unknown",
+            "yes" if each.hash == found.bundle else "no",
+            some(sorted(files)) if (files := each.files()) else "(damaged)",
+        )
+        for each in revisions
+    ]
+    listed = table(("BUNDLE", "CAME INTO FORCE", "IN FORCE", "FILES"), rows)
+    print(f"\n{listed or 'There is no history.'}", flush=True)
+    if problem:
+        warn(f"the earlier bundles cannot be read: {problem}")
+
+
+def _describe_leader(found: "Status", lock: str) -> str:
+    beat, lease = found.without_election, found.lease
+    if beat and beat.stopped:
+        return f"none: {beat.identity} ran without election, and stopped at {beat.time}"
+    if beat and found.is_overdue():
+        return f"unknown: {beat.identity} ran without election, and is silent since {beat.time}"
+    if beat:
+        return f"{beat.identity} (without election; last heard from {beat.time})"
+    if lease:
+        expired = "; the Lease has run out" if found.is_overdue() else ""
+        return f"{lease.holder_identity} (last renewed {lease.renew_time}{expired})"
+    if found.lease_problem:
+        return f"unknown: {found.lease_problem}"
+    return f"none: nobody holds {lock}"
 
 
 def _print_text(found: "Status", lock: str) -> None:
     from policysched._cli.render.diagnostics import print_diagnostics
 
-    lease, verdict = found.lease, found.verdict
-    if lease:
-        leader = f"{lease.holder_identity} (last renewed {lease.renew_time})"
-    elif found.lease_problem:
-        leader = f"unknown: {found.lease_problem}"
-    else:
-        leader = f"none: nobody holds {lock}"
+    leader, verdict = _describe_leader(found, lock), found.verdict
     findings = verdict.findings() if verdict else []
     if verdict is None:
         edit = "not judged"
@@ -108,3 +158,9 @@ def _print_text(found: "Status", lock: str) -> None:
         print(f"Missing:    {inert(field)}: {inert(cause)}")
     print(f"Last edit:  {inert(edit)}", end="\n\n" if findings else "\n", flush=True)
     print_diagnostics(findings, found.sources, err=False)
+    if (check := found.cluster_check) and check.count:
+        about = f"{check.count:,} about the bundle in force and this cluster, found {check.time}"
+        print(f"Warnings:   {inert(about)}\n", flush=True)
+        print_diagnostics(check.findings(), found.sources_in_force, err=False)
+    elif found.bundle and check is None:
+        print("Warnings:   unknown: the bundle has not been checked against any node")

@@ -1,5 +1,6 @@
 """Reading and writing one ConfigMap."""
 
+from collections.abc import Mapping
 from http import HTTPStatus
 
 import msgspec
@@ -37,6 +38,25 @@ async def create_configmap(client: Client, configmap: ConfigMap) -> None:
     """Conflicts if it exists."""
     collection = f"/api/v1/namespaces/{configmap.metadata.namespace}/configmaps"
     await client.request("POST", collection, configmap)
+
+
+async def patch_configmap(
+    client: Client,
+    seen: ConfigMap,
+    *,
+    data: Mapping[str, str | None],
+    binary_data: Mapping[str, str | None],
+    annotations: Mapping[str, str],
+) -> None:
+    """Sets these keys, and removes those given as None. Conflicts if it is no longer as seen."""
+    metadata = seen.metadata
+    patch = {
+        "metadata": {"resourceVersion": metadata.resource_version, "annotations": annotations},
+        "data": data,
+        "binaryData": binary_data,
+    }
+    path = f"/api/v1/namespaces/{metadata.namespace}/configmaps/{metadata.name}"
+    await client.request("PATCH", path, patch, json_merge=True)
 
 
 async def write_configmap(client: Client, configmap: ConfigMap) -> None:

@@ -1,10 +1,11 @@
 """The ConfigMap `NAME-active`: the bundle in force, and what became of the latest edit.
 
 Its data is the policy files and nothing else, so whatever fitted under the size cap in the source
-fits here. The status is JSON in an annotation, which that cap does not count.
+fits here. The status is JSON in an annotation, which that cap does not count. The history takes
+the room that is left.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 import msgspec
@@ -20,6 +21,7 @@ STATUS_ANNOTATION = "policysched.io/status"
 FORMAT = "1"
 _DIAGNOSTIC_BYTES = 64 * 1024
 _MESSAGE_BYTES = 4 * 1024
+HEARTBEAT_SECONDS = 60.0
 
 
 _Position = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
@@ -36,6 +38,29 @@ class _StoredDiagnostic(msgspec.Struct, rename="camel"):
     message: str
     help: str | None
 
+    def restored(self) -> Diagnostic:
+        span = Span(self.file, self.line, self.column, self.end_line, self.end_column)
+        return Diagnostic(span, self.severity, self.code, self.message, self.help)
+
+
+class StoredCheck(msgspec.Struct, rename="camel"):
+    """What holding the bundle in force against the cluster's nodes gave."""
+
+    time: str  # of the first check that gave these warnings
+    count: int  # which includes those that there is no room for
+    warnings: list[_StoredDiagnostic]
+
+    def findings(self) -> list[Diagnostic]:
+        return [each.restored() for each in self.warnings]
+
+
+class Heartbeat(msgspec.Struct, rename="camel"):
+    """Stands in for the Lease, which a scheduler without election does not hold."""
+
+    identity: str
+    time: str
+    stopped: bool = False
+
 
 class LoadStatus(msgspec.Struct, rename="camel"):
     source_resource_version: str | None  # None if the source does not exist
@@ -45,18 +70,11 @@ class LoadStatus(msgspec.Struct, rename="camel"):
     diagnostics: list[_StoredDiagnostic]
     unavailable_kinds: dict[str, str] = {}  # with the cause of each; 0.1.0 ignores this key
     missing_load: dict[str, str] = {}  # by field, such as node.usage, with the cause
+    cluster_check: StoredCheck | None = None
+    without_election: Heartbeat | None = None
 
     def findings(self) -> list[Diagnostic]:
-        return [
-            Diagnostic(
-                Span(each.file, each.line, each.column, each.end_line, each.end_column),
-                each.severity,
-                each.code,
-                each.message,
-                each.help,
-            )
-            for each in self.diagnostics
-        ]
+        return [each.restored() for each in self.diagnostics]
 
 
 def policy_files(configmap: ConfigMap) -> dict[str, str]:
@@ -74,8 +92,13 @@ def load_configmap(configmap: ConfigMap | None) -> Bundle | LoadFailure:
     return load(policy_files(configmap))
 
 
+def is_readable(copy: ConfigMap) -> bool:
+    return copy.metadata.annotations.get(FORMAT_ANNOTATION) == FORMAT
+
+
 def load_copy(copy: ConfigMap | None) -> Bundle | LoadFailure:
-    if copy is not None and (found := copy.metadata.annotations.get(FORMAT_ANNOTATION)) != FORMAT:
+    if copy is not None and not is_readable(copy):
+        found = copy.metadata.annotations.get(FORMAT_ANNOTATION)
         return LoadFailure(
             f"its {FORMAT_ANNOTATION} is {found!r}, and this version reads {FORMAT!r}"
         )
@@ -86,21 +109,26 @@ def load_status(
     source: ConfigMap | None, outcome: Bundle | LoadFailure, in_force: Bundle | None
 ) -> LoadStatus:
     refused = isinstance(outcome, LoadFailure)
-    diagnostics, size = [], 0
     found = outcome.diagnostics if isinstance(outcome, LoadFailure) else outcome.warnings
+    return LoadStatus(
+        source_resource_version=source.metadata.resource_version if source else None,
+        bundle=in_force.hash if in_force else None,
+        accepted=not refused,
+        message=shorten(str(outcome), _MESSAGE_BYTES) if refused else "",
+        diagnostics=stored_diagnostics(found),
+    )
+
+
+def stored_diagnostics(found: Iterable[Diagnostic]) -> list[_StoredDiagnostic]:
+    """Errors first, and only as many as an annotation has room for."""
+    diagnostics, size = [], 0
     for diagnostic in sorted(found, key=lambda diagnostic: diagnostic.severity != "error"):
         entry = diagnostic.as_json()
         size += len(msgspec.json.encode(entry))
         if size > _DIAGNOSTIC_BYTES:
             break
         diagnostics.append(msgspec.convert(entry, _StoredDiagnostic))
-    return LoadStatus(
-        source_resource_version=source.metadata.resource_version if source else None,
-        bundle=in_force.hash if in_force else None,
-        accepted=not refused,
-        message=shorten(str(outcome), _MESSAGE_BYTES) if refused else "",
-        diagnostics=diagnostics,
-    )
+    return diagnostics
 
 
 def build_copy(

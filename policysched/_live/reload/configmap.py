@@ -2,7 +2,11 @@
 
 import asyncio
 import logging
+import os
+import socket
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 
@@ -15,12 +19,15 @@ from policysched._kube import (
     ObjectReference,
     Reflector,
     Resource,
+    api_time,
     create_event,
     parse_reply,
     retry_delay,
     write_configmap,
 )
 from policysched._live.reload import active_copy
+from policysched._live.reload.cluster_check import Findings
+from policysched._live.reload.history import Revision, read_history, store_history, with_newest
 from policysched._live.reload.initial import create_from_initial
 from policysched._live.reload.loading import LoadFailure, describe_fallback, log_accepted
 from policysched._live.server.metrics import Metrics
@@ -30,6 +37,7 @@ from policysched._live.writers.urgent import UrgentWork
 log = logging.getLogger(__name__)
 
 _MOST_MISSING_FIELDS = 50  # annotations are capped in size
+_CHECK_SECONDS = 2.0  # that a verdict waits for the cluster's warnings
 
 
 class _WatchedConfigMap:
@@ -83,12 +91,19 @@ class ConfigMapPolicies:
         metrics: Metrics,
         *,
         fail_at_start: bool,
+        has_election: bool,
     ) -> None:
         self.problem = f"ConfigMap {namespace}/{name} has not been read yet"  # empty with a bundle
         self._metrics = metrics
         self._is_leading = False
         self._unavailable_kinds: Mapping[str, str] = {}
         self._missing_load: Mapping[str, str] = {}
+        self._findings: Findings | None = None
+        self._is_checked = asyncio.Event()
+        self._is_checked.set()
+        self._history: list[Revision] | None = None  # read from the copy once this instance leads
+        self._has_election = has_election
+        self._is_stopping = False
         self._client = client
         self._use = use
         self._fail_at_start = fail_at_start
@@ -109,11 +124,14 @@ class ConfigMapPolicies:
                 reflector = Reflector(self._client, watched.resource, watched)
                 tasks.create_task(reflector.run(fail_at_start=self._fail_at_start))
             tasks.create_task(self._events.run())
+            if not self._has_election:
+                tasks.create_task(self._beat())
             await self._keep_copy()
 
     def lead(self) -> None:
         """From now on this instance writes the copy and the events."""
         self._is_leading = True
+        self._add_to_history()
         self._emit_event()
         self._request_copy()
 
@@ -126,7 +144,16 @@ class ConfigMapPolicies:
         self._missing_load = fields
         self._request_copy()
 
+    def report_findings(self, findings: Findings) -> None:
+        self._findings = findings
+        self._is_checked.set()
+        self._request_copy()
+
     async def drain(self) -> None:
+        self._is_stopping = True
+        self._is_checked.set()
+        if not self._has_election and self._in_force is not None:
+            self._request_copy()
         await self._copy_is_stored.wait()
         await self._events.drain()
 
@@ -172,8 +199,28 @@ class ConfigMapPolicies:
     def _adopt(self, bundle: Bundle, origin: _WatchedConfigMap) -> None:
         self._in_force = bundle
         self.problem = ""
+        self._findings = None
+        self._is_checked.clear()
         self._use(bundle)
         log_accepted(str(origin), bundle)
+        self._add_to_history()
+
+    def _add_to_history(self) -> None:
+        """Only the leader's bundles count, as a standby's place no pod."""
+        if not self._is_leading or self._in_force is None:
+            return
+        if self._history is None:
+            self._history, problem = read_history(self._copy.value)
+            if problem:
+                log.warning("the history in %s starts afresh: %s", self._copy, problem)
+        if not self._history or self._history[0].hash != self._in_force.hash:
+            newest = Revision.of(self._in_force.sources, api_time(time.time()))
+            self._history = with_newest(self._history, newest)
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(active_copy.HEARTBEAT_SECONDS)
+            self._request_copy()
 
     def _emit_event(self) -> None:
         source, outcome = self._last_load or (None, None)
@@ -214,14 +261,28 @@ class ConfigMapPolicies:
         status = active_copy.load_status(source, outcome, self._in_force)
         status.unavailable_kinds = dict(self._unavailable_kinds)
         status.missing_load = dict(islice(self._missing_load.items(), _MOST_MISSING_FIELDS))
+        if (found := self._findings) and found.warnings is not None:
+            warnings = active_copy.stored_diagnostics(found.warnings)
+            status.cluster_check = active_copy.StoredCheck(
+                api_time(found.at), len(found.warnings), warnings
+            )
+        if not self._has_election:
+            status.without_election = active_copy.Heartbeat(
+                f"{socket.gethostname()}_{os.getpid()}", api_time(time.time()), self._is_stopping
+            )
         place = self._copy.resource
-        return active_copy.build_copy(place.namespace, place.name, files, status)
+        copy = active_copy.build_copy(place.namespace, place.name, files, status)
+        store_history(copy, self._history or ())
+        return copy
 
     async def _keep_copy(self) -> None:
         """Retries even a refusal, since an operator can grant a right or raise a quota."""
         failures = 0
         while True:
             await self._copy_is_due.wait()
+            with suppress(TimeoutError):  # so that `status --wait` finds them with the verdict
+                await asyncio.wait_for(self._is_checked.wait(), _CHECK_SECONDS)
+            self._is_checked.set()
             self._copy_is_due.clear()
             target = self._source if self._is_fresh_install() else self._copy
             try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from policysched._compiler import Bundle
 from policysched._files import POLICY_SUFFIX, InputError, list_folder, read_policies
+from policysched._live.reload.cluster_check import Findings
 from policysched._live.reload.loading import LoadFailure, describe_fallback, load, log_accepted
 from policysched._live.server.metrics import Metrics
 
@@ -55,6 +56,9 @@ class DiskPolicies:
         """There is no ConfigMap to report them in."""
 
     def report_missing_load(self, fields: Mapping[str, str]) -> None:
+        """There is no ConfigMap to report them in."""
+
+    def report_findings(self, findings: Findings) -> None:
         """There is no ConfigMap to report them in."""
 
     async def drain(self) -> None:

@@ -7,8 +7,6 @@ one, and the scheduler creates `NAME` from it.
 import logging
 from http import HTTPStatus
 
-import msgspec
-
 from policysched._kube import (
     Client,
     ConfigMap,
@@ -17,11 +15,11 @@ from policysched._kube import (
     create_configmap,
     read_configmap,
 )
+from policysched._live.reload import last_applied
 
 log = logging.getLogger(__name__)
 
 _SUFFIX = "-initial"
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 async def create_from_initial(client: Client, namespace: str, name: str) -> None:
@@ -29,10 +27,7 @@ async def create_from_initial(client: Client, namespace: str, name: str) -> None
     initial = await read_configmap(client, namespace, name + _SUFFIX)
     if initial is None:
         return
-    # `kubectl apply` removes only the keys that this annotation lists. Without it, the initial
-    # policies would stay in force beside the first ones that the site applies.
-    applied = {"apiVersion": "v1", "kind": "ConfigMap", "data": dict.fromkeys(initial.data, "")}
-    annotations = {_LAST_APPLIED: msgspec.json.encode(applied).decode()}
+    annotations = last_applied.listing(initial.data)
     metadata = ConfigMapMetadata(namespace, name, annotations=annotations)
     try:
         await create_configmap(client, ConfigMap(metadata, initial.data, initial.binary_data))

@@ -1,7 +1,7 @@
 """Compiles one version of the policy files: all of it comes into force, or none."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from policysched._compiler import Bundle, InvalidBundleError, compile_bundle
@@ -38,7 +38,11 @@ def load(sources: Mapping[str, str]) -> Bundle | LoadFailure:
 
 def log_accepted(origin: str, bundle: Bundle) -> None:
     log.info("bundle %s from %s is in force", bundle.hash, origin)
-    for warning in bundle.warnings[:_DIAGNOSTICS_SHOWN]:
+    log_warnings(bundle.warnings)
+
+
+def log_warnings(warnings: Sequence[Diagnostic]) -> None:
+    for warning in warnings[:_DIAGNOSTICS_SHOWN]:
         log.warning("%s", warning.one_line())
 
 

@@ -41,6 +41,7 @@ class Metrics:
         self.sample = Sample()
         self.is_ready = False
         self.unavailable_kinds: Collection[str] = ()
+        self.cluster_warnings = 0
         self.is_leading = False
         self.untried_since = math.inf  # in epoch seconds
         self._lock_name = lock_name
@@ -152,6 +153,7 @@ class Metrics:
         yield _gauges("policysched_build_info", "The release.", "version", {__version__: 1})
         for name, meaning, value in (
             ("last_reload_successful", "0 if refused.", self._last_reload_was_accepted),
+            ("cluster_warnings", "Rules that do not suit the nodes.", self.cluster_warnings),
             ("waiting_gangs", "Gangs with a member not yet placed.", sample.waiting_gangs),
             ("unsettled_binds", "Binds whose outcome is not yet known.", sample.unsettled_binds),
             ("oldest_untried_pod_age_seconds", "The longest wait for a first try.", untried_age),
