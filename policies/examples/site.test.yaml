@@ -64,4 +64,4 @@ cases:
       - {name: short, namespace: finance, gpu: 1, annotations: {example.com/time-limit: 90min}}
     expect:
       - {pod: short, node: gpu}
-      - {pod: long, message: held for gang vision/train}
+      - {pod: long, message: held for a gang}

@@ -316,12 +316,7 @@ _KUBE: dict[str, Definition] = {
 }
 
 RESERVED_ROOTS = ("pod", "node", "gang", "cluster", "now", "kube")
-ROOTS = (
-    *RESERVED_ROOTS,
-    "queue",
-    "device",
-    "placement",
-)  # a `let` or a loop variable may hide the others
+ROOTS = (*RESERVED_ROOTS, "queue", "device", "placement")  # a `let` may hide these three
 FIELDS: dict[str, Definition] = {
     f"{root}.{name}": replace(definition, reads=definition.reads | reads)
     for root, reads, definitions in (

@@ -24,9 +24,8 @@ class Siblings(NamedTuple):
     """The members of a gang that an attempt does not place."""
 
     nodes: Mapping[Tie, Sequence[str]] = MappingProxyType({})  # of those that are placed
-    waiting: Mapping[Tie, int] = MappingProxyType(
-        {}
-    )  # how many will follow a member that goes by itself
+    # How many will follow a member that goes by itself.
+    waiting: Mapping[Tie, int] = MappingProxyType({})
 
     def rows(self, tie: Tie, nodes: NodeTable) -> list[int]:
         return [nodes.row_of[name] for name in self.nodes.get(tie, ()) if nodes.get(name)]

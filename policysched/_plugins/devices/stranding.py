@@ -27,9 +27,8 @@ from policysched._plugins.protocols import Attempt, Offered
 
 _EPSILON = 1e-6  # shares are fractions, whose sums are not exact
 _ROUNDING = 0.01  # parts of a GPU are charged in thousandths
-_CPU, _MEMORY, _GPUS, _WHOLE, _PARTITIONED, _FIRST_DEVICE = range(
-    6
-)  # the columns of a node's state
+# The columns of a node's state.
+_CPU, _MEMORY, _GPUS, _WHOLE, _PARTITIONED, _FIRST_DEVICE = range(6)
 
 
 class _Sizes(NamedTuple):

@@ -61,9 +61,7 @@ class Ledger:
 
     def starts(self, life: LivePod, now: float) -> None:
         self.stops_waiting(life, now)
-        given = self._gpus_of(
-            life.pod, now
-        )  # while it waited, it counted for the least it could get
+        given = self._gpus_of(life.pod, now)  # it waited as the least that it could get
         life.job.gpus += given - life.gpus
         life.gpus = given
         if life.job.start is None:
