@@ -37,11 +37,13 @@ async def record(
     credentials: CredentialSource, write_line: Callable[[bytes], object], seconds: float | None
 ) -> None:
     """Until a signal comes, or for so long. `write_line` must not buffer."""
-    start, stop = time.time(), asyncio.Event()
+    heading, stop = header(time.time()), asyncio.Event()
+    # The header rounds the time, and a reader knows the first lists by their being exactly then.
+    start = heading.started_at.timestamp()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
-    unwritten: list[object] = [header(start)]  # so a failure to connect leaves the file empty
+    unwritten: list[object] = [heading]  # so a failure to connect leaves the file empty
 
     def write(entry: object) -> None:
         write_line(_encode_lines([*unwritten, entry]))

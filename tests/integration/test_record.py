@@ -2,6 +2,7 @@
 
 import json
 import signal
+from datetime import datetime
 
 import pytest
 
@@ -51,6 +52,9 @@ def test_a_recorded_workload_replays_in_the_order_in_which_it_ran(cluster, api, 
 
     assert recorder.wait() == 0
     assert "hunter2" not in recorder.path.read_text()
+    header = json.loads(recorder.path.read_text().splitlines()[0])
+    began = datetime.fromisoformat(header["startedAt"]).timestamp()
+    assert recorder.entries("seen")[0]["at"] == began, "or `old` is taken for a job that arrived"
     for policy, order in ((POLICY, "abcd"), ({"a.pol": POLICY["a.pol"].replace("-", "")}, "dcba")):
         jobs = policysched.replay(recorder.path, policy=policy).runs[0].jobs
         assert "".join(job.name for job in sorted(jobs, key=lambda job: job.start)) == order
