@@ -14,6 +14,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.controlplane import DEVICE_GATES
+
 _POD = re.compile(r"/api/v1/namespaces/([^/]+)/pods/([^/?]+)")
 _SCORE = re.compile(r'"Plugin scored node for pod".* plugin="(\w+)" node="(.+?)" score=(\d+)')
 _TOTAL = re.compile(r'final score for pod".* node="(.+?)" score=(\d+)')
@@ -26,8 +28,10 @@ _FLAGS = (
     # Both change only when things happen: victims go before the status is written, and a pod
     # that has had its answer stays in its back-off.
     "--feature-gates=SchedulerAsyncPreemption=false,SchedulerPopFromBackoffQ=false",
-    "--feature-gates=DRAConsumableCapacity=false",  # with it, 1.34 panics on some claims
 )
+# Not for other clusters: with DRAExtendedResource, 1.34 lets huge pages onto a node that has none.
+# With DRAConsumableCapacity it panics on some claims.
+_DEVICE_FLAGS = (DEVICE_GATES, "--feature-gates=DRAConsumableCapacity=false")
 _A_DAY = 86400
 
 
@@ -46,8 +50,9 @@ class Answer:
 class Oracle:
     """A context manager. Enter it once the cluster is built: it starts with full caches."""
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, with_devices):
         self._cluster = cluster
+        self._flags = (*_FLAGS, *_DEVICE_FLAGS) if with_devices else _FLAGS
 
     def __enter__(self):
         cluster = self._cluster
@@ -63,7 +68,7 @@ class Oracle:
             "podInitialBackoffSeconds": _A_DAY,
             "podMaxBackoffSeconds": _A_DAY,
         }
-        self._process = cluster.start_kube_scheduler(config, _FLAGS)
+        self._process = cluster.start_kube_scheduler(config, self._flags)
         self._log = self._process.log_path.open()
         return self
 

@@ -70,7 +70,8 @@ class _Trial:
                 self._create_gated(pod)
         served += self._install_all(others)
 
-        with Oracle(cluster) as oracle:
+        with_devices = any(each["kind"] == "DeviceClass" for each in others)
+        with Oracle(cluster, with_devices) as oracle:
             for nominee in (each for each in pods if "nodeName" not in each["spec"]):
                 self._release(nominee)
                 oracle.answer(_full_name(nominee))

@@ -37,7 +37,7 @@ _DEVICE_FEATURES = (
     "DRAExtendedResource",
     "DRAPartitionableDevices",
 )
-_FEATURE_GATES = "--feature-gates=" + ",".join(f"{each}=true" for each in _DEVICE_FEATURES)
+DEVICE_GATES = "--feature-gates=" + ",".join(f"{each}=true" for each in _DEVICE_FEATURES)
 _SYSTEM_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system"}
 
 
@@ -120,7 +120,7 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--runtime-config=resource.k8s.io/v1alpha3=true",  # for DeviceTaintRule
-            _FEATURE_GATES,
+            DEVICE_GATES,
             *self._api_server_flags,
         ]
         self.api_server = Process(command, self.folder / "kube-apiserver.log")
@@ -171,8 +171,7 @@ class ControlPlane:
         return self.folder / f"{stem}-{next(self._serial)}{suffix}"
 
     def spawn(self, program, *flags):
-        command = [self.binaries / program, "--secure-port=0", "--leader-elect=false"]
-        command += [_FEATURE_GATES, *flags]
+        command = [self.binaries / program, "--secure-port=0", "--leader-elect=false", *flags]
         return self.adopt(Process(command, self.new_path(program, ".log")))
 
     def start_controllers(self, controllers=CONTROLLERS):
@@ -182,6 +181,7 @@ class ControlPlane:
             f"--controllers={','.join(controllers)}",
             "--kube-api-qps=500",
             "--kube-api-burst=1000",
+            DEVICE_GATES,
         )
 
     def start_kube_scheduler(self, config=None, flags=()):
