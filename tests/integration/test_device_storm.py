@@ -28,10 +28,10 @@ WRITES = ("PATCH .*/resourceclaims/[^/]+$", "PATCH .*/resourceclaims/.*/status",
 LOSSES = ({"lose_reply": True}, {"status": 504}, {"status": 403})
 
 
-def claims_over_time(api, since):
+def claims_over_time(changes):
     """The claims as they were after each change."""
     claims = {}
-    for change in api.changes("ResourceClaim", since):
+    for change in changes:
         uid = change["object"]["metadata"]["uid"]
         claims[uid] = {} if change["type"] == "DELETED" else change["object"]
         yield claims.values()
@@ -45,7 +45,6 @@ def test_no_version_of_the_claims_gives_a_device_twice(cluster, api):
     api.create(claim_template("whole", wanted("!device.allowMultipleAllocations")))
     api.create(claim_template("share", wanted(capacity={"requests": {"cores": "40"}})))
     api.create(device_class())
-    since = api.request("GET", api.path("ResourceClaim"))["metadata"]["resourceVersion"]
     cluster.start_controllers(["resourceclaim-controller"])
 
     def running():
@@ -56,7 +55,7 @@ def test_no_version_of_the_claims_gives_a_device_twice(cluster, api):
             with suppress(ApiError):  # it was preempted
                 api.delete("Pod", name, gracePeriodSeconds=0)
 
-    with Proxy(cluster) as proxy:
+    with api.changes("ResourceClaim") as changes, Proxy(cluster) as proxy:
         scheduler = Scheduler(cluster, kubeconfig=proxy.kubeconfig)
         for turn in range(ROUNDS):
             proxy.claims_lag = dice.choice([0, 0.3])
@@ -78,7 +77,7 @@ def test_no_version_of_the_claims_gives_a_device_twice(cluster, api):
         assert "Traceback" not in scheduler.log
 
     most = 0
-    for claims in claims_over_time(api, since):
+    for claims in claims_over_time(changes):
         assert not given_twice(slices, claims)
         most = max(most, sum(map(bool, map(results_of, claims))))
     assert most >= 4

@@ -129,10 +129,10 @@ def test_a_lone_scheduler_names_a_typo_and_is_not_taken_for_alive_for_ever(clust
     metric = "policysched_cluster_warnings"
     scheduler.wait_for(lambda: scheduler.metrics()[metric] == 1, "the metric")
 
-    version = api.get("ConfigMap", COPY, NAMESPACE)["metadata"]["resourceVersion"]
-    beat = found["withoutElection"]
-    scheduler.wait_for(lambda: status(cluster)["withoutElection"] != beat, "a heartbeat")
-    assert len(api.changes("ConfigMap", version)) <= 3, "dozens of checks found nothing new"
+    with api.changes("ConfigMap") as changes:
+        beat = status(cluster)["withoutElection"]
+        scheduler.wait_for(lambda: status(cluster)["withoutElection"] != beat, "a heartbeat")
+    assert 1 <= len(changes) <= 3, "dozens of checks found nothing new"
     assert status(cluster)["clusterCheck"] == found["clusterCheck"]
     assert scheduler.log.count("no node has the label `pooll`") == 1
     api.create(node("two", labels={"pooll": "a"}))

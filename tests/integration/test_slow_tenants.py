@@ -105,7 +105,7 @@ def test_deletions_that_hang_delay_no_other_namespace(cluster, api):
 
 
 def test_claim_writes_that_hang_delay_no_other_namespace(cluster, api):
-    names = [f"c{i}" for i in range(20)]
+    names = [f"c{i}" for i in range(40)]
     api.create_all([storage_class("fast", DRIVER), claim("ours", of="fast")])
     api.create_all(
         [in_slow(each) for name in names for each in (claim(name, of="fast"), user(name, name))]
@@ -116,8 +116,8 @@ def test_claim_writes_that_hang_delay_no_other_namespace(cluster, api):
 
     with hanging_webhook(cluster, SLOW, "UPDATE", "persistentvolumeclaims", probe) as held:
         scheduler = Scheduler(cluster)
-        scheduler.wait_for(lambda: len(held) == 16, "the patches to hang")
+        scheduler.wait_for(lambda: len(held) == 32, "the patches to hang")
         api.create_all([user("ours", "ours"), pod("bystander")])
         scheduler.wait_until_bound("bystander")
         scheduler.wait_for(lambda: SELECTED_NODE in str(api.get(CLAIM, "ours")), "our claim's node")
-        assert len(held) == 16
+        assert len(held) == 32

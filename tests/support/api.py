@@ -4,6 +4,7 @@ import json
 import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
@@ -109,12 +110,44 @@ class Api:
     def list(self, kind, namespace=None, **query):
         return self.request("GET", self.path(kind, namespace=namespace), **query)["items"]
 
-    def changes(self, kind, since):
-        """The watch events from that resource version until now."""
-        query = urlencode({"watch": "true", "resourceVersion": since, "timeoutSeconds": 1})
-        url = f"{self._server}{self.path(kind, namespace=None)}?{query}"
-        lines = self._pool.request("GET", url, headers=self._headers).data.splitlines()
-        return list(map(json.loads, lines))
+    @contextmanager
+    def changes(self, kind):
+        """Yields a list, which after the block has the watch events of all that happened in it.
+
+        It watches throughout, because the API server soon forgets where a late watch would begin.
+        """
+        path, events = self.path(kind, namespace=None), []
+
+        def versions(found):
+            return {each["metadata"]["uid"]: each["metadata"]["resourceVersion"] for each in found}
+
+        def has_caught_up():
+            seen = versions(first["items"])
+            for event in list(events):
+                assert event["type"] != "ERROR", event
+                seen |= versions([event["object"]])
+                if event["type"] == "DELETED":
+                    del seen[event["object"]["metadata"]["uid"]]
+            return seen == versions(self.request("GET", path)["items"])
+
+        def follow():
+            with suppress(urllib3.exceptions.ProtocolError):  # how the shutdown below ends it
+                for line in watch:
+                    events.append(json.loads(line))
+
+        first = self.request("GET", path)
+        query = f"watch=true&resourceVersion={first['metadata']['resourceVersion']}"
+        url = f"{self._server}{path}?{query}"
+        watch = self._pool.request(
+            "GET", url, headers=self._headers, preload_content=False, timeout=None
+        )
+        with closing(watch), ThreadPoolExecutor(1) as thread:
+            thread.submit(follow)
+            try:
+                yield events
+                wait_for(has_caught_up, f"the watch of {kind} to catch up")
+            finally:
+                watch.shutdown()
 
     def patch(self, kind, name, body, namespace="default", subresource=None, how="merge", **query):
         path = self.path(kind, name, namespace, subresource)
