@@ -84,6 +84,13 @@ class PolicyFilter(_CompiledRule):
         """Whether nobody may be evicted to make it pass."""
         return _waits(self.rule)
 
+    @property
+    def minds_arrivals(self) -> bool:
+        """Whether a pod that takes only spare room on a node could make it fail there."""
+        reads = self.rule.expr.reads
+        reads_pods = bool(reads & (Reads.USAGE | Reads.PLACED_PODS))
+        return not self.builtin and Reads.NODE in reads and reads_pods
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PolicyScore(_CompiledRule):

@@ -159,7 +159,8 @@ class Applier:
         start = failure.hold.latest_start if failure.hold else -math.inf
         for pending, assigned in self._as_nominees(failure):
             if failure.nominated:
-                nominator.add(Nomination(assigned, sample.precedence))
+                closes = pending.closes_node
+                nominator.add(Nomination(assigned, sample.precedence, closes_node=closes))
             else:
                 nominator.add(Nomination(assigned, pending.precedence, True, start))
 

@@ -45,6 +45,11 @@ class PendingPod:
     def is_confined(self) -> bool:
         return bool(self.within or self.subgroup)
 
+    @property
+    def closes_node(self) -> bool:
+        """Whether, as a preemptor, it needs more of its node than the room that it asks for."""
+        return any(rule.minds_arrivals for rule in self.rules.filters)
+
     def attempt(self, view: View) -> Attempt:
         return Attempt(self.pod, view, self.now, self.gang, self.standing, self.rules.for_devices)
 

@@ -15,8 +15,10 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._engine.placement.single import attempt_single
 from policysched._engine.plan import Failure, Plan
+from policysched._engine.preemption.victims import outranks_any
 from policysched._engine.queue.hints import (
     ANY_DEVICES,
+    NOMINEES,
     OWN_NAMESPACE,
     PUBLISHED_DEVICES,
     STANDINGS,
@@ -62,6 +64,7 @@ class Planner:
             self._consider_queue(job, members, plan)
             _watch_own_inputs(members, self._placer.actual, plan)
             _watch_devices(members, plan)
+            _watch_closed_nodes(self._placer, members, plan)
             forgo_victims_without_budgets(plan, self._placer.actual)
         return plan
 
@@ -132,6 +135,21 @@ def _watch_own_inputs(members: Sequence[PendingPod], view: View, failure: Failur
     if any(Reads.NAMESPACES in each.rules.reads for each in members):
         pod = members[0].pod
         failure.watches = [*failure.watches, Watch(OWN_NAMESPACE, pod.namespace, pod)]
+
+
+def _watch_closed_nodes(placer: Placer, members: Sequence[PendingPod], failure: Failure) -> None:
+    """A node opens again when its preemptor is bound or gives up, with no room freed."""
+    pods, uids = placer.cluster.pods, set[str]()
+    for each in {(each.precedence, each.pod.spec): each for each in members}.values():
+        if len(nominees := placer.nominator.closing_to(each)):
+            room = [rule for rule in each.rules.filters if rule.plugin.is_about_room]
+            if not outranks_any(placer, each):
+                has_room = placer.feasible(each, filters=room)
+                nominees = nominees[has_room.take(pods.node_rows.take(nominees))]
+            uids.update(pods.assigned(row).pod.uid for row in nominees.tolist())
+    if uids:
+        ends = NOMINEES._replace(could_help=lambda event, *_: event.pods[0].uid in uids)
+        failure.watches = [*failure.watches, Watch(ends, None, members[0].pod)]
 
 
 def _watch_devices(members: Sequence[PendingPod], failure: Failure) -> None:

@@ -166,6 +166,9 @@ class WhatIf:
     def feasible(self, pending: PendingPod, filters: Sequence[Filter] | None = None) -> Mask:
         return self._placer.feasible(pending, filters=filters)
 
+    def open_to(self, pending: PendingPod) -> Mask | None:
+        return self._placer.open_to(pending)
+
     def best(self, pending: PendingPod, feasible: Mask) -> int:
         return self._placer.best(pending, feasible)
 

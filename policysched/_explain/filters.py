@@ -15,6 +15,7 @@ from policysched._plugins import Attempt, passing
 
 WITHIN = "gang within"
 _NODE_SELECTOR = "--node-selector"
+_CLOSED = "other preemptors"
 _MOST_MISSES = 4
 _MOST_KINDS_OF_MISS = 3
 
@@ -108,6 +109,8 @@ class FilterTrace:
             add(_NODE_SELECTOR, None, candidates, present)
         if self._domain.description:
             add(WITHIN, None, self._domain.nodes & present, present)
+        if (still_open := what_if.open_to(self._pending)) is not None:
+            add(_CLOSED, None, still_open & present, present)
         refusals: list[Cause] = []
         by_node: list[tuple[Step, PolicyFilter | None]] = [(step, None) for step in steps]
         for rule in self._pending.rules.filters:
@@ -144,7 +147,7 @@ class FilterTrace:
         return [
             Miss(
                 self._nodes.names[row],
-                [Cause(s.rule, self._detail(rule, row)) for s, rule in steps if s.rejects[row]],
+                [Cause(s.rule, self._detail(s, rule, row)) for s, rule in steps if s.rejects[row]],
             )
             for row in rows[order[places]].tolist()
         ]
@@ -156,7 +159,9 @@ class FilterTrace:
             return rule.plugin.distance(self._attempt)
         return self._describer.distance(rule.rule.expr, Scope(self._attempt))
 
-    def _detail(self, rule: PolicyFilter | None, row: int) -> str:
+    def _detail(self, step: Step, rule: PolicyFilter | None, row: int) -> str:
+        if step.rule == _CLOSED:
+            return "it is being cleared for a preemptor whose filters read the node's pods"
         if rule is None:
             return f"it is not within {self._domain.description}"
         if not passing(self._attempt, [rule])[row]:

@@ -151,6 +151,16 @@ def test_other_waiting_pods_count_only_once_they_are_nominated(tmp_path):
     assert details(second) == [("a", "free.cpu is 1, needs 3, counting the pods nominated to it")]
 
 
+def test_a_node_that_a_preemptor_has_closed_is_named_with_the_cause(tmp_path):
+    nominee = pod("first", 1, priority=5) | {"status": {"nominatedNodeName": "a"}}
+    policy = "policy solo when pod.priority > 0 { filter count(p in node.pods) == 0 }"
+    found = Workbench(tmp_path, node("a"), nominee, pod("p", 1)).explain("p", policy)
+    assert found["node"] is None
+    assert details(found) == [
+        ("a", "it is being cleared for a preemptor whose filters read the node's pods")
+    ]
+
+
 def test_the_winner_is_held_against_the_runners_up(tmp_path):
     nodes = [node("a", 2), node("b", 4), node("c", 8), node("d", 64)]
     policy = "policy r { prefer small: node.allocatable.cpu < 9 score big: node.free.cpu weight 2 }"

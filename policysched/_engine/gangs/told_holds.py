@@ -26,5 +26,20 @@ def adopt_holds(store: PodStore, placer: Placer) -> None:
                 nominator.add(Nomination(assigned, pending.precedence, True, start))
 
 
+def adopt_closed_nodes(store: PodStore, placer: Placer) -> None:
+    """A pod's status gives its nominated node, and only its rules tell whether that is closed."""
+    jobs, nominator, seen = Jobs(store, placer), placer.nominator, set[str]()
+    for uid in store.waiting:
+        if uid in seen or not (store.pods[uid].nominated_node and nominator.get(uid)):
+            continue
+        job = jobs.of_pod(uid)
+        seen.update(job.uids)
+        for pending in jobs.members(job):
+            old = nominator.get(pending.pod.uid)
+            if old and not old.is_hold and pending.closes_node:
+                nominator.withdraw([pending.pod.uid])
+                nominator.add(Nomination(old.assigned, pending.job_precedence, closes_node=True))
+
+
 def _held(pod: Pod) -> str:
     return held_node_in(pod.condition.message) if pod.condition else ""

@@ -150,6 +150,8 @@ def diagnose(
         if held in diagnosis.reasons:
             diagnosis.holder = holder.pod
             diagnosis.held[held] = Phrase(_HELD, partial(_held_for, holder))
+    if (still_open := placer.open_to(pending)) is not None:
+        diagnosis.rule_out(~still_open, "node(s) were being cleared for a preemptor")
     return diagnosis
 
 

@@ -21,6 +21,9 @@ class Nomination(NamedTuple):
     precedence: Precedence
     is_hold: bool = False
     latest_start: float = -math.inf  # of a hold, if known: a pod that ends by then may backfill
+    # The preemptor's filters read the node's other pods. Those that it outranks are kept off the
+    # node, or a backlog would refill it after each victim, and be evicted in turn without end.
+    closes_node: bool = False
 
 
 class Nominator:
@@ -29,7 +32,7 @@ class Nominator:
         self._cluster = cluster
         self._nominations: dict[str, Nomination] = {}
         # Their rows in the pod table, by all that decides whom they keep out.
-        self._groups: dict[tuple[Precedence, bool, float], dict[str, int]] = {}
+        self._groups: dict[tuple[Precedence, bool, float, bool], dict[str, int]] = {}
         self._by_node: dict[str, set[str]] = {}
         self._held: Counter[str | None] = Counter()
         self._answers = Memo(32)
@@ -91,9 +94,21 @@ class Nominator:
         key = (pending.precedence, pending.repairing, *own, ends_by, holds)
         return self._answers.get(key, lambda: np.fromiter(self._ahead_of(pending, holds), np.intp))
 
+    def closing_to(self, pending: PendingPod) -> Rows:
+        """The pod table's rows of the nominees that keep this pod off their nodes altogether."""
+        if not self._nominations:
+            return NO_ROWS
+        key = (pending.precedence, pending.nominees)
+        return self._answers.get(key, lambda: np.fromiter(self._closing_to(pending), np.intp))
+
+    def _closing_to(self, pending: PendingPod) -> Iterator[int]:
+        for (theirs, _, _, closes_node), rows in self._groups.items():
+            if closes_node and may_evict(theirs, pending.precedence):
+                yield from _rows_without(rows, pending.nominees)
+
     def _ahead_of(self, pending: PendingPod, holds: bool) -> Iterator[int]:
         mine, ends_by = pending.precedence, pending.now + pending.runs_for
-        for (theirs, is_hold, latest_start), rows in self._groups.items():
+        for (theirs, is_hold, latest_start, _), rows in self._groups.items():
             skipped: Collection[str] = pending.nominees
             if not is_hold:
                 if may_evict(mine, theirs):

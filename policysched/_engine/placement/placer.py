@@ -64,14 +64,23 @@ class Placer:
         """As in kube-scheduler, a node must pass both with its nominees and without them."""
         self.work += 1
         view = view or self.actual
+        still_open = self.open_to(pending) if filters is None else None
         filters = pending.rules.filters if filters is None else filters
         mask = passing(pending.attempt(view), filters, self.candidates())
-        for limit in (among, pending.allowed):
+        for limit in (among, pending.allowed, still_open):
             if limit is not None:
                 mask &= limit
         nominations = self.nominator.ahead_of(pending)
         if len(nominations):
             mask = passing(pending.attempt(view.adding(nominations)), filters, mask)
+        return mask
+
+    def open_to(self, pending: PendingPod) -> Mask | None:
+        """The nodes that no preemptor has closed to this pod. None if there is no other."""
+        if not len(nominees := self.nominator.closing_to(pending)):
+            return None
+        mask = np.ones(self.cluster.nodes.size, np.bool_)
+        mask[self.cluster.pods.node_rows.take(nominees)] = False
         return mask
 
     def protected(self, now: float) -> Mask | None:

@@ -36,6 +36,7 @@ STANDINGS = Trigger(frozenset({Change.POD_STANDING}), lambda *_: True)
 ANY_DEVICES = Trigger(frozenset({Change.DEVICES}), lambda *_: True)
 PUBLISHED_DEVICES = Trigger(frozenset({Change.DEVICES}), lambda event, *_: not event.devices)
 DEPARTURES = Trigger(frozenset({Change.POD_GONE, Change.POD_RELABELLED}), lambda *_: True)
+NOMINEES = Trigger(frozenset({Change.POD_GONE, Change.POD_PLACED}), lambda *_: True)
 # The watched pod itself has lost its nomination. It only keeps messages true, so in a long backlog
 # the rest can wait for their regular retry.
 WITHDRAWAL = Trigger(
