@@ -64,6 +64,13 @@ class Applier:
         self.notice(freed)
         self.intake.queue.wake_job(job.name)
 
+    def adopt_hold(self, held: Sequence[Assignment], latest_start: float) -> None:
+        """One that another engine has decided on."""
+        self._holding[held[0][0].standing.queue] = [pending for pending, _ in held]
+        for pending, row in held:
+            assigned = self._placer.assigned(pending, row)
+            self._placer.nominator.add(Nomination(assigned, pending.precedence, True, latest_start))
+
     def defer(self, job: QueuedJob) -> list[Decision]:
         """For an attempt out of turn that would have taken what may be due to others."""
         queue = self.intake.queue

@@ -13,7 +13,7 @@ from policysched._compiler import Bundle
 from policysched._engine.claims import deallocations
 from policysched._engine.cycle import Cycle
 from policysched._engine.decisions import Decision, Fault, Wait
-from policysched._engine.gangs.told_holds import adopt_closed_nodes, adopt_holds
+from policysched._engine.gangs.told_holds import adopt_closed_nodes, told_holds
 from policysched._engine.placement.nominator import Nomination
 from policysched._engine.placement.placer import Placer
 from policysched._engine.planner import CLOCK_SECONDS
@@ -274,7 +274,8 @@ class Engine:
     def adopt_holds(self) -> None:
         """For an engine that is only asked questions about a cluster that another one runs."""
         self.what_if()
-        adopt_holds(self._store, self._placer)
+        for held, start in told_holds(self._store, self._placer):
+            self._cycle.applier.adopt_hold(held, start)
         adopt_closed_nodes(self._store, self._placer)
 
     def what_if(self) -> WhatIf:

@@ -84,7 +84,9 @@ def test_why_it_got_its_node_why_it_waits_and_who_evicted_it(cluster, api, membe
 
 
 def test_holds_places_in_line_and_latest_starts(cluster, api, member):
-    policy = 'policy site { runsFor duration(pod.annotations["limit"]) }'
+    policy = """queue team { guarantee cpu 8 }
+    policy site { runsFor duration(pod.annotations["limit"]) }
+    policy teams when pod.namespace == "team" { queue by pod.namespace }"""
     api.create_all([node("a"), node("b"), configmap({"a.pol": policy})])
     scheduler = Scheduler(cluster, "--hold-after", "1s")
     for name in ("running-0", "running-1"):
@@ -107,16 +109,11 @@ def test_holds_places_in_line_and_latest_starts(cluster, api, member):
     wait = datetime.fromisoformat(hold["latestStart"]) - datetime.fromisoformat(started)
     assert 7200 <= wait.total_seconds() <= 7202
 
-    [queue] = ask(cluster.kubeconfig, "queues", "--format", "json")["queues"]
-    assert [(e["outcome"], e.get("hold")) for e in queue["waiting"]] == [
-        ("waits", hold),
-        ("waits", None),
-    ]
+    queues = ask(cluster.kubeconfig, "queues", "--format", "json")["queues"]
+    assert {q["name"]: [(e["outcome"], e.get("hold")) for e in q["waiting"]] for q in queues} == {
+        "team": [("waits", hold)],
+        None: [("waits", None)],
+    }
     text = ask(cluster.kubeconfig, "explain", "team/big-0", "other/small")
     assert "Its gang holds room on a, b, which will be free by" in text
     assert "It is kept off room that gang team/big holds on a, b" in text
-    print(
-        run_command(
-            "explain", "team/big-0", "other/small", "--kubeconfig", cluster.kubeconfig
-        ).stdout
-    )

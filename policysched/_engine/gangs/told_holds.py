@@ -1,14 +1,17 @@
 """The running scheduler's holds, as its messages tell them, for an engine that only answers."""
 
+from collections.abc import Iterator
+
 from policysched._engine.gangs.backfill import latest_start
 from policysched._engine.job import Jobs
 from policysched._engine.placement.nominator import Nomination
-from policysched._engine.placement.placer import Placer
+from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.store import PodStore
 from policysched._model import Pod, held_node_in
 
 
-def adopt_holds(store: PodStore, placer: Placer) -> None:
+def told_holds(store: PodStore, placer: Placer) -> Iterator[tuple[list[Assignment], float]]:
+    """With their latest starts. The caller adopts each before the next is read."""
     jobs, nominator, rows = Jobs(store, placer), placer.nominator, placer.cluster.nodes.row_of
     told = {uid: rows[node] for uid in store.waiting if (node := _held(store.pods[uid])) in rows}
     seen = set[str]()
@@ -20,10 +23,7 @@ def adopt_holds(store: PodStore, placer: Placer) -> None:
         held = [(each, told[each.pod.uid]) for each in jobs.members(job) if each.pod.uid in told]
         is_ready = job.whole_gang and job.is_ready  # if not, the message is out of date
         if is_ready and held[0][0].standing.queue not in nominator.holders:
-            start = latest_start(placer.cluster, held, ())
-            for pending, row in held:
-                assigned = placer.assigned(pending, row)
-                nominator.add(Nomination(assigned, pending.precedence, True, start))
+            yield held, latest_start(placer.cluster, held, ())
 
 
 def adopt_closed_nodes(store: PodStore, placer: Placer) -> None:
