@@ -1,5 +1,6 @@
 """A pod gets its turn whatever waits ahead of it, but never the room of one that is ahead."""
 
+from policysched._engine import Bind
 from tests.support.constraints import apart, term, zoned
 from tests.support.objects import node, pod
 from tests.support.world import World
@@ -48,6 +49,17 @@ def test_out_of_turn_a_pod_avoids_the_node_that_a_more_urgent_one_needs():
     world.delete("r").add(pod("small", "1"))
     assert steps_until(world, lambda: world.node_of("small") and world.node_of("urgent"), 5000)
     assert world.nodes_of("small", "urgent") == ["a", "b"]
+
+
+def test_a_pod_that_was_kept_off_a_node_out_of_turn_does_not_claim_to_have_had_no_other():
+    world = stormy(
+        node("a", cpu="1"), node("b", cpu="1500m"), pod("r", "1500m", node="b", priority=9)
+    )
+    world.add(pod("urgent", "1500m", priority=1)).run()
+    world.delete("r").add(pod("small", "1"))
+    assert steps_until(world, lambda: world.node_of("small"), 20) is not None
+    [placed] = [each for each in world.decisions if isinstance(each, Bind)][-1].placements
+    assert (placed.pod.name, placed.node, placed.choice.by) == ("small", "a", "turn")
 
 
 def test_out_of_turn_a_pod_that_fits_only_on_contested_room_waits_and_says_so():
