@@ -22,6 +22,14 @@ class Arrival(NamedTuple):
     ran: float = 0.0  # before the trace began, for a pod that comes with a node
     until: float = math.inf  # when it is deleted, whether it has run or not
     grace: float = DEFAULT_GRACE_SECONDS
+    share: float = (
+        0.0  # of one GPU, for each pod; the engine knows it only where a GPU can serve it
+    )
+
+
+def serves_a_node(pod: Pod) -> bool:
+    """A DaemonSet's pod, or a static one."""
+    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
 
 
 class Put(NamedTuple):

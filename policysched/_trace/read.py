@@ -3,12 +3,17 @@
 from codecs import BOM_UTF8
 from io import BufferedReader
 
-from policysched._files import decode_source, opened
+from policysched._files import InputError, decode_source, opened
 from policysched._trace.events import Trace
 from policysched._trace.recorded import RecordedTrace
 from policysched._trace.table.trace import TableTrace
 
 _MOST_TABLE_MEBIBYTES = 4096
+_OTHER_FORMS = {
+    b"\x1f\x8b": "it is compressed; unpack it, as in `zcat FILE | policysched replay --trace -`",
+    b"PK\x03\x04": "it is a workbook or a zip archive; export the table as CSV",
+    b"PAR1\x15": "it is a Parquet file; export the table as CSV",
+}
 
 
 def read_trace(path: str, epoch: float | None = None) -> Trace:
@@ -16,7 +21,11 @@ def read_trace(path: str, epoch: float | None = None) -> Trace:
     with opened(path) as (name, file):
         buffered = BufferedReader(file)  # type: ignore[type-var]
         try:
-            if buffered.peek(64).removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
+            start = buffered.peek(64)
+            for signature, advice in _OTHER_FORMS.items():
+                if start.startswith(signature):
+                    raise InputError(f"{name}: {advice}")
+            if start.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
                 return RecordedTrace(name, buffered)
             return TableTrace(decode_source(name, buffered, _MOST_TABLE_MEBIBYTES), epoch)
         finally:

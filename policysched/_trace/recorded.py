@@ -14,6 +14,9 @@ from policysched._files import InputError
 from policysched._model import (
     KINDS,
     Amounts,
+    Attachment,
+    Capacity,
+    Claim,
     DecodeError,
     DeviceClaim,
     Node,
@@ -21,6 +24,7 @@ from policysched._model import (
     Pod,
     Slice,
     TaintRule,
+    Volume,
     pinned_to,
 )
 from policysched._trace import format as entries
@@ -32,9 +36,10 @@ from policysched._trace.events import (
     NodeGone,
     Put,
     TraceEvent,
+    serves_a_node,
 )
 
-_SERVING_A_NODE = ("DaemonSet", "Node")
+_KEEPING_PODS_UP = ("ReplicaSet", "ReplicationController", "StatefulSet")
 _decode_entry = msgspec.json.Decoder(entries.Entry).decode
 
 
@@ -118,16 +123,17 @@ class RecordedTrace:
                 item = KINDS[kind].decode(bytes(entry.object))
                 if isinstance(item, Pod):
                     self._see(item, at, entry.grace)
-                elif isinstance(
-                    item, DeviceClaim
-                ):  # what befell it later is the replay's to decide
+                elif isinstance(item, DeviceClaim):
+                    # What befell it later is the replay's to decide.
                     self._claims.setdefault((item.key, item.uid), Put(at, item))
-                else:
+                elif at == self.start or not _follows_from_the_schedule(item):
                     self._changes.append(Put(at, item))
             # Other objects stay, as a job that starts later than it did may still need them.
             case entries.Deleted(kind=Node.kind):
                 self._changes.append(NodeGone(at, entry.key))
-            case entries.Deleted(kind=Slice.KIND | TaintRule.KIND):
+            case entries.Deleted(
+                kind=Slice.KIND | TaintRule.KIND | Attachment.KIND | Capacity.KIND
+            ):
                 self._changes.append(Gone(at, entry.kind, entry.key))
             case entries.Bound() if life := self._lives.get(entry.uid):
                 life.bound = max(at, life.arrived)
@@ -165,9 +171,8 @@ class RecordedTrace:
         usual = statistics.median(ran) if ran else self._end - self.start
         for position, life in enumerate(lives):
             pod, runs, until = life.pod, math.inf, math.inf
-            serves_a_node = pod.owner is not None and pod.owner.kind in _SERVING_A_NODE
             was_running = bool(pod.node_name) and life.arrived == self.start
-            if serves_a_node or (life.bound is None and life.ended is not None):
+            if serves_a_node(pod) or (life.bound is None and life.ended is not None):
                 until = math.inf if life.ended is None else life.ended
             elif life.bound is None:
                 runs = usual
@@ -177,6 +182,9 @@ class RecordedTrace:
                 self._notes[f"given the run time seen so far, as they {_STILL}"] += 1
             else:
                 runs = life.ended - life.bound
+            if was_running and not serves_a_node(pod) and _has_no_work_to_finish(life):
+                # If it is evicted, it must not run again for all the months that it had been up.
+                until = self._end if life.ended is None else life.ended
             if pod.node_name and not was_running:
                 pod = pinned_to(pod, pod.node_name)
             yield Arrival(
@@ -184,7 +192,7 @@ class RecordedTrace:
                 (replace(pod, terminating=False, preempted=False, nominated_node=""),),
                 runs,
                 position,
-                is_job=not (serves_a_node or was_running),
+                is_job=not (serves_a_node(pod) or was_running),
                 ran=self.start - life.bound if was_running and life.bound is not None else 0.0,
                 until=until,
                 grace=life.grace,
@@ -193,6 +201,17 @@ class RecordedTrace:
 
 _NEVER = "had not started when the recording ended: {:,} pods"
 _STILL = "still ran when the recording ended: {:,} pods"
+
+
+def _follows_from_the_schedule(item: Object) -> bool:
+    """Of where a recorded pod ran, or of its having ended. Neither holds in the replay."""
+    return isinstance(item, Attachment) or (isinstance(item, Claim | Volume) and item.terminating)
+
+
+def _has_no_work_to_finish(life: _Life) -> bool:
+    """As far as the recording shows."""
+    owner = life.pod.owner
+    return life.ended is None or (owner is not None and owner.kind in _KEEPING_PODS_UP)
 
 
 def _with_successors_joined(lives: Iterable[_Life]) -> list[_Life]:

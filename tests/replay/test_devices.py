@@ -59,6 +59,8 @@ def test_a_share_says_why_it_never_starts_where_no_gpu_can_be_shared(table, publ
     result = policysched.replay(table("submit,duration,gpu", "0,5,0.5", "0,5,1"), cluster)
     share, whole = result.runs[0].jobs
     assert (share.start, whole.start) == (None, 0)
+    assert share.gpus == 0.5
+    assert [each["size"] for each in result.to_dict()["runs"][0]["bySize"]] == ["up to 1 GPU"]
     assert "no node has a GPU that can be shared" in share.message
     assert "part of a GPU never start" in " ".join(result.warnings)
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import policysched
+from policysched._cli.render.replay import tables
 from tests.support.objects import gang, node, pod
 
 START = 1767225600
@@ -119,3 +120,71 @@ def test_a_file_cut_off_anywhere_after_its_first_node_still_opens(play):
 def test_a_damaged_or_newer_file_is_refused_with_its_line(play, text, message):
     with pytest.raises(policysched.InputError, match=message):
         play(text=text)
+
+
+def replayed(tmp_path, *entries):
+    (tmp_path / "trace").write_text(text_of(*entries))
+    return policysched.replay(tmp_path / "trace")
+
+
+def deleted(at, kind, key):
+    return {"event": "deleted", "at": START + at, "kind": kind, "key": key}
+
+
+@pytest.mark.parametrize("owner", ["DaemonSet", "Node"])
+def test_a_pod_that_serves_a_node_goes_with_it_and_is_not_evicted(tmp_path, owner):
+    entries = [seen(0, node("m", 4)), seen(0, pod("agent", 1, node="m"), owner)]
+    entries += [deleted(10, "Node", "m"), ran("agent", 0, 70)[1]]
+    result = replayed(tmp_path, *entries, seen(20, pod("a", 4)), *ran("a", 20, 30))
+    [run] = result.to_dict()["runs"]
+    assert (run["overall"]["evictions"], run["meanWaitSeconds"]) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("owner", "last", "end"),
+    [("ReplicaSet", "ended", 1000), ("Job", "tick", 1000), ("Job", "ended", 90 + 86400 + 1000)],
+)
+def test_only_old_work_that_was_seen_to_end_is_done_again_in_full(tmp_path, owner, last, end):
+    old = seen(0, pod("old", 4, node="n"), owner)
+    old["object"]["metadata"]["creationTimestamp"] = "2025-12-31T00:00:00Z"
+    entries = [old, seen(10, pod("urgent", 4, priority=9)), *ran("urgent", 900, 950)]
+    result = replayed(tmp_path, *entries, {"event": last, "at": START + 1000, "uid": "old"})
+    [run] = result.to_dict()["runs"]
+    assert (run["overall"]["evictions"], run["end"] - START) == (1, end)
+
+
+def volume(name, **metadata):
+    """A bound claim, its volume, and what a pod needs to mount it."""
+    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}, "namespace": "default"}
+    claim = {"kind": "PersistentVolumeClaim", "metadata": {"name": name, **bound, **metadata}}
+    claim |= {"spec": {"volumeName": name}, "status": {"phase": "Bound"}}
+    disk = {"kind": "PersistentVolume", "metadata": {"name": name, **metadata}}
+    disk["spec"] = {"csi": {"driver": "disks", "volumeHandle": name}}
+    return claim, disk, [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+
+
+def test_a_job_that_starts_later_than_it_did_still_has_its_volume(play):
+    *objects, mounts = volume("data")
+    *dying, _ = volume("data", deletionTimestamp="2026-01-01T00:00:12Z")
+    entries = [*(seen(0, each) for each in objects), seen(1, pod("a", 4)), *ran("a", 30, 90)]
+    entries += [seen(2, pod("b", 4, volumes=mounts)), *ran("b", 2, 10)]
+    assert play(*entries, *(seen(12, each) for each in dying))[0]["b"] == (61, 69)
+
+
+@pytest.mark.parametrize(("attached", "start"), [(0, 20), (1, 5)])
+def test_recorded_attachments_do_not_use_up_a_nodes_limit(play, attached, start):
+    *objects, mounts = volume("new")
+    drivers = [{"name": "disks", "nodeID": "n", "allocatable": {"count": 1}}]
+    objects += [{"kind": "CSINode", "metadata": {"name": "n"}, "spec": {"drivers": drivers}}]
+    spec = {"attacher": "disks", "nodeName": "n", "source": {"persistentVolumeName": "old"}}
+    attachment = {"kind": "VolumeAttachment", "metadata": {"name": "va"}, "spec": spec}
+    entries = [seen(0, each) for each in (*objects, volume("old")[1])]
+    entries += [seen(attached, attachment), deleted(20, "VolumeAttachment", "va")]
+    entries += [seen(5, pod("a", volumes=mounts)), *ran("a", 20, 30)]
+    assert play(*entries)[0] == {"a": (start, start + 10)}
+
+
+def test_a_job_that_its_owner_deleted_is_not_reported_as_never_finishing(tmp_path):
+    result = replayed(tmp_path, seen(1, pod("big", 9)), ran("big", 0, 30)[1])
+    rows = dict(tables.overall(result).rows)
+    assert (rows["never finished"], rows["deleted before they started"]) == ("0", "1")

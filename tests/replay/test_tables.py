@@ -1,5 +1,7 @@
 """Tables of jobs, as people export and type them."""
 
+import gzip
+
 import pytest
 
 import policysched
@@ -124,3 +126,23 @@ def test_what_may_be_a_mistake_earns_a_warning(table):
 def test_a_table_needs_nodes(table):
     with pytest.raises(policysched.InputError, match="give some with -f"):
         policysched.replay(table("submit,duration", "1,2"))
+
+
+@pytest.mark.parametrize("submit", ["2025-01-01 9:00", "2025-01-01 09:00:00.000 UTC"])
+def test_times_as_spreadsheets_and_databases_write_them(play, submit):
+    assert play("submit,duration", f"{submit},5").jobs[0].submit == 1735722000
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(b"submit,duration\n0,1\n", mtime=0), "it is compressed"),
+        (b"PK\x03\x04\x14\x00\xa5", "it is a workbook"),
+        (b"submit,duration\n1735689600000,1\n", "looks like milliseconds"),
+        (b"submit|duration|AllocTRES\n0|1|gres/gpu=-2\n", r":2: column 3 \(AllocTRES\)"),
+    ],
+)
+def test_another_form_or_unit_is_named(tmp_path, content, message):
+    (tmp_path / "jobs").write_bytes(content)
+    with pytest.raises(policysched.InputError, match=message):
+        policysched.load_trace(tmp_path / "jobs")

@@ -38,7 +38,10 @@ class Ledger:
         """The engine already has the pods."""
         job = self._job_of(arrival, now)
         self.unfinished_jobs += job.is_job and not job.unfinished
-        lives = [LivePod(pod, arrival, job, self._gpus_of(pod, now)) for pod in arrival.pods]
+        lives = [
+            LivePod(pod, arrival, job, self._gpus_of(pod, now) or arrival.share)
+            for pod in arrival.pods
+        ]
         job.pods += len(lives)
         job.unfinished += len(lives)
         job.gpus += sum(each.gpus for each in lives)

@@ -14,7 +14,7 @@ from policysched._model import DeviceClaim, Node, Object, Pod, SampleRecord, Sli
 from policysched._simulator.cluster import SimulatedCluster
 from policysched._simulator.replay.history import History, JobRecord
 from policysched._simulator.replay.ledger import Ledger, LivePod
-from policysched._trace import Arrival, Gone, NodeGone, Put, Trace, TraceEvent
+from policysched._trace import Arrival, Gone, NodeGone, Put, Trace, TraceEvent, serves_a_node
 
 # With nothing left to arrive or end, a time rule may still let a job in. This outlasts a week.
 _PATIENCE_SECONDS = 8 * 86400.0
@@ -99,14 +99,23 @@ class _Player(SimulatedCluster):
                 if old and old.node:
                     self._ledger.node_changed(old.node, now)
             case NodeGone(name=name):
-                lost = [each for each in self._lives.values() if each.pod.node_name == name]
-                self._count_eviction([each for each in lost if not each.pod.terminating])
-                for life in lost:
-                    self._create_again(life)
-                self.engine.remove("Node", name)
-                self._ledger.node_changed(name, now)
+                self._remove_node(name)
             case Arrival():
                 self._arrive(event)
+
+    def _remove_node(self, name: str) -> None:
+        lost = []
+        for life in [each for each in self._lives.values() if each.pod.node_name == name]:
+            if serves_a_node(life.pod):
+                self._end(life)
+            else:
+                lost.append(life)
+        self._clear_ended()
+        self._count_eviction([each for each in lost if not each.pod.terminating])
+        for life in lost:
+            self._create_again(life)
+        self.engine.remove("Node", name)
+        self._ledger.node_changed(name, self._now)
 
     def _arrive(self, arrival: Arrival) -> None:
         for pod in arrival.pods:
@@ -164,6 +173,9 @@ class _Player(SimulatedCluster):
             _, _, act, life, _ = heapq.heappop(self._timers)
             act(life)
             self._history.end = self._now
+        self._clear_ended()
+
+    def _clear_ended(self) -> None:
         for life in self._ended:
             if life.job.unfinished and life.pod.node_name:  # its gang must still count it
                 self.engine.upsert(replace(life.pod, phase="Succeeded"))

@@ -1,7 +1,7 @@
 """One cell of a table of jobs. Each reader raises `ValueError` with what the cell should hold."""
 
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from fractions import Fraction
 from functools import lru_cache
 
@@ -26,12 +26,21 @@ def quote(text: str) -> str:
 
 def moment(text: str) -> tuple[float, bool]:
     """Seconds, and whether they are a date's Unix time."""
-    if not _NUMBER.fullmatch(text) and (date := parse_time(text)):
+    if not _NUMBER.fullmatch(text) and (date := parse_time(text) or _loose_time(text)):
         return date.timestamp(), True
     try:
         return duration(text), False
     except ValueError:
-        raise ValueError("a number of seconds, or a time such as 2025-01-31T09:00:00") from None
+        wanted = "a number of seconds, or a time such as 2025-01-31T09:00:00"
+        is_too_fine = _NUMBER.fullmatch(text)
+        raise ValueError(
+            wanted + "; it looks like milliseconds or less" * bool(is_too_fine)
+        ) from None
+
+
+def _loose_time(text: str) -> datetime | None:
+    """As spreadsheets and databases write it: with an hour of one digit, or ending in ` UTC`."""
+    return parse_time(re.sub(r" (?=[0-9]:)", " 0", text.removesuffix(" UTC")))
 
 
 def duration(text: str) -> float:
@@ -89,13 +98,14 @@ def slurm_resources(text: str) -> dict[str, Fraction]:
     memory = items.get("mem", "0")
     # `gres/gpu` is the total, but a site may track only the GPUs of each type.
     typed = [amount for key, amount in items.items() if key.startswith("gres/gpu:")]
+    counts = [items["gres/gpu"]] if "gres/gpu" in items else typed
     try:
         if not all(items.values()):
             raise ValueError
         return {
             "cpu": quantity(items.get("cpu", "0"), ""),
             "memory": quantity(memory[:-1] + _SLURM_UNITS.get(memory[-1], f"{memory[-1]}Mi"), ""),
-            "gpu": Fraction(sum(map(int, [items["gres/gpu"]] if "gres/gpu" in items else typed))),
+            "gpu": Fraction(sum(whole_number(each, 0, _MOST_GPUS) for each in counts)),
             "pods": Fraction(whole_number(items.get("node", "1"), 1, MOST_PODS)),
         }
     except ValueError:

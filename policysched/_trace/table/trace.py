@@ -63,7 +63,13 @@ class TableTrace:
                 pods[index], claim = supply.sharing(pods[index], template.gpu)
                 yield Put(row.submit, claim)
             yield Arrival(
-                row.submit, pods, row.duration, row.position, row.name, grace=template.grace
+                row.submit,
+                pods,
+                row.duration,
+                row.position,
+                row.name,
+                grace=template.grace,
+                share=float(template.gpu) * template.is_share,
             )
 
     def sizes(self, beside: Sequence[Object]) -> Collection[Amounts]:

@@ -18,6 +18,7 @@ from policysched._simulator import (
 K = TypeVar("K", bound=str | None)
 
 NO_QUEUE = "(no queue)"
+_WITHDRAWN = "deleted before they started"
 
 
 class Table(NamedTuple):
@@ -42,7 +43,8 @@ def overall(result: ReplayResult) -> Table:
     parts = Spread._fields[:4]
     lines: dict[str, Callable[[Summary], str]] = {
         "jobs": lambda run: f"{run.overall.jobs:,}",
-        "never finished": lambda run: f"{run.overall.jobs - run.overall.finished:,}",
+        "never finished": lambda run: f"{len(run.unfinished):,}",
+        _WITHDRAWN: lambda run: f"{_withdrawn(run):,}",
         **dict(zip((f"wait, {e}" for e in parts), spread(lambda e: e.wait), strict=True)),
         "time to finish, mean": lambda run: _span(run.overall.time_to_finish, 0),
         "time to finish, p95": lambda run: _span(run.overall.time_to_finish, 2),
@@ -53,6 +55,8 @@ def overall(result: ReplayResult) -> Table:
         "evictions": lambda run: f"{run.overall.evictions:,}",
         "GPU-hours lost": lambda run: _hours(run.overall.lost_gpu_hours),
     }
+    if not any(_withdrawn(run._summary) for run in result.runs):
+        del lines[_WITHDRAWN]
     rows = [[name, *(read(run._summary) for run in result.runs)] for name, read in lines.items()]
     return Table("Overall", ["measure", *(run.policy for run in result.runs)], rows)
 
@@ -98,6 +102,10 @@ def never_finished(summary: Summary) -> list[Cause]:
         )
         for first, *rest in sorted(groups.values(), key=len, reverse=True)
     ]
+
+
+def _withdrawn(summary: Summary) -> int:
+    return sum(each.is_withdrawn for each in summary.jobs)
 
 
 def _breakdown(what: str, groups: Mapping[K, Figures]) -> Table:
