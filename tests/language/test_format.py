@@ -152,3 +152,18 @@ def test_what_does_not_parse_is_refused(text):
     with pytest.raises(UnparsableError) as refusal:
         formatted(text)
     assert refusal.value.diagnostics[0].span.line == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "formatted"),
+    [
+        ("export # c\nlet x = 1", "# c\nexport let x = 1\n"),
+        ("let a = 1 # a\n\nlet # c\n# d\nx = 1", "let a = 1  # a\n\n# c\n# d\nlet x = 1\n"),
+        ("let x # c\n= 1", "let x =  # c\n  1\n"),
+        ("let f(a, # c\nb) = a", "let f(\n  a,  # c\n  b,\n) = a\n"),
+        ("policy # c\na # d\n{ filter true }", "# c\npolicy a {  # d\n  filter true\n}\n"),
+        ("queue # c\nq { limit gpu 1 }", "# c\nqueue q { limit gpu 1 }\n"),
+    ],
+)
+def test_a_comment_does_not_split_the_opening_of_a_statement(text, formatted):
+    assert format_policy("a.pol", text) == formatted

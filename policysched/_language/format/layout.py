@@ -71,6 +71,15 @@ class Words:
         early, late = self.all[min(gap, to)], self.all[max(gap, to)]
         self.all[to].comments, self.all[gap].comments = early.comments + late.comments, []
 
+    def lift_comments(self, first: int, last: int) -> None:
+        """From between these words, to lines of their own above the first."""
+        head = self.all[first]
+        for word in self.all[first + 1 : last + 1]:
+            for comment in word.comments:
+                head.comments.append(Comment(comment.text, max(head.newlines, 1)))
+                head.newlines = 1
+            word.comments = []
+
 
 class Wrap(Enum):
     """How the lines of a group are indented once it is too long for one line."""
@@ -116,15 +125,20 @@ class Groups:
         first, last = words.first(node), words.last(node)
         match node:
             case syntax.Head(_, name, when):
+                words.lift_comments(first, words.last(name))
                 self._join(words.first(name) + 1, words.last(name))
                 return [when] if when else []
             case syntax.QueueHead(_, name):
+                words.lift_comments(first, words.last(name))
                 self._join(words.first(name) + 1, words.last(name))
             case syntax.Amounts(_, _, amounts):
                 self._add(Wrap.CLAUSES, first, last, self._starts(amounts[1:]))
             case syntax.Let(value=syntax.Node() as value):
+                equals = words.first(value) - 1
+                words.lift_comments(first, words.last(node.name) + (node.parameters is not None))
+                words.move_comments(equals, to=equals + 1)
                 if node.parameters is not None:
-                    self._opening(node.name)
+                    self._brackets(self._opening(node.name), equals - 1, node.parameters)
                 self._hang(first, value)
                 return [value]
             case syntax.Rule(value=value, reason=reason):

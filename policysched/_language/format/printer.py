@@ -84,6 +84,8 @@ class _Printer:
     def _lay_out(self, block: syntax.Policy | syntax.Queue, words: Words) -> None:
         first, last = words.first(block), words.last(block)
         words.all[last].spaced = bool(block.body)
+        inside = words.first(block.body[0]) if block.body else last
+        words.move_comments(inside - 1, to=inside)
         if isinstance(block, syntax.Queue):
             set_apart = [words.all[words.first(setting)] for setting in block.body[1:]]
             rest = words.all[first + 1 : last + 1]
