@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from lsprotocol import types
+
 from policysched._language import check_bundle
 from tests.support.editor import Editor
 
@@ -52,7 +54,12 @@ def measure(editor: Editor, title: str, sources: dict[str, str], name: str, old:
         for each, text in sources.items():
             Path(folder, each).write_text(text)
         uri, rows = Path(folder, name).as_uri(), []
+        # A request about a file that was not edited is answered once the whole bundle is checked.
+        other = Path(folder, "empty.pol").as_uri()
+        about_other = types.DocumentSymbolParams(types.TextDocumentIdentifier(other))
+        editor.write(other, "")
         editor.write(uri, sources[name])
+        editor.request(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, about_other)
         # Alone, a file would have an error at each use of an export.
         exports = "" if SHARED in sources[name] else SHARED
         for edit in range(EDITS):
@@ -63,18 +70,25 @@ def measure(editor: Editor, title: str, sources: dict[str, str], name: str, old:
             check = time.process_time() - cpu, time.perf_counter() - wall
             cpu, wall = cpu_seconds(editor.process.pid), time.perf_counter()
             assert editor.write(uri, text) == []
-            rows.append((*check, cpu_seconds(editor.process.pid) - cpu, time.perf_counter() - wall))
+            answer = cpu_seconds(editor.process.pid) - cpu, time.perf_counter() - wall
+            editor.request(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, about_other)
+            rows.append((*check, *answer, cpu_seconds(editor.process.pid) - cpu))
         editor.close(uri)
-    check_cpu, check_wall, cpu, wall = map(statistics.median, zip(*rows, strict=True))
+        editor.close(other)
+    check_cpu, check_wall, cpu, wall, whole = map(statistics.median, zip(*rows, strict=True))
     print(
         f"| {title} | {check_cpu * 1000:.1f} | {cpu * 1000:.1f} "
-        f"| {cpu / check_cpu:.2f} | {wall / check_wall:.2f} |"
+        f"| {cpu / check_cpu:.2f} | {wall / check_wall:.2f} "
+        f"| {whole * 1000:.1f} | {whole / check_cpu:.2f} |"
     )
 
 
 def main() -> None:
-    print("| Edit | Check, ms | Answer, ms | Ratio in CPU time | Ratio in elapsed time |")
-    print("|---|--:|--:|--:|--:|")
+    print(
+        "| Edit | Check, ms | Answer, ms | Ratio in CPU time | Ratio in elapsed time "
+        "| Whole bundle, ms | Its ratio in CPU time |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|")
     editor = Editor()
     rule = "?? 4", "?? {n}.5{lines}"
     try:

@@ -43,6 +43,8 @@ class WarningCode(StrEnum):
     UNUSED_QUEUES = "unused-queues"
     NO_QUEUES = "no-queues"
     MISSING_LOAD = "missing-load"
+    UNKNOWN_STATUS = "unknown-status"
+    UNREADABLE_TIME = "unreadable-time"
     UNKNOWN_METRIC = "unknown-metric"
     UNKNOWN_LABEL = "unknown-label"
     UNKNOWN_LABEL_VALUE = "unknown-label-value"

@@ -1,6 +1,7 @@
 """A bundle as the editor has it: the open buffers, over the other files of their folder."""
 
 import time
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from pygls import uris
@@ -42,12 +43,22 @@ class OpenBundle:
     def disk_changed(self) -> None:
         self._trusted_until = 0.0
 
-    def check(self) -> None:
+    def check(self, edited: Collection[str]) -> None:
+        """If that leaves `analysis` a draft, `finish` does the rest."""
         if self._folder and time.monotonic() >= self._trusted_until:
             self._read(self._folder)
             self._trusted_until = time.monotonic() + _DISK_SECONDS
         self.documents = self._on_disk | self.buffers
-        self.analysis = self._checker.check({n: each.text for n, each in self.documents.items()})
+        self.analysis = self._checker.check(self._texts(), edited)
+
+    def finish(self) -> Iterator[None]:
+        """In short steps."""
+        for analysis in self._checker.steps(self._texts()):  # noqa: B007
+            yield
+        self.analysis = analysis
+
+    def _texts(self) -> dict[str, str]:
+        return {name: each.text for name, each in self.documents.items()}
 
     def _read(self, folder: Path) -> None:
         self._on_disk, self.unreadable = {}, {}

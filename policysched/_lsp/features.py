@@ -124,7 +124,8 @@ def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     publisher, cursor = found
     parts = [_shown(about)] if (about := describe(cursor)) else []
     if ls.snapshot and (rule := filter_at(cursor)):
-        parts.append(ls.snapshot.who_passes(cursor.analysis.checked, rule))
+        publisher.catch_up()
+        parts.append(ls.snapshot.who_passes(publisher.bundle.analysis.checked, rule))
     word = publisher.location(cursor.token.span).range if cursor.token else None
     return types.Hover(_markdown("\n\n---\n\n".join(parts)), word) if parts else None
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,34 +32,66 @@ _ByUri = dict[str, tuple[int | None, list[types.Diagnostic]]]  # with the versio
 
 
 class Publisher:
-    """One bundle, checked soon after each change, or at once when a request needs it."""
+    """One bundle, checked soon after each change, or at once when a request needs it.
+
+    The edited files are answered first. What the edit means for the others is then checked in
+    steps, between which a request or a newer edit is heard.
+    """
 
     def __init__(self, server: "Server", bundle: OpenBundle) -> None:
         self.bundle = bundle
         self.diagnostics: Sequence[Diagnostic] = ()
         self._server = server
-        self._due: asyncio.TimerHandle | None = None
+        self._edited: set[str] = set()  # since the whole bundle was last checked
+        self._answered: set[str] = set()  # by a draft of the bundle as it is now
+        self._steps: Iterator[None] = iter(())
+        self._due: asyncio.Handle | None = None
         self._seconds = 0.0
         self._published: _ByUri = {}
 
-    def changed(self) -> None:
+    def changed(self, *edited: str) -> None:
         if self._due:
             self._due.cancel()
-        self._due = asyncio.get_running_loop().call_later(self._seconds * _PAUSE, self.catch_up)
+        self._edited.update(edited)
+        self._answered, self._steps = set(), self._check()
+        self._due = asyncio.get_running_loop().call_later(self._seconds * _PAUSE, self._step)
 
-    def catch_up(self) -> None:
-        if self._due is None:
-            return
-        self._due.cancel()
-        self._due, started, bundle = None, time.monotonic(), self.bundle
-        bundle.check()
+    def catch_up(self, name: str | None = None) -> None:
+        """For one file, or for the whole bundle."""
+        if name not in self._answered:
+            for _ in self._steps:
+                if name in self._answered:
+                    return
+
+    def _step(self) -> None:
+        with suppress(StopIteration):
+            next(self._steps)
+            self._due = asyncio.get_running_loop().call_soon(self._step)
+
+    def _check(self) -> Iterator[None]:
+        started, bundle = time.monotonic(), self.bundle
+        bundle.check(self._edited)
+        if is_draft := bundle.analysis.is_draft:
+            self._publish_draft()
+            self._seconds = time.monotonic() - started
+            yield
+            yield from bundle.finish()
+        self._edited.clear()
         self.diagnostics = (checked := bundle.analysis.checked).diagnostics
         try:
             if self._server.snapshot:
                 self.diagnostics = [*self.diagnostics, *self._server.snapshot.check(checked)]
         finally:
             self._publish(self._by_uri())
-        self._seconds = time.monotonic() - started
+        if not is_draft:
+            self._seconds = time.monotonic() - started
+
+    def _publish_draft(self) -> None:
+        bundle = self.bundle
+        self._answered = names = self._edited & bundle.documents.keys()
+        self.diagnostics = [e for e in bundle.analysis.checked.diagnostics if e.span.file in names]
+        uris, found = (bundle.documents[name].uri for name in names), self._by_uri()
+        self._publish(self._published | {uri: found[uri] for uri in uris})
 
     def close(self) -> None:
         if self._due:
@@ -123,7 +156,7 @@ class Server(LanguageServer):
         publisher.bundle.buffers[name] = Document(uri, buffer.source, codec, buffer.version)
         if is_new:
             publisher.bundle.disk_changed()
-        publisher.changed()
+        publisher.changed(name)
 
     def closed(self, uri: str) -> None:
         folder, name = locate(uri)
@@ -144,7 +177,7 @@ class Server(LanguageServer):
         folder, name = locate(uri)
         if (publisher := self._publishers.get(folder or uri)) is None:
             return None
-        publisher.catch_up()
+        publisher.catch_up(name)
         return (publisher, name) if name in publisher.bundle.analysis.files else None
 
     async def load_snapshot(self) -> None:

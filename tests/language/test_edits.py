@@ -69,9 +69,13 @@ def test_a_check_after_any_edits_equals_a_fresh_one():
             name = next((n for n in (name, *sources) if old in sources.get(n, "")), name)
             sources[name] = sources.get(name, BUNDLE[name]).replace(old, new, 1)
         fresh = check_bundle(sources)
+        if roll % 0.1 < 0.05:  # as a server does, which may then be interrupted
+            seen["draft"] += checker.check(sources, [name]).is_draft
+            next(checker.steps(sources))
         assert summary(checker.check(sources).checked) == summary(fresh), sources
         seen.update({"ok" if fresh.ok else "error", *(each.code for each in fresh.diagnostics)})
     assert min(seen["ok"], seen["error"]) > 40
+    assert seen["draft"] > 10
     assert {"unused-let", "type-mismatch", "duplicate", "shadowed-name", "syntax"} <= set(seen)
 
 
@@ -81,6 +85,22 @@ def test_only_the_policies_that_an_edit_reaches_are_checked_again():
     edited = BUNDLE | {"z.pol": BUNDLE["z.pol"].replace("spot", "cold")}
     after = checker.check(edited).checked.policies
     assert [new.name for old, new in zip(before, after, strict=True) if old is not new] == ["b"]
+
+
+@pytest.mark.parametrize("was_checked", [False, True])
+def test_a_draft_has_the_edited_files_diagnostics_and_no_false_ones(was_checked):
+    shared = 'export let most = 1\nqueue "*" {}\nlet idle = 1\n'
+    sources = {"a.pol": shared, "b.pol": 'policy b { queue by "q" filter node.free.gpu < most }'}
+    checker = BundleChecker()
+    if was_checked:
+        checker.check(sources)
+    sources["a.pol"] = shared.replace("1", "1Gi", 1)
+    draft = checker.check(sources, ["a.pol"])
+    assert draft.is_draft
+    assert [each.message for each in draft.checked.diagnostics] == ["`idle` is never used"]
+    whole = checker.check(sources)
+    assert not whole.is_draft
+    assert [each.code for each in whole.checked.diagnostics] == ["unused-let", "type-mismatch"]
 
 
 @pytest.mark.parametrize("limit", ["BUNDLE_TERMS", "BUNDLE_TOKENS"])

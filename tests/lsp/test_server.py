@@ -88,6 +88,24 @@ def test_a_buffer_hides_its_file_and_changes_the_other_files(editor, tmp_path, s
     editor.wait(lambda: codes(editor, user.as_uri()) == [])
 
 
+def test_the_edited_file_is_answered_first_and_the_last_edit_wins(editor, tmp_path, shared):
+    (user := tmp_path / "a.pol").write_text(USER)
+    editor.write(shared.as_uri(), SHARED)
+    editor.published.clear()
+    editor.write(shared.as_uri(), SHARED.replace("4Gi", "4h"))
+    editor.wait(lambda: codes(editor, user.as_uri()) == ["type-mismatch"])
+    assert editor.published == [shared.as_uri(), user.as_uri()]
+    for amount in ("4", "4d", "4Mi"):
+        editor.write(shared.as_uri(), SHARED.replace("4Gi", amount), wait=False)
+    editor.wait(lambda: codes(editor, user.as_uri()) == [])
+
+
+def test_a_filter_is_counted_just_after_an_edit_that_reaches_other_files(editor, tmp_path, uri):
+    (tmp_path / "user.pol").write_text("policy u { filter node.free.cpu > least }")
+    marked = 'export let least = 1 policy a { fil|ter node.labels["example.com/pool"] == "fast" }'
+    assert "2 of 3" in hover(editor, uri, marked)
+
+
 def test_files_that_are_created_renamed_and_deleted(editor, tmp_path, uri):
     assert [each.method for each in editor.registered] == ["workspace/didChangeWatchedFiles"]
     assert editor.write(uri, USER)

@@ -16,7 +16,7 @@ class Editor:
     def __init__(self, *flags, root=None, options=None, encoding="utf-16"):
         self.diagnostics, self.texts, self.versions = {}, {}, {}
         self.logged, self.shown, self.registered = [], [], []
-        self._checked = {}
+        self.published, self._checked = [], {}
         self._codec, self._width = ("utf-8", 1) if encoding == "utf-8" else ("utf-16-le", 2)
         self._loop, self._news = asyncio.new_event_loop(), asyncio.Event()
         self.client = LanguageClient("editor", "1")
@@ -107,6 +107,7 @@ class Editor:
 
     def _published(self, params):
         self.diagnostics[params.uri] = list(params.diagnostics)
+        self.published.append(params.uri)
         self._checked[params.uri] = params.version
 
     def _on(self, method, record):

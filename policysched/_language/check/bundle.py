@@ -1,6 +1,6 @@
 """Parses and checks all the files of a bundle."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -36,7 +36,8 @@ class CheckedBundle:
 
 def check_bundle(sources: Mapping[str, str]) -> CheckedBundle:
     """`sources` maps each file's name, as messages should show it, to its text. Never raises."""
-    return _analyse(sources, {}, None).checked
+    *_, analysis = _analyse(sources, {}, None, None)
+    return analysis.checked
 
 
 @dataclass(slots=True)
@@ -46,6 +47,7 @@ class Analysis:
     checked: CheckedBundle = field(default_factory=lambda: CheckedBundle((), ()))
     files: dict[str, ParsedFile] = field(default_factory=dict)  # up to the limits on size
     lets: list[Binding] = field(default_factory=list)
+    is_draft: bool = False  # policies of other files than those asked for are yet to be checked
 
 
 class BundleChecker:
@@ -58,27 +60,38 @@ class BundleChecker:
         self._files: dict[str, ParsedFile] = {}
         self._memo: Entries = {}
 
-    def check(self, sources: Mapping[str, str]) -> Analysis:
-        analysis = _analyse(sources, self._files, self._memo)
-        self._files = analysis.files
+    def check(self, sources: Mapping[str, str], only: Collection[str] | None = None) -> Analysis:
+        """With `only`, it is a draft for those files if the others would need any work."""
+        *_, analysis = self.steps(sources, only)
         return analysis
+
+    def steps(
+        self, sources: Mapping[str, str], only: Collection[str] | None = None
+    ) -> Iterator[Analysis]:
+        """Pauses after each policy. The last step has the result, and a caller may leave sooner."""
+        for analysis in _analyse(sources, self._files, self._memo, only):
+            self._files = analysis.files
+            yield analysis
 
 
 def _analyse(
-    sources: Mapping[str, str], earlier: Mapping[str, ParsedFile], entries: Entries | None
-) -> Analysis:
+    sources: Mapping[str, str],
+    earlier: Mapping[str, ParsedFile],
+    entries: Entries | None,
+    only: Collection[str] | None,
+) -> Iterator[Analysis]:
     analysis, report = Analysis(), Report()
     policies: list[Policy] = []
     queues: list[Queue] = []
     with suppress(GaveUpError):
         for file in _parse_within_limits(sources, earlier, report):
             analysis.files[file.name] = file
-        policies, queues = _check_files(analysis, entries, report)
-    if report.errors:
+        policies, queues = yield from _check_files(analysis, entries, only, report)
+    if report.errors or analysis.is_draft:
         policies, queues = [], []
     diagnostics = _in_order(report.errors + report.warnings)
     analysis.checked = CheckedBundle(tuple(policies), diagnostics, tuple(queues))
-    return analysis
+    yield analysis
 
 
 def _in_order(found: list[Diagnostic]) -> tuple[Diagnostic, ...]:
@@ -92,8 +105,8 @@ def _file_order(name: str) -> tuple[str, str]:
 
 
 def _check_files(
-    analysis: Analysis, entries: Entries | None, report: Report
-) -> tuple[list[Policy], list[Queue]]:
+    analysis: Analysis, entries: Entries | None, only: Collection[str] | None, report: Report
+) -> Generator[Analysis, None, tuple[list[Policy], list[Queue]]]:
     files = analysis.files
     expressions = ExpressionChecker({name: file.lines for name, file in files.items()}, report)
     queue_checker = QueueChecker(report)
@@ -103,21 +116,30 @@ def _check_files(
     for name, file in files.items():
         report.add(*file.errors)
         checkers[name] = FileChecker(file.tree, exports, policy_names, expressions, report)
+        expressions.declared |= {each.name.text: each.name for each in checkers[name].lets}
         queue_checker.check(file.tree)
     for checker in checkers.values():
         checker.check_lets()
-    memo = None if entries is None else PolicyMemo(entries, files, expressions, report)
-    checked = [each for checker in checkers.values() for each in checker.check_policies(memo)]
+    memo = None if entries is None else PolicyMemo(entries, files, expressions, report, only)
+    checked = []
+    try:
+        for checker in checkers.values():
+            for policy in checker.check_policies(memo):
+                checked.append(policy)
+                yield analysis
+    finally:
+        analysis.is_draft = memo is not None and memo.has_put_off
     faulty = {each.span.file for each in report.errors}
+    is_sound = not (faulty or (memo and memo.has_left_out))
     for name, checker in checkers.items():
         analysis.lets += checker.lets
         # A statement with an error may hold the only use of a `let`.
         if name not in faulty:
-            checker.warn_of_unused_lets(exported_too=not faulty)
+            checker.warn_of_unused_lets(exported_too=is_sound)
     report.add(*(warning for each in checked for warning in each.warnings))
     policies, queues = [each.policy for each in checked], list(queue_checker.queues.values())
     warn_across_policies(policies, report)
-    if not report.errors:  # the statement with the error may be the one that is wanted
+    if is_sound:  # the statement with the error may be the one that is wanted
         warn_of_idle_queue_rules(policies, queues, report)
     return policies, queues
 

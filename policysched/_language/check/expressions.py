@@ -72,6 +72,7 @@ class ExpressionChecker:
     def __init__(self, lines: Mapping[str, Sequence[str]], report: Report) -> None:
         self._lines = lines
         self.used: set[syntax.Name] = set()  # as the `let`s themselves write them
+        self.declared: dict[str, syntax.Name] = {}  # outside policies, in any file
         self.budget = Budget(report)
         self._report = report
         self._context = _Context(Scope({}))
@@ -119,7 +120,8 @@ class ExpressionChecker:
                 self.budget.charge_body(call.node.span)
             expr = self._dispatch(node)
         except UnresolvedError as error:
-            self._error(error.span, error.code, error.message, error.advice)
+            advice = self._out_of_sight(error, node) or error.advice
+            self._error(error.span, error.code, error.message, advice)
             return None
         finally:
             self._depth -= 1
@@ -128,6 +130,20 @@ class ExpressionChecker:
                 expr = replace(expr, given=self._context.given)
             self.budget.admit(expr)
         return expr
+
+    def _out_of_sight(self, error: UnresolvedError, node: syntax.Node) -> str | None:
+        """Advice on an unknown name that a `let` has, later in its file or in another."""
+        start, _ = split(node)
+        is_unknown = error.code in (ErrorCode.UNKNOWN_NAME, ErrorCode.UNKNOWN_FUNCTION)
+        if not (is_unknown and isinstance(start, syntax.Name)):
+            return None
+        if not (let := self.declared.get(start.text)) or self._context.scope.find(start.text):
+            return None
+        if let.span.file != start.span.file:
+            return f"the `let` at {place(let.span)} is only for its own file; write `export let`"
+        if let.span.line > start.span.line:
+            return f"its `let` comes later, on line {let.span.line}; move that before this point"
+        return None
 
     def _dispatch(self, node: syntax.Node) -> Expr | None:
         match node:
@@ -251,6 +267,10 @@ class ExpressionChecker:
 
     def _indexed(self, expr: Expr | None, steps: Sequence[Step]) -> Expr | None:
         for step in steps:
+            if isinstance(expr, TableOf) and isinstance(step, syntax.Member):
+                message, meant = "a table takes its key in brackets", f'["{step.name.text}"]'
+                advice = f"write {quote(meant)} in place of the dot and the name"
+                raise UnresolvedError(step.name.span, ErrorCode.UNKNOWN_FIELD, message, advice)
             if expr is not None and not (isinstance(step, syntax.Index) and type(expr) is TableOf):
                 raise no_parts(step)
             if isinstance(step, syntax.Index):

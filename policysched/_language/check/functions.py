@@ -35,6 +35,8 @@ def check_builtin(function: syntax.Name, call: syntax.Call, scope: Scope, defini
     own = [e for e in scope.names() if (found := scope.find(e)) and found.parameters is not None]
     known = [*FUNCTIONS, *_ONLY_LOOPS]
     advice = did_you_mean(name, [*known, *own[-200:]]) or f"choose from {either(map(quote, known))}"
+    if scope.find(name):
+        advice = f"{quote(name)} is a value; a function is defined as `let {name}(x) = ...`"
     message = f"unknown function {quote(name)}"
     raise UnresolvedError(function.span, ErrorCode.UNKNOWN_FUNCTION, message, advice)
 

@@ -20,6 +20,7 @@ LOOPS = {
     "min": ("min(value for p in SET if condition)", "The least value among the pods."),
     "max": ("max(value for p in SET if condition)", "The greatest value among the pods."),
 }
+_BY_OTHER_MEANS = {"all": "not any(p in SET if not condition)"}
 DOMAIN_TOTALS = ("allocatable", "requested", "free")
 DOMAIN_FORMS = 'write `domain("key").free.gpu`, or go through `domain("key").pods`'
 
@@ -34,11 +35,14 @@ def as_call(loop: syntax.Loop) -> tuple[syntax.Name, syntax.Call] | None:
 
 def function_of(loop: syntax.Loop) -> str:
     allowed = ("count", "any") if loop.value is None else ("sum", "min", "max")
-    if isinstance(loop.function, syntax.Name) and loop.function.text in allowed:
-        return loop.function.text
+    name = loop.function.text if isinstance(loop.function, syntax.Name) else ""
+    if name in allowed:
+        return name
+    form = LOOPS[name][0] if name in LOOPS else _BY_OTHER_MEANS.get(name)
     names = "`count` and `any`" if loop.value is None else "`sum`, `min` and `max`"
     message = f"only {names} go through pods in this way"
-    raise UnresolvedError(loop.span, ErrorCode.WRONG_ARGUMENTS, message, LOOP_FORMS)
+    advice = f"write `{form}`" if form else LOOP_FORMS
+    raise UnresolvedError(loop.span, ErrorCode.WRONG_ARGUMENTS, message, advice)
 
 
 def pod_set(node: syntax.Node) -> tuple[Literal["node", "domain", "cluster"], syntax.Node | None]:

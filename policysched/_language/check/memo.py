@@ -4,7 +4,7 @@ The `let`s outside policies are always checked, because their errors depend on t
 files. So is a policy with an error, because its advice can name any `let` of the bundle.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from policysched._language import limits
@@ -33,7 +33,11 @@ Entries = dict[syntax.Policy, _Entry]
 
 
 class PolicyMemo:
-    """Serves one check of a bundle, and leaves in `entries` what the next check can use."""
+    """Serves one check of a bundle, and leaves in `entries` what the next check can use.
+
+    With `only`, a policy of any other file is put off if it needs a check, and its last result
+    stands in for it.
+    """
 
     def __init__(
         self,
@@ -41,21 +45,32 @@ class PolicyMemo:
         files: Mapping[str, ParsedFile],
         expressions: ExpressionChecker,
         report: Report,
+        only: Collection[str] | None,
     ) -> None:
-        self._earlier, self._entries = dict(entries), entries
-        entries.clear()
+        self.has_put_off = False
+        self.has_left_out = False  # one that was put off had no last result
+        self._entries, self._only = entries, only
         self._files, self._expressions, self._report = files, expressions, report
-        statements = (each for file in files.values() for each in file.tree.body)
+        statements = {each for file in files.values() for each in file.tree.body}
+        for gone in entries.keys() - statements:
+            del entries[gone]
         self._names = {each.name.text for each in statements if isinstance(each, syntax.Let)}
 
     def recall(
         self, policy: syntax.Policy, scope: Scope, check: Callable[[], CheckedPolicy]
-    ) -> CheckedPolicy:
-        inputs, entry = self._inputs(policy, scope), self._earlier.get(policy)
+    ) -> CheckedPolicy | None:
+        reached, entry = self._reached(policy, scope), self._entries.get(policy)
+        inputs = frozenset((each.name, each.state, each.is_ambiguous) for each in reached)
         expressions, budget = self._expressions, self._expressions.budget
         used, spent, errors = expressions.used, budget.spent, len(self._report.errors)
         if entry and entry.inputs == inputs and spent + entry.terms <= limits.BUNDLE_TERMS:
             budget.spent += entry.terms
+        elif self._only is not None and policy.span.file not in self._only:
+            self.has_put_off = True
+            used.update(each.name for each in reached)
+            if entry is None:
+                self.has_left_out = True
+                return None
         else:
             expressions.used = set()
             entry = _Entry(inputs, check(), expressions.used, budget.spent - spent)
@@ -63,9 +78,11 @@ class PolicyMemo:
         used |= entry.used
         if len(self._report.errors) == errors:
             self._entries[policy] = entry
+        else:
+            self._entries.pop(policy, None)
         return entry.result
 
-    def _inputs(self, policy: syntax.Policy, scope: Scope) -> Hashable:
+    def _reached(self, policy: syntax.Policy, scope: Scope) -> set[Binding]:
         reached: set[Binding] = set()
         waiting: list[tuple[syntax.Node, Scope]] = [(policy, scope)]
         while waiting:
@@ -74,4 +91,4 @@ class PolicyMemo:
                 if (found := scope.find(word)) and found.definition and found not in reached:
                     reached.add(found)
                     waiting.append(found.definition)
-        return frozenset((each.name, each.state, each.is_ambiguous) for each in reached)
+        return reached

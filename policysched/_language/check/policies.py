@@ -75,9 +75,9 @@ class FileChecker:
             if policy.head:
                 self._claim(policy.head.name, self._policy_names, "policy")
             check = partial(self._policy, policy, scope)
-            checked = memo.recall(policy, scope, check) if memo else check()
-            self.lets += checked.lets
-            yield checked
+            if checked := memo.recall(policy, scope, check) if memo else check():
+                self.lets += checked.lets
+                yield checked
 
     def warn_of_unused_lets(self, *, exported_too: bool) -> None:
         for binding in self.lets:

@@ -12,6 +12,7 @@ from policysched._language.checked import (
     Apply,
     Constant,
     Expr,
+    Field,
     If,
     ListOf,
     Reads,
@@ -43,7 +44,7 @@ class MismatchError(Exception):
         culprit: Expr,
         message: str,
         wanted: Collection[Type] = (),
-        advice: str | None = None,
+        advice: Advice | None = None,
         code: ErrorCode = ErrorCode.TYPE_MISMATCH,
     ) -> None:
         self.culprit, self.message, self.wanted = culprit, message, wanted
@@ -121,6 +122,8 @@ def apply(name: str, operands: Sequence[Expr], span: Span) -> Expr:
         signature = _SIGNATURES[name]
         for operand in operands:
             require(operand, _ANY, user)
+        if name == "+" and any(map(_is_wording, operands)):
+            _require_text(operands)
         if len(signature.takes) > 1 and any(each.type in signature.takes for each in operands):
             operands = _unify(operands, user, signature.takes)
         for operand in operands:
@@ -157,6 +160,23 @@ def make_if(parts: Sequence[Expr], span: Span) -> Expr:
         raise MismatchError(otherwise, "one branch of this `if` is a list and the other is not")
     then, otherwise = _unify((then, otherwise), "`if`")
     return If(condition, then, otherwise, type=then.type, reads=reads_of(*parts), span=span)
+
+
+def _is_wording(expr: Expr) -> bool:
+    """Whether it is surely meant as text, and is no amount in quotes."""
+    match expr:
+        case Constant(str(text)):
+            return not text.lstrip("+-.")[:1].isdigit()
+        case Apply("+" | "string"):
+            return expr.type is Type.STRING
+    return False
+
+
+def _require_text(operands: Sequence[Expr]) -> None:
+    for each in operands:
+        if each.type is not Type.STRING:
+            message = f"`+` cannot mix a string with {describe(each.type)}"
+            raise MismatchError(each, message, advice="make text of it with `string(...)`")
 
 
 def _membership(item: Expr, items: Expr, *, user: str) -> Sequence[Expr]:
@@ -205,6 +225,14 @@ def _unify(operands: Sequence[Expr], user: str, takes: Collection[Type] = _ANY) 
             return fitted
     culprit = next(expr for expr in operands if _as_type(expr, types[0]) is None)
     message = f"{user} cannot mix {describe(types[0])} with {describe(culprit.type)}"
+    if isinstance(culprit, Constant) and type(culprit.value) is bool:  # `"true"` would not do
+        statuses = (e for e in operands if isinstance(e, Field) and e.path == "node.conditions")
+        if any(statuses):
+            raise MismatchError(culprit, message, advice=suggest(f'"{culprit.value}"'))
+    if user == "`+`" and (types[0], culprit.type) == (Type.STRING, Type.NUMBER):
+        # `label + 1` is meant as a sum, which `label + "1"` is not.
+        text = next(expr for expr in operands if expr.type is Type.STRING)
+        raise MismatchError(text, message, (Type.NUMBER,))
     raise MismatchError(culprit, message, types[:1])
 
 

@@ -1,6 +1,6 @@
 """Finds policies that are valid but do not do what they seem to."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from policysched._language.check.missing_load import refuses_without_load
@@ -12,6 +12,7 @@ from policysched._language.checked import (
     Expr,
     Field,
     If,
+    ListOf,
     Lookup,
     Policy,
     Queue,
@@ -26,10 +27,12 @@ from policysched._language.diagnostics import (
     Report,
     WarningCode,
     did_you_mean,
+    either,
     place,
     quote,
 )
 from policysched._language.fields import FIELDS
+from policysched._language.source import Span
 from policysched._language.values import (
     parse_bytes,
     parse_duration,
@@ -45,6 +48,8 @@ _CONVERSIONS = {
     "version": parse_version,
     "age": parse_instant,
 }
+_TIME_FORMS = {"duration": '`"90min"`, `"1h30m"` or `"7d"`', "age": '`"2026-01-05T12:00:00Z"`'}
+_STATUSES = ("True", "False", "Unknown")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 # The fields that cannot be missing here, because an earlier `has` tested them.
@@ -166,6 +171,7 @@ def _is_tiered(expr: Expr) -> bool:
 
 
 def _inspect(expr: Expr, present: _Present, under: str | None, report: Report) -> None:
+    _warn_of_literals(expr, report)
     match expr:
         case Field(path, type=Type.BOOL) if under and path.startswith("kube."):
             report.warn(
@@ -195,6 +201,43 @@ def _inspect(expr: Expr, present: _Present, under: str | None, report: Report) -
             under = "not"
     for child in children(expr):
         _inspect(child, present, under, report)
+
+
+def _warn_of_literals(expr: Expr, report: Report) -> None:
+    match expr:
+        case Apply(name, (text,)) if name in _TIME_FORMS:
+            for value, span in _literals(text):
+                if value and _CONVERSIONS[name](value) is None:
+                    message = f"`{name}` cannot read {quote(value)}, so its value is missing"
+                    advice = f"write it as in {_TIME_FORMS[name]}"
+                    report.warn(span, WarningCode.UNREADABLE_TIME, message, advice)
+        case Apply("==" | "!=" | "in" | "not in", (left, right)):
+            other = right if _is_status(left) else left if _is_status(right) else None
+            fallbacks = {
+                value for side in (left, right) if side is not other for value, _ in _literals(side)
+            }
+            for value, span in _literals(other):
+                if value not in (*_STATUSES, *fallbacks):
+                    message = f"no condition has the status {quote(value)}"
+                    guess = did_you_mean(value, _STATUSES, in_quotes=True)
+                    choices = f"choose from {either(map(quote, _STATUSES))}"
+                    report.warn(span, WarningCode.UNKNOWN_STATUS, message, guess or choices)
+
+
+def _is_status(expr: Expr) -> bool:
+    if isinstance(expr, Apply) and expr.name == "??":
+        return _is_status(expr.arguments[0])
+    return isinstance(expr, Field) and expr.path == "node.conditions"
+
+
+def _literals(expr: Expr | None) -> Iterator[tuple[str, Span]]:
+    """The strings that it is, lists, or falls back on."""
+    match expr:
+        case Constant(str(value)):
+            yield value, expr.span
+        case ListOf(parts) | Apply("??", parts):
+            for each in parts:
+                yield from _literals(each)
 
 
 def _shown_present(test: Expr, holds: bool) -> _Present:

@@ -66,6 +66,7 @@ _MEANT = {
     "=<": "<=",
     "elif": "else if",
 }
+_NO_PERCENT = "`%` gives a remainder: write a share as a fraction, such as `0.8`"
 _ADVICE = {
     ";": "statements need no separator: remove it",
     "?": "write `if condition then a else b`, or `x ?? fallback`",
@@ -87,7 +88,8 @@ def explain_unexpected(
     is_cut_short = found.kind in (END, "RBRACE") or found.text in ("policy", "let", *RULE_WORDS)
     if previous and is_cut_short and "LET" not in expected:
         message = f"expected {wanted} after {quote(previous.text)}"
-        return previous.span, message, f"the statement is unfinished at {_name(found)}"
+        unfinished = f"the statement is unfinished at {_name(found)}"
+        return previous.span, message, _NO_PERCENT if previous.kind == "PERCENT" else unfinished
     return (
         found.span,
         f"expected {wanted}, found {_name(found)}",
@@ -122,7 +124,11 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
     if found.text == "queue" and "LET" in expected:
         return "write `queue by ...` inside a policy, and `queue NAME { ... }` outside any"
     if after == "PERCENT":
-        return "`%` gives a remainder: write a share as a fraction, such as `0.8`"
+        return _NO_PERCENT
+    if found.text == "export" and "POLICY" in expected:
+        return "only a `let` can be exported: write `export let name = value`"
+    if found.kind == "STRING" and "END_TABLE" in expected:
+        return "put a comma between the entries of a table"
     if found.text in _MEANT:
         return suggest(_MEANT[found.text])
     if found.text == "=~":
