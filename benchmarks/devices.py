@@ -77,11 +77,14 @@ def with_devices(node_count):
     return figures | {"after a new slice": milliseconds(after_a_new_slice, 3), "MiB": memory_mib()}
 
 
-def with_backlog(size):
-    """Every device is taken. The waiting pods differ in their cores, so each is a class."""
+def with_backlog(size, differ_in):
+    """Every device is taken. The waiting pods all differ, so each is a class."""
     world, whole = cluster(FULL_NODES), _CLAIMS["selector"]
     for index in range(FULL_NODES * 8 + size):
-        world.add(*new_claimant(**whole, cpu=f"{100 + index}m"))
+        if differ_in == "cores":
+            world.add(*new_claimant(**whole, cpu=f"{100 + index}m"))
+        else:  # each is more than half of a device
+            world.add(*new_claimant([wanted(_MODEL, memory=f"{41_000 + index}Mi")], cpu="100m"))
     running = world.run().bind_order
     gc.freeze()
 
@@ -118,7 +121,13 @@ def growth(heading, results):
 def main():
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         by_devices = growth("Devices", {8 * n: pool.apply(with_devices, [n]) for n in NODES})
-        by_backlog = growth("Waiting pods", {n: pool.apply(with_backlog, [n]) for n in BACKLOGS})
+        by_backlog = max(
+            growth(
+                f"Waiting pods, with different {each}",
+                {n: pool.apply(with_backlog, [n, each]) for n in BACKLOGS},
+            )
+            for each in ("cores", "shares")
+        )
     return by_devices > MOST_GROWTH or by_backlog > MOST_WITH_BACKLOG
 
 

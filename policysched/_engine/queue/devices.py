@@ -2,11 +2,24 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from policysched._compiler import PolicyFilter
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
-from policysched._model import SEVERAL_NODES, Change, Cluster, Event, View
-from policysched._plugins import uses_devices
+from policysched._model import (
+    ALL,
+    EMPTY,
+    SEVERAL_NODES,
+    Change,
+    Cluster,
+    DeviceRequest,
+    Event,
+    Needed,
+    Pod,
+    View,
+)
+from policysched._plugins import Fitting, uses_devices
 
 
 def claimants(members: Sequence[PendingPod], view: View) -> dict[Hashable, PendingPod]:
@@ -17,6 +30,54 @@ def claimants(members: Sequence[PendingPod], view: View) -> dict[Hashable, Pendi
         else None: each
         for each in members
     }
+
+
+def split_share(pod: Pod, cluster: Cluster) -> tuple[Hashable, float] | None:
+    """What it asks of devices but for one amount, and that amount. If that fails, so does more.
+
+    That does not hold for `All`, where asking for more leaves out the smaller devices.
+    """
+    if isinstance(needs := cluster.devices.needs(pod), str):
+        return None
+    rest: list[Hashable] = []
+    share = None
+    for needed in needs:
+        rest.append((needed.spec.constraints, needed.given and needed.key))
+        for each in (each for request in needed.spec.requests for each in request.alternatives):
+            amounts = [*each.wanted.capacity.values(), each.wanted.fraction]
+            if share is None and needed.given is None and each.count != ALL and any(amounts):
+                share = max(amounts)
+                amounts[amounts.index(share)] = -1
+            bare = replace(each.wanted, capacity=EMPTY, fraction=0)
+            rest.append((each.name, each.count, bare, *each.wanted.capacity, *amounts))
+    return None if share is None else (tuple(rest), share)
+
+
+def without_selectors(pod: Pod, cluster: Cluster) -> list[Needed]:
+    """Its claims, made content with any device of a class. Empty if that changes nothing."""
+
+    def widened(request: DeviceRequest) -> DeviceRequest:
+        alternatives = (
+            each if each.count == ALL else replace(each, wanted=replace(each.wanted, selectors=()))
+            for each in request.alternatives
+        )
+        return replace(request, alternatives=tuple(alternatives))
+
+    if isinstance(needs := cluster.devices.needs(pod), str):
+        return []
+    wider = [
+        each._replace(spec=replace(each.spec, requests=tuple(map(widened, each.spec.requests))))
+        for each in needs
+    ]
+    return wider if wider != needs else []
+
+
+def could_be_served_without_selectors(
+    placer: Placer, pending: PendingPod, view: View, node_rows: list[int]
+) -> bool:
+    attempt = pending.attempt(view.adding(placer.nominator.ahead_of(pending)))
+    fitting = Fitting(attempt, without_selectors(pending.pod, placer.cluster))
+    return bool((fitting.nodes(()) | fitting.gave_up)[node_rows].any())
 
 
 def could_be_served(

@@ -5,9 +5,11 @@ operations. The queue then asks for the first class in order whose offer still s
 room is used up the remaining offers lapse at no cost.
 
 Freed devices are offered likewise. Once some claims no longer fit, the offers to all the classes
-with such claims lapse together, however their pods differ otherwise.
+with such claims lapse together, however their pods differ otherwise, and so do the offers to those
+that ask for a larger share or, if no device at all is left for them, have other selectors.
 """
 
+from bisect import bisect_left
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,7 +21,14 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Placer
 from policysched._engine.precedence import Precedence, may_evict, may_evict_any
 from policysched._engine.queue.demand import Demand
-from policysched._engine.queue.devices import claimants, could_be_served, nodes_helped_by
+from policysched._engine.queue.devices import (
+    claimants,
+    could_be_served,
+    could_be_served_without_selectors,
+    nodes_helped_by,
+    split_share,
+    without_selectors,
+)
 from policysched._engine.queue.entries import JobClass, Lane
 from policysched._model import NO_ROWS, Change, Event, Mask, Rows, Tally, View, grown, shared
 
@@ -38,6 +47,8 @@ _COLUMNS: dict[str, type] = {
     "used": np.bool_,  # for room
     "for_devices": np.bool_,
     "claims": np.int64,  # a hash of all that decides whether it can have devices; 0 for no matter
+    "share": np.float64,  # the one amount that is left out of that hash
+    "wider": np.int64,  # a hash like `claims`, of a lone pod's without their selectors; 0 for none
     "offered": np.bool_,
     "priority": np.float64,
     "queue": np.float64,
@@ -95,11 +106,17 @@ class RoomIndex:
     ) -> None:
         nodes = self._cluster.nodes
         claim = (sample.precedence, evicts, sample.repairing, sample.nominees, sample.runs_for)
-        shapes = claimants(job_class.head.members, self._placer.actual).keys()
-        claims = hash((*shapes, *claim)) if shapes - {None} else 0
+        shapes = claimants(members := job_class.head.members, self._placer.actual)
+        asking = [each.pod for shape, each in shapes.items() if shape is not None]
+        split = split_share(asking[0], self._cluster) if len(asking) == 1 else None
+        asked, share = split or (tuple(shapes), 0.0)
+        claims = hash((asked, *claim)) if asking else 0
+        wider = without_selectors(asking[0], self._cluster) if asking and len(members) == 1 else []
+        specs = [(each.spec, each.given and each.key) for each in wider]
+        kin = {"share": share, "wider": hash((*specs, *claim)) if wider else 0}
         if claims:
             values: dict[str, object] = {"for_devices": True, "claims": claims, "evicts": evicts}
-            self._enter(_Entry(job_class, sample, {}, b"", 0, ""), values)
+            self._enter(_Entry(job_class, sample, {}, b"", 0, ""), values | kin)
         for demand in demands:
             known = [name for name in demand.requests if nodes.ledger(name).total_allocatable]
             requests = {name: float(demand.requests[name]) for name in known[:_MOST_RESOURCES]}
@@ -114,9 +131,10 @@ class RoomIndex:
                 "yields": not (sample.repairing or sample.nominees),
                 "runs_for": sample.runs_for,
                 "claims": 0 if None in shapes else claims,
+                **kin,
                 "since": self._node_changes,
                 "nodes": hash(packed),
-                "demand": hash((*requests.items(), *entry[3:], *claim, claims)),
+                "demand": hash((*requests.items(), *entry[3:], *claim, claims, share)),
             }
             row = self._enter(entry, values)
             for name, amount in requests.items():
@@ -173,8 +191,7 @@ class RoomIndex:
         while len(rows := np.flatnonzero(offered)):
             first, columns = self._first(rows), self._columns
             if columns["claims"][first] and not self._has_devices(first):
-                same = (columns[name] == columns[name][first] for name in ("claims", "used"))
-                offered[np.logical_and(*same)] = False
+                offered[self._without_devices(first)] = False
                 continue
             if columns["for_devices"][first]:
                 return self._entry(first).job_class
@@ -268,11 +285,30 @@ class RoomIndex:
         )
 
     def _has_devices(self, row: int) -> bool:
+        members = self._entry(row).job_class.head.members
+        return could_be_served(self._placer, members, *self._on_offer(row))
+
+    def _on_offer(self, row: int) -> tuple[View, list[int]]:
         nodes = self._device_nodes if self._columns["for_devices"][row] else self._freed
-        view = View(self._cluster, hidden=self._evictable(row))
-        return could_be_served(
-            self._placer, self._entry(row).job_class.head.members, view, [*nodes]
-        )
+        return View(self._cluster, hidden=self._evictable(row)), [*nodes]
+
+    def _without_devices(self, row: int) -> Rows:
+        """This entry, which has none, and those on offer that are then sure to have none."""
+        columns, shares = self._columns, self._columns["share"]
+        offered = columns["offered"] & (columns["used"] == columns["used"][row])
+        rows = np.flatnonzero(offered & (columns["claims"] == columns["claims"][row]))
+        if wider := columns["wider"][row]:
+            others = np.flatnonzero(offered & (columns["wider"] == wider))
+            pending = self._entry(row).job_class.head.members[0]
+            if len(others) > len(rows) and not could_be_served_without_selectors(
+                self._placer, pending, *self._on_offer(row)
+            ):
+                return others
+        smaller = rows[shares.take(rows) < shares[row]]
+        steps = [*smaller[np.unique(shares.take(smaller), return_index=True)[1]].tolist(), row]
+        least = bisect_left(steps, True, hi=len(steps) - 1, key=lambda e: not self._has_devices(e))
+        failing: Rows = rows[shares.take(rows) >= shares[steps[least]]]
+        return failing
 
     def _is_met(self, row: int, since: int) -> bool:
         placer, cluster, entry = self._placer, self._cluster, self._entry(row)

@@ -7,12 +7,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from policysched._model.devices.cel import SelectorError
-from policysched._model.devices.claims import Alternative, Wanted
+from policysched._model.devices.claims import Wanted
 from policysched._model.devices.inventory import SEVERAL_NODES, Inventory
 from policysched._model.devices.slices import Device, DeviceCapacity, DeviceClass, TaintRule
 from policysched._model.objects.constraints import Taint
 from policysched._model.sharing import EMPTY, Amounts, FrozenMap
-from policysched._model.tables.columns import NO_ROWS, Floats, Mask, Rows
+from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Mask, Rows
 from policysched._model.tables.nodes import NodeTable
 
 GPU_DRIVERS = frozenset({"gpu.nvidia.com", "gpu.amd.com"})
@@ -72,7 +72,7 @@ class Catalogue:
         self.classes: dict[str, DeviceClass] = {}
         self.rules: dict[str, TaintRule] = {}
         self.gpu_drivers = GPU_DRIVERS.union(gpu_drivers)
-        self.counted_as: dict[Alternative, tuple[float, float]] = {}  # see `counting.least_of`
+        self.counted_as: dict[tuple[Wanted, bool], object] = {}  # see `counting.least_of`
         self._nodes = nodes
 
     def class_for(self, resource: str) -> DeviceClass | None:
@@ -84,6 +84,9 @@ class Catalogue:
 
     def is_gpu(self) -> Mask:
         return self.inventory.coded("driver", lambda each: each.id.driver).among(self.gpu_drivers)
+
+    def sizes(self) -> Coded:
+        return self.inventory.coded("size", lambda e: (e.traits.capacities, e.traits.is_shareable))
 
     def offers(self, wanted: Wanted) -> Offers:
         self.inventory.refresh()
@@ -129,7 +132,7 @@ class Catalogue:
                 suits = inventory.selected(self.selectors_of(wanted), inventory.present())
             except SelectorError as error:
                 problem = str(error)
-        sizes = inventory.coded("size", lambda e: (e.traits.capacities, e.traits.is_shareable))
+        sizes = self.sizes()
         taken = [each and consumption(wanted, each) for each in sizes.dictionary.values]
         suits &= np.array([each is not None for each in taken]).take(sizes.codes)
         devices, nodes = self.reach(suits)

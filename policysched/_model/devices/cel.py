@@ -39,7 +39,8 @@ class Selector:
         self.expression = expression
         self._words: frozenset[str] | None = None
         if not re.search(r"\bdevice\b", _PLAIN_READ.sub("", expression)):
-            self._words = frozenset(re.findall(r"\w+", expression))
+            quoted = re.findall(rf"\[\??({_TEXT})\]", expression)
+            self._words = frozenset([*re.findall(r"\w+", expression), *(e[1:-1] for e in quoted)])
         iterations = min(_ITEMS_OF_A_LOOP ** len(_LOOP.findall(expression)), _MOST_ITERATIONS)
         self.cost = iterations * (1 + len(expression) // 100)  # of one evaluation, at worst
         try:

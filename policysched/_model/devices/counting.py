@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from policysched._model.devices.catalogue import Catalogue, share_of
+from policysched._model.devices.catalogue import Catalogue, Offers, share_of
 from policysched._model.devices.claims import ALL, Alternative, Given, Wanted
 from policysched._model.devices.needs import Needed
 from policysched._model.objects.resources import DEVICE_GPUS, GPU_RESOURCES, Resources
@@ -41,25 +41,45 @@ def least_of(alternative: Alternative, catalogue: Catalogue) -> tuple[float, flo
 
     def compute() -> tuple[float, float]:
         offers = catalogue.offers(alternative.wanted)
+        if alternative.count == ALL:
+            return _least_on_a_node(offers)
         if not len(offers.devices):
             return float(alternative.count), 0.0
-        if alternative.count != ALL:
-            return alternative.count * offers.shares.min(), alternative.count * offers.gpus.min()
-        shares, gpus = (offers.by_node(each)[offers.nodes] for each in (offers.shares, offers.gpus))
-        return shares.min(), gpus.min()
+        return alternative.count * offers.shares.min(), alternative.count * offers.gpus.min()
 
     catalogue.inventory.refresh()
     least = catalogue.inventory.until_changed(("least", alternative), compute)
     if len(catalogue.counted_as) < _MOST_REMEMBERED:
-        catalogue.counted_as.setdefault(alternative, least)
+        # One entry stands for all the amounts, unless it takes every device that has so much.
+        wanted, is_all = alternative.wanted, alternative.count == ALL
+        key = (wanted if is_all else Wanted(wanted.device_class, wanted.selectors), is_all)
+        if key not in catalogue.counted_as:
+            catalogue.counted_as[key] = _basis(catalogue, *key)
     return least
+
+
+def _basis(catalogue: Catalogue, wanted: Wanted, is_all: bool) -> object:
+    """All that `least_of` reads of the devices."""
+    offers, inventory = catalogue.offers(wanted), catalogue.inventory
+    if is_all:
+        return _least_on_a_node(offers)
+    sizes = catalogue.sizes().dictionary.values
+    gpus = (inventory.weights() * catalogue.is_gpu()).take(offers.devices)
+    return {sizes[each]: gpus[offers.sizes == each].min() for each in np.unique(offers.sizes)}
+
+
+def _least_on_a_node(offers: Offers) -> tuple[float, float]:
+    if not len(offers.devices):
+        return 0.0, 0.0
+    shares, gpus = (offers.by_node(each)[offers.nodes] for each in (offers.shares, offers.gpus))
+    return shares.min(), gpus.min()
 
 
 def has_least_changed(catalogue: Catalogue) -> bool:
     """Whether a claim with no allocation may now count differently than when it was counted."""
     known = catalogue.counted_as
     is_same = len(known) < _MOST_REMEMBERED and all(
-        least_of(each, catalogue) == least for each, least in known.items()
+        _basis(catalogue, *key) == basis for key, basis in known.items()
     )
     if not is_same:
         known.clear()

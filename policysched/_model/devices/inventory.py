@@ -17,7 +17,8 @@ Pool = tuple[str, str]  # a driver and a name
 SEVERAL_NODES = -1  # in place of a node's row
 
 _MOST_SELECTOR_COST = 2e7  # over all distinct devices; some seconds of the slowest selectors
-_UNKNOWN = -1
+_MOST_SELECTORS = 2048  # that are remembered, each with a byte for every distinct device
+_UNKNOWN, _NO_ANSWERS = -1, np.zeros(0, np.int8)
 
 
 class Counters(NamedTuple):
@@ -47,7 +48,8 @@ class Inventory(Table[Device]):
         self._totals: dict[Pool, dict[tuple[str, str], int]] = {}
         self._stale: dict[Pool, None] = {}
         self._memo = Memo(512)
-        self._selectors = Memo(512)
+        self._selectors = Memo(_MOST_SELECTORS)
+        self._answers = Memo(_MOST_SELECTORS)
 
     def device(self, row: int) -> Device:
         device = self.items[row]
@@ -137,7 +139,7 @@ class Inventory(Table[Device]):
     def _passing(self, expression: str, among: Mask) -> Mask:
         traits = self.coded("traits", lambda each: each.traits)
         selector: Selector = self._selectors.get(expression, lambda: Selector(expression))
-        known: list[Rows] = self._selectors.get((selector, traits.dictionary), lambda: [NO_ROWS])
+        known = self._answers.get((selector, traits.dictionary), lambda: [_NO_ANSWERS])
         answers = known[0] = grown(known[0], len(traits.dictionary), _UNKNOWN)
         codes = np.unique(traits.codes[among & (answers.take(traits.codes) == _UNKNOWN)])
         alike: dict[object, list[int]] = {}
