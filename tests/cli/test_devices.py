@@ -174,6 +174,22 @@ def test_explain_says_what_refused_each_device(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        (wanted(capacity={"requests": {"mem": "1"}}), 'has no capacity "mem", only memory'),
+        (wanted(memory="90Gi"), "has 80Gi of memory, needs 90Gi"),
+        (wanted(memory="50Gi"), "its requestPolicy allows no share as large as 50Gi of memory"),
+        (wanted(count=33), "a claim may have at most 32 devices"),
+    ],
+)
+def test_explain_says_why_even_a_free_device_would_not_do(tmp_path, asked, expected):
+    memory = {"value": "80Gi", "requestPolicy": {"default": "40Gi", "validValues": ["40Gi"]}}
+    objects = machines(a=gpus(33, memory=memory, shareable=True))
+    [miss] = Workbench(tmp_path, *objects, *claimant("p", asked)).explain("p")["nearestMisses"]
+    assert expected in miss["causes"][0]["detail"]
+
+
+@pytest.mark.parametrize(
     ("rule", "expected"),
     [
         (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from policysched._model import ALL, consumption
+from policysched._model import ALL, MOST_DEVICES, Device, Wanted, consumption
 from policysched._plugins.amounts import show_capacity
 from policysched._plugins.devices.fitting import Fitting, Supply, applies
 
@@ -49,6 +49,8 @@ def _shortage(fitting: Fitting, supply: Supply, row: int) -> str:
     parts += [
         f"pool {p[1]} is left alone, as {why}" for p, (why, at) in unusable if at & {name, ""}
     ]
+    if (alternative.count or len(offers.on(row))) > MOST_DEVICES:
+        parts.insert(0, f"a claim may have at most {MOST_DEVICES} devices")
     needs = "all" if alternative.count == ALL else alternative.count
     lead = f"request {alternative.name} needs {needs} of class {alternative.wanted.device_class}"
     return f"{lead}, and {len(free)} would do" + (f" ({'; '.join(parts)})" if parts else "")
@@ -65,7 +67,7 @@ def _cause(fitting: Fitting, supply: Supply, row: int) -> str:
         if not inventory.selected([expression], only).any():
             return f"refused by selector `{' '.join(expression.split())}`"
     if (taken := consumption(wanted, (traits.capacities, traits.is_shareable))) is None:
-        return "cannot give the capacity that is asked for"
+        return _lack(wanted, inventory.device(row))
     for taint, tainted in catalogue.untolerated(wanted):
         if tainted[row]:
             return f"taint {taint.key}{f'={taint.value}' * bool(taint.value)} is not tolerated"
@@ -74,3 +76,20 @@ def _cause(fitting: Fitting, supply: Supply, row: int) -> str:
             free, needed = show_capacity(left, name), show_capacity(amount, name)
             return f"{free} of {name} is free, needs {needed}"
     return "its counters are used by other partitions" if occupancy.is_blocked[row] else "in use"
+
+
+def _lack(wanted: Wanted, device: Device) -> str:
+    """Why it could not serve the request even if it were free."""
+    capacities = device.traits.capacities
+    for name, amount in wanted.capacity.items():
+        if (capacity := capacities.get(name)) is None:
+            return f'has no capacity "{name}"' + f", only {listed([*capacities])}" * bool(
+                capacities
+            )
+        needed = show_capacity(amount, name)
+        if amount > capacity.value:
+            return f"has {show_capacity(capacity.value, name)} of {name}, needs {needed}"
+        taken = capacity.consumed_by(amount) if device.traits.is_shareable else amount
+        if taken is None or taken > capacity.value:
+            return f"its requestPolicy allows no share as large as {needed} of {name}"
+    return "its requestPolicy allows no such share"
