@@ -100,6 +100,8 @@ class QueueLimit(FilterPlugin):
         spec, fitting = attempt.cluster.queues.spec(name), fitting_of(attempt)
         if name is None or not (spec and "gpu" in spec.limit and isinstance(fitting, Fitting)):
             return True
+        if attempt.cluster.placed(attempt.pod.uid):  # see `Placer.can_seat`
+            return True
         left = spec.limit["gpu"] - _held(attempt, name, "gpu")[0] - amount_of(attempt.pod, "gpu")
         least = min(least_of(each, devices.catalogue)[1] for each in request.alternatives)
         taken = offers.gpus * alternative.count

@@ -134,10 +134,45 @@ def test_gpu_counts_devices_in_rules_and_queues():
     assert "queue q" in world.waits["t"].message
 
 
-def test_a_gang_is_placed_where_first_fit_fails():
-    world = cluster(a=mixed()).add(*claimant("any", labels=gang("g", 2)))
+@pytest.mark.parametrize("policy", ["", 'queue q { limit gpu 2 } policy t { queue by "q" }'])
+def test_a_gang_is_placed_where_first_fit_fails(policy):
+    world = cluster(policy, a=mixed()).add(*claimant("any", labels=gang("g", 2)))
     world.add(*claimant("picky", wanted(f'{MODEL} == "h100"'), labels=gang("g", 2))).run()
     assert (world.devices_of("any"), world.devices_of("picky")) == (["small"], ["big"])
+
+
+def on(name):
+    return {"nodeSelector": {"kubernetes.io/hostname": name}}
+
+
+def test_members_on_two_nodes_do_not_count_on_one_network_device():
+    far = resource_slice(None, mixed(), name="far", allNodes=True)
+    world = World(device_class(), node("a"), node("b"), far)
+    member = {"labels": gang("g", 3)}
+    world.add(*claimant("any", cpu="3", **on("a"), **member))
+    world.add(*claimant("picky", wanted(f'{MODEL} == "h100"'), cpu="1", **on("a"), **member))
+    world.add(*claimant("third", wanted(f'{MODEL} == "t4"'), cpu="1", **on("b"), **member))
+    assert not world.run().bind_order
+    assert "1 node(s) would leave another member without" in world.waits["third"].message
+
+
+def test_a_gang_goes_to_the_devices_on_which_it_stays_within_its_queues_limit():
+    policy = 'queue q { limit gpu 1 } policy t { queue by "q" }'
+    world = cluster(policy, a=gpus(2, memory="20Gi", shareable=True), b=gpus(1, shareable=True))
+    for name in "pq":
+        world.add(*claimant(name, wanted(memory="20Gi"), labels=gang("g", 2)))
+    assert world.run().nodes_of("p", "q") == ["b", "b"]
+
+
+def test_members_that_trade_devices_stay_within_their_queues_limit():
+    devices = [*gpus(1, {"model": "h100"}, shareable=True), device("whole", {"model": "t4"})]
+    devices[1]["capacity"] = devices[0]["capacity"]
+    policy = 'queue q { limit gpu 2 } policy t { queue by "q" }'
+    world = cluster(policy, a=devices, b=gpus(1, {"model": "t4"}, "40Gi", shareable=True))
+    world.add(*claimant("half", wanted(memory="20Gi"), **on("b"))).run()
+    world.add(*claimant("any", wanted(memory="40Gi"), cpu="2", labels=gang("g", 2)))
+    picky = wanted(f'{MODEL} == "h100"', memory="60Gi")
+    assert not world.add(*claimant("picky", picky, cpu="1", labels=gang("g", 2))).run().bind_order
 
 
 def test_a_gang_that_does_not_fit_takes_no_device():
@@ -248,6 +283,32 @@ def test_a_freed_device_wakes_one_pod_however_the_backlog_differs(cores):
     world.add(resource_slice("a", mixed(), pool={"generation": 2})).run()
     assert world.delete("small").run().release_claims().run().bind_order == ["p20"]
     assert world.engine.attempts == before + 1
+
+
+@pytest.mark.parametrize("differ_in", ["share", "selector"])
+def test_a_freed_device_is_not_tried_on_every_claim_of_a_backlog(differ_in):
+    world = cluster(a=gpus(1, {"model": "t4"}, shareable=True)).add(*claimant("first")).run()
+    for index in range(70):
+        own = wanted(memory=f"{79 - index}Gi"), wanted(f'{MODEL} != "{index}"', memory="79Gi")
+        world.add(*claimant(f"p{index}", own[differ_in == "selector"]))
+    placer = world.run().engine._placer
+    before = placer.work
+    assert world.delete("first").release_claims().run().bind_order == ["p0"]
+    assert placer.work - before < 20
+
+
+def test_a_freed_share_goes_to_the_first_that_it_is_enough_for():
+    world = cluster(a=gpus(1, shareable=True))
+    asked = {"stays": 50, "goes": 30, "p": 40, "q": 70, "r": 31, "s": 20, "t": 11, "u": 10, "v": 1}
+    for name, size in asked.items():
+        world.add(*claimant(name, wanted(memory=f"{size}Gi"))).run()
+    assert world.delete("goes").release_claims().run().bind_order == ["s", "u"]
+
+
+def test_a_selector_tells_devices_apart_by_a_name_that_is_no_identifier():
+    world = cluster(a=[device(name, {"nv-link": name}) for name in "xy"])
+    world.add(*claimant("p", wanted(f'device.attributes["{DRIVER}"]["nv-link"] == "y"')))
+    assert world.run().devices_of("p") == ["y"]
 
 
 @pytest.mark.parametrize("policy", ["", 'policy t { filter device.free["memory"] >= 20Gi }'])

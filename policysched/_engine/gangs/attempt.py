@@ -27,6 +27,7 @@ from policysched._engine.search.obstacle import first_obstacle
 from policysched._language import Reads
 from policysched._model import Change, Pod, claims_of
 
+_NO_DEVICES_FOR_ALL = "node(s) would leave another member without the devices that it may have"
 _HELD = " Room is being held for it."
 
 _Wording = Callable[[str, Sequence[Pod]], str]  # from a gang's name and its members
@@ -162,6 +163,8 @@ class GangAttempts:
             for domain in domains:
                 diagnosis.rule_out(~domain.nodes, domain.outside)
             diagnose(placer, stopped, diagnosis=diagnosis)
+            if stopped.pod.resources.devices:  # see `Placer.can_seat`
+                diagnosis.rule_out(diagnosis.undecided, _NO_DEVICES_FOR_ALL)
         # Among spare members that differ, some other choice might stay within the quota.
         no_choice = len(search.classes) == 1 or len(request.members) == request.needed
         refusal = over_quota(placer, request.members, request.needed) if no_choice else None

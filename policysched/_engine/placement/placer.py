@@ -1,6 +1,6 @@
 """Where one pod can go, where it should, and putting it there."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from policysched._model import (
     Grounds,
     Mask,
     View,
+    device_choices,
 )
 from policysched._plugins import ALLOCATORS, Filter, passing, uses_devices
 
@@ -155,7 +156,7 @@ class Placer:
 
     def would_fit(
         self,
-        assignments: Iterable[Assignment],
+        assignments: Sequence[Assignment],
         view: View | None = None,
         without: Iterable[str] = (),
     ) -> bool:
@@ -167,4 +168,31 @@ class Placer:
                 if not self.feasible(pending, view)[row]:
                     return False
                 self.place(pending, row)
+            return self.can_seat(assignments, lambda: view or self.actual)
+
+    def can_seat(self, placed: Sequence[Assignment], view_of: Callable[[], View]) -> bool:
+        """Whether these members, which were just placed, would all get devices if they were bound.
+
+        One that fits only if its siblings take other devices holds none so far. That was judged for
+        its node alone, but nodes may share devices, and the members share their queue's limit.
+        """
+        cluster = self.cluster
+        users = [each for each in placed if uses_devices(each[0].pod)]
+        if len(users) < 2 or all(_is_seated(cluster.placed(each.pod.uid)) for each, _ in users):
             return True
+        view = view_of()
+        with cluster.transaction():
+            for pending, _ in reversed(users):
+                cluster.unplace(pending.pod.uid)
+            for pending, row, later in with_later(users):
+                limits = [each for each in pending.rules.filters if each.plugin.is_queue_limit]
+                beside_nominees = view.adding(self.nominator.ahead_of(pending))
+                assigned = self.assigned(pending, row, later, beside_nominees)
+                if not (_is_seated(assigned) and self.feasible(pending, view, filters=limits)[row]):
+                    return False
+                cluster.place(assigned)
+            return True
+
+
+def _is_seated(assigned: AssignedPod | None) -> bool:
+    return assigned is not None and all(each.given for each in device_choices(assigned))

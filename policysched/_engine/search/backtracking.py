@@ -26,7 +26,7 @@ from policysched._engine.search.classes import MemberClass, Part, classes_of, pa
 from policysched._engine.search.domains import Confinement, Domains, Siblings, union
 from policysched._engine.search.progress import Progress
 from policysched._engine.search.subgroups import Subgroups
-from policysched._model import EMPTY, Choice, Grounds, Mask, Transaction, View
+from policysched._model import EMPTY, Choice, Grounds, Mask, Transaction, View, amount_of
 
 _WORK_OF_A_STEP = 2  # ranking the nodes, placing a member and taking it back
 _FEW_CLASSES = 8  # with more, the bound is too costly to check before anything has failed
@@ -165,10 +165,12 @@ class Search:
             if child is None:
                 stack.pop()
                 self._has_failed = True
-            elif not self._progress.short:
+            elif self._progress.short:
+                stack.append(self._level(*child, transaction))
+            elif self._placer.can_seat(self._plan.assignments, self._strategy.view):
                 return True
             else:
-                stack.append(self._level(*child, transaction))
+                child[2].refused_outright, self._has_failed = False, True
         return False
 
     def _level(
@@ -310,7 +312,18 @@ class Search:
         self._placer.work += 1
         verdicts = verdicts_on(member, self._placer.actual)
         return any(
-            test.passes is False and not rule.plugin.reads_others_nodes
+            test.passes is False
+            and not rule.plugin.reads_others_nodes
+            and not (rule.plugin.is_queue_limit and self._could_take_less())
             for rule, tests in verdicts
             for test in tests
+        )
+
+    def _could_take_less(self) -> bool:
+        """On another node's devices, a placed member's share may count for less of a GPU."""
+        pods = (each.pod for each, _ in self._plan.assignments if each.pod.resources.devices)
+        return any(
+            amount_of(assigned.pod, "gpu") > amount_of(pod, "gpu")
+            for pod in pods
+            if (assigned := self._placer.cluster.placed(pod.uid))
         )
