@@ -65,7 +65,14 @@ deploy: ## Install in the kind cluster, or update and restart, keeping its polic
 	if [ -n "$$existing" ]; then $(KUBECTL) rollout restart "$$existing"; fi
 	$(KUBECTL) rollout status deployment/policysched --timeout=5m
 
+# The opt-in policy goes first, or new pods would name a scheduler that is gone. Most clusters do not
+# serve its kinds, and kubectl fails on those in spite of --ignore-not-found.
 remove: ## Remove it and its policies from the kind cluster; pods and PodGroups stay
+	@if $(KUBECTL) api-resources --api-group=admissionregistration.k8s.io --output=name \
+		| grep -q '^mutatingadmissionpolicies'; then \
+		$(KUBECTL) delete --ignore-not-found mutatingadmissionpolicy/policysched \
+			mutatingadmissionpolicybinding/policysched-labelled \
+			mutatingadmissionpolicybinding/policysched-unlabelled; fi
 	$(KUBECTL) delete --kustomize=deploy --ignore-not-found
 
 $(BIN)/pip:

@@ -10,6 +10,7 @@ from tests.support.binaries import ROOT
 from tests.support.controlplane import ControlPlane
 from tests.support.helm import helm
 from tests.support.objects import container, manifest, namespace, node, pod
+from tests.support.processes import Process
 from tests.support.scheduler import Scheduler
 
 DEPLOY, CHART = ROOT / "deploy", ROOT / "deploy" / "chart"
@@ -122,6 +123,29 @@ def test_kustomize_goes_from_one_namespace_to_all_and_back(admitting, tmp_path):
     wait_until_taken(api, NAME)
     left = f"--field-selector=spec.schedulerName={NAME},spec.nodeName="
     assert admitting.kubectl("get", "pods", "-A", left, "-oname").split() == ["pod/huge"]
+
+
+def test_make_remove_takes_the_policy_away_too(admitting, tmp_path):
+    api = admitting.api
+    label(api, NAME, "in")
+    components = ("opt-in", "opt-in/whole-cluster", "opt-in/v1beta1")
+    admitting.kubectl("apply", "-k", overlay(tmp_path, *components))
+    wait_until_taken(api, NAME, "in", "default")
+
+    env = {"PATH": f"{admitting.binaries}:{os.environ['PATH']}", "HOME": str(admitting.folder)}
+    env["KUBECONFIG"] = str(admitting.kubeconfig)
+    with Process(["make", "remove", "CONTEXT=local"], tmp_path / "log", env=env, cwd=ROOT) as make:
+        wait_for(lambda: "Terminating" in str(api.get("Namespace", NAME)), lambda: make.log)
+        emptied = api.get("Namespace", NAME) | {
+            "spec": {"finalizers": []}
+        }  # as its controller does
+        api.request("PUT", api.path("Namespace", NAME, subresource="finalize"), emptied)
+        assert make.wait() == 0, make.log
+    api.create(namespace(NAME))
+
+    for kind in ("MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"):
+        assert api.list(f"{GROUP}/v1beta1/{kind}") == []
+    wait_until_taken(api, NAME)
 
 
 def test_the_chart_prefers_v1_and_is_then_the_same_as_the_components(admitting, tmp_path):
