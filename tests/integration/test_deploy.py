@@ -97,7 +97,8 @@ def test_by_default_the_chart_is_the_kustomize_base(cluster):
         for each in filter(None, yaml.safe_load_all(text)):
             for label in ("instance", "managed-by"):
                 each["metadata"]["labels"].pop(f"app.kubernetes.io/{label}", None)
-            each["metadata"].setdefault("annotations", {}).pop("helm.sh/resource-policy", None)
+            for annotation in ("helm.sh/resource-policy", "policysched.io/helm-files"):
+                each["metadata"].setdefault("annotations", {}).pop(annotation, None)
             found[each["kind"], each["metadata"]["name"]] = each
         return found
 

@@ -4,6 +4,7 @@
 ConfigMaps and the Deployment.
 """
 
+import asyncio
 import os
 import shutil
 import subprocess
@@ -13,6 +14,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from policysched._kube import CredentialSource
+from policysched._live import FromConfigMap, plan_rollback, roll_back
 from tests.support.binaries import INSTALLERS, ROOT
 from tests.support.helm import helm
 from tests.support.objects import configmap, node, pod
@@ -202,3 +205,24 @@ def test_helm_starts_with_the_shipped_policy_and_restores_deleted_policies(clust
     api.delete("ConfigMap", SOURCE, NAME)
     install()
     assert policies(cluster) == EDITED
+
+
+@pytest.mark.parametrize(
+    ("mistake", "blamed"),
+    [({"mine.pol": "# a mistake"}, "policysched"), ({"new.pol": ""}, "whoever removed new.pol")],
+    ids=["changed", "added"],
+)
+def test_a_helm_upgrade_does_not_undo_a_rollback(cluster, api, mistake, blamed):
+    cluster.kubectl("delete", "--filename", DEPLOY / "rbac.yaml")
+    install = partial(helm, cluster, f"-n{NAME}", "upgrade", "--install", NAME, DEPLOY / "chart")
+    install(values={"policies": MINE | mistake})
+    copy = configmap(MINE, COPY)
+    copy["metadata"]["annotations"] = {"policysched.io/format": "1"}
+    api.create(copy)
+    admin = CredentialSource(str(cluster.kubeconfig), None)
+    plan = asyncio.run(plan_rollback(admin, FromConfigMap(NAME, SOURCE), None))
+    asyncio.run(roll_back(admin, plan))
+
+    assert f"edited outside Helm (by {blamed})" in install(check=False)
+    install(values={"policies": MINE, "replicas": 3})
+    assert (policies(cluster), replicas(cluster)) == (MINE, 3)

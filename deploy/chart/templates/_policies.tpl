@@ -14,6 +14,13 @@ out of the release, Helm would delete it, unless the edit happened to keep its a
     {{- $editors = append $editors .manager }}
   {{- end }}
 {{- end }}
+{{- /* Whoever only removes a file owns no field afterwards, so we note which files we wrote. */}}
+{{- $written := dig "metadata" "annotations" "policysched.io/helm-files" "{}" $live | fromJson }}
+{{- range $written.files }}
+  {{- if not (hasKey $liveFiles .) }}
+    {{- $editors = append $editors (printf "whoever removed %s" .) }}
+  {{- end }}
+{{- end }}
 
 {{- if not $given }}
   {{- if $live }}

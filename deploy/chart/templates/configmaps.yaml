@@ -1,5 +1,6 @@
 {{- $name := include "policysched.name" . }}
 {{- if .Values.managePolicies }}
+{{- $files := include "policysched.policies" . | fromJson }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -11,8 +12,9 @@ metadata:
   annotations:
     # Or turning managePolicies off would delete it.
     helm.sh/resource-policy: keep
+    policysched.io/helm-files: {{ dict "version" 1 "files" (keys $files | sortAlpha) | toJson | quote }}
 data:
-  {{- range $file, $text := include "policysched.policies" . | fromJson }}
+  {{- range $file, $text := $files }}
   {{ $file | quote }}: {{ $text | toJson }}
   {{- end }}
 {{- else if .Values.policies }}
