@@ -60,7 +60,6 @@ from policysched._model.objects.remarks import (
     Choice,
     Grounds,
     Hold,
-    held_node_in,
     instant,
 )
 from policysched._model.objects.resources import (

@@ -1,12 +1,15 @@
 """The reason for a placement, which rides on its bind."""
 
+import math
+from datetime import UTC, datetime
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import policysched
 from policysched._engine import Bind
-from policysched._model import Choice, Hold, held_node_in
+from policysched._model import Choice, Hold
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
 
@@ -100,9 +103,30 @@ def test_the_stored_form_of_version_1():
     assert Choice.decode('{"by":"t/pack","runnerUp":"b","version":1}') == Choice("t/pack", "b")
 
 
-@pytest.mark.parametrize("start", [float("-inf"), 0, 1e29])
-def test_a_hold_is_read_back_from_a_message(start):
-    assert (
-        held_node_in("It waits." + Hold("node-1.example.com", start).sentence())
-        == "node-1.example.com"
-    )
+@pytest.mark.parametrize(
+    ("start", "read"), [(-math.inf, -math.inf), (0.5, 1), (1e29, 253402300799)]
+)
+def test_a_hold_is_read_back_from_a_message(start, read):
+    message = "It waits." + Hold("node-1.example.com", start).sentence()
+    assert Hold.told_in(message) == ("node-1.example.com", read)
+
+
+@pytest.mark.parametrize(
+    ("told", "shown", "differs"), [(3601, "01:00:01", 0), (9000, "01:00:00", 1)]
+)
+def test_explain_gives_the_latest_start_that_was_told_or_says_that_it_is_another(
+    told, shown, differs
+):
+    members = [pod(name, "2", labels=gang("g", 2)) for name in "pq"]
+    said = {"reason": "Unschedulable", "message": "It waits." + Hold("a", 86400 + told).sentence()}
+    for each in members:
+        each["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", **said}]}
+    running = pod("old", "1", node="a")
+    bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": "1970-01-02T00:00:00Z"}
+    running["status"] = {"conditions": [bound]}
+    now = datetime.fromtimestamp(86400 + 60, UTC)
+    cluster = policysched.load_cluster([node("a"), running, *members], now=now)
+    policy = {"a.pol": "policy t { runsFor 1h }"}
+    [found] = policysched.explain(cluster, "p", policy=policy).to_dict()["pods"]
+    assert found["hold"]["latestStart"] == f"1970-01-02T{shown}Z"
+    assert ("worked out anew" in found.get("discrepancy", "")) == differs

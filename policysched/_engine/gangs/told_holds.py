@@ -7,23 +7,28 @@ from policysched._engine.job import Jobs
 from policysched._engine.placement.nominator import Nomination
 from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.store import PodStore
-from policysched._model import Pod, held_node_in
+from policysched._model import Hold, Pod
+
+# The API server stamps a bind in whole seconds, and the scheduler counts from its own decision.
+_ROUNDING_SECONDS = 2.0
 
 
 def told_holds(store: PodStore, placer: Placer) -> Iterator[tuple[list[Assignment], float]]:
     """With their latest starts. The caller adopts each before the next is read."""
     jobs, nominator, rows = Jobs(store, placer), placer.nominator, placer.cluster.nodes.row_of
-    told = {uid: rows[node] for uid in store.waiting if (node := _held(store.pods[uid])) in rows}
+    holds = ((uid, _told(store.pods[uid])) for uid in store.waiting)
+    told = {uid: hold for uid, hold in holds if hold and hold.node in rows}
     seen = set[str]()
     for uid in told:
         if uid in seen or nominator.get(uid):
             continue
         job = jobs.of_pod(uid)
         seen.update(job.uids)
-        held = [(each, told[each.pod.uid]) for each in jobs.members(job) if each.pod.uid in told]
+        held = [(e, rows[told[e.pod.uid].node]) for e in jobs.members(job) if e.pod.uid in told]
         is_ready = job.whole_gang and job.is_ready  # if not, the message is out of date
         if is_ready and held[0][0].standing.queue not in nominator.holders:
-            yield held, latest_start(placer.cluster, held, ())
+            start, said = latest_start(placer.cluster, held, ()), told[uid].latest_start
+            yield held, said if abs(said - start) <= _ROUNDING_SECONDS else start
 
 
 def adopt_closed_nodes(store: PodStore, placer: Placer) -> None:
@@ -41,5 +46,5 @@ def adopt_closed_nodes(store: PodStore, placer: Placer) -> None:
                 nominator.add(Nomination(old.assigned, pending.job_precedence, closes_node=True))
 
 
-def _held(pod: Pod) -> str:
-    return held_node_in(pod.condition.message) if pod.condition else ""
+def _told(pod: Pod) -> Hold | None:
+    return Hold.told_in(pod.condition.message) if pod.condition else None

@@ -59,10 +59,14 @@ class Hold(NamedTuple):
             until = f", and will be free by {instant(self.latest_start)} at the latest"
         return f" Its room is on node {self.node}{until}."
 
-
-def held_node_in(message: str) -> str:
-    found = _HOLD.search(message)
-    return found[1] if found else ""
+    @classmethod
+    def told_in(cls, message: str) -> "Hold | None":
+        if (found := _HOLD.search(message)) is None:
+            return None
+        try:
+            return cls(found[1], datetime.fromisoformat(found[2] or "").timestamp())
+        except ValueError:
+            return cls(found[1])
 
 
 def instant(seconds: float) -> str:
