@@ -39,13 +39,13 @@ class Record:
     def of(cls, pod: Pod) -> "Record":
         who, condition = (pod.namespace, pod.name), pod.condition
         scheduler = pod.spec.scheduler_name
-        since = _seconds(condition.since) if condition else None
         if pod.node_name:
+            since = pod.scheduled or None
             bundle, choice = pod.annotations.get(BUNDLE_ANNOTATION), Choice.decode(pod.choice)
             return cls(*who, "placed", scheduler, since, pod.node_name, None, None, bundle, choice)
         if condition is None or condition.status != "False":
             return cls(*who, "untried", scheduler)
-        said = condition.reason, condition.message or None
+        since, said = _seconds(condition.since), (condition.reason, condition.message or None)
         return cls(*who, "waiting", scheduler, since, pod.nominated_node or None, *said)
 
     @property

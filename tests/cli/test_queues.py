@@ -171,6 +171,13 @@ def test_a_running_pod_is_not_counted_twice_against_its_guarantee(tmp_path):
     assert (found["node"], found["queue"]["requested"]["gpu"]) == ("n", 4)
 
 
+def test_explain_does_not_say_that_a_pod_with_no_gpu_displaces_one_from_a_guarantee(tmp_path):
+    document, text = ask(tmp_path, "explain", [*LENT, queued("shell", "a", 0)], "shell")
+    queue = document["pods"][0]["queue"]
+    assert (queue["borrowing"], queue["mayReclaim"]) == (False, False)
+    assert "It would be guaranteed, but may not reclaim" in text
+
+
 def test_explain_shows_a_limit_and_the_work_displaced_for_it(tmp_path):
     manifests = [*LENT, node("spare", gpu=8), queued("urgent", "a", 2, priority=5)]
     document, text = ask(tmp_path, "explain", manifests, "urgent")

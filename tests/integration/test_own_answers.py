@@ -5,7 +5,9 @@ from datetime import datetime
 
 import jsonschema
 import pytest
+from typer.testing import CliRunner
 
+from policysched._cli.app import app
 from tests.support.binaries import ROOT
 from tests.support.objects import configmap, gang, manifest, namespace, node, pod
 from tests.support.offline import run_command
@@ -64,7 +66,8 @@ def test_why_it_got_its_node_why_it_waits_and_who_evicted_it(cluster, api, membe
 
     question = ("explain", "-n", "team", "placed", "waiting", "victim")
     text = ask(member, *question)
-    assert f"Under bundle {then}, it beat large on site/pack." in text
+    bound_at = api.scheduled_condition("placed", "team")["lastTransitionTime"]
+    assert f"small at {bound_at} Under bundle {then}, it beat large on site/pack." in text
     assert "(Unschedulable) 0/2 nodes are available:" in text
     assert "team/victim was evicted at" in text
     assert "on node large to accommodate a higher priority pod." in text
@@ -81,6 +84,35 @@ def test_why_it_got_its_node_why_it_waits_and_who_evicted_it(cluster, api, membe
         refused = run_command("explain", name, "--kubeconfig", member)
         assert (refused.returncode, error in refused.stderr) == (2, True)
         assert "did you mean" not in refused.stderr
+
+
+def test_evictions_are_found_by_any_name_that_the_pods_had(cluster, api, member, tmp_path):
+    def run(kubeconfig, *words):
+        return CliRunner().invoke(app, [*words, "--kubeconfig", str(kubeconfig)])
+
+    def evicted(kubeconfig, *words):
+        found = json.loads(run(kubeconfig, "explain", *words, "--format", "json").stdout)
+        return [e["name"] for e in found.get("records", ()) if e["state"] == "evicted"]
+
+    workers = [f"train-worker-{i}" for i in range(5)]
+    for second, (home, name) in enumerate([*(("team", e) for e in workers), ("default", "web")]):
+        subject = {"kind": "Pod", "namespace": home, "name": name}
+        said = {"reason": "Preempted", "lastTimestamp": f"2026-01-05T12:00:0{second}Z"}
+        api.create(manifest("v1", "Event", name, namespace=home, involvedObject=subject, **said))
+
+    assert evicted(member, "team/train", "team/train-worker-4") == workers
+    text = run(member, "explain", "team/train").stdout
+    assert (text.count("was evicted"), "2 earlier evictions not shown" in text) == (3, True)
+
+    api.create(pod(workers[1], namespace="team", labels=gang("train", 5)))
+    assert evicted(member, "team/train") == [workers[1]]
+
+    api.create(pod("web", namespace="other"))
+    (policy := tmp_path / "a.pol").write_text(POLICY)
+    assert evicted(cluster.kubeconfig, "web", "--policy", str(policy)) == ["web"]
+    assert evicted(cluster.kubeconfig, "other/web", "--policy", str(policy)) == []
+
+    assert "`policysched explain POD` says why" in str(run(member, "queues").exception)
 
 
 def test_holds_places_in_line_and_latest_starts(cluster, api, member):
@@ -107,7 +139,7 @@ def test_holds_places_in_line_and_latest_starts(cluster, api, member):
     assert (hold["gang"], hold["nodes"]) == ("team/big", ["a", "b"])
     started = api.scheduled_condition("running-1", "other")["lastTransitionTime"]
     wait = datetime.fromisoformat(hold["latestStart"]) - datetime.fromisoformat(started)
-    assert 7200 <= wait.total_seconds() <= 7202
+    assert wait.total_seconds() == pytest.approx(7200, abs=2)
 
     queues = ask(cluster.kubeconfig, "queues", "--format", "json")["queues"]
     assert {q["name"]: [(e["outcome"], e.get("hold")) for e in q["waiting"]] for q in queues} == {

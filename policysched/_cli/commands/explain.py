@@ -63,19 +63,18 @@ def explain(
         if policy:  # a record says nothing about that policy
             raise
         home = namespace or inputs.context_namespace(kubeconfig, context) or "default"
-        named, evictions = records.find(names, home, records.own_pods)
+        named, evictions = records.find(names, home, home, records.own_pods)
         if output is TextOrJson.JSON:
-            print_json((), [*evictions, *(Record.of(pod) for pods in named for pod in pods)])
+            print_json((), [*evictions, *(map(Record.of, pods) for pods in named)])
         else:
             print_records(evictions, named, str(error))
         return
     if not files and (own := inputs.context_namespace(kubeconfig, context)):
         cluster._default_namespace = own
     engine = _api.engine_to_explain(cluster, rules, schedulers, node_selector, drivers)
+    home = cluster._default_namespace
     named, evictions = records.find(
-        names,
-        namespace or "",
-        lambda name, where: find_pods(engine, name, where or None, cluster._default_namespace),
+        names, namespace, home, lambda name, where: find_pods(engine, name, where or None, home)
     )
     result = _api.ExplainResult._of(engine, named)
     if output is TextOrJson.JSON:

@@ -34,17 +34,21 @@ def queues(
     from policysched._cli.render.queues import print_text
 
     drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
-    rules, cluster, schedulers = inputs.load_scene(
-        files=files or (),
-        policy=policy or (),
-        now=now,
-        configmap=configmap,
-        scheduler_names=scheduler_name or (),
-        node_selector=node_selector,
-        config=config,
-        kubeconfig=kubeconfig,
-        context=context,
-    )
+    try:
+        rules, cluster, schedulers = inputs.load_scene(
+            files=files or (),
+            policy=policy or (),
+            now=now,
+            configmap=configmap,
+            scheduler_names=scheduler_name or (),
+            node_selector=node_selector,
+            config=config,
+            kubeconfig=kubeconfig,
+            context=context,
+        )
+    except inputs.ForbiddenError as error:
+        hint = "With rights in one namespace, `policysched explain POD` says why a pod waits"
+        raise inputs.ForbiddenError(f"{error}. {hint}") from None
     result = _api.queues(
         cluster,
         *(names or ()),

@@ -50,7 +50,7 @@ def _standing(found: Explanation, queue: QueueStanding) -> str:
         return "It would borrow, so it may not reclaim."
     if not found.may_preempt:
         return "It would be within the guarantee, but it never preempts."
-    return "It would take another pod's place in the guarantee, which is full. It may not reclaim."
+    return "It would be guaranteed, but may not reclaim: with it, its queue is past the guarantee."
 
 
 def eviction_sections(eviction: Eviction) -> Iterator[list[str]]:

@@ -5,7 +5,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from policysched._api import record_json
 from policysched._cli.options.values import DEFAULT_NAME
@@ -30,14 +30,18 @@ from policysched._language import Type
 from policysched._model import Pod
 
 _BAR = 20
+_MOST_EVICTIONS = 3  # of one name
 
 
 def print_text(
-    explanations: Iterable[tuple[Explanation, int]], evictions: Sequence[Record], *, live: bool
+    explanations: Iterable[tuple[Explanation, int]],
+    evictions: Sequence[list[Record]],
+    *,
+    live: bool,
 ) -> None:
     """Each explanation comes with the number of pods that were named too but are left out."""
     if evictions:
-        echo(map(record_section, evictions))
+        echo(_eviction_sections(evictions))
     for index, (found, others) in enumerate(explanations, bool(evictions)):
         rule = ["-" * WIDTH] if index else []
         if index:
@@ -45,26 +49,33 @@ def print_text(
         echo([rule, *_sections(found, live), _not_shown(others)])
 
 
-def print_records(evictions: Sequence[Record], named: Sequence[list[Pod]], why: str) -> None:
+def print_records(evictions: Sequence[list[Record]], named: Sequence[list[Pod]], why: str) -> None:
     """`why` says which right the user lacks for an analysis."""
     shown = [each for pods in named for each in samples(pods)]
-    records = [*evictions, *(Record.of(pod) for pod, _ in shown)]
+    records = map(record_section, dict.fromkeys(Record.of(pod) for pod, _ in shown))
     note = "This is what the scheduler recorded. An analysis of today's cluster needs more rights"
     others = _not_shown(sum(others for _, others in shown))
-    echo([*map(record_section, records), others, prose(f"{note} ({why}).", "")])
+    echo([*_eviction_sections(evictions), *records, others, prose(f"{note} ({why}).", "")])
 
 
-def print_json(pods: Iterable[object], records: Sequence[Record]) -> None:
+def print_json(pods: Iterable[object], records: Iterable[Iterable[Record]]) -> None:
     """Every pod lists every node, so each is printed once it is ready, on a line of its own."""
     print('{"pods": [', end="")
     for index, pod in enumerate(pods):
         print("," * bool(index), json.dumps(pod), sep="\n", end="")
-    more = f', "records": {json.dumps([*map(record_json, records)])}' * bool(records)
+    listed = [*map(record_json, dict.fromkeys(chain.from_iterable(records)))]
+    more = f', "records": {json.dumps(listed)}' * bool(listed)
     print(f"\n]{more}}}")
 
 
-def _not_shown(others: int) -> list[str]:
-    more = f"{count(others, 'more pod')} not shown: name one, or use --format json."
+def _eviction_sections(evictions: Sequence[list[Record]]) -> list[list[str]]:
+    shown = dict.fromkeys(each for of_name in evictions for each in of_name[-_MOST_EVICTIONS:])
+    earlier = len(set(chain.from_iterable(evictions))) - len(shown)
+    return [*map(record_section, shown), _not_shown(earlier, "earlier eviction", "name a pod")]
+
+
+def _not_shown(others: int, what: str = "more pod", remedy: str = "name one") -> list[str]:
+    more = f"{count(others, what)} not shown: {remedy}, or use --format json."
     return prose(more, "") if others else []
 
 
