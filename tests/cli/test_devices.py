@@ -162,6 +162,12 @@ def test_a_bad_manifest_is_reported_with_its_place(tmp_path, extra, is_error, ex
         assert re.search(pattern, warning)
 
 
+def test_the_nearest_miss_is_the_node_whose_device_is_taken(tmp_path):
+    objects = [*map(node, "abcde"), *machines(z=MIXED[:1]), *running("old", "z", "big")]
+    found = Workbench(tmp_path, *objects, *claimant("p")).explain("p")
+    assert [each["node"] for each in found["nearestMisses"]] == ["z", "a", "b", "c"]
+
+
 def test_explain_says_what_refused_each_device(tmp_path):
     sick = device("sick", {"model": "h100"}, taints=[{"key": "ecc", "effect": "NoSchedule"}])
     objects = [*machines(a=[*MIXED, sick]), *running("old", "a", "big")]

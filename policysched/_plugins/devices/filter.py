@@ -124,6 +124,14 @@ class Devices(FilterPlugin):
         if isinstance(fitting := fitting_of(attempt), Fitting):
             yield from why_no_devices(fitting, row)
 
+    def distance(self, attempt: Attempt) -> Floats:
+        """A node whose suitable devices are taken is nearer than one that has none."""
+        has_any = np.zeros(attempt.nodes.size, np.bool_)
+        if isinstance(fitting := fitting_of(attempt), Fitting):
+            for supply in (each for demand in fitting.demands(()) for each in demand.supplies):
+                has_any[supply.offers.nodes] = True
+        return np.where(has_any, 0.5, 1.0)
+
 
 def _copies(fitting: Fitting, supply: Supply) -> Floats:
     """How many times one alternative could be served on each node, at most."""
