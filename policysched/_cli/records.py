@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 
+from policysched._api import parsed
 from policysched._cli import inputs
+from policysched._cli.options import values
 from policysched._compiler import compile_bundle
 from policysched._explain import Departure, NoSuchPodError, Record, find_pods
 from policysched._model import Pod
@@ -17,8 +19,8 @@ _GENERATED = r"(?:-\d+|-[bcdfghj-np-tv-xz24-9]{5,10})+"  # what controllers add 
 
 
 class Records:
-    def __init__(self, kubeconfig: str | None, context: str | None, *, has_events: bool) -> None:
-        self._has_events = has_events
+    def __init__(self, kubeconfig: str | None, context: str | None, *, is_live: bool) -> None:
+        self._is_live = is_live
         self._cluster = kubeconfig, context
         self._departures_in = cache(self._read_departures)
 
@@ -32,7 +34,10 @@ class Records:
         found = []
         for typed in dict.fromkeys(names):
             prefix, _, name = typed.rpartition("/")
-            places = [given] if (given := prefix or namespace) else [home, _ANY]
+            given = prefix or namespace
+            if given and self._is_live:  # it becomes part of a URL
+                parsed(typed if prefix else "--namespace", given, values.namespace_name)
+            places = [given] if given else [home, _ANY]
             found.append(self._find(name, places, pods_named))
         named = [pods for pods, _ in found if pods]
         return named, [[*map(Record.of_departure, gone)] for _, gone in found if gone]
@@ -75,7 +80,7 @@ class Records:
     def _read_departures(self, namespace: str) -> list[Departure]:
         from policysched._live import read_departures
 
-        if not self._has_events:
+        if not self._is_live:
             return []
         try:
             return inputs.call_cluster(*self._cluster, lambda at: read_departures(at, namespace))

@@ -112,6 +112,7 @@ def test_evictions_are_found_by_any_name_that_the_pods_had(cluster, api, member,
     assert evicted(cluster.kubeconfig, "web", "--policy", str(policy)) == ["web"]
     assert evicted(cluster.kubeconfig, "other/web", "--policy", str(policy)) == []
 
+    assert '"a/b" is not a namespace' in str(run(member, "explain", "a/b/c").exception)
     assert "`policysched explain POD` says why" in str(run(member, "queues").exception)
 
 

@@ -46,7 +46,7 @@ def explain(
     from policysched._explain import Record, find_pods
 
     drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
-    records = Records(kubeconfig, context, has_events=not files)
+    records = Records(kubeconfig, context, is_live=not files)
     try:
         rules, cluster, schedulers = inputs.load_scene(
             files=files or (),

@@ -100,7 +100,10 @@ def _waiting(report: QueueReport, queue: QueueStatus, most: int) -> Iterator[str
 
 def _job(job: WaitingJob, alike: int) -> str:
     name = f"gang {job.name} of {len(job.pods):,}" if job.gang else job.name
-    facts = [amounts(job.requests) or "no requests", f"priority {job.priority}"]
+    facts = [
+        amounts(dict(sorted(job.requests.items()))) or "no requests",
+        f"priority {job.priority}",
+    ]
     if job.standing.queue is not None:
         facts.append("would borrow" if job.standing.borrowing else "within the guarantee")
     return f"{name}{f' and {alike:,} more like it' if alike else ''} ({'; '.join(facts)})"
