@@ -43,7 +43,7 @@ _KEEPING_PODS_UP = ("ReplicaSet", "ReplicationController", "StatefulSet")
 _decode_entry = msgspec.json.Decoder(entries.Entry).decode
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Life:
     pod: Pod
     arrived: float
@@ -214,6 +214,19 @@ def _has_no_work_to_finish(life: _Life) -> bool:
     return life.ended is None or (owner is not None and owner.kind in _KEEPING_PODS_UP)
 
 
+def _can_replace(life: _Life, victim: _Life) -> bool:
+    """A controller may create the replacement as soon as the victim starts to terminate.
+
+    That is after its bind, even if it left long before the end of its grace period.
+    """
+    if victim.ended is None or victim.bound is None:
+        return False
+    return (
+        life.arrived > max(victim.bound, victim.arrived)
+        and life.arrived >= victim.ended - victim.grace
+    )
+
+
 def _with_successors_joined(lives: Iterable[_Life]) -> list[_Life]:
     """A pod that was preempted and the one that replaced it are one pod, with the later run."""
     kept: list[_Life] = []
@@ -221,11 +234,9 @@ def _with_successors_joined(lives: Iterable[_Life]) -> list[_Life]:
     for life in sorted(lives, key=lambda each: each.arrived):
         pod = life.pod
         key = (pod.namespace, pod.owner.uid if pod.owner else pod.name, pod.spec)
-        # A controller may create the replacement as soon as the victim starts to terminate.
-        waiting = victims.get(key)
-        first = waiting[0] if waiting else None
-        if first and first.ended is not None and life.arrived >= first.ended - first.grace:
-            victims[key].popleft()
+        waiting = victims.get(key, ())
+        if first := next((each for each in waiting if _can_replace(life, each)), None):
+            victims[key].remove(first)
             first.ended, first.preempted = life.ended, life.preempted
             if not first.pod.node_name:  # one that ran before the trace began just goes on running
                 first.bound = life.bound
