@@ -6,6 +6,7 @@ import pytest
 
 import policysched
 from policysched._cli.render.replay import tables
+from policysched._engine import Engine
 from tests.support.objects import gang, node, pod
 
 START = 1767225600
@@ -67,6 +68,23 @@ def test_a_recorded_preemption_is_not_played_as_two_jobs(play):
     entries = [seen(1, pod("first", 4), "Job"), *ran("first", 1, 20, preempted=True)]
     entries += [seen(15, pod("second", 4), "Job"), *ran("second", 40, 140)]
     assert play(*entries)[0] == {"first": (1, 101)}
+
+
+def test_a_victims_sibling_is_not_taken_for_its_replacement(play):
+    def member(at, name):
+        return seen(at, pod(name, 2, labels=gang("g", 2)), "Job")
+
+    entries = [member(1, "a"), member(1, "b"), *ran("a", 2, 20, preempted=True), *ran("b", 2, 90)]
+    times, [job], _ = play(*entries, member(21, "c"), *ran("c", 22, 90))
+    assert (times, job.pods) == ({"g": (1, 89)}, 2)
+
+
+def test_each_victim_of_one_controller_finds_its_replacement(play):
+    entries = [seen(1, pod("late"), "Job"), *ran("late", 1, 500, preempted=True)]
+    entries += [seen(1, pod("early"), "Job"), *ran("early", 1, 10, preempted=True)]
+    entries += [seen(11, pod("x"), "Job"), *ran("x", 20, 120)]
+    entries += [seen(501, pod("y"), "Job"), *ran("y", 510, 1510)]
+    assert play(*entries)[0] == {"late": (1, 1001), "early": (1, 101)}
 
 
 def test_a_pod_that_was_deleted_unstarted_is_withdrawn_if_it_still_waits(play):
@@ -188,3 +206,17 @@ def test_a_job_that_its_owner_deleted_is_not_reported_as_never_finishing(tmp_pat
     result = replayed(tmp_path, seen(1, pod("big", 9)), ran("big", 0, 30)[1])
     rows = dict(tables.overall(result).rows)
     assert (rows["never finished"], rows["deleted before they started"]) == ("0", "1")
+
+
+def test_broken_gangs_of_two_queues_do_not_take_turns_at_one_hold_for_ever(play, monkeypatch):
+    steps, step = iter(range(500)), Engine.step
+    monkeypatch.setattr(Engine, "step", lambda self: (next(steps), step(self))[1])
+    entries = [seen(0, node("lost", 4)), seen(0, node("big", 8))]
+    entries += [seen(0, pod("other", 4, node="n")), ran("other", 0, 100)[1]]
+    for team in "ab":
+        labels = gang(team, 2) | {"team": team}
+        entries += [seen(0, pod(f"{team}0", 4, node="big", labels=labels), "Job")]
+        entries += [seen(0, pod(f"{team}1", 2, node="lost", labels=labels), "Job")]
+    entries += [deleted(10, "Node", "lost"), seen(20, pod("last", 4)), *ran("last", 900, 910)]
+    policy = 'queue "*" {} policy teams { queue by pod.labels["team"] }'
+    assert play(*entries, policy=policy)[0] == {"last": (910, 920)}

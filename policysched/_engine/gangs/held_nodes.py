@@ -1,6 +1,6 @@
 """Which nodes a gang holds: those likely to have room for it soonest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +17,18 @@ _WORTH_A_LOSS = 0.5  # the most that the likely wait may be, for a move that giv
 
 
 def nodes_to_hold(
-    placer: Placer, request: Request, held: Mapping[str, str], budget: Budget, *, may_lose: bool
+    placer: Placer,
+    request: Request,
+    held: Mapping[str, str],
+    budget: Budget,
+    *,
+    may_lose: bool,
+    broken: Collection[str],
 ) -> list[Assignment]:
-    """`held` has each member's node now. With `may_lose`, it may move to nodes that lack more."""
+    """`held` has each member's node now. With `may_lose`, it may move to nodes that lack more.
+
+    `broken` has the other queues' holders that need repair.
+    """
     cluster, sample = placer.cluster, request.members[0]
     own = cluster.pods.gangs().among((sample.gang.name,))
     stays = _permanent(cluster) | (own & (cluster.pods.terminating() == 0))
@@ -35,7 +44,7 @@ def nodes_to_hold(
 
     def search(*, by_time: bool) -> list[Assignment]:
         strategy = _SoonestFree(placer, emptied, [row for _, row in kept], by_time=by_time)
-        plan = Search(placer, _off_other_holds(placer, request), strategy, budget).run()
+        plan = Search(placer, _off_other_holds(placer, request, broken), strategy, budget).run()
         return [(members[each.pod.uid], row) for each, row in plan.assignments] if plan else []
 
     def likely_wait(assignments: Sequence[Assignment]) -> float:
@@ -93,13 +102,17 @@ class _SoonestFree(FreeRoom):
         return super().choose(pending, feasible)
 
 
-def _off_other_holds(placer: Placer, request: Request) -> Request:
+def _off_other_holds(placer: Placer, request: Request, broken: Collection[str]) -> Request:
     """Gangs hold different nodes, unless one may take the other's room anyway."""
     cluster, nominator, sample = placer.cluster, placer.nominator, request.members[0]
     if not nominator.holders.keys() - {sample.standing.queue}:
         return request
     lasting = replace(sample, runs_for=np.inf)
     holds = np.setdiff1d(nominator.ahead_of(lasting), nominator.ahead_of(lasting, holds=False))
+    if sample.repairing and broken:
+        # Each is as urgent as the other, so two would take a hold from each other without end.
+        ahead = nominator.ahead_of(replace(lasting, repairing=False))
+        holds = np.union1d(holds, ahead[cluster.pods.gangs().among(broken).take(ahead)])
     allowed = cluster.nodes.present.copy() if sample.allowed is None else sample.allowed.copy()
     allowed[cluster.pods.node_rows.take(holds)] = False
     return request._replace(members=[replace(each, allowed=allowed) for each in request.members])

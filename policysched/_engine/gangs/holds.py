@@ -38,6 +38,7 @@ class _Clock(NamedTuple):
 
     since: float
     urgency: tuple[bool, int, bool] = (False, 0, False)
+    is_repairing: bool = False
     held_since: float = math.inf
     not_before: float = -math.inf
     expiries: int = 0
@@ -70,7 +71,8 @@ class Holds:
         placer, sample, nominator = self._placer, request.members[0], self._placer.nominator
         now = sample.now
         clock = self._clocks.get(gang) or _Clock(since=now)
-        clock = clock._replace(urgency=urgency(sample.job_precedence, repairing=status.repairing))
+        rank = urgency(sample.job_precedence, repairing=status.repairing)
+        clock = clock._replace(urgency=rank, is_repairing=status.repairing)
         due = max(clock.not_before, clock.since + (0 if status.repairing else self._hold_after))
         if now < due:
             return HoldPlan(clock, review_at=due)
@@ -81,8 +83,12 @@ class Holds:
 
         own = filter(None, map(nominator.get, gang.waiting))
         held = {each.assigned.pod.uid: each.assigned.node for each in own if each.is_hold}
+        others = (
+            name for queue, name in nominator.holders.items() if queue != sample.standing.queue
+        )
+        broken = tuple(filter(self._is_repairing, others)) if status.repairing else ()
         assignments = nodes_to_hold(
-            placer, request, held, budget, may_lose=now >= clock.may_lose_at
+            placer, request, held, budget, may_lose=now >= clock.may_lose_at, broken=broken
         )
         if not assignments:
             is_crowded_out = len(nominator.holders) > (holder is not None)  # by other queues' holds
@@ -107,6 +113,11 @@ class Holds:
             return HoldPlan(clock, review_at=clock.not_before)
         review_at = start + _OVERRUN_SECONDS if start >= now else clock.expires
         return HoldPlan(clock, assignments, review_at, latest_start=start)
+
+    def _is_repairing(self, holder: str) -> bool:
+        gang = self._gangs.get(holder)
+        clock = self._clocks.get(gang) if gang else None
+        return clock is not None and clock.is_repairing
 
     def overrunners(self, gang: Gang, sample: PendingPod) -> frozenset[str]:
         """The pods that came onto the gang's held nodes, and are still there after their limit."""
