@@ -1,7 +1,7 @@
 """Evaluates device selectors. The CEL library is loaded with the first one.
 
-It has no opaque types, so a quantity or a version travels as tagged bytes in a canonical form, and
-`==` then compares their values.
+It has no opaque types, so a quantity or a version travels as a list that holds its tagged bytes
+in a canonical form. `==` then compares their values, and `<` is refused, as it is in Kubernetes.
 """
 
 import re
@@ -28,6 +28,9 @@ _PLAIN_READ = re.compile(
     rf"|\bdevice\.(?:attributes|capacity)\[{_TEXT}\](?:\.\??\w+\b(?!\s*\()|\[\??{_TEXT}\])"
 )
 _MOST_ITERATIONS, _ITEMS_OF_A_LOOP = 10_000, 64  # the first is the library's own limit
+_ORDERS_A_VALUE = re.compile(r"overload for '_[<>]=?_' applied to '.*list")
+
+_Tagged = list[bytes]
 
 
 class SelectorError(Exception):
@@ -48,7 +51,12 @@ class Selector:
         except ImportError as error:
             raise SelectorError(f"the CEL library cannot be loaded here: {error}") from None
         except RuntimeError as error:
-            raise SelectorError(f"it does not compile: {_gist(str(error))}") from None
+            cause = _gist(str(error))
+            if _ORDERS_A_VALUE.search(cause):
+                cause = (
+                    "compare quantities and versions with compareTo, isGreaterThan or isLessThan"
+                )
+            raise SelectorError(f"it does not compile: {cause}") from None
 
     def relevant(self, traits: Traits) -> object:
         """Equal for devices that it cannot tell apart, although their UUIDs differ."""
@@ -107,44 +115,50 @@ def _gist(message: str) -> str:
     return re.sub(r"^(?:[A-Z_]+: |ERROR: |<input>:)+| \[[A-Z_]+\]$", "", first)[:200]
 
 
-def _quantity(amount: Fraction) -> bytes:
-    return f"q{amount}".encode()
+def _text(value: list[Any], tag: bytes) -> str:
+    """Empty for a value of another type."""
+    is_tagged = len(value) == 1 and isinstance(value[0], bytes | bytearray) and value[0][:1] == tag
+    return str(value[0][1:].decode()) if is_tagged else ""
 
 
-def _amount(value: bytes | int) -> Fraction:
+def _quantity(amount: Fraction) -> _Tagged:
+    return [f"q{amount}".encode()]
+
+
+def _amount(value: _Tagged | int) -> Fraction:
     if isinstance(value, int):
         return Fraction(value)
-    if value[:1] != b"q":
+    if not (text := _text(value, b"q")):
         raise TypeError("it is not a quantity")
-    return Fraction(value[1:].decode())
+    return Fraction(text)
 
 
-def _version(text: str, normalize: bool = False) -> bytes:
+def _version(text: str, normalize: bool = False) -> _Tagged:
     if normalize and (loose := _LOOSE_SEMVER.fullmatch(text)):
         text = ".".join(str(int(each or 0)) for each in loose.groups()[:3]) + (loose[4] or "")
     if not _SEMVER.fullmatch(text):
         raise ValueError(f"{text!r} is not a semantic version")
-    return b"v" + text.partition("+")[0].encode()
+    return [b"v" + text.partition("+")[0].encode()]
 
 
-def _parts(value: bytes) -> tuple[Any, ...]:
+def _parts(value: _Tagged) -> tuple[Any, ...]:
     """In the order of precedence: a pre-release comes before its release."""
-    if value[:1] != b"v" or not (found := _SEMVER.fullmatch(value[1:].decode())):
+    if not (found := _SEMVER.fullmatch(_text(value, b"v"))):
         raise TypeError("it is not a version")
     words = [(0, int(e), "") if e.isdecimal() else (1, 0, e) for e in (found[4] or "").split(".")]
     return *map(int, found.groups()[:3]), found[4] is None, words
 
 
-def _compare(left: bytes, right: bytes) -> int:
-    read: Callable[[bytes], Any] = _amount if left[:1] == b"q" else _parts
+def _compare(left: _Tagged, right: _Tagged) -> int:
+    read: Callable[[_Tagged], Any] = _amount if _text(left, b"q") else _parts
     return int(read(left) > read(right)) - int(read(left) < read(right))
 
 
-def _is_integer(value: bytes) -> bool:
+def _is_integer(value: _Tagged) -> bool:
     return _amount(value).denominator == 1 and abs(_amount(value)) <= INT64_MAX
 
 
-def _as_integer(value: bytes) -> int:
+def _as_integer(value: _Tagged) -> int:
     if not _is_integer(value):
         raise ValueError("the quantity is not an integer")
     return int(_amount(value))
@@ -164,24 +178,24 @@ def _contains(items: list[Any], others: list[Any]) -> bool:
 
 def _functions() -> Iterator[tuple[str, str, Callable[..., object]]]:
     """Each name, with a dot if it is a method, and the types of its result and its parameters."""
-    yield "quantity", "BYTES STRING", lambda text: _quantity(parse_quantity(text))
+    yield "quantity", "LIST STRING", lambda text: _quantity(parse_quantity(text))
     yield "isQuantity", "BOOL STRING", partial(_parses, parse_quantity)
     for parameters in ("STRING", "STRING BOOL"):
-        yield "semver", f"BYTES {parameters}", _version
+        yield "semver", f"LIST {parameters}", _version
         yield "isSemver", f"BOOL {parameters}", partial(_parses, _version)
-    yield ".compareTo", "INT BYTES BYTES", _compare
-    yield ".isGreaterThan", "BOOL BYTES BYTES", lambda left, right: _compare(left, right) > 0
-    yield ".isLessThan", "BOOL BYTES BYTES", lambda left, right: _compare(left, right) < 0
-    for other in ("BYTES", "INT"):
-        yield ".add", f"BYTES BYTES {other}", lambda a, b: _quantity(_amount(a) + _amount(b))
-        yield ".sub", f"BYTES BYTES {other}", lambda a, b: _quantity(_amount(a) - _amount(b))
+    yield ".compareTo", "INT LIST LIST", _compare
+    yield ".isGreaterThan", "BOOL LIST LIST", lambda left, right: _compare(left, right) > 0
+    yield ".isLessThan", "BOOL LIST LIST", lambda left, right: _compare(left, right) < 0
+    for other in ("LIST", "INT"):
+        yield ".add", f"LIST LIST {other}", lambda a, b: _quantity(_amount(a) + _amount(b))
+        yield ".sub", f"LIST LIST {other}", lambda a, b: _quantity(_amount(a) - _amount(b))
     for name in ("sign", ".sign"):
-        yield name, "INT BYTES", lambda value: _compare(value, b"q0")
-    yield ".isInteger", "BOOL BYTES", _is_integer
-    yield ".asInteger", "INT BYTES", _as_integer
-    yield ".asApproximateFloat", "DOUBLE BYTES", lambda value: float(_amount(value))
+        yield name, "INT LIST", lambda value: _compare(value, [b"q0"])
+    yield ".isInteger", "BOOL LIST", _is_integer
+    yield ".asInteger", "INT LIST", _as_integer
+    yield ".asApproximateFloat", "DOUBLE LIST", lambda value: float(_amount(value))
     for index, name in enumerate((".major", ".minor", ".patch")):
-        yield name, "INT BYTES", lambda value, at=index: _parts(value)[at]
+        yield name, "INT LIST", lambda value, at=index: _parts(value)[at]
     yield "sets.contains", "BOOL LIST LIST", _contains
     yield "sets.equivalent", "BOOL LIST LIST", lambda a, b: _contains(a, b) and _contains(b, a)
     yield "sets.intersects", "BOOL LIST LIST", lambda a, b: any(each in a for each in b)
