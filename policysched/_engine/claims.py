@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from policysched._engine.decisions import Deallocate
 from policysched._engine.store import PodState, PodStore
-from policysched._model import Change, Cluster, Event, Pod, claim_keys
+from policysched._model import Change, Cluster, Event, claim_keys
 
 
 def recount(store: PodStore, cluster: Cluster) -> tuple[list[Event], list[str]]:
@@ -38,15 +38,19 @@ def _miscounted(store: PodStore, cluster: Cluster) -> Iterable[str]:
 
 
 def deallocations(store: PodStore, cluster: Cluster, uids: Iterable[str]) -> list[Deallocate]:
-    """For the claims that are allocated with none but these pods, which wait, to use them."""
+    """For the claims of these pods that are allocated with none but waiting pods to use them."""
     devices = cluster.devices
-    users: dict[str, list[Pod]] = {}
-    for uid in uids if devices.claims else ():
-        for key in claim_keys(store.pods[uid]) if store.states.get(uid) is PodState.PENDING else ():
-            users.setdefault(key, []).append(store.pods[uid])
+
+    def waits(uid: str) -> bool:
+        return store.states.get(uid) is PodState.PENDING
+
+    users: dict[str, list[str]] = {}
+    for uid in filter(waits, uids if devices.claims else ()):
+        for key in claim_keys(store.pods[uid]):
+            users.setdefault(key, []).append(uid)
     return [
-        Deallocate(key, tuple(pods))
-        for key, pods in users.items()
+        Deallocate(key, tuple(store.pods[uid] for uid in dict.fromkeys([*own, *claim.reserved])))
+        for key, own in users.items()
         if (claim := devices.claims.get(key)) and claim.given
-        if not devices.holdings.users_of(key) and {each.uid for each in pods} >= set(claim.reserved)
+        if not devices.holdings.users_of(key) and all(map(waits, claim.reserved))
     ]

@@ -77,6 +77,29 @@ def test_pods_that_share_a_claim_follow_it_and_count_it_once():
     assert world.engine.cluster.queues.requested("q", "gpu") == 1
 
 
+def test_a_claim_that_a_crash_left_reserved_for_several_waiting_pods_is_taken_back():
+    world = cluster(a=gpus(1)).add(claim("c"), *(pod(name, **using("c")) for name in "pq")).run()
+    left = world.engine.cluster.devices.claims["default/c"]
+    successor = cluster(b=gpus(1))
+    successor.engine.upsert(left)
+    for name in "pq":
+        del world.pods[name]["spec"]["nodeName"]
+        successor.add(world.pods[name])
+    assert successor.run().nodes_of("p", "q") == ["b", "b"]
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        f'device.capacity["{DRIVER}"].memory >= quantity("100Gi")',
+        f'semver("10.0.0") < device.attributes["{DRIVER}"].cuda',
+    ],
+)
+def test_quantities_and_versions_are_not_ordered_as_text(selector):
+    world = cluster(a=gpus(1, {"cuda": {"version": "9.0.0"}})).add(*claimant("p", wanted(selector)))
+    assert "compare quantities and versions with compareTo" in world.run().waits["p"].message
+
+
 def test_a_constraint_pairs_a_gpu_with_a_nic():
     world = cluster(a=[device(f"gpu-{i}", {PCIE_ROOT: f"pci{i}"}) for i in range(2)])
     nics = resource_slice("a", [device("nic", {PCIE_ROOT: "pci1"})], driver="dra.net")
@@ -197,6 +220,19 @@ def test_a_preemptor_evicts_just_enough_and_waits_for_the_release(members):
     assert world.delete("p", "q").wait(30).node_of("urgent-0") is None
     world.release_claims().run()
     assert (world.nodes_of("urgent-0", "late"), len(world.evicted)) == (["a", None], 2)
+
+
+@pytest.mark.parametrize("gives_up", [False, True], ids=["it starts", "it is deleted"])
+def test_a_victims_replacement_does_not_keep_their_claim_from_the_preemptor(gives_up):
+    world = cluster(a=gpus(1)).add(claim("c"), pod("old", **using("c"))).run()
+    assert world.add(*claimant("urgent", priority=9)).run().evicted == ["old"]
+    world.terminate("old").add(pod("new", **using("c"))).run()
+    assert 'resourceclaim "c" is being freed for a nominated pod' in world.waits["new"].message
+    if gives_up:
+        assert world.delete("urgent").run().bind_order == ["new"]
+    else:
+        assert not world.delete("old").run().bind_order
+        assert (world.release_claims().run().bind_order, world.evicted) == (["urgent"], ["old"])
 
 
 def test_a_queue_reclaims_a_device():

@@ -55,6 +55,9 @@ class Devices(FilterPlugin):
         fitting = fitting_of(attempt)
         if not isinstance(fitting, Fitting):
             return (Verdict(False, fitting),) if fitting else ()
+        if promised := fitting.promised_away():
+            name = promised.partition("/")[2]
+            return (Verdict(False, f'resourceclaim "{name}" is being freed for a nominated pod'),)
         verdicts = []
         if (reach := fitting.reach()) is not None:
             verdicts.append(Verdict(reach, "resourceclaim not available on the node"))

@@ -18,6 +18,7 @@ from policysched._model import (
     Alternative,
     DeviceRequest,
     Floats,
+    Given,
     Mask,
     Needed,
     Occupancy,
@@ -113,6 +114,26 @@ class Fitting:
         selectors = [e.given.node_selector for e in self.needs if e.given and e.given.node_selector]
         masks = list(map(self.attempt.nodes.matching, selectors))
         return np.logical_and.reduce(masks) if masks else None
+
+    def promised_away(self) -> str:
+        """A claim whose pods are leaving its devices to a nominee. One more would keep it alive."""
+        pods, nominees = self.attempt.cluster.pods, self.attempt.view.added.tolist()
+        for key, _, given, _ in self.needs if nominees else ():
+            if given and pods.leaving().take([*self._devices.holdings.users_of(key)]).all():
+                own = self._drawn_on(given)
+                choices = (each for row in nominees for each in device_choices(pods.assigned(row)))
+                if any(
+                    e.claim != key and e.given and own & self._drawn_on(e.given) for e in choices
+                ):
+                    return key
+        return ""
+
+    def _drawn_on(self, given: Given) -> set[Hashable]:
+        """The devices that it occupies, and the counters of those that are partitions."""
+        inventory = self._devices.inventory
+        ids = [each.device for each in given.results if not each.is_admin]
+        draws = (inventory.counters().of_device.get(inventory.row_of.get(e, -1), ()) for e in ids)
+        return {*ids, *(counter for own in draws for counter, _ in own)}
 
     def nodes(self, filters: tuple[FilterPlugin, ...]) -> Mask:
         return self.attempt.once((self, filters), lambda: self._nodes(filters))
