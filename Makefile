@@ -3,6 +3,8 @@ PYTHON ?= python3
 WORKERS ?= 3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
+# As a real install does. Under PYTHONDONTWRITEBYTECODE, every start would compile the package anew.
+COMPILE := $(BIN)/python -m compileall -q policysched
 
 KIND_CLUSTER ?= kind
 CONTEXT ?= kind-$(KIND_CLUSTER)
@@ -23,6 +25,7 @@ demo: .venv/.runtime ## Schedule a small cluster offline; needs only Python
 	@$(BIN)/python demo/run.py
 
 test: .venv/.development ## Run every test, the live ones on a real API server
+	@$(COMPILE)
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile -ra $(ARGS)
 
 conformance: .venv/.development ## Compare 8,500 random pods with a real kube-scheduler
@@ -32,6 +35,7 @@ soak: .venv/.development ## Run 1,000 seeded storms, and 200,000 pods for memory
 	SOAK_SEEDS=1000 SOAK_PODS=200000 $(BIN)/pytest --numprocesses=$(WORKERS) -rP tests/soak
 
 bench: .venv/.runtime ## Race a real kube-scheduler; run it on an idle Linux machine
+	@$(COMPILE)
 	$(BIN)/python -m benchmarks.versus $(ARGS)
 
 lint: .venv/.development ## Check style, formatting, types and layers

@@ -51,7 +51,9 @@ def assert_only_one_pod_waits(cluster, scheduler, kind, cause):
     reported = scheduler.wait_for(lambda: unavailable_in_status(cluster), "the status")
     assert list(reported) == [kind]
     assert cause in reported[kind]
-    assert f"Cannot see: {kind}: {reported[kind]}\n" in status(cluster)
+    line = f"Cannot see: {kind}: {reported[kind]}\n"
+    # A list that hangs comes to time out, and the cause then changes.
+    assert line in status(cluster) or "timed out" in unavailable_in_status(cluster)[kind]
     assert cluster.api.node_of("needy") is None
 
 
@@ -142,7 +144,7 @@ def test_a_first_list_that_hangs_is_waited_for_but_not_for_long(cluster, api):
     populate(api)
     create_pod_with_claim(api)
     with Proxy(cluster) as proxy:
-        proxy.spoil(r"/persistentvolumeclaims\?limit", hold=True)
+        proxy.spoil(r"/persistentvolumeclaims\?limit", hold=True, times=math.inf)
         scheduler = Scheduler(cluster, kubeconfig=proxy.kubeconfig)
 
         assert_only_one_pod_waits(cluster, scheduler, CLAIMS, "not finished listing")
