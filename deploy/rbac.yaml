@@ -57,7 +57,7 @@ rules:
   # Allocating devices. From Kubernetes 1.36, writing an allocation also takes `binding`.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, patch]
+    verbs: [get, patch, update]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]
     verbs: [patch]

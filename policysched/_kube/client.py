@@ -23,6 +23,7 @@ from policysched._kube.permit import WritePermit, open_socket
 
 log = logging.getLogger(__name__)
 
+PROTOBUF = "application/vnd.kubernetes.protobuf"
 _JSON = "application/json"
 _JSON_MERGE = "application/merge-patch+json"
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
@@ -71,11 +72,18 @@ class Client:
         self._adopt(credentials)
 
     async def request(
-        self, method: str, path: str, body: object = None, *, json_merge: bool = False
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        json_merge: bool = False,
+        accept: str = _JSON,
     ) -> bytes:
         """The reply's body, unparsed. `path` is already quoted.
 
-        A PATCH is a strategic merge, unless `json_merge`, which custom resources need.
+        A PATCH is a strategic merge, unless `json_merge`, which custom resources need. A body of
+        bytes is protobuf.
         """
         if method != "GET":
             if self.permit.dry_run:
@@ -83,12 +91,13 @@ class Client:
                 return b"{}"
             await self.permit.admit(path)
         log.debug("%s %s", method, path)
-        data = None if body is None else msgspec.json.encode(body)
+        data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         patch_type = _JSON_MERGE if json_merge else _STRATEGIC_MERGE
-        content_type = patch_type if method == "PATCH" else _JSON
+        whole_type = PROTOBUF if isinstance(body, bytes) else _JSON
+        content_type = patch_type if method == "PATCH" else whole_type
         try:
             async with await self._open(
-                method, path, data, self._request_timeout, content_type
+                method, path, data, self._request_timeout, content_type, accept
             ) as response:
                 return await response.read()
         except _TRANSPORT_ERRORS as error:
@@ -116,6 +125,7 @@ class Client:
         data: bytes | None,
         limits: aiohttp.ClientTimeout,
         content_type: str = _JSON,
+        accept: str = _JSON,
     ) -> aiohttp.ClientResponse:
         may_refresh = True
         while True:
@@ -124,7 +134,7 @@ class Client:
                 method,
                 URL(self.server + path, encoded=True),
                 data=data,
-                headers=self._headers[content_type],
+                headers=self._headers[content_type, accept],
                 timeout=limits,
                 allow_redirects=False,
                 ssl=credentials.tls,
@@ -146,7 +156,6 @@ class Client:
     def _adopt(self, credentials: Credentials) -> None:
         self._credentials = credentials
         common = [
-            ("Accept", _JSON),
             ("Accept-Encoding", "identity"),
             ("User-Agent", f"policysched/{__version__}"),
             *credentials.impersonation,
@@ -154,8 +163,9 @@ class Client:
         if credentials.authorization:
             common.append(("Authorization", credentials.authorization))
         self._headers = {
-            content_type: CIMultiDict([*common, ("Content-Type", content_type)])
-            for content_type in (_JSON, _JSON_MERGE, _STRATEGIC_MERGE)
+            (sent, accept): CIMultiDict([*common, ("Content-Type", sent), ("Accept", accept)])
+            for sent in (_JSON, _JSON_MERGE, _STRATEGIC_MERGE, PROTOBUF)
+            for accept in (_JSON, PROTOBUF)
         }
 
     async def _refresh(self) -> None:

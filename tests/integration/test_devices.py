@@ -117,6 +117,34 @@ def test_a_claim_from_a_template_takes_three_writes_and_is_freed_by_the_controll
     site.bound("second")
 
 
+def test_a_claim_keeps_its_opaque_parameters_byte_for_byte(site):
+    """They are sent with spaces and unsorted keys, as any client but kubectl may send them."""
+    site.publish(gpus(1))
+    config = {"opaque": {"driver": site.driver, "parameters": {"z": "x" * 200, "a": 1}}}
+    claim = devices.claim("c", site.wanted(), namespace=site.name)
+    claim["metadata"] |= {"finalizers": ["example.com/kept"], "annotations": {"kept": "yes"}}
+    claim["spec"]["devices"]["config"] = [config]
+    site.api.create(claim)
+    lost = site.proxy.spoil(f"{site.name}/resourceclaims/c/status", status=504, times=float("inf"))
+    site.pod("first", **using("c"))
+    site.scheduler.wait_for(lambda: lost.hits, "a write that gets no answer")
+    site.remove("first")
+    site.scheduler.wait_for(
+        lambda: site.claim("c")["metadata"]["annotations"].keys() - {"kept"}, "a fence"
+    )
+
+    lost.times = 0
+    site.pod("c", **using("c"))
+    assert names(site.bound("c")) == ["gpu-0"]
+    metadata, status = map(site.claim("c").get, ("metadata", "status"))
+    assert metadata["finalizers"] == [
+        "example.com/kept",
+        "resource.kubernetes.io/delete-protection",
+    ]
+    assert metadata["annotations"].keys() == {"kept", "policysched.io/fenced-at"}
+    assert status["allocation"]["devices"]["config"] == [config | {"source": "FromClaim"}]
+
+
 def test_pods_share_a_claim_and_claims_share_a_device(site):
     site.publish(gpus(1, shareable=True))
     site.api.create(devices.claim("common", site.wanted(memory="30Gi"), namespace=site.name))

@@ -88,7 +88,11 @@ def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(clust
     api.create_all([claim("static"), claim("dynamic", of="fast"), user("db", "static", "dynamic")])
     api.create_all([pod("victim", cpu="2", node="only"), pod("urgent", cpu="2", priority=10)])
     gpus = devices.device_class(extendedResourceName="nvidia.com/gpu")
-    api.create_all([gpus, devices.resource_slice("only", devices.gpus(2))])
+    api.create_all([gpus, devices.resource_slice("only", devices.gpus(3))])
+    configured, its_pod = devices.claimant("configured")
+    opaque = {"driver": devices.DRIVER, "parameters": {"kind": "GpuConfig"}}
+    configured["spec"]["devices"]["config"] = [{"opaque": opaque}]
+    api.create_all([configured, its_pod])
     api.create_all([*devices.claimant("claimant"), pod("extended", gpu=1)])
     create_volcano_groups(api)
     api.create(usage_configmap())  # so that it is updated, and not created

@@ -54,7 +54,7 @@ rules:
     verbs: [patch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, patch]
+    verbs: [get, patch, update]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]
     verbs: [patch]

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from policysched._kube.calls.protobuf import add_to_metadata
 from policysched._kube.calls.timestamps import api_time
 from policysched._kube.client import Client
 from policysched._kube.errors import NoAnswerError, StatusError
@@ -35,6 +36,10 @@ def _collection(namespace: str) -> str:
     return f"/apis/resource.k8s.io/v1/namespaces/{namespace}/resourceclaims"
 
 
+def _path(claim: DeviceClaim) -> str:
+    return f"{_collection(claim.namespace)}/{claim.name}"
+
+
 async def read_claim(client: Client, key: str) -> DeviceClaim | None:
     namespace, _, name = key.partition("/")
     try:
@@ -46,12 +51,17 @@ async def read_claim(client: Client, key: str) -> DeviceClaim | None:
 
 
 async def add_finalizer(client: Client, claim: DeviceClaim) -> DeviceClaim:
+    if claim.config:  # whose opaque parameters a patch would alter
+        return _decoded(await add_to_metadata(client, _path(claim), claim.version, [FINALIZER]))
     return await _patch(client, claim, "", {"finalizers": [*claim.finalizers, FINALIZER]})
 
 
 async def fence_claim(client: Client, claim: DeviceClaim) -> DeviceClaim:
     """Gives it a new version, after which no earlier write of ours can commit."""
-    return await _patch(client, claim, "", {"annotations": {_FENCE: claim.version}})
+    fence = {_FENCE: claim.version}
+    if claim.config:
+        return _decoded(await add_to_metadata(client, _path(claim), claim.version, (), fence))
+    return await _patch(client, claim, "", {"annotations": fence})
 
 
 async def reserve_claim(
@@ -76,7 +86,7 @@ async def delete_claim(client: Client, claim: DeviceClaim) -> None:
             client, claim, "", {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}
         )
     options = {"preconditions": {"uid": claim.uid, "resourceVersion": claim.version}}
-    await client.request("DELETE", f"{_collection(claim.namespace)}/{claim.name}", options)
+    await client.request("DELETE", _path(claim), options)
 
 
 async def create_extended_claim(client: Client, choice: DeviceChoice, pod: Pod) -> DeviceClaim:
@@ -183,7 +193,7 @@ async def _patch(
     client: Client, claim: DeviceClaim, part: str, metadata: Json, status: Json | None = None
 ) -> DeviceClaim:
     patch = {"metadata": {"resourceVersion": claim.version, **metadata}}
-    path = f"{_collection(claim.namespace)}/{claim.name}{part}"
+    path = _path(claim) + part
     return _decoded(
         await client.request("PATCH", path, patch | ({"status": status} if status else {}))
     )
