@@ -13,7 +13,7 @@ from lsprotocol import types
 from policysched._language import check_bundle
 from tests.support.editor import Editor
 
-EDITS = 60
+EDITS = 40
 SHARED = """\
 export let team(p) = p.namespaceLabels["team"] ?? "shared"
 export let quotas = {"research": 48, "product": 16}
@@ -54,10 +54,9 @@ def measure(editor: Editor, title: str, sources: dict[str, str], name: str, old:
         for each, text in sources.items():
             Path(folder, each).write_text(text)
         uri, rows = Path(folder, name).as_uri(), []
-        # A request about a file that was not edited is answered once the whole bundle is checked.
-        other = Path(folder, "empty.pol").as_uri()
+        # A request about a file that is not open is answered once the whole bundle is checked.
+        other = Path(folder, "other.pol").as_uri()
         about_other = types.DocumentSymbolParams(types.TextDocumentIdentifier(other))
-        editor.write(other, "")
         editor.write(uri, sources[name])
         editor.request(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, about_other)
         # Alone, a file would have an error at each use of an export.
@@ -74,7 +73,6 @@ def measure(editor: Editor, title: str, sources: dict[str, str], name: str, old:
             editor.request(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, about_other)
             rows.append((*check, *answer, cpu_seconds(editor.process.pid) - cpu))
         editor.close(uri)
-        editor.close(other)
     check_cpu, check_wall, cpu, wall, whole = map(statistics.median, zip(*rows, strict=True))
     print(
         f"| {title} | {check_cpu * 1000:.1f} | {cpu * 1000:.1f} "
