@@ -107,7 +107,8 @@ def _off_other_holds(placer: Placer, request: Request, broken: Collection[str]) 
     cluster, nominator, sample = placer.cluster, placer.nominator, request.members[0]
     if not nominator.holders.keys() - {sample.standing.queue}:
         return request
-    lasting = replace(sample, runs_for=np.inf)
+    # By its lowest member, or two gangs could each outrank a member of the other, and take turns.
+    lasting = replace(sample, runs_for=np.inf, precedence=sample.job_precedence)
     holds = np.setdiff1d(nominator.ahead_of(lasting), nominator.ahead_of(lasting, holds=False))
     if sample.repairing and broken:
         # Each is as urgent as the other, so two would take a hold from each other without end.

@@ -74,10 +74,11 @@ class Nominator:
                 self._answers.clear()
         return events
 
-    def restate(self, uids: Iterable[str], precedence: Precedence) -> list[Event]:
-        """Gives holds a new precedence. The events wake those who may now use the room."""
+    def restate(self, uids: Iterable[str], job: Precedence) -> list[Event]:
+        """Gives holds their job's new standing. The events wake those who may now use the room."""
         events = []
         for old in filter(None, map(self.get, uids)):
+            precedence = job._replace(priority=old.precedence.priority)  # each member has its own
             if old.is_hold and old.precedence != precedence:
                 events += self.withdraw([old.assigned.pod.uid])
                 standing = old.assigned.standing._replace(borrowing=precedence.borrowing)

@@ -1,6 +1,6 @@
 """Pods that stop a preemption though the preemptor outranks them."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 
 import numpy as np
@@ -11,10 +11,10 @@ from policysched._engine.placement.placer import Placer
 from policysched._engine.preemption.evicting import Evicting
 from policysched._engine.preemption.victim_gangs import VictimGangs
 from policysched._engine.preemption.victims import evictable, outranks_any, unprotected
-from policysched._engine.queue.hints import DEPARTURES, Watch
+from policysched._engine.queue.hints import DEPARTURES, Trigger, Watch
 from policysched._engine.search.backtracking import Request, Search
 from policysched._engine.search.budget import Budget
-from policysched._model import NO_ROWS, Rows
+from policysched._model import NO_ROWS, Change, Event, Rows
 
 
 def unevictable_note(
@@ -49,6 +49,15 @@ def obstacle_watches(placer: Placer, gangs: Gangs, sample: PendingPod) -> Iterat
         if uids := frozenset(cluster.pods.assigned(row).pod.uid for row in rows):
             changes = DEPARTURES._replace(could_help=lambda event, *_: event.pods[0].uid in uids)
             yield Watch(changes, None, sample.pod)
+        if names := frozenset(cluster.pods.assigned(row).gang for row in protectors):
+            # With one more member on a node, such a gang has one to spare.
+            joins = Trigger(frozenset({Change.POD_PLACED}), partial(_is_member, gangs, names))
+            yield Watch(joins, None, sample.pod)
+
+
+def _is_member(gangs: Gangs, names: Container[str | None], event: Event, *_: object) -> bool:
+    member = gangs.member(event.pods[0].uid)
+    return member is not None and member.membership.gang in names
 
 
 def _unevictable(placer: Placer, sample: PendingPod) -> Rows:
