@@ -60,7 +60,7 @@ rules:
     verbs: [get, patch, update]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]
-    verbs: [patch]
+    verbs: [patch, update]
   # The claim of a pod that asks for devices as an extended resource, which that pod owns.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]

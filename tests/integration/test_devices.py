@@ -3,6 +3,7 @@
 One scheduler serves most of the file. Each test has its own node, class and driver.
 """
 
+import asyncio
 import itertools
 import json
 import signal
@@ -12,6 +13,15 @@ import pytest
 import yaml
 
 import policysched
+from policysched._kube import (
+    CredentialSource,
+    StatusError,
+    Timeouts,
+    connect,
+    delete_claim,
+    unreserve_claim,
+)
+from policysched._model import FINALIZER
 from tests.support import devices
 from tests.support.allocations import check_devices, results_of
 from tests.support.devices import device, gpus, using
@@ -20,6 +30,7 @@ from tests.support.offline import COMMAND, run_command
 from tests.support.processes import Process
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler
+from tests.support.world import decode
 
 _serials = itertools.count()
 
@@ -79,6 +90,16 @@ class Site:
 
     def remove(self, name):
         self.api.delete("Pod", name, self.name, gracePeriodSeconds=0)
+
+    def call(self, write, *arguments):
+        """Makes one of the scheduler's own writes."""
+
+        async def connected():
+            credentials = CredentialSource(str(self.cluster.kubeconfig), None)
+            async with connect(credentials, Timeouts()) as client:
+                await write(client, *arguments)
+
+        asyncio.run(connected())
 
     def report(self, name, condition):
         """As the driver would, once the claim is allocated."""
@@ -143,6 +164,67 @@ def test_a_claim_keeps_its_opaque_parameters_byte_for_byte(site):
     ]
     assert metadata["annotations"].keys() == {"kept", "policysched.io/fenced-at"}
     assert status["allocation"]["devices"]["config"] == [config | {"source": "FromClaim"}]
+
+
+def test_an_allocation_that_another_wrote_in_loose_json_is_joined_left_and_cleared(site):
+    site.publish(gpus(1))
+    loose = {"z": "<", "a": 1.0}
+    config = {"opaque": {"driver": site.driver, "parameters": loose}}
+    claim = devices.claim("c", site.wanted(), namespace=site.name)
+    claim["spec"]["devices"]["config"] = [config]
+    claim["metadata"]["finalizers"] = [FINALIZER]
+    claim = site.api.create(claim)
+    place = {"driver": site.driver, "pool": site.name, "device": "gpu-0"}
+    given = {"results": [place | {"request": "r0"}], "config": [config | {"source": "FromClaim"}]}
+    other = {"apiGroup": "example.com", "resource": "things", "name": "other", "uid": "other"}
+    status = {"allocation": {"devices": given}, "reservedFor": [other]}
+    path = site.api.path("ResourceClaim", "c", site.name, "status")
+    site.api.request("PUT", path, claim | {"status": status})
+
+    def users():
+        return [each["name"] for each in site.claim("c")["status"].get("reservedFor", ())]
+
+    site.pod("stays", **using("c"))
+    site.bound("stays")
+    assert users() == ["other", "stays"]
+    site.call(unreserve_claim, decode(site.claim("c")), ["other"])
+    assert users() == ["stays"]
+    assert json.dumps(loose) in json.dumps(site.claim("c")["status"])
+
+    site.remove("stays")
+    site.scheduler.wait_for(lambda: not site.claim("c")["metadata"].get("finalizers"), "release")
+    site.api.request("PUT", path, site.claim("c") | {"status": status | {"reservedFor": []}})
+    site.pod("too-big", cpu="1000", **using("c"))
+    site.scheduler.wait_for(lambda: not results_of(site.claim("c")), "the allocation to go")
+
+
+def test_a_claim_with_loose_json_can_be_deleted(site):
+    """Only the claim of an extended resource is, to which a webhook may have added config."""
+    claim = devices.claim("c", site.wanted(), namespace=site.name)
+    claim["metadata"]["finalizers"] = [FINALIZER]
+    opaque = {"driver": site.driver, "parameters": {"z": 1, "a": 2}}
+    claim["spec"]["devices"]["config"] = [{"opaque": opaque}]
+    stale = decode(site.api.create(claim))
+    site.api.request(
+        "PUT",
+        site.api.path("ResourceClaim", "c", site.name),
+        claim | {"metadata": site.claim("c")["metadata"] | {"labels": {"a": "b"}}},
+    )
+    with pytest.raises(StatusError, match="has been modified"):
+        site.call(delete_claim, stale)
+    site.call(delete_claim, decode(site.claim("c")))
+    assert not site.claims()
+
+
+def test_config_of_a_class_does_not_stop_a_second_pod_from_sharing_our_allocation(site):
+    parameters = {"z": "<", "a": [1.0, 1e21, -0.0, 2**63 - 1]}
+    site.publish(gpus(1), config=[{"opaque": {"driver": site.driver, "parameters": parameters}}])
+    site.claimant("c")
+    site.bound("c")
+    site.pod("second", **using("c"))
+    site.bound("second")
+    [config] = site.claim("c")["status"]["allocation"]["devices"]["config"]
+    assert config["opaque"]["parameters"] == parameters
 
 
 def test_pods_share_a_claim_and_claims_share_a_device(site):

@@ -25,6 +25,7 @@ KUBEFLOW_JOBS = ("JAXJob", "MPIJob", "MXJob", "PaddleJob", "PyTorchJob", "TFJob"
 # No request names these: the API server asks for them as it admits an allocation, or an owner.
 IMPLIED = {
     (None, "patch", "resource.k8s.io", "resourceclaims/binding", None),
+    (None, "update", "resource.k8s.io", "resourceclaims/binding", None),
     (None, "update", "", "pods/finalizers", None),
 }
 QUEUES = 'queue "*" {}\npolicy teams { queue by pod.namespace }'
@@ -92,7 +93,7 @@ def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(clust
     configured, its_pod = devices.claimant("configured")
     opaque = {"driver": devices.DRIVER, "parameters": {"kind": "GpuConfig"}}
     configured["spec"]["devices"]["config"] = [{"opaque": opaque}]
-    api.create_all([configured, its_pod])
+    api.create_all([configured, its_pod, pod("sharer", **devices.using("configured"))])
     api.create_all([*devices.claimant("claimant"), pod("extended", gpu=1)])
     create_volcano_groups(api)
     api.create(usage_configmap())  # so that it is updated, and not created

@@ -57,7 +57,7 @@ rules:
     verbs: [get, patch, update]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]
-    verbs: [patch]
+    verbs: [patch, update]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [create, delete]

@@ -1,15 +1,20 @@
-"""Calls about a ResourceClaim. Each write conflicts if the claim has changed, and returns it."""
+"""Calls about a ResourceClaim. Each write conflicts if the claim has changed, and returns it.
+
+A patch would alter the opaque parameters in its spec or its allocation, both of which are
+immutable. A write that the API server would check against them is therefore made in protobuf.
+"""
 
 import math
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
 import msgspec
 
-from policysched._kube.calls.protobuf import add_to_metadata
+from policysched._kube.calls import protobuf
 from policysched._kube.calls.timestamps import api_time
 from policysched._kube.client import Client
 from policysched._kube.errors import NoAnswerError, StatusError
@@ -29,6 +34,9 @@ from policysched._model import (
 )
 
 _FENCE = "policysched.io/fenced-at"
+_RESERVED_FOR = 2  # in protobuf, the field of a claim's status
+_RESOURCE, _NAME, _UID = 3, 4, 5  # and those of a reservation
+_OUR_FINALIZER = (protobuf.FINALIZERS, FINALIZER.encode())
 Json = dict[str, Any]
 
 
@@ -51,22 +59,27 @@ async def read_claim(client: Client, key: str) -> DeviceClaim | None:
 
 
 async def add_finalizer(client: Client, claim: DeviceClaim) -> DeviceClaim:
-    if claim.config:  # whose opaque parameters a patch would alter
-        return _decoded(await add_to_metadata(client, _path(claim), claim.version, [FINALIZER]))
+    if claim.config:
+        return await _update(client, claim, protobuf.METADATA, lambda own: [*own, _OUR_FINALIZER])
     return await _patch(client, claim, "", {"finalizers": [*claim.finalizers, FINALIZER]})
 
 
 async def fence_claim(client: Client, claim: DeviceClaim) -> DeviceClaim:
     """Gives it a new version, after which no earlier write of ours can commit."""
-    fence = {_FENCE: claim.version}
     if claim.config:
-        return _decoded(await add_to_metadata(client, _path(claim), claim.version, (), fence))
-    return await _patch(client, claim, "", {"annotations": fence})
+        fence = _strings(
+            protobuf.ANNOTATIONS, {protobuf.KEY: _FENCE, protobuf.VALUE: claim.version}
+        )
+        return await _update(client, claim, protobuf.METADATA, lambda own: [*own, fence])
+    return await _patch(client, claim, "", {"annotations": {_FENCE: claim.version}})
 
 
 async def reserve_claim(
     client: Client, claim: DeviceClaim, pod: Pod, allocation: Json | None
 ) -> DeviceClaim:
+    if claim.has_given_config:
+        added = _strings(_RESERVED_FOR, {_RESOURCE: "pods", _NAME: pod.name, _UID: pod.uid})
+        return await _update(client, claim, protobuf.STATUS, lambda own: [*own, added])
     consumer = {"resource": "pods", "name": pod.name, "uid": pod.uid}
     status = {"reservedFor": [consumer]} | ({"allocation": allocation} if allocation else {})
     return await _patch(client, claim, "/status", {}, status)
@@ -76,12 +89,27 @@ async def unreserve_claim(client: Client, claim: DeviceClaim, uids: Sequence[str
     """With its last reservation goes its allocation."""
     status: Json = {"reservedFor": None, "allocation": None, "devices": None}
     if set(claim.reserved) - set(uids):
+        if claim.has_given_config:
+            return await _update(client, claim, protobuf.STATUS, partial(_unreserved, uids))
         status = {"reservedFor": [{"$patch": "delete", "uid": uid} for uid in uids]}
     return await _patch(client, claim, "/status", {}, status)
 
 
+def _unreserved(uids: Sequence[str], status: list[protobuf.Field]) -> list[protobuf.Field]:
+    gone = {(_UID, each.encode()) for each in uids}
+    return [
+        (number, value)
+        for number, value in status
+        if number != _RESERVED_FOR or gone.isdisjoint(protobuf.fields(value))
+    ]
+
+
 async def delete_claim(client: Client, claim: DeviceClaim) -> None:
-    if FINALIZER in claim.finalizers:
+    if FINALIZER in claim.finalizers and claim.config:
+        claim = await _update(
+            client, claim, protobuf.METADATA, lambda own: [e for e in own if e != _OUR_FINALIZER]
+        )
+    elif FINALIZER in claim.finalizers:
         claim = await _patch(
             client, claim, "", {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}
         )
@@ -197,6 +225,16 @@ async def _patch(
     return _decoded(
         await client.request("PATCH", path, patch | ({"status": status} if status else {}))
     )
+
+
+async def _update(
+    client: Client, claim: DeviceClaim, part: int, change: protobuf.Change
+) -> DeviceClaim:
+    return _decoded(await protobuf.update(client, _path(claim), claim.version, part, change))
+
+
+def _strings(number: int, texts: Mapping[int, str]) -> protobuf.Field:
+    return number, protobuf.message((each, text.encode()) for each, text in texts.items())
 
 
 def _decoded(raw: bytes) -> DeviceClaim:

@@ -99,6 +99,7 @@ class DeviceClaim(Record, frozen=True, kw_only=True):
     spec: ClaimSpec
     config: tuple[bytes, ...] = ()
     given: Given | None = None
+    has_given_config: bool = False
     reserved: tuple[str, ...] = ()  # UIDs
     owner: str = ""  # its controller's UID
     finalizers: tuple[str, ...] = ()
@@ -162,6 +163,7 @@ class _Result(Wire):
 
 class _Results(Wire):
     results: list[_Result] | None = None
+    config: list[Raw] | None = None
 
 
 class _Allocation(Wire):
@@ -229,6 +231,7 @@ def decode_device_claim(kind: str, raw: bytes) -> DeviceClaim:
         spec=spec,
         config=config,
         given=given,
+        has_given_config=bool(allocation and allocation.devices.config),
         reserved=tuple(each.uid for each in status.reserved_for or ()),
         owner=metadata.controller.uid if metadata.controller else "",
         finalizers=shared(metadata.finalizers or ()),
