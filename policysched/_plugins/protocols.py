@@ -173,7 +173,7 @@ class FilterPlugin(Topics, ABC):
     is_about_room = False  # whether freed resources cure its refusals, which the queue tracks
     is_about_devices = False  # the queue then offers it freed devices, as it does room
     reads_others_nodes = False  # whether it matters where other pods are, even to refuse a pod
-    filters_devices = False  # whether `passing_devices` may refuse any
+    filters_devices = False  # whether `passing_devices` or `spare_gpus` may refuse any
     is_queue_limit = False  # whether evicting pods of the pod's own queue cures its refusals
 
     @abstractmethod
@@ -184,6 +184,10 @@ class FilterPlugin(Topics, ABC):
     ) -> Mask | bool:
         """Which of the offers the pod may be given."""
         return True
+
+    def spare_gpus(self, attempt: Attempt) -> float:
+        """By how much the pod's devices together may exceed the least that it could be given."""
+        return np.inf
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         """Whether this event, which is one of `wakes_on`, might let the pod in."""

@@ -1,21 +1,16 @@
 """A queue's limit, which no placement may pass."""
 
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import cast
 
 from policysched._model import (
-    ALL,
-    Alternative,
     Change,
     Cluster,
-    DeviceRequest,
     Floats,
-    Mask,
-    Offers,
     Pod,
     View,
     amount_of,
-    least_of,
     queue_code,
 )
 from policysched._plugins.amounts import show_resource
@@ -92,23 +87,15 @@ class QueueLimit(FilterPlugin):
         # A gang watches the filters that give a verdict, and a later member may yet be refused.
         return (Verdict(True, ""),) if spec.limit else ()
 
-    def passing_devices(
-        self, attempt: Attempt, request: DeviceRequest, alternative: Alternative, offers: Offers
-    ) -> Mask | bool:
-        """The pod counts for the least that it could take. Its requests share what is left."""
-        name, devices = attempt.standing.queue, attempt.cluster.devices
-        spec, fitting = attempt.cluster.queues.spec(name), fitting_of(attempt)
-        if name is None or not (spec and "gpu" in spec.limit and isinstance(fitting, Fitting)):
-            return True
-        if attempt.cluster.placed(attempt.pod.uid):  # see `Placer.can_seat`
-            return True
-        left = spec.limit["gpu"] - _held(attempt, name, "gpu")[0] - amount_of(attempt.pod, "gpu")
-        least = min(least_of(each, devices.catalogue)[1] for each in request.alternatives)
-        taken = offers.gpus * alternative.count
-        if alternative.count == ALL:
-            taken = offers.by_node(offers.gpus).take(offers.nodes)
-        passes: Mask = taken - least <= max(left, 0) / len(fitting.demands(())) + 1e-9
-        return True if passes.all() else passes
+    def spare_gpus(self, attempt: Attempt) -> float:
+        name, cluster = attempt.standing.queue, attempt.cluster
+        spec = cluster.queues.spec(name)
+        if name is None or not (spec and "gpu" in spec.limit):
+            return math.inf
+        if cluster.placed(attempt.pod.uid):  # see `Placer.can_seat`
+            return math.inf
+        held = _held(attempt, name, "gpu")[0]
+        return max(spec.limit["gpu"] - held - amount_of(attempt.pod, "gpu"), 0)
 
     def topics(self, attempt: Attempt) -> Collection[Hashable] | None:
         name = attempt.standing.queue

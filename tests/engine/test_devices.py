@@ -198,6 +198,58 @@ def test_members_that_trade_devices_stay_within_their_queues_limit():
     assert not world.add(*claimant("picky", picky, cpu="1", labels=gang("g", 2))).run().bind_order
 
 
+def unequal(limit):
+    """20Gi is a half of one GPU, and a quarter of the other."""
+    sizes = {"half": "40Gi", "quarter": "80Gi"}
+    devices = [device(n, {"model": n}, {"memory": e}, shareable=True) for n, e in sizes.items()]
+    return cluster(f'queue q {{ limit gpu {limit} }} policy t {{ queue by "q" }}', a=devices)
+
+
+@pytest.mark.parametrize(
+    ("requests", "expected"),
+    [
+        ([wanted(memory="20Gi", count=2)], ["half", "quarter"]),
+        ([wanted(memory="20Gi"), wanted(memory="20Gi")], ["half", "quarter"]),
+        ([wanted(memory="20Gi")] * 3, ["quarter"] * 3),
+        ([wanted(memory="20Gi", count=2), wanted(memory="20Gi")], None),
+    ],
+)
+def test_the_devices_of_a_pod_are_summed_against_its_queues_limit(requests, expected):
+    world = unequal(limit=1).add(*claimant("earlier", wanted(memory="10Gi"))).run()
+    assert world.devices_of("earlier") == ["half"]
+    assert world.add(*claimant("p", *requests)).run().devices_of("p") == expected
+    assert expected or "would take queue q past its limit" in world.waits["p"].message
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_job_displaces_its_own_queue_if_the_free_devices_count_for_more_than_the_least(members):
+    world = cluster(
+        f'queue q {{ limit gpu {members} }} policy t {{ queue by "q" }}',
+        small=gpus(1, memory="40Gi", shareable=True),
+        other=gpus(2, shareable=True),
+    )
+    for name in ("old", "new"):
+        world.add(*claimant(name, wanted(memory=f"{30 * members}Gi"), **on("other"))).run()
+    names = "pq"[:members]
+    for name in names:
+        fields = {"priority": 1, "labels": gang("g", members), **on("small")}
+        world.add(*claimant(name, wanted(memory="20Gi"), **fields))
+    assert len(world.run().evicted) == 1
+    assert world.delete(*world.evicted).release_claims().run().bind_order == list(names)
+
+
+def test_a_gang_evicts_for_the_devices_on_which_it_stays_within_its_queues_limit():
+    policy = (
+        'queue q { guarantee gpu 1 limit gpu 1 } policy t when pod.priority > 0 { queue by "q" }'
+    )
+    world = cluster(policy, a=gpus(1, shareable=True), b=gpus(2, memory="25Gi", shareable=True))
+    world.add(*claimant("victim", **on("a"))).run()
+    for name in "pq":
+        world.add(*claimant(name, wanted(memory="20Gi"), priority=1, labels=gang("g", 2)))
+    assert world.run().evicted == ["victim"]
+    assert world.delete("victim").release_claims().run().nodes_of("p", "q") == ["a", "a"]
+
+
 def test_a_gang_that_does_not_fit_takes_no_device():
     world = cluster(a=gpus(2))
     for name in "pqr":

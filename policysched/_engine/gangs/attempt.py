@@ -26,6 +26,7 @@ from policysched._engine.search.classes import MemberClass
 from policysched._engine.search.obstacle import first_obstacle
 from policysched._language import Reads
 from policysched._model import Change, Pod, claims_of
+from policysched._plugins import uses_devices
 
 _NO_DEVICES_FOR_ALL = "node(s) would leave another member without the devices that it may have"
 _HELD = " Room is being held for it."
@@ -138,7 +139,12 @@ class GangAttempts:
         failure.watches += diagnosis.watches()
         if not obstacle.is_quota:
             failure.demands = demands_of(placer, search, request)
-        if not diagnosis.refusal and request.may_preempt:
+        # Members that pass a limit only by the devices that they took may find others by evicting.
+        is_by_choice = not obstacle.is_quota and any(
+            rule.plugin.is_queue_limit and any(uses_devices(each.pod) for each in request.members)
+            for rule in diagnosis.blockers
+        )
+        if (is_by_choice or not diagnosis.refusal) and request.may_preempt:
             lacks_free_room = not budget.ran_out
             plan = plan_preemption(placer, self._gangs, request, budget)
             if plan and not over_quota(

@@ -14,6 +14,7 @@ from policysched._engine.preemption.victims import evictable, least_important_fi
 from policysched._engine.search.backtracking import Request, Solution
 from policysched._engine.search.budget import Budget
 from policysched._model import NO_ROWS, Pod, Rows, amount_of
+from policysched._plugins import Fitting, fitting_of, uses_devices
 
 _MOST_REPRIEVES = 64
 
@@ -24,7 +25,10 @@ def displace_own_queue(
     """Gives the failure its victims and nodes, if the job would then start. `attempt` tries it."""
     cluster, weakest = placer.cluster, _weakest(placer, request.members)
     may_evict = weakest.may_preempt and outranks_any(placer, weakest)
-    if not (may_evict and (over_limit := _cover_excess(placer, gangs, weakest))):
+    if not may_evict:
+        return
+    margin = 0.0 if failure.nominated else _most_beyond_least(placer, request.members)
+    if not (over_limit := _cover_excess(placer, gangs, weakest, margin)):
         return
     with cluster.transaction():
         for uid in over_limit:
@@ -48,13 +52,22 @@ def _weakest(placer: Placer, members: Sequence[PendingPod]) -> PendingPod:
     return min(counted or members, key=lambda each: (each.may_preempt, each.pod.priority))
 
 
-def _cover_excess(placer: Placer, gangs: Gangs, sample: PendingPod) -> list[str]:
-    """The queue's least important pods, as many as bring the job within the limit."""
+def _most_beyond_least(placer: Placer, members: Sequence[PendingPod]) -> float:
+    """In GPUs. A waiting pod counts for the least, but the free devices may count for more."""
+    fittings = (fitting_of(e.attempt(placer.actual)) for e in members if uses_devices(e.pod))
+    return sum(each.most_excess(()) for each in fittings if isinstance(each, Fitting))
+
+
+def _cover_excess(placer: Placer, gangs: Gangs, sample: PendingPod, margin: float) -> list[str]:
+    """The queue's least important pods, as many as bring the job within the limit.
+
+    If there are enough of them, they also make room for `margin` more GPUs.
+    """
     pods, queues, name = placer.cluster.pods, placer.cluster.queues, sample.standing.queue
     spec = queues.spec(name)
     if name is None or spec is None:
         return []
-    excess = {
+    excess: dict[str, float] = {
         resource: queues.requested(name, resource)
         + queues.nominated(name, resource, sample.pod.priority, sample.job)
         + sample.amounts[resource]
@@ -62,6 +75,8 @@ def _cover_excess(placer: Placer, gangs: Gangs, sample: PendingPod) -> list[str]
         for resource, most in spec.limit.items()
         if sample.amounts[resource]
     }
+    if "gpu" in excess:
+        excess["gpu"] += margin
     allowed = evictable(placer, sample)
     own = allowed[pods.queue_codes().take(allowed) == sample.precedence.queue]
     if not len(own):
@@ -80,6 +95,8 @@ def _cover_excess(placer: Placer, gangs: Gangs, sample: PendingPod) -> list[str]
                     amount_of(pods.assigned(each).pod, resource) for each in rows
                 )
     placer.work += 4 + len(gone)
+    if "gpu" in excess:
+        excess["gpu"] -= margin
     return (
         [] if max(excess.values(), default=0) > 0 else [pods.assigned(row).pod.uid for row in gone]
     )

@@ -24,9 +24,11 @@ from policysched._model import (
     Occupancy,
     Offers,
     device_choices,
+    least_of,
 )
 from policysched._plugins.devices.search import (
     MOST_STEPS,
+    ROUNDING,
     Ask,
     GaveUpError,
     NodeSearch,
@@ -61,6 +63,7 @@ class _Searched:
     """The verdicts of the last search for equal claims, and all that they depended on."""
 
     occupancy: Occupancy
+    spare_gpus: float
     usable: list[Mask]
     is_known: Mask
     fits: Mask
@@ -109,6 +112,38 @@ class Fitting:
             ]
         return self._demands[filters]
 
+    def spare_gpus(self, filters: tuple[FilterPlugin, ...]) -> float:
+        """What these filters leave beyond the least. Infinite if no choice of devices needs it."""
+        spare = min((each.spare_gpus(self.attempt) for each in filters), default=np.inf)
+        return spare if spare < np.inf and spare + ROUNDING < self.most_excess(filters) else np.inf
+
+    def most_excess(self, filters: tuple[FilterPlugin, ...]) -> float:
+        """A bound on the GPUs that the free devices could count for, beyond the least."""
+        return sum(
+            max(self._excess_in_all(e).max(initial=0, where=e.usable) for e in demand.supplies)
+            for demand in self.demands(filters)
+        )
+
+    def _excess(self, supply: Supply) -> Floats:
+        """By offer: the GPUs that it counts for beyond its part of the least for its request."""
+        request, alternative, offers, _ = supply
+        catalogue = self._devices.catalogue
+
+        def compute() -> Floats:
+            least = min(least_of(each, catalogue)[1] for each in request.alternatives)
+            if alternative.count != ALL:
+                return offers.gpus - least / alternative.count
+            by_node = (offers.by_node(offers.gpus) - least) / np.maximum(np.diff(offers.starts), 1)
+            return by_node.take(offers.nodes)
+
+        return self.attempt.once((Fitting, request, alternative), compute)
+
+    def _excess_in_all(self, supply: Supply) -> Floats:
+        """By offer, if each of the alternative's devices were like it."""
+        offers, count = supply.offers, supply.alternative.count
+        counts = np.diff(offers.starts).take(offers.nodes) if count == ALL else count
+        return self._excess(supply) * counts
+
     def reach(self) -> Mask | None:
         """The nodes that can use the claims which are allocated already."""
         selectors = [e.given.node_selector for e in self.needs if e.given and e.given.node_selector]
@@ -144,8 +179,9 @@ class Fitting:
         for demand in demands:
             served = np.logical_or.reduce([self.has_enough(each) for each in demand.supplies])
             fits &= served if demand.only_on is None else served | ~demand.only_on
-        if not self.is_simple():
-            fits = self._searched(demands, fits, filters)
+        spare = self.spare_gpus(filters)
+        if spare < np.inf or not self.is_simple():
+            fits = self._searched(demands, fits, filters, spare)
         rivals = self.rivals()
         unseated = [row for row, others in rivals.items() if any(e.is_unseated for e in others)]
         # A large gang has filled many nodes, so only the latest are worth rearranging.
@@ -225,11 +261,12 @@ class Fitting:
         return {row: others for row, others in found.items() if row in mixed}
 
     def options_on(
-        self, row: int, demand: Demand, merits: dict[Offers, Floats] | None = None
+        self, row: int, demand: Demand, merits: dict[Offers, Floats] | None, *, is_limited: bool
     ) -> list[Option]:
         """`merits` ranks each supply's offers, the lowest first."""
         options = []
-        for _, alternative, offers, usable in demand.supplies:
+        for supply in demand.supplies:
+            _, alternative, offers, usable = supply
             span = offers.on(row)
             own = np.flatnonzero(usable[span.start : span.stop]) + span.start
             if merits and offers in merits:
@@ -239,7 +276,8 @@ class Fitting:
             else:
                 is_enough = len(own) >= alternative.count
             if is_enough:
-                options.append(Option(alternative, offers, own.tolist()))
+                excess = self._excess(supply) if is_limited else None
+                options.append(Option(alternative, offers, own.tolist(), excess))
         return options
 
     def _fits_beside(
@@ -255,14 +293,16 @@ class Fitting:
         own.device_rules = DeviceRules(filters)
         return solve([own, *siblings], row, afresh) is not None
 
-    def _searched(self, demands: list[Demand], among: Mask, filters: Hashable) -> Mask:
+    def _searched(
+        self, demands: list[Demand], among: Mask, filters: Hashable, spare: float
+    ) -> Mask:
         supplies = [each for demand in demands for each in demand.supplies]
         nowhere = np.zeros_like(among)
         slot: list[_Searched] = self._devices.inventory.until_changed(
             ("searched", self.signature(), filters), list
         )
         is_known, fits = nowhere.copy(), nowhere.copy()
-        if slot:
+        if slot and slot[0].spare_gpus == spare:
             [last] = slot
             is_known, fits = last.is_known.copy(), last.fits.copy()
             changed = self.occupancy.differs_from(last.occupancy)
@@ -270,8 +310,12 @@ class Fitting:
                 is_known[offers.nodes[changed.take(offers.devices) | (usable != before)]] = False
         steps, constraints = 0, [each.spec.constraints for each in self.unallocated]
         for row in np.flatnonzero(among & ~is_known).tolist():
-            asks = [Ask(d.claim, self.options_on(row, d)) for d in demands if applies(d, row)]
-            search = NodeSearch(self._devices.inventory, self.occupancy, asks, constraints)
+            asks = [
+                Ask(each.claim, self.options_on(row, each, None, is_limited=spare < np.inf))
+                for each in demands
+                if applies(each, row)
+            ]
+            search = NodeSearch(self._devices.inventory, self.occupancy, asks, constraints, spare)
             try:
                 if steps > _STEPS_PER_ATTEMPT:
                     raise GaveUpError
@@ -279,7 +323,7 @@ class Fitting:
             except GaveUpError:
                 self.gave_up[row] = True
             steps += max(search.steps - _FREE_STEPS, 0)
-        slot[:] = [_Searched(self.occupancy, [each.usable for each in supplies], is_known, fits)]
+        slot[:] = [_Searched(self.occupancy, spare, [e.usable for e in supplies], is_known, fits)]
         return among & is_known & fits
 
     def _demands_of_claims(self) -> Iterator[Demand]:
@@ -312,6 +356,11 @@ class Fitting:
         passes = rule.passing_devices(
             self.attempt, supply.request, supply.alternative, supply.offers
         )
+        if (spare := rule.spare_gpus(self.attempt)) < np.inf:
+            is_all = supply.alternative.count == ALL
+            alone = self._excess_in_all(supply) if is_all else self._excess(supply)
+            if not (is_within := alone <= spare + ROUNDING).all():
+                passes = is_within & passes
         return supply if passes is True else supply._replace(usable=supply.usable & passes)
 
 
@@ -334,7 +383,7 @@ def passes_beside_others(fitting: Fitting, rule: FilterPlugin) -> Mask | bool:
     before = filters[: filters.index(rule)] if rule in filters else ()
     after = fitting.demands((*before, rule))
     pairs = zip(fitting.demands(before), after, strict=True)
-    if all(
+    if fitting.spare_gpus((*before, rule)) == fitting.spare_gpus(before) and all(
         a is b for one, other in pairs for a, b in zip(one.supplies, other.supplies, strict=True)
     ):
         return True
@@ -351,27 +400,33 @@ def solve(
     afresh: Collection[str] = (),
     merits: dict[Offers, Floats] | None = None,
 ) -> dict[str, list[Pick]] | None:
-    """Devices on one node for all these pods' claims, by claim. `merits` are the first pod's."""
+    """Devices on one node for all these pods' claims, by claim.
+
+    `merits` are the first pod's, and only its devices are summed against its queue's limit.
+    """
     devices = attempts[0].cluster.devices
     claims: dict[str, Needed] = {}
     asks: list[Ask] = []
-    fitting = None
+    fitting, spare = None, np.inf
     for attempt in attempts:
         found = devices.needs(attempt.pod, afresh) if afresh else None
         own = Fitting(attempt, found, afresh) if isinstance(found, list) else fitting_of(attempt)
         if not isinstance(own, Fitting):
             continue
-        fitting, fresh = fitting or own, [e for e in own.unallocated if e.key not in claims]
+        if fitting is None:
+            fitting, spare = own, own.spare_gpus(attempt.device_rules.filters)
+        fresh = [each for each in own.unallocated if each.key not in claims]
         claims |= {each.key: each for each in fresh}
         for demand in own.demands():
             if (needed := own.unallocated[demand.claim]) in fresh and applies(demand, row):
-                options = own.options_on(row, demand, merits if own is fitting else None)
+                ranks, is_limited = (merits, spare < np.inf) if own is fitting else (None, False)
+                options = own.options_on(row, demand, ranks, is_limited=is_limited)
                 asks.append(Ask(list(claims).index(needed.key), options))
     if fitting is None:
         return None
     constraints = [each.spec.constraints for each in claims.values()]
     try:
-        picks = NodeSearch(devices.inventory, fitting.occupancy, asks, constraints).run()
+        picks = NodeSearch(devices.inventory, fitting.occupancy, asks, constraints, spare).run()
     except GaveUpError:
         picks = None
     if picks is None:

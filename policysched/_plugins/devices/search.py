@@ -1,5 +1,6 @@
 """Finds devices for some claims on one node, exactly: depth first, with backtracking."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -9,12 +10,14 @@ from policysched._model import (
     MOST_DEVICES,
     Alternative,
     DeviceConstraint,
+    Floats,
     Inventory,
     Occupancy,
     Offers,
 )
 
 MOST_STEPS = 20_000
+ROUNDING = 1e-9  # of sums of GPUs
 _MOST_PICKS = 256  # which bounds the recursion
 
 
@@ -24,6 +27,7 @@ class Option(NamedTuple):
     alternative: Alternative
     offers: Offers
     usable: Sequence[int]  # indexes into the offers, the best first
+    excess: Floats | None = None  # by offer, if it counts against the search's spare GPUs
 
 
 class Ask(NamedTuple):
@@ -40,6 +44,10 @@ class Pick(NamedTuple):
     def device(self) -> int:
         return int(self.option.offers.devices[self.offer])
 
+    @property
+    def excess(self) -> float:
+        return 0.0 if self.option.excess is None else float(self.option.excess[self.offer])
+
 
 class GaveUpError(Exception):
     pass
@@ -54,11 +62,13 @@ class NodeSearch:
         occupancy: Occupancy,
         asks: Sequence[Ask],
         constraints: Sequence[Sequence[DeviceConstraint]],  # by claim
+        spare_gpus: float = math.inf,
     ) -> None:
         self.steps = 0
         self._inventory = inventory
         self._occupancy = occupancy
         self._asks = asks
+        self._spare_gpus = spare_gpus
         self._constraints = constraints
         self._draws = inventory.counters().of_device
         self._picks: list[Pick] = []
@@ -119,6 +129,11 @@ class NodeSearch:
 
     def _allows(self, pick: Pick) -> bool:
         device, offers, occupancy = pick.device, pick.option.offers, self._occupancy
+        if (
+            pick.excess
+            and sum(e.excess for e in (*self._picks, pick)) > self._spare_gpus + ROUNDING
+        ):
+            return False
         consumed = offers.consumption[offers.sizes[pick.offer]]
         earlier = [each for each in self._picks if each.claim == pick.claim]
         if consumed is None and any(each.device == device for each in earlier):
@@ -167,6 +182,7 @@ class NodeSearch:
         if device not in self._likeness:
             options = [option for ask in self._asks for option in ask.options]
             self._likeness[device] = (
+                self._inventory.device(device).id.driver,  # which says whether it is a GPU
                 traits.capacities,
                 traits.is_shareable,
                 device if device in self._draws else None,
