@@ -1,6 +1,6 @@
 """Compiles each rule into a Filter or Score object, which the engine calls like a plugin."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,18 @@ from policysched._compiler.scope import (
 from policysched._compiler.strings import ranks
 from policysched._compiler.topics import AsOtherPod, compile_topics
 from policysched._escaping import inert
-from policysched._language import Constant, Field, Reads, Rule, Type, fields, walk
+from policysched._language import (
+    Aggregate,
+    Apply,
+    Constant,
+    Expr,
+    Field,
+    Reads,
+    Rule,
+    Type,
+    fields,
+    walk,
+)
 from policysched._model import (
     Alternative,
     Change,
@@ -78,6 +89,7 @@ class PolicyFilter(_CompiledRule):
     plugin: FilterPlugin
     verdicts: Callable[[Attempt], Sequence[Verdict]]  # the plugin's
     computed: ComputedRefusal | None = None
+    domain_keys: tuple[Evaluate, ...] = ()
 
     @property
     def waits(self) -> bool:
@@ -90,6 +102,12 @@ class PolicyFilter(_CompiledRule):
         reads = self.rule.expr.reads
         reads_pods = bool(reads & (Reads.USAGE | Reads.PLACED_PODS))
         return not self.builtin and Reads.NODE in reads and reads_pods
+
+    def minded_domains(self, attempt: Attempt) -> list[str]:
+        """The labels in whose domain an arrival on another node could make it fail."""
+        if not (self.minds_arrivals and Change.POD_GONE in self.plugin.wakes_on):
+            return []
+        return sorted({key for read in self.domain_keys if (key := read(Scope(attempt)))})
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -125,7 +143,21 @@ def compile_filter(rule: Rule, compiler: Compiler) -> PolicyFilter:
     if rule.reason and rule.reason.reads:
         readers = compiler.compile(rule.reason).inputs
         computed = ComputedRefusal(plugin.refusal, plugin.refusal_of, readers)
-    return PolicyFilter(rule, rule.name, inputs, False, plugin, plugin.verdicts, computed)
+    keys = tuple(
+        compiler.compile(key).evaluate
+        for key in _domain_keys(rule.expr)
+        if not key.reads & (Reads.OTHER_POD | BY_OFFER)
+    )
+    return PolicyFilter(rule, rule.name, inputs, False, plugin, plugin.verdicts, computed, keys)
+
+
+def _domain_keys(expr: Expr) -> Iterator[Expr]:
+    """Of the domains whose pods it reads."""
+    for part in walk(expr):
+        if isinstance(part, Aggregate) and part.domain_key:
+            yield part.domain_key
+        elif isinstance(part, Apply) and part.name == "domain" and Reads.USAGE in part.reads:
+            yield part.arguments[0]
 
 
 def compile_reason(rule: Rule, compiler: Compiler) -> Callable[[Attempt], str]:

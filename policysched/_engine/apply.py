@@ -166,8 +166,8 @@ class Applier:
         start = failure.hold.latest_start if failure.hold else -math.inf
         for pending, assigned in self._as_nominees(failure):
             if failure.nominated:
-                closes = pending.closes_node
-                nominator.add(Nomination(assigned, sample.precedence, closes_node=closes))
+                precedence, view = sample.precedence, placer.actual
+                nominator.add(Nomination.of_preemptor(pending, assigned, precedence, view))
             else:
                 nominator.add(Nomination(assigned, pending.precedence, True, start))
 

@@ -143,7 +143,7 @@ def _watch_closed_nodes(placer: Placer, members: Sequence[PendingPod], failure: 
     for each in {(each.precedence, each.pod.spec): each for each in members}.values():
         if len(nominees := placer.nominator.closing_to(each)):
             room = [rule for rule in each.rules.filters if rule.plugin.is_about_room]
-            if not outranks_any(placer, each):
+            if not (outranks_any(placer, each) or any(placer.nominator.domains_closed_to(each))):
                 has_room = placer.feasible(each, filters=room)
                 nominees = nominees[has_room.take(pods.node_rows.take(nominees))]
             uids.update(pods.assigned(row).pod.uid for row in nominees.tolist())

@@ -73,3 +73,37 @@ def test_a_filter_on_the_node_alone_leaves_the_spare_room_open():
     world.add(pod("solo", 5, priority=10, labels={"solo": "yes"})).run()
     world.delete("v0").add(pod("tiny", 0)).wait(2)
     assert world.bind_order == ["tiny"]
+
+
+def rack_half_cleared(condition):
+    racks = {"a": "r", "b": "r", "c": "other"}
+    nodes = [node(name, labels={"rack": rack}) for name, rack in racks.items()]
+    running = [pod(name, 1, node="a") for name in ("v0", "v1")]
+    running.append(pod("stays", 4, node="c", priority=100))
+    world = World(*nodes, *running, *preemptors(1), policy=policy(condition)).run()
+    assert sorted(world.evicted) == ["v0", "v1"]
+    return world.delete("v0").add(pod("again", 1)).wait(2)
+
+
+IN_RACK = COUNTING.replace("node.pods", 'domain("rack").pods')
+
+
+@pytest.mark.parametrize("condition", [IN_RACK, 'domain("rack").free.cpu >= 8'])
+def test_a_victim_does_not_return_to_another_node_of_the_domain_that_the_filter_reads(condition):
+    world = rack_half_cleared(condition)
+    assert world.bind_order == []
+    assert world.delete("v1").wait(2).bind_order == ["solo0", "again"]
+    assert len(world.evicted) == 2
+
+
+def test_a_domain_stays_open_to_pods_that_the_filter_does_not_count_and_other_domains_to_all():
+    heavy = IN_RACK.replace('p.labels["solo"] != "yes"', "p.requests.cpu >= 1")
+    world = rack_half_cleared(f'{heavy} and node.name != "d"')
+    world.add(pod("light", "100m"), node("d", labels={"rack": "new"}, cpu=1)).run()
+    assert world.nodes_of("again", "light") == ["d", "b"]
+
+
+def test_a_domain_opens_when_the_preemptor_is_deleted_though_its_own_node_is_full():
+    world = rack_half_cleared(IN_RACK).add(pod("wide", 4)).delete("again").run()
+    assert world.bind_order == []
+    assert world.delete("solo0").run().bind_order == ["wide"]

@@ -43,7 +43,8 @@ def adopt_closed_nodes(store: PodStore, placer: Placer) -> None:
             old = nominator.get(pending.pod.uid)
             if old and not old.is_hold and pending.closes_node:
                 nominator.withdraw([pending.pod.uid])
-                nominator.add(Nomination(old.assigned, pending.job_precedence, closes_node=True))
+                precedence, view = pending.job_precedence, placer.actual
+                nominator.add(Nomination.of_preemptor(pending, old.assigned, precedence, view))
 
 
 def _told(pod: Pod) -> Hold | None:

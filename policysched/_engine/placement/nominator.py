@@ -6,14 +6,23 @@ victims: it keeps the room that frees up for a gang that would otherwise starve.
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from policysched._engine.pending import PendingPod
 from policysched._engine.precedence import Precedence, may_evict, may_use_held_room
-from policysched._model import NO_ROWS, AssignedPod, Cluster, Event, Memo, Rows
+from policysched._model import NO_ROWS, AssignedPod, Change, Cluster, Event, Memo, Rows, View
+from policysched._plugins import FilterPlugin
+
+
+class ClosedDomain(NamedTuple):
+    """A preemptor's filter reads the pods of its node's domain of this label."""
+
+    key: str
+    rule: FilterPlugin
+    inputs: Hashable  # what the rule reads of the preemptor
 
 
 class Nomination(NamedTuple):
@@ -24,6 +33,24 @@ class Nomination(NamedTuple):
     # The preemptor's filters read the node's other pods. Those that it outranks are kept off the
     # node, or a backlog would refill it after each victim, and be evicted in turn without end.
     closes_node: bool = False
+    closed_domains: tuple[ClosedDomain, ...] = ()  # only to the pods that the filter would count
+
+    @classmethod
+    def of_preemptor(
+        cls, pending: PendingPod, assigned: AssignedPod, precedence: Precedence, view: View
+    ) -> "Nomination":
+        if not pending.closes_node:
+            return cls(assigned, precedence)
+        attempt = pending.attempt(view)
+        domains = tuple(
+            ClosedDomain(key, rule.plugin, rule.inputs(attempt))
+            for rule in pending.rules.filters
+            for key in rule.minded_domains(attempt)
+        )
+        return cls(assigned, precedence, closes_node=True, closed_domains=domains)
+
+
+_Group = tuple[Precedence, bool, float, bool, tuple[ClosedDomain, ...]]
 
 
 class Nominator:
@@ -32,7 +59,7 @@ class Nominator:
         self._cluster = cluster
         self._nominations: dict[str, Nomination] = {}
         # Their rows in the pod table, by all that decides whom they keep out.
-        self._groups: dict[tuple[Precedence, bool, float, bool], dict[str, int]] = {}
+        self._groups: dict[_Group, dict[str, int]] = {}
         self._by_node: dict[str, set[str]] = {}
         self._held: Counter[str | None] = Counter()
         self._answers = Memo(32)
@@ -103,13 +130,30 @@ class Nominator:
         return self._answers.get(key, lambda: np.fromiter(self._closing_to(pending), np.intp))
 
     def _closing_to(self, pending: PendingPod) -> Iterator[int]:
-        for (theirs, _, _, closes_node), rows in self._groups.items():
+        for (theirs, _, _, closes_node, _), rows in self._groups.items():
             if closes_node and may_evict(theirs, pending.precedence):
                 yield from _rows_without(rows, pending.nominees)
 
+    def domains_closed_to(self, pending: PendingPod) -> Iterator[tuple[str, Rows]]:
+        """Labels, each with the rows of the nominees that keep this pod out of their domains."""
+        cluster = self._cluster
+        for (theirs, _, _, _, domains), rows in self._groups.items():
+            if not (domains and may_evict(theirs, pending.precedence)):
+                continue
+            nominees = np.fromiter(_rows_without(rows, pending.nominees), np.intp)
+            if len(nominees):
+                # Its arrival could do harm if its leaving could help.
+                leaving = Event(
+                    Change.POD_GONE, cluster.pods.node_rows[nominees[0]], (pending.pod,)
+                )
+                sample = cluster.pods.assigned(nominees[0]).pod
+                for each in domains:
+                    if each.rule.could_help(leaving, sample, cluster):
+                        yield each.key, nominees
+
     def _ahead_of(self, pending: PendingPod, holds: bool) -> Iterator[int]:
         mine, ends_by = pending.precedence, pending.now + pending.runs_for
-        for (theirs, is_hold, latest_start, _), rows in self._groups.items():
+        for (theirs, is_hold, latest_start, _, _), rows in self._groups.items():
             skipped: Collection[str] = pending.nominees
             if not is_hold:
                 if may_evict(mine, theirs):

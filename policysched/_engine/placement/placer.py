@@ -82,6 +82,10 @@ class Placer:
             return None
         mask = np.ones(self.cluster.nodes.size, np.bool_)
         mask[self.cluster.pods.node_rows.take(nominees)] = False
+        for key, rows in self.nominator.domains_closed_to(pending):
+            codes = self.cluster.nodes.label(key).codes
+            closed = codes.take(self.cluster.pods.node_rows.take(rows))
+            mask &= ~np.isin(codes, closed[closed != 0])
         return mask
 
     def protected(self, now: float) -> Mask | None:
