@@ -4,17 +4,16 @@ from collections.abc import Iterable
 
 from policysched._engine.decisions import Deallocate
 from policysched._engine.store import PodState, PodStore
-from policysched._model import Change, Cluster, Event, claim_keys
+from policysched._model import Cluster, Event, claim_keys
 
 
 def recount(store: PodStore, cluster: Cluster) -> tuple[list[Event], list[str]]:
     """Goes over the pods whose claims or devices have changed, and lists those to queue afresh."""
     events = cluster.devices.settle()
-    if any(each.change is Change.DEVICES and not each.devices for each in events):
-        if (keys := cluster.devices.take_miscounted()) is None:
-            store.claims_changed |= dict.fromkeys(_miscounted(store, cluster))
-        for key in sorted(keys or ()):
-            store.claim_changed(key)
+    if (keys := cluster.devices.take_miscounted()) is None:
+        store.claims_changed |= dict.fromkeys(_miscounted(store, cluster))
+    for key in sorted(keys or ()):
+        store.claim_changed(key)
     uids, store.claims_changed, waiting = store.claims_changed, {}, []
     for uid in filter(store.pods.__contains__, uids):
         events += store.reindex(uid)
@@ -24,7 +23,7 @@ def recount(store: PodStore, cluster: Cluster) -> tuple[list[Event], list[str]]:
 
 
 def _miscounted(store: PodStore, cluster: Cluster) -> Iterable[str]:
-    """After a change of devices or classes. Of pods that ask and count alike, one is checked."""
+    """After a change of devices, classes or nodes. Of pods that count alike, one is checked."""
     is_wrong: dict[object, bool] = {}
     devices = cluster.devices
     for uid, keys in store.claims_by_pod.items():

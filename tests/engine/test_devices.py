@@ -417,3 +417,14 @@ def test_a_waiting_share_counts_for_less_once_a_larger_device_is_published():
     assert world.nodes_of("p", "q") == ["a", None]
     larger = resource_slice("a", gpus(2, shareable=True), pool={"generation": 2})
     assert world.add(larger).run().node_of("q") == "a"
+
+
+def test_a_waiting_share_counts_for_less_once_a_node_reaches_a_larger_device():
+    policy = 'queue q { limit gpu 1 } policy t { queue by "q" }'
+    world = cluster(policy, a=gpus(2, memory="20Gi", shareable=True))
+    in_rack = {"matchExpressions": [{"key": "rack", "operator": "Exists"}]}
+    reach = {"name": "far", "nodeSelector": {"nodeSelectorTerms": [in_rack]}}
+    world.add(resource_slice(None, gpus(1, shareable=True), **reach))
+    world.add(*claimant("half", wanted(memory="10Gi"))).run()
+    assert world.add(*claimant("p", wanted(memory="20Gi"))).run().node_of("p") is None
+    assert world.add(node("b", labels={"rack": "1"})).run().node_of("p") == "b"

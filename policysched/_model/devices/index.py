@@ -12,6 +12,7 @@ from policysched._model.devices.catalogue import IMPLICIT_RESOURCE, Catalogue
 from policysched._model.devices.claims import DeviceChoice, DeviceClaim
 from policysched._model.devices.counting import has_least_changed, supply_of, with_devices
 from policysched._model.devices.holdings import Holdings, Occupancy
+from policysched._model.devices.inventory import SEVERAL_NODES
 from policysched._model.devices.needs import Needed, claim_keys, needs_of
 from policysched._model.devices.slices import DeviceClass, Slice, TaintRule
 from policysched._model.objects.pod import Pod
@@ -45,6 +46,7 @@ class Devices:
         self._absent: set[str] = set()
         self._is_anticipating = False
         self._is_reclassified = False
+        self._have_offers_changed = False
         self._occupancies = Memo(4)
         self._implicit: set[str] = set()  # the classes that some pod has asked for as a resource
         self._settled = (0, 0)  # the inventory's version, and the nodes'
@@ -169,7 +171,9 @@ class Devices:
         events = [Event(Change.DEVICES, devices=rows)] if rows else []
         if inventory.version and (inventory.version, nodes.version) != self._settled:
             if inventory.version != self._settled[0]:
-                events = [Event(Change.DEVICES)]
+                events, self._have_offers_changed = [Event(Change.DEVICES)], True
+            elif (inventory.present() & (inventory.node_rows == SEVERAL_NODES)).any():
+                self._have_offers_changed = True  # other nodes may now reach such a device
             named = {each.extended_resource for each in self.catalogue.classes.values()} - {""}
             changed = nodes.supply(supply_of(self.catalogue, nodes, named | self._implicit))
             events += [Event(Change.NODE_ALLOCATABLE, row) for row in changed]
@@ -177,14 +181,16 @@ class Devices:
         return events
 
     def take_miscounted(self) -> Collection[str] | None:
-        """The claims that may count differently since devices were published. None for any."""
+        """The claims that may count differently since devices or nodes changed. None for any."""
+        if not self._have_offers_changed:
+            return ()
         inventory, was_reclassified = self.inventory, self._is_reclassified
         published = np.zeros(inventory.size, np.bool_)
         published[[inventory.row_of[e] for e in inventory.published if e in inventory.row_of]] = (
             True
         )
         inventory.published.clear()
-        self._is_reclassified = False
+        self._is_reclassified = self._have_offers_changed = False
         if has_least_changed(self.catalogue) or was_reclassified:
             return None
         return self.holdings.claims_on(published) if inventory.size else ()
