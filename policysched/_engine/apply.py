@@ -38,7 +38,8 @@ class Applier:
         self._placer = placer
         self._jobs = Jobs(store, placer)
         self._holds = holds
-        self._holding: dict[str | None, list[PendingPod]] = {}  # each queue's latest holder
+        # Each queue's latest holder, with its spare members, since they too decide its standing.
+        self._holding: dict[str | None, Sequence[PendingPod]] = {}
 
     def apply(
         self, job: Job, members: Sequence[PendingPod], plan: Plan, work: int
@@ -48,7 +49,7 @@ class Applier:
             bind = self._bind(job, plan)
             self.notice(freed)
             return [bind]
-        self._nominate(job, members[0], plan)
+        self._nominate(job, members, plan)
         evictions = self._evict(plan)
         self.notice(freed)
         if withdrawn or room_taken_by(plan):
@@ -60,13 +61,14 @@ class Applier:
     def move_hold(self, job: Job, members: Sequence[PendingPod], hold: HoldPlan) -> None:
         failure = Failure(Reason.UNSCHEDULABLE, "", hold=hold)
         _, freed = self._withdraw(job, failure)
-        self._nominate(job, members[0], failure)
+        self._nominate(job, members, failure)
         self.notice(freed)
         self.intake.queue.wake_job(job.name)
 
     def adopt_hold(self, held: Sequence[Assignment], latest_start: float) -> None:
         """One that another engine has decided on."""
-        self._holding[held[0][0].standing.queue] = [pending for pending, _ in held]
+        sample = held[0][0]
+        self._holding[sample.standing.queue] = self._jobs.members(self._jobs.of_pod(sample.pod.uid))
         for pending, row in held:
             assigned = self._placer.assigned(pending, row)
             self._placer.nominator.add(Nomination(assigned, pending.precedence, True, latest_start))
@@ -143,8 +145,9 @@ class Applier:
         own = filter(None, map(self._placer.nominator.get, job.uids))
         return any(each.latest_start < hold.latest_start for each in own)
 
-    def _nominate(self, job: Job, sample: PendingPod, failure: Failure) -> None:
+    def _nominate(self, job: Job, members: Sequence[PendingPod], failure: Failure) -> None:
         placer, nominator, queue = self._placer, self._placer.nominator, self.intake.queue
+        sample = members[0]
         if job.gang and failure.hold:
             self._holds.record(job.gang, sample.standing.queue, failure.hold)
         elif job.gang and not job.is_ready:
@@ -162,7 +165,7 @@ class Applier:
             self.notice(nominator.withdraw(rival.waiting))
             queue.wake_job(rival.name)
         if failure.held:
-            self._holding[sample.standing.queue] = [pending for pending, _ in failure.held]
+            self._holding[sample.standing.queue] = members
         start = failure.hold.latest_start if failure.hold else -math.inf
         for pending, assigned in self._as_nominees(failure):
             if failure.nominated:

@@ -42,3 +42,12 @@ def test_a_preemptor_hears_that_a_gang_which_it_may_not_break_has_gained_a_spare
     world = World(node("m"), node("n"), node("small", 1), *running, pod("p", 4, priority=5)).run()
     assert world.evicted == []
     assert world.add(member("a2", 1)).run().evicted == ["a0"]
+
+
+def test_a_gang_settles_on_a_hold_that_leaves_out_the_member_which_gives_it_its_age():
+    policy = TEAMS + "queue a { guarantee cpu 4 }"
+    oldest = member("a0", 2, nodeSelector={"no": "node"})
+    rival = pod("rival", 4, node="m", labels={"team": "a"})
+    world = World(node("m"), oldest, rival, member("a1", 2), member("a2", 2), policy=policy).run()
+    assert comes_to_rest(world, 61)
+    assert world.engine.holder("a") == "default/a"
