@@ -428,3 +428,12 @@ def test_a_waiting_share_counts_for_less_once_a_node_reaches_a_larger_device():
     world.add(*claimant("half", wanted(memory="10Gi"))).run()
     assert world.add(*claimant("p", wanted(memory="20Gi"))).run().node_of("p") is None
     assert world.add(node("b", labels={"rack": "1"})).run().node_of("p") == "b"
+
+
+@pytest.mark.parametrize("where", "ab")
+def test_a_preemptor_wakes_when_a_claim_loses_the_pod_that_it_could_not_evict(where):
+    far = resource_slice(None, gpus(1), name="far", allNodes=True)
+    world = World(device_class(), node("a"), node("b"), far, *claimant("low", **on("a"))).run()
+    world.add(pod("high", priority=2, **using("low"), **on(where))).run()
+    assert not world.add(*claimant("p", priority=1)).run().evicted
+    assert world.delete("high").run().evicted == ["low"]

@@ -18,6 +18,7 @@ from policysched._model import (
     Needed,
     Pod,
     View,
+    claim_keys,
 )
 from policysched._plugins import Fitting, uses_devices
 
@@ -95,6 +96,10 @@ def nodes_helped_by(event: Event, cluster: Cluster) -> Iterable[int]:
     """Where a claim may fit that did not before."""
     if event.change in (Change.NODE_LABELS, Change.NODE_ADDED, Change.POD_STANDING):
         return [event.node_row] * (event.node_row >= 0)
+    if event.change is Change.POD_GONE:  # the rest of a claim's pods may now be victims enough
+        keys = (key for pod in event.pods if uses_devices(pod) for key in claim_keys(pod))
+        users = (row for key in keys for row in cluster.devices.holdings.users_of(key))
+        return {int(cluster.pods.node_rows[row]) for row in users}
     if event.change is not Change.DEVICES:
         return ()
     inventory = cluster.devices.inventory
