@@ -49,14 +49,17 @@ class Applier:
             bind = self._bind(job, plan)
             self.notice(freed)
             return [bind]
-        self._nominate(job, members, plan)
+        has_ousted = self._nominate(job, members, plan)
         evictions = self._evict(plan)
         self.notice(freed)
         if withdrawn or room_taken_by(plan):
             members = self._jobs.members(job)  # they know their nominations
         stale = () if plan.nominated else job.uids
         unneeded = deallocations(self._store, self._placer.cluster, stale)
-        return [*evictions, *unneeded, *self._park(job, members, plan, work)]
+        waits = self._park(job, members, plan, work)
+        if has_ousted:  # the hold that it has replaced may have been all that was in its way
+            self.intake.queue.wake_job(job.name)
+        return [*evictions, *unneeded, *waits]
 
     def move_hold(self, job: Job, members: Sequence[PendingPod], hold: HoldPlan) -> None:
         failure = Failure(Reason.UNSCHEDULABLE, "", hold=hold)
@@ -135,17 +138,23 @@ class Applier:
 
     def _withdraw(self, job: Job, plan: Plan) -> tuple[list[Event], list[Event]]:
         """The job's nominations: all of them, and those whose room the plan leaves to others."""
-        kept = {(pending.pod.uid, row) for pending, row in room_taken_by(plan)}
+        kept = {(e.pod.uid, row) for e, row in room_taken_by(plan) if not self._now_borrows(e)}
         if isinstance(plan, Failure) and plan.hold and self._opens_to_backfill(job, plan.hold):
             kept = set()
         withdrawn = self._placer.nominator.withdraw(job.uids)
         return withdrawn, [e for e in withdrawn if (e.pods[0].uid, e.node_row) not in kept]
 
+    def _now_borrows(self, pending: PendingPod) -> bool:
+        """If so, the room that it was nominated to as a guaranteed pod can now be reclaimed."""
+        old = self._placer.nominator.get(pending.pod.uid)
+        return bool(old and pending.precedence.borrowing > old.precedence.borrowing)
+
     def _opens_to_backfill(self, job: Job, hold: HoldPlan) -> bool:
         own = filter(None, map(self._placer.nominator.get, job.uids))
         return any(each.latest_start < hold.latest_start for each in own)
 
-    def _nominate(self, job: Job, members: Sequence[PendingPod], failure: Failure) -> None:
+    def _nominate(self, job: Job, members: Sequence[PendingPod], failure: Failure) -> bool:
+        """Returns whether another gang has lost its hold."""
         placer, nominator, queue = self._placer, self._placer.nominator, self.intake.queue
         sample = members[0]
         if job.gang and failure.hold:
@@ -161,7 +170,8 @@ class Applier:
                     rivals.add(other.assigned.gang)
                 elif failure.nominated and may_evict(sample.precedence, other.precedence):
                     queue.wake_pod(other.assigned.pod.uid)  # it may have lost its room
-        for rival in filter(None, map(self._store.gangs.get, sorted(filter(None, rivals)))):
+        ousted = list(filter(None, map(self._store.gangs.get, sorted(filter(None, rivals)))))
+        for rival in ousted:
             self.notice(nominator.withdraw(rival.waiting))
             queue.wake_job(rival.name)
         if failure.held:
@@ -173,6 +183,7 @@ class Applier:
                 nominator.add(Nomination.of_preemptor(pending, assigned, precedence, view))
             else:
                 nominator.add(Nomination(assigned, pending.precedence, True, start))
+        return bool(ousted)
 
     def _as_nominees(self, failure: Failure) -> Iterator[tuple[PendingPod, AssignedPod]]:
         """Each must be nominated before the next is read. Devices are those that will be free."""

@@ -14,6 +14,6 @@ def play(seed):
 
 @pytest.mark.parametrize("first", firsts(BATCH))
 def test_devices_are_given_once_and_to_whoever_fits(first):
-    floors = {"Bind": 120, "share": 40, "released late": 50, "waiting pod": 200, "waiting gang": 80}
+    floors = {"Bind": 120, "share": 40, "released late": 50, "waiting pod": 100, "waiting gang": 80}
     floors |= {"allocation failed": 10, "bind failed": 2, "Deallocate": 3, "preemptor started": 2}
     check_floors(run_batch(play, first, BATCH), floors)

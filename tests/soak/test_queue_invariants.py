@@ -89,6 +89,7 @@ def test_every_decision_and_every_state_of_rest_keeps_the_invariants(first):
     "seed",
     [
         pytest.param(125, id="a hold has used up a nominee's guarantee"),
+        pytest.param(263, id="a guaranteed nominee is bound as a borrower"),
         pytest.param(586, id="a borrowing nominee has lost its room to a placed pod"),
         pytest.param(755, id="a victim gang could keep its minimum"),
         pytest.param(817, id="an overrunner outranks the holder"),
@@ -97,6 +98,10 @@ def test_every_decision_and_every_state_of_rest_keeps_the_invariants(first):
 )
 def test_the_invariants_hold_in_the_rare_history_where(seed):
     assert run_and_check(seed)["5 got its room"]
+
+
+def test_a_gang_starts_once_it_has_taken_over_the_hold_that_was_in_its_way():
+    assert run_and_check(392)["8 waits"]
 
 
 @pytest.mark.parametrize("first", BATCHES)
