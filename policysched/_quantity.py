@@ -1,6 +1,5 @@
 """Kubernetes quantities, read exactly."""
 
-import math
 import re
 from fractions import Fraction
 from functools import lru_cache
@@ -39,9 +38,10 @@ def parse_quantity(text: str) -> Fraction:
 def thousandths(quantity: str | int | float) -> int:
     """An amount of a resource, rounded up as the API server stores it."""
     value = parse_quantity(str(quantity).strip())
-    if value < 0:
+    numerator, denominator = value.as_integer_ratio()  # a Fraction's own operators are slow
+    if numerator < 0:
         raise QuantityError(f"{str(quantity)!r} is negative")
-    return math.ceil(value * 1000)
+    return -(-numerator * 1000 // denominator)
 
 
 def to_units(resource: str, amount_in_thousandths: int) -> int:

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
-from threading import Lock
-from typing import Any, Protocol, TypeVar, cast
+from hashlib import blake2b
+from typing import Any, Protocol, TypeVar, TypeVarTuple, cast
+from weakref import WeakValueDictionary
 
-from cachetools import LRUCache, cached
+import msgspec
 
 K = TypeVar("K", bound=Hashable)
-S = TypeVar("S", str, bytes)
+Sources = TypeVarTuple("Sources")
 V = TypeVar("V")
 T = TypeVar("T")
 
 _SMALL_BYTES = 2048
-_CACHE_BYTES = 2048 * _SMALL_BYTES
+_pack = msgspec.msgpack.encode
 
 
 class FrozenMap(dict[str, V]):
@@ -48,15 +49,20 @@ def sharer_for(source: bytes) -> _Sharer:
     return shared if len(source) <= _SMALL_BYTES else lambda value: value
 
 
-def cached_by_size(read: Callable[[S, bytes], T]) -> Callable[[S, bytes], T]:
-    """An LRU cache that counts its arguments' lengths, so that large results cannot fill memory."""
-    cache: LRUCache[tuple[S, bytes], tuple[T, int]] = LRUCache(_CACHE_BYTES, lambda each: each[1])
+def shared_while_in_use(read: Callable[[*Sources], T]) -> Callable[[*Sources], T]:
+    """Remembers each result for just as long as some object has it, so there is no size to outgrow.
 
-    @cached(cache, key=lambda *arguments: arguments, lock=Lock())
-    def with_size(first: S, second: bytes) -> tuple[T, int]:
-        return read(first, second), max(len(first) + len(second), _SMALL_BYTES)
+    The arguments are text or bytes, of any length, and only their digest is kept.
+    """
+    known: WeakValueDictionary[bytes, T] = WeakValueDictionary()
 
-    return lambda first, second: with_size(first, second)[0]
+    def read_once(*sources: *Sources) -> T:
+        key = blake2b(_pack(sources)).digest()
+        if (found := known.get(key)) is None:
+            found = known[key] = read(*sources)
+        return found
+
+    return read_once
 
 
 @lru_cache(maxsize=4096)

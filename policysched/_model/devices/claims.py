@@ -12,7 +12,7 @@ from policysched._model.objects.constraints import Toleration
 from policysched._model.objects.records import Record, identity
 from policysched._model.objects.selectors import NodeSelector
 from policysched._model.objects.wire import Constraint, Metadata, Wire
-from policysched._model.sharing import EMPTY, Amounts, cached_by_size, shared, shared_map
+from policysched._model.sharing import EMPTY, Amounts, shared, shared_map, shared_while_in_use
 from policysched._quantity import QuantityError, thousandths
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
@@ -53,7 +53,7 @@ class DeviceConstraint(Struct, frozen=True, gc=False):
         return not self.requests or not self.requests.isdisjoint(names)
 
 
-class ClaimSpec(Struct, frozen=True, cache_hash=True):
+class ClaimSpec(Struct, frozen=True, cache_hash=True, weakref=True):
     requests: tuple[DeviceRequest, ...] = ()
     constraints: tuple[DeviceConstraint, ...] = ()
     problem: str = ""
@@ -149,6 +149,16 @@ class _Spec(Constraint):
     devices: _Devices = field(default_factory=_Devices)
 
 
+class _Config(Struct):
+    config: list[Raw] | None = None
+
+
+class _Configured(Struct):
+    """The part of a spec that is only copied to the allocation."""
+
+    devices: _Config = field(default_factory=_Config)
+
+
 class _Result(Wire):
     request: str
     driver: str
@@ -204,13 +214,15 @@ class _WireClaim(Wire):
 
 
 _decode = msgspec.json.Decoder(_WireClaim).decode
+_decode_config = msgspec.json.Decoder(_Configured).decode
 
 
 def decode_device_claim(kind: str, raw: bytes) -> DeviceClaim:
     """A claim whose spec cannot be read still holds its devices."""
     wire = _decode(raw)
     metadata, status = wire.metadata, wire.status or _Status()
-    spec, config = _read_spec("", bytes(wire.spec))
+    spec = _read_spec(bytes(wire.spec))
+    config = None if spec.problem else _decode_config(wire.spec).devices.config
     allocation = status.allocation
     results = (allocation.devices.results or []) if allocation else []
     true = {
@@ -229,7 +241,7 @@ def decode_device_claim(kind: str, raw: bytes) -> DeviceClaim:
         **identity(kind, metadata),
         uid=metadata.uid,
         spec=spec,
-        config=config,
+        config=tuple(map(bytes, config or ())),
         given=given,
         has_given_config=bool(allocation and allocation.devices.config),
         reserved=tuple(each.uid for each in status.reserved_for or ()),
@@ -244,8 +256,8 @@ def decode_device_claim(kind: str, raw: bytes) -> DeviceClaim:
     )
 
 
-@cached_by_size
-def _read_spec(_: str, raw: bytes) -> tuple[ClaimSpec, tuple[bytes, ...]]:
+@shared_while_in_use
+def _read_spec(raw: bytes) -> ClaimSpec:
     try:
         devices = msgspec.json.decode(raw, type=_Spec).devices
         spec = ClaimSpec(
@@ -253,8 +265,8 @@ def _read_spec(_: str, raw: bytes) -> tuple[ClaimSpec, tuple[bytes, ...]]:
             tuple(map(_constraint, devices.constraints or ())),
         )
     except (msgspec.ValidationError, QuantityError, ValueError) as error:
-        return ClaimSpec(problem=f"cannot understand its spec: {error}"), ()
-    return shared(spec), tuple(map(bytes, devices.config or ()))
+        return ClaimSpec(problem=f"cannot understand its spec: {error}")
+    return shared(spec)
 
 
 def _request(wire: _Request) -> DeviceRequest:

@@ -1,7 +1,8 @@
 """A pod's effective requests and limits."""
 
-from collections import Counter
+import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, ClassVar
 
 from msgspec import Struct, field
@@ -115,7 +116,7 @@ class WireContainers(Wire):
         return [*(self.containers or ()), *sidecars]
 
 
-class Resources(Struct, frozen=True, cache_hash=True):
+class Resources(Struct, frozen=True, cache_hash=True, weakref=True):
     requests: Amounts  # only those above zero
     limits: Amounts
     charges: Amounts  # what the pod takes from its node: the requests, its slot and the tallies
@@ -160,17 +161,17 @@ def read_resources(pod: WireContainers, resize: Resize = _NO_RESIZE) -> Resource
     if pod_requests:
         newcomer = _total(pod, lambda c: {**_SCORING_DEFAULTS, **requests_of(c)}, EMPTY, overhead)
     limits = _total(pod, lambda each: _read((each.resources or _NONE).limits), pod_limits)
-    limits.update({name: to_units(name, overhead[name]) for name in overhead if limits[name]})
+    limits = _sum(limits, {e: to_units(e, overhead[e]) for e in overhead if limits.get(e)})
 
-    positive = FrozenMap(+requests)
-    tallies = {tally: scored[name] for name, tally in SCORED.items() if scored[name]}
+    positive = FrozenMap({name: amount for name, amount in requests.items() if amount})
+    tallies = {tally: scored[name] for name, tally in SCORED.items() if scored.get(name)}
     charges = FrozenMap({**positive, "pods": 1, **tallies})
-    as_newcomer = FrozenMap({name: newcomer[name] for name in SCORED})
+    as_newcomer = FrozenMap({name: newcomer.get(name, 0) for name in SCORED})
     return Resources(positive, FrozenMap(limits), charges, _qos(pod), as_newcomer)
 
 
-def _read(quantities: Quantities | None) -> Counter[str]:
-    return Counter({name: thousandths(amount) for name, amount in (quantities or {}).items()})
+def _read(quantities: Quantities | None) -> Mapping[str, int]:
+    return {name: thousandths(each) for name, each in quantities.items()} if quantities else EMPTY
 
 
 def _pod_level(quantities: Quantities | None) -> dict[str, int]:
@@ -181,9 +182,16 @@ def _pod_level(quantities: Quantities | None) -> dict[str, int]:
     }
 
 
-def _larger(one: Mapping[str, int], other: Mapping[str, int]) -> Counter[str]:
-    # Not Counter's `|`, which drops an explicit zero; scoring tells zero from absent.
-    return Counter({name: max(one.get(name, 0), other.get(name, 0)) for name in {**one, **other}})
+def _combined(
+    combine: Callable[[int, int], int], one: Mapping[str, int], other: Mapping[str, int]
+) -> Mapping[str, int]:
+    """Unlike a Counter, it keeps an explicit zero, which scoring tells from absent."""
+    if not (one and other):
+        return one or other
+    return {name: combine(one.get(name, 0), other.get(name, 0)) for name in {**one, **other}}
+
+
+_sum, _larger = partial(_combined, operator.add), partial(_combined, max)
 
 
 def _is_sidecar(container: WireContainer) -> bool:
@@ -195,21 +203,19 @@ def _total(
     amounts_of: Callable[[WireContainer], Mapping[str, int]],
     pod_level: Mapping[str, int],
     overhead: Mapping[str, int] = EMPTY,
-) -> Counter[str]:
+) -> Mapping[str, int]:
     """The most that the pod needs at any moment of its life, rounded up once."""
-    running: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
+    running: Mapping[str, int] = EMPTY
+    peak: Mapping[str, int] = EMPTY
     for container in pod.init_containers or ():
-        beside_sidecars = running.copy()
-        beside_sidecars.update(amounts_of(container))
+        beside_sidecars = _sum(running, amounts_of(container))
         peak = _larger(peak, beside_sidecars)
         if _is_sidecar(container):
             running = beside_sidecars
     for container in pod.containers or ():
-        running.update(amounts_of(container))
-    total = Counter({**_larger(peak, running), **pod_level})
-    total.update(overhead)
-    return Counter({name: to_units(name, amount) for name, amount in total.items()})
+        running = _sum(running, amounts_of(container))
+    total = _sum({**_larger(peak, running), **pod_level}, overhead)
+    return {name: to_units(name, amount) for name, amount in total.items()}
 
 
 def _qos(pod: WireContainers) -> str:
@@ -219,8 +225,8 @@ def _qos(pod: WireContainers) -> str:
         containers = [*(pod.containers or ()), *(pod.init_containers or ())]
         parts = [each.resources or _NONE for each in containers]
     pairs = [
-        (_read(part.requests)[name], _read(part.limits)[name])
-        for part in parts
+        (requests.get(name, 0), limits.get(name, 0))
+        for requests, limits in [(_read(part.requests), _read(part.limits)) for part in parts]
         for name in ("cpu", "memory")
     ]
     if not any(request or limit for request, limit in pairs):

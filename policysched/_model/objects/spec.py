@@ -33,7 +33,7 @@ from policysched._model.objects.schema import (
 )
 from policysched._model.objects.selectors import Selector
 from policysched._model.objects.wire import Metadata, Wire
-from policysched._model.sharing import cached_by_size, sharer_for
+from policysched._model.sharing import shared_while_in_use, sharer_for
 from policysched._model.storage.mounts import Mount
 from policysched._quantity import QuantityError, thousandths, to_units
 
@@ -63,7 +63,7 @@ class WireClaimReference(Wire):
     resource_claim_template_name: str | None = None
 
 
-class Spec(Struct, frozen=True, cache_hash=True, kw_only=True):
+class Spec(Struct, frozen=True, cache_hash=True, kw_only=True, weakref=True):
     scheduler_name: str
     resources: Resources
     service_account_name: str = ""
@@ -141,7 +141,7 @@ _decode_spec = msgspec.json.Decoder(WireSpec).decode
 _decode_resize = msgspec.json.Decoder(Resize).decode
 
 
-@cached_by_size
+@shared_while_in_use
 def read_spec(namespace: str, template: bytes) -> Spec:
     """`template` is a WireSpec as JSON, without the fields that differ between replicas."""
     wire = _decode_spec(template)
@@ -206,7 +206,7 @@ def read_spec(namespace: str, template: bytes) -> Spec:
     )
 
 
-@cached_by_size
+@shared_while_in_use
 def read_resized(template: bytes, resize: bytes) -> Resources:
     """What a running pod holds, which during a resize is not what its spec asks for."""
     try:
