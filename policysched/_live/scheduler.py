@@ -37,9 +37,10 @@ from policysched._model import DeviceChoice, VolumeChoice
 
 log = logging.getLogger(__name__)
 
-_SLICE_SECONDS = 0.001  # of deciding, between two turns of the watches and the writers
-# While this many binds wait, the next one gains nothing from a turn, and longer slices are cheaper.
-_BINDS_AHEAD, _LONG_SLICE_SECONDS = 256, 0.01
+# A slice is the deciding between two turns of the watches and the writers. Short ones keep a lone
+# pod's latency low. They grow with a burst, because each turn also empties the processor's cache.
+_SHORTEST_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.001, 0.01
+_SLICES_IN_A_BURST = 40
 _BURST_SECONDS = 0.05
 _SHORTEST_SLEEP_SECONDS = 0.004
 _ALLOCATION_WRITES_PER_NAMESPACE = 32
@@ -220,7 +221,7 @@ class Scheduler:
             self._has_started = True
             log.info("ready: scheduling")
         began = time.monotonic()
-        while self._decide_for_a_slice():
+        while self._decide_for_a_slice((time.monotonic() - began) / _SLICES_IN_A_BURST):
             if time.monotonic() - began > _BURST_SECONDS:
                 self._urgent.note_progress()
             await asyncio.sleep(0)
@@ -228,10 +229,9 @@ class Scheduler:
                 return
             self.engine.advance(time.time())
 
-    def _decide_for_a_slice(self) -> bool:
+    def _decide_for_a_slice(self, seconds: float) -> bool:
         """Returns whether there may be more to decide."""
-        is_ahead = len(self._binder) > _BINDS_AHEAD
-        end = time.monotonic() + (_LONG_SLICE_SECONDS if is_ahead else _SLICE_SECONDS)
+        end = time.monotonic() + min(max(seconds, _SHORTEST_SLICE_SECONDS), _LONGEST_SLICE_SECONDS)
         self._note_oldest_untried()  # beforehand, because a scrape cannot ask during a long step
         while True:
             started, attempts = time.monotonic(), self.engine.attempts
