@@ -9,6 +9,7 @@ import math
 import re
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -53,6 +54,7 @@ class _Gist(NamedTuple):
         return cls((failure.reason, plain), causes)
 
 
+@lru_cache(maxsize=256)
 def _causes(text: str) -> frozenset[str]:
     return frozenset(re.split(r"[,.:] |\.$", _COUNT.sub("", text)))
 

@@ -78,7 +78,7 @@ class View:
         ledger = self.cluster.nodes.ledger(resource)
         if self.is_actual or not ledger.total_allocatable:
             return ledger.free
-        return np.maximum(ledger.allocatable - self.requested(resource), 0)
+        return (ledger.allocatable - self.requested(resource)).clip(0, np.inf)
 
     def free_gpus(self) -> Floats:
         """Of every kind. A device may be offered under one name and taken under another."""
@@ -120,6 +120,17 @@ class View:
                 local = _sum_by(node_rows, own if weights is None else own * weights, size)
         shared = counted if weights is None else weights * counted
         return Tally(_sum_by(node_rows, shared, size), local)
+
+    def in_domain(self, rows: Rows, domains: Coded, weights: Floats | None = None) -> Floats:
+        """`tally(rows, weights).in_domain(domains)`, with no pass over the nodes to add them up."""
+        if not self.is_actual:
+            return self.tally(rows, weights).in_domain(domains)
+        pods = self.cluster.pods
+        codes, counted = domains.codes.take(pods.node_rows.take(rows)), pods.counted.take(rows)
+        amounts = counted if weights is None else weights * counted
+        sums = _sum_by(codes, amounts, len(domains.dictionary))
+        sums[0] = 0
+        return sums.take(domains.codes)
 
     def on_their_nodes(self, rows: Rows) -> Mask:
         """Which of these pods their own node sees."""

@@ -306,7 +306,7 @@ def _weight_around(attempt: Attempt, selections: Iterable[Selection]) -> Floats:
     for key, alike in by_key.items():
         rows = np.concatenate([each.rows for each in alike])
         weights = np.array([each.weight for each in alike]).repeat([len(e.rows) for e in alike])
-        total += attempt.view.tally(rows, weights).in_domain(attempt.nodes.label(key))
+        total += attempt.view.in_domain(rows, attempt.nodes.label(key), weights)
     return total
 
 
@@ -332,7 +332,7 @@ def _namespace_label(cluster: Cluster, namespaces: Coded, key: str) -> Coded:
 
 
 def _neighbours(attempt: Attempt, term: PodTerm, rows: Rows) -> Floats:
-    return attempt.view.tally(rows).in_domain(attempt.nodes.label(term.topology_key))
+    return attempt.view.in_domain(rows, attempt.nodes.label(term.topology_key))
 
 
 def _beside(attempt: Attempt, terms: list[PodTerm]) -> Mask:

@@ -9,7 +9,8 @@ from policysched._plugins.node_affinity import NodeAffinity, NodeAffinityScore
 from policysched._plugins.pod_affinity import PodAffinity, PodAffinityScore
 from policysched._plugins.ports import Ports
 from policysched._plugins.protocols import Allocator, Attempt, FilterPlugin, Score
-from policysched._plugins.resources import Balanced, LeastAllocated, Resources
+from policysched._plugins.resource_scores import Balanced, LeastAllocated
+from policysched._plugins.resources import Resources
 from policysched._plugins.schedulable import Schedulable
 from policysched._plugins.spread import TopologySpread
 from policysched._plugins.spread_score import SpreadScore

@@ -1,16 +1,15 @@
-"""`kube.resources`, and the two scores that weigh how full a node is."""
+"""`kube.resources`: whether a node has room for a pod."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 
 from policysched._language import Type
 from policysched._model import (
     GPU_RESOURCES,
-    SCORED,
     UNREADABLE,
     Amounts,
     Change,
@@ -26,6 +25,7 @@ from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 
 _SHORT_NAMES = {"ephemeral-storage": "storage", GPU_RESOURCES[0]: "gpu"}
 _MAX_UNOFFERED = 8  # a pod is told by name of this many resources that no node offers
+_N = TypeVar("_N", bound=float)
 
 
 class Resources(FilterPlugin):
@@ -77,69 +77,7 @@ class Resources(FilterPlugin):
         return short
 
 
-class LeastAllocated:
-    name = "scores.leastAllocated"
-
-    def values(self, attempt: Attempt, among: Mask) -> Floats | float:
-        sizes, own = _sizes(attempt.nodes), attempt.pod.resources.as_newcomer
-
-        def percent_left(resource: str) -> Floats:
-            tally = SCORED[resource]
-            left = attempt.nodes.ledger(resource).allocatable - attempt.view.requested(tally)
-            left -= own.get(resource, 0)
-            np.maximum(left, 0, out=left)
-            left *= 100
-            left /= sizes.divisors[resource]
-            return np.floor(left, out=left)
-
-        total = percent_left("cpu")
-        total += percent_left("memory")
-        total *= sizes.mean_factor
-        return np.floor(total, out=total)
-
-
-class Balanced:
-    name = "scores.balanced"
-
-    def values(self, attempt: Attempt, among: Mask) -> Floats | float:
-        requests = attempt.pod.requests
-        if "cpu" not in requests and "memory" not in requests:
-            return 0.0
-        sizes = _sizes(attempt.nodes)
-
-        def share_used(resource: str) -> Floats:
-            used = attempt.view.requested(resource) + requests.get(resource, 0)
-            used /= sizes.divisors[resource]
-            return np.minimum(used, 1, out=used)
-
-        score = share_used("cpu")
-        score -= share_used("memory")
-        np.abs(score, out=score)
-        score *= sizes.deviation_factor
-        np.subtract(1, score, out=score)
-        score *= 100
-        return np.floor(score, out=score)
-
-
-class _Sizes(NamedTuple):
-    """Lets a resource that a node has none of drop out of its scores without a branch."""
-
-    divisors: dict[str, Floats]
-    mean_factor: Floats
-    deviation_factor: Floats
-
-
-def _sizes(nodes: NodeTable) -> _Sizes:
-    def compute() -> _Sizes:
-        sizes = {resource: nodes.ledger(resource).allocatable for resource in SCORED}
-        has_both = (sizes["cpu"] > 0) & (sizes["memory"] > 0)
-        divisors = {resource: np.maximum(size, 1) for resource, size in sizes.items()}
-        return _Sizes(divisors, np.where(has_both, 0.5, 1), np.where(has_both, 0.5, 0))
-
-    return nodes.until_changed("sizes", compute)
-
-
-def _telling_requests(requests: Amounts, nodes: NodeTable) -> Mapping[str, int]:
+def _telling_requests(requests: Mapping[str, _N], nodes: NodeTable) -> Mapping[str, _N]:
     """The requests, with only a few of those that no node offers: any one keeps it out."""
     if len(requests) <= _MAX_UNOFFERED:
         return requests
@@ -166,7 +104,7 @@ def shared_slots(kinds: Sequence[tuple[Pod, Floats]], view: View) -> Floats:
     return shared
 
 
-def room_for(requests: Amounts, view: View) -> Floats:
+def room_for(requests: Mapping[str, float], view: View) -> Floats:
     """How many pods of this size the free resources of each node would hold."""
     slots: Floats = view.free("pods").astype(np.float64)
     for resource, amount in _telling_requests(requests, view.cluster.nodes).items():

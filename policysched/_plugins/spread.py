@@ -173,7 +173,7 @@ class _SharedConstraint:
         self._has_enough_domains = self._is_domain.sum() >= max(constraint.min_domains, 1)
 
         def counts(view: View) -> Floats:
-            return matching_pods(attempt.seeing(view), selector).only_on(nodes).by_domain(column)
+            return matching_pods(attempt.seeing(view), selector, nodes).by_domain(column)
 
         self._fewest = counts(attempt.view)
         self._most = self._fewest if attempt.view.is_actual else counts(View(attempt.cluster))
@@ -234,13 +234,13 @@ def contributing(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) ->
     return mask
 
 
-def matching_pods(attempt: Attempt, selector: Selector | None) -> Tally:
+def matching_pods(attempt: Attempt, selector: Selector | None, on: Mask | None = None) -> Tally:
     pods = attempt.cluster.pods
     rows = NO_ROWS  # an empty selector counts nothing, though the newcomer matches it
     if selector is not None and selector.requirements:
         rows = pods.selected_in(attempt.pod.namespace, selector)
         rows = rows[pods.terminating().take(rows) == 0]
-    return attempt.view.tally(rows)
+    return attempt.view.tally(rows if on is None else rows[on.take(pods.node_rows.take(rows))])
 
 
 def _with_label_keys(constraint: Spread, pod: Pod) -> Spread:
@@ -253,11 +253,15 @@ def _with_label_keys(constraint: Spread, pod: Pod) -> Spread:
 def _within_skew(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) -> Mask:
     column = attempt.nodes.label(constraint.topology_key)
     counted_nodes = contributing(attempt, constraint, keys)
-    tally = matching_pods(attempt, constraint.selector).only_on(counted_nodes)
+    tally = matching_pods(attempt, constraint.selector, counted_nodes)
     counts = tally.by_domain(column)
-    is_domain = np.zeros(len(counts), np.bool_)
-    is_domain[column.codes[counted_nodes]] = True
-    ranked = counts[is_domain]
+    spec = attempt.pod.spec
+    key = (constraint.topology_key, keys, constraint.honours_affinity, constraint.honours_taints)
+    domains = attempt.nodes.until_changed(
+        ("domains", *key, spec.node_selector, spec.node_affinity, spec.tolerations),
+        lambda: np.flatnonzero(np.bincount(column.codes[counted_nodes])),
+    )
+    ranked = counts.take(domains)
 
     selector = constraint.selector
     limit = constraint.max_skew - (selector is not None and selector.matches(attempt.pod.labels))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from policysched._engine.queue.room import RoomIndex
 from policysched._model import Selector
 from tests.support.objects import container, gang, manifest, namespace, node, pod
 from tests.support.world import World
@@ -153,6 +154,15 @@ def test_room_that_is_enough_only_with_preemption_wakes_a_pod_that_may_preempt()
     world = World(node("n"), *pods).run()
     assert world.evicted == []
     assert world.delete("r").run().evicted == ["low"]
+
+
+def test_a_victim_that_leaves_is_no_offer_to_the_preemptors_of_other_nodes(monkeypatch):
+    cluster = [each for i in range(20) for each in (node(f"n{i}"), pod(f"v{i}", "4", node=f"n{i}"))]
+    world = World(*cluster, *(pod(f"p{i}", "4", priority=5) for i in range(20))).run()
+    assert len(world.evicted) == 20
+    monkeypatch.setattr(RoomIndex, "_is_met", lambda *_, **__: pytest.fail("the room was offered"))
+    (bound,) = world.delete("v7").run().bind_order
+    assert world.node_of(bound) == "n7"
 
 
 def test_an_unchanged_answer_is_not_repeated():

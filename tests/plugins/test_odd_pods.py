@@ -47,8 +47,8 @@ def test_a_pods_many_terms_cost_others_one_tally_for_each_topology_key(monkeypat
     keys = [HOSTNAME, ZONE, *(f"no-such-label-{index}" for index in range(100))]
     terms = [term("web", key) for key in keys * 5]
     twin = Twin(zoned("a1"), zoned("b1"), app("odd", "a1", affinity=apart(*terms, weight=weight)))
-    tallies, tally = [], View.tally
-    monkeypatch.setattr(View, "tally", lambda *given: tallies.append(1) or tally(*given))
+    tallies, tally = [], View.in_domain
+    monkeypatch.setattr(View, "in_domain", lambda *given: tallies.append(1) or tally(*given))
     monkeypatch.delattr(PodTerm, "matches")
     passes, scores = judged(twin, app("web"))
     assert len(tallies) == 2

@@ -15,6 +15,7 @@ from tests.support.constraints import (
     zoned,
 )
 from tests.support.objects import container, manifest, node, pod
+from tests.support.world import World
 
 ZONES = [zoned("a1"), zoned("b1"), zoned("c1")]
 THREE_AND_ONE = [*ZONES, *(app(f"web-{i}", name) for i, name in enumerate(["a1"] * 3 + ["b1"]))]
@@ -186,3 +187,23 @@ def test_the_total_weighs_taints_by_three_and_affinities_and_spread_by_two():
     )
     expected = {"a1": 300 + 200 + 200 + 75 + 100, "b1": 200 + 75 + 100}
     assert scores("score", cluster, wanting) == expected
+
+
+@pytest.mark.parametrize("leaving", [1, 90])  # more than the pod table's journal holds
+def test_resource_scores_follow_pods_that_come_and_go_and_nodes_that_grow(leaving):
+    crowd = [
+        pod(f"old-{i}", f"{4000 // leaving}m", f"{4000 // leaving}Mi", node="a")
+        for i in range(leaving)
+    ]
+    world = World(node("a", 8, "8Gi"), node("b", 8, "8Gi"), *crowd)
+
+    def place(name):
+        return world.add(pod(name, "1", "1Gi")).run().node_of(name)
+
+    assert place("first") == "b"
+    world.delete(*(f"old-{i}" for i in range(leaving)))
+    assert [place("second"), place("third"), place("fourth")] == ["a", "a", "b"]
+    world.delete("first")
+    assert place("fifth") == "b"
+    world.add(node("b", 64, "64Gi"))
+    assert place("sixth") == "b"

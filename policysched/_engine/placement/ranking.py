@@ -1,12 +1,13 @@
 """From the feasible nodes to one: `prefer`, then `score`, then `kube.score`, then the name."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 
 from policysched._compiler import Rules
-from policysched._model import Choice, Floats, Grounds, Mask, Rows
+from policysched._model import Choice, Floats, Grounds, Mask, NodeTable, Rows
 from policysched._plugins import KUBE_PREFERENCES, KUBE_SCORE, Attempt, Score, alternative_ranks
 
 # Totals this close are a tie: rounding in a sum must not decide where a pod goes.
@@ -35,7 +36,7 @@ def best_node(attempt: Attempt, rules: Rules, feasible: Mask) -> tuple[int, Choi
         (_TOTAL, totals),
         (Grounds.ALTERNATIVE, alternatives),
         (Grounds.KUBE_SCORE, partial(values_at, KUBE_SCORE, attempt, feasible)),
-        (Grounds.NAME, lambda rows: -attempt.nodes.name_ranks().take(rows).astype(np.float64)),
+        (Grounds.NAME, lambda rows: _earliness(attempt.nodes).take(rows)),
     ]
     index, rows, values, best = _deciding_step(steps, rows)
     by, is_other = steps[index][0], rows != best
@@ -58,6 +59,10 @@ def _deciding_step(steps: list[_Step], rows: Rows) -> tuple[int, Rows, Floats, i
                 return index, rows, values, int(left[0])
             rows = left
     raise AssertionError("two nodes have one name")
+
+
+def _earliness(nodes: NodeTable) -> Floats:
+    return nodes.until_changed(_earliness, lambda: -nodes.name_ranks().astype(np.float64))
 
 
 def preferred(attempt: Attempt, rules: Rules, feasible: Mask) -> Rows:
@@ -87,8 +92,8 @@ def values_at(score: Score, attempt: Attempt, feasible: Mask, rows: Rows) -> Flo
 
 def highest(rows: Rows, values: Floats, tolerance: float = 0) -> Rows:
     """Anything beats missing, and where all are missing all stay."""
-    top = np.fmax.reduce(values)
-    return rows if np.isnan(top) else rows[values >= top - tolerance]
+    top = float(np.fmax.reduce(values))
+    return rows if math.isnan(top) else rows[values >= top - tolerance]
 
 
 def _scaled(values: Floats) -> Floats:

@@ -31,6 +31,7 @@ from policysched._engine.queue.devices import (
 )
 from policysched._engine.queue.entries import JobClass, Lane
 from policysched._model import NO_ROWS, Change, Event, Mask, Rows, Tally, View, grown, shared
+from policysched._plugins import room_for
 
 _MOST_RESOURCES = 8  # of one demand; leaving the others out only wakes it too often
 _FEW_NODES = 8  # with offers on more, rechecking them all pays only after several misses
@@ -128,7 +129,8 @@ class RoomIndex:
                 "used": True,
                 **sample.precedence._asdict(),
                 "evicts": evicts,
-                "yields": not (sample.repairing or sample.nominees),
+                # Even to its own nominees: any change on their nodes wakes it without an offer.
+                "yields": not sample.repairing,
                 "runs_for": sample.runs_for,
                 "claims": 0 if None in shapes else claims,
                 **kin,
@@ -316,7 +318,7 @@ class RoomIndex:
         view = View(cluster, hidden=self._evictable(row), added=nominees)
         listed = np.unpackbits(np.frombuffer(entry.nodes, np.uint8))[: cluster.nodes.size]
         usable = (grown(listed, cluster.nodes.size) > 0) | (self._changes() > since)
-        slots = np.min([view.free(name) // amount for name, amount in entry.requests.items()], 0)
+        slots = room_for(entry.requests, view)
         slots *= usable & placer.candidates()
         if entry.topology_key:
             totals = Tally(slots, None).in_domain(cluster.nodes.label(entry.topology_key))

@@ -135,6 +135,7 @@ class SchedulingQueue:
         # A nominee has its victims already, so only room that is really free is news to it.
         evicts = not failure.nominated and any(each.may_preempt for each in job.members)
         self._room.add(job_class, sample, failure.demands, evicts=evicts)
+        failure.demands = ()  # each has a mask of all the nodes, which the index keeps packed
         if (queue := sample.standing.queue) is not None:
             self._by_queue.setdefault(queue, {})[job_class] = _Prospects(
                 job.members, self._requested(sample)

@@ -156,7 +156,7 @@ class Search:
         self._seen.clear()
         self._has_failed = False
         among = {each: confinement[each.members[0].within].nodes for each in self.parts}
-        if not self._narrow(among):
+        if self._is_bound_worth_it() and not self._narrow(among):
             return False
         # A stack of generators and no recursion, since a gang may have thousands of members.
         stack = [self._level(among, 0, _Branch(), transaction)]
@@ -172,6 +172,12 @@ class Search:
             else:
                 child[2].refused_outright, self._has_failed = False, True
         return False
+
+    def _is_bound_worth_it(self) -> bool:
+        """To look for a lone pod's free room costs less than to bound it."""
+        is_lone = len(self._request.members) == self._request.needed == 1
+        is_free = not (self._request.roles or self.subgroups)
+        return not (is_lone and is_free and isinstance(self._strategy, FreeRoom))
 
     def _level(
         self, among: Among, state: int, branch: _Branch, transaction: Transaction
