@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 # pod's latency low. They grow with a burst, because each turn also empties the processor's cache.
 _SHORTEST_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.001, 0.01
 _SLICES_IN_A_BURST = 40
+_BINDS_AHEAD = 128  # with more waiting, slices stay short so that the API server is never idle
 _BURST_SECONDS = 0.05
 _SHORTEST_SLEEP_SECONDS = 0.004
 _ALLOCATION_WRITES_PER_NAMESPACE = 32
@@ -221,7 +222,7 @@ class Scheduler:
             self._has_started = True
             log.info("ready: scheduling")
         began = time.monotonic()
-        while self._decide_for_a_slice((time.monotonic() - began) / _SLICES_IN_A_BURST):
+        while self._decide_for(self._slice_seconds(time.monotonic() - began)):
             if time.monotonic() - began > _BURST_SECONDS:
                 self._urgent.note_progress()
             await asyncio.sleep(0)
@@ -229,9 +230,13 @@ class Scheduler:
                 return
             self.engine.advance(time.time())
 
-    def _decide_for_a_slice(self, seconds: float) -> bool:
+    def _slice_seconds(self, burst_seconds: float) -> float:
+        grown = 0.0 if len(self._binder) > _BINDS_AHEAD else burst_seconds / _SLICES_IN_A_BURST
+        return min(max(grown, _SHORTEST_SLICE_SECONDS), _LONGEST_SLICE_SECONDS)
+
+    def _decide_for(self, seconds: float) -> bool:
         """Returns whether there may be more to decide."""
-        end = time.monotonic() + min(max(seconds, _SHORTEST_SLICE_SECONDS), _LONGEST_SLICE_SECONDS)
+        end = time.monotonic() + seconds
         self._note_oldest_untried()  # beforehand, because a scrape cannot ask during a long step
         while True:
             started, attempts = time.monotonic(), self.engine.attempts
