@@ -30,8 +30,11 @@ def play(table, node_count, policy, hold_after=None):
 
 
 def repeated(jobs, times):
-    """One copy after another. Later parts of the trace are more congested, and so unlike it."""
-    period = max(job.submit for job in jobs) - min(job.submit for job in jobs)
+    """More jobs at the same load: a copy begins when the last one's longest job could have ended.
+
+    Copies that overlap are more congested, and so are the later parts of the trace.
+    """
+    period = max(job.submit + job.duration for job in jobs) - min(job.submit for job in jobs)
     return [replace(job, submit=job.submit + n * period) for n in range(times) for job in jobs]
 
 

@@ -88,10 +88,14 @@ class RunningJobs:
     def _walk_afresh(self, most: Sequence[int]) -> Walk:
         seniorities, totals, borrowers, borrowing_gangs = walk = Walk([], [], set(), set())
         taken = [0] * len(most)
+        too_large: set[tuple[int, ...]] = set()  # what is left of the guarantee only shrinks
         for rank, is_spare, uids, amounts, gang in self._sorted:
-            after = list(map(add, taken, amounts))
+            if amounts not in too_large:
+                after = list(map(add, taken, amounts))
+                if any(map(gt, after, most)):
+                    too_large.add(amounts)
             # A guaranteed spare would keep a borrowing gang from ever being evicted whole.
-            if any(map(gt, after, most)) or (is_spare and gang in borrowing_gangs):
+            if amounts in too_large or (is_spare and gang in borrowing_gangs):
                 borrowers.update(uids)
                 if gang is not None and len(uids) > 1:
                     borrowing_gangs.add(gang)
