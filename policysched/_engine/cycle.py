@@ -65,6 +65,7 @@ class Cycle:
             queue.wake_job(contender)
         if mover := self._holds.take_mover(self._store.now):
             self._move_hold(mover)
+            return []  # it took as long as an attempt
         is_ranking = intake.catch_up()
         if turn := queue.next():
             return [*self._attempt(turn), *(self._announcer.take(idle=False) or ())]

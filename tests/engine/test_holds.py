@@ -147,6 +147,20 @@ def test_a_hold_moves_to_a_node_that_frees_ahead_of_an_older_pod():
     assert world.delete("on-y").run().nodes_of("big0", "big1") == ["x", "y"]
 
 
+def test_a_hold_that_has_only_just_begun_moves_a_few_seconds_later():
+    running = [pod(f"on-{name}", "4", node=name) for name in "xyz"]
+    world = World(*map(node, "xyz"), *running, *team()).run().wait(60).wait(1)
+
+    def held():
+        return {world.waits[name].hold.node for name in ("big0", "big1")}
+
+    (other,) = set("xyz") - held()
+    world.delete(f"on-{other}").run()
+    assert other not in held()
+    world.wait(4)
+    assert other in held()
+
+
 def test_a_hold_passes_over_the_node_of_a_pod_that_has_run_for_days():
     world = World(*map(node, "xy"), pod("ancient", "1", node="x")).run().wait(3 * 86400)
     world.add(*(pod(f"young{i}", "1", node="y") for i in range(3)), *team(cpu="2")).run().wait(60)

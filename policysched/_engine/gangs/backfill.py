@@ -14,26 +14,37 @@ UNKNOWN = -math.inf  # no pod ends by then, so none may backfill
 _LEAST_GUESS_SECONDS = 3600.0
 
 
-def likely_waits(cluster: Cluster, pending: PendingPod, passing: Rows) -> Floats:
-    """By node, a guess at the seconds until the `passing` pods have made room for this one.
+class LikelyWaits:
+    """By node, a guess at the seconds until the `passing` pods have made room for a pod.
 
     Run times have a long tail: the longer a pod with no time limit has run, the longer it will.
     """
-    pods, nodes, now = cluster.pods, cluster.nodes, pending.now
-    left = pods.numbers("ends by", lambda each: each.ends_by).take(passing) - now
-    ran = np.maximum(now - pods.since().take(passing), 0)
-    is_known, node_rows = (left >= 0) & (left < math.inf), pods.node_rows.take(passing)
-    guesses = np.where(is_known, 0, ran + _LEAST_GUESS_SECONDS)
-    waits = np.zeros(nodes.size)
-    for resource, amount in {"pods": 1, **pending.pod.requests}.items():
-        ledger = nodes.ledger(resource)
-        lacking = np.maximum(ledger.requested + amount - ledger.allocatable, 0)
-        if lacking.any():
-            uses, all_gone = pods.charges(resource).take(passing) > 0, np.zeros(nodes.size)
-            np.maximum.at(all_gone, node_rows[uses & is_known], left[uses & is_known])
-            all_gone += np.bincount(node_rows, guesses * uses, nodes.size)
-            waits = np.maximum(waits, all_gone * lacking / np.maximum(ledger.requested, 1))
-    return waits
+
+    def __init__(self, cluster: Cluster, passing: Rows, now: float) -> None:
+        self._cluster, self._passing, self._now = cluster, passing, now
+        self._until_all_gone: dict[str, Floats] = {}
+
+    def of(self, pending: PendingPod) -> Floats:
+        waits = np.zeros(self._cluster.nodes.size)
+        for resource, amount in {"pods": 1, **pending.pod.requests}.items():
+            ledger = self._cluster.nodes.ledger(resource)
+            lacking = (ledger.requested + amount - ledger.allocatable).clip(0, np.inf)
+            if lacking.any():
+                if resource not in self._until_all_gone:
+                    self._until_all_gone[resource] = self._until_users_are_gone(resource)
+                lacking *= self._until_all_gone[resource]
+                waits = np.maximum(waits, lacking / ledger.requested.clip(1, np.inf))
+        return waits
+
+    def _until_users_are_gone(self, resource: str) -> Floats:
+        pods, passing, size = self._cluster.pods, self._passing, self._cluster.nodes.size
+        left = pods.numbers("ends by", lambda each: each.ends_by).take(passing) - self._now
+        ran = np.maximum(self._now - pods.since().take(passing), 0)
+        is_known, node_rows = (left >= 0) & (left < math.inf), pods.node_rows.take(passing)
+        guesses = np.where(is_known, 0, ran + _LEAST_GUESS_SECONDS)
+        uses, seconds = pods.charges(resource).take(passing) > 0, np.zeros(size)
+        np.maximum.at(seconds, node_rows[uses & is_known], left[uses & is_known])
+        return seconds + np.bincount(node_rows, guesses * uses, size)
 
 
 def latest_start(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from policysched._engine.gangs.backfill import UNKNOWN, latest_start, likely_waits
+from policysched._engine.gangs.backfill import UNKNOWN, LikelyWaits, latest_start
 from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
@@ -41,15 +41,17 @@ def nodes_to_hold(
     ]
     if len(kept) != request.needed or not placer.would_fit(kept, emptied):
         kept = []
+    waits = LikelyWaits(cluster, emptied.hidden, sample.now)
 
     def search(*, by_time: bool) -> list[Assignment]:
-        strategy = _SoonestFree(placer, emptied, [row for _, row in kept], by_time=by_time)
+        strategy = _SoonestFree(
+            placer, emptied, [row for _, row in kept], waits if by_time else None
+        )
         plan = Search(placer, _off_other_holds(placer, request, broken), strategy, budget).run()
         return [(members[each.pod.uid], row) for each, row in plan.assignments] if plan else []
 
     def likely_wait(assignments: Sequence[Assignment]) -> float:
-        waits = likely_waits(cluster, sample, emptied.hidden)
-        return float(waits[[row for _, row in assignments]].sum())
+        return float(waits.of(sample)[[row for _, row in assignments]].sum())
 
     if not kept:
         return search(by_time=True)
@@ -85,18 +87,20 @@ def longest_run(cluster: Cluster, assignments: Sequence[Assignment]) -> float:
 
 
 class _SoonestFree(FreeRoom):
-    """By the likely wait if `by_time`, then by how much a node lacks, and then the held ones."""
+    """By the likely wait if given, then by how much a node lacks, and then the held ones."""
 
-    def __init__(self, placer: Placer, view: View, held: Sequence[int], *, by_time: bool) -> None:
+    def __init__(
+        self, placer: Placer, view: View, held: Sequence[int], waits: LikelyWaits | None
+    ) -> None:
         super().__init__(placer, view)
-        self._by_time = by_time
+        self._waits = waits
         self._is_new = np.ones(placer.cluster.nodes.size)
         self._is_new[list(held)] = 0
 
     def choose(self, pending: PendingPod, feasible: Mask) -> int:
         columns = [_excess(self._placer, {"pods": 1, **pending.pod.requests}), self._is_new]
-        if self._by_time:
-            columns.insert(0, likely_waits(self._placer.cluster, pending, self._view.hidden))
+        if self._waits:
+            columns.insert(0, self._waits.of(pending))
         for column in columns:
             feasible = feasible & (column == column[feasible].min())
         return super().choose(pending, feasible)
@@ -129,6 +133,6 @@ def _excess(placer: Placer, adding: Mapping[str, int]) -> Floats:
     excess = np.zeros(nodes.size)
     for resource, amount in sorted(adding.items()):
         ledger = nodes.ledger(resource)
-        over = np.maximum(ledger.requested + amount - ledger.allocatable, 0)
-        excess += over / np.maximum(ledger.allocatable, 1)
+        over = (ledger.requested + amount - ledger.allocatable).clip(0, np.inf)
+        excess += over / ledger.allocatable.clip(1, np.inf)
     return excess

@@ -169,8 +169,12 @@ class Holds:
             return None
         names = sorted(holders.values())
         self._mover = names[bisect_right(names, self._mover) % len(names)]
-        gang, self._has_room_freed = self._gangs.get(self._mover), False
-        self._next_move = now + max(len(gang.waiting) if gang else 0, 8) * _SECONDS_PER_MOVED_MEMBER
+        gang = self._gangs.get(self._mover)
+        pause = max(len(gang.waiting) if gang else 0, 8) * _SECONDS_PER_MOVED_MEMBER
+        clock = self._clocks.get(gang) if gang else None
+        if clock and now - pause < clock.held_since < now:  # it has only just chosen its nodes
+            return None
+        self._has_room_freed, self._next_move = False, now + pause
         return gang
 
     def notice(self, events: Sequence[Event]) -> None:
