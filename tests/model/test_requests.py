@@ -1,3 +1,4 @@
+import cProfile
 from fractions import Fraction
 
 import pytest
@@ -156,3 +157,13 @@ def test_siblings_share_their_spec_and_labels():
     one, other = sibling("a"), sibling("b")
     assert one.spec is other.spec
     assert one.labels is other.labels
+
+
+def test_reading_many_containers_takes_work_in_proportion_to_their_number():
+    def calls(count):
+        containers = [container(f"c{i}", {f"example.com/r{i}": 1}) for i in range(count)]
+        manifest, profile = pod("p", containers=containers), cProfile.Profile()
+        assert len(profile.runcall(decode, manifest).requests) == count
+        return sum(each.callcount for each in profile.getstats())
+
+    assert calls(1000) < 12 * calls(100)

@@ -1,8 +1,6 @@
 """A pod's effective requests and limits."""
 
-import operator
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Annotated, ClassVar
 
 from msgspec import Struct, field
@@ -161,7 +159,7 @@ def read_resources(pod: WireContainers, resize: Resize = _NO_RESIZE) -> Resource
     if pod_requests:
         newcomer = _total(pod, lambda c: {**_SCORING_DEFAULTS, **requests_of(c)}, EMPTY, overhead)
     limits = _total(pod, lambda each: _read((each.resources or _NONE).limits), pod_limits)
-    limits = _sum(limits, {e: to_units(e, overhead[e]) for e in overhead if limits.get(e)})
+    _add_to(limits, {e: to_units(e, overhead[e]) for e in overhead if limits.get(e)})
 
     positive = FrozenMap({name: amount for name, amount in requests.items() if amount})
     tallies = {tally: scored[name] for name, tally in SCORED.items() if scored.get(name)}
@@ -182,16 +180,14 @@ def _pod_level(quantities: Quantities | None) -> dict[str, int]:
     }
 
 
-def _combined(
-    combine: Callable[[int, int], int], one: Mapping[str, int], other: Mapping[str, int]
-) -> Mapping[str, int]:
-    """Unlike a Counter, it keeps an explicit zero, which scoring tells from absent."""
-    if not (one and other):
-        return one or other
-    return {name: combine(one.get(name, 0), other.get(name, 0)) for name in {**one, **other}}
+def _larger(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, int]:
+    # Not Counter's `|`, which drops an explicit zero; scoring tells zero from absent.
+    return {name: max(one.get(name, 0), other.get(name, 0)) for name in {**one, **other}}
 
 
-_sum, _larger = partial(_combined, operator.add), partial(_combined, max)
+def _add_to(total: dict[str, int], amounts: Mapping[str, int]) -> None:
+    for name, amount in amounts.items():
+        total[name] = total.get(name, 0) + amount
 
 
 def _is_sidecar(container: WireContainer) -> bool:
@@ -203,18 +199,20 @@ def _total(
     amounts_of: Callable[[WireContainer], Mapping[str, int]],
     pod_level: Mapping[str, int],
     overhead: Mapping[str, int] = EMPTY,
-) -> Mapping[str, int]:
+) -> dict[str, int]:
     """The most that the pod needs at any moment of its life, rounded up once."""
-    running: Mapping[str, int] = EMPTY
-    peak: Mapping[str, int] = EMPTY
+    running: dict[str, int] = {}
+    peak: dict[str, int] = {}
     for container in pod.init_containers or ():
-        beside_sidecars = _sum(running, amounts_of(container))
+        beside_sidecars = running.copy()
+        _add_to(beside_sidecars, amounts_of(container))
         peak = _larger(peak, beside_sidecars)
         if _is_sidecar(container):
             running = beside_sidecars
     for container in pod.containers or ():
-        running = _sum(running, amounts_of(container))
-    total = _sum({**_larger(peak, running), **pod_level}, overhead)
+        _add_to(running, amounts_of(container))
+    total = {**_larger(peak, running), **pod_level}
+    _add_to(total, overhead)
     return {name: to_units(name, amount) for name, amount in total.items()}
 
 
