@@ -20,7 +20,8 @@ from policysched._model import (
     View,
     claim_keys,
 )
-from policysched._plugins.devices.fitting import Fitting, Supply, fitting_of
+from policysched._plugins.devices.demands import Supply
+from policysched._plugins.devices.fitting import Fitting, fitting_of
 from policysched._plugins.devices.refusals import why_no_devices
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from policysched._model import ALL, NO_ROWS, Floats, Mask, Offers, Rows, place_in_group
-from policysched._plugins.devices.fitting import Fitting, Supply, fitting_of
+from policysched._plugins.devices.demands import Supply
+from policysched._plugins.devices.fitting import Fitting, fitting_of
 from policysched._plugins.protocols import Attempt, DeviceScore, Offered
 
 

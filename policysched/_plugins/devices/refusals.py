@@ -6,7 +6,8 @@ import numpy as np
 
 from policysched._model import ALL, MOST_DEVICES, Device, Wanted, consumption
 from policysched._plugins.amounts import show_capacity
-from policysched._plugins.devices.fitting import Fitting, Supply, applies
+from policysched._plugins.devices.demands import Supply, applies
+from policysched._plugins.devices.fitting import Fitting
 
 _MOST_NAMES, _MOST_CAUSES = 3, 4
 
