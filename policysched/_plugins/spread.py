@@ -16,6 +16,7 @@ from policysched._model import (
     Node,
     NodeTable,
     Pod,
+    Rows,
     Selector,
     Spread,
     Tally,
@@ -134,11 +135,11 @@ class TopologySpread(FilterPlugin):
             return
         for each in constraints:
             key, counted = each.topology_key, contributing(attempt, each, keys)
-            column, tally = attempt.nodes.label(key), matching_pods(attempt, each.selector)
-            here = int(tally.only_on(counted).in_domain(column)[row])
-            counts = tally.only_on(counted).by_domain(column)
+            column, tally = attempt.nodes.label(key), matching_pods(attempt, each.selector, counted)
+            here = int(tally.in_domain(column)[row])
+            counts = tally.by_domain(column)
             counts[column.codes[row]] = here
-            domains = np.unique(column.codes[counted])
+            domains = _domains(attempt.nodes, key, counted)
             least = int(counts[domains].min()) if len(domains) >= each.min_domains else 0
             skew = here + bool(each.selector and each.selector.matches(attempt.pod.labels)) - least
             if skew > each.max_skew:
@@ -243,6 +244,14 @@ def matching_pods(attempt: Attempt, selector: Selector | None, on: Mask | None =
     return attempt.view.tally(rows if on is None else rows[on.take(pods.node_rows.take(rows))])
 
 
+def _domains(nodes: NodeTable, key: str, among: Mask) -> Rows:
+    """The codes of the label's values on these nodes."""
+    codes = nodes.label(key).codes
+    return nodes.until_changed(
+        ("domains", key, among.tobytes()), lambda: np.flatnonzero(np.bincount(codes[among]))
+    )
+
+
 def _with_label_keys(constraint: Spread, pod: Pod) -> Spread:
     own = {key: pod.labels[key] for key in constraint.match_label_keys if key in pod.labels}
     if not own or constraint.selector is None:
@@ -255,13 +264,7 @@ def _within_skew(attempt: Attempt, constraint: Spread, keys: tuple[str, ...]) ->
     counted_nodes = contributing(attempt, constraint, keys)
     tally = matching_pods(attempt, constraint.selector, counted_nodes)
     counts = tally.by_domain(column)
-    spec = attempt.pod.spec
-    key = (constraint.topology_key, keys, constraint.honours_affinity, constraint.honours_taints)
-    domains = attempt.nodes.until_changed(
-        ("domains", *key, spec.node_selector, spec.node_affinity, spec.tolerations),
-        lambda: np.flatnonzero(np.bincount(column.codes[counted_nodes])),
-    )
-    ranked = counts.take(domains)
+    ranked = counts.take(_domains(attempt.nodes, constraint.topology_key, counted_nodes))
 
     selector = constraint.selector
     limit = constraint.max_skew - (selector is not None and selector.matches(attempt.pod.labels))

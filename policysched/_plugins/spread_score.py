@@ -60,14 +60,14 @@ class SpreadScore:
 
 def _crowding(attempt: Attempt, constraint: Spread, keys: tuple[str, ...], scored: Mask) -> Floats:
     column = attempt.nodes.label(constraint.topology_key)
-    tally = matching_pods(attempt, constraint.selector)
     if constraint.topology_key == _HOSTNAME:
-        counts, domain_count = tally.shared, np.count_nonzero(scored)
+        counts = matching_pods(attempt, constraint.selector).shared
+        domain_count = np.count_nonzero(scored)
     else:
         # Upstream reads an absent label as an empty one when it counts, but not when it scores.
         merged = Coded(column.codes * ~column.among(("",)), column.dictionary)
-        by_domain = tally.only_on(contributing(attempt, constraint, keys)).by_domain(merged)
-        counts = by_domain.take(merged.codes)
+        tally = matching_pods(attempt, constraint.selector, contributing(attempt, constraint, keys))
+        counts = tally.by_domain(merged).take(merged.codes)
         domain_count = np.count_nonzero(np.bincount(merged.codes[scored]))
     return (counts * math.log(domain_count + 2) + (constraint.max_skew - 1)) * column.present()
 

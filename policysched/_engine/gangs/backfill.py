@@ -28,7 +28,7 @@ class LikelyWaits:
         waits = np.zeros(self._cluster.nodes.size)
         for resource, amount in {"pods": 1, **pending.pod.requests}.items():
             ledger = self._cluster.nodes.ledger(resource)
-            lacking = (ledger.requested + amount - ledger.allocatable).clip(0, np.inf)
+            lacking = ledger.lacking(amount)
             if lacking.any():
                 if resource not in self._until_all_gone:
                     self._until_all_gone[resource] = self._until_users_are_gone(resource)

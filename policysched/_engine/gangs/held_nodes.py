@@ -133,6 +133,5 @@ def _excess(placer: Placer, adding: Mapping[str, int]) -> Floats:
     excess = np.zeros(nodes.size)
     for resource, amount in sorted(adding.items()):
         ledger = nodes.ledger(resource)
-        over = (ledger.requested + amount - ledger.allocatable).clip(0, np.inf)
-        excess += over / ledger.allocatable.clip(1, np.inf)
+        excess += ledger.lacking(amount) / ledger.allocatable.clip(1, np.inf)
     return excess

@@ -54,6 +54,10 @@ class Ledger:
     def unused(self) -> bool:
         return not (self._offered or self._charged)
 
+    def lacking(self, amount: int) -> Floats:
+        """By node, how much would have to leave for this amount to fit."""
+        return (self.requested + amount - self.allocatable).clip(0, np.inf)
+
     def resize(self, size: int) -> None:
         self._requested = None if self._requested is None else grown(self._requested, size)
         if self._offered:
