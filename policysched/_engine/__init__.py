@@ -7,6 +7,7 @@ from policysched._engine.decisions import (
     Decision,
     Evict,
     Fault,
+    Notice,
     Placement,
     Reason,
     Release,

@@ -27,6 +27,7 @@ class Placement:
     allocations: tuple[Allocation, ...] = ()  # to be written before the pod is bound
     queue: str | None = None
     choice: Choice | None = None  # why it gets this node
+    grace: int | None = None  # for a victim: the seconds that it gets, if fewer than it asks for
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +90,15 @@ class Deallocate:
 
 
 @dataclass(frozen=True, slots=True)
+class Notice:
+    """A warning for a pod that has a node."""
+
+    pod: Pod
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Fault:
     """A bug of ours that affected only this pod. The driver logs it with its traceback."""
 
@@ -96,7 +106,7 @@ class Fault:
     error: Exception
 
 
-Decision = Bind | Wait | Evict | Release | Deallocate | Fault
+Decision = Bind | Wait | Evict | Release | Deallocate | Notice | Fault
 ReportFault = Callable[[Fault], None]
 
 

@@ -16,6 +16,7 @@ from policysched._engine import (
     Engine,
     Evict,
     Fault,
+    Notice,
     PodState,
     Release,
     Wait,
@@ -271,6 +272,8 @@ class Scheduler:
                 self._evictor.release(decision)
             case Deallocate():
                 self._devices.deallocate(decision)
+            case Notice():
+                self._reporter.warn(decision)
             case _:
                 assert_never(decision)
 

@@ -94,11 +94,14 @@ async def _patch_disruption(
     await client.request("PATCH", f"{_path(pod)}/status{query}", patch)
 
 
-async def delete_pod(client: Client, pod: Pod, *, dry_run: bool = False) -> None:
+async def delete_pod(
+    client: Client, pod: Pod, grace: int | None = None, *, dry_run: bool = False
+) -> None:
     options = {
         "apiVersion": "v1",
         "kind": "DeleteOptions",
         "preconditions": {"uid": pod.uid},
+        "gracePeriodSeconds": grace,
         "dryRun": ["All"] if dry_run else [],  # the query is ignored when there is a body
     }
     await client.request("DELETE", _path(pod), options)

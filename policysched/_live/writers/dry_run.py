@@ -7,7 +7,7 @@ at which point it counts where it really is.
 import logging
 from typing import assert_never
 
-from policysched._engine import Bind, Deallocate, Engine, Evict, PodState, Release, Wait
+from policysched._engine import Bind, Deallocate, Engine, Evict, Notice, PodState, Release, Wait
 from policysched._live.writers.binder import log_bind
 from policysched._live.writers.messages import WaitLog, bounded
 
@@ -20,7 +20,7 @@ class DryRun:
         self._victims_of: dict[str, list[str]] = {}
         self._waits = WaitLog("would wait")
 
-    def carry_out(self, decision: Bind | Wait | Evict | Release | Deallocate) -> None:
+    def carry_out(self, decision: Bind | Wait | Evict | Release | Deallocate | Notice) -> None:
         match decision:
             case Bind():
                 for placement in decision.placements:
@@ -38,6 +38,8 @@ class DryRun:
                 )
             case Deallocate(claim):
                 log.info("would deallocate claim %s", claim)
+            case Notice(pod, _, message):
+                log.info("would warn %s: %s", pod.full_name, bounded(message))
             case _:
                 assert_never(decision)
 

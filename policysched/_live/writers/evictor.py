@@ -36,6 +36,7 @@ class _Deletion:
     reason: str  # of the DisruptionTarget condition
     message: str
     report: Callable[[], None]  # called if we deleted the pod
+    grace: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,9 @@ class Evictor:
             purpose = purpose_of(evict, victim, cause)
             message = f"{scheduler}: preempting {purpose}"
             report = partial(self._report_preempted, victim, evict.preemptor, cause, purpose)
-            deletions.append(_Deletion(victim.pod, "PreemptionByScheduler", message, report))
+            deletions.append(
+                _Deletion(victim.pod, "PreemptionByScheduler", message, report, victim.grace)
+            )
         all_or_none = len(evict.victims) > 1  # if one stays, the others would go in vain
         self._arrivals.put_nowait(_Eviction(deletions, all_or_none))
 
@@ -135,7 +138,7 @@ class Evictor:
                 await mark_disrupted(
                     client, pod, deletion.reason, deletion.message, dry_run=dry_run
                 )
-                await delete_pod(client, pod, dry_run=dry_run)
+                await delete_pod(client, pod, deletion.grace, dry_run=dry_run)
             except KubeError as error:
                 if not has_status(error, *_SIGNS_OF_A_POD_GONE) or await reread_pod(client, pod):
                     raise

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 
-from policysched._engine import Engine, Wait
+from policysched._engine import Engine, Notice, Wait
 from policysched._kube import (
     Client,
     Event,
@@ -86,6 +86,10 @@ class Reporter:
 
     def released(self, member: Pod, message: str) -> None:
         self._record(Event(_subject(member), "Warning", "GangReleased", "Releasing", message))
+
+    def warn(self, notice: Notice) -> None:
+        subject = _subject(notice.pod)
+        self._record(Event(subject, "Warning", notice.reason, "Accounting", notice.message))
 
     def remind(self, second: int) -> None:
         """Repeats the event of each pod whose second this is, and refreshes stale counts."""
