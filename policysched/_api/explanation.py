@@ -166,7 +166,7 @@ def _standing_in_line(found: Explanation) -> Json:
 
     record, place = Record.of(found.pod), found.place
     keys = {
-        "record": record.is_telling and record_json(record),
+        "record": record.is_telling and record_json(record) | {"editable": [*record.editable]},
         "discrepancy": found.discrepancy,
         "position": place and place.overall,
         "hold": found.hold and hold_json(found.hold),

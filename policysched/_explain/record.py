@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from policysched._language import parse_instant
-from policysched._model import BUNDLE_ANNOTATION, Choice, Pod
+from policysched._model import BUNDLE_ANNOTATION, CHOICE_ANNOTATION, Choice, Pod
 
 
 class Departure(NamedTuple):
@@ -52,6 +52,11 @@ class Record:
     def is_telling(self) -> bool:
         """Whether it adds anything to an analysis of the whole cluster."""
         return self.state in ("waiting", "evicted") or self.bundle is not None
+
+    @property
+    def editable(self) -> tuple[str, ...]:
+        """The annotations that it rests on. The pod's owner can change, add or remove them."""
+        return (BUNDLE_ANNOTATION, CHOICE_ANNOTATION) if self.state == "placed" else ()
 
 
 def _seconds(text: str) -> float | None:

@@ -1,10 +1,12 @@
+import json
 import random
 import re
 
 import pytest
 
+from policysched._cli.render.explain import print_json, print_records
 from policysched._compiler import compile_bundle
-from policysched._explain import Explainer
+from policysched._explain import Explainer, Record
 from policysched._files import InputError
 from policysched._manifests import load_cluster
 from policysched._model import Pod
@@ -296,6 +298,35 @@ def test_explain_gives_the_node_that_the_engine_decides(tmp_path, seed):
         if found.node:
             assert found.filtering.feasible[engine.cluster.nodes.row_of[found.node]]
             assert size > 1 or found.ranking.decided_by is not None
+
+
+EDITABLE = ["policysched.io/bundle", "policysched.io/choice"]
+CAVEAT = f"That rests on the annotations {' and '.join(EDITABLE)}, which the pod's owner can edit."
+MADE_UP = dict(zip(EDITABLE, ["abc", '{"by":"p/luck","runnerUp":"b","version":1}'], strict=True))
+REFUSED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+
+
+def test_only_an_account_from_annotations_says_that_the_owner_can_edit_it(tmp_path):
+    placed = pod("placed", node="a", annotations=MADE_UP)
+    waiting = pod("waiting", cpu=99, annotations=MADE_UP) | {"status": REFUSED}
+    bench = Workbench(tmp_path, node("a"), placed, waiting)
+
+    text = " ".join(bench.text("placed").split())
+    assert f"Under bundle abc, it beat b on p/luck. {CAVEAT}" in text
+    assert bench.explain("placed")["record"]["editable"] == EDITABLE
+    assert "annotations" not in bench.text("waiting")
+    assert bench.explain("waiting")["record"]["editable"] == []
+
+
+@pytest.mark.parametrize("annotations", [MADE_UP, {}], ids=["added", "removed"])
+def test_a_user_with_one_namespace_is_told_so_too(tmp_path, capsys, annotations):
+    bench = Workbench(tmp_path, node("a"), pod("placed", node="a", annotations=annotations))
+    pods = [each for each in load_cluster([bench.cluster], NOW).objects if isinstance(each, Pod)]
+
+    print_records([], [pods], "403")
+    assert CAVEAT in " ".join(capsys.readouterr().out.split())
+    print_json([], [map(Record.of, pods)])
+    assert json.loads(capsys.readouterr().out)["records"][0]["editable"] == EDITABLE
 
 
 def test_the_samples_in_the_manual_are_what_explain_prints(tmp_path, monkeypatch):

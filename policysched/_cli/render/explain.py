@@ -52,7 +52,7 @@ def print_text(
 def print_records(evictions: Sequence[list[Record]], named: Sequence[list[Pod]], why: str) -> None:
     """`why` says which right the user lacks for an analysis."""
     shown = [each for pods in named for each in samples(pods)]
-    records = map(record_section, dict.fromkeys(Record.of(pod) for pod, _ in shown))
+    records = map(_account, dict.fromkeys(Record.of(pod) for pod, _ in shown))
     note = "This is what the scheduler recorded. An analysis of today's cluster needs more rights"
     others = _not_shown(sum(others for _, others in shown))
     echo([*_eviction_sections(evictions), *records, others, prose(f"{note} ({why}).", "")])
@@ -63,9 +63,16 @@ def print_json(pods: Iterable[object], records: Iterable[Iterable[Record]]) -> N
     print('{"pods": [', end="")
     for index, pod in enumerate(pods):
         print("," * bool(index), json.dumps(pod), sep="\n", end="")
-    listed = [*map(record_json, dict.fromkeys(chain.from_iterable(records)))]
+    distinct = dict.fromkeys(chain.from_iterable(records))
+    listed = [record_json(each) | {"editable": each.editable} for each in distinct]
     more = f', "records": {json.dumps(listed)}' * bool(listed)
     print(f"\n]{more}}}")
+
+
+def _account(record: Record) -> list[str]:
+    names = " and ".join(record.editable)
+    caveat = f"That rests on the annotations {names}, which the pod's owner can edit."
+    return [*record_section(record), *(prose(caveat) if names else ())]
 
 
 def _eviction_sections(evictions: Sequence[list[Record]]) -> list[list[str]]:
@@ -81,7 +88,7 @@ def _not_shown(others: int, what: str = "more pod", remedy: str = "name one") ->
 
 def _sections(found: Explanation, live: bool) -> Iterator[list[str]]:
     if (record := Record.of(found.pod)).is_telling:
-        yield record_section(record)
+        yield _account(record)
     yield [*_headline(found), *(line for note in _notes(found, live) for line in prose(note))]
     yield queue_section(found)
     filtering = found.obstacle.filtering if found.obstacle else found.filtering
