@@ -72,7 +72,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get]
-  # Saying why.
+  # Saying why, and marking a victim so that its Job does not count it.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -93,6 +93,16 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  # Suspending a job that would not survive an eviction, and finding it again after a crash.
+  - apiGroups: [kubeflow.org]
+    resources: [mpijobs, pytorchjobs, tfjobs]
+    verbs: [list, patch]
+  - apiGroups: [ray.io]
+    resources: [rayjobs]
+    verbs: [list, patch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters]
+    verbs: [get]
   # Only `snapshot` reads these, for the manifests that are tried beside one.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
@@ -165,3 +175,69 @@ subjects:
   - kind: ServiceAccount
     name: policysched
     namespace: policysched
+---
+# RBAC grants a patch of a whole object. This narrows ours to the fields that we change.
+# If you rename the ServiceAccount or its namespace, change the name in matchConditions too.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: policysched
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods/status]
+      - apiGroups: [kubeflow.org, ray.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [mpijobs, pytorchjobs, rayjobs, tfjobs]
+  matchConditions:
+    - name: is-the-scheduler
+      expression: request.userInfo.username == "system:serviceaccount:policysched:policysched"
+  variables:
+    - name: both
+      expression: "[dyn(oldObject), dyn(object)]"
+    # Each part of the object before and after, and the keys in which the two may differ.
+    - name: parts
+      expression: |-
+        [
+          [dyn(variables.both.map(o, o.metadata)),
+            dyn(["annotations", "finalizers", "generation", "labels", "managedFields"])],
+          [dyn(variables.both.map(o, o.metadata.?annotations.orValue({}))),
+            dyn(["policysched.io/eviction"])],
+          [dyn(variables.both.map(o, o.metadata.?labels.orValue({}))),
+            dyn(request.resource.group == "" ? [] : ["policysched.io/suspended"])],
+          [dyn(variables.both.map(o, request.resource.group == "" ? {} : o.?spec.orValue({}))),
+            dyn(["runPolicy", "suspend"])],
+          [dyn(variables.both.map(o, o.?spec.?runPolicy.orValue({}))), dyn(["suspend"])],
+          [dyn(variables.both.map(o, o.?status.orValue({}))),
+            dyn(["conditions", "extendedResourceClaimStatus", "nominatedNodeName"])]
+        ]
+    - name: finalizers
+      expression: |-
+        variables.both.map(o, o.metadata.?finalizers.orValue([])
+          .filter(name, name != "batch.kubernetes.io/job-tracking"))
+    - name: conditions
+      expression: |-
+        variables.both.map(o, o.?status.?conditions.orValue([])
+          .filter(each, !(each.type in ["DisruptionTarget", "PodScheduled"])))
+  validations:
+    - expression: |-
+        variables.parts.all(part, part[0].all(side, side.all(key, key in part[1] ||
+          (key in part[0][0] && key in part[0][1] && part[0][0][key] == part[0][1][key]))))
+      message: the scheduler may not change this field
+    - expression: variables.finalizers[0] == variables.finalizers[1]
+      message: the scheduler may not change this finalizer
+    - expression: variables.conditions[0] == variables.conditions[1]
+      message: the scheduler may not change this condition
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: policysched
+spec:
+  policyName: policysched
+  validationActions: [Deny]

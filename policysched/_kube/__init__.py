@@ -46,6 +46,7 @@ from policysched._kube.permit import WritePermit, uptime
 from policysched._kube.reflector import Reflector
 from policysched._kube.resources import (
     Metadata,
+    Page,
     Resource,
     discover,
     list_pages,

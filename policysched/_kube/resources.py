@@ -27,17 +27,26 @@ class Resource:
     optional: bool = False  # its CRD may be absent, or serve another version
     only_version: bool = False  # any other counts as absent
     fields: str = ""  # a field selector
+    labels: str = ""  # a label selector
 
     @classmethod
     def of(cls, kind: Kind) -> "Resource":
         return cls(kind.group, kind.version, kind.plural, "", "", kind.optional, kind.only_version)
 
     def path(self, **query: str | int) -> str:
-        root = f"/apis/{self.group}" if self.group else "/api"
-        scope = f"/namespaces/{self.namespace}" if self.namespace else ""
         if self.name or self.fields:
             query["fieldSelector"] = self.fields or f"metadata.name={self.name}"
-        return f"{root}/{self.version}{scope}/{self.plural}?{urlencode(query)}"
+        if self.labels:
+            query["labelSelector"] = self.labels
+        return f"{self._collection()}?{urlencode(query)}"
+
+    def object_path(self) -> str:
+        return f"{self._collection()}/{self.name}"
+
+    def _collection(self) -> str:
+        root = f"/apis/{self.group}" if self.group else "/api"
+        scope = f"/namespaces/{self.namespace}" if self.namespace else ""
+        return f"{root}/{self.version}{scope}/{self.plural}"
 
     def __str__(self) -> str:
         plural = f"{self.plural}.{self.group}" if self.group else self.plural

@@ -27,7 +27,7 @@ from policysched._live.server.metrics import Metrics, Sample
 from policysched._live.writers.binder import Binder
 from policysched._live.writers.devices import DeviceWriter
 from policysched._live.writers.dry_run import DryRun
-from policysched._live.writers.evictor import Evictor
+from policysched._live.writers.eviction.evictor import Evictor
 from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.faults import FaultLog
 from policysched._live.writers.prebind import AllocationWriter, PreBind
@@ -89,7 +89,13 @@ class Scheduler:
         )
         self._faults = FaultLog()
         self._evictor = Evictor(
-            client, self._reporter, metrics, self._eviction_failed, self._eviction_cancelled
+            client,
+            engine,
+            self._reporter,
+            self._urgent,
+            metrics,
+            self._eviction_failed,
+            self._eviction_cancelled,
         )
         self._pauses = {_POLICIES, _STANDBY}
         self._has_started = False
@@ -121,10 +127,11 @@ class Scheduler:
     def stop_waiting_for_usage(self) -> None:
         self.resume(_USAGE)
 
-    async def lead(self) -> None:
+    async def lead(self, scheduler_names: frozenset[str] | None) -> None:
         await self.until_warm()
         if not self._dry_run:
             await self._devices.take_over()
+            await self._evictor.take_over(scheduler_names, self.signals)
         self._leading_since = time.time()
         self.resume(_STANDBY)
 

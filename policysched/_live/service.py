@@ -168,7 +168,7 @@ class _Service:
             self._permit.grant()
         if not self._options.dry_run:
             policies.lead()
-        await scheduler.lead()
+        await scheduler.lead(self._options.settings.scheduler_names)
 
     async def _shut_down(
         self, scheduler: Scheduler, policies: _Policies, usage: UsageKeeper

@@ -44,7 +44,15 @@ from policysched._model.load import (
 from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration, taint_number
 from policysched._model.objects.kinds import KINDS, Kind, Object
 from policysched._model.objects.node import Node, WireNode
-from policysched._model.objects.pod import Pod, PodClaim, WirePod, decode_pod, pinned_to
+from policysched._model.objects.pod import (
+    EVICTION_ANNOTATION,
+    JOB_FINALIZER,
+    Pod,
+    PodClaim,
+    WirePod,
+    decode_pod,
+    pinned_to,
+)
 from policysched._model.objects.pod_group import PodGroup, Role
 from policysched._model.objects.records import (
     GROUP_MIN_MEMBER,
@@ -89,7 +97,7 @@ from policysched._model.objects.selectors import (
     read_selector,
 )
 from policysched._model.objects.spec import ANY_ADDRESS, HostPort
-from policysched._model.objects.wire import DecodeError, Metadata, Owner
+from policysched._model.objects.wire import DecodeError, Metadata, Named, Owner, Wire
 from policysched._model.queues import (
     NO_QUEUE,
     OTHER_QUEUES,

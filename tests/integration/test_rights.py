@@ -9,9 +9,10 @@ import yaml
 from yarl import URL
 
 from policysched._model import KINDS
-from tests.support import devices
+from tests.support import devices, operators
 from tests.support.binaries import ROOT
 from tests.support.objects import configmap, manifest, node, pod, usage_configmap
+from tests.support.operators import definition
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler
 from tests.support.storage import DRIVER, claim, storage_class, user, volume
@@ -58,17 +59,6 @@ def needed_for(request):
     return ("policysched", *right, name) if is_our_own else (None, *right, None)
 
 
-def definition(api_version, kind):
-    group, version = api_version.split("/")
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    served = {"name": version, "served": True, "storage": True, "schema": schema}
-    names = {"kind": kind, "plural": f"{kind.lower()}s"}
-    spec = {"group": group, "scope": "Namespaced", "names": names}
-    spec["versions"] = [served | {"subresources": {"status": {}}}]
-    name = f"{names['plural']}.{group}"
-    return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
-
-
 def create_volcano_groups(api):
     groups, jobs = "scheduling.volcano.sh/v1beta1", "batch.volcano.sh/v1alpha1"
     api.create_all([definition(groups, "PodGroup"), definition(jobs, "Job")])
@@ -81,13 +71,21 @@ def create_volcano_groups(api):
         api.create(group)
 
 
+def create_victims_to_suspend(api):
+    api.create_all(definition(version, kind) for kind, version in operators.VERSIONS.items())
+    for kind in ("PyTorchJob", "TFJob", "MPIJob", "RayJob"):
+        owner = operators.create_job(api, kind, name=kind.lower())
+        head = {"ray.io/node-type": "head"}
+        api.create(operators.owned(pod(kind.lower(), "100m", node="only", labels=head), owner))
+
+
 def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(cluster, api):
     initial = configmap({"queues.pol": QUEUES}, "policysched-policies-initial")
     api.create_all([initial, node("only", cpu="2")])
     api.create_all([storage_class(), storage_class("fast", DRIVER), volume("disk")])
     api.patch("PersistentVolume", "disk", {"status": {"phase": "Available"}}, subresource="status")
     api.create_all([claim("static"), claim("dynamic", of="fast"), user("db", "static", "dynamic")])
-    api.create_all([pod("victim", cpu="2", node="only"), pod("urgent", cpu="2", priority=10)])
+    api.create_all([pod("victim", cpu="1", node="only"), pod("urgent", cpu="2", priority=10)])
     gpus = devices.device_class(extendedResourceName="nvidia.com/gpu")
     api.create_all([gpus, devices.resource_slice("only", devices.gpus(3))])
     configured, its_pod = devices.claimant("configured")
@@ -96,6 +94,7 @@ def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(clust
     api.create_all([configured, its_pod, pod("sharer", **devices.using("configured"))])
     api.create_all([*devices.claimant("claimant"), pod("extended", gpu=1)])
     create_volcano_groups(api)
+    create_victims_to_suspend(api)
     api.create(usage_configmap())  # so that it is updated, and not created
     # These are asked for only on a cluster that serves them.
     optional = {

@@ -8,7 +8,7 @@ from policysched._compiler import compile_bundle
 from policysched._engine import Cause, Engine, Evict, Placement, Reason, Settings, Wait
 from policysched._kube import CredentialSource, Reflector, Resource, Timeouts, connect
 from policysched._live.server.metrics import Metrics
-from policysched._live.writers.evictor import Evictor
+from policysched._live.writers.eviction.evictor import Evictor
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
 from policysched._model import KINDS
@@ -150,7 +150,9 @@ def test_victims_are_marked_and_deleted_but_never_a_namesake(cluster, api):
             reporter = Reporter(client, new_engine(), UrgentWork())
             evictor = Evictor(
                 client,
+                new_engine(),
                 reporter,
+                UrgentWork(),
                 Metrics("", None),
                 lambda uid, _: failed.append(uid),
                 failed.append,

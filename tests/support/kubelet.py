@@ -9,12 +9,13 @@ import random
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import urllib3
 
-from tests.support.api import wait_for
+from tests.support.api import ApiError, wait_for
 from tests.support.processes import Process
 
 _PRIVATELY = ["unshare", "--user", "--map-root-user", "--mount"]
@@ -23,6 +24,23 @@ mount --bind "$0" /var/run
 mount -o remount,bind,ro /
 exec unshare --user --map-user=1000680000 "$@"
 """
+
+
+def end_pod(api, pod, exit_code):
+    """Reports that its containers have exited, and removes the pod if it is being deleted."""
+    metadata, state = pod["metadata"], {"terminated": {"exitCode": exit_code}}
+    status = {
+        "phase": "Failed" if exit_code else "Succeeded",
+        "containerStatuses": [
+            {"name": each["name"], "image": each["image"], "state": state}
+            for each in pod["spec"]["containers"]
+        ],
+    }
+    name, namespace = metadata["name"], metadata["namespace"]
+    with suppress(ApiError):  # it has gone meanwhile
+        api.patch("Pod", name, {"status": status}, namespace, "status")
+        if "deletionTimestamp" in metadata:
+            api.delete("Pod", name, namespace, gracePeriodSeconds=0)
 
 
 class Container(Process):

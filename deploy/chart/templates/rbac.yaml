@@ -85,6 +85,15 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  - apiGroups: [kubeflow.org]
+    resources: [mpijobs, pytorchjobs, tfjobs]
+    verbs: [list, patch]
+  - apiGroups: [ray.io]
+    resources: [rayjobs]
+    verbs: [list, patch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters]
+    verbs: [get]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [list]
@@ -149,3 +158,68 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name | quote }}
     namespace: {{ .Release.Namespace | quote }}
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "policysched.clusterMetadata" . | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods/status]
+      - apiGroups: [kubeflow.org, ray.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [mpijobs, pytorchjobs, rayjobs, tfjobs]
+  matchConditions:
+    - name: is-the-scheduler
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}"
+  variables:
+    - name: both
+      expression: "[dyn(oldObject), dyn(object)]"
+    - name: parts
+      expression: |-
+        [
+          [dyn(variables.both.map(o, o.metadata)),
+            dyn(["annotations", "finalizers", "generation", "labels", "managedFields"])],
+          [dyn(variables.both.map(o, o.metadata.?annotations.orValue({}))),
+            dyn(["policysched.io/eviction"])],
+          [dyn(variables.both.map(o, o.metadata.?labels.orValue({}))),
+            dyn(request.resource.group == "" ? [] : ["policysched.io/suspended"])],
+          [dyn(variables.both.map(o, request.resource.group == "" ? {} : o.?spec.orValue({}))),
+            dyn(["runPolicy", "suspend"])],
+          [dyn(variables.both.map(o, o.?spec.?runPolicy.orValue({}))), dyn(["suspend"])],
+          [dyn(variables.both.map(o, o.?status.orValue({}))),
+            dyn(["conditions", "extendedResourceClaimStatus", "nominatedNodeName"])]
+        ]
+    - name: finalizers
+      expression: |-
+        variables.both.map(o, o.metadata.?finalizers.orValue([])
+          .filter(name, name != "batch.kubernetes.io/job-tracking"))
+    - name: conditions
+      expression: |-
+        variables.both.map(o, o.?status.?conditions.orValue([])
+          .filter(each, !(each.type in ["DisruptionTarget", "PodScheduled"])))
+  validations:
+    - expression: |-
+        variables.parts.all(part, part[0].all(side, side.all(key, key in part[1] ||
+          (key in part[0][0] && key in part[0][1] && part[0][0][key] == part[0][1][key]))))
+      message: the scheduler may not change this field
+    - expression: variables.finalizers[0] == variables.finalizers[1]
+      message: the scheduler may not change this finalizer
+    - expression: variables.conditions[0] == variables.conditions[1]
+      message: the scheduler may not change this condition
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "policysched.clusterMetadata" . | nindent 2 }}
+spec:
+  policyName: {{ $name | quote }}
+  validationActions: [Deny]
+{{- end }}

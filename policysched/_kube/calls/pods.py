@@ -3,11 +3,19 @@
 import time
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import cast
 
 from policysched._kube.calls.timestamps import api_time
 from policysched._kube.client import Client
-from policysched._kube.errors import NoAnswerError, StatusError
-from policysched._model import BUNDLE_ANNOTATION, KINDS, DecodeError, Pod
+from policysched._kube.errors import KubeError, NoAnswerError, StatusError
+from policysched._model import (
+    BUNDLE_ANNOTATION,
+    EVICTION_ANNOTATION,
+    JOB_FINALIZER,
+    KINDS,
+    DecodeError,
+    Pod,
+)
 
 
 def _path(pod: Pod) -> str:
@@ -39,14 +47,12 @@ async def bind_pod(
 async def reread_pod(client: Client, pod: Pod) -> Pod | None:
     """The pod as the API server has it now, or None if it is gone."""
     try:
-        current = KINDS["Pod"].decode(await client.request("GET", _path(pod)))
-    except DecodeError as error:
-        raise NoAnswerError(f"the reply is not a pod: {error}", sent=True) from error
+        current = _decoded(await client.request("GET", _path(pod)))
     except StatusError as error:
         if error.status == HTTPStatus.NOT_FOUND:
             return None
         raise
-    return current if isinstance(current, Pod) and current.uid == pod.uid else None
+    return current if current.uid == pod.uid else None
 
 
 async def mark_unscheduled(
@@ -69,29 +75,39 @@ async def mark_unscheduled(
     await client.request("PATCH", f"{_path(pod)}/status", patch)
 
 
-async def mark_disrupted(
-    client: Client, pod: Pod, reason: str, message: str, *, dry_run: bool = False
-) -> None:
-    fields = {
+async def mark_disrupted(client: Client, pod: Pod, reason: str, message: str, mark: str) -> Pod:
+    """Sets the condition and the annotation, and takes the Job's finalizer off, all at once."""
+    condition = {
         "status": "True",
         "reason": reason,
         "message": message,
         "lastTransitionTime": api_time(time.time()),
     }
-    await _patch_disruption(client, pod, fields, "?dryRun=All" if dry_run else "")
+    metadata: dict[str, object] = {"annotations": {EVICTION_ANNOTATION: mark}}
+    if pod.tracked:
+        metadata["$deleteFromPrimitiveList/finalizers"] = [JOB_FINALIZER]
+    marked = await _patch_disruption(client, pod, metadata, condition)
+    if marked.tracked:
+        raise KubeError(f"the API server left the finalizer {JOB_FINALIZER} on the pod")
+    return marked
 
 
-async def unmark_disrupted(client: Client, pod: Pod) -> None:
-    await _patch_disruption(client, pod, {"$patch": "delete"})
+async def unmark_disrupted(client: Client, pod: Pod, *, track: bool) -> Pod:
+    metadata: dict[str, object] = {"annotations": {EVICTION_ANNOTATION: None}}
+    if track:
+        metadata["finalizers"] = [JOB_FINALIZER]
+    return await _patch_disruption(client, pod, metadata, {"$patch": "delete"})
 
 
 async def _patch_disruption(
-    client: Client, pod: Pod, fields: dict[str, str], query: str = ""
-) -> None:
-    condition = {"type": "DisruptionTarget", **fields}
-    # A UID cannot be changed, so naming it makes the patch fail on any other pod.
-    patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
-    await client.request("PATCH", f"{_path(pod)}/status{query}", patch)
+    client: Client, pod: Pod, metadata: Mapping[str, object], condition: Mapping[str, str]
+) -> Pod:
+    """A pod's status subresource also takes annotations and finalizers."""
+    patch = {
+        "metadata": {**_preconditions(pod), **metadata},
+        "status": {"conditions": [{"type": "DisruptionTarget", **condition}]},
+    }
+    return _decoded(await client.request("PATCH", f"{_path(pod)}/status", patch))
 
 
 async def delete_pod(
@@ -100,8 +116,20 @@ async def delete_pod(
     options = {
         "apiVersion": "v1",
         "kind": "DeleteOptions",
-        "preconditions": {"uid": pod.uid},
+        "preconditions": {"uid": pod.uid} if dry_run else _preconditions(pod),
         "gracePeriodSeconds": grace,
         "dryRun": ["All"] if dry_run else [],  # the query is ignored when there is a body
     }
     await client.request("DELETE", _path(pod), options)
+
+
+def _preconditions(pod: Pod) -> dict[str, str]:
+    """A UID cannot be changed, so naming it makes even a patch fail on any other pod."""
+    return {"uid": pod.uid, "resourceVersion": pod.version} if pod.version else {"uid": pod.uid}
+
+
+def _decoded(reply: bytes) -> Pod:
+    try:
+        return cast("Pod", KINDS["Pod"].decode(reply))
+    except DecodeError as error:
+        raise NoAnswerError(f"the reply is not a pod: {error}", sent=True) from error

@@ -6,7 +6,6 @@ import math
 import time
 import zlib
 from dataclasses import dataclass, replace
-from functools import partial
 from http import HTTPStatus
 
 from policysched._engine import Engine, Notice, Wait
@@ -26,6 +25,7 @@ from policysched._model import Pod
 
 # `kubectl describe` shows why a pod waits only through its events, which expire after an hour.
 _REMINDER_SECONDS = 30 * 60
+_WAITS = "FailedScheduling"
 
 
 @dataclass(slots=True)
@@ -47,7 +47,7 @@ class Reporter:
             "pod conditions", self._write_condition, urgent, longest_delay=5.0, workers=8
         )
         self._events: Outbox[Event] = Outbox(
-            "events", partial(create_event, client), urgent, longest_delay=15.0, workers=16
+            "events", self._write_event, urgent, longest_delay=15.0, workers=16
         )
 
     def __len__(self) -> int:
@@ -87,6 +87,10 @@ class Reporter:
     def released(self, member: Pod, message: str) -> None:
         self._record(Event(_subject(member), "Warning", "GangReleased", "Releasing", message))
 
+    def suspended(self, job: ObjectReference) -> None:
+        note = "Suspended while its pods are evicted, and will be resumed once they are gone"
+        self._record(Event(job, "Normal", "SuspendedForEviction", "Suspending", note))
+
     def warn(self, notice: Notice) -> None:
         subject = _subject(notice.pod)
         self._record(Event(subject, "Warning", notice.reason, "Accounting", notice.message))
@@ -125,10 +129,13 @@ class Reporter:
         wait, pod = waiting.wait, waiting.wait.pod
         waiting.announced = time.monotonic()
         self._conditions.put(pod.uid, wait, pod.namespace)
-        event = Event(
-            _subject(pod), "Warning", "FailedScheduling", "Scheduling", bounded(wait.message)
-        )
+        event = Event(_subject(pod), "Warning", _WAITS, "Scheduling", bounded(wait.message))
         self._events.put(pod.uid, event, pod.namespace)
+
+    async def _write_event(self, event: Event) -> None:
+        """Why a pod waits is not worth a write once it has been bound."""
+        if event.reason != _WAITS or event.subject.uid in self._waiting:
+            await create_event(self._client, event)
 
     async def _write_condition(self, wait: Wait) -> None:
         uid = wait.pod.uid

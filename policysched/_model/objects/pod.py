@@ -31,6 +31,9 @@ from policysched._model.objects.wire import Metadata, Owner, Wire, seconds
 from policysched._model.sharing import EMPTY, Amounts, Labels, shared, shared_map
 from policysched._model.storage.mounts import Mount
 
+EVICTION_ANNOTATION = "policysched.io/eviction"
+JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
+
 
 class Condition(Struct, frozen=True, gc=False):
     status: str
@@ -76,6 +79,8 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     terminating: bool = False
     grace_ends: float = 0.0  # of a pod that is terminating
     preempted: bool = False
+    tracked: bool = False  # it has the finalizer by which its Job counts how it ends
+    eviction: str = ""  # the annotation of an eviction that has begun
 
     @property
     def key(self) -> str:
@@ -172,6 +177,7 @@ def decode_pod(raw: bytes) -> Pod:
     claims, wire.spec.resource_claims = _claims(wire.spec.resource_claims, status), None
     extended = status.extended_resource_claim_status
     choice = (metadata.annotations or {}).pop(CHOICE_ANNOTATION, "")
+    eviction = (metadata.annotations or {}).pop(EVICTION_ANNOTATION, "")
     template = _encode(wire.spec)
     # Only affinity terms depend on the namespace, so other specs are read once for all teams.
     spec = read_spec(metadata.namespace if wire.spec.affinity != _NULL else "", template)
@@ -214,6 +220,8 @@ def decode_pod(raw: bytes) -> Pod:
         terminating=metadata.deletion_timestamp is not None,
         grace_ends=seconds(metadata.deletion_timestamp),
         preempted=disruption.status == "True" and disruption.reason == "PreemptionByScheduler",
+        tracked=JOB_FINALIZER in (metadata.finalizers or ()),
+        eviction=eviction,
     )
 
 
@@ -266,6 +274,8 @@ def _unreadable(raw: bytes, error: msgspec.ValidationError) -> Pod:
         gated=bool(wire.spec.scheduling_gates),
         terminating=wire.metadata.deletion_timestamp is not None,
         grace_ends=seconds(wire.metadata.deletion_timestamp),
+        tracked=JOB_FINALIZER in (wire.metadata.finalizers or ()),
+        eviction=(wire.metadata.annotations or {}).get(EVICTION_ANNOTATION, ""),
     )
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from policysched._model.objects.schema import (
     Fields,
+    InSnapshot,
     Leaf,
 )
 
@@ -46,9 +47,10 @@ class Metadata(Wire):
     labels: dict[str, str] | None = None
     annotations: dict[str, Annotated[str, Leaf.PROSE]] | None = None
     owner_references: list[Owner] | None = None
+    finalizers: Annotated[tuple[str, ...] | None, InSnapshot.LEFT_OUT] = None
 
     undecoded: ClassVar = Fields(
-        "managedFields finalizers selfLink deletionGracePeriodSeconds clusterName",
+        "managedFields selfLink deletionGracePeriodSeconds clusterName",
         growing=True,
         generateName=Leaf.TEXT,
     )

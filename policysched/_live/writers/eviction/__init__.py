@@ -1,0 +1,1 @@
+"""Deleting pods so that their jobs come back."""

@@ -1,0 +1,270 @@
+"""Deletes the victims of a preemption, and the members of a gang that is released.
+
+An eviction takes each step for all of its victims before the next: it rehearses, marks them,
+suspends the jobs that need it, and deletes. Earlier evictions go first at every step.
+"""
+
+import asyncio
+import itertools
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from uuid import uuid4
+
+from policysched._engine import Cause, Engine, Evict, Placement, Release
+from policysched._kube import Client, KubeError
+from policysched._live.feeds.signals import Signals
+from policysched._live.server.metrics import Metrics
+from policysched._live.writers.eviction.marks import Mark, mark_on, was_deleting
+from policysched._live.writers.eviction.suspender import Suspender
+from policysched._live.writers.eviction.victims import VictimWriter
+from policysched._live.writers.fair_queue import FairQueue
+from policysched._live.writers.messages import bounded, purpose_of
+from policysched._live.writers.reporter import Reporter
+from policysched._live.writers.urgent import UrgentWork
+from policysched._model import Pod
+
+log = logging.getLogger(__name__)
+
+_CALLS_PER_NAMESPACE = 16
+_TAKE_OVER_SECONDS = 3.0  # after which one tenant's slow calls no longer hold up decisions
+_SWEEP_SECONDS = 10.0
+
+
+@dataclass(slots=True, eq=False)
+class _Victim:
+    pod: Pod  # the latest copy
+    reason: str  # of the DisruptionTarget condition
+    message: str
+    report: Callable[[], None]  # called if we deleted the pod
+    grace: int | None
+    is_marked: bool = False  # or may be
+    error: KubeError | None = None
+
+
+_Step = Callable[[VictimWriter, Sequence[_Victim]], Awaitable[None]]
+
+
+class Evictor:
+    def __init__(
+        self,
+        client: Client,
+        engine: Engine,
+        reporter: Reporter,
+        urgent: UrgentWork,
+        metrics: Metrics,
+        failed: Callable[[str, str], None],
+        cancelled: Callable[[str], None],
+    ) -> None:
+        self._client = client
+        self._engine = engine
+        self._reporter = reporter
+        self._urgent = urgent
+        self._metrics = metrics
+        self._failed = failed
+        self._cancelled = cancelled
+        self._calls = FairQueue(_CALLS_PER_NAMESPACE)
+        self._suspender = Suspender(client, engine, reporter, self._calls)
+        self._priorities = itertools.count(0, -1)
+        self._arrivals: asyncio.Queue[tuple[str, Callable[[], Awaitable[None]]]] = asyncio.Queue()
+        self._under_way: set[str] = set()
+        self._leading = asyncio.Event()
+        self._scheduler_names: frozenset[str] | None = None  # None is all of them
+
+    def preempt(self, evict: Evict) -> None:
+        scheduler = evict.preemptor.spec.scheduler_name
+        victims = []
+        for each, cause in zip(evict.victims, evict.causes, strict=True):
+            purpose = purpose_of(evict, each, cause)
+            message = f"{scheduler}: preempting {purpose}"
+            report = partial(self._report_preempted, each, evict.preemptor, cause, purpose)
+            victims.append(self._victim(each, "PreemptionByScheduler", message, report))
+        all_or_none = len(victims) > 1  # if one stays, the others would go in vain
+        self._begin(uuid4().hex, partial(self._evict, scheduler, victims, all_or_none))
+
+    def release(self, release: Release) -> None:
+        """The gang cannot run anyway, so a member that cannot be deleted spares no other."""
+        message = bounded(release.message)
+        log.warning("releasing gang %s: %s", bounded(release.gang), message)
+        report = self._reporter.released
+        victims = [
+            self._victim(each, "GangReleased", message, partial(report, each.pod, message))
+            for each in release.pods
+        ]
+        if victims:
+            scheduler = victims[0].pod.spec.scheduler_name
+            self._begin(uuid4().hex, partial(self._evict, scheduler, victims, False))
+
+    async def take_over(self, scheduler_names: frozenset[str] | None, signals: Signals) -> None:
+        """Settles what the last leader left, so that the engine does not evict others for it."""
+        self._scheduler_names = scheduler_names
+        self._leading.set()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TAKE_OVER_SECONDS):
+                for pod in self._sweep():
+                    while (now := self._engine.pod(pod.uid)) and _is_in_doubt(now):
+                        await signals.news_of(("Pod", pod.uid))
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._calls.run())
+            tasks.create_task(self._suspender.run(self._leading))
+            tasks.create_task(self._keep_sweeping())
+            while True:
+                tasks.create_task(self._see_through(*await self._arrivals.get()))
+
+    async def drain(self) -> None:
+        await self._arrivals.join()
+
+    def _victim(
+        self, placed: Placement, reason: str, message: str, report: Callable[[], None]
+    ) -> _Victim:
+        pod = self._engine.pod(placed.pod.uid) or placed.pod
+        return _Victim(pod, reason, message, report, placed.grace)
+
+    def _begin(self, eviction: str, work: Callable[[VictimWriter], Awaitable[None]]) -> None:
+        self._under_way.add(eviction)
+        writer = VictimWriter(self._client, self._calls, eviction, next(self._priorities))
+        self._arrivals.put_nowait((eviction, partial(work, writer)))
+
+    async def _see_through(self, eviction: str, work: Callable[[], Awaitable[None]]) -> None:
+        await work()
+        self._under_way.remove(eviction)
+        self._arrivals.task_done()
+
+    async def _evict(
+        self, scheduler: str, victims: Sequence[_Victim], all_or_none: bool, writer: VictimWriter
+    ) -> None:
+        steps: list[_Step] = [partial(self._mark, scheduler), self._suspend]
+        for step in [self._rehearse, *steps] if all_or_none else steps:
+            await step(writer, victims)
+            is_off = all_or_none and any(each.error for each in victims)
+            await _together(self._spare(writer, each) for each in victims if is_off or each.error)
+            victims = [each for each in victims if not (is_off or each.error)]
+        await _together(self._delete(writer, each) for each in victims if each.is_marked)
+
+    async def _rehearse(self, writer: VictimWriter, victims: Sequence[_Victim]) -> None:
+        await _together(self._attempt(writer.rehearse(each.pod), each) for each in victims)
+        await self._suspend(writer, victims, dry_run=True)
+
+    async def _mark(self, scheduler: str, writer: VictimWriter, victims: Sequence[_Victim]) -> None:
+        async def mark(victim: _Victim, following: _Victim) -> None:
+            mark = Mark(
+                version=1,
+                scheduler=scheduler,
+                eviction=writer.eviction,
+                pod=victim.pod.uid,
+                next=following.pod.uid,
+                grace=victim.grace,
+            )
+            victim.is_marked = True
+            marked = await writer.mark(victim.pod, mark, victim.reason, victim.message)
+            victim.pod, victim.is_marked = marked or victim.pod, marked is not None
+
+        ring = itertools.pairwise([*victims, *victims[:1]])
+        await _together(self._attempt(mark(*pair), pair[0]) for pair in ring)
+
+    async def _suspend(
+        self, writer: VictimWriter, victims: Sequence[_Victim], *, dry_run: bool = False
+    ) -> None:
+        by_owner = defaultdict(list)
+        for each in victims:
+            if (dry_run or each.is_marked) and self._suspender.may_need_to(each.pod):
+                by_owner[each.pod.namespace, each.pod.owner].append(each)
+        suspend = partial(self._suspender.suspend, priority=writer.priority, dry_run=dry_run)
+        await _together(
+            self._attempt(suspend([each.pod for each in siblings]), *siblings)
+            for siblings in by_owner.values()
+        )
+
+    async def _delete(self, writer: VictimWriter, victim: _Victim) -> None:
+        await self._attempt(writer.delete(victim.pod), victim)
+        if victim.error and await self._unmark(writer, victim.pod):
+            self._report_staying(victim)
+        else:
+            victim.report()
+
+    async def _spare(self, writer: VictimWriter, victim: _Victim) -> None:
+        if victim.is_marked:
+            await self._unmark(writer, victim.pod)
+        self._report_staying(victim)
+
+    async def _attempt(self, call: Awaitable[None], *concerned: _Victim) -> None:
+        try:
+            await call
+        except KubeError as error:
+            for victim in concerned:
+                victim.error = error
+        else:
+            self._urgent.note_progress()
+
+    async def _unmark(self, writer: VictimWriter, pod: Pod) -> bool:
+        """Returns whether the pod stays, as far as we can tell. A sweep makes up for a failure."""
+        try:
+            return await writer.unmark(pod)
+        except KubeError as error:
+            why = bounded(str(error))
+            log.warning("cannot undo the eviction of %s, and will retry: %s", pod.full_name, why)
+            return True
+
+    async def _keep_sweeping(self) -> None:
+        await self._leading.wait()
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            self._sweep()
+
+    def _sweep(self) -> list[Pod]:
+        """Takes up the evictions that were left half done, and returns their victims."""
+        names = self._scheduler_names
+        left: dict[str, dict[Mark, Pod]] = defaultdict(dict)
+        for pod in filter(_is_in_doubt, self._engine.pods()):
+            mark = mark_on(pod)
+            is_ours = mark is not None and (names is None or mark.scheduler in names)
+            if mark and is_ours and mark.eviction not in self._under_way:
+                left[mark.eviction][mark] = pod
+        for eviction, victims in left.items():
+            self._begin(eviction, partial(self._settle, victims))
+        return [pod for victims in left.values() for pod in victims.values()]
+
+    async def _settle(self, victims: Mapping[Mark, Pod], writer: VictimWriter) -> None:
+        """Once some have gone the rest must follow, or they would crash and count as failed."""
+        is_finishing = was_deleting(victims, self._engine.pod)
+
+        async def settle(pod: Pod) -> None:
+            verb = "finishing" if is_finishing else "undoing"
+            log.info("%s the interrupted eviction of %s", verb, pod.full_name)
+            if is_finishing:
+                with suppress(KubeError):
+                    await writer.delete(pod)
+                    return
+            await self._unmark(writer, pod)
+
+        await _together(map(settle, victims.values()))
+
+    def _report_staying(self, victim: _Victim) -> None:
+        if victim.error:
+            why = bounded(str(victim.error))
+            log.warning("cannot evict %s: %s", victim.pod.full_name, why)
+            self._failed(victim.pod.uid, why)
+        else:
+            self._cancelled(victim.pod.uid)
+
+    def _report_preempted(
+        self, victim: Placement, preemptor: Pod, cause: Cause, purpose: str
+    ) -> None:
+        log.info(
+            "preempted %s on %s for %s", victim.pod.full_name, victim.node, preemptor.full_name
+        )
+        self._reporter.preempted(victim.pod, victim.node, preemptor, purpose)
+        self._metrics.evicted(victim, cause)
+
+
+def _is_in_doubt(pod: Pod) -> bool:
+    return bool(pod.eviction) and not pod.terminating
+
+
+async def _together(calls: Iterable[Coroutine[object, object, None]]) -> None:
+    await asyncio.gather(*calls)
