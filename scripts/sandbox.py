@@ -39,6 +39,15 @@ The sandbox is ready. In another terminal, from this folder:
     kubectl get pods --output=wide
     kubectl apply -f demo/shared-gpu.yaml
 
+Then see the Job train borrow GPUs, give way to their owner, and come back with no failure:
+
+    policysched configmap demo/teams.pol | kubectl apply -f -
+    kubectl apply -f demo/train.yaml && kubectl wait job/train --for=jsonpath=.status.ready=4
+    kubectl apply -f demo/launch.yaml && kubectl wait job/launch --for=jsonpath=.status.ready=2
+    policysched explain train
+    kubectl delete job/launch && kubectl wait job/train --for=jsonpath=.status.ready=4
+    kubectl describe job/train | grep Statuses
+
 Only pods that name policysched are placed. They are marked Running, but no container runs.
 The scheduler's log follows. Ctrl-C removes everything.
 """

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -120,8 +121,17 @@ def test_a_reader_that_goes_away_causes_no_message():
         assert process.stderr.read() == b""
 
 
-def test_the_demo_shows_a_gang_waiting_then_most_then_least(tmp_path):
+def test_the_demo_shows_a_gang_waiting_then_most_then_least_then_a_reclaim(tmp_path):
     command = [sys.executable, ROOT / "demo/run.py"]
     shown = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True).stdout
     rows = [line.split()[-1] for line in shown.splitlines() if line.startswith("default/worker-")]
     assert rows == ["(WaitingForGang)"] * 2 + ["large"] * 3 + ["small"] * 3
+    assert [line for line in shown.splitlines() if re.match(r"\d\d:\d\d:", line)] == [
+        "09:00:00  train starts on 8 GPUs, in queue research",
+        "09:30:00  launch arrives, and finds no room",
+        "09:30:30  train is evicted whole, and waits",
+        "09:30:30  launch starts on 4 GPUs, in queue product",
+        "10:30:30  launch finishes",
+        "10:30:30  train starts again",
+        "13:30:30  train finishes",
+    ]

@@ -44,6 +44,7 @@ def api_of(kubeconfig):
 def test_the_printed_commands_work_and_ctrl_c_removes_everything(sandbox, scratch, tmp_path):
     lines = [line.strip() for line in sandbox.log.splitlines() if line.startswith("    ")]
     exports, (run_most, swap_policy, run_least, show, share_gpu) = lines[:2], lines[2:7]
+    lend, borrow, reclaim, explain, give_back, show_counts = lines[7:13]
 
     def shell(command):
         script = "\n".join([*exports, command])
@@ -75,6 +76,22 @@ def test_the_printed_commands_work_and_ctrl_c_removes_everything(sandbox, scratc
     shell(share_gpu)
     wait_for(lambda: "cannot allocate all claims" in sandbox.log, "the third share to wait")
     wait_for(lambda: [*api.placements().values()].count("shared-gpu") == 2, "two shares")
+
+    def members_of_train():
+        pods = api.list("Pod", labelSelector="job-name=train")
+        return {each["metadata"]["name"]: each["spec"].get("nodeName") for each in pods}
+
+    shell(lend)
+    shell(borrow)
+    first = members_of_train()
+    assert [*first.values()] == ["gpu"] * 4
+    shell(reclaim)
+    wait_for(lambda: [*members_of_train().values()] == [None] * 4, "train to wait, all of it")
+    assert "to give queue product its guarantee" in " ".join(shell(explain).split())
+    shell(give_back)
+    assert [*members_of_train().values()] == ["gpu"] * 4
+    assert not members_of_train().keys() & first.keys()
+    assert "4 Active (4 Ready) / 0 Succeeded / 0 Failed" in shell(show_counts)
 
     assert len(processes_using(scratch)) == 4
     sandbox.send_signal(signal.SIGINT)
