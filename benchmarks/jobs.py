@@ -4,7 +4,7 @@ Run with `python -m benchmarks.jobs`. Exits 1 if an evicted Job counts a failure
 of the owner's Jobs starts later than a third of the time of the last.
 
 The Job controller may make 500 requests a second, in bursts of 1,000. At its default of 20 and 30,
-it would take longer to create the pods than the scheduler takes to place them.
+creating the owner's 192 pods alone would take 8 s, and hide what the scheduler does.
 """
 
 import argparse
