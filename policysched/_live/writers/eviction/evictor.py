@@ -181,7 +181,7 @@ class Evictor:
         )
 
     async def _delete(self, writer: VictimWriter, victim: _Victim) -> None:
-        await self._attempt(writer.delete(victim.pod), victim)
+        await self._attempt(writer.delete(victim.pod, victim.grace), victim)
         if victim.error and await self._unmark(writer, victim.pod):
             self._report_staying(victim)
         else:
@@ -238,7 +238,7 @@ class Evictor:
             log.info("%s the interrupted eviction of %s", verb, pod.full_name)
             if is_finishing:
                 with suppress(KubeError):
-                    await writer.delete(pod)
+                    await writer.delete_if_marked(pod)
                     return
             await self._unmark(writer, pod)
 

@@ -40,7 +40,6 @@ class _Replicas(Wire):
 class _KubeflowSpec(Wire):
     run_policy: _RunPolicy = field(default_factory=_RunPolicy)
     pytorch_replica_specs: dict[str, _Replicas] = field(default_factory=dict)
-    tf_replica_specs: dict[str, _Replicas] = field(default_factory=dict)
     enable_dynamic_worker: bool = False
 
 
@@ -124,25 +123,28 @@ class _KubeflowJob(Job, kw_only=True):
         return not survivors or any(self._ends_with(pod, survivors) for pod in victims)
 
     def _ends_with(self, victim: Pod, survivors: int) -> bool:
-        """A master that exits with 0 completes the job. Another pod can only fail it."""
-        return (
-            victim.labels.get(_ROLE) == "master"
-            or self.spec.run_policy.backoff_limit == 0
-            or not self._restarts(victim.labels.get(_REPLICA_TYPE, ""))
-        )
+        raise NotImplementedError
 
-    def _restarts(self, replica_type: str) -> bool:
-        return _restart_policy(self.spec.pytorch_replica_specs, replica_type) != "Never"
+    def _is_vital(self, victim: Pod) -> bool:
+        """A master that exits with 0 completes the job, and with no retries any pod fails it."""
+        return victim.labels.get(_ROLE) == "master" or self.spec.run_policy.backoff_limit == 0
 
     def _is(self, state: str) -> bool:
         return _Condition(state, "True") in (self.status.conditions or ())
 
 
+class _PyTorchJob(_KubeflowJob):
+    def _ends_with(self, victim: Pod, survivors: int) -> bool:
+        replicas = self.spec.pytorch_replica_specs.items()
+        never = [name.lower() for name, each in replicas if each.restart_policy == "Never"]
+        return self._is_vital(victim) or victim.labels.get(_REPLICA_TYPE) in never
+
+
 class _TFJob(_KubeflowJob):
-    def _restarts(self, replica_type: str) -> bool:
-        if self.spec.enable_dynamic_worker and replica_type == "worker":
-            return True
-        return _restart_policy(self.spec.tf_replica_specs, replica_type) not in ("", "Never")
+    def _ends_with(self, victim: Pod, survivors: int) -> bool:
+        """Its members are fixed, unless it says that workers may come and go."""
+        may_go = self.spec.enable_dynamic_worker and victim.labels.get(_REPLICA_TYPE) == "worker"
+        return self._is_vital(victim) or not may_go
 
 
 class _MPIJob(_KubeflowJob):
@@ -161,7 +163,8 @@ class _RayJob(Job, kw_only=True):
 
     @property
     def has_stopped(self) -> bool:
-        return self.status.job_deployment_status == "Suspended"
+        """Once it has begun, KubeRay finishes a suspension even if the job is resumed."""
+        return self.status.job_deployment_status in ("Suspending", "Suspended")
 
     @property
     def has_ended(self) -> bool:
@@ -188,7 +191,7 @@ class JobKind:
 
 
 JOB_KINDS = (
-    JobKind("PyTorchJob", Resource("kubeflow.org", "v1", "pytorchjobs"), _KubeflowJob),
+    JobKind("PyTorchJob", Resource("kubeflow.org", "v1", "pytorchjobs"), _PyTorchJob),
     JobKind("TFJob", Resource("kubeflow.org", "v1", "tfjobs"), _TFJob),
     JobKind("MPIJob", Resource("kubeflow.org", "v2beta1", "mpijobs"), _MPIJob),
     JobKind("RayJob", Resource("ray.io", "v1", "rayjobs"), _RayJob),
@@ -208,8 +211,3 @@ def is_ray_head(pod: Pod) -> bool:
 
 def _group_and_kind(owner: Owner | None) -> tuple[str, str]:
     return (owner.api_version.partition("/")[0], owner.kind) if owner else ("", "")
-
-
-def _restart_policy(replicas: dict[str, _Replicas], replica_type: str) -> str:
-    """A pod's label has the type in lower case."""
-    return next((v.restart_policy for k, v in replicas.items() if k.lower() == replica_type), "")

@@ -8,7 +8,7 @@ import logging
 import re
 import time
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
@@ -45,7 +45,8 @@ from policysched._model import Named, Owner, Pod
 log = logging.getLogger(__name__)
 
 _SEARCH_SECONDS = 60.0
-_POLL_SECONDS = 1.0
+_NOTICE_SECONDS = 3.0
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.1, 1.0
 _PATIENCE_SECONDS = 300.0  # with an operator that does not act, or a pod past its grace period
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
@@ -82,22 +83,38 @@ class Suspender:
         self._engine = engine
         self._reporter = reporter
         self._calls = calls
-        self._held: set[str] = set()  # the UIDs of the jobs that we are to resume
+        self._held: dict[str, asyncio.Event] = {}  # the jobs that we are to resume, by UID
         self._arrivals: asyncio.Queue[_Address] = asyncio.Queue()
 
     @staticmethod
     def may_need_to(victim: Pod) -> bool:
         return not victim.terminating and (is_ray_head(victim) or kind_of(victim.owner) is not None)
 
-    @with_retries
-    @_again_on_conflict
     async def suspend(self, victims: Sequence[Pod], *, priority: int, dry_run: bool) -> None:
         """Suspends the job of these pods, which have one owner, if it needs that and allows it."""
+        address = await self._suspend(victims, priority, dry_run)
+        if address and not dry_run:
+            # An operator that saw a pod leave before it saw the suspension would count that pod.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._hold(address).wait(), _NOTICE_SECONDS)
+
+    async def run(self, leading: asyncio.Event) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for kind in JOB_KINDS:
+                tasks.create_task(self._keep_searching(kind, leading))
+            while True:
+                tasks.create_task(self._resume_in_time(await self._arrivals.get()))
+
+    @with_retries
+    @_again_on_conflict
+    async def _suspend(
+        self, victims: Sequence[Pod], priority: int, dry_run: bool
+    ) -> _Address | None:
+        """Returns the job if we have to resume it."""
         async with self._calls.slot(victims[0].namespace, priority):
             address = await self._job_of(victims[0])
-            job = await self._read(address) if address else None
-            if not (address and job):
-                return
+            if address is None or (job := await self._read(address)) is None:
+                return None
             leaving = {pod.uid for pod in victims}
             survivors = sum(
                 bool(pod.node_name) and not (pod.terminating or pod.uid in leaving)
@@ -108,20 +125,14 @@ class Suspender:
                 if not dry_run and job.controls.suspend:  # an older CRD drops the field
                     log.info("suspended %s until its pods are gone", address)
                     self._reporter.suspended(address.reference)
-            if job.is_held_by_us and not dry_run:
-                self._hold(address)
+            return address if job.is_held_by_us else None
 
-    async def run(self, leading: asyncio.Event) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for kind in JOB_KINDS:
-                tasks.create_task(self._keep_searching(kind, leading))
-            while True:
-                tasks.create_task(self._resume_in_time(await self._arrivals.get()))
-
-    def _hold(self, address: _Address) -> None:
+    def _hold(self, address: _Address) -> asyncio.Event:
+        """The event is set once the job's operator has acted."""
         if address.uid not in self._held:
-            self._held.add(address.uid)
+            self._held[address.uid] = asyncio.Event()
             self._arrivals.put_nowait(address)
+        return self._held[address.uid]
 
     async def _keep_searching(self, kind: JobKind, leading: asyncio.Event) -> None:
         """More than once, because a write that seemed to fail may commit late."""
@@ -152,7 +163,7 @@ class Suspender:
 
     async def _resume_in_time(self, address: _Address) -> None:
         """Not while a pod is left, whose exit the operator would count."""
-        since, has_warned = time.time(), False
+        since, pause, has_warned = time.time(), _FIRST_POLL_SECONDS, False
         pods: list[Pod] = []
         while True:
             pods = self._still_there(pods) or self._pods_of(address)
@@ -162,6 +173,8 @@ class Suspender:
                 job = await self._read(address)
                 if job is None or not job.is_held_by_us:
                     break
+                if job.has_stopped:
+                    self._held[address.uid].set()
                 is_done = job.has_ended or (job.has_stopped and not pods)
                 if is_done or is_overdue or not job.controls.suspend:
                     await self._write(address, job, suspend=False)
@@ -173,8 +186,9 @@ class Suspender:
                     why = bounded(str(error))
                     log.warning("cannot resume %s, and will keep trying: %s", address, why)
                 await asyncio.sleep(error.retry_after)
-            await asyncio.sleep(_POLL_SECONDS)
-        self._held.remove(address.uid)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_POLL_SECONDS)
+        self._held.pop(address.uid).set()
 
     def _pods_of(self, job: _Address) -> list[Pod]:
         owned = [pod for pod in self._engine.pods() if pod.owner and pod.owner.uid == job.uid]

@@ -48,12 +48,13 @@ class VictimWriter:
 
         return await self._on_latest(pod, write)
 
-    async def delete(self, pod: Pod) -> None:
+    async def delete(self, pod: Pod, grace: int | None) -> None:
+        await self._on_latest(pod, lambda pod: delete_pod(self._client, pod, grace))
+
+    async def delete_if_marked(self, pod: Pod) -> None:
         async def write(pod: Pod) -> None:
             if mark := self._our_mark_on(pod):
                 await delete_pod(self._client, pod, mark.grace)
-            elif not pod.terminating:
-                raise KubeError("the annotation of its eviction was changed")
 
         await self._on_latest(pod, write)
 
