@@ -34,6 +34,8 @@ _IS_NAMESPACED = {
     **{key: kind.namespaced for key, kind in ENGINE_KINDS.items()},
     **dict.fromkeys(CONTROLLERS, True),
     **dict.fromkeys(SAMPLE_KINDS, False),
+    ("", "LimitRange"): True,
+    ("node.k8s.io", "RuntimeClass"): False,
     ("scheduling.k8s.io", "PriorityClass"): False,
     ("resource.k8s.io", "ResourceClaimTemplate"): True,
     ("trainer.kubeflow.org", "ClusterTrainingRuntime"): False,
@@ -44,9 +46,7 @@ _NAME = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
 _PODS_NOT_MADE = "its pods are not made up here, so only those in the files take room"
 _NOT_SIMULATED = {
     "ReplicationController": _PODS_NOT_MADE,
-    "LimitRange": "its default requests and limits are not applied",
     "ResourceQuota": "it is not enforced",
-    "RuntimeClass": "its overhead, node selector and tolerations are not applied",
 }
 _IMPORT = "`policysched import` turns it into a `queue` declaration"
 _QUEUES = {

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from policysched._manifests.defaults.admission import Admission
 from policysched._manifests.defaults.claims import generate_claims
 from policysched._manifests.defaults.pods import PriorityClasses, default_pod
 from policysched._manifests.defaults.volumes import BETA_CLASS, provision
@@ -17,6 +18,7 @@ def with_defaults(entries: Sequence[Entry], warnings: Warnings) -> list[Entry]:
     """The objects as an API server would hold them, after the namespaces that they imply."""
     manifests = [each for each in entries if isinstance(each, Manifest)]
     classes = PriorityClasses(each for each in manifests if each.kind == "PriorityClass")
+    admission = Admission(manifests, warnings)
     storage_class = _default_storage_class(manifests)
     implied = _implied_namespaces(entries)
     made = [*provision(manifests, storage_class), *generate_claims(manifests, warnings)]
@@ -28,6 +30,7 @@ def with_defaults(entries: Sequence[Entry], warnings: Warnings) -> list[Entry]:
         match manifest.kind:
             case "Pod":
                 default_pod(manifest, classes, warnings)
+                admission.apply(manifest)
             case "Node":
                 _default_node(manifest, warnings)
             case "Namespace":

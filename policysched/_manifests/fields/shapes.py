@@ -10,6 +10,7 @@ from policysched._model import (
     MapOf,
     Metadata,
     Shape,
+    Toleration,
     WireNode,
     WirePod,
     WireSelector,
@@ -55,12 +56,21 @@ _JOB = _workload(
     manualSelector=BOOL,
 )
 JOB_TEMPLATE = Fields(metadata=METADATA, spec=_JOB.known["spec"])
+_AMOUNTS = MapOf(Leaf.QUANTITY)
+_LIMIT = Fields(
+    type=TEXT,
+    default=_AMOUNTS,
+    defaultRequest=_AMOUNTS,
+    min=_AMOUNTS,
+    max=_AMOUNTS,
+    maxLimitRequestRatio=_AMOUNTS,
+)
 
 ANY_OBJECT = api_object()
 SHAPES = {
     "Pod": api_object(**_POD),
     "Node": api_object(**fields_of(WireNode).known),
-    "NodeMetrics": api_object(timestamp=Leaf.TIME, window=Leaf.UNREAD, usage=MapOf(Leaf.QUANTITY)),
+    "NodeMetrics": api_object(timestamp=Leaf.TIME, window=Leaf.UNREAD, usage=_AMOUNTS),
     "MetricSamples": api_object(timestamp=Leaf.TIME, values=MapOf(TEXT)),
     "PersistentVolumeClaim": CLAIM,
     "PersistentVolume": api_object(spec=MapOf(ANY), status=MapOf(ANY)),
@@ -79,6 +89,12 @@ SHAPES = {
         globalDefault=BOOL,
         preemptionPolicy=("PreemptLowerPriority", "Never"),
         description=Leaf.UNREAD,
+    ),
+    "LimitRange": api_object(spec=Fields(growing=True, limits=ListOf(_LIMIT))),
+    "RuntimeClass": api_object(
+        handler=Leaf.UNREAD,
+        overhead=Fields(podFixed=_AMOUNTS),
+        scheduling=Fields(nodeSelector=MapOf(TEXT), tolerations=ListOf(fields_of(Toleration))),
     ),
     "PodDisruptionBudget": api_object(
         spec=Fields(
