@@ -3,33 +3,21 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - rbac.yaml
-  - ../policies
-  - initial-policies.yaml
   - availability.yaml
   - service.yaml
+  - network-policy.yaml
   - deployment.yaml
 labels:
   - pairs:
       app.kubernetes.io/name: policysched
-replacements:
-  - source: {kind: ConfigMap, name: policysched-policies, fieldPath: data}
-    targets:
-      - select: {kind: ConfigMap, name: policysched-policies-initial}
-        fieldPaths: [data]
-        options: {create: true}
-patches:
-  # The site owns this ConfigMap, so applying the base must not write it. Yet an overlay can only
-  # replace or merge what its base holds. `items` serves both: kubectl takes the object for an empty
-  # list and sends nothing, and an overlay's configMapGenerator drops the field.
-  - patch: |
-      apiVersion: v1
-      kind: ConfigMap
-      metadata:
-        name: policysched-policies
-        namespace: policysched
-        labels:
-          app.kubernetes.io/component: policies
-      items: []
+configMapGenerator:
+  # On a fresh install, the scheduler creates policysched-policies from this one. The base does not
+  # hold that ConfigMap, so that no tool can overwrite or prune what the site puts in it.
+  - name: policysched-policies-initial
+    namespace: policysched
+    files: [chart/files/memory.pol]
+    options:
+      disableNameSuffixHash: true
 images:
   # Set newName to where you pushed the image built from the Dockerfile.
   - name: policysched

@@ -1,5 +1,5 @@
-# `kubectl apply -k policies` puts these files in force. deploy/ includes this folder for a fresh
-# install, because kustomize reads no file from outside its own.
+# `kubectl apply -k policies` puts these files in force. An overlay of deploy/ that sets the
+# policies lists this folder among its resources, and replaces or patches the ConfigMap.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 configMapGenerator:

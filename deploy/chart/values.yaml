@@ -10,9 +10,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# File name to policy text. Empty keeps the cluster's policies; a fresh install gets files/memory.pol.
+# File name to policy text. Empty leaves the ConfigMap NAME-policies out of the release.
 policies: {}
-# False leaves the ConfigMap NAME-policies to you: Helm neither creates nor changes it.
+# False leaves out files/memory.pol too, so a fresh install schedules nothing until it has yours.
 managePolicies: true
 
 # The file given to --config; apiVersion and kind may be left out. A change restarts the pods.
@@ -46,6 +46,13 @@ podLabels: {}
 priorityClassName: ""
 # Gives Lease renewals the API server's leader-election priority level.
 flowSchema: true
+
+# Who may read /metrics, which names every queue with its use and its backlog.
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers. Empty means the namespace "monitoring", and those that are labelled
+  # policysched.io/scraper=true.
+  from: []
 
 # Installs the scheduling.x-k8s.io PodGroup CRD. Uninstalling leaves it, and its objects.
 podGroupCRD: false

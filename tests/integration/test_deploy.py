@@ -85,7 +85,9 @@ def test_make_deploys_keeps_edited_policies_and_removes_only_what_is_ours(fresh_
     assert policies_in(api) == MINE
 
     make(cluster, "remove")
-    assert api.get("Namespace", NAME) is None
+    assert "deletionTimestamp" not in api.get("Namespace", NAME)["metadata"]
+    assert policies_in(api) == MINE
+    assert api.get("Deployment", NAME, NAME) is None
     assert api.get("ClusterRole", NAME) is None
     assert api.get(POD_GROUP, "job")
     assert api.get("Pod", "web")
@@ -97,17 +99,11 @@ def test_by_default_the_chart_is_the_kustomize_base(cluster):
         for each in filter(None, yaml.safe_load_all(text)):
             for label in ("instance", "managed-by"):
                 each["metadata"]["labels"].pop(f"app.kubernetes.io/{label}", None)
-            for annotation in ("helm.sh/resource-policy", "policysched.io/helm-files"):
-                each["metadata"].setdefault("annotations", {}).pop(annotation, None)
             found[each["kind"], each["metadata"]["name"]] = each
         return found
 
     base = objects(cluster.kubectl("kustomize", DEPLOY))
     del base["Namespace", NAME]
-    # Helm creates the policies itself, where the base leaves that to the scheduler.
-    policies = base["ConfigMap", f"{NAME}-policies"]
-    assert policies.pop("items") == []
-    assert base.pop(("ConfigMap", f"{NAME}-policies-initial"))["data"] == policies["data"]
 
     assert objects(helm(cluster, "template", NAME, CHART, f"--namespace={NAME}")) == base
 
@@ -235,10 +231,42 @@ def test_the_chart_places_and_labels_the_pods_as_asked(cluster, api):
         ({"podLabels": {"app.kubernetes.io/name": "other"}}, "/podLabels/app.kubernetes.io"),
         ({"podLabels": {"pod-template-hash": "1"}}, "/podLabels/pod-template-hash"),
         ({"affinity": {"nodeAfinity": {}}}, "nodeAfinity"),
+        ({"networkPolicy": {"from": [{"podSelector": {"app": "x"}}]}}, "/from/0/podSelector"),
     ],
 )
 def test_values_that_would_have_no_effect_are_refused(cluster, values, complaint):
     assert complaint in helm(cluster, "template", NAME, CHART, values=values, check=False)
+
+
+def test_only_the_chosen_namespaces_may_reach_the_metrics(cluster, api):
+    """The API server validates the policy. Enforcing it would take a network plugin."""
+
+    def install(**values):
+        helm(cluster, "upgrade", "--install", "placer", CHART, "-ndefault", values=values)
+        found = cluster.kubectl("get", "networkpolicies", "-ndefault", "--output=yaml")
+        return [each["spec"] for each in yaml.safe_load(found)["items"]]
+
+    def namespaces(label, value):
+        return {"namespaceSelector": {"matchLabels": {label: value}}}
+
+    [spec] = install()
+    template = api.get("Deployment", "placer")["spec"]["template"]
+    [port] = template["spec"]["containers"][0]["ports"]
+    ports = [{"port": port["containerPort"], "protocol": "TCP"}]
+    scrapers = [
+        namespaces("kubernetes.io/metadata.name", "monitoring"),
+        namespaces("policysched.io/scraper", "true"),
+    ]
+    assert spec == {
+        "podSelector": {"matchLabels": template["metadata"]["labels"]},
+        "policyTypes": ["Ingress"],
+        "ingress": [{"ports": ports, "from": scrapers}],
+    }
+
+    chosen = [namespaces("team", "infra"), {"ipBlock": {"cidr": "192.0.2.0/24"}}]
+    [spec] = install(networkPolicy={"from": chosen})
+    assert spec["ingress"] == [{"ports": ports, "from": chosen}]
+    assert install(networkPolicy={"enabled": False}) == []
 
 
 def test_lease_renewals_get_the_priority_level_of_leader_election(cluster, api):

@@ -1,7 +1,7 @@
-"""Installing and upgrading never undo a site's policies.
+"""No deployment tool changes or deletes policies that it was not given.
 
-`release-0.1.0/` holds that release's rendered base, and the part of its chart that makes the
-ConfigMaps and the Deployment.
+Each `release-*` folder holds an earlier release's rendered base, and the part of its chart that
+makes the ConfigMaps and the Deployment.
 """
 
 import asyncio
@@ -22,16 +22,26 @@ from tests.support.objects import configmap, node, pod
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler
 
-DEPLOY, RELEASED = ROOT / "deploy", Path(__file__).parent / "release-0.1.0"
+DEPLOY, CHART = ROOT / "deploy", ROOT / "deploy" / "chart"
+FIRST, SECOND = (Path(__file__).parent / f"release-{each}" for each in ("0.1.0", "0.2.0"))
 NAME, SOURCE, COPY = "policysched", "policysched-policies", "policysched-policies-active"
 SHIPPED = {"memory.pol": (ROOT / "policies" / "memory.pol").read_text()}
 MINE = {"mine.pol": "policy mine { score -node.allocatable.memory }\n"}
 EDITED = MINE | {"memory.pol": '# "edited": {{ not a template }} é <&>\n'}
+PRUNE = ["--prune", f"--selector=app.kubernetes.io/name={NAME}"]
+PRUNE += ["--prune-allowlist=core/v1/ConfigMap"]
+
+each_release = pytest.mark.parametrize("released", [FIRST, SECOND], ids=lambda path: path.name)
 
 
 def policies(cluster, name=SOURCE):
     found = cluster.api.get("ConfigMap", name, NAME)
     return found and found.get("data")
+
+
+def stored(cluster):
+    """With its resource version, so that any write shows."""
+    return cluster.api.get("ConfigMap", SOURCE, NAME)
 
 
 def edit(cluster, data, how="apply"):
@@ -43,24 +53,69 @@ def apply_base(cluster, *flags):
     cluster.kubectl("apply", "--kustomize", DEPLOY, *flags)
 
 
-@pytest.mark.parametrize("how", ["apply", "replace"])
-def test_applying_the_base_over_the_last_release_keeps_edited_policies(cluster, api, how):
-    cluster.kubectl("apply", "--filename", RELEASED / "base.yaml")
-    edit(cluster, EDITED, how)
-    before = api.get("ConfigMap", SOURCE, NAME)
+def rendered(cluster, tool):
+    if tool == "kustomize":
+        return cluster.kubectl("kustomize", DEPLOY)
+    return helm(cluster, "template", NAME, CHART, f"--namespace={NAME}")
 
-    apply_base(cluster)
+
+def two_nodes():
+    return [node("small", memory="4Gi"), node("large", memory="16Gi")]
+
+
+@pytest.mark.parametrize("tool", ["kustomize", "helm template"])
+def test_rendered_manifests_schedule_at_once_and_never_touch_the_policies(cluster, api, tool):
+    apply = partial(cluster.kubectl, "apply", "--filename=-", stdin=rendered(cluster, tool))
+    apply()
+    api.create_all([*two_nodes(), pod("web")])
+    assert Scheduler(cluster).wait_until_bound("web") == "large"
+    change = yaml.safe_dump({"data": EDITED})
+    cluster.kubectl("patch", "configmap", SOURCE, f"-n{NAME}", f"--patch={change}")
+    before = stored(cluster)
+
+    apply(*PRUNE)
+    apply("--server-side", "--force-conflicts")
+
+    assert (stored(cluster), policies(cluster)) == (before, EDITED)
+
+
+@each_release
+def test_applying_the_base_over_an_earlier_one_keeps_edited_policies(cluster, api, released):
+    cluster.kubectl("apply", "--filename", released / "base.yaml")
+    edit(cluster, EDITED)
+    before = stored(cluster)
+
+    apply_base(cluster, *PRUNE)
     apply_base(cluster, "--server-side", "--force-conflicts")
 
-    assert api.get("ConfigMap", SOURCE, NAME) == before
-    api.create_all([node("small", memory="4Gi"), node("large", memory="16Gi"), pod("web")])
+    assert stored(cluster) == before
+    api.create_all([*two_nodes(), pod("web")])
     assert Scheduler(cluster).wait_until_bound("web") == "small"
+
+
+@pytest.mark.parametrize("tool", ["kustomize", "helm template"])
+def test_the_next_leader_puts_back_what_an_earlier_release_left_to_be_pruned(cluster, tool):
+    cluster.kubectl("apply", "--filename", FIRST / "base.yaml")
+    change = yaml.safe_dump({"data": EDITED})
+    cluster.kubectl("patch", "configmap", SOURCE, f"-n{NAME}", f"--patch={change}")
+    old = Scheduler(cluster, "--leader-elect")
+    old.wait_for(lambda: policies(cluster, COPY) == EDITED, "the edit to be in force")
+    apply = partial(cluster.kubectl, "apply", "--filename=-", *PRUNE, stdin=rendered(cluster, tool))
+
+    assert f"configmap/{SOURCE} pruned" in apply()
+    new = Scheduler(cluster, "--leader-elect")
+    new.wait_until_ready()
+    assert old.stop() == 0
+
+    new.wait_for(lambda: stored(cluster), "the policies to be put back")
+    apply()
+    assert policies(cluster) == EDITED
 
 
 @pytest.mark.parametrize("how", ["apply", "apply --server-side"])
 def test_the_shipped_policy_is_in_force_until_the_first_edit_and_never_again(cluster, api, how):
     apply_base(cluster)
-    api.create_all([node("small", memory="4Gi"), node("large", memory="16Gi"), pod("first")])
+    api.create_all([*two_nodes(), pod("first")])
     scheduler = Scheduler(cluster, "--leader-elect")
     assert scheduler.wait_until_bound("first") == "large"
     assert policies(cluster) == SHIPPED
@@ -72,13 +127,14 @@ def test_the_shipped_policy_is_in_force_until_the_first_edit_and_never_again(clu
     api.delete("ConfigMap", COPY, NAME)
     scheduler.wait_for(lambda: policies(cluster, COPY) == MINE, "the copy to be written again")
     assert scheduler.stop() == 0
+    assert stored(cluster) is None
 
     apply_base(cluster)
     api.create(pod("second"))
     scheduler = Scheduler(cluster, "--leader-elect")
     assert scheduler.wait_until_bound("second") == "small"
     assert scheduler.stop() == 0
-    assert (policies(cluster), policies(cluster, COPY)) == (None, MINE)
+    assert (policies(cluster), policies(cluster, COPY)) == (MINE, MINE)
 
 
 def test_a_failure_to_create_the_policies_is_reported_and_tried_again(cluster):
@@ -92,9 +148,26 @@ def test_a_failure_to_create_the_policies_is_reported_and_tried_again(cluster):
     assert policies(cluster) == SHIPPED
 
 
+def test_the_shipped_policy_does_not_replace_a_copy_that_cannot_be_loaded(cluster, api):
+    apply_base(cluster)
+    copy = configmap(MINE, COPY)
+    copy["metadata"]["annotations"] = {"policysched.io/format": "2"}
+    api.create(copy)
+
+    scheduler = Scheduler(cluster)
+    scheduler.wait_for_log("no usable bundle remains")
+
+    assert scheduler.stop() == 0
+    assert (policies(cluster), policies(cluster, COPY)) == (None, MINE)
+
+
 def generator(behavior):
     entry = {"name": SOURCE, "namespace": NAME, "behavior": behavior, "files": ["mine.pol"]}
     return {"configMapGenerator": [entry]}
+
+
+def patch(**fields):
+    return {"patches": [{"patch": yaml.safe_dump(configmap(MINE) | fields)}]}
 
 
 @pytest.mark.parametrize(
@@ -102,21 +175,26 @@ def generator(behavior):
     [
         (generator("replace"), MINE),
         (generator("merge"), SHIPPED | MINE),
-        (
-            {"patches": [{"patch": yaml.safe_dump(configmap(MINE) | {"items": None})}]},
-            SHIPPED | MINE,
-        ),
+        (patch(), SHIPPED | MINE),
+        (patch(items=None), SHIPPED | MINE),
     ],
-    ids=["replace", "merge", "patch"],
+    ids=["replace", "merge", "patch", "patch-for-0.2.0"],
 )
-def test_an_overlay_still_sets_the_policies(cluster, tmp_path, overlay, expected):
-    cluster.kubectl("apply", "--filename", RELEASED / "base.yaml")
-    overlay = overlay | {"resources": [os.path.relpath(DEPLOY, tmp_path)]}
-    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
+def test_an_overlay_sets_the_policies_or_is_refused(cluster, tmp_path, overlay, expected):
+    def apply(*folders, check=True):
+        resources = [os.path.relpath(each, tmp_path) for each in folders]
+        text = yaml.safe_dump(overlay | {"resources": resources})
+        (tmp_path / "kustomization.yaml").write_text(text)
+        return cluster.kubectl("apply", "--kustomize", tmp_path, check=check)
+
+    cluster.kubectl("apply", "--filename", FIRST / "base.yaml")
     (tmp_path / "mine.pol").write_text(MINE["mine.pol"])
 
-    cluster.kubectl("apply", "--kustomize", tmp_path)
+    complaint = apply(DEPLOY, check=False)
+    assert complaint.startswith("error:")
+    assert SOURCE in complaint
 
+    apply(DEPLOY, ROOT / "policies")
     assert policies(cluster) == expected
 
 
@@ -132,89 +210,108 @@ def helm_3(tmp_path_factory):
     return prefix / "bin" / "helm"
 
 
-@pytest.fixture(params=[(4, 4), (3, 3), (3, 4)], ids="helm-{0[0]}-then-{0[1]}".format)
-def release(request, cluster):
-    """How to install the last release, and how to upgrade to this one."""
-    old, new = (request.getfixturevalue("helm_3") if n == 3 else None for n in request.param)
+@pytest.fixture(params=[3, 4], ids="helm-{}".format)
+def run(request, cluster):
+    """Runs Helm in a cluster that has none of the chart's objects."""
+    program = request.getfixturevalue("helm_3") if request.param == 3 else None
     cluster.kubectl("delete", "--filename", DEPLOY / "rbac.yaml")
-    run = partial(helm, cluster, f"--namespace={NAME}")
-    return (
-        partial(run, "install", NAME, RELEASED / "chart", program=old),
-        partial(run, "upgrade", NAME, DEPLOY / "chart", program=new),
-    )
+    return partial(helm, cluster, f"--namespace={NAME}", program=program)
+
+
+@pytest.fixture
+def upgrade(run):
+    return partial(run, "upgrade", "--install", NAME, CHART)
 
 
 def replicas(cluster):
     return cluster.api.get("Deployment", NAME, NAME)["spec"]["replicas"]
 
 
-@pytest.mark.parametrize(
-    ("values", "how"),
-    [({}, "apply"), ({}, "replace"), ({"policies": SHIPPED}, "apply")],
-    ids=["applied", "replaced", "shipped-policy-named"],
-)
-def test_a_helm_upgrade_keeps_edited_policies(cluster, release, values, how):
-    install, upgrade = release
-    install(values=values)
-    edit(cluster, EDITED, how)
+def test_a_release_schedules_at_once_and_never_touches_the_policies(cluster, api, run, upgrade):
+    upgrade()
+    api.create_all([*two_nodes(), pod("web")])
+    scheduler = Scheduler(cluster, kubeconfig=cluster.kubeconfig_for(cluster.token_for(NAME, NAME)))
+    assert scheduler.wait_until_bound("web") == "large"
+    assert scheduler.stop() == 0
+    edit(cluster, EDITED, "replace")
+    before = stored(cluster)
+
+    upgrade("--set=replicas=3")
+    assert (stored(cluster), replicas(cluster)) == (before, 3)
+    run("rollback", NAME)
+    assert (stored(cluster), replicas(cluster)) == (before, 2)
+    run("uninstall", NAME)
+    upgrade()
+    assert stored(cluster) == before
+
+
+@each_release
+def test_upgrading_an_earlier_release_keeps_edited_policies(cluster, api, run, upgrade, released):
+    run("install", NAME, released / "chart")
+    edit(cluster, EDITED)
+    before = stored(cluster)
 
     upgrade("--reuse-values", "--set=replicas=3")
+
+    assert (stored(cluster), replicas(cluster)) == (before, 3)
+    assert cluster.kubectl("get", "networkpolicy", NAME, f"-n{NAME}")
+
+
+@each_release
+def test_an_upgrade_stops_while_helm_would_delete_the_policies(cluster, run, upgrade, released):
+    run("install", NAME, released / "chart")
+    edit(cluster, EDITED, "replace")
+
+    complaint = upgrade("--set=replicas=3", check=False)
+    assert (policies(cluster), replicas(cluster)) == (EDITED, 2)
+
+    cluster.kubectl(*complaint.partition("First run: kubectl")[2].split())
+    upgrade("--set=replicas=3")
     assert (policies(cluster), replicas(cluster)) == (EDITED, 3)
 
-    upgrade(values=values | {"replicas": 4})
-    assert (policies(cluster), replicas(cluster)) == (EDITED, 4)
 
-    edit(cluster, MINE, how)
-    upgrade(values=values | {"replicas": 5})
-    assert (policies(cluster), replicas(cluster)) == (MINE, 5)
+@each_release
+def test_an_earlier_chart_can_leave_a_safe_revision_to_go_back_to(cluster, run, upgrade, released):
+    run("install", NAME, released / "chart")
+    edit(cluster, EDITED, "replace")
+    cluster.kubectl("annotate", "configmap", SOURCE, f"-n{NAME}", "helm.sh/resource-policy=keep")
+    before = stored(cluster)
+
+    run("upgrade", NAME, released / "chart", "--reuse-values", "--set=managePolicies=false")
+    upgrade("--reuse-values", "--set=managePolicies=true,replicas=3")
+    run("rollback", NAME)
+
+    assert (stored(cluster), replicas(cluster)) == (before, 2)
 
 
-def test_values_set_the_policies_but_never_over_an_edit(cluster, api, release):
-    install, upgrade = release
-    install()
+def test_values_set_the_policies_but_never_over_an_edit(cluster, api, run, upgrade):
+    other = {"other.pol": "# other"}
+    run("install", NAME, SECOND / "chart", values={"policies": other})
+    upgrade("--reuse-values")
+    upgrade(values={"policies": EDITED})
+    assert policies(cluster) == EDITED
     upgrade(values={"policies": MINE})
     assert policies(cluster) == MINE
 
     edit(cluster, EDITED)
-    values = {"policies": {"other.pol": "# other"}, "replicas": 3}
-    assert "edited outside Helm (by kubectl" in upgrade(values=values, check=False)
+    values = {"policies": other, "replicas": 3}
+    assert "nothing was changed" in upgrade(values=values, check=False)
     assert (policies(cluster), replicas(cluster)) == (EDITED, 2)
 
     api.delete("ConfigMap", SOURCE, NAME)
     upgrade(values=values)
-    assert (policies(cluster), replicas(cluster)) == (values["policies"], 3)
+    assert (policies(cluster), replicas(cluster)) == (other, 3)
 
     upgrade(values={"replicas": 3})
-    upgrade(values={"managePolicies": False})
-    assert policies(cluster) == values["policies"]
-
-
-def test_helm_starts_with_the_shipped_policy_and_restores_deleted_policies(cluster, api):
-    cluster.kubectl("delete", "--filename", DEPLOY / "rbac.yaml")
-    run = partial(helm, cluster, f"--namespace={NAME}")
-    install = partial(run, "upgrade", "--install", NAME, DEPLOY / "chart")
-    install()
-    assert policies(cluster) == SHIPPED
-
-    edit(cluster, EDITED)
-    run("uninstall", NAME)
-    install()
-    assert policies(cluster) == EDITED
-
-    api.create(configmap(EDITED, COPY))
-    api.delete("ConfigMap", SOURCE, NAME)
-    install()
-    assert policies(cluster) == EDITED
+    assert policies(cluster) == other
 
 
 @pytest.mark.parametrize(
-    ("mistake", "blamed"),
-    [({"mine.pol": "# a mistake"}, "policysched"), ({"new.pol": ""}, "whoever removed new.pol")],
-    ids=["changed", "added"],
+    "mistake", [{"mine.pol": "# a mistake"}, {"new.pol": ""}], ids=["changed", "added"]
 )
-def test_a_helm_upgrade_does_not_undo_a_rollback(cluster, api, mistake, blamed):
+def test_a_helm_upgrade_does_not_undo_a_rollback(cluster, api, mistake):
     cluster.kubectl("delete", "--filename", DEPLOY / "rbac.yaml")
-    install = partial(helm, cluster, f"-n{NAME}", "upgrade", "--install", NAME, DEPLOY / "chart")
+    install = partial(helm, cluster, f"-n{NAME}", "upgrade", "--install", NAME, CHART)
     install(values={"policies": MINE | mistake})
     copy = configmap(MINE, COPY)
     copy["metadata"]["annotations"] = {"policysched.io/format": "1"}
@@ -223,6 +320,6 @@ def test_a_helm_upgrade_does_not_undo_a_rollback(cluster, api, mistake, blamed):
     plan = asyncio.run(plan_rollback(admin, FromConfigMap(NAME, SOURCE), None))
     asyncio.run(roll_back(admin, plan))
 
-    assert f"edited outside Helm (by {blamed})" in install(check=False)
+    assert "nothing was changed" in install(check=False)
     install(values={"policies": MINE, "replicas": 3})
     assert (policies(cluster), replicas(cluster)) == (MINE, 3)

@@ -28,8 +28,8 @@ from policysched._kube import (
 from policysched._live.reload import active_copy
 from policysched._live.reload.cluster_check import Findings
 from policysched._live.reload.history import Revision, read_history, store_history, with_newest
-from policysched._live.reload.initial import create_from_initial
 from policysched._live.reload.loading import LoadFailure, describe_fallback, log_accepted
+from policysched._live.reload.missing_source import create_source
 from policysched._live.server.metrics import Metrics
 from policysched._live.writers.outbox import Outbox
 from policysched._live.writers.urgent import UrgentWork
@@ -96,6 +96,7 @@ class ConfigMapPolicies:
         self.problem = f"ConfigMap {namespace}/{name} has not been read yet"  # empty with a bundle
         self._metrics = metrics
         self._is_leading = False
+        self._has_led_with_source = False
         self._unavailable_kinds: Mapping[str, str] = {}
         self._missing_load: Mapping[str, str] = {}
         self._findings: Findings | None = None
@@ -238,13 +239,16 @@ class ConfigMapPolicies:
 
     def _request_copy(self) -> None:
         if self._is_leading:
+            self._has_led_with_source |= self._source.value is not None
             self._copy_is_stored.clear()
             self._copy_is_due.set()
 
-    def _is_fresh_install(self) -> bool:
-        """A copy, even an unusable one, shows that the source did exist and was deleted."""
-        both = (self._source, self._copy)
-        return self._in_force is None and all(each.is_known and not each.value for each in both)
+    def _should_create_source(self) -> bool:
+        """Only a new leader does, or it would race whoever deletes the source to replace it."""
+        if self._has_led_with_source or not (self._source.is_known and self._copy.is_known):
+            return False
+        # A copy that cannot be loaded still shows that the initial policies are not the site's.
+        return self._in_force is not None or self._copy.value is None
 
     def _wanted_copy(self) -> ConfigMap | None:
         """None if there is nothing to write."""
@@ -284,13 +288,13 @@ class ConfigMapPolicies:
                 await asyncio.wait_for(self._is_checked.wait(), _CHECK_SECONDS)
             self._is_checked.set()
             self._copy_is_due.clear()
-            target = self._source if self._is_fresh_install() else self._copy
+            target = self._copy
             try:
-                if target is self._source:
-                    place = target.resource
-                    await create_from_initial(self._client, place.namespace, place.name)
-                elif wanted := self._wanted_copy():
+                if wanted := self._wanted_copy():
                     await write_configmap(self._client, wanted)
+                if self._should_create_source():
+                    target = self._source
+                    await create_source(self._client, target.resource, self._in_force)
                 failures = 0
             except KubeError as error:
                 if not failures:
