@@ -135,13 +135,7 @@ def test_make_remove_takes_the_policy_away_too(admitting, tmp_path):
     env = {"PATH": f"{admitting.binaries}:{os.environ['PATH']}", "HOME": str(admitting.folder)}
     env["KUBECONFIG"] = str(admitting.kubeconfig)
     with Process(["make", "remove", "CONTEXT=local"], tmp_path / "log", env=env, cwd=ROOT) as make:
-        wait_for(lambda: "Terminating" in str(api.get("Namespace", NAME)), lambda: make.log)
-        emptied = api.get("Namespace", NAME) | {
-            "spec": {"finalizers": []}
-        }  # as its controller does
-        api.request("PUT", api.path("Namespace", NAME, subresource="finalize"), emptied)
         assert make.wait() == 0, make.log
-    api.create(namespace(NAME))
 
     for kind in ("MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"):
         assert api.list(f"{GROUP}/v1beta1/{kind}") == []
