@@ -209,13 +209,14 @@ class Applier:
         ]
         if not victims:
             return []
-        preemptor = failure.nominated[0][0]
+        preemptor, grace_of = failure.nominated[0][0], self._store.settings.shortened_grace
         for victim in victims:
             self.notice(self._store.mark_evicted(victim.pod.uid, evicted=True))
         return [
             Evict(
                 tuple(
-                    Placement(each.pod, each.node, queue=each.standing.queue) for each in victims
+                    Placement(each.pod, each.node, queue=each.standing.queue, grace=grace_of(each))
+                    for each in victims
                 ),
                 preemptor.pod,
                 causes=tuple(failure.cause_for(each) for each in victims),

@@ -7,9 +7,10 @@ from policysched._engine.decisions import Reason
 from policysched._engine.pending import PendingPod
 from policysched._engine.plan import Failure
 from policysched._language import Reads
-from policysched._model import View
+from policysched._model import Selecting, View
 
 _BUDGETS = "PodDisruptionBudget"
+_MAY_DECLARE_GANGS = ("Job", "ReplicaSet", "StatefulSet")
 
 
 def missing_kind(members: Sequence[PendingPod], bundle: Bundle, view: View) -> Failure | None:
@@ -31,5 +32,9 @@ def forgo_victims_without_budgets(failure: Failure, view: View) -> None:
 def _kinds_read(member: PendingPod, bundle: Bundle, view: View) -> Iterator[str]:
     if Reads.NAMESPACES in member.rules.reads | bundle.grouping_reads:
         yield "Namespace"
+    pod, owner = member.pod, member.pod.owner
+    if member.gang.name is None and owner and owner.kind in _MAY_DECLARE_GANGS:
+        controller = view.cluster.record(owner.kind, Selecting, owner.name, pod.namespace)
+        yield from () if controller else (owner.kind,)
     for rule in member.rules.filters:
         yield from rule.plugin.kinds_read(member.attempt(view))

@@ -43,6 +43,8 @@ class Cycle:
         """Returns None when there is nothing to do."""
         # Gangs are looked at only now, so that a thousand arrivals cost one pass over the gang.
         intake, queue = self._intake, self._intake.queue
+        if self._store.oversized.notices:
+            return [self._store.oversized.notices.popleft()]
         self.settle_devices()
         self._notice(self._store.review_victims())
         for _ in range(_GANGS_PER_STEP):
@@ -88,8 +90,11 @@ class Cycle:
                 self._intake.add(uid)
 
     def settle_queues(self) -> None:
-        self._notice(self._store.guarantees.settle())
-        queues = self._cluster.queues
+        store, queues = self._store, self._cluster.queues
+        for name in list(queues.changed):
+            for uid in filter(store.pods.__contains__, store.oversized.take_forgiven(name)):
+                self._notice(store.reindex(uid))
+        self._notice(store.guarantees.settle())
         if queues.changed:
             names, queues.changed = sorted(queues.changed), set()
             usage.bring_up_to_date(self._cluster, names, self._store.now)

@@ -95,12 +95,6 @@ class Engine:
             if key not in keys:
                 self.remove(kind, key)
 
-    def set_forbidden(self, kind: str, forbidden: bool) -> None:
-        """Whether an optional kind is empty only because we may not list it."""
-        if forbidden != (kind in self._cluster.forbidden_kinds):
-            self._cluster.forbidden_kinds ^= {kind}
-            self._regroup()
-
     def set_load(self, sample: LoadSample) -> None:
         self._notice(self._cluster.put_load(sample, self._store.now))
 
@@ -355,7 +349,7 @@ class Engine:
         owned = self._store.owned_by(record.namespace, record.name)
         self._regroup(owned)
         for uid in filter(self._store.waiting.__contains__, owned):
-            self._intake.add(uid)  # its time limit may have changed
+            self._intake.add(uid)  # its time limit or its place may have changed
 
     def _regroup(self, uids: Iterable[str] | None = None) -> None:
         store = self._store

@@ -89,6 +89,7 @@ class Jobs:
             pending.within,
             pending.subgroup,
             pending.role,
+            pending.terms,
             pending.standing.queue,
             pending.runs_for,
             # Pods stay in one class only if their inputs will also change together.

@@ -6,7 +6,17 @@ from dataclasses import dataclass
 
 from policysched._compiler import Rules, Subgroup
 from policysched._engine.precedence import Precedence
-from policysched._model import EMPTY, NO_QUEUE, Amounts, Choice, Mask, Pod, Standing, View
+from policysched._model import (
+    EMPTY,
+    NO_QUEUE,
+    Amounts,
+    Choice,
+    EvictionTerms,
+    Mask,
+    Pod,
+    Standing,
+    View,
+)
 from policysched._plugins import Attempt, GangFacts
 
 
@@ -16,6 +26,8 @@ class PendingPod:
     rules: Rules
     gang: GangFacts
     now: float
+    in_line_since: float
+    terms: EvictionTerms
     precedence: Precedence  # with its own priority, which decides whom it may evict
     job_precedence: Precedence  # with its gang's lowest, until the gang has its minimum
     standing: Standing = NO_QUEUE

@@ -7,6 +7,7 @@ from policysched._compiler import Scope
 from policysched._engine.availability import forgo_victims_without_budgets, missing_kind
 from policysched._engine.decisions import Reason
 from policysched._engine.gangs.attempt import GangAttempts, not_ready
+from policysched._engine.gangs.gang import Gang
 from policysched._engine.gangs.holds import HoldPlan, Holds
 from policysched._engine.gangs.request import request_for
 from policysched._engine.gangs.starts import Starts
@@ -56,6 +57,12 @@ class Planner:
             names = ", ".join(sorted(name or "no queue" for name in queues))
             message = f"gang {job.name} cannot start: its members name different queues: {names}"
             return Failure(Reason.WAITING_FOR_GANG, message)
+        if job.gang and (why := self._why_it_cannot_borrow(job.gang, members[0])):
+            message = (
+                f"gang {job.gang.name} {why}, so it cannot borrow, "
+                f"and the guarantee of queue {members[0].standing.queue} has no room for it"
+            )
+            return Failure(Reason.REFUSED_BY_POLICY, message, is_personal=True)
         if job.gang and (overrunners := self._holds.overrunners(job.gang, members[0])):
             for member in members:
                 member.overrunners = overrunners
@@ -80,6 +87,18 @@ class Planner:
         before = sorted(each.assigned.node for each in own)
         after = sorted(placer.cluster.nodes.names[row] for _, row in hold.assignments)
         return hold if after and after != before else None
+
+    def _why_it_cannot_borrow(self, gang: Gang, sample: PendingPod) -> str:
+        """Room that could not be taken back is not lent."""
+        if not sample.standing.borrowing:
+            return ""
+        terms = sample.terms
+        if not terms.is_preemptible:
+            return "is not preemptible"
+        placed = filter(None, map(self._placer.cluster.placed, gang.placed))
+        if not (terms.is_divisible or all(each.standing.borrowing for each in placed)):
+            return "runs within its guarantee and can only be evicted whole"
+        return ""
 
     def _attempt(self, job: Job, members: Sequence[PendingPod]) -> Plan:
         if job.gang and job.status and job.status.missing:

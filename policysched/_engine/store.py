@@ -14,10 +14,12 @@ from policysched._engine.gangs.index import Gangs
 from policysched._engine.gangs.markers import ALONE, Membership, membership_of
 from policysched._engine.gangs.members import Member, State, as_member
 from policysched._engine.pending import PendingPod
-from policysched._engine.precedence import Precedence
+from policysched._engine.places import Places
+from policysched._engine.precedence import Precedence, serves_cluster
 from policysched._engine.queue.heap import Timers
 from policysched._engine.settings import Settings
 from policysched._engine.teams.guarantees import Guarantees
+from policysched._engine.teams.oversized import Oversized
 from policysched._engine.teams.running import Seniority, seniority_of
 from policysched._model import (
     EMPTY,
@@ -37,6 +39,7 @@ from policysched._plugins import NO_GANG, Attempt, GangFacts
 
 _OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
 _UNEVICTABLE_SECONDS = 300.0  # after a deletion was refused
+_NOT_PREEMPTIBLE = "is in a PodGroup that is not preemptible"
 
 
 class PodState(Enum):
@@ -79,6 +82,8 @@ class PodStore:
         self.waiting: dict[str, Membership] = {}  # the PENDING pods
         self.gangs = Gangs()
         self.guarantees = Guarantees(cluster, self.gangs)
+        self.oversized = Oversized(cluster.queues)
+        self.places = Places(cluster)
         self.claims_by_pod: dict[str, list[str]] = {}  # of the pods that devices may serve
         self.claims_changed: dict[str, None] = {}  # pods, until the cycle has gone over them
         self._pods_by_claim: dict[str, dict[str, None]] = {}
@@ -101,6 +106,10 @@ class PodStore:
             state = PodState.ASSUMED
         if old is not None and state not in TRANSITIONS[old]:
             return []
+        if old is None and state in _UNBOUND:
+            self.places.take(pod)
+        elif pod.terminating and pod.preempted:
+            self.places.vacate(pod)
         self._index_owner(self.pods.get(pod.uid), pod)
         self._index_claims(pod.uid, pod)
         self.pods[pod.uid] = pod
@@ -119,12 +128,14 @@ class PodStore:
             known.pop(uid, None)
         self._evicted.discard(uid)
         self._reviews.discard(uid)
+        self.places.forget(uid)
         self._enrol(uid, None)
         return self._unplace(uid)
 
     def assume(self, assigned: AssignedPod) -> Event:
         uid = assigned.pod.uid
-        del self.waiting[uid]
+        if not self.waiting.pop(uid).terms.is_preemptible:
+            assigned = assigned._replace(unevictable=_NOT_PREEMPTIBLE)
         self._set_state(uid, PodState.ASSUMED)
         if member := self.gangs.member(uid):
             self.gangs.enrol(uid, member._replace(state=State.PLACED))
@@ -146,6 +157,7 @@ class PodStore:
         if uid not in self.pods:
             return []
         (self._evicted.add if evicted else self._evicted.discard)(uid)
+        (self.places.vacate if evicted else self.places.keep)(self.pods[uid])
         return self.reindex(uid)
 
     def mark_unevictable(self, uid: str, why: str) -> list[Event]:
@@ -153,6 +165,9 @@ class PodStore:
             self._unevictable[uid] = why
             self._reviews.push(uid, self.now + _UNEVICTABLE_SECONDS)
         return self.mark_evicted(uid, evicted=False)
+
+    def resists_deletion(self, uid: str) -> bool:
+        return uid in self._unevictable
 
     def review_victims(self) -> list[Event]:
         """Stops counting on pods that are long overdue to leave, and forgives old refusals."""
@@ -192,16 +207,23 @@ class PodStore:
                 old.standing.borrowing if old else self.guarantees.is_used_up(membership.queue)
             )
             standing = Standing(membership.queue, borrowing)
+            if pod.grace_ends > self.now + self.settings.max_grace + _OVERDUE_SECONDS:
+                # Whoever evicted it gave it too long, so it is not waited for but evicted anew.
+                pod = msgspec.structs.replace(pod, preempted=uid in self._evicted)
         since = old.since if old else pod.scheduled or pod.started or pod.created
+        if old and pod.node_name and not old.pod.node_name:  # its bind may have waited for volumes
+            since = max(since, min(pod.scheduled or self.now, self.now))
+        is_immune = not (membership.terms.is_preemptible or pod.terminating)
         assigned = AssignedPod(
             pod,
             node,
             membership.gang,
             allocations,
-            self._unevictable.get(uid, ""),
+            self._unevictable.get(uid, _NOT_PREEMPTIBLE if is_immune else ""),
             standing,
             since,
             ends_by=since + self._runs_for(pod, membership.gang),
+            is_oversized=old is not None and self.oversized.judge(old, pod),
         )
         self.guarantees.record(old, assigned)
         if old is None:
@@ -268,6 +290,7 @@ class PodStore:
             amounts = self.largest_total(pods, status)
             rank = (-priority, *seniority_of(members)[1:])
             precedence = self.precedence(queue, amounts, rank, facts.name, first.uid)
+            precedence = precedence._replace(serves_cluster=serves_cluster(first))
             standing = Standing(queue, precedence.borrowing)
         return [
             PendingPod(
@@ -275,6 +298,7 @@ class PodStore:
                 rules=self.bundle.rules_for(Attempt(pod, self._view, self.now, facts, standing)),
                 gang=facts,
                 now=self.now,
+                in_line_since=self.places.of(pod),
                 precedence=precedence
                 if pod.priority == priority
                 else precedence._replace(priority=pod.priority),
@@ -285,6 +309,7 @@ class PodStore:
                 within=own.within,
                 subgroup=own.subgroup,
                 role=own.role if own.role in roles else None,
+                terms=own.terms,
                 repairing=bool(status and status.repairing),
                 failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
                 may_preempt=pod.spec.may_preempt and (status is None or status.may_preempt),
@@ -304,7 +329,8 @@ class PodStore:
         """Of a job that was tried earlier, in its queue as that is now."""
         sample = members[0]
         rank = (-sample.job_precedence.priority, *seniority_of([each.pod for each in members])[1:])
-        return self.precedence(queue, sample.amounts, rank, sample.gang.name, sample.pod.uid)
+        now = self.precedence(queue, sample.amounts, rank, sample.gang.name, sample.pod.uid)
+        return now._replace(serves_cluster=sample.precedence.serves_cluster)
 
     def largest_total(
         self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None

@@ -136,11 +136,4 @@ def _carry_on_without(kind: str, resource: Resource, error: KubeError, warn: War
 
 
 def _unread(kind: Kind, error: KubeError) -> UnreadKind:
-    return UnreadKind(
-        kind="UnreadKind",
-        namespace="",
-        name=kind.name,
-        version="",
-        why=str(error),
-        is_ignored=kind.optional and has_status(error, HTTPStatus.FORBIDDEN),
-    )
+    return UnreadKind(kind="UnreadKind", namespace="", name=kind.name, version="", why=str(error))

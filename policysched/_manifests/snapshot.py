@@ -65,7 +65,7 @@ _KEPT: dict[str, Kept] = {
     "ReplicationController": _SELECTING,
     "ReplicaSet": _SELECTING,
     "StatefulSet": _SELECTING,
-    "Job": _only(spec=_only("activeDeadlineSeconds")),
+    "Job": _only(spec=_only("activeDeadlineSeconds completions parallelism")),
     "PodDisruptionBudget": _only(
         spec=_only("selector"), status=_only("disruptionsAllowed disruptedPods")
     ),

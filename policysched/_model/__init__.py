@@ -53,7 +53,7 @@ from policysched._model.objects.pod import (
     decode_pod,
     pinned_to,
 )
-from policysched._model.objects.pod_group import PodGroup, Role
+from policysched._model.objects.pod_group import EvictionTerms, PodGroup, Role
 from policysched._model.objects.records import (
     GROUP_MIN_MEMBER,
     DisruptionBudget,
@@ -96,7 +96,7 @@ from policysched._model.objects.selectors import (
     WireSelector,
     read_selector,
 )
-from policysched._model.objects.spec import ANY_ADDRESS, HostPort
+from policysched._model.objects.spec import ANY_ADDRESS, DEFAULT_GRACE_SECONDS, HostPort
 from policysched._model.objects.wire import DecodeError, Metadata, Named, Owner, Wire
 from policysched._model.queues import (
     NO_QUEUE,
@@ -141,7 +141,7 @@ from policysched._model.tables.columns import (
 )
 from policysched._model.tables.links import Links
 from policysched._model.tables.nodes import NodeTable
-from policysched._model.tables.pods import AssignedPod, Move
+from policysched._model.tables.pods import AssignedPod, Move, serves_a_node
 from policysched._model.tables.table import Table, satisfying
 from policysched._model.tables.terms import (
     Newcomer,

@@ -75,7 +75,6 @@ class Cluster:
         self.in_transaction = False
         self.unavailable: dict[str, str] = {}  # the kinds that cannot be read now, and why
         self.version = 0  # changes with anything at all
-        self.forbidden_kinds: set[str] = set()  # optional ones that RBAC does not let us list
         self._placed_rows: dict[str, int] = {}
         self._nominated_rows: dict[str, int] = {}
         self._records: defaultdict[str, dict[str, dict[str, Record]]] = defaultdict(dict)
@@ -154,16 +153,13 @@ class Cluster:
         changes = list(pod_changes(old.pod, assigned.pod))
         if old.unevictable != assigned.unevictable and Change.POD_RELABELLED not in changes:
             changes.append(Change.POD_RELABELLED)
-        if (old.standing, old.ends_by, old.unevictable) != (
-            assigned.standing,
-            assigned.ends_by,
-            assigned.unevictable,
-        ):
+        if _exposure(old) != _exposure(assigned):
             changes.append(Change.POD_STANDING)
         if not changes and (old.gang, old.allocations) != (assigned.gang, assigned.allocations):
             changes = [Change.POD_DETAILS]
         if not changes:
             self.pods.refresh(self._placed_rows[uid], assigned)
+            self.version += old.since != assigned.since
             return []
         row = self._placed_rows[uid]
         node_row = int(self.pods.node_rows[row])
@@ -312,6 +308,10 @@ class Cluster:
             else:
                 self.place(assigned)
         self._log = log
+
+
+def _exposure(each: AssignedPod) -> tuple[object, ...]:
+    return each.standing, each.ends_by, each.unevictable, each.is_oversized
 
 
 def _holdings(each: AssignedPod) -> tuple[object, ...]:

@@ -47,7 +47,7 @@ def _just_before(pod: Pod, bundle: Bundle, given: CaseCluster, simulation: Simul
     preemptors = {pod.uid, *(each.pod.uid for each in earlier)}
     for preemption in simulation.preemptions:
         if preemption.preemptor.uid in preemptors and preemption.victim.pod.uid != pod.uid:
-            cluster.evict(preemption.victim.pod)
+            cluster.evict(preemption.victim)
     return cluster.engine
 
 

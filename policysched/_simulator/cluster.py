@@ -1,5 +1,6 @@
 """A cluster with no API server. Nothing else starts an engine or applies decisions offline."""
 
+import dataclasses
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from policysched._escaping import inert
 from policysched._model import DeviceChoice, DeviceClaim, Object, Pod, SampleRecord, UnreadKind
 
 log = logging.getLogger(__name__)
+
+_OUR_NAME = "policysched"
 
 
 class PastUsage(NamedTuple):
@@ -45,7 +48,7 @@ class SimulatedCluster:
         settings: Settings | None = None,
         usage: PastUsage | None = None,
     ) -> None:
-        settings = settings or Settings()
+        settings = beside_other_schedulers(settings or Settings(), objects)
         self.engine = Engine(bundle, settings, now)
         self.submitted: list[Pod] = []  # the engine's pods that came without a node, in order
         self.settings = settings
@@ -57,7 +60,6 @@ class SimulatedCluster:
         # Pods go last, as in `run`, so that their nodes and namespaces are already known.
         for each in sorted(objects, key=lambda each: isinstance(each, Pod)):
             if isinstance(each, UnreadKind):
-                self.engine.set_forbidden(each.name, each.is_ignored)
                 self.engine.set_unavailable(each.name, each.why)
             elif isinstance(each, SampleRecord):
                 self.engine.set_load(each.sample)
@@ -88,8 +90,8 @@ class SimulatedCluster:
                 reserved = (*claim.reserved, choice.pod_uid)
                 self.engine.upsert(replace(claim, given=choice.given, reserved=reserved))
 
-    def evict(self, pod: Pod) -> None:
-        self.remove(pod.uid)
+    def evict(self, victim: Placement) -> None:
+        self.remove(victim.pod.uid)
 
     def remove(self, uid: str) -> None:
         self.engine.remove(Pod.kind, uid)
@@ -119,11 +121,26 @@ class SimulatedCluster:
                     self.bind(placement)
             case Evict(victims):
                 for victim in victims:
-                    self.evict(victim.pod)
+                    self.evict(victim)
             case Deallocate(claim):
                 self._deallocate(claim)
             case Fault(pod, error):
                 log.error("internal error for pod %s", inert(pod.full_name), exc_info=error)
+
+
+def beside_other_schedulers(settings: Settings, objects: Iterable[Object]) -> Settings:
+    """With no names given, every waiting pod is placed, and a running one may still be another's.
+
+    Ours are our default name, if a pod has it, and the names that waiting pods ask for.
+    """
+    pods = [each for each in objects if isinstance(each, Pod)]
+    names = {pod.spec.scheduler_name for pod in pods if needs_node(pod)}
+    if any(pod.spec.scheduler_name == _OUR_NAME for pod in pods):
+        names = (names | {_OUR_NAME}) - {"default-scheduler"}
+    if settings.scheduler_names is not None or not names:
+        return settings
+    foreign = (pod.uid for pod in pods if pod.node_name and pod.spec.scheduler_name not in names)
+    return dataclasses.replace(settings, foreign=frozenset(foreign))
 
 
 def needs_node(pod: Pod) -> bool:

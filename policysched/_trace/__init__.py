@@ -8,7 +8,6 @@ from policysched._trace.events import (
     Put,
     Trace,
     TraceEvent,
-    serves_a_node,
 )
 from policysched._trace.format import Bound, Deleted, Ended, Entry, Gap, Seen, Tick, header
 from policysched._trace.read import read_trace

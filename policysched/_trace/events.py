@@ -7,7 +7,6 @@ from typing import NamedTuple, Protocol
 from policysched._model import Amounts, Node, Object, Pod, Record
 
 MOST_JOBS = 20_000_000
-DEFAULT_GRACE_SECONDS = 30.0  # as in Kubernetes
 
 
 class Arrival(NamedTuple):
@@ -21,15 +20,9 @@ class Arrival(NamedTuple):
     is_job: bool = True  # if not, it only takes room: it ran before the trace, or serves a node
     ran: float = 0.0  # before the trace began, for a pod that comes with a node
     until: float = math.inf  # when it is deleted, whether it has run or not
-    grace: float = DEFAULT_GRACE_SECONDS
     share: float = (
         0.0  # of one GPU, for each pod; the engine knows it only where a GPU can serve it
     )
-
-
-def serves_a_node(pod: Pod) -> bool:
-    """A DaemonSet's pod, or a static one."""
-    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
 
 
 class Put(NamedTuple):

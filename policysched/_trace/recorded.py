@@ -26,17 +26,16 @@ from policysched._model import (
     TaintRule,
     Volume,
     pinned_to,
+    serves_a_node,
 )
 from policysched._trace import format as entries
 from policysched._trace.events import (
-    DEFAULT_GRACE_SECONDS,
     MOST_JOBS,
     Arrival,
     Gone,
     NodeGone,
     Put,
     TraceEvent,
-    serves_a_node,
 )
 
 _KEEPING_PODS_UP = ("ReplicaSet", "ReplicationController", "StatefulSet")
@@ -47,7 +46,6 @@ _decode_entry = msgspec.json.Decoder(entries.Entry).decode
 class _Life:
     pod: Pod
     arrived: float
-    grace: float
     bound: float | None = None
     ended: float | None = None
     preempted: bool = False
@@ -145,7 +143,9 @@ class RecordedTrace:
     def _see(self, pod: Pod, at: float, grace: float | None) -> None:
         old = self._lives.get(pod.uid)
         arrived = old.arrived if old and not old.pod.gated else at
-        life = _Life(pod, arrived, DEFAULT_GRACE_SECONDS if grace is None else grace)
+        if grace not in (None, pod.spec.grace):
+            pod = replace(pod, spec=replace(pod.spec, grace=grace))
+        life = _Life(pod, arrived)
         if pod.node_name:
             began = pod.scheduled or pod.started or pod.created
             life.bound = min(began, at) if at == self.start else at
@@ -195,7 +195,6 @@ class RecordedTrace:
                 is_job=not (serves_a_node(pod) or was_running),
                 ran=self.start - life.bound if was_running and life.bound is not None else 0.0,
                 until=until,
-                grace=life.grace,
             )
 
 
@@ -223,7 +222,7 @@ def _can_replace(life: _Life, victim: _Life) -> bool:
         return False
     return (
         life.arrived > max(victim.bound, victim.arrived)
-        and life.arrived >= victim.ended - victim.grace
+        and life.arrived >= victim.ended - victim.pod.spec.grace
     )
 
 

@@ -112,6 +112,15 @@ def run(
             "5min",
         ),
     ] = None,
+    max_grace: Annotated[
+        str | None,
+        _option(
+            "--max-grace",
+            "DURATION",
+            "Give a victim in a queue at most this long to stop.",
+            "10min",
+        ),
+    ] = None,
     dry_run: Annotated[
         bool | None, _switch("dry-run", "Log each decision, and write nothing to the cluster.")
     ] = None,

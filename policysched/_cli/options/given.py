@@ -15,6 +15,7 @@ _FLAGS = {
     "gpuDrivers": "--gpu-driver",
     "holdAfter": "--hold-after",
     "releaseAfter": "--release-after",
+    "maxGrace": "--max-grace",
     "dryRun": "--dry-run",
     "listen": "--listen",
     "tlsCertFile": "--tls-cert-file",

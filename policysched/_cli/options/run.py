@@ -1,5 +1,6 @@
 """The settings of `run`."""
 
+import math
 from dataclasses import replace
 
 from policysched._api import driver_names, label_selector, scheduler_names
@@ -26,6 +27,9 @@ def run_options(given: GivenSettings) -> Options:
         gpu_drivers=given.get("gpuDrivers", driver_names, frozenset()),
         hold_after=given.get("holdAfter", values.duration, Settings().hold_after),
         release_after=given.get("releaseAfter", values.duration, _RELEASE_AFTER),
+        max_grace=math.ceil(
+            given.get("maxGrace", values.positive_duration, float(Settings().max_grace))
+        ),
     )
     policies = _policies(given)
     election = _election(given, policies)

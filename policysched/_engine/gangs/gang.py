@@ -32,6 +32,7 @@ class GangStatus(NamedTuple):
     caution: str = ""  # why the members that do not exist may never be created
     roles_missing: Mapping[str, int] = EMPTY  # how many of `missing` must have each role
     roles_to_keep: Mapping[str, int] = EMPTY  # and how many of `must_keep`
+    is_divisible: bool = True  # whether its spare members may be evicted without the rest
 
     @property
     def complete(self) -> bool:
@@ -45,7 +46,7 @@ class GangStatus(NamedTuple):
     @property
     def can_break(self) -> bool:
         """Whether evicting some members could leave others that are of no use."""
-        return self.must_keep > 1 or bool(self.roles_to_keep)
+        return self.must_keep > 1 or bool(self.roles_to_keep) or not self.is_divisible
 
 
 class Gang(Members):
@@ -88,6 +89,7 @@ class Gang(Members):
             ),
             roles_missing=FrozenMap(+lacking) if roles else EMPTY,
             roles_to_keep=FrozenMap(+to_keep) if roles else EMPTY,
+            is_divisible=all(kind.membership.terms.is_divisible for kind in kinds),
         )
 
     def essential(self, cluster: Cluster, ranked: Iterable[str]) -> set[str]:
@@ -112,8 +114,8 @@ class Gang(Members):
         return states
 
     def _demand(self, membership: Membership, cluster: Cluster) -> _Demand:
-        if membership.pod_group is None:
-            return _Demand(membership.minimum, membership.problem)
+        if membership.minimum is not None or membership.pod_group is None:
+            return _Demand(membership.minimum or 1, membership.problem)
         kind, name = membership.pod_group
         group = cluster.record(kind, PodGroup, name, self.name.partition("/")[0])
         if kind in cluster.unavailable:

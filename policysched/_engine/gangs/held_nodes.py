@@ -10,9 +10,8 @@ from policysched._engine.pending import PendingPod
 from policysched._engine.placement.placer import Assignment, Placer
 from policysched._engine.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.search.budget import Budget
-from policysched._model import Cluster, Floats, Mask, View
+from policysched._model import Cluster, Floats, Mask, View, serves_a_node
 
-_PERMANENT_OWNERS = ("DaemonSet", "Node")
 _WORTH_A_LOSS = 0.5  # the most that the likely wait may be, for a move that gives up gathered room
 
 
@@ -124,8 +123,7 @@ def _off_other_holds(placer: Placer, request: Request, broken: Collection[str]) 
 
 
 def _permanent(cluster: Cluster) -> Mask:
-    owners = cluster.pods.coded("owner kind", lambda e: e.pod.owner and e.pod.owner.kind)
-    return owners.among(_PERMANENT_OWNERS)
+    return cluster.pods.numbers("serves a node", lambda each: serves_a_node(each.pod)) > 0
 
 
 def _excess(placer: Placer, adding: Mapping[str, int]) -> Floats:

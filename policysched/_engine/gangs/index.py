@@ -75,7 +75,7 @@ class Gangs:
             roles.pop(code, None)
             gang = self.get(names.values[code])
             if gang and (status := gang.status(cluster)).can_break:
-                members[code] = status.must_keep
+                members[code] = status.must_keep if status.is_divisible else np.inf
                 if status.roles_to_keep and len(gang.placed) > status.must_keep:
                     roles[code] = status.roles_to_keep
         self._must_keep = Minimums(members, roles)

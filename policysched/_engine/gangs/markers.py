@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from policysched._compiler import Bundle, Subgroup
-from policysched._model import GROUP_MIN_MEMBER, Cluster, Pod, PodGroup, Selecting
+from policysched._model import GROUP_MIN_MEMBER, Cluster, EvictionTerms, Pod, PodGroup, Selecting
 from policysched._plugins import Attempt, GangFacts
 
 _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,9}")
@@ -22,7 +22,6 @@ class _Marker(NamedTuple):
 class _Convention(NamedTuple):
     group: _Marker
     minimum: _Marker | str  # on the pod or its controller, or in a PodGroup of this kind
-    opt_in: bool = False  # it is off for as long as RBAC forbids reading that kind
 
 
 def _label(key: str) -> _Marker:
@@ -78,10 +77,8 @@ _CONVENTIONS = (
         _Marker("spec.schedulingGroup", lambda pod, _: pod.spec.pod_group),
         "PodGroup.scheduling.k8s.io",
     ),
-    _Convention(
-        _label("pod-group.scheduling.sigs.k8s.io"), "PodGroup.scheduling.sigs.k8s.io", opt_in=True
-    ),
-    _Convention(_annotation("pod-group-name"), "PodGroup.scheduling.run.ai", opt_in=True),
+    _Convention(_label("pod-group.scheduling.sigs.k8s.io"), "PodGroup.scheduling.sigs.k8s.io"),
+    _Convention(_annotation("pod-group-name"), "PodGroup.scheduling.run.ai"),
     _Convention(
         _Marker("its controller", _controller_group),
         _Marker(f"its controller's annotation {GROUP_MIN_MEMBER}", _controller_minimum),
@@ -92,9 +89,10 @@ _CONVENTIONS = (
 class Membership(NamedTuple):
     gang: str | None = None  # `namespace/group`
     within: tuple[str, ...] = ()
-    minimum: int = 1
-    pod_group: tuple[str, str] | None = None  # the kind and name of the object with the minimum
-    role: str | None = None  # to which that object may give a minimum of its own
+    minimum: int | None = 1  # None if its PodGroup gives it
+    pod_group: tuple[str, str] | None = None  # that object's kind and name
+    terms: EvictionTerms = EvictionTerms()
+    role: str | None = None  # to which its PodGroup may give a minimum of its own
     subgroup: Subgroup | None = None
     problem: str = ""
     caution: str = ""  # why other members may not be created while this one waits
@@ -106,7 +104,7 @@ ALONE = Membership()
 
 def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
     pod, cluster, declared = attempt.pod, attempt.view.cluster, bundle.gang_of(attempt)
-    marked = (each.group.read(pod, cluster) for each in _conventions(cluster))
+    marked = (each.group.read(pod, cluster) for each in _CONVENTIONS)
     group = declared.by or next(filter(None, marked), None)
     if group is None:
         return Membership(within=declared.within) if declared.within else ALONE
@@ -114,6 +112,9 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
     if bundle.grouping_reads:  # the rest may depend on `pod.gang`, which is known only now
         declared = bundle.gang_of(Attempt(pod, attempt.view, attempt.now, GangFacts(name)))
     member = Membership(name, declared.within, subgroup=declared.subgroup, caution=_caution(pod))
+    if named := _pod_group_named_by(pod, cluster):
+        found = cluster.record(named[0], PodGroup, named[1], pod.namespace)
+        member = member._replace(pod_group=named, terms=found.terms if found else member.terms)
     if (minimum := declared.min_available) is not None:
         if minimum < 0 or minimum != int(minimum):
             return member._replace(problem=f"minAvailable is {minimum:g}, not a count of pods")
@@ -124,18 +125,19 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
     return marked_member or member._replace(problem=declared.unreadable or "")
 
 
-def _conventions(cluster: Cluster) -> tuple[_Convention, ...]:
-    if not (forbidden := cluster.forbidden_kinds):
-        return _CONVENTIONS
-    return tuple(each for each in _CONVENTIONS if not (each.opt_in and each.minimum in forbidden))
+def _pod_group_named_by(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
+    for group, source in _CONVENTIONS:
+        if isinstance(source, str) and (name := group.read(pod, cluster)):
+            return source, name
+    return None
 
 
 def _with_marked_minimum(member: Membership, pod: Pod, cluster: Cluster) -> Membership | None:
-    for group, source, _ in _conventions(cluster):
+    for group, source in _CONVENTIONS:
         if isinstance(source, str):
             if name := group.read(pod, cluster):
                 role = pod.annotations.get(_TASK_ANNOTATION)
-                member = member._replace(pod_group=(source, name), role=role)
+                member = member._replace(minimum=None, role=role)
                 found = cluster.record(source, PodGroup, name, pod.namespace)
                 return _confined_by(found, member, pod) if found else member
         elif (text := source.read(pod, cluster)) is not None:

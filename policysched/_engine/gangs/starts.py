@@ -94,7 +94,7 @@ class Starts:
             if not gang.status(self._cluster).goes_whole:  # its minimum has been lowered
                 self._drop(name)
                 self._running.add(name)
-            elif any(each.unevictable for each in placed):
+            elif any(map(self._store.resists_deletion, gang.placed)):
                 self._timers.push(name, self._store.now + _RETRY_SECONDS)
             else:
                 message = (

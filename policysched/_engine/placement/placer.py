@@ -48,11 +48,11 @@ class Placer:
         self.actual = View(cluster)
         self.work = 0  # counts passes over the nodes, a measure of time that every run shares
         self._protected: tuple[object, Mask | None] = (None, None)
-        self._node_selector = settings.node_selector
+        self.settings = settings
 
     def candidates(self) -> Mask:
         """The nodes that this instance may use."""
-        nodes, selector = self.cluster.nodes, self._node_selector
+        nodes, selector = self.cluster.nodes, self.settings.node_selector
         return nodes.present if selector is None else nodes.selected_by(selector)
 
     def feasible(

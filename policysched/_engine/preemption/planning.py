@@ -119,7 +119,7 @@ def _with_fewest_victims(
         spare = partial(_sparing, placer, request, budget)
         if len(units) > 1 and (fewer := spare(plan, [pod.uid for pod in pods])):
             plan = fewer
-        elif gang := gangs.get(name):
+        elif (gang := gangs.get(name)) and gang.status(placer.cluster).is_divisible:
             plan = _with_fewest_of_gang(placer.cluster, gang, pods, plan, spare)
     return plan
 

@@ -140,6 +140,9 @@ def _dearness(placer: Placer, now: float) -> list[Floats]:
     pods = placer.cluster.pods
     values = placer.bundle.eviction_values(placer.actual, now)
     columns = [np.where(np.isnan(each), np.inf, -each) for each in values]
+    if placer.cluster.queues.in_use():
+        graces = pods.numbers("queued grace", lambda e: bool(e.standing.queue) * e.pod.spec.grace)
+        columns.append(np.minimum(graces, placer.settings.max_grace))
     # Evicting a DaemonSet's pod rarely helps for long, since it comes straight back.
     daemons = pods.numbers(
         "daemon", lambda e: bool(e.pod.owner and e.pod.owner.kind == "DaemonSet")

@@ -149,7 +149,7 @@ class Order:
                 lane_key.append((position, rule.inputs(self._attempt(pending)), home))
             else:
                 values.append(self._value(rule, pending))
-        age = (pod.created, pod.arrival, pod.namespace, pod.name)
+        age = (pending.in_line_since, pod.arrival, pod.namespace, pod.name)
         _, *first = urgency(pending.job_precedence, repairing=pending.repairing)
         if pending.standing.queue is not None:
             own = pending.job if pending.nominees else None

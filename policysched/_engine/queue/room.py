@@ -55,6 +55,7 @@ _COLUMNS: dict[str, type] = {
     "queue": np.float64,
     "borrowing": np.bool_,
     "entitled": np.bool_,
+    "serves_cluster": np.bool_,
     "evicts": np.bool_,
     "yields": np.bool_,  # whether it must leave room for every nominee that it cannot evict
     "runs_for": np.float64,
@@ -129,8 +130,7 @@ class RoomIndex:
                 "used": True,
                 **sample.precedence._asdict(),
                 "evicts": evicts,
-                # Even to its own nominees: any change on their nodes wakes it without an offer.
-                "yields": not sample.repairing,
+                "yields": not (sample.repairing or sample.nominees),
                 "runs_for": sample.runs_for,
                 "claims": 0 if None in shapes else claims,
                 **kin,

@@ -210,7 +210,7 @@ class SchedulingQueue:
             self._turns.notice(event, next(self._serials))
             for job_class in list(self._hints.helped_by(event)):
                 self.wake(job_class)
-            if event.node_row >= 0 and event.change is not Change.POD_DETAILS:
+            if event.node_row >= 0 and _may_upset_a_nomination(event):
                 for uid in nominator.on_node(names[event.node_row]):
                     if uid in self._store.waiting:
                         self.wake_pod(uid)
@@ -300,3 +300,9 @@ class SchedulingQueue:
         self._unlist(job_class)
         del self._classes[job_class.shape, job_class.lane], job_class.lane.classes[job_class]
         self.order.drop_if_empty(job_class.lane)
+
+
+def _may_upset_a_nomination(event: Event) -> bool:
+    """A victim's leaving was planned for. Its room is offered like any other."""
+    is_planned = event.change is Change.POD_GONE and event.pods[0].preempted
+    return not is_planned and event.change is not Change.POD_DETAILS

@@ -132,4 +132,4 @@ class Guarantees:
 
 
 def _counts_as(each: AssignedPod) -> tuple[object, ...]:
-    return each.standing, each.gang, each.pod.terminating, each.pod.resources
+    return each.standing, each.gang, each.pod.terminating, each.pod.resources, each.is_oversized

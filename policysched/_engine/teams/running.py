@@ -9,6 +9,7 @@ from policysched._engine.gangs.index import Gangs
 from policysched._model import AssignedPod, Cluster, Pod, amount_of
 
 Seniority = tuple[int, float, int, str, str]  # lower is walked first
+_AFTER_EVERY_PRIORITY = 2**32
 
 
 def seniority(pod: Pod) -> Seniority:
@@ -128,6 +129,8 @@ class RunningJobs:
 
         keep = max(len(essential), 1)
         rank = seniority_of(pods[:keep])
+        if any(each.is_oversized for each in members):
+            rank = (_AFTER_EVERY_PRIORITY, *rank[1:])
         yield job(rank, pods[:keep], is_spare=False)
         for spare in pods[keep:]:
             yield job(max(rank, seniority(spare)), [spare], is_spare=True)

@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Callable
-from http import HTTPStatus
 
-from policysched._kube import KubeError, Resource, has_status, metadata_of
+from policysched._kube import KubeError, Resource, metadata_of
 from policysched._live.feeds.availability import Availability
 from policysched._live.scheduler import Scheduler
 from policysched._model import DecodeError, Kind, Object, Pod
@@ -21,7 +20,6 @@ class Feed:
         self._engine = scheduler.engine
         self._listed: set[str] | None = None
         self._bound_before_list: set[str] = set()
-        self._has_objects = False  # or has had any
         self._availability = availability
         availability.fell_behind(kind.name)
 
@@ -32,20 +30,12 @@ class Feed:
         self._availability.fell_behind(self._kind.name)
 
     def end_list(self) -> None:
-        self._engine.set_forbidden(self._kind.name, False)
         self._engine.retain(self._kind.name, self._listed or set())
         self._listed = None
         self._scheduler.signals.relisted(self._kind.name)
         self._availability.listed(self._kind.name)
 
     def failed(self, error: KubeError) -> None:
-        # RBAC rules from before we read this kind must not hold up the pods that ran under them.
-        if (
-            self._kind.optional
-            and not self._has_objects
-            and has_status(error, HTTPStatus.FORBIDDEN)
-        ):
-            self._engine.set_forbidden(self._kind.name, True)
         self._availability.fell_behind(self._kind.name, str(error))
 
     def watching(self) -> None:
@@ -55,7 +45,6 @@ class Feed:
         return self._availability.is_unavailable(self._kind.name)
 
     def put(self, raw: bytes) -> None:
-        self._has_objects = True
         try:
             decoded = self._kind.decode(raw)
         except DecodeError as error:

@@ -80,7 +80,7 @@ KINDS = {
         ),
         Kind("ReplicaSet", "apps", "v1", "replicasets", objects.decode_selecting),
         Kind("StatefulSet", "apps", "v1", "statefulsets", objects.decode_selecting),
-        Kind("Job", "batch", "v1", "jobs", objects.decode_job, optional=True),
+        Kind("Job", "batch", "v1", "jobs", objects.decode_job),
         Kind("PodDisruptionBudget", "policy", "v1", "poddisruptionbudgets", objects.decode_budget),
         _storage_kind("StorageClass", "storageclasses", storage.decode_class),
         _storage_kind("PersistentVolume", "persistentvolumes", storage.decode_volume),

@@ -32,19 +32,32 @@ class SubgroupPolicy(NamedTuple):
         return "/".join([self.name, *values]) if is_selected else None
 
 
+class EvictionTerms(NamedTuple):
+    """What a PodGroup says about the eviction of its pods."""
+
+    is_preemptible: bool = True
+    is_divisible: bool = True
+
+
 class PodGroup(Record, frozen=True, kw_only=True):
     minimum: int | None  # None where the group asks for no gang
     roles: tuple[Role, ...]
     within: str | None  # the node label whose value all of its pods must share
     subgroups: tuple[SubgroupPolicy, ...]
     may_preempt: bool
+    terms: EvictionTerms
     unsupported: tuple[str, ...]  # fields of the spec that may constrain its pods
     phase: str
     controller: Owner | None
 
 
+# A value that we do not know is taken for the stricter one.
+_PREEMPTIBLE = (None, "", "preemptible")
+_DIVISIBLE: tuple[object, ...] = (None, "", "Pod", {}, {"single": {}})
 # Any other field that is set might narrow where the pods may go, so it stops the gang.
-_READ_FIELDS = frozenset({"minMember", "minTaskMember", "schedulingPolicy"})
+_READ_FIELDS = frozenset(
+    {"disruptionMode", "minMember", "minTaskMember", "preemptibility", "schedulingPolicy"}
+)
 _SUBGROUP_FIELDS = frozenset(
     {"name", "subGroupSize", "minSubGroups", "labelSelector", "matchLabelKeys"}
 )
@@ -52,12 +65,10 @@ _HARMLESS_FIELDS = frozenset(
     {
         "backoffLimit",
         "completions",
-        "disruptionMode",
         "markUnschedulable",
         "minResources",
         "parallelism",
         "podGroupTemplateRef",
-        "preemptibility",
         "priority",
         "priorityClassName",
         "queue",
@@ -148,6 +159,10 @@ def decode_pod_group(kind: str, raw: bytes) -> PodGroup:
             for each in policies
         ),
         may_preempt=spec.preemption_policy != "Never",
+        terms=EvictionTerms(
+            is_preemptible=fields.get("preemptibility") in _PREEMPTIBLE,
+            is_divisible=fields.get("disruptionMode") in _DIVISIBLE,
+        ),
         unsupported=tuple(unsupported),
         phase=wire.status.phase,
         controller=wire.metadata.controller,

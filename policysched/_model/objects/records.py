@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 
 from policysched._model.objects.selectors import Selector, WireSelector, read_selector
-from policysched._model.objects.wire import Metadata, Named, Wire
+from policysched._model.objects.wire import Metadata, Named, Wire, seconds
 from policysched._model.sharing import Labels, shared_map
 
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
@@ -29,7 +29,6 @@ class UnreadKind(Record, frozen=True, kw_only=True):
     """Stands for the objects of the kind `name`, which a live cluster would not list."""
 
     why: str
-    is_ignored: bool  # an optional kind that RBAC does not let us list
 
 
 def identity(kind: str, metadata: Metadata) -> dict[str, Any]:
@@ -56,11 +55,12 @@ class Selecting(Record, frozen=True, kw_only=True):
     selector: Selector | None
     group_minimum: str | None = None  # as written, where a controller makes its pods a gang
     active_deadline: int | None = None  # a Job's, in seconds
+    submitted: float = 0.0  # when a Job that runs all of its pods at once was created
 
     @property
     def governs_pods(self) -> bool:
-        """Whether it gives its pods a gang or a time limit."""
-        return self.group_minimum is not None or bool(self.active_deadline)
+        """Whether it gives its pods a gang, a time limit or a place in line."""
+        return self.group_minimum is not None or bool(self.active_deadline or self.submitted)
 
 
 class _MapSpec(Wire):
@@ -96,6 +96,8 @@ def decode_selecting(kind: str, raw: bytes) -> Selecting:
 
 class _JobSpec(Wire):
     active_deadline_seconds: int | None = None
+    completions: int | None = None
+    parallelism: int | None = None
 
 
 class _WireJob(Named):
@@ -105,11 +107,13 @@ class _WireJob(Named):
 def decode_job(kind: str, raw: bytes) -> Selecting:
     """A Job's pods are not spread by default, so its selector is of no use."""
     wire = msgspec.json.decode(raw, type=_WireJob)
+    runs_at_once = (wire.spec.completions or 1) <= (wire.spec.parallelism or 1)
     return Selecting(
         **identity(kind, wire.metadata),
         selector=None,
         group_minimum=(wire.metadata.annotations or {}).get(GROUP_MIN_MEMBER),
         active_deadline=wire.spec.active_deadline_seconds,
+        submitted=seconds(wire.metadata.creation_timestamp) if runs_at_once else 0.0,
     )
 
 

@@ -40,6 +40,7 @@ from policysched._quantity import QuantityError, thousandths, to_units
 T = TypeVar("T")
 
 ANY_ADDRESS = "0.0.0.0"
+DEFAULT_GRACE_SECONDS = 30.0
 
 
 class HostPort(Struct, frozen=True, gc=False):
@@ -70,6 +71,7 @@ class Spec(Struct, frozen=True, cache_hash=True, kw_only=True, weakref=True):
     priority: int = 0
     priority_class_name: str = ""
     may_preempt: bool = True
+    grace: float = DEFAULT_GRACE_SECONDS
     node_selector: Selector = Selector()
     node_affinity: NodeAffinity = NodeAffinity()
     tolerations: tuple[Toleration, ...] = ()
@@ -112,6 +114,7 @@ class WireSpec(WireContainers):
     priority: int | None = None
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int | None = None
     preemption_policy: Annotated[str | None, ("PreemptLowerPriority", "Never")] = None
     node_selector: dict[str, str] | None = None
     host_network: bool | None = None
@@ -130,7 +133,7 @@ class WireSpec(WireContainers):
         """automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
         ephemeralContainers hostAliases hostIPC hostPID hostname hostnameOverride
         imagePullSecrets os readinessGates restartPolicy securityContext setHostnameAsFQDN
-        shareProcessNamespace subdomain terminationGracePeriodSeconds""",
+        shareProcessNamespace subdomain""",
         growing=True,
         runtimeClassName=Leaf.TEXT,
         serviceAccount=Leaf.TEXT,
@@ -179,7 +182,7 @@ def read_spec(namespace: str, template: bytes) -> Spec:
         resources = UNKNOWN_RESOURCES
 
     containers = [*(wire.init_containers or ()), *(wire.containers or ())]
-    share = sharer_for(template)
+    share, grace = sharer_for(template), wire.termination_grace_period_seconds
     return Spec(
         scheduler_name=wire.scheduler_name or "default-scheduler",
         resources=share(resources),
@@ -187,6 +190,7 @@ def read_spec(namespace: str, template: bytes) -> Spec:
         priority=wire.priority or 0,
         priority_class_name=wire.priority_class_name,
         may_preempt=wire.preemption_policy != "Never",
+        grace=DEFAULT_GRACE_SECONDS if grace is None else grace,
         node_selector=share(Selector.of(wire.node_selector)),
         node_affinity=share(node_affinity),
         tolerations=share(tolerations),

@@ -37,10 +37,16 @@ class AssignedPod(NamedTuple):
     standing: Standing = NO_QUEUE
     since: float = 0.0  # when it got its node
     ends_by: float = math.inf  # according to its time limit
+    is_oversized: bool = False  # a resize of it took its queue past the limit
 
     @property
     def labels(self) -> Labels:
         return self.pod.labels
+
+
+def serves_a_node(pod: Pod) -> bool:
+    """A DaemonSet's pod, or a static one."""
+    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
 
 
 class Move(NamedTuple):
@@ -105,8 +111,11 @@ class PodTable(Table[AssignedPod]):
         self.add(assigned, node_row, counted=True)
 
     def refresh(self, row: int, assigned: AssignedPod) -> None:
-        """Swaps in a newer copy that no rule could tell from the old one."""
-        self.items[row] = assigned
+        """Swaps in a newer copy that differs, to a rule, at most in when it got its node."""
+        if assigned.since == self.assigned(row).since:
+            self.items[row] = assigned
+        else:
+            self._write(row, assigned)
 
     def moves_since(self, moves: int) -> list[Move] | None:
         """Those after the first `moves`, in order. None if the journal does not go back so far."""

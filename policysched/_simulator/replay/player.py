@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from policysched._compiler import Bundle
 from policysched._engine import Bind, Evict, Placement, Settings
-from policysched._model import DeviceClaim, Node, Object, Pod, SampleRecord, Slice
-from policysched._simulator.cluster import SimulatedCluster
+from policysched._model import DeviceClaim, Node, Object, Pod, SampleRecord, Slice, serves_a_node
+from policysched._simulator.cluster import SimulatedCluster, beside_other_schedulers
 from policysched._simulator.replay.history import History, JobRecord
 from policysched._simulator.replay.ledger import Ledger, LivePod
-from policysched._trace import Arrival, Gone, NodeGone, Put, Trace, TraceEvent, serves_a_node
+from policysched._trace import Arrival, Gone, NodeGone, Put, Trace, TraceEvent
 
 # With nothing left to arrive or end, a time rule may still let a job in. This outlasts a week.
 _PATIENCE_SECONDS = 8 * 86400.0
@@ -44,12 +44,9 @@ class _Player(SimulatedCluster):
         given = [_no_younger_than(began, each) for each in objects]
         pods = [e for e in given if isinstance(e, Pod) and not (e.finished or e.terminating)]
         others = [_as_background(each, began, pods) for each in given if each.kind != "Pod"]
-        super().__init__(bundle, others, began, settings)
-        lasting = [
-            Arrival(trace.start, (pod,), math.inf, 0, is_job=False)
-            for pod in pods
-            if not (trace.has_pod(pod.uid) or pod.gated)
-        ]
+        untraced = [pod for pod in pods if not (trace.has_pod(pod.uid) or pod.gated)]
+        super().__init__(bundle, others, began, beside_other_schedulers(settings, untraced))
+        lasting = [Arrival(trace.start, (pod,), math.inf, 0, is_job=False) for pod in untraced]
         self._events = heapq.merge(trace.events(objects), lasting, key=_order)
         self._history = History(trace.start, trace.start, trace.epoch)
         sizes = {*trace.sizes(objects), *(pod.requests for pod in pods)}
@@ -147,7 +144,7 @@ class _Player(SimulatedCluster):
         self._finished += life.pod.uid == life.arrival.pods[0].uid
 
     def _create_again(self, life: LivePod) -> None:
-        """Its work is lost, and as a new pod it is the youngest."""
+        """Its work is lost."""
         self._ledger.stops(life, self._now, is_lost=True)
         self.remove(life.pod.uid)
         life.phase += 1
@@ -210,9 +207,9 @@ class _Player(SimulatedCluster):
         self.engine.upsert(life.pod)
         self._start(life, life.arrival.runs)
 
-    def evict(self, pod: Pod) -> None:
-        life = self._lives[pod.uid]
-        gone = self._now + life.arrival.grace
+    def evict(self, victim: Placement) -> None:
+        life = self._lives[victim.pod.uid]
+        gone = self._now + min(life.pod.spec.grace, victim.grace or math.inf)
         life.pod = replace(
             life.pod, terminating=True, preempted=True, grace_ends=gone + self._epoch
         )

@@ -10,7 +10,8 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from policysched._files import InputError, Source
-from policysched._trace.events import DEFAULT_GRACE_SECONDS, MOST_JOBS
+from policysched._model import DEFAULT_GRACE_SECONDS
+from policysched._trace.events import MOST_JOBS
 from policysched._trace.table import cells
 from policysched._trace.table.cells import quote
 from policysched._trace.table.header import read_header

@@ -68,7 +68,6 @@ class TableTrace:
                 row.duration,
                 row.position,
                 row.name,
-                grace=template.grace,
                 share=float(template.gpu) * template.is_share,
             )
 
@@ -120,6 +119,7 @@ def _pod(gpu_resource: str, template: Template) -> Pod:
         "spec": {
             "schedulerName": "policysched",
             "priority": template.priority,
+            "terminationGracePeriodSeconds": math.ceil(template.grace),
             "containers": [{"name": "job", "image": "job", "resources": {"requests": requests}}],
             # As the ExtendedResourceToleration admission plugin would add.
             "tolerations": [{"key": gpu_resource, "operator": "Exists"}] if template.gpu else [],
