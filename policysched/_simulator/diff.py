@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from policysched._compiler import PolicyFilter
@@ -71,7 +71,7 @@ def compare(
     progress: Callable[[int], None] = lambda done: None,
 ) -> Difference:
     """The two have the same objects and settings. It schedules both."""
-    clusters, settings = (old, new), new.settings
+    clusters, settings = (old, new), replace(new.settings, foreign=frozenset())
     before, after = (_RunningPodChecker(each.engine) for each in clusters)
     state = new.engine.cluster
     running = [

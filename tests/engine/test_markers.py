@@ -93,3 +93,14 @@ def test_a_member_that_others_may_be_waiting_for_says_so(owner, labels, cause):
     world = World(node("n"), owned_by(owner, pod("a", labels=gang("g", 3) | labels))).run()
     assert "1 of 3 exist. " in world.waits["a"].message
     assert cause in world.waits["a"].message
+
+
+@pytest.mark.parametrize(
+    ("groups", "starts"), [('["default/a"]', True), ('["default/a", "x/b"]', False)]
+)
+def test_a_gang_that_koordinator_ties_to_another_does_not_start_alone(groups, starts):
+    prefix = "gang.scheduling.koordinator.sh"
+    marks = {f"{prefix}/name": "a", f"{prefix}/min-available": "1", f"{prefix}/groups": groups}
+    world = World(node("n"), pod("p", annotations=marks)).run()
+    assert bool(world.node_of("p")) is starts
+    assert starts or "ties it to other gangs" in world.waits["p"].message

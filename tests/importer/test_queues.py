@@ -212,7 +212,11 @@ def test_volcanos_amounts_become_guarantees_and_limits():
 @pytest.mark.parametrize(("reclaimable", "victims"), [(True, ("default/borrower",)), (False, ())])
 def test_a_volcano_job_reclaims_only_from_a_reclaimable_queue(reclaimable, victims):
     result = imported(volcano("default", reclaimable=reclaimable), volcano(deserved={"cpu": 4}))
-    task = {"name": "w", "replicas": 2, "template": {"spec": pod("w", 2)["spec"]}}
+    task = {
+        "name": "w",
+        "replicas": 2,
+        "template": {"spec": pod("w", 2, scheduler="volcano")["spec"]},
+    }
     job = manifest("batch.volcano.sh/v1alpha1", "Job", "j", spec={"queue": "a", "tasks": [task]})
     borrower = pod("borrower", 4, node="n", scheduler="volcano")
     assert simulate(result, node("n"), borrower, job)[1] == victims

@@ -16,6 +16,7 @@ HEADER = {"apiVersion": "policysched.io/v1", "kind": "Trace", "startedAt": "2026
 def seen(at, manifest, owner=None):
     metadata = manifest["metadata"]
     metadata |= {"uid": metadata["name"], "creationTimestamp": f"2026-01-01T00:00:{at % 60:02}Z"}
+    manifest["spec"].pop("terminationGracePeriodSeconds", None)
     if owner:
         metadata["ownerReferences"] = [{"kind": owner, "uid": "owner", "controller": True}]
     return {"event": "seen", "at": START + at, "kind": manifest["kind"], "object": manifest}

@@ -11,6 +11,7 @@ from policysched._plugins import Attempt, GangFacts
 _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,9}")
 _TASK_ANNOTATION = "volcano.sh/task-spec"
 _KUEUE = "kueue.x-k8s.io/pod-group"
+_KOORDINATOR_GROUPS = "gang.scheduling.koordinator.sh/groups"
 _LWS = "leaderworkerset.sigs.k8s.io"
 
 
@@ -119,6 +120,9 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
         if minimum < 0 or minimum != int(minimum):
             return member._replace(problem=f"minAvailable is {minimum:g}, not a count of pods")
         return member._replace(minimum=max(int(minimum), 1))
+    if pod.annotations.get(_KOORDINATOR_GROUPS, "").count(",") and declared.by is None:
+        problem = f"annotation {_KOORDINATOR_GROUPS} ties it to other gangs, which is not supported"
+        return member._replace(problem=f"{problem}; join them with a `gang by` rule")
     if _is_leader(pod) and f"{_LWS}/exclusive-topology" in pod.annotations:
         return member  # its workers, who carry the same minimum, are created once it has a node
     marked_member = _with_marked_minimum(member, pod, cluster)

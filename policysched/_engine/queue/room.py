@@ -130,7 +130,7 @@ class RoomIndex:
                 "used": True,
                 **sample.precedence._asdict(),
                 "evicts": evicts,
-                "yields": not (sample.repairing or sample.nominees),
+                "yields": not (sample.repairing or len(sample.nominees) > 1),
                 "runs_for": sample.runs_for,
                 "claims": 0 if None in shapes else claims,
                 **kin,

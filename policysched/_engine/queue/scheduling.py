@@ -210,10 +210,11 @@ class SchedulingQueue:
             self._turns.notice(event, next(self._serials))
             for job_class in list(self._hints.helped_by(event)):
                 self.wake(job_class)
-            if event.node_row >= 0 and _may_upset_a_nomination(event):
+            if event.node_row >= 0 and event.change is not Change.POD_DETAILS:
                 for uid in nominator.on_node(names[event.node_row]):
-                    if uid in self._store.waiting:
-                        self.wake_pod(uid)
+                    job = self.job_of(uid) if uid in self._store.waiting else None
+                    if job and not self._awaits_more_victims(job, event):
+                        self.wake(job.job_class)
 
     def queue_changed(self, name: str) -> None:
         """Wakes the classes that may now evict more, or whose rules read the queue's amounts."""
@@ -254,6 +255,13 @@ class SchedulingQueue:
                 self._accepted = offered
                 break
         return None
+
+    def _awaits_more_victims(self, job: QueuedJob, event: Event) -> bool:
+        """If a gang fits before they have all left, it is offered the room like any other job."""
+        if not (len(job.uids) > 1 and event.change is Change.POD_GONE and event.pods[0].preempted):
+            return False
+        pods = self._placer.cluster.pods
+        return bool(pods.leaving()[pods.node_rows == event.node_row].any())
 
     def _requested(self, sample: PendingPod) -> list[int]:
         queues, name = self._placer.cluster.queues, sample.standing.queue
@@ -300,9 +308,3 @@ class SchedulingQueue:
         self._unlist(job_class)
         del self._classes[job_class.shape, job_class.lane], job_class.lane.classes[job_class]
         self.order.drop_if_empty(job_class.lane)
-
-
-def _may_upset_a_nomination(event: Event) -> bool:
-    """A victim's leaving was planned for. Its room is offered like any other."""
-    is_planned = event.change is Change.POD_GONE and event.pods[0].preempted
-    return not is_planned and event.change is not Change.POD_DETAILS
