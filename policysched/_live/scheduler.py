@@ -44,6 +44,7 @@ _SHORTEST_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.001, 0.01
 _SLICES_IN_A_BURST = 40
 _BINDS_AHEAD = 128  # with more waiting, slices stay short so that the API server is never idle
 _BURST_SECONDS = 0.05
+_LONG_ATTEMPT_SECONDS, _LONGEST_GIVING_WAY_SECONDS = 0.03, 0.25
 _SHORTEST_SLEEP_SECONDS = 0.004
 _ALLOCATION_WRITES_PER_NAMESPACE = 32
 _BIND_GRACE_SECONDS = 15.0
@@ -229,14 +230,23 @@ class Scheduler:
         if not self._has_started:
             self._has_started = True
             log.info("ready: scheduling")
-        began = time.monotonic()
-        while self._decide_for(self._slice_seconds(time.monotonic() - began)):
+        began = resumed = time.monotonic()
+        while self._decide_for(self._slice_seconds(resumed - began)):
             if time.monotonic() - began > _BURST_SECONDS:
                 self._urgent.note_progress()
-            await asyncio.sleep(0)
+            await self._give_way(time.monotonic() - resumed)
             if self._pauses:
                 return
             self.engine.advance(time.time())
+            resumed = time.monotonic()
+
+    async def _give_way(self, slice_seconds: float) -> None:
+        """An eviction needs many turns of the loop, and would wait for a long attempt at each."""
+        await asyncio.sleep(0)
+        if slice_seconds > _LONG_ATTEMPT_SECONDS:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(slice_seconds, _LONGEST_GIVING_WAY_SECONDS)):
+                    await self._evictor.drain()
 
     def _slice_seconds(self, burst_seconds: float) -> float:
         grown = 0.0 if len(self._binder) > _BINDS_AHEAD else burst_seconds / _SLICES_IN_A_BURST
