@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import json
 import re
 import sys
 import unicodedata
@@ -17,6 +16,16 @@ STDIN = "-"
 MAX_SMALL_FILE_MEBIBYTES = 16  # for whatever is not a cluster's objects
 
 _MEBIBYTE = 2**20
+# How a file starts: with a byte-order mark, or else with the zero bytes of an ASCII character.
+_ENCODINGS = {
+    "utf-32": rb"\xff\xfe\0\0|\0\0\xfe\xff",
+    "utf-16": rb"\xff\xfe|\xfe\xff",
+    "utf-8-sig": rb"\xef\xbb\xbf",
+    "utf-32-be": rb"\0\0",
+    "utf-16-be": rb"\0",
+    "utf-32-le": rb"[^\0]\0\0\0",
+    "utf-16-le": rb"[^\0]\0",
+}
 
 CURLY_QUOTES = ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e")
 _LOOKALIKE = re.compile(rf"[^\S \n]|[{''.join(CURLY_QUOTES)}]")
@@ -67,12 +76,16 @@ def opened(path: str) -> Iterator[tuple[str, BinaryIO]]:
         raise InputError(f"{name}: it does not fit in memory") from None
 
 
+def _encoding_of(head: bytes) -> str:
+    return next((name for name, start in _ENCODINGS.items() if re.match(start, head)), "utf-8")
+
+
 def decode_source(name: str, file: BinaryIO, most_mebibytes: int | None = None) -> Source:
     text = ""
     try:
         pieces = iter(lambda: file.read(_MEBIBYTE), b"")
         first = next(pieces, b"")
-        codec = codecs.getincrementaldecoder(json.detect_encoding(first))
+        codec = codecs.getincrementaldecoder(_encoding_of(first))
         decoder = io.IncrementalNewlineDecoder(codec(), translate=True)
         # The text grows in place. Decoding it at once, or joining pieces, would need a copy.
         for mebibytes, piece in enumerate(chain([first], pieces)):

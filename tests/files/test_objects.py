@@ -23,7 +23,10 @@ def value(text, text_keys=()):
     return document.value
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize(
+    "encoding",
+    ["utf-8", "utf-8-sig", *(f"utf-{n}{e}" for n in (16, 32) for e in ("", "-be", "-le"))],
+)
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     (tmp_path / "f").write_bytes(f"# café{newline}a: 1{newline}".encode(encoding))
@@ -119,6 +122,11 @@ ALIAS_TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n i
         ("kind: Pod\nspec:\n\ta: 1", "f:3: invalid YAML.*line 3 has a tab"),
         ('{"kind": \u201cPod\u201d}', "f:1:10: invalid JSON: .*has a left double quotation mark"),
         ('{"kind": "Pod", "items": [', "invalid JSON"),
+        ('{"items": [{}\n {}]}', "f:2:2: invalid JSON: Expecting ',' delimiter"),
+        ('{"items": [{},\n]}', "f:2:1: invalid JSON: remove the comma"),
+        ('{"kind": "Pod",\n}', "f:2:1: invalid JSON: remove the comma"),
+        ('{"kind"\n "Pod"}', "f:2:2: invalid JSON: Expecting ':' delimiter"),
+        ('{"kind": "Pod",\n 1: 2}', "f:2:2: invalid JSON: Expecting property name"),
         ('{"kind": "\\ud800"}', "half of a"),
         ("kind: Pod\na: \x01", "f:2: invalid YAML: control characters"),
         ("kind: Pod\nname: {{ .Values.name }}", "f:2: .*unrendered template"),

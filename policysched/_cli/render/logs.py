@@ -46,8 +46,8 @@ class _JsonFormatter(_TextFormatter):
 
 
 def log_to_stderr(form: LogFormat, level: LogLevel) -> None:
-    # A line is logged for each bind, and none names its caller or its process.
-    logging._srcfile, logging.logProcesses, logging.logMultiprocessing = None, False, False
+    # A line is logged for each bind, and none names its process.
+    logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter() if form is LogFormat.JSON else _TextFormatter())
     ours = logging.getLevelNamesMapping()[level.upper()]

@@ -1,20 +1,28 @@
 """JSON, one list entry at a time, so that a large list is never in memory as a whole.
 
-The standard library's own object and array parsers find where each entry starts.
+A first pass notes where each entry starts and keeps no value. A second decodes them in turn.
 """
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from json.decoder import JSONArray, JSONObject  # type: ignore[attr-defined]
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 from policysched._files.documents.document import MAX_DEPTH, TOO_DEEP, Document, is_deeper_than
 from policysched._files.text import InputError, Source
 
+T = TypeVar("T")
+
+_SPACE = re.compile(r"[ \t\n\r]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NEXT_DOCUMENT = re.compile(r"(?:\s|---|#.*)*+(.)")
+
+
+class _Member(NamedTuple):
+    key: str
+    start: int  # of the value
+    entries: list[int]  # if the value is an array: where each of its entries starts
 
 
 def read_json(source: Source, split: bool) -> Iterator[Document]:
@@ -49,13 +57,13 @@ def _values(text: str, split: bool) -> Iterator[tuple[int, Any, dict[str, Any] |
     while found := _NEXT_DOCUMENT.match(text, end):
         start = found.start(1)
         if split and found[1] == "[":
-            entries, end = JSONArray((text, start + 1), _skip)
+            entries, end = _contents(text, start, "]", _skip)
             yield from ((at, _decode(text, at)[0], {}) for at in entries)
         elif split and found[1] == "{":
-            members, end = JSONObject((text, start + 1), True, _skip_member, None, list)
+            members, end = _contents(text, start, "}", _skip_member)
             fields: dict[str, Any] = {}
             entries = []
-            for key, (at, starts) in members:
+            for key, at, starts in members:
                 if key in fields:
                     raise json.JSONDecodeError(f'the key "{key}" appears twice', text, at)
                 if key == "items" and starts:
@@ -86,12 +94,40 @@ def _skip(text: str, start: int) -> tuple[int, int]:
     return start, _parse(_DISCARDING, text, start)[1]
 
 
-def _skip_member(text: str, start: int) -> tuple[tuple[int, list[int]], int]:
-    """As `_skip`, and for an array also where each of its entries starts."""
-    if text.startswith("[", start):
-        entries, end = JSONArray((text, start + 1), _skip)
-        return (start, entries), end
-    return (start, []), _skip(text, start)[1]
+def _skip_member(text: str, start: int) -> tuple[_Member, int]:
+    if not text.startswith('"', start):
+        raise json.JSONDecodeError("Expecting property name enclosed in double quotes", text, start)
+    key, end = _parse(_DISCARDING, text, start)
+    at = _past_delimiter(":", text, end)
+    if text.startswith("[", at):
+        entries, end = _contents(text, at, "]", _skip)
+        return _Member(key, at, entries), end
+    return _Member(key, at, []), _skip(text, at)[1]
+
+
+def _contents(
+    text: str, start: int, closer: str, read: Callable[[str, int], tuple[T, int]]
+) -> tuple[list[T], int]:
+    """What `read` makes of each part of the array or object at `start`, and where it ends."""
+    parts: list[T] = []
+    at = _past_space(text, start + 1)
+    while not text.startswith(closer, at):
+        part, end = read(text, _past_delimiter(",", text, at) if parts else at)
+        parts.append(part)
+        at = _past_space(text, end)
+    return parts, at + 1
+
+
+def _past_delimiter(delimiter: str, text: str, start: int) -> int:
+    at = _past_space(text, start)
+    if not text.startswith(delimiter, at):
+        raise json.JSONDecodeError(f"Expecting '{delimiter}' delimiter", text, at)
+    return _past_space(text, at + 1)
+
+
+def _past_space(text: str, start: int) -> int:
+    found = _SPACE.match(text, start)
+    return found.end() if found else start
 
 
 def _decode(text: str, start: int) -> tuple[Any, int]:
