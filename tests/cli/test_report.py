@@ -70,6 +70,13 @@ def test_the_page_has_the_figures_each_node_and_the_waiting_pods():
     assert "url(" not in result.stdout
 
 
+@pytest.mark.parametrize("form", ["text", "html"])
+def test_only_a_page_loads_the_templates(monkeypatch, form):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    result = run_command("simulate", "-f", "-", "--format", form, stdin=as_text(*STARVED))
+    assert (result.returncode, "jinja2" in result.stderr) == (0, form == "html")
+
+
 def test_an_empty_cluster_still_gives_a_page(tmp_path):
     assert "0 of 0 nodes in use" in Page(as_html(*simulated(tmp_path), "")).text
 

@@ -34,7 +34,6 @@ def simulate(
     ] = TextJsonOrHtml.TEXT,
 ) -> None:
     """Place every unbound pod in the files, with no cluster."""
-    from policysched._cli.render.html import as_html
     from policysched._cli.render.simulate import as_text
 
     paths = [*files, *(more_files or ())]
@@ -49,6 +48,8 @@ def simulate(
     if output is TextJsonOrHtml.JSON:
         print_json(result.to_dict())
     elif output is TextJsonOrHtml.HTML:
+        from policysched._cli.render.html import as_html
+
         rules = ", ".join(policy) if policy else "kube-scheduler's ranking"
         caption = f"{', '.join(paths)} under {rules}, at {moment:%Y-%m-%d %H:%M} UTC"
         print(as_html(result._simulation, result._usage, caption))
