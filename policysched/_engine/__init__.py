@@ -15,20 +15,17 @@ from policysched._engine.decisions import (
     internal_error,
 )
 from policysched._engine.engine import Engine
-from policysched._engine.pending import PendingPod
-from policysched._engine.placement.placer import Assignment
-from policysched._engine.placement.ranking import (
+from policysched._engine.outcomes import Failure
+from policysched._engine.planning.placement.placer import Assignment
+from policysched._engine.planning.placement.ranking import (
     TOLERANCE,
     highest,
     preferred,
     score_terms,
     values_at,
 )
-from policysched._engine.plan import Failure
-from policysched._engine.search.domains import ANYWHERE, Domain
-from policysched._engine.settings import Settings
-from policysched._engine.store import PodState
-from policysched._engine.teams.report import (
+from policysched._engine.planning.search.domains import ANYWHERE, Domain
+from policysched._engine.reporting.queues import (
     GATED_MESSAGE,
     HeldRoom,
     Place,
@@ -39,4 +36,7 @@ from policysched._engine.teams.report import (
     WaitingJob,
     may_reclaim,
 )
+from policysched._engine.settings import Settings
+from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.store import PodState
 from policysched._engine.what_if import Trial, WhatIf

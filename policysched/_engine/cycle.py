@@ -2,21 +2,21 @@
 
 from dataclasses import replace
 
-from policysched._engine.apply import Applier, room_taken_by
-from policysched._engine.claims import recount
+from policysched._engine.commit import Applier, room_taken_by
 from policysched._engine.decisions import Decision, Fault, ReportFault, internal_error
-from policysched._engine.gangs.gang import Gang
-from policysched._engine.gangs.holds import Holds
-from policysched._engine.gangs.starts import Starts
-from policysched._engine.job import Jobs
-from policysched._engine.placement.placer import Placer
-from policysched._engine.plan import Failure
-from policysched._engine.planner import Planner
-from policysched._engine.queue.scheduling import Turn
+from policysched._engine.outcomes import Failure
+from policysched._engine.planning.holds.holding import Holds
+from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.planning.planner import Planner
 from policysched._engine.settings import Settings
-from policysched._engine.store import PodStore
-from policysched._engine.teams import usage
-from policysched._engine.teams.protection import Protections
+from policysched._engine.state.claims import recount
+from policysched._engine.state.gangs.gang import Gang
+from policysched._engine.state.job import Jobs
+from policysched._engine.state.quota import usage
+from policysched._engine.state.starts import Starts
+from policysched._engine.state.store import PodStore
+from policysched._engine.waiting.protection import Protections
+from policysched._engine.waiting.scheduling import Turn
 
 _GANGS_PER_STEP = 64
 

@@ -10,18 +10,18 @@ from collections.abc import Collection, Container, Iterable, Mapping
 from operator import attrgetter
 
 from policysched._compiler import Bundle
-from policysched._engine.claims import deallocations
 from policysched._engine.cycle import Cycle
 from policysched._engine.decisions import Decision, Fault, Wait
-from policysched._engine.gangs.told_holds import adopt_closed_nodes, told_holds
-from policysched._engine.placement.nominator import Nomination
-from policysched._engine.placement.placer import Placer
-from policysched._engine.planner import CLOCK_SECONDS
-from policysched._engine.precedence import Precedence
-from policysched._engine.queue.entries import ClassState
+from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.planning.planner import CLOCK_SECONDS
+from policysched._engine.reporting.published import adopt_closed_nodes, told_holds
 from policysched._engine.settings import Settings
-from policysched._engine.store import PodState, PodStore
-from policysched._engine.teams import usage
+from policysched._engine.state.claims import deallocations
+from policysched._engine.state.precedence import Precedence
+from policysched._engine.state.quota import usage
+from policysched._engine.state.reservations import Nomination
+from policysched._engine.state.store import PodState, PodStore
+from policysched._engine.waiting.entries import ClassState
 from policysched._engine.what_if import WhatIf
 from policysched._language import Reads
 from policysched._model import (

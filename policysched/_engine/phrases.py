@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from policysched._engine.pending import PendingPod
+from policysched._engine.state.pending import PendingPod
 
 
 class Phrase(NamedTuple):

@@ -12,20 +12,26 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from policysched._engine.gangs.members import as_member
-from policysched._engine.gangs.request import request_for
-from policysched._engine.job import Job, Jobs
-from policysched._engine.pending import PendingPod
-from policysched._engine.placement.diagnosis import diagnose
-from policysched._engine.placement.placer import Assignment, Placer, with_later
-from policysched._engine.plan import Failure, Plan
-from policysched._engine.planner import Planner
-from policysched._engine.preemption.victims import outranked, unprotected
-from policysched._engine.search.backtracking import FreeRoom, Request, Search
-from policysched._engine.search.domains import Domain, shared_domain
-from policysched._engine.search.obstacle import first_obstacle
-from policysched._engine.store import PodStore
-from policysched._engine.teams.report import HeldRoom, QueueReport, Victim, held_room, victims_of
+from policysched._engine.outcomes import Failure, Plan
+from policysched._engine.planning.placement.diagnosis import diagnose
+from policysched._engine.planning.placement.placer import Assignment, Placer, with_later
+from policysched._engine.planning.planner import Planner
+from policysched._engine.planning.search.backtracking import FreeRoom, Request, Search
+from policysched._engine.planning.search.domains import Domain, shared_domain
+from policysched._engine.planning.search.obstacle import first_obstacle
+from policysched._engine.planning.search.request import request_for
+from policysched._engine.planning.victims.candidates import outranked, unprotected
+from policysched._engine.reporting.queues import (
+    HeldRoom,
+    QueueReport,
+    Victim,
+    held_room,
+    victims_of,
+)
+from policysched._engine.state.gangs.members import as_member
+from policysched._engine.state.job import Job, Jobs
+from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.store import PodStore
 from policysched._language import Rule, Span
 from policysched._model import AssignedPod, Mask, Pod, Result, View, devices_among
 from policysched._plugins import Filter, uses_devices

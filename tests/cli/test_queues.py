@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 import policysched
-from policysched._engine.planner import Planner
+from policysched._engine.planning.planner import Planner
 from policysched._files import InputError
 from tests.support.objects import gang, node, pod
 from tests.support.offline import NOW

@@ -1,6 +1,6 @@
 import pytest
 
-from policysched._engine.planner import Planner
+from policysched._engine.planning.planner import Planner
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from policysched._engine import Wait
-from policysched._engine.queue.order import Order
+from policysched._engine.waiting.order import Order
 from tests.support.binaries import ROOT
 from tests.support.objects import gang, node, pod
 from tests.support.world import World, bundle_of

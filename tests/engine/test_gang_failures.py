@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from policysched._engine import Failure
-from policysched._engine.preemption.victims import Victims
-from policysched._engine.search import budget
+from policysched._engine.planning.search import budget
+from policysched._engine.planning.victims.candidates import Victims
 from policysched._model import Change, Event
 from policysched._plugins import FILTERS, room_for
 from tests.support.brute_force import REQUIRED, URGENT, busy_case

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policysched._engine.placement.placer import Placer
-from policysched._engine.search import budget
+from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.planning.search import budget
 from policysched._plugins import FILTERS
 from tests.support.brute_force import (
     REQUIRED,

@@ -1,4 +1,4 @@
-from policysched._engine.queue.order import Order
+from policysched._engine.waiting.order import Order
 from tests.support.objects import gang, namespace, node, pod
 from tests.support.world import World
 

@@ -1,6 +1,6 @@
 import pytest
 
-from policysched._engine.gangs.gang import Gang
+from policysched._engine.state.gangs.gang import Gang
 from policysched._model import Selector
 from tests.support.objects import gang, manifest, node, pod
 from tests.support.world import World

@@ -23,7 +23,7 @@ URGENT = {"urgency": "9"}
 WITH_FAULTY_RULES = """
 from policysched._cli import main
 from policysched._compiler import Bundle
-from policysched._engine.queue.order import Order
+from policysched._engine.waiting.order import Order
 from policysched._plugins.node_affinity import NodeAffinity
 from policysched._plugins.resources import Resources
 

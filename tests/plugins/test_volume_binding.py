@@ -5,7 +5,7 @@ import random
 import pytest
 
 from policysched._engine import Bind
-from policysched._engine.search.classes import classes_of
+from policysched._engine.planning.search.classes import classes_of
 from policysched._model import VolumeChoice
 from tests.support.objects import gang, node, pod
 from tests.support.storage import (

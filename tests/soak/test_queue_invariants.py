@@ -19,10 +19,10 @@ from collections import Counter
 
 import pytest
 
-from policysched._engine import precedence
-from policysched._engine.gangs import holds
-from policysched._engine.placement import nominator
-from policysched._engine.preemption import victims
+from policysched._engine.planning.holds import holding as holds
+from policysched._engine.planning.victims import candidates as victims
+from policysched._engine.state import precedence
+from policysched._engine.state import reservations as nominator
 from tests.support.teams.backfill import start_of_gang
 from tests.support.teams.checker import InvariantError, require
 from tests.support.teams.scene import Scene

@@ -1,1 +1,0 @@
-"""Who belongs to a gang, and what an attempt for a whole gang concludes."""

@@ -1,0 +1,1 @@
+"""Keeping room for a job that smaller ones would otherwise starve."""

@@ -1,0 +1,77 @@
+"""When room will be free: at the latest, going by time limits, and as a guess without them."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from policysched._engine.planning.placement.placer import Assignment
+from policysched._engine.state.pending import PendingPod
+from policysched._model import AssignedPod, Cluster, Floats, Rows
+
+UNKNOWN = -math.inf  # no pod ends by then, so none may backfill
+_LEAST_GUESS_SECONDS = 3600.0
+
+
+class LikelyWaits:
+    """By node, a guess at the seconds until the `passing` pods have made room for a pod.
+
+    Run times have a long tail: the longer a pod with no time limit has run, the longer it will.
+    """
+
+    def __init__(self, cluster: Cluster, passing: Rows, now: float) -> None:
+        self._cluster, self._passing, self._now = cluster, passing, now
+        self._until_all_gone: dict[str, Floats] = {}
+
+    def of(self, pending: PendingPod) -> Floats:
+        waits = np.zeros(self._cluster.nodes.size)
+        for resource, amount in {"pods": 1, **pending.pod.requests}.items():
+            ledger = self._cluster.nodes.ledger(resource)
+            lacking = ledger.lacking(amount)
+            if lacking.any():
+                if resource not in self._until_all_gone:
+                    self._until_all_gone[resource] = self._until_users_are_gone(resource)
+                lacking *= self._until_all_gone[resource]
+                waits = np.maximum(waits, lacking / ledger.requested.clip(1, np.inf))
+        return waits
+
+    def _until_users_are_gone(self, resource: str) -> Floats:
+        pods, passing, size = self._cluster.pods, self._passing, self._cluster.nodes.size
+        left = pods.numbers("ends by", lambda each: each.ends_by).take(passing) - self._now
+        ran = np.maximum(self._now - pods.since().take(passing), 0)
+        is_known, node_rows = (left >= 0) & (left < math.inf), pods.node_rows.take(passing)
+        guesses = np.where(is_known, 0, ran + _LEAST_GUESS_SECONDS)
+        uses, seconds = pods.charges(resource).take(passing) > 0, np.zeros(size)
+        np.maximum.at(seconds, node_rows[uses & is_known], left[uses & is_known])
+        return seconds + np.bincount(node_rows, guesses * uses, size)
+
+
+def latest_start(
+    cluster: Cluster, assignments: Sequence[Assignment], overrunners: Collection[str]
+) -> float:
+    now, pods = assignments[0][0].now, cluster.pods
+    lacking: dict[int, Counter[str]] = {}
+    for pending, row in assignments:
+        lacking.setdefault(row, Counter()).update({"pods": 1, **pending.pod.requests})
+    for row, amounts in lacking.items():
+        amounts.subtract({name: int(cluster.nodes.ledger(name).free[row]) for name in amounts})
+
+    def end_of(each: AssignedPod) -> float:
+        if each.pod.uid in overrunners:
+            return now
+        end = each.pod.grace_ends if each.pod.terminating else each.ends_by
+        return end if end >= now else math.inf  # it is past its limit, which then tells nothing
+
+    rows = np.flatnonzero(np.isin(pods.node_rows, list(lacking)) & pods.counted).tolist()
+    latest = UNKNOWN
+    for end, row in sorted((end_of(pods.assigned(row)), row) for row in rows):
+        amounts, charges = (
+            lacking[int(pods.node_rows[row])],
+            pods.assigned(row).pod.resources.charges,
+        )
+        if any(amount > 0 and name in charges for name, amount in amounts.items()):
+            amounts.subtract({name: charges.get(name, 0) for name in amounts})
+            latest = end
+    is_met = all(amount <= 0 for amounts in lacking.values() for amount in amounts.values())
+    return latest if is_met and latest < math.inf else UNKNOWN

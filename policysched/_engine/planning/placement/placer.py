@@ -1,0 +1,202 @@
+"""Where one pod can go, where it should, and putting it there."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from policysched._compiler import Bundle
+from policysched._engine.planning.placement.ranking import best_node
+from policysched._engine.settings import Settings
+from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.reservations import Nominator
+from policysched._model import (
+    Allocation,
+    AssignedPod,
+    Choice,
+    Cluster,
+    DeviceChoice,
+    Event,
+    Grounds,
+    Mask,
+    View,
+    device_choices,
+)
+from policysched._plugins import ALLOCATORS, Filter, passing, uses_devices
+
+Assignment = tuple[PendingPod, int]  # a pod and its node's row
+
+
+def with_later(
+    assignments: Sequence[Assignment],
+) -> Iterator[tuple[PendingPod, int, list[PendingPod]]]:
+    """Each assignment, with the members after it that need devices on the same node."""
+    by_node: dict[int, list[PendingPod]] = {}
+    for pending, row in assignments:
+        if uses_devices(pending.pod):
+            by_node.setdefault(row, []).append(pending)
+    for pending, row in assignments:
+        if uses_devices(pending.pod):
+            by_node[row].pop(0)
+        yield pending, row, by_node.get(row, [])
+
+
+class Placer:
+    def __init__(self, cluster: Cluster, bundle: Bundle, settings: Settings) -> None:
+        self.bundle = bundle
+        self.cluster = cluster
+        self.nominator = Nominator(cluster)
+        self.actual = View(cluster)
+        self.work = 0  # counts passes over the nodes, a measure of time that every run shares
+        self._protected: tuple[object, Mask | None] = (None, None)
+        self.settings = settings
+
+    def candidates(self) -> Mask:
+        """The nodes that this instance may use."""
+        nodes, selector = self.cluster.nodes, self.settings.node_selector
+        return nodes.present if selector is None else nodes.selected_by(selector)
+
+    def feasible(
+        self,
+        pending: PendingPod,
+        view: View | None = None,
+        among: Mask | None = None,
+        filters: Sequence[Filter] | None = None,
+    ) -> Mask:
+        """As in kube-scheduler, a node must pass both with its nominees and without them."""
+        self.work += 1
+        view = view or self.actual
+        still_open = self.open_to(pending) if filters is None else None
+        filters = pending.rules.filters if filters is None else filters
+        mask = passing(pending.attempt(view), filters, self.candidates())
+        for limit in (among, pending.allowed, still_open):
+            if limit is not None:
+                mask &= limit
+        nominations = self.nominator.ahead_of(pending)
+        if len(nominations):
+            mask = passing(pending.attempt(view.adding(nominations)), filters, mask)
+        return mask
+
+    def open_to(self, pending: PendingPod) -> Mask | None:
+        """The nodes that no preemptor has closed to this pod. None if there is no other."""
+        if not len(nominees := self.nominator.closing_to(pending)):
+            return None
+        mask = np.ones(self.cluster.nodes.size, np.bool_)
+        mask[self.cluster.pods.node_rows.take(nominees)] = False
+        for key, rows in self.nominator.domains_closed_to(pending):
+            codes = self.cluster.nodes.label(key).codes
+            closed = codes.take(self.cluster.pods.node_rows.take(rows))
+            mask &= ~np.isin(codes, closed[closed != 0])
+        return mask
+
+    def protected(self, now: float) -> Mask | None:
+        """Which rows of the pod table a `protect` rule holds for. None if there is no rule."""
+        key = (self.bundle, self.cluster.version, now)
+        if self._protected[0] != key:
+            self._protected = (key, self.bundle.protected(self.actual, now))
+            self.work += 4 * (self._protected[1] is not None)
+        return self._protected[1]
+
+    def eligible(self, pending: PendingPod) -> Mask:
+        """The nodes that pass the filters which no pod's arrival or departure can affect."""
+        filters = [rule for rule in pending.rules.filters if rule.plugin.reads_only_node]
+        return passing(pending.attempt(self.actual), filters, self.candidates())
+
+    def best(self, pending: PendingPod, feasible: Mask) -> int:
+        narrowed = None if pending.allowed is None else Grounds.TURN
+        if pending.failed_nodes:
+            before, feasible = feasible, self._least_failed(pending, feasible)
+            narrowed = Grounds.RETRY if (before != feasible).any() else narrowed
+        nominated = self.cluster.nodes.row_of.get(pending.nominated_node)
+        if nominated is not None and feasible[nominated]:
+            pending.choice = nominated, Choice(Grounds.NOMINATION)
+        else:
+            pending.choice = best_node(pending.attempt(self.actual), pending.rules, feasible)
+        row, choice = pending.choice
+        if narrowed and choice.by == Grounds.ONLY:
+            pending.choice = row, Choice(narrowed)
+        return row
+
+    def _least_failed(self, pending: PendingPod, feasible: Mask) -> Mask:
+        failures = np.zeros(len(feasible))
+        for name, count in pending.failed_nodes.items():
+            if (row := self.cluster.nodes.row_of.get(name)) is not None:
+                failures[row] = count
+        least: Mask = feasible & (failures == failures[feasible].min())
+        return least
+
+    def assigned(
+        self,
+        pending: PendingPod,
+        row: int,
+        later: Sequence[PendingPod] = (),
+        view: View | None = None,
+    ) -> AssignedPod:
+        """`later` are members of its gang that will follow it to that node."""
+        pod, allocations = pending.pod, tuple[Allocation, ...]()
+        for allocator in ALLOCATORS:
+            if allocator.serves(pod):
+                view = view or self.with_nominees(pending)
+                others = [each.attempt(view) for each in later]
+                allocations += allocator.choose(pending.attempt(view), row, others)
+        if uses_devices(pod):
+            chosen = [each for each in allocations if isinstance(each, DeviceChoice)]
+            pod = self.cluster.devices.counted(pod, chosen)
+        return AssignedPod(
+            pod,
+            self.cluster.nodes.names[row],
+            pending.gang.name,
+            allocations,
+            standing=pending.standing,
+            since=pending.now,
+            ends_by=pending.now + pending.runs_for,
+        )
+
+    def with_nominees(self, pending: PendingPod) -> View:
+        nominees = self.nominator.ahead_of(pending)
+        return self.actual.adding(nominees) if len(nominees) else self.actual
+
+    def place(self, pending: PendingPod, row: int) -> Event:
+        return self.cluster.place(self.assigned(pending, row))
+
+    def would_fit(
+        self,
+        assignments: Sequence[Assignment],
+        view: View | None = None,
+        without: Iterable[str] = (),
+    ) -> bool:
+        """Whether each pod in turn passes every filter on its node, with some pods gone."""
+        with self.cluster.transaction():
+            for uid in without:
+                self.cluster.unplace(uid)
+            for pending, row in assignments:
+                if not self.feasible(pending, view)[row]:
+                    return False
+                self.place(pending, row)
+            return self.can_seat(assignments, lambda: view or self.actual)
+
+    def can_seat(self, placed: Sequence[Assignment], view_of: Callable[[], View]) -> bool:
+        """Whether these members, which were just placed, would all get devices if they were bound.
+
+        One that fits only if its siblings take other devices holds none so far. That was judged for
+        its node alone, but nodes may share devices, and the members share their queue's limit.
+        """
+        cluster = self.cluster
+        users = [each for each in placed if uses_devices(each[0].pod)]
+        if len(users) < 2 or all(_is_seated(cluster.placed(each.pod.uid)) for each, _ in users):
+            return True
+        view = view_of()
+        with cluster.transaction():
+            for pending, _ in reversed(users):
+                cluster.unplace(pending.pod.uid)
+            for pending, row, later in with_later(users):
+                limits = [each for each in pending.rules.filters if each.plugin.is_queue_limit]
+                beside_nominees = view.adding(self.nominator.ahead_of(pending))
+                assigned = self.assigned(pending, row, later, beside_nominees)
+                if not (_is_seated(assigned) and self.feasible(pending, view, filters=limits)[row]):
+                    return False
+                cluster.place(assigned)
+            return True
+
+
+def _is_seated(assigned: AssignedPod | None) -> bool:
+    return assigned is not None and all(each.given for each in device_choices(assigned))

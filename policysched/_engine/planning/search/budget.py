@@ -1,0 +1,44 @@
+"""How much one attempt may search. It is counted in work, so every run stops at the same place.
+
+The unit is `Placer.work`: one pass of the filters over the nodes. Whatever else is costly adds its
+equivalent. The budget is consulted only after something has failed, so a placement that takes no
+backtracking is always found.
+"""
+
+from policysched._engine.planning.placement.placer import Placer
+
+_PASSES = 300
+_PASSES_A_MEMBER = 12
+_NODE_VISITS = 400_000  # buys further passes, which on a small cluster are many
+_OVERHEAD_IN_NODES = 20
+_PODS_A_PASS = 4000
+
+
+class Budget:
+    def __init__(self, placer: Placer, members: int) -> None:
+        self._placer = placer
+        self._size = (
+            _PASSES
+            + _PASSES_A_MEMBER * members
+            + _NODE_VISITS // (placer.cluster.nodes.count + _OVERHEAD_IN_NODES)
+        )
+        self._end = placer.work + self._size
+        self.ran_out = False  # whether some search was cut short
+
+    @property
+    def is_half_left(self) -> bool:
+        return self._end - self._placer.work > self._size // 2
+
+    def allows_more(self) -> bool:
+        if self._placer.work < self._end:
+            return True
+        self.ran_out = True
+        return False
+
+    def extend(self, work: int) -> None:
+        self._end += work
+
+
+def charge_for_pods(placer: Placer, count: int) -> None:
+    """For a sum over this many pods, such as a view that leaves them out must make."""
+    placer.work += count // _PODS_A_PASS

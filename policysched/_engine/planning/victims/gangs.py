@@ -1,0 +1,142 @@
+"""What evicting a gang's member means for the gang: it loses its surplus first, or goes whole."""
+
+from collections.abc import Mapping
+from copy import copy
+
+import numpy as np
+
+from policysched._engine.state.gangs.index import Gangs
+from policysched._engine.state.precedence import importance
+from policysched._model import NO_ROWS, Cluster, Floats, Mask, Rows, place_in_group
+
+
+class VictimGangs:
+    """Its arrays go by a gang's code in the pod table.
+
+    Code 0 stands for no gang, and also for a gang that no eviction can break. A role that has a
+    minimum has a code and a surplus too, and a member is spare only within both surpluses.
+    """
+
+    def __init__(self, cluster: Cluster, gangs: Gangs, evictable: Rows) -> None:
+        pods = self._pods = cluster.pods
+        self._importance = importance(cluster)
+        (must_keep, roles), codes = gangs.must_keep(cluster), pods.gangs().codes
+        count = len(must_keep)
+        in_gang = pods.counted & (must_keep > 0).take(codes)
+        is_member = in_gang & (pods.terminating() == 0)
+        members = self._members = np.flatnonzero(is_member)
+        self._codes = np.where(is_member, codes, 0)
+        self._gone = NO_ROWS
+        self._sizes = np.bincount(codes[members], minlength=count)
+        self._surplus = np.maximum(self._sizes - must_keep, 0)
+        self._surplus[0] = np.inf
+        self._roles, self._role_surplus = _roles(cluster, gangs, roles)
+        self._top_priority = np.full(count, -np.inf)
+        np.maximum.at(self._top_priority, codes[members], self._importance[members])
+        stays = is_member | (in_gang & (pods.unevictable() > 0))
+        stays[evictable] = False
+        self._can_go_whole = np.bincount(codes[stays], minlength=count) == 0
+        staying = np.flatnonzero(stays)
+        at_risk = np.bincount(self._codes[evictable], minlength=count) > 0
+        self.protectors = staying[at_risk.take(codes[staying])]  # they keep siblings from eviction
+
+    def without(self, gone: Rows) -> "VictimGangs":
+        if not self._codes[gone].any():
+            return self
+        after = copy(self)
+        losses = np.bincount(self._codes[gone], minlength=len(self._sizes))
+        after._gone = np.concatenate([self._gone, gone])
+        after._sizes = self._sizes - losses
+        after._surplus = np.maximum(self._surplus - losses, 0)
+        after._role_surplus = np.maximum(self._role_surplus - self._role_losses(gone), 0)
+        return after
+
+    def is_essential(self, rows: Rows) -> Mask:
+        """`rows` go from the most important to the least, and the least are the surplus."""
+        essential = self._exceeds(rows, self._roles, self._role_surplus)
+        essential[~essential] = self._exceeds(rows[~essential], self._codes, self._surplus)
+        return essential
+
+    def is_protected(self, rows: Rows) -> Mask:
+        """Its gang would break, and has a member that may not be evicted."""
+        protected: Mask = ~self._can_go_whole[self._codes[rows]]
+        protected[protected] = self.is_essential(rows[protected])
+        return protected
+
+    def cost(self, victims: Rows) -> tuple[Floats, Floats]:
+        """How many pods each victim stands for, and the highest importance among those."""
+        heads, top = np.ones(len(victims)), self._importance[victims]
+        in_gang = np.flatnonzero(self._codes[victims])
+        rows = victims[in_gang]
+        codes, together = self._codes[rows], self._beside(rows, self._codes)
+        breaks = together > self._surplus[codes]
+        beyond_role = self._beside(rows, self._roles) > self._role_surplus[self._roles[rows]]
+        if beyond_role.any():
+            pairs = self._on_node(rows, self._codes)
+            breaks |= np.isin(pairs, pairs[beyond_role])
+        heads[in_gang[breaks]] = (self._sizes[codes] / together)[breaks]
+        top[in_gang[breaks]] = self._top_priority[codes[breaks]]
+        return heads, top
+
+    def with_broken_gangs(self, victims: Rows) -> Rows:
+        losses = np.bincount(self._codes[victims], minlength=len(self._sizes))
+        broken = losses > self._surplus
+        short = self._role_losses(victims) > self._role_surplus
+        broken[self._codes[victims[short[self._roles[victims]]]]] = True
+        return np.union1d(victims, self._members_of(broken)) if broken.any() else victims
+
+    def repriced_by(self, victims: Rows) -> Rows:
+        """The pods that may cost more to evict once these have gone."""
+        losses = np.bincount(self._codes[victims], minlength=len(self._sizes))
+        shrunk = (losses > 0) & (losses <= self._surplus) & (self._sizes > 0)
+        if not shrunk.any():
+            return NO_ROWS
+        members = self._members_of(shrunk)
+        left = (self._surplus - losses)[self._codes[members]]
+        dearer = (self._beside(members, self._codes) > left) | (self._roles[members] > 0)
+        return np.extract(dearer, members)
+
+    def _role_losses(self, victims: Rows) -> Rows:
+        return np.bincount(self._roles[victims], minlength=len(self._role_surplus))
+
+    def _exceeds(self, rows: Rows, codes: Rows, surpluses: Floats) -> Mask:
+        """Which of these would be too many to lose from their node, counting from the last."""
+        surplus = surpluses[codes[rows]]
+        exceeds: Mask = surplus == 0
+        from_last = np.flatnonzero((surplus > 0) & (surplus < np.inf))[::-1]
+        places = place_in_group(self._on_node(rows[from_last], codes))
+        exceeds[from_last] = places >= surplus[from_last]
+        return exceeds
+
+    def _members_of(self, gangs: Mask) -> Rows:
+        return np.setdiff1d(self._members[gangs[self._codes[self._members]]], self._gone)
+
+    def _beside(self, rows: Rows, codes: Rows) -> Rows:
+        """For each, how many of them have its code and are on its node."""
+        pairs = self._on_node(rows, codes)
+        _, group, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+        return counts.take(group)
+
+    def _on_node(self, rows: Rows, codes: Rows) -> Rows:
+        """One number for each pair of a node and a code."""
+        width = max(len(self._sizes), len(self._role_surplus))
+        pairs: Rows = self._pods.node_rows[rows] * width + codes[rows]
+        return pairs
+
+
+def _roles(
+    cluster: Cluster, gangs: Gangs, minimums: Mapping[int, Mapping[str, int]]
+) -> tuple[Rows, Floats]:
+    """A code for each row of the pod table, which is 0 for no role, and each code's surplus."""
+    codes, surplus = np.zeros(cluster.pods.size, np.intp), [np.inf]
+    names = cluster.pods.gangs().dictionary.values
+    for gang_code, roles in minimums.items():
+        rows: dict[str | None, list[int]] = {role: [] for role in roles}
+        gang = gangs.get(names[gang_code])
+        for uid, member in gang.placed.items() if gang else ():
+            if member.membership.role in rows and cluster.placed(uid):
+                rows[member.membership.role].append(cluster.row_of(uid))
+        for role, must_keep in roles.items():
+            codes[rows[role]] = len(surplus)
+            surplus.append(max(len(rows[role]) - must_keep, 0))
+    return codes, np.array(surplus)

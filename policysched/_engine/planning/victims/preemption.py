@@ -1,0 +1,174 @@
+"""Making room for a pod or a gang by evicting others, and never in vain."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from policysched._engine.planning.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
+from policysched._engine.planning.placement.placer import Assignment, Placer
+from policysched._engine.planning.search.backtracking import FreeRoom, Request, Search, Solution
+from policysched._engine.planning.search.budget import Budget
+from policysched._engine.planning.victims.candidates import evictable, outranked, outranks_any
+from policysched._engine.planning.victims.evicting import Evicting
+from policysched._engine.planning.victims.predecessors import predecessors
+from policysched._engine.state.gangs.gang import Gang
+from policysched._engine.state.gangs.index import Gangs
+from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.quota.running import seniority
+from policysched._model import Cluster, Mask, Pod, View
+from policysched._plugins import uses_devices
+
+PROTECTED_VICTIMS = "node(s) had only victims that cannot be evicted"
+
+
+def plan_preemption(
+    placer: Placer, gangs: Gangs, request: Request, budget: Budget | None = None
+) -> Solution | None:
+    """Finds nodes that pass every filter once the victims, and earlier ones, have gone."""
+    if not outranks_any(placer, request.leader):
+        return None
+    budget = budget or Budget(placer, len(request.members))
+    with placer.cluster.transaction(), placer.cluster.devices.anticipating() as is_releasing:
+        is_releasing &= any(uses_devices(each.pod) for each in request.members)
+        if (gone := predecessors(placer.cluster, request.leader)) or is_releasing:
+            for pod in gone:
+                placer.cluster.unplace(pod.uid)
+            if plan := Search(placer, request, FreeRoom(placer, placer.actual), budget).run():
+                return plan
+        return _plan(placer, gangs, request, budget)
+
+
+def _plan(placer: Placer, gangs: Gangs, request: Request, budget: Budget) -> Solution | None:
+    sample = request.leader
+    lower = outranked(placer, sample)
+    leaving = lower[placer.cluster.pods.leaving().take(lower) > 0]
+    if len(leaving):
+        soon = FreeRoom(placer, View(placer.cluster, hidden=leaving))
+        if plan := Search(placer, request, soon, budget).run():
+            return plan
+    if budget.ran_out:  # there may be room without any further victim
+        return None
+    request = request._replace(
+        members=[_where_it_need_not_wait(placer, each) for each in request.members]
+    )
+    evicting = Evicting(placer, gangs, budget, partial(evictable, placer, sample), sample)
+    plan = Search(placer, request, evicting, budget).run()
+    # One member's victim may be what an earlier member needed beside it.
+    if plan is None or not placer.would_fit(plan.assignments, without=plan.victims):
+        return None
+    if not passes_waiting_filters(placer, plan.assignments):
+        return None
+    return _with_fewest_victims(placer, gangs, request, plan, budget)
+
+
+def passes_waiting_filters(placer: Placer, assignments: Sequence[Assignment]) -> bool:
+    """Whether the filters marked `wait` pass with nobody evicted."""
+    if not any(rule.waits for pending, _ in assignments for rule in pending.rules.filters):
+        return True
+    with placer.cluster.transaction():
+        for pending, row in assignments:
+            waiting = [rule for rule in pending.rules.filters if rule.waits]
+            if not placer.feasible(pending, filters=waiting)[row]:
+                return False
+            placer.place(pending, row)
+    return True
+
+
+def _where_it_need_not_wait(placer: Placer, pending: PendingPod) -> PendingPod:
+    waiting = [rule for rule in pending.rules.filters if rule.waits]
+    return (
+        replace(pending, allowed=placer.feasible(pending, filters=waiting)) if waiting else pending
+    )
+
+
+def diagnose_preemption(placer: Placer, pending: PendingPod, resolvable: Mask) -> Diagnosis:
+    """Why evicting would not help a lone pod."""
+    cluster = placer.cluster
+    diagnosis = start_diagnosis(placer)
+    diagnosis.rule_out(~resolvable, "Preemption is not helpful for scheduling")
+    has_victims = np.zeros(cluster.nodes.size, np.bool_)
+    if outranks_any(placer, pending):
+        rows = outranked(placer, pending, resolvable)
+        has_victims[cluster.pods.node_rows.take(rows)] = True
+    diagnosis.rule_out(~has_victims, "No preemption victims found for incoming pod")
+    if has_victims.any():
+        diagnose(placer, pending, View(cluster, removed=rows), diagnosis)
+        as_it_is = pending.attempt(placer.actual)
+        diagnosis.count([(e, e.verdicts(as_it_is)) for e in pending.rules.filters if e.waits])
+        diagnosis.rule_out(has_victims, PROTECTED_VICTIMS)
+    return diagnosis
+
+
+def _with_fewest_victims(
+    placer: Placer, gangs: Gangs, request: Request, plan: Solution, budget: Budget
+) -> Solution:
+    """A gang that goes whole, or a later member's victims, may make earlier victims needless."""
+    units: dict[str, list[Pod]] = {}
+    for uid in plan.victims:
+        assigned = placer.cluster.placed(uid)
+        assert assigned is not None
+        if not (assigned.pod.terminating and assigned.pod.preempted):
+            units.setdefault(assigned.gang or uid, []).append(assigned.pod)
+    if len(plan.victims) < 2 or (len(plan.assignments) == 1 and len(units) == len(plan.victims)):
+        return plan
+    for name, pods in sorted(units.items(), key=lambda unit: -max(pod.priority for pod in unit[1])):
+        if not budget.allows_more():
+            break
+        spare = partial(_sparing, placer, request, budget)
+        if len(units) > 1 and (fewer := spare(plan, [pod.uid for pod in pods])):
+            plan = fewer
+        elif (gang := gangs.get(name)) and gang.status(placer.cluster).is_divisible:
+            plan = _with_fewest_of_gang(placer.cluster, gang, pods, plan, spare)
+    return plan
+
+
+def _with_fewest_of_gang(
+    cluster: Cluster,
+    gang: Gang,
+    victims: Sequence[Pod],
+    plan: Solution,
+    spare: Callable[[Solution, Collection[str]], Solution | None],
+) -> Solution:
+    """Lets the gang keep its minimum if that can be done, and then as many others as can be."""
+    ranked = [pod.uid for pod in sorted(victims, key=seniority)]
+    placed = filter(None, map(cluster.placed, gang.placed))
+    essential: Collection[str] = ()
+    if all(each.pod.terminating or each.pod.uid in plan.victims for each in placed):
+        essential = gang.essential(cluster, ranked)
+        if len(essential) == len(ranked) or not (fewer := spare(plan, essential)):
+            return plan
+        plan = fewer
+    for uid in ranked:
+        if uid not in essential:
+            plan = spare(plan, [uid]) or plan
+    return plan
+
+
+def _sparing(
+    placer: Placer, request: Request, budget: Budget, plan: Solution, spared: Collection[str]
+) -> Solution | None:
+    if not budget.allows_more():
+        return None
+    victims = [uid for uid in plan.victims if uid not in spared]
+    found = plan_without(placer, request, victims, budget)
+    return found if found and passes_waiting_filters(placer, found.assignments) else None
+
+
+def plan_without(
+    placer: Placer, request: Request, victims: list[str], budget: Budget
+) -> Solution | None:
+    """Finds nodes with these victims gone, and for a job in a queue, all earlier ones too."""
+    cluster, pods = placer.cluster, placer.cluster.pods
+    placer.work += len(victims)
+    view = placer.actual
+    if request.members[0].standing.queue is not None:
+        leaving = np.flatnonzero(pods.counted & (pods.leaving() > 0))
+        view = View(cluster, hidden=np.setdiff1d(leaving, [*map(cluster.row_of, victims)]))
+    search = Search(placer, request, FreeRoom(placer, view), budget)
+    with cluster.transaction():
+        for uid in victims:
+            cluster.unplace(uid)
+        found = search.run()
+    return Solution(found.assignments, victims) if found else None

@@ -1,1 +1,0 @@
-"""Which waiting pod is tried next, and what the others wait for."""

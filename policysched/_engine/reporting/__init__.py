@@ -1,0 +1,1 @@
+"""What waiting pods and operators are told."""

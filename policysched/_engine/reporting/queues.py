@@ -1,0 +1,224 @@
+"""Each queue as it is now: what it has, and what each of its waiting jobs waits for."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from policysched._engine.decisions import Cause, Fault, Reason
+from policysched._engine.outcomes import Failure, Plan
+from policysched._engine.planning.placement.placer import Assignment, Placer
+from policysched._engine.planning.planner import Planner
+from policysched._engine.state.gangs.markers import ALONE
+from policysched._engine.state.job import Job, Jobs
+from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.store import PodState, PodStore
+from policysched._engine.waiting.order import Order
+from policysched._language import Span
+from policysched._model import AssignedPod, Pod, QueueSpec, Standing, amount_of
+
+GATED_MESSAGE = "it is held by its spec.schedulingGates"
+
+
+class Victim(NamedTuple):
+    assigned: AssignedPod
+    cause: Cause
+
+
+class HeldRoom(NamedTuple):
+    gang: str
+    nodes: Sequence[str]
+    latest_start: float | None  # if time limits make one known
+
+
+def held_room(placer: Placer, uids: Iterable[str]) -> HeldRoom | None:
+    holds = [each for each in map(placer.nominator.get, uids) if each and each.is_hold]
+    if not holds:
+        return None
+    nodes, start = sorted({each.assigned.node for each in holds}), holds[0].latest_start
+    return HeldRoom(holds[0].assigned.gang or "", nodes, start if start > -math.inf else None)
+
+
+class Place(NamedTuple):
+    """Of a job in line, from 1: among all the waiting jobs, and among those of its queue."""
+
+    overall: int
+    of_all: int
+    in_queue: int
+    of_queue: int
+
+
+class Prospect(NamedTuple):
+    """What would become of a job if it were the next to be tried."""
+
+    reason: Reason | None  # None if it would start
+    message: str | None = None
+    nodes: Sequence[str] = ()  # where it would start, at once or when its victims have left
+    victims: Sequence[Victim] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class WaitingJob:
+    job: Job
+    pods: Sequence[Pod]
+    members: Sequence[PendingPod]
+    requests: Mapping[str, int]  # of as many members as must start together
+    kind: Hashable  # equal for jobs that have the same prospect
+    hold: HeldRoom | None = None
+
+    @property
+    def gang(self) -> str | None:
+        """Set if the job is a whole gang, and not one pod."""
+        return self.job.name if self.job.whole_gang else None
+
+    @property
+    def name(self) -> str:
+        return self.gang or self.pods[0].full_name
+
+    @property
+    def priority(self) -> int:
+        return int(self.members[0].job_precedence.priority)
+
+    @property
+    def standing(self) -> Standing:
+        return self.members[0].standing
+
+    @property
+    def may_reclaim(self) -> bool:
+        return may_reclaim(self.members)
+
+
+@dataclass(slots=True)
+class QueueStatus:
+    """Amounts are in the model's units, such as millicores."""
+
+    name: str | None  # None stands for the pods that have no queue
+    spec: QueueSpec | None
+    span: Span | None
+    running: int = 0
+    borrowers: int = 0
+    requested: Counter[str] = field(default_factory=Counter)
+    borrowed: Counter[str] = field(default_factory=Counter)  # by the borrowers
+    usage: Mapping[str, float] = field(default_factory=dict)
+    waiting: dict[int, WaitingJob] = field(default_factory=dict)  # by place among all jobs, from 1
+
+
+def may_reclaim(members: Sequence[PendingPod]) -> bool:
+    return bool(members[0].precedence.entitled) and all(each.may_preempt for each in members)
+
+
+def victims_of(placer: Placer, failure: Failure) -> list[Victim]:
+    victims = filter(None, map(placer.cluster.placed, failure.victims))
+    return [Victim(each, failure.cause_for(each)) for each in victims]
+
+
+class QueueReport:
+    """It is good until the engine's next event. A job is tried only when `prospect` asks."""
+
+    def __init__(self, store: PodStore, placer: Placer, planner: Planner) -> None:
+        self._store = store
+        self._placer = placer
+        self._planner = planner
+        self._jobs = Jobs(store, placer)
+        self._plans: dict[Hashable, tuple[WaitingJob, Plan]] = {}
+        self._by_name: dict[str | None, QueueStatus] = {}
+        self.resources = placer.cluster.queues.resources
+
+        for name in (*store.bundle.queues, *placer.cluster.queues.past):
+            self._status(name)
+        for each in placer.cluster.assigned_pods():
+            self._count(each)
+        for place, job in enumerate((*self._in_order(), *self._gated()), 1):
+            self._status(job.standing.queue).waiting[place] = job
+        self.queues = sorted(self._by_name.values(), key=lambda e: (e.name is None, e.name))
+
+    def place_of(self, uid: str) -> Place | None:
+        return self._places.get(uid)
+
+    @cached_property
+    def _places(self) -> dict[str, Place]:
+        total = sum(len(each.waiting) for each in self.queues)
+        return {
+            uid: Place(place, total, in_queue, len(queue.waiting))
+            for queue in self.queues
+            for in_queue, (place, waiting) in enumerate(queue.waiting.items(), 1)
+            for uid in waiting.job.uids
+        }
+
+    def prospect(self, waiting: WaitingJob) -> Prospect:
+        job = waiting.job
+        if waiting.pods[0].gated:
+            return Prospect(Reason.GATED, GATED_MESSAGE)
+        if waiting.kind not in self._plans:
+            self._plans[waiting.kind] = waiting, self._planner.plan(job, waiting.members)
+        tried, plan = self._plans[waiting.kind]
+        if isinstance(plan, Failure) and waiting is not tried:
+            if plan.message_for or not waiting.gang:
+                message = plan.message_to(job.name, waiting.members, self._store.now)
+                return self._prospect(plan)._replace(message=message)
+            plan = self._planner.plan(job, waiting.members)
+        return self._prospect(plan)
+
+    def _prospect(self, plan: Plan) -> Prospect:
+        if not isinstance(plan, Failure):
+            return Prospect(None, nodes=self._nodes(plan))
+        victims = victims_of(self._placer, plan)
+        return Prospect(plan.reason, plan.message, self._nodes(plan.nominated), victims)
+
+    def _nodes(self, assignments: Sequence[Assignment]) -> list[str]:
+        return sorted({self._placer.cluster.nodes.names[row] for _, row in assignments})
+
+    def _status(self, name: str | None) -> QueueStatus:
+        if name not in self._by_name:
+            queues, now = self._placer.cluster.queues, self._store.now
+            spec = queues.spec(name)
+            span = self._store.bundle.queue_spans[spec.name] if spec else None
+            self._by_name[name] = status = QueueStatus(name, spec, span)
+            if name is not None:
+                status.usage = {each: queues.usage(name, each, now) for each in self.resources}
+        return self._by_name[name]
+
+    def _count(self, assigned: AssignedPod) -> None:
+        status = self._status(assigned.standing.queue)
+        amounts = {each: amount_of(assigned.pod, each) for each in self.resources}
+        status.running += 1
+        status.requested.update(amounts)
+        if assigned.standing.borrowing and not assigned.pod.terminating:
+            status.borrowers += 1
+            status.borrowed.update(amounts)
+
+    def _in_order(self) -> Iterator[WaitingJob]:
+        """Ranks them afresh, since the engine's own queue puts off what it does not yet need."""
+        store, order = self._store, Order(self._store, self._placer.actual, _raise)
+        ranked, seen = [], set[str]()
+        for uid in store.waiting:
+            if uid not in seen:
+                job = self._jobs.of_pod(uid)
+                seen.update(job.uids)
+                members = self._jobs.members(job)
+                kind = (self._jobs.shape(job, members), members[0].precedence)
+                ranked.append((*order.place_of(members), self._waiting(job, members, kind)))
+        order.refresh(lambda _: None, active_only=False)
+        ranked.sort(key=lambda each: each[0].current(each[1]))
+        return (job for _, _, job in ranked)
+
+    def _gated(self) -> Iterator[WaitingJob]:
+        store = self._store
+        for uid, state in store.states.items():
+            if state is PodState.GATED:
+                pod = store.pods[uid]
+                members = store.as_pending([(pod, store.membership(pod))], None)
+                yield self._waiting(Job(uid, (uid,)), members, (state, pod.spec))
+
+    def _waiting(self, job: Job, members: Sequence[PendingPod], kind: Hashable) -> WaitingJob:
+        pods = [self._store.pods[uid] for uid in job.uids]
+        enrolled = [(pod, self._store.waiting.get(pod.uid, ALONE)) for pod in pods]
+        requests = self._store.largest_total(enrolled, job.status)
+        hold = held_room(self._placer, job.uids)
+        return WaitingJob(job, pods, members, requests, job.name if hold else kind, hold)
+
+
+def _raise(fault: Fault) -> None:
+    raise fault.error

@@ -1,0 +1,1 @@
+"""What the engine knows: pods, gangs, quota and the room that is set aside."""

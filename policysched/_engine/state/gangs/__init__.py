@@ -1,0 +1,1 @@
+"""Who belongs to each gang, and how far it is from its minimum."""

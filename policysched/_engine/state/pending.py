@@ -1,0 +1,71 @@
+"""A waiting pod, with everything about it that is fixed for the length of one attempt."""
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+from policysched._compiler import Rules, Subgroup
+from policysched._engine.state.precedence import Precedence
+from policysched._model import (
+    EMPTY,
+    NO_QUEUE,
+    Amounts,
+    Choice,
+    EvictionTerms,
+    Mask,
+    Pod,
+    Standing,
+    View,
+)
+from policysched._plugins import Attempt, GangFacts
+
+
+@dataclass(slots=True, eq=False)
+class PendingPod:
+    pod: Pod
+    rules: Rules
+    gang: GangFacts
+    now: float
+    in_line_since: float
+    terms: EvictionTerms
+    precedence: Precedence  # with its own priority, which decides whom it may evict
+    job_precedence: Precedence  # with its gang's lowest, until the gang has its minimum
+    standing: Standing = NO_QUEUE
+    amounts: Amounts = EMPTY  # what the whole job asks of its queue
+    runs_for: float = math.inf  # its time limit
+    within: tuple[str, ...] = ()
+    subgroup: Subgroup | None = None
+    role: str | None = None  # only one that lacks members
+    repairing: bool = False
+    may_preempt: bool = True  # neither its own preemptionPolicy nor its PodGroup's is Never
+    nominated_node: str = ""
+    # These two are about the pod and the members that are tried with it: which of them have a
+    # nomination or a hold, and the nodes on which victims were evicted for them.
+    nominees: frozenset[str] = frozenset()
+    cleared_nodes: frozenset[str] = frozenset()
+    overrunners: frozenset[str] = frozenset()  # pods that outstayed their limit on its held room
+    failed_nodes: Mapping[str, int] = EMPTY  # how often its bind has failed on each
+    choice: tuple[int, Choice] | None = None  # the last node that was found best for it, and why
+    allowed: Mask | None = None  # out of turn, only the nodes that no pod ahead of it could use
+
+    @property
+    def job(self) -> str:
+        """The name under which its nomination counts in its queue."""
+        return self.gang.name or self.pod.uid
+
+    @property
+    def is_confined(self) -> bool:
+        return bool(self.within or self.subgroup)
+
+    @property
+    def closes_node(self) -> bool:
+        """Whether, as a preemptor, it needs more of its node than the room that it asks for."""
+        return any(rule.minds_arrivals for rule in self.rules.filters)
+
+    def attempt(self, view: View) -> Attempt:
+        return Attempt(self.pod, view, self.now, self.gang, self.standing, self.rules.for_devices)
+
+    def shape(self, view: View) -> Hashable:
+        """Equal for two pods that every filter treats alike, apart from labels and volumes."""
+        inputs = self.rules.inputs(self.attempt(view))
+        return (self.pod.spec, self.pod.namespace, self.rules, inputs, self.within)

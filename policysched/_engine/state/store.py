@@ -1,0 +1,405 @@
+"""Every pod that the engine knows, and its state. A pod's identity is its UID, never its name."""
+
+import math
+from collections import Counter, OrderedDict
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+
+import msgspec
+
+from policysched._compiler import Bundle
+from policysched._engine.decisions import Fault, ReportFault, internal_error
+from policysched._engine.heap import Timers
+from policysched._engine.settings import Settings
+from policysched._engine.state.gangs.gang import Gang, GangStatus, largest_total
+from policysched._engine.state.gangs.index import Gangs
+from policysched._engine.state.gangs.markers import ALONE, Membership, membership_of
+from policysched._engine.state.gangs.members import Member, State, as_member
+from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.places import Places
+from policysched._engine.state.precedence import Precedence, serves_cluster
+from policysched._engine.state.quota.guarantees import Guarantees
+from policysched._engine.state.quota.oversized import Oversized
+from policysched._engine.state.quota.running import Seniority, seniority_of
+from policysched._model import (
+    EMPTY,
+    NO_QUEUE,
+    Amounts,
+    AssignedPod,
+    Cluster,
+    Event,
+    Pod,
+    Standing,
+    View,
+    claim_keys,
+    device_choices,
+    queue_code,
+)
+from policysched._plugins import NO_GANG, Attempt, GangFacts
+
+_OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
+_UNEVICTABLE_SECONDS = 300.0  # after a deletion was refused
+_NOT_PREEMPTIBLE = "is in a PodGroup that is not preemptible"
+
+
+class PodState(Enum):
+    IGNORED = auto()  # unbound, and either another scheduler's or being deleted
+    GATED = auto()  # ours, and held by its schedulingGates
+    PENDING = auto()  # ours, and in the scheduling queue
+    ASSUMED = auto()  # charged to the node that we chose, while the bind is unconfirmed
+    BOUND = auto()
+    FINISHED = auto()
+
+    __hash__ = object.__hash__  # Enum's own is a Python call, which shows in profiles
+
+
+_UNBOUND = frozenset({PodState.IGNORED, PodState.GATED, PodState.PENDING})
+_SETTLED = frozenset({PodState.BOUND, PodState.FINISHED})
+
+# The states that may follow each state. A pod can be deleted in any of them. An update that asks
+# for another transition is an old copy of the pod, since binding and finishing cannot be undone.
+TRANSITIONS: Mapping[PodState, frozenset[PodState]] = {
+    PodState.IGNORED: _UNBOUND | _SETTLED,
+    PodState.GATED: _UNBOUND | _SETTLED,
+    PodState.PENDING: _UNBOUND | _SETTLED | {PodState.ASSUMED},
+    PodState.ASSUMED: _UNBOUND | _SETTLED | {PodState.ASSUMED},  # unbound again only by `forget`
+    PodState.BOUND: _SETTLED,
+    PodState.FINISHED: frozenset({PodState.FINISHED}),
+}
+
+
+class PodStore:
+    """The only writer of pods' states, of gangs' members, and of which pods the cluster counts."""
+
+    def __init__(
+        self, cluster: Cluster, bundle: Bundle, settings: Settings, now: float, report: ReportFault
+    ) -> None:
+        self.bundle = bundle
+        self.now = now
+        self.pods: dict[str, Pod] = {}
+        self.states: dict[str, PodState] = {}
+        self.counts: Counter[PodState] = Counter()
+        self.waiting: dict[str, Membership] = {}  # the PENDING pods
+        self.gangs = Gangs()
+        self.guarantees = Guarantees(cluster, self.gangs)
+        self.oversized = Oversized(cluster.queues)
+        self.places = Places(cluster)
+        self.claims_by_pod: dict[str, list[str]] = {}  # of the pods that devices may serve
+        self.claims_changed: dict[str, None] = {}  # pods, until the cycle has gone over them
+        self._pods_by_claim: dict[str, dict[str, None]] = {}
+        self._changed_gangs: OrderedDict[str, None] = OrderedDict()
+        self._taken_gangs: set[str] = set()
+        self._cluster = cluster
+        self._view = View(cluster)
+        self.settings = settings
+        self._report = report
+        self._evicted: set[str] = set()
+        self._by_owner: dict[tuple[str, str], dict[str, None]] = {}
+        self._failed_nodes: dict[str, Counter[str]] = {}
+        self._unevictable: dict[str, str] = {}  # and why
+        self._reviews: Timers[str] = Timers()  # when a pod may become unevictable, or cease to be
+
+    def put(self, pod: Pod) -> list[Event]:
+        old = self.states.get(pod.uid)
+        state = self._state_shown_by(pod)
+        if old is PodState.ASSUMED and state in _UNBOUND:
+            state = PodState.ASSUMED
+        if old is not None and state not in TRANSITIONS[old]:
+            return []
+        if old is None and state in _UNBOUND:
+            self.places.take(pod)
+        elif pod.terminating and pod.preempted:
+            self.places.vacate(pod)
+        self._index_owner(self.pods.get(pod.uid), pod)
+        self._index_claims(pod.uid, pod)
+        self.pods[pod.uid] = pod
+        self._set_state(pod.uid, state)
+        if state in _SETTLED:
+            self._failed_nodes.pop(pod.uid, None)
+        if state is PodState.BOUND and pod.terminating:
+            self._reviews.push(pod.uid, pod.grace_ends + _OVERDUE_SECONDS)
+        return self.reindex(pod.uid)
+
+    def remove(self, uid: str) -> list[Event]:
+        self._set_state(uid, None)
+        self._index_owner(self.pods.get(uid), None)
+        self._index_claims(uid, None)
+        for known in (self.pods, self.waiting, self._failed_nodes, self._unevictable):
+            known.pop(uid, None)
+        self._evicted.discard(uid)
+        self._reviews.discard(uid)
+        self.places.forget(uid)
+        self._enrol(uid, None)
+        return self._unplace(uid)
+
+    def assume(self, assigned: AssignedPod) -> Event:
+        uid = assigned.pod.uid
+        if not self.waiting.pop(uid).terms.is_preemptible:
+            assigned = assigned._replace(unevictable=_NOT_PREEMPTIBLE)
+        self._set_state(uid, PodState.ASSUMED)
+        if member := self.gangs.member(uid):
+            self.gangs.enrol(uid, member._replace(state=State.PLACED))
+        is_as_expected = assigned.pod.resources == self.pods[uid].resources
+        self.pods[uid] = assigned.pod
+        self.guarantees.record(None, assigned, is_marked=is_as_expected)
+        self._cluster.census.add(assigned.pod)
+        return self._cluster.place(assigned)
+
+    def forget(self, uid: str, node: str) -> list[Event]:
+        """Undoes `assume`, for a pod whose bind has failed for certain."""
+        self._failed_nodes.setdefault(uid, Counter())[node] += 1
+        self._set_state(uid, self._state_shown_by(self.pods[uid]))
+        self._evicted.discard(uid)
+        return self.reindex(uid)
+
+    def mark_evicted(self, uid: str, *, evicted: bool) -> list[Event]:
+        """A victim counts as leaving from the moment of the decision, ahead of the API server."""
+        if uid not in self.pods:
+            return []
+        (self._evicted.add if evicted else self._evicted.discard)(uid)
+        (self.places.vacate if evicted else self.places.keep)(self.pods[uid])
+        return self.reindex(uid)
+
+    def mark_unevictable(self, uid: str, why: str) -> list[Event]:
+        if uid in self.pods and not self.pods[uid].terminating:
+            self._unevictable[uid] = why
+            self._reviews.push(uid, self.now + _UNEVICTABLE_SECONDS)
+        return self.mark_evicted(uid, evicted=False)
+
+    def resists_deletion(self, uid: str) -> bool:
+        return uid in self._unevictable
+
+    def review_victims(self) -> list[Event]:
+        """Stops counting on pods that are long overdue to leave, and forgives old refusals."""
+        events = []
+        for uid in self._reviews.take_due(self.now):
+            if self.pods[uid].terminating:
+                self._unevictable[uid] = "is still terminating after its grace period"
+            else:
+                self._unevictable.pop(uid, None)
+            events += self.reindex(uid)
+        return events
+
+    def next_review(self) -> float:
+        return self._reviews.earliest()
+
+    def reindex(self, uid: str) -> list[Event]:
+        """Brings the gangs and the cluster in line with the pod, its state and the bundle."""
+        state = self.states[uid]
+        pod = self.pods[uid] = self.counted(self.pods[uid])
+        if uid in self._evicted:
+            pod = msgspec.structs.replace(pod, terminating=True, preempted=True)
+        membership = self.membership(pod) if self.settings.claims(pod) else ALONE
+        self.waiting.pop(uid, None)
+        if state is PodState.PENDING:
+            self.waiting[uid] = membership
+        is_placed = state is PodState.ASSUMED or state is PodState.BOUND
+        self._enrol(uid, as_member(pod, membership, placed=is_placed))
+        if not is_placed:
+            return self._unplace(uid)
+        old = self._cluster.placed(uid)
+        node = pod.node_name or (old.node if old else "")
+        allocations = self._cluster.unwritten(old) if old and old.node == node else ()
+        standing = NO_QUEUE
+        if membership.queue is not None:
+            # `Guarantees.settle` corrects it, at a cost that a good guess saves.
+            borrowing = (
+                old.standing.borrowing if old else self.guarantees.is_used_up(membership.queue)
+            )
+            standing = Standing(membership.queue, borrowing)
+            if pod.grace_ends > self.now + self.settings.max_grace + _OVERDUE_SECONDS:
+                # Whoever evicted it gave it too long, so it is not waited for but evicted anew.
+                pod = msgspec.structs.replace(pod, preempted=uid in self._evicted)
+        since = old.since if old else pod.scheduled or pod.started or pod.created
+        if old and pod.node_name and not old.pod.node_name:  # its bind may have waited for volumes
+            since = max(since, min(pod.scheduled or self.now, self.now))
+        is_immune = not (membership.terms.is_preemptible or pod.terminating)
+        assigned = AssignedPod(
+            pod,
+            node,
+            membership.gang,
+            allocations,
+            self._unevictable.get(uid, _NOT_PREEMPTIBLE if is_immune else ""),
+            standing,
+            since,
+            ends_by=since + self._runs_for(pod, membership.gang),
+            is_oversized=old is not None and self.oversized.judge(old, pod),
+        )
+        self.guarantees.record(old, assigned)
+        if old is None:
+            self._cluster.census.add(pod)
+        return self._cluster.put_assigned(assigned)
+
+    def counted(self, pod: Pod) -> Pod:
+        """With its devices among its resources: those it has, or the least that it could get."""
+        if pod.uid not in self.claims_by_pod:
+            return pod
+        has_node = self.states[pod.uid] in (PodState.ASSUMED, PodState.BOUND)
+        old = self._cluster.placed(pod.uid)
+        return self._cluster.devices.counted(
+            pod, (device_choices(old) if old else ()) if has_node else None
+        )
+
+    def claim_changed(self, key: str) -> None:
+        self.claims_changed.update(self._pods_by_claim.get(key, {}))
+
+    def take_changed_gang(self) -> str | None:
+        if not self._changed_gangs:
+            return None
+        name, _ = self._changed_gangs.popitem(last=False)
+        (self._taken_gangs.add if self.gangs.get(name) else self._taken_gangs.discard)(name)
+        return name
+
+    def note_gang_change(self, name: str) -> None:
+        if self.gangs.get(name) or name in self._taken_gangs:
+            self._changed_gangs[name] = None
+        else:  # a standby takes none, and must not remember every gang that ever was
+            self._changed_gangs.pop(name, None)
+
+    def has_changed(self, gang: str) -> bool:
+        return gang in self._changed_gangs
+
+    def membership(self, pod: Pod) -> Membership:
+        """If a rule raises, the pod may or may not be in a gang, so it gets a problem and waits."""
+        try:
+            membership = membership_of(Attempt(pod, self._view, self.now), self.bundle)
+            if self.bundle.has_queues:
+                attempt = Attempt(pod, self._view, self.now, GangFacts(membership.gang))
+                membership = membership._replace(queue=self.bundle.queue_of(attempt))
+            return membership
+        except Exception as error:
+            self._report(Fault(pod, error))
+            return Membership(problem=internal_error(error))
+
+    def owned_by(self, namespace: str, name: str) -> list[str]:
+        return list(self._by_owner.get((namespace, name), ()))
+
+    def gang_of(self, uid: str) -> Gang | None:
+        return self.gangs.get(self.waiting[uid].gang)
+
+    def as_pending(
+        self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
+    ) -> list[PendingPod]:
+        """For pods that are tried together."""
+        (first, membership), facts = pods[0], status.facts if status else NO_GANG
+        priority = status.priority if status and status.missing else first.priority
+        precedence, standing, amounts = Precedence(priority), NO_QUEUE, EMPTY
+        roles = status.roles_missing if status else EMPTY
+        if (queue := membership.queue) is not None:
+            members = [pod for pod, _ in pods]
+            amounts = self.largest_total(pods, status)
+            rank = (-priority, *seniority_of(members)[1:])
+            precedence = self.precedence(queue, amounts, rank, facts.name, first.uid)
+            precedence = precedence._replace(serves_cluster=serves_cluster(first))
+            standing = Standing(queue, precedence.borrowing)
+        return [
+            PendingPod(
+                pod=pod,
+                rules=self.bundle.rules_for(Attempt(pod, self._view, self.now, facts, standing)),
+                gang=facts,
+                now=self.now,
+                in_line_since=self.places.of(pod),
+                precedence=precedence
+                if pod.priority == priority
+                else precedence._replace(priority=pod.priority),
+                job_precedence=precedence,
+                standing=standing if own.queue == queue else Standing(own.queue),
+                amounts=amounts,
+                runs_for=self._runs_for(pod, own.gang),
+                within=own.within,
+                subgroup=own.subgroup,
+                role=own.role if own.role in roles else None,
+                terms=own.terms,
+                repairing=bool(status and status.repairing),
+                failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
+                may_preempt=pod.spec.may_preempt and (status is None or status.may_preempt),
+            )
+            for pod, own in pods
+        ]
+
+    def precedence(
+        self, queue: str, amounts: Amounts, rank: Seniority, gang: str | None, uid: str
+    ) -> Precedence:
+        guarantees, job = self.guarantees, gang or uid
+        entitled = guarantees.is_entitled(queue, amounts, job)
+        borrowing = not entitled and guarantees.would_borrow(queue, amounts, rank, job, gang)
+        return Precedence(-rank[0], queue_code(queue), borrowing, entitled)
+
+    def precedence_now(self, queue: str, members: Sequence[PendingPod]) -> Precedence:
+        """Of a job that was tried earlier, in its queue as that is now."""
+        sample = members[0]
+        rank = (-sample.job_precedence.priority, *seniority_of([each.pod for each in members])[1:])
+        now = self.precedence(queue, sample.amounts, rank, sample.gang.name, sample.pod.uid)
+        return now._replace(serves_cluster=sample.precedence.serves_cluster)
+
+    def largest_total(
+        self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
+    ) -> Amounts:
+        """Which members make up the minimum is not known yet, so it assumes the largest."""
+        amounts_of = self._cluster.queues.amounts_of
+        if len(pods) == 1:
+            return amounts_of(pods[0][0])
+        sizes = Counter((own.role, amounts_of(pod)) for pod, own in pods)
+        if status is None or not status.missing:
+            return largest_total(sizes, 1, EMPTY)
+        return largest_total(sizes, status.missing, status.roles_missing)
+
+    def _runs_for(self, pod: Pod, gang: str | None) -> float:
+        try:
+            return self.bundle.runs_for(Attempt(pod, self._view, self.now, GangFacts(gang)))
+        except Exception as error:  # with no limit it only loses the chance to backfill
+            self._report(Fault(pod, error))
+            return math.inf
+
+    def _index_owner(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.owner and not (new and new.owner == old.owner):
+            key = (old.namespace, old.owner.name)
+            del self._by_owner[key][old.uid]
+            if not self._by_owner[key]:
+                del self._by_owner[key]
+        if new and new.owner:
+            self._by_owner.setdefault((new.namespace, new.owner.name), {})[new.uid] = None
+
+    def _index_claims(self, uid: str, pod: Pod | None) -> None:
+        keys = (
+            claim_keys(pod)
+            if pod and not pod.finished and (pod.claims or pod.spec.extended)
+            else None
+        )
+        if keys == self.claims_by_pod.get(uid):
+            return
+        for key in self.claims_by_pod.pop(uid, ()):
+            del self._pods_by_claim[key][uid]
+            self.claim_changed(key)  # another pod may now be the one that counts it
+            if not self._pods_by_claim[key]:
+                del self._pods_by_claim[key]
+        self.claims_changed.pop(uid, None)
+        if keys is not None:
+            self.claims_by_pod[uid] = keys
+            for key in keys:
+                self._pods_by_claim.setdefault(key, {})[uid] = None
+
+    def _set_state(self, uid: str, state: PodState | None) -> None:
+        if (old := self.states.pop(uid, None)) is not None:
+            self.counts[old] -= 1
+        if state is not None:
+            self.states[uid] = state
+            self.counts[state] += 1
+
+    def _state_shown_by(self, pod: Pod) -> PodState:
+        if pod.finished:
+            return PodState.FINISHED
+        if pod.node_name:
+            return PodState.BOUND
+        if pod.terminating or not self.settings.claims(pod):
+            return PodState.IGNORED
+        return PodState.GATED if pod.gated else PodState.PENDING
+
+    def _enrol(self, uid: str, member: Member | None) -> None:
+        for name in self.gangs.enrol(uid, member):
+            self.note_gang_change(name)
+
+    def _unplace(self, uid: str) -> list[Event]:
+        old = self._cluster.placed(uid)
+        self.guarantees.record(old, None)
+        return [self._cluster.unplace(uid)] if old else []

@@ -1,1 +1,0 @@
-"""Team queues: guarantees, limits, borrowing and usage."""

@@ -1,0 +1,1 @@
+"""Which waiting job is tried next, and what wakes the others."""
