@@ -18,7 +18,12 @@ def hold_json(hold: HeldRoom) -> Json:
     from policysched._model import instant
 
     start = None if hold.latest_start is None else instant(hold.latest_start)
-    return {"gang": hold.gang, "nodes": list(hold.nodes), "latestStart": start}
+    return {
+        "gang": hold.holder.name,
+        "isGang": hold.holder.is_gang,
+        "nodes": list(hold.nodes),
+        "latestStart": start,
+    }
 
 
 def record_json(record: Record) -> Json:

@@ -15,8 +15,7 @@ from policysched._engine.decisions import (
     internal_error,
 )
 from policysched._engine.engine import Engine
-from policysched._engine.outcomes import Failure
-from policysched._engine.planning.placement.placer import Assignment
+from policysched._engine.outcomes import Outcome, Place, Preempt, Reserve, Waiting
 from policysched._engine.planning.placement.ranking import (
     TOLERANCE,
     highest,
@@ -28,15 +27,16 @@ from policysched._engine.planning.search.domains import ANYWHERE, Domain
 from policysched._engine.reporting.queues import (
     GATED_MESSAGE,
     HeldRoom,
-    Place,
+    PlaceInLine,
     Prospect,
     QueueReport,
     QueueStatus,
     Victim,
     WaitingJob,
     may_reclaim,
+    victims_of,
 )
 from policysched._engine.settings import Settings
-from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.store import PodState
 from policysched._engine.what_if import Trial, WhatIf

@@ -1,120 +1,230 @@
-"""The one place where a plan changes the engine's state, and becomes decisions."""
+"""The one place where an outcome changes the engine's state, and becomes decisions.
 
-import math
+Nothing else writes to the ledger of reservations.
+"""
+
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reason, ReportFault
-from policysched._engine.outcomes import Failure, Plan
-from policysched._engine.planning.holds.holding import HoldPlan, Holds
-from policysched._engine.planning.overtaken import overtaken_beside
-from policysched._engine.planning.placement.placer import Assignment, Placer, with_later
+from policysched._engine.dependencies import Dependencies
+from policysched._engine.findings import Account, NotItsTurn, Verbatim
+from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
+from policysched._engine.planning.placement.placer import Placer, with_later
 from policysched._engine.reporting.news import HEAD_COUNT_SECONDS, Announcer, SilentAnnouncer
 from policysched._engine.state.claims import deallocations
 from policysched._engine.state.job import Job, Jobs
-from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.precedence import may_evict
-from policysched._engine.state.reservations import Nomination
+from policysched._engine.state.pending import Assignment, PendingPod
+from policysched._engine.state.precedence import Precedence, may_evict, rank_of
+from policysched._engine.state.reservations import Reservation, Terms
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import QueuedJob
+from policysched._engine.waiting.hold_line import Movers
 from policysched._engine.waiting.intake import Intake
 from policysched._model import AssignedPod, Choice, Event, Grounds, View
 from policysched._plugins import uses_devices
 
-_NOT_ITS_TURN = "it fits only on room that must first be offered to the pods ahead of it"
 
-
-class Applier:
+class Committer:
     def __init__(
-        self, store: PodStore, placer: Placer, holds: Holds, starts: Starts, report: ReportFault
+        self, store: PodStore, placer: Placer, starts: Starts, report: ReportFault
     ) -> None:
-        self._starts = starts
-        announcer = Announcer if store.settings.tells_pods else SilentAnnouncer
-        self.announcer = announcer(store, placer.cluster)
+        self.announcer = (Announcer if store.settings.tells_pods else SilentAnnouncer)(store)
         self.intake = Intake(store, placer, report, self.announcer.has_told, self._share_failure)
+        self.movers = Movers(placer)
         self._store = store
         self._placer = placer
-        self._jobs = Jobs(store, placer)
-        self._holds = holds
-        # Each queue's latest holder, with its spare members, since they too decide its standing.
-        self._holding: dict[str | None, Sequence[PendingPod]] = {}
+        self._starts = starts
+        self._jobs = Jobs(store)
+        self._reservations = store.reservations
 
-    def apply(
-        self, job: Job, members: Sequence[PendingPod], plan: Plan, work: int
+    # Outcomes
+
+    def commit(
+        self, job: Job, members: Sequence[PendingPod], outcome: Outcome, work: int
     ) -> list[Decision]:
-        withdrawn, freed = self._withdraw(job, plan)
-        if not isinstance(plan, Failure):
-            bind = self._bind(job, plan)
+        had_room = bool(members[0].nominees)
+        freed = self._withdraw_before(job, outcome)
+        if isinstance(outcome, Place):
+            bind = self._bind(job, outcome.assignments)
             self.notice(freed)
+            self._displace_outranked(members[0].job, outcome.assignments)
             return [bind]
-        has_ousted = self._nominate(job, members, plan)
-        evictions = self._evict(plan)
+        has_ousted = self._reserve(job, members, outcome)
+        evictions = self._evict(outcome) if isinstance(outcome, Preempt) else []
         self.notice(freed)
-        if withdrawn or room_taken_by(plan):
-            members = self._jobs.members(job)  # they know their nominations
-        stale = () if plan.nominated else job.uids
+        if isinstance(outcome, Preempt):
+            self._displace_outranked(members[0].job, outcome.assignments)
+        if had_room or outcome.assignments:
+            members = self._with_reservations(job, members)
+        stale = () if isinstance(outcome, Preempt) else job.uids
         unneeded = deallocations(self._store, self._placer.cluster, stale)
-        waits = self._park(job, members, plan, work)
+        waits = self._park(job, members, outcome, work)
         if has_ousted:  # the hold that it has replaced may have been all that was in its way
-            self.intake.queue.wake_job(job.name)
+            self.intake.queue.wake(self.intake.queue.jobs[job.name].job_class)
         return [*evictions, *unneeded, *waits]
 
-    def move_hold(self, job: Job, members: Sequence[PendingPod], hold: HoldPlan) -> None:
-        failure = Failure(Reason.UNSCHEDULABLE, "", hold=hold)
-        _, freed = self._withdraw(job, failure)
-        self._nominate(job, members, failure)
+    def move_hold(self, job: Job, members: Sequence[PendingPod], outcome: Reserve) -> None:
+        """The room that it leaves wakes the job, which is then told where it holds."""
+        freed = self._withdraw_before(job, outcome)
+        self._reserve(job, members, outcome)
         self.notice(freed)
-        self.intake.queue.wake_job(job.name)
-
-    def adopt_hold(self, held: Sequence[Assignment], latest_start: float) -> None:
-        """One that another engine has decided on."""
-        sample = held[0][0]
-        self._holding[sample.standing.queue] = self._jobs.members(self._jobs.of_pod(sample.pod.uid))
-        for pending, row in held:
-            assigned = self._placer.assigned(pending, row)
-            self._placer.nominator.add(Nomination(assigned, pending.precedence, True, latest_start))
 
     def defer(self, job: QueuedJob) -> list[Decision]:
         """For an attempt out of turn that would have taken what may be due to others."""
         queue = self.intake.queue
         queue.defer(job.job_class)
         uids = [uid for each in queue.take_untried(job.job_class) for uid in each.uids]
-        return [*self.announcer.tell_pods(uids, Reason.WAITING_FOR_TURN, _NOT_ITS_TURN)]
+        return [*self.announcer.tell_pods(uids, Account(Reason.WAITING_FOR_TURN, (NotItsTurn(),)))]
 
     def fail(self, uids: Sequence[str], message: str) -> list[Decision]:
         """For an error, which is retried after a back-off whatever happens in the cluster."""
         for uid in uids:
             self.intake.back_off(uid)
-        return [*self.announcer.tell_pods(uids, Reason.ERROR, message)]
+        return [*self.announcer.tell_pods(uids, Account(Reason.ERROR, (Verbatim(message),)))]
+
+    # Events
 
     def notice(self, events: Sequence[Event]) -> None:
         if events:
-            self._holds.notice(events)
+            for event in events:
+                self.movers.notice(event)
             self.intake.queue.notice(events)
 
-    def withdraw_overtaken(self, pending: PendingPod) -> bool:
-        """Whether any nomination beside this pod's own had lost its room."""
-        found = False
-        for job in overtaken_beside(self._placer, self._jobs, pending):
-            self.notice(self._placer.nominator.withdraw(job.uids))
-            self.intake.queue.wake_job(job.name)
-            found = True
-        return found
+    def keep(self, room: AssignedPod) -> None:
+        """Reserves room that no attempt of ours has just chosen."""
+        self.adopt(Reservation(room, Terms(Precedence.of(room))))
+
+    def adopt(self, reservation: Reservation) -> None:
+        self.release([reservation.room.pod.uid])
+        self._reservations.add(reservation)
+
+    def release(self, uids: Iterable[str]) -> None:
+        self.notice(self._withdraw(uids))
+
+    def stopped_waiting(self, uid: str) -> None:
+        self.intake.remove(uid)
+        self.intake.forget_errors(uid)
+        self.announcer.forget(uid)
+        self._reservations.histories.pop(uid, None)
+        self.release([uid])
+
+    def gang_changed(self, name: str) -> None:
+        self.intake.gang_changed(name)
+        if not ((gang := self._store.gangs.get(name)) and gang.waiting):
+            self._reservations.histories.pop(name, None)
 
     def queue_changed(self, name: str) -> None:
-        """A hold lasts long, so whom it keeps out must follow its gang's standing."""
-        nominator = self._placer.nominator
-        if name in nominator.holders:
-            members = self._holding[name]
-            precedence = self._store.precedence_now(name, members)
-            self.notice(nominator.restate((each.pod.uid for each in members), precedence))
-        else:
-            self._holding.pop(name, None)
-        self.intake.queue.queue_changed(name)
+        """A hold lasts long, so whom it keeps out must follow its job's standing."""
+        for job_class in self.intake.queue.queue_changed(name):
+            sample = job_class.sample
+            if sample.nominees and self._reservations.holders.get(name) == sample.job:
+                self._restate_hold(sample)
 
-    def _bind(self, job: Job, assignments: list[Assignment]) -> Bind:
+    # The ledger
+
+    def _withdraw(self, uids: Iterable[str]) -> list[Event]:
+        events = []
+        for room, terms in filter(None, map(self._reservations.get, list(uids))):
+            events += self._reservations.withdraw([room.pod.uid])
+            if terms.is_hold:
+                self.intake.queue.wakeups.hold_line.hold_changed(room.standing.queue)
+        return events
+
+    def _withdraw_before(self, job: Job, outcome: Outcome) -> list[Event]:
+        """Returns events only for the room that the outcome opens to others."""
+        kept = {
+            (pending.pod.uid, row)
+            for pending, row in outcome.assignments
+            if (old := self._reservations.get(pending.pod.uid))
+            if not _lets_in_more(old.terms, pending, outcome)
+        }
+        return [e for e in self._withdraw(job.uids) if (e.pods[0].uid, e.node_row) not in kept]
+
+    def _reserve(self, job: Job, members: Sequence[PendingPod], outcome: Waiting) -> bool:
+        """Returns whether another job has lost its hold."""
+        reservations, sample = self._reservations, members[0]
+        if isinstance(outcome, Reserve | Blocked) and outcome.history:
+            reservations.histories[sample.job] = outcome.history
+        elif not job.is_ready:
+            reservations.histories.pop(sample.job, None)
+        rivals = self._rival_holders(sample, outcome) if isinstance(outcome, Reserve) else []
+        for rival in rivals:
+            self.release(reservations.owned_by(rival))
+        for pending, room in self._rooms(outcome):
+            if isinstance(outcome, Reserve):
+                terms = Terms(pending.precedence, is_hold=True, latest_start=outcome.latest_start)
+            else:
+                terms = Terms.of_preemptor(pending, sample.precedence, self._store.view)
+            reservations.add(Reservation(room, terms))
+        return bool(rivals)
+
+    def _rival_holders(self, sample: PendingPod, outcome: Reserve) -> list[str]:
+        rivals = {each.owner for each in self._beside(outcome.assignments) if each.terms.is_hold}
+        of_its_queue = self._reservations.holders.get(sample.standing.queue)
+        return sorted(filter(None, {*rivals, of_its_queue}))
+
+    def _beside(self, assignments: Sequence[Assignment]) -> list[Reservation]:
+        names, on_node = self._placer.cluster.nodes.names, self._reservations.on_node
+        rows = dict.fromkeys(row for _, row in assignments)
+        return [each for row in rows for each in on_node(names[row]).values()]
+
+    def _displace_outranked(self, owner: str, taken: Sequence[Assignment]) -> None:
+        """Withdraws the nominations whose room a job has just taken, so that none is void.
+
+        Otherwise a third nominee of the node would leave room for both, and evict a second time.
+        """
+        cluster, ranks = self._placer.cluster, {each.precedence for each, _ in taken}
+        outranked = {
+            each.owner: each.room.pod.uid
+            for each in self._beside(taken)
+            if each.owner != owner and not each.terms.is_hold
+            if any(may_evict(rank, each.terms.precedence) for rank in ranks)
+        }
+        for uid in filter(self._store.waiting.__contains__, outranked.values()):
+            job = self._jobs.of_pod(uid)
+            nominated = [
+                (member, row)
+                for member in self._jobs.members(job)
+                if (row := cluster.nodes.row_of.get(member.nominated_node)) is not None
+            ]
+            leaving = np.flatnonzero(cluster.pods.counted & (cluster.pods.leaving() > 0))
+            if not self._placer.would_fit(nominated, View(cluster, hidden=leaving)):
+                self.release(job.uids)
+
+    def _restate_hold(self, sample: PendingPod) -> None:
+        reservations, now = self._reservations, sample.job_precedence
+        if history := reservations.histories.get(sample.job):
+            rank = rank_of(now, repairing=history.is_repairing)
+            reservations.histories[sample.job] = history._replace(rank=rank)
+        for room, terms in list(reservations.owned_by(sample.job).values()):
+            precedence = now._replace(priority=terms.precedence.priority)  # each member has its own
+            if precedence != terms.precedence:
+                room = room._replace(standing=sample.standing)
+                self.adopt(Reservation(room, terms._replace(precedence=precedence)))
+
+    def _rooms(self, outcome: Waiting) -> Iterator[tuple[PendingPod, AssignedPod]]:
+        """Each must be reserved before the next is read. Devices are those that will be free."""
+        placer, cluster = self._placer, self._placer.cluster
+        pods, siblings = cluster.pods, list[int]()
+        victims = outcome.victims if isinstance(outcome, Preempt) else []
+        for pending, row, later in with_later(outcome.assignments):
+            view = None
+            if uses_devices(pending.pod):
+                going = pods.counted & ((pods.leaving() > 0) | isinstance(outcome, Reserve))
+                going[[cluster.row_of(each.pod.uid) for each in victims]] = True
+                ahead = np.union1d(self._reservations.ahead_of(pending), siblings).astype(np.intp)
+                view = View(cluster, added=ahead, hidden=np.flatnonzero(going))
+            with cluster.devices.anticipating():
+                room = placer.assigned(pending, row, later, view)
+            yield pending, room
+            siblings.append(cluster.nominated_row(pending.pod.uid))
+
+    # Decisions
+
+    def _bind(self, job: Job, assignments: Sequence[Assignment]) -> Bind:
         placements, events, gang, note = [], [], job.whole_gang, {}
         if gang and job.status:
             note = self._starts.begin(gang, job.status.facts.min_available)
@@ -123,134 +233,72 @@ class Applier:
             events.append(self._store.assume(assigned))
             self.intake.remove(pending.pod.uid)
             self.announcer.forget(pending.pod.uid)
+            self._admit_guest(pending, assigned.node)
             best, choice = pending.choice or (None, None)
             choice = choice if best == row else Choice(Grounds.GANG)
             queue = assigned.standing.queue
             placements.append(
                 Placement(pending.pod, assigned.node, assigned.allocations, queue, choice)
             )
+        self._reservations.histories.pop(job.name, None)
         if gang:
-            self._holds.reset(gang)
             self.intake.queue.remove(job.name)
             self._store.note_gang_change(gang.name)  # its spare members now go one by one
         self.notice(events)
         return Bind(tuple(placements), self._store.bundle.hash, gang.name if gang else None, note)
 
-    def _withdraw(self, job: Job, plan: Plan) -> tuple[list[Event], list[Event]]:
-        """The job's nominations: all of them, and those whose room the plan leaves to others."""
-        kept = {(e.pod.uid, row) for e, row in room_taken_by(plan) if not self._now_borrows(e)}
-        if isinstance(plan, Failure) and plan.hold and self._opens_to_backfill(job, plan.hold):
-            kept = set()
-        withdrawn = self._placer.nominator.withdraw(job.uids)
-        return withdrawn, [e for e in withdrawn if (e.pods[0].uid, e.node_row) not in kept]
+    def _admit_guest(self, pending: PendingPod, node: str) -> None:
+        """A pod that comes onto held room is held to the time limit that it has now."""
+        histories = self._reservations.histories
+        for each in self._reservations.on_node(node).values() if pending.runs_for < np.inf else ():
+            if each.terms.is_hold and (history := histories.get(each.owner)):
+                guests = {**history.guests, pending.pod.uid: pending.runs_for}
+                histories[each.owner] = history._replace(guests=guests)
+                return
 
-    def _now_borrows(self, pending: PendingPod) -> bool:
-        """If so, the room that it was nominated to as a guaranteed pod can now be reclaimed."""
-        old = self._placer.nominator.get(pending.pod.uid)
-        return bool(old and pending.precedence.borrowing > old.precedence.borrowing)
-
-    def _opens_to_backfill(self, job: Job, hold: HoldPlan) -> bool:
-        own = filter(None, map(self._placer.nominator.get, job.uids))
-        return any(each.latest_start < hold.latest_start for each in own)
-
-    def _nominate(self, job: Job, members: Sequence[PendingPod], failure: Failure) -> bool:
-        """Returns whether another gang has lost its hold."""
-        placer, nominator, queue = self._placer, self._placer.nominator, self.intake.queue
-        sample = members[0]
-        if job.gang and failure.hold:
-            self._holds.record(job.gang, sample.standing.queue, failure.hold)
-        elif job.gang and not job.is_ready:
-            self._holds.reset(job.gang)
-        rivals = {nominator.holders.get(sample.standing.queue)} if failure.held else set()
-        for _, row in room_taken_by(failure):
-            for other in filter(
-                None, map(nominator.get, nominator.on_node(placer.cluster.nodes.names[row]))
-            ):
-                if failure.held and other.is_hold:
-                    rivals.add(other.assigned.gang)
-                elif failure.nominated and may_evict(sample.precedence, other.precedence):
-                    queue.wake_pod(other.assigned.pod.uid)  # it may have lost its room
-        ousted = list(filter(None, map(self._store.gangs.get, sorted(filter(None, rivals)))))
-        for rival in ousted:
-            self.notice(nominator.withdraw(rival.waiting))
-            queue.wake_job(rival.name)
-        if failure.held:
-            self._holding[sample.standing.queue] = members
-        start = failure.hold.latest_start if failure.hold else -math.inf
-        for pending, assigned in self._as_nominees(failure):
-            if failure.nominated:
-                precedence, view = sample.precedence, placer.actual
-                nominator.add(Nomination.of_preemptor(pending, assigned, precedence, view))
-            else:
-                nominator.add(Nomination(assigned, pending.precedence, True, start))
-        return bool(ousted)
-
-    def _as_nominees(self, failure: Failure) -> Iterator[tuple[PendingPod, AssignedPod]]:
-        """Each must be nominated before the next is read. Devices are those that will be free."""
-        placer, cluster = self._placer, self._placer.cluster
-        pods, siblings = cluster.pods, list[int]()
-        for pending, row, later in with_later(room_taken_by(failure)):
-            view = None
-            if uses_devices(pending.pod):
-                going = pods.counted & ((pods.leaving() > 0) | bool(failure.held))
-                going[list(map(cluster.row_of, failure.victims))] = True
-                ahead = np.union1d(placer.nominator.ahead_of(pending), siblings).astype(np.intp)
-                view = View(cluster, added=ahead, hidden=np.flatnonzero(going))
-            with cluster.devices.anticipating():
-                assigned = placer.assigned(pending, row, later, view)
-            yield pending, assigned
-            siblings.append(cluster.nominated_row(pending.pod.uid))
-
-    def _evict(self, failure: Failure) -> list[Decision]:
-        victims = [
-            each
-            for each in filter(None, map(self._placer.cluster.placed, failure.victims))
-            if not (each.pod.terminating and each.pod.preempted)
-        ]
-        if not victims:
+    def _evict(self, outcome: Preempt) -> list[Decision]:
+        if not (victims := outcome.victims):
             return []
-        preemptor, grace_of = failure.nominated[0][0], self._store.settings.shortened_grace
+        preemptor, grace_of = outcome.assignments[0][0], self._store.settings.shortened_grace
+        placements = tuple(
+            Placement(each.pod, each.node, queue=each.standing.queue, grace=grace_of(each))
+            for each in victims
+        )
         for victim in victims:
             self.notice(self._store.mark_evicted(victim.pod.uid, evicted=True))
-        return [
-            Evict(
-                tuple(
-                    Placement(each.pod, each.node, queue=each.standing.queue, grace=grace_of(each))
-                    for each in victims
-                ),
-                preemptor.pod,
-                causes=tuple(failure.cause_for(each) for each in victims),
-                queue=preemptor.standing.queue,
-            )
-        ]
+        causes = tuple(each.cause for each in outcome.disruptions for _ in each.pods)
+        return [Evict(placements, preemptor.pod, causes, preemptor.standing.queue)]
+
+    def _with_reservations(self, job: Job, tried: Sequence[PendingPod]) -> list[PendingPod]:
+        """The members as they now are, in the order that the outcome's account goes by."""
+        by_uid = {each.pod.uid: each for each in self._jobs.members(job)}
+        members = [by_uid[each.pod.uid] for each in tried]
+        for member in members:
+            member.overrunners = tried[0].overrunners
+        return members
 
     def _park(
-        self, job: Job, members: Sequence[PendingPod], failure: Failure, work: int
+        self, job: Job, members: Sequence[PendingPod], outcome: Waiting, work: int
     ) -> Sequence[Decision]:
         queue, announcer = self.intake.queue, self.announcer
-        is_shared = not failure.is_personal and (job.whole_gang is None or failure.message_for)
         # The failure is that of the job as it is now, which may no longer be like its old class.
-        shape = self._jobs.shape(job, members) if is_shared else job.name
+        shape = job.name if outcome.account.is_personal else self._jobs.shape(job, members)
         queued = queue.add(job.name, job.uids, members, shape, untried=False)
-        untold = queue.take_untold(queued.job_class)
-        if failure.hold:
-            self._start_hold_clocks(untold)
-        waits = announcer.failed(queued, failure, untold)
-        if failure.reason is Reason.WAITING_FOR_GANG and announcer.is_behind(queued, failure):
-            failure.retry_at = min(failure.retry_at, self._store.now + HEAD_COUNT_SECONDS)
-        queue.park(queued, failure, work)
+        waits = announcer.failed(queued, outcome, queue.take_untold(queued.job_class))
+        is_incomplete = outcome.account.reason is Reason.WAITING_FOR_GANG
+        if is_incomplete and announcer.is_behind(queued, outcome):
+            again = Dependencies(retry_at=self._store.now + HEAD_COUNT_SECONDS)
+            outcome = outcome.depending_on(again)
+        queue.park(queued, outcome, work)
         return waits
 
     def _share_failure(self, job: QueuedJob) -> None:
         """The job has joined a class whose failure stands for now, so it gets no attempt."""
-        untold = self.intake.queue.take_untold(job.job_class)
-        self._start_hold_clocks(untold)
-        self.announcer.tell_soon(untold)
-
-    def _start_hold_clocks(self, jobs: Iterable[QueuedJob]) -> None:
-        for gang in filter(None, (self._store.gangs.get(each.name) for each in jobs)):
-            self._holds.start_clock(gang, self._store.now)
+        self.announcer.tell_soon(self.intake.queue.take_untold(job.job_class))
 
 
-def room_taken_by(plan: Plan) -> Sequence[Assignment]:
-    return [*plan.nominated, *plan.held] if isinstance(plan, Failure) else plan
+def _lets_in_more(old: Terms, pending: PendingPod, outcome: Outcome) -> bool:
+    """Whether room that a pod keeps is open to pods that it was closed to."""
+    can_be_reclaimed = pending.precedence.borrowing > old.precedence.borrowing
+    lasts_longer = isinstance(outcome, Reserve) and outcome.latest_start > old.latest_start
+    return bool(can_be_reclaimed or lasts_longer)

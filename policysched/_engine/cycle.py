@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-from policysched._engine.commit import Applier, room_taken_by
+from policysched._engine.commit import Committer
 from policysched._engine.decisions import Decision, Fault, ReportFault, internal_error
-from policysched._engine.outcomes import Failure
-from policysched._engine.planning.holds.holding import Holds
+from policysched._engine.outcomes import Place
+from policysched._engine.planning.holds.holding import better_hold
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.planner import Planner
-from policysched._engine.settings import Settings
 from policysched._engine.state.claims import recount
-from policysched._engine.state.gangs.gang import Gang
 from policysched._engine.state.job import Jobs
 from policysched._engine.state.quota import usage
 from policysched._engine.state.starts import Starts
@@ -22,22 +20,19 @@ _GANGS_PER_STEP = 64
 
 
 class Cycle:
-    def __init__(
-        self, store: PodStore, placer: Placer, settings: Settings, report: ReportFault
-    ) -> None:
+    def __init__(self, store: PodStore, placer: Placer, report: ReportFault) -> None:
         self.attempts = 0
-        self.protections = Protections(placer, store.gangs)
-        self.starts = Starts(store, placer.cluster, settings.release_after)
-        self._holds = Holds(placer, store.gangs, settings.hold_after)
-        self.planner = Planner(store, placer, self._holds, self.starts)
-        self.applier = Applier(store, placer, self._holds, self.starts, report)
+        self.protections = Protections(placer)
+        self.starts = Starts(store, store.cluster, store.settings.release_after)
+        self.planner = Planner(store, placer, self.starts)
+        self.committer = Committer(store, placer, self.starts, report)
         self._store = store
         self._placer = placer
-        self._cluster = placer.cluster
-        self._jobs = Jobs(store, placer)
+        self._cluster = store.cluster
+        self._jobs = Jobs(store)
         self._report = report
-        self._intake, self._announcer = self.applier.intake, self.applier.announcer
-        self._notice = self.applier.notice
+        self._intake, self._announcer = self.committer.intake, self.committer.announcer
+        self._notice = self.committer.notice
 
     def run(self) -> list[Decision] | None:
         """Returns None when there is nothing to do."""
@@ -50,7 +45,7 @@ class Cycle:
         for _ in range(_GANGS_PER_STEP):
             if (name := self._store.take_changed_gang()) is None:
                 break
-            intake.gang_changed(name)
+            self.committer.gang_changed(name)
             self.starts.gang_changed(name)
             if (gang := self._store.gangs.get(name)) and gang.placed:
                 for queue_name in filter(None, {each.membership.queue for each in gang.kinds}):
@@ -63,9 +58,7 @@ class Cycle:
             return [release]
         self.settle_queues()
         self._notice(self.protections.ended(self._store.now, idle=False))
-        if contender := self._holds.take_next_in_line(queue.first_of):
-            queue.wake_job(contender)
-        if mover := self._holds.take_mover(self._store.now):
+        if mover := self.committer.movers.take_next(self._store.now):
             self._move_hold(mover)
             return []  # it took as long as an attempt
         is_ranking = intake.catch_up()
@@ -73,12 +66,12 @@ class Cycle:
             return [*self._attempt(turn), *(self._announcer.take(idle=False) or ())]
         if intake.faulty:
             uid, message = intake.faulty.popitem()
-            return self.applier.fail([uid], message)
+            return self.committer.fail([uid], message)
         if self._store.waiting and (ended := self.protections.ended(self._store.now, idle=True)):
             self._notice(ended)
             return []
         waits = self._announcer.take(idle=True)
-        return [*(waits or ())] if waits is not None or is_ranking or contender else None
+        return [*(waits or ())] if waits is not None or is_ranking else None
 
     def settle_devices(self) -> None:
         if not (self._cluster.devices.has_any or self._store.claims_changed):
@@ -99,20 +92,21 @@ class Cycle:
             names, queues.changed = sorted(queues.changed), set()
             usage.bring_up_to_date(self._cluster, names, self._store.now)
             for name in names:
-                self.applier.queue_changed(name)
+                self.committer.queue_changed(name)
 
-    def _move_hold(self, gang: Gang) -> None:
-        if (queued := self._intake.queue.jobs.get(gang.name)) is None:
+    def _move_hold(self, owner: str) -> None:
+        queued = self._intake.queue.jobs.get(owner)
+        if queued is None or (last := queued.job_class.outcome) is None:
             return
         job = self._jobs.of_pod(queued.uids[0])
         try:
             members = self._jobs.members(job)
-            hold = self.planner.move_hold(job, members)
+            better = better_hold(self._placer, job, members, last)
         except Exception as error:  # the hold stays where it is
             self._report(Fault(self._store.pods[job.uids[0]], error))
             return
-        if hold:
-            self.applier.move_hold(job, members, hold)
+        if better:
+            self.committer.move_hold(job, members, better)
 
     def _attempt(self, turn: Turn) -> list[Decision]:
         job, work = self._jobs.of_pod(turn.job.uids[0]), self._placer.work
@@ -123,19 +117,16 @@ class Cycle:
         self.attempts += 1
         try:
             members = self._jobs.members(job)
-            plan = self.planner.plan(job, members)
-            lacks_room = isinstance(plan, Failure) and (plan.victims or not plan.nominated)
-            if lacks_room and self.applier.withdraw_overtaken(members[0]):
-                plan = self.planner.plan(job, members)
+            outcome = self.planner.plan(job, members)
             allowed = turn.allowed
-            if allowed is not None and not all(allowed[row] for _, row in room_taken_by(plan)):
-                plan = self.planner.plan(job, [replace(each, allowed=allowed) for each in members])
-                if isinstance(plan, Failure):
-                    return self.applier.defer(turn.job)
+            if allowed is not None and not all(allowed[row] for _, row in outcome.assignments):
+                outcome = self.planner.plan(job, [replace(e, allowed=allowed) for e in members])
+                if not isinstance(outcome, Place):
+                    return self.committer.defer(turn.job)
         except Exception as error:  # one pod's fault must not stop the others
             self._report(Fault(self._store.pods[job.uids[0]], error))
-            self._notice(self._placer.nominator.withdraw(job.uids))
-            return self.applier.fail(job.uids, internal_error(error))
+            self.committer.release(job.uids)
+            return self.committer.fail(job.uids, internal_error(error))
         work = self._placer.work - work
-        self._intake.queue.charge(turn, work, failed=isinstance(plan, Failure))
-        return self.applier.apply(job, members, plan, work)
+        self._intake.queue.charge(turn, work, failed=not isinstance(outcome, Place))
+        return self.committer.commit(job, members, outcome, work)

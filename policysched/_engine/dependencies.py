@@ -1,8 +1,42 @@
-"""What room a job that failed is waiting for."""
+"""What an attempt read, and so what could give the next one another outcome."""
 
+import math
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
 
-from policysched._model import Amounts, Mask
+from policysched._model import Amounts, Mask, Pod
+from policysched._plugins import FilterPlugin
+
+
+class Subject(Enum):
+    """Something that an attempt reads outside its filters."""
+
+    DEPARTURES = auto()  # by a node's row: of the pods that were terminating there
+    DEVICES = auto()  # any that is published, changed or freed
+    GANG = auto()  # by name: its members and its minimum
+    HOLDER = auto()  # by UID: the hold of a pod that a message names
+    NAMESPACE = auto()  # by name: its labels
+    NODE = auto()  # by row: whatever else happens to a node or its pods
+    NODES = auto()  # which exist, with their labels, taints and sizes
+    POD = auto()  # by UID: whether it is placed, reserved or evictable
+    PUBLISHED_DEVICES = auto()
+    QUEUE = auto()  # by name: what its pods request
+    STANDINGS = auto()  # whether any pod may be evicted
+    TOPOLOGY = auto()  # which nodes share a domain
+
+    __hash__ = object.__hash__  # Enum's own is a Python call, which shows in profiles
+
+
+Topic = tuple[Subject, Hashable]  # with the key that the subject goes by, or None
+
+
+class Watch(NamedTuple):
+    """A filter that refused a pod. The filter itself knows which changes could help."""
+
+    rule: FilterPlugin
+    pod: Pod
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -17,3 +51,27 @@ class Demand:
     nodes: Mask
     count: int = 1
     topology_key: str = ""  # if set, the room must be within one domain of this label
+
+
+class Dependencies(NamedTuple):
+    watches: tuple[Watch, ...] = ()
+    topics: tuple[Topic, ...] = ()
+    demands: tuple[Demand, ...] = ()
+    retry_at: float = math.inf  # when time alone may change the outcome
+    hold_from: float = math.inf  # from when it would take its queue's hold, given the chance
+
+    @classmethod
+    def on(cls, subject: Subject, keys: Iterable[Hashable] = (None,)) -> "Dependencies":
+        return cls(topics=tuple([(subject, key) for key in keys]))
+
+    def __or__(self, other: "Dependencies") -> "Dependencies":
+        return Dependencies(
+            self.watches + other.watches,
+            self.topics + other.topics,
+            self.demands + other.demands,
+            min(self.retry_at, other.retry_at),
+            min(self.hold_from, other.hold_from),
+        )
+
+
+NOTHING = Dependencies()

@@ -14,12 +14,11 @@ from policysched._engine.cycle import Cycle
 from policysched._engine.decisions import Decision, Fault, Wait
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.planner import CLOCK_SECONDS
-from policysched._engine.reporting.published import adopt_closed_nodes, told_holds
+from policysched._engine.reporting.published import published_reservations
+from policysched._engine.reporting.wording import message_of
 from policysched._engine.settings import Settings
 from policysched._engine.state.claims import deallocations
-from policysched._engine.state.precedence import Precedence
 from policysched._engine.state.quota import usage
-from policysched._engine.state.reservations import Nomination
 from policysched._engine.state.store import PodState, PodStore
 from policysched._engine.waiting.entries import ClassState
 from policysched._engine.what_if import WhatIf
@@ -53,12 +52,12 @@ class Engine:
         self._outbox: deque[Decision] = deque()
         self._cluster = Cluster(ALLOCATORS, settings.gpu_drivers)
         self._store = PodStore(self._cluster, bundle, settings, now, self._faults.append)
-        self._placer = Placer(self._cluster, bundle, settings)
+        self._placer = Placer(self._store)
         self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
-        self._cycle = Cycle(self._store, self._placer, settings, self._faults.append)
-        self._applier, self._starts = self._cycle.applier, self._cycle.starts
-        self._intake, self._announcer = self._applier.intake, self._applier.announcer
-        self._notice = self._applier.notice
+        self._cycle = Cycle(self._store, self._placer, self._faults.append)
+        self._committer, self._starts = self._cycle.committer, self._cycle.starts
+        self._intake, self._announcer = self._committer.intake, self._committer.announcer
+        self._notice = self._committer.notice
         self._regrouped_at = now
         self._governing: set[tuple[str, str]] = set()  # controllers for which `governs_pods` holds
 
@@ -76,7 +75,7 @@ class Engine:
         if kind == "Pod":
             if self.state(key) is PodState.ASSUMED and (gang := self.gang_of(key)):
                 self._starts.may_be_bound(gang, key)
-            self._stop_waiting(key)
+            self._committer.stopped_waiting(key)
             self._notice(self._store.remove(key))
         elif kind == "Node":
             self._notice(self._cluster.remove_node(key))
@@ -100,7 +99,6 @@ class Engine:
 
     def set_bundle(self, bundle: Bundle) -> None:
         old, self._store.bundle = self._store.bundle, bundle
-        self._placer.bundle = bundle
         if (bundle.queues, bundle.queue_resources) != (old.queues, old.queue_resources):
             usage.bring_up_to_date(self._cluster, self._cluster.queues.past, self._store.now)
             self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
@@ -146,10 +144,10 @@ class Engine:
         self._outbox.extend(deallocations(self._store, self._cluster, uids))
         for each in forgotten:
             if each.pod.uid in self._store.waiting:
-                self._outbox.extend(self._applier.fail([each.pod.uid], message))
+                self._outbox.extend(self._committer.fail([each.pod.uid], message))
                 if (gang := self._store.gangs.get(each.gang)) and gang.placed:
                     # Its siblings hold their nodes, so nobody may take its place meanwhile.
-                    self._placer.nominator.add(Nomination(each, Precedence.of(each)))
+                    self._committer.keep(each)
                     self._starts.bind_failed(gang.name, f"{each.pod.name}: {message}")
 
     def pin_devices(self, choice: DeviceChoice, change: int) -> None:
@@ -164,7 +162,7 @@ class Engine:
         """The victim was not deleted, through no fault of its own."""
         self._notice(self._store.mark_evicted(uid, evicted=False))
         if assigned := self._cluster.placed(uid):
-            for nominee in self._placer.nominator.on_node(assigned.node):
+            for nominee in self._store.reservations.on_node(assigned.node):
                 self._intake.back_off(nominee)
 
     # Decisions
@@ -213,14 +211,15 @@ class Engine:
     def latest_refusal(self, uid: str) -> Wait | None:
         """Why a waiting pod, or the jobs that are like it, failed at the last attempt."""
         job = self._intake.queue.job_of(uid) if uid in self._store.waiting else None
-        if job is None or (failure := job.job_class.failure) is None:
+        if job is None or (outcome := job.job_class.outcome) is None:
             return None
-        message = failure.message_to(job.name, job.members, self._store.now)
-        return Wait(self._store.pods[uid], failure.reason, message, rules=failure.rules)
+        store, account = self._store, outcome.account
+        message = message_of(account, job.members, store.view, store.now)
+        return Wait(store.pods[uid], account.reason, message, rules=account.rules)
 
     def holder(self, queue: str | None = None) -> str | None:
-        """The gang of a queue, or of none, for which room is being held."""
-        return self._placer.nominator.holders.get(queue)
+        """The gang, or the lone pod's UID, for which room is held in a queue or in none."""
+        return self._store.reservations.holders.get(queue)
 
     def usage(self) -> dict[str, dict[str, float]]:
         """Each queue's decayed usage, by resource."""
@@ -268,9 +267,8 @@ class Engine:
     def adopt_holds(self) -> None:
         """For an engine that is only asked questions about a cluster that another one runs."""
         self.what_if()
-        for held, start in told_holds(self._store, self._placer):
-            self._cycle.applier.adopt_hold(held, start)
-        adopt_closed_nodes(self._store, self._placer)
+        for reservation in published_reservations(self._store, self._placer):
+            self._committer.adopt(reservation)
 
     def what_if(self) -> WhatIf:
         self._cycle.settle_devices()
@@ -297,27 +295,21 @@ class Engine:
             if adopted or old is None or _reads_differently(old, store.pods[uid]):
                 self._intake.add(uid)
         elif store.states[uid] is not PodState.ASSUMED:
-            self._stop_waiting(uid)
+            self._committer.stopped_waiting(uid)
         self._notice(events)
 
     def _adopt_nomination(self, pod: Pod) -> bool:
         """Until we have tried a pod ourselves, its nomination by another leader stands."""
-        nominator = self._placer.nominator
-        withdrawn = nominator.withdraw([pod.uid])
-        self._notice(withdrawn)
+        had_room = self._store.reservations.get(pod.uid) is not None
         if pod.nominated_node:
             membership = self._store.waiting[pod.uid]
-            nominee = AssignedPod(
-                pod, pod.nominated_node, membership.gang, standing=Standing(membership.queue)
+            standing = Standing(membership.queue)
+            self._committer.keep(
+                AssignedPod(pod, pod.nominated_node, membership.gang, standing=standing)
             )
-            nominator.add(Nomination(nominee, Precedence.of(nominee)))
-        return bool(withdrawn or pod.nominated_node)
-
-    def _stop_waiting(self, uid: str) -> None:
-        self._intake.remove(uid)
-        self._intake.forget_errors(uid)
-        self._announcer.forget(uid)
-        self._notice(self._placer.nominator.withdraw([uid]))
+        elif had_room:
+            self._committer.release([pod.uid])
+        return had_room or bool(pod.nominated_node)
 
     def _record_changed(self, record: Record) -> None:
         if isinstance(record, PodGroup):
@@ -356,7 +348,7 @@ class Engine:
         if uids is None:
             self._regrouped_at = store.now
         for uid in store.pods if uids is None else uids:
-            if self._settings.claims(store.pods[uid]):
+            if self._settings.takes(store.pods[uid]):
                 before = store.waiting.get(uid)
                 self._notice(store.reindex(uid))
                 if store.waiting.get(uid) != before:

@@ -1,65 +1,71 @@
-"""What an attempt concludes. Making a plan changes nothing; `apply.py` carries it out."""
+"""What an attempt concludes. Reaching an outcome changes nothing; `commit.py` carries it out."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
-from policysched._engine.decisions import Cause, Reason
-from policysched._engine.dependencies import Demand
-from policysched._engine.phrases import Phrase, reworded
-from policysched._engine.planning.holds.holding import HoldPlan
-from policysched._engine.planning.placement.placer import Assignment
-from policysched._engine.state.pending import PendingPod
-from policysched._engine.waiting.hints import Watch
-from policysched._model import EMPTY, AssignedPod, Pod
+from policysched._engine.decisions import Cause
+from policysched._engine.dependencies import NOTHING, Dependencies
+from policysched._engine.findings import Account, Finding
+from policysched._engine.state.pending import Assignment
+from policysched._engine.state.reservations import HoldHistory
+from policysched._model import AssignedPod
 
 
-@dataclass(slots=True)
-class Failure:
-    reason: Reason
-    message: str
-    rules: tuple[str, ...] = ()  # those that refused some node
-    watches: Sequence[Watch] = ()
-    retry_at: float = math.inf
-    nominated: Sequence[Assignment] = ()
-    victims: Sequence[str] = ()
-    is_for_limit: bool = False  # the victims of its own queue go to keep that within its limit
-    hold: HoldPlan | None = None
-    demands: Sequence[Demand] = ()  # if it lacks room; the watches cover everything else
-    is_personal: bool = False  # it says nothing about other jobs of the same shape
+class Disruption(NamedTuple):
+    """A running job, or spare members of one, that must go."""
+
+    pods: tuple[AssignedPod, ...]
+    cause: Cause
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """The job starts."""
+
+    assignments: Sequence[Assignment]
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """What the other three outcomes have in common."""
+
+    account: Account
+    dependencies: Dependencies = NOTHING
+    assignments: Sequence[Assignment] = ()  # the room that is reserved for it
     gave_up: bool = False  # the search ran out of work, so a placement may exist
-    # The message for an equal gang, from its name and its members in the same order.
-    message_for: Callable[[str, Sequence[Pod]], str] | None = None
-    phrases: Mapping[str, Phrase] = EMPTY  # by their text in the message
-    subject: int = 0  # the position of the member that they are about
+
+    def finding(self, *findings: Finding) -> Self:
+        return replace(self, account=self.account.adding(*findings))
+
+    def depending_on(self, more: Dependencies) -> Self:
+        return self if more is NOTHING else replace(self, dependencies=self.dependencies | more)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Preempt(Waiting):
+    """The job starts once these victims, and the pods that are already leaving, have gone."""
+
+    disruptions: Sequence[Disruption]
 
     @property
-    def held(self) -> Sequence[Assignment]:
-        return self.hold.assignments if self.hold else ()
-
-    def cause_for(self, victim: AssignedPod) -> Cause:
-        preemptor = self.nominated[0][0]
-        if victim.pod.uid in preemptor.overrunners:
-            return Cause.OVERRUN
-        if victim.standing.queue == preemptor.standing.queue:
-            return Cause.LIMIT if self.is_for_limit else Cause.PRIORITY
-        reclaims = preemptor.precedence.entitled and victim.standing.borrowing
-        return Cause.RECLAIM if reclaims else Cause.PRIORITY
-
-    def message_to(self, name: str, members: Sequence[PendingPod], now: float) -> str:
-        """For any job of the same shape."""
-        message = self.message
-        if self.message_for:
-            message = self.message_for(name, [each.pod for each in members])
-        if not self.phrases:
-            return message
-        reader = replace(members[self.subject], now=now)
-        return reworded(message, self.phrases, lambda text: self.phrases[text].to(reader))
-
-    def append(self, text: str) -> None:
-        self.message += text
-        if (wording := self.message_for) is not None:
-            self.message_for = lambda name, pods: wording(name, pods) + text
+    def victims(self) -> list[AssignedPod]:
+        return [each for disruption in self.disruptions for each in disruption.pods]
 
 
-Plan = list[Assignment] | Failure
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reserve(Waiting):
+    """The job holds room as it frees up."""
+
+    latest_start: float
+    history: HoldHistory
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Blocked(Waiting):
+    """The job gets nothing."""
+
+    history: HoldHistory | None = None  # set if a hold of the job's has just expired
+
+
+Outcome = Place | Preempt | Reserve | Blocked

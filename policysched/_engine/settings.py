@@ -17,7 +17,7 @@ class Settings:
     release_after: float = 0.0  # 0 is never
     max_grace: int = 600  # for a victim that is in a queue
     gpu_drivers: frozenset[str] = frozenset()  # whose devices are GPUs, besides NVIDIA's and AMD's
-    tells_pods: bool = True  # if not, no attempt is made only to keep a message fresh
+    tells_pods: bool = True  # if not, the driver asks why a pod waits when it wants to know
 
     def offers(self, node: Node) -> bool:
         return self.node_selector is None or self.node_selector.matches(node.labels)
@@ -28,7 +28,7 @@ class Settings:
         is_slow = pod.terminating or pod.spec.grace > self.max_grace
         return self.max_grace if is_slow and victim.standing.queue is not None else None
 
-    def claims(self, pod: Pod) -> bool:
+    def takes(self, pod: Pod) -> bool:
         names = self.scheduler_names
         if names is None:
             return pod.uid not in self.foreign

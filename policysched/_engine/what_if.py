@@ -1,6 +1,6 @@
 """Questions about what the engine would do, for `explain`, `queues`, `diff` and policy tests.
 
-None of them reaches the queue, the pods' states or the nominations. Where pods must be placed or
+None of them reaches the queue, the pods' states or the reservations. Where pods must be placed or
 removed to find an answer, that happens in a transaction, as in the gang search.
 """
 
@@ -12,9 +12,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from policysched._engine.outcomes import Failure, Plan
+from policysched._engine.outcomes import Outcome, Waiting
 from policysched._engine.planning.placement.diagnosis import diagnose
-from policysched._engine.planning.placement.placer import Assignment, Placer, with_later
+from policysched._engine.planning.placement.placer import Placer, with_later
 from policysched._engine.planning.planner import Planner
 from policysched._engine.planning.search.backtracking import FreeRoom, Request, Search
 from policysched._engine.planning.search.domains import Domain, shared_domain
@@ -24,13 +24,12 @@ from policysched._engine.planning.victims.candidates import outranked, unprotect
 from policysched._engine.reporting.queues import (
     HeldRoom,
     QueueReport,
-    Victim,
     held_room,
-    victims_of,
 )
+from policysched._engine.reporting.wording import message_of
 from policysched._engine.state.gangs.members import as_member
 from policysched._engine.state.job import Job, Jobs
-from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.store import PodStore
 from policysched._language import Rule, Span
 from policysched._model import AssignedPod, Mask, Pod, Result, View, devices_among
@@ -43,7 +42,7 @@ class Trial(NamedTuple):
     own: PendingPod
     members: list[PendingPod]  # all that were tried together
     request: Request
-    plan: Plan
+    outcome: Outcome
 
 
 class WhatIf:
@@ -51,7 +50,7 @@ class WhatIf:
         self._store = store
         self._placer = placer
         self._planner = planner
-        self._jobs = Jobs(store, placer)
+        self._jobs = Jobs(store)
         self.view = placer.actual
         self.nodes = placer.cluster.nodes
         self.now = store.now
@@ -76,8 +75,7 @@ class WhatIf:
         with self.without(uid):
             members = self._jobs.prepared(store.as_pending(pods, status))
             own = next(each for each in members if each.pod.uid == uid)
-            usable = [each for each in members if not each.pod.problem]
-            request = request_for(self._placer.cluster, usable, gang, status)
+            request = request_for(self._placer.cluster, job, members)
             yield Trial(own, members, request, self._planner.plan(job, members))
 
     def pending(self, pod: Pod) -> PendingPod:
@@ -96,22 +94,20 @@ class WhatIf:
     def queues(self) -> QueueReport:
         return QueueReport(self._store, self._placer, self._planner)
 
+    def message_of(self, trial: Trial, outcome: Waiting) -> str:
+        return message_of(outcome.account, trial.members, self.view, self.now)
+
     def room_held_by(self, trial: Trial) -> HeldRoom | None:
-        return held_room(self._placer, (each.pod.uid for each in trial.members))
+        return held_room(self._placer, trial.own.job)
 
     def hold_against(self, pending: PendingPod) -> HeldRoom | None:
         """One that keeps the pod off a node that it would otherwise fit."""
         holder = diagnose(self._placer, pending).holder
-        nomination = self._placer.nominator.get(holder.uid) if holder else None
-        gang = self._store.gangs.get(nomination.assigned.gang) if nomination else None
-        return held_room(self._placer, gang.waiting) if gang else None
+        return held_room(self._placer, holder.gang or holder.pod.uid) if holder else None
 
     def declaration_of(self, queue: str) -> Span | None:
         spec = self._placer.cluster.queues.spec(queue)
         return self._store.bundle.queue_spans[spec.name] if spec else None
-
-    def victims(self, failure: Failure) -> list[Victim]:
-        return victims_of(self._placer, failure)
 
     def eviction_values(self, pods: Sequence[AssignedPod]) -> list[list[float]]:
         """For each pod, its value under each `evict` rule. NaN where there is none."""
@@ -133,7 +129,7 @@ class WhatIf:
         lower = outranked(placer, own)
         rows = np.setdiff1d(lower, unprotected(placer, own))
         limits = [rule.name for rule in own.rules.filters if rule.plugin.is_queue_limit]
-        if isinstance(trial.plan, Failure) and set(limits) & set(trial.plan.rules):
+        if isinstance(trial.outcome, Waiting) and set(limits) & set(trial.outcome.account.rules):
             helps = cluster.pods.queue_codes().take(rows) == own.precedence.queue
         else:
             opened = placer.feasible(own, View(cluster, removed=lower))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from policysched._compiler import Bundle
-from policysched._engine import Failure, Trial, Victim, WhatIf, may_reclaim
+from policysched._engine import Place, Trial, Victim, WhatIf, may_reclaim, victims_of
 from policysched._language import Rule, Span, Type
 from policysched._model import AssignedPod, ClusterReader, QueueSpec
 from policysched._plugins import show_amount
@@ -69,10 +69,10 @@ class EvictionExplainer:
         )
 
     def eviction(self, trial: Trial) -> Eviction:
-        what_if, plan = self._what_if, trial.plan
-        if not isinstance(plan, Failure):
+        what_if = self._what_if
+        if isinstance(trial.outcome, Place):
             return Eviction([], [], 0)
-        victims = what_if.victims(plan)
+        victims = victims_of(trial.outcome)
         values = what_if.eviction_values([each.assigned for each in victims])
         protected = sorted(what_if.protected_from(trial), key=lambda each: each.pod.full_name)
         return Eviction(

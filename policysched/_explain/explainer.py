@@ -15,14 +15,16 @@ from policysched._engine import (
     Assignment,
     Domain,
     Engine,
-    Failure,
     HeldRoom,
     PendingPod,
     Place,
+    PlaceInLine,
     Placement,
+    Preempt,
     QueueReport,
     Reason,
     Trial,
+    Waiting,
 )
 from policysched._explain.eviction import Eviction, EvictionExplainer, QueueStanding
 from policysched._explain.filters import WITHIN, Filtering, FilterTrace
@@ -66,8 +68,8 @@ class Explanation:
     protected_by: Rule | None = None  # of a pod that runs
     eviction: Eviction | None = None  # set if the bundle has queues or rules about eviction
 
-    place: Place | None = None  # of a pod that waits
-    hold: HeldRoom | None = None  # its gang's own
+    place: PlaceInLine | None = None  # of a pod that waits
+    hold: HeldRoom | None = None  # its own, or its gang's
     kept_out_by: HeldRoom | None = None
     discrepancy: str | None = None  # why this differs from what the scheduler has said
 
@@ -88,10 +90,10 @@ class Explainer:
     def explain(self, pod: Pod) -> Explanation:
         running = self._cluster.placed(pod.uid)
         with self._what_if.tried_next(pod) as trial:
-            if isinstance(trial.plan, Failure):
-                found = self._waiting(trial, trial.plan)
+            if isinstance(trial.outcome, Place):
+                found = self._placed(trial, trial.outcome.assignments)
             else:
-                found = self._placed(trial, trial.plan)
+                found = self._waiting(trial, trial.outcome)
             found.hold = self._what_if.room_held_by(trial)
             if self._evictions.applies:
                 found.queue = self._evictions.standing(trial, running)
@@ -132,7 +134,7 @@ class Explainer:
             return "It was placed under this same bundle, among the pods and nodes of that time."
         return None
 
-    def _placed(self, trial: Trial, assignments: list[Assignment]) -> Explanation:
+    def _placed(self, trial: Trial, assignments: Sequence[Assignment]) -> Explanation:
         what_if, own = self._what_if, trial.own
         domain = what_if.domain_of(trial, assignments)
         row = next((row for each, row in assignments if each is own), None)
@@ -156,15 +158,16 @@ class Explainer:
             found.devices = what_if.devices_for(own, placed)
         return found
 
-    def _waiting(self, trial: Trial, failure: Failure) -> Explanation:
+    def _waiting(self, trial: Trial, outcome: Waiting) -> Explanation:
         what_if, own = self._what_if, trial.own
         anywhere = Domain(what_if.nodes.present)
         found = self._judge(own, anywhere, None)
-        found.reason, found.message = failure.reason.value, failure.message
-        found.nominees = self._placements(failure.nominated)
-        victims = filter(None, map(self._cluster.placed, failure.victims))
-        found.victims = [Placement(each.pod, each.node) for each in victims]
-        if failure.reason in (Reason.WAITING_FOR_GANG, Reason.ERROR) or own.pod.problem:
+        reason = outcome.account.reason
+        found.reason, found.message = reason.value, what_if.message_of(trial, outcome)
+        if isinstance(outcome, Preempt):
+            found.nominees = self._placements(outcome.assignments)
+            found.victims = [Placement(each.pod, each.node) for each in outcome.victims]
+        if reason in (Reason.WAITING_FOR_GANG, Reason.ERROR) or own.pod.problem:
             return found
         found.kept_out_by = what_if.hold_against(own)
         if len(trial.members) == 1 and not own.is_confined:

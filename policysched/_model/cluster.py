@@ -311,7 +311,7 @@ class Cluster:
 
 
 def _exposure(each: AssignedPod) -> tuple[object, ...]:
-    return each.standing, each.ends_by, each.unevictable, each.is_oversized
+    return each.standing, each.ends_by, each.unevictable, each.is_going_soon, each.is_oversized
 
 
 def _holdings(each: AssignedPod) -> tuple[object, ...]:

@@ -17,6 +17,7 @@ from policysched._engine import (
     Fault,
     Placement,
     Settings,
+    Wait,
 )
 from policysched._escaping import inert
 from policysched._model import DeviceChoice, DeviceClaim, Object, Pod, SampleRecord, UnreadKind
@@ -52,6 +53,7 @@ class SimulatedCluster:
         self.engine = Engine(bundle, settings, now)
         self.submitted: list[Pod] = []  # the engine's pods that came without a node, in order
         self.settings = settings
+        self._terminating: dict[str, list[str]] = {}  # by node, of the pods that were given
         self.create(objects)
         if usage is not None:
             self.engine.restore_usage(*usage)
@@ -65,8 +67,10 @@ class SimulatedCluster:
                 self.engine.set_load(each.sample)
             else:
                 self.engine.upsert(each)
-            if isinstance(each, Pod) and needs_node(each) and self.settings.claims(each):
+            if isinstance(each, Pod) and needs_node(each) and self.settings.takes(each):
                 self.submitted.append(each)
+            elif isinstance(each, Pod) and each.terminating:
+                self._terminating.setdefault(each.node_name, []).append(each.uid)
 
     def set_bundle(self, bundle: Bundle) -> None:
         self.engine.set_bundle(bundle)
@@ -92,6 +96,13 @@ class SimulatedCluster:
 
     def evict(self, victim: Placement) -> None:
         self.remove(victim.pod.uid)
+
+    def clear(self, node: str) -> None:
+        """A preemptor waits for the pods that are leaving this node, and no time passes here."""
+        placed = map(self.engine.cluster.placed, self._terminating.pop(node, ()))
+        for each in filter(None, list(placed)):
+            if each.is_leaving:
+                self.remove(each.pod.uid)
 
     def remove(self, uid: str) -> None:
         self.engine.remove(Pod.kind, uid)
@@ -122,6 +133,8 @@ class SimulatedCluster:
             case Evict(victims):
                 for victim in victims:
                     self.evict(victim)
+            case Wait(nominated_node=node) if node:
+                self.clear(node)
             case Deallocate(claim):
                 self._deallocate(claim)
             case Fault(pod, error):

@@ -77,7 +77,7 @@ def compare(
     running = [
         each.pod
         for each in state.assigned_pods()
-        if settings.claims(each.pod) and not each.pod.terminating
+        if settings.takes(each.pod) and not each.pod.terminating
         if state.nodes.get(each.node)
     ]
     exposures = (StandingChange(pod, before.exposure(pod), after.exposure(pod)) for pod in running)

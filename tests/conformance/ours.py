@@ -2,7 +2,7 @@
 
 import time
 
-from policysched._engine import Engine, Failure, Settings
+from policysched._engine import Engine, Place, Preempt, Settings
 from policysched._plugins import KUBE_SCORE
 from tests.conformance.oracle import Answer
 from tests.support.world import bundle_of, decode
@@ -28,22 +28,24 @@ class Ours:
         engine, pod = self._engine, decode(served)
         engine.upsert(pod)
         with engine.what_if().tried_next(pod) as trial:
-            pending, outcome = trial.own, trial.plan
-        if isinstance(outcome, Failure):
-            answer = self._refusal(outcome)
-        elif engine.cluster.nodes.names[outcome[0][1]] == pod.nominated_node:
+            pending, outcome = trial.own, trial.outcome
+        if not isinstance(outcome, Place):
+            answer = self._refusal(engine.what_if().message_of(trial, outcome), outcome)
+        elif engine.cluster.nodes.names[outcome.assignments[0][1]] == pod.nominated_node:
             answer = Answer({pod.nominated_node})  # kube-scheduler then looks at no other node
         else:
             answer = self._fit(pending)
         engine.remove("Pod", pod.uid)
         return answer
 
-    def _refusal(self, failure):
-        names = self._engine.cluster.nodes.names
+    def _refusal(self, message, outcome):
+        if not isinstance(outcome, Preempt):
+            return Answer(message=message)
+        [(_, row)] = outcome.assignments
         return Answer(
-            message=failure.message,
-            nominated="".join(names[row] for _, row in failure.nominated),
-            victims={self._engine.pod(uid).full_name for uid in failure.victims},
+            message=message,
+            nominated=self._engine.cluster.nodes.names[row],
+            victims={each.pod.full_name for each in outcome.victims},
         )
 
     def _fit(self, pending):

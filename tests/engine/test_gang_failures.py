@@ -50,14 +50,14 @@ def attempt(world, name="g0"):
     engine = world.engine
     before = engine._placer.work
     with engine.what_if().tried_next(engine.pod(world.uid(name))) as trial:
-        return trial.plan, engine._placer.work - before
+        return trial.outcome, engine._placer.work - before
 
 
 def described(world, failure):
     names = world.engine._placer.cluster.nodes.names
     return [
         ({names[row] for row in np.flatnonzero(each.nodes)}, each.count, each.topology_key)
-        for each in failure.demands
+        for each in failure.dependencies.demands
     ]
 
 
@@ -171,7 +171,7 @@ def test_a_gang_over_its_quota_waits_for_no_room():
 
 def would_wake(failure, event, placer):
     cluster = placer.cluster
-    for each in failure.demands:
+    for each in failure.dependencies.demands:
         requests, nodes, count, key = each.requests, each.nodes, each.count, each.topology_key
         room = room_for(requests, placer.actual) * nodes
         domains = cluster.nodes.label(key).codes if key else np.zeros(len(room), int)

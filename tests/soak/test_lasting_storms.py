@@ -80,7 +80,7 @@ def check_bystanders(storm):
 def nodes_kept_for_gangs(storm):
     """By a hold, or as the place of a member whose bind was refused."""
     engine = storm.engine
-    on_node = engine._placer.nominator.on_node
+    on_node = engine._placer.reservations.on_node
     return {name for name in storm.cluster.nodes if any(map(engine.gang_of, on_node(name)))}
 
 

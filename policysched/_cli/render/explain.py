@@ -156,9 +156,11 @@ def _notes(found: Explanation, live: bool) -> Iterator[str]:
         own = f", and {place.in_queue:,} of {place.of_queue:,} in its queue" * bool(found.queue)
         yield f"Its place in line is {place.overall:,} of {place.of_all:,}{own}."
     if found.hold:
-        yield f"Its gang holds room {where_held(found.hold)}"
+        holder = "Its gang" if found.hold.holder.is_gang else "It"
+        yield f"{holder} holds room {where_held(found.hold)}"
     if hold := found.kept_out_by:
-        yield f"It is kept off room that gang {hold.gang} holds {where_held(hold)}"
+        holder = f"{hold.holder.kind} {hold.holder.name}"
+        yield f"It is kept off room that {holder} holds {where_held(hold)}"
     if rule := found.protected_by:
         yield f"It is protected from eviction by {rule.name} ({source_line(rule.span)})."
     if found.together:

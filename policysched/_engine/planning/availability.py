@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from policysched._compiler import Bundle
 from policysched._engine.decisions import Reason
-from policysched._engine.outcomes import Failure
+from policysched._engine.findings import Account, Unreadable
+from policysched._engine.outcomes import Blocked, Preempt
 from policysched._engine.state.pending import PendingPod
 from policysched._language import Reads
 from policysched._model import Selecting, View
@@ -13,20 +14,21 @@ _BUDGETS = "PodDisruptionBudget"
 _MAY_DECLARE_GANGS = ("Job", "ReplicaSet", "StatefulSet")
 
 
-def missing_kind(members: Sequence[PendingPod], bundle: Bundle, view: View) -> Failure | None:
+def missing_kind(members: Sequence[PendingPod], bundle: Bundle, view: View) -> Blocked | None:
     unavailable = view.cluster.unavailable
     for member in members if unavailable else ():
         for kind in _kinds_read(member, bundle, view):
             if kind in unavailable:
-                message = f"its placement depends on {view.cluster.why_unavailable(kind)}"
-                return Failure(Reason.ERROR, message, is_personal=True)
+                finding = Unreadable(view.cluster.why_unavailable(kind))
+                return Blocked(Account(Reason.ERROR, (finding,)))
     return None
 
 
-def forgo_victims_without_budgets(failure: Failure, view: View) -> None:
-    if failure.victims and _BUDGETS in view.cluster.unavailable:
-        failure.nominated, failure.victims, failure.message_for = (), (), None
-        failure.message += f" preemption: it depends on {view.cluster.why_unavailable(_BUDGETS)}."
+def unless_budgets_are_unread(outcome: Preempt, view: View) -> Preempt | Blocked:
+    if not (outcome.disruptions and _BUDGETS in view.cluster.unavailable):
+        return outcome
+    finding = Unreadable(view.cluster.why_unavailable(_BUDGETS), is_for_victims=True)
+    return Blocked(outcome.account.adding(finding), outcome.dependencies)
 
 
 def _kinds_read(member: PendingPod, bundle: Bundle, view: View) -> Iterator[str]:

@@ -25,7 +25,7 @@ def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]
     sample = request.leader
     may_evict = request.may_preempt and outranks_any(placer, sample)
     emptiest = View(placer.cluster, hidden=evictable(placer, sample) if may_evict else NO_ROWS)
-    with_nominees = emptiest.adding(placer.nominator.ahead_of(request.members[0]))
+    with_nominees = emptiest.adding(placer.reservations.ahead_of(request.members[0]))
     spare = len(request.members) - request.needed
     by_role = Counter(each.role for each in request.members)
     rooms: dict[Unplaced, Floats] = {}

@@ -1,180 +1,194 @@
-"""One attempt: from a job to a plan. It reads the cluster and leaves it as it was."""
+"""One attempt: from a job to an outcome."""
 
-from collections.abc import Sequence
-from functools import partial
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
+
+import numpy as np
 
 from policysched._compiler import Scope
 from policysched._engine.decisions import Reason
-from policysched._engine.outcomes import Failure, Plan
-from policysched._engine.planning.availability import forgo_victims_without_budgets, missing_kind
-from policysched._engine.planning.gangs import GangAttempts, not_ready
-from policysched._engine.planning.holds.holding import HoldPlan, Holds
+from policysched._engine.dependencies import NOTHING, Dependencies, Subject
+from policysched._engine.findings import (
+    Account,
+    CannotBorrow,
+    CannotReclaim,
+    Finding,
+    GangIncomplete,
+    GangInvalid,
+    GangOverdue,
+)
+from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
+from policysched._engine.planning.availability import missing_kind, unless_budgets_are_unread
+from policysched._engine.planning.gangs import attempt_together
+from policysched._engine.planning.holds.backfill import overrunners
+from policysched._engine.planning.holds.holding import consider_holding
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.request import request_for
 from policysched._engine.planning.single import attempt_single
 from policysched._engine.planning.victims.candidates import outranks_any
 from policysched._engine.planning.victims.limits import displace_own_queue
-from policysched._engine.state.gangs.gang import Gang
 from policysched._engine.state.job import Job
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
-from policysched._engine.waiting.hints import (
-    ANY_DEVICES,
-    NOMINEES,
-    OWN_NAMESPACE,
-    PUBLISHED_DEVICES,
-    STANDINGS,
-    Watch,
-)
 from policysched._language import Reads
-from policysched._model import View
-from policysched._plugins import show_resource, uses_devices
+from policysched._plugins import uses_devices
 
 CLOCK_SECONDS = 10.0  # between tries, where it is unknown when time changes a rule's answer
 
 
 class Planner:
-    def __init__(self, store: PodStore, placer: Placer, holds: Holds, starts: Starts) -> None:
-        self._starts = starts
-        self._holds = holds
+    def __init__(self, store: PodStore, placer: Placer, starts: Starts) -> None:
         self._store = store
         self._placer = placer
-        self._gangs = GangAttempts(placer, store.gangs, holds)
+        self._starts = starts
 
-    def plan(self, job: Job, members: Sequence[PendingPod]) -> Plan:
-        if job.status and (failure := not_ready(job.status)):
-            return failure
-        if job.gang and self._starts.is_overdue(job.gang):
-            message = (
-                f"gang {job.gang.name} did not reach its minimum in time, and is being released"
+    def plan(self, job: Job, members: Sequence[PendingPod]) -> Outcome:
+        placer = self._placer
+        if blocked := self._unfit_to_try(job, members):
+            return blocked
+        if late := overrunners(placer, members[0]):
+            for member in members:
+                member.overrunners = late
+        budget = Budget(placer, len(members))
+        tried = self._attempt(job, members, budget)
+        if isinstance(tried, Place):
+            return tried
+        if _is_limited(members, tried):
+            tried = displace_own_queue(
+                placer,
+                request_for(placer.cluster, job, members),
+                tried,
+                lambda: self._attempt(job, members, Budget(placer, len(members))),
             )
-            return Failure(Reason.WAITING_FOR_GANG, message, is_personal=True)
-        if failure := missing_kind(members, self._store.bundle, self._placer.actual):
-            return failure
+        if isinstance(tried, Preempt):
+            tried = unless_budgets_are_unread(tried, placer.actual)
+        outcome: Preempt | Reserve | Blocked = tried
+        if isinstance(tried, Blocked) and tried.account.reason is Reason.UNSCHEDULABLE:
+            outcome = consider_holding(placer, job, members, tried, budget)
+            if not _is_limited(members, tried):
+                outcome = outcome.finding(*self._why_not_entitled(members[0]))
+        return outcome.depending_on(reduce(or_, _also_read(placer, members, outcome), NOTHING))
+
+    def _unfit_to_try(self, job: Job, members: Sequence[PendingPod]) -> Blocked | None:
+        if finding := self._what_the_gang_lacks(job, members):
+            return Blocked(Account(Reason.WAITING_FOR_GANG, (finding,)))
+        if blocked := missing_kind(members, self._store.bundle, self._placer.actual):
+            return blocked
+        sample = members[0]
+        if not (job.gang and sample.standing.queue and sample.standing.borrowing):
+            return None
+        # Room that could not be taken back is not lent.
+        placed = filter(None, map(self._placer.cluster.placed, job.gang.placed))
+        is_preemptible, is_divisible = sample.terms
+        if is_preemptible and (is_divisible or all(each.standing.borrowing for each in placed)):
+            return None
+        refusal = CannotBorrow(sample.standing.queue, is_preemptible)
+        read = Dependencies.on(Subject.QUEUE, [sample.standing.queue])
+        return Blocked(Account(Reason.REFUSED_BY_POLICY, (refusal,)), read)
+
+    def _what_the_gang_lacks(self, job: Job, members: Sequence[PendingPod]) -> Finding | None:
+        if not (job.gang and job.status):
+            return None
+        if job.status.problem:
+            return GangInvalid(job.status.problem)
+        if not job.status.complete:
+            facts = job.status.facts
+            return GangIncomplete(facts.size, facts.min_available, job.status.caution)
+        if self._starts.is_overdue(job.gang):
+            return GangOverdue()
         if len(queues := {each.standing.queue for each in members}) > 1:
             names = ", ".join(sorted(name or "no queue" for name in queues))
-            message = f"gang {job.name} cannot start: its members name different queues: {names}"
-            return Failure(Reason.WAITING_FOR_GANG, message)
-        if job.gang and (why := self._why_it_cannot_borrow(job.gang, members[0])):
-            message = (
-                f"gang {job.gang.name} {why}, so it cannot borrow, "
-                f"and the guarantee of queue {members[0].standing.queue} has no room for it"
-            )
-            return Failure(Reason.REFUSED_BY_POLICY, message, is_personal=True)
-        if job.gang and (overrunners := self._holds.overrunners(job.gang, members[0])):
-            for member in members:
-                member.overrunners = overrunners
-        plan = self._attempt(job, members)
-        if isinstance(plan, Failure):
-            self._consider_queue(job, members, plan)
-            _watch_own_inputs(members, self._placer.actual, plan)
-            _watch_devices(members, plan)
-            _watch_closed_nodes(self._placer, members, plan)
-            forgo_victims_without_budgets(plan, self._placer.actual)
-        return plan
+            return GangInvalid(f"its members name different queues: {names}")
+        return None
 
-    def move_hold(self, job: Job, members: Sequence[PendingPod]) -> HoldPlan | None:
-        """Better nodes for a gang that holds some. Whether it can start is for its turn to say."""
-        placer, gang, status = self._placer, job.whole_gang, job.status
-        usable = [each for each in members if not each.pod.problem]
-        if not (gang and status and job.is_ready and len(usable) == len(members)):
-            return None
-        request = request_for(placer.cluster, usable, gang, status)
-        hold = self._holds.plan(gang, status, request, Budget(placer, len(usable)))
-        own = filter(None, map(placer.nominator.get, job.uids))
-        before = sorted(each.assigned.node for each in own)
-        after = sorted(placer.cluster.nodes.names[row] for _, row in hold.assignments)
-        return hold if after and after != before else None
+    def _attempt(
+        self, job: Job, members: Sequence[PendingPod], budget: Budget
+    ) -> Place | Preempt | Blocked:
+        if job.whole_gang or (members[0].is_confined and not members[0].pod.problem):
+            return attempt_together(self._placer, job, members, budget)
+        return attempt_single(self._placer, members[0])
 
-    def _why_it_cannot_borrow(self, gang: Gang, sample: PendingPod) -> str:
-        """Room that could not be taken back is not lent."""
-        if not sample.standing.borrowing:
-            return ""
-        terms = sample.terms
-        if not terms.is_preemptible:
-            return "is not preemptible"
-        placed = filter(None, map(self._placer.cluster.placed, gang.placed))
-        if not (terms.is_divisible or all(each.standing.borrowing for each in placed)):
-            return "runs within its guarantee and can only be evicted whole"
-        return ""
-
-    def _attempt(self, job: Job, members: Sequence[PendingPod]) -> Plan:
-        if job.gang and job.status and job.status.missing:
-            return self._gangs.attempt(job.gang, job.status, members)
-        if members[0].is_confined and not members[0].pod.problem:
-            return self._gangs.attempt_one(members[0], job.gang, job.status)
-        return attempt_single(self._placer, self._store.gangs, members[0])
-
-    def _consider_queue(self, job: Job, members: Sequence[PendingPod], failure: Failure) -> None:
-        sample = members[0]
-        filters = {rule: each for each in members for rule in each.rules.filters}
-        if any(
-            rule.plugin.depends_on_neighbours(each.pod)
-            and not (rule.plugin.is_queue_limit or rule.plugin.is_about_devices)
-            for rule, each in filters.items()
-        ):
-            failure.watches = [*failure.watches, Watch(STANDINGS, None, sample.pod)]
+    def _why_not_entitled(self, sample: PendingPod) -> Iterator[CannotReclaim]:
         if (queue := sample.standing.queue) is None:
             return
-        is_limited = any(
-            rule.plugin.is_queue_limit and rule.name in failure.rules for rule in filters
-        )
-        if is_limited and (usable := [each for each in members if not each.pod.problem]):
-            attempt = partial(self._attempt, job, members)
-            request = request_for(self._placer.cluster, usable, job.gang, job.status)
-            displace_own_queue(self._placer, self._store.gangs, request, failure, attempt)
-        elif failure.reason is Reason.UNSCHEDULABLE and not failure.nominated:
-            failure.append(self._why_not_entitled(queue, sample))
-
-    def _why_not_entitled(self, queue: str, sample: PendingPod) -> str:
         spec = self._placer.cluster.queues.spec(queue)
         if spec is None or not spec.guarantee:
-            return f" Queue {queue} has no guarantee, so it cannot reclaim."
-        excess = self._store.guarantees.first_excess(queue, sample.amounts, sample.job)
-        if excess is None:
-            return ""
-        resource, total = excess
-        wanted, guaranteed = (
-            show_resource(each, resource) for each in (total, spec.guarantee[resource])
-        )
-        return (
-            f" Queue {queue} would have {wanted} {resource} with a guarantee of {guaranteed} "
-            f"{resource}, so it cannot reclaim."
-        )
+            yield CannotReclaim(queue, None)
+        elif excess := self._store.guarantees.first_excess(queue, sample.amounts, sample.job):
+            yield CannotReclaim(queue, (*excess, spec.guarantee[excess[0]]))
 
 
-def _watch_own_inputs(members: Sequence[PendingPod], view: View, failure: Failure) -> None:
-    """The clock and the namespace can change a rule's answer with no node or pod changing."""
+def _is_limited(members: Sequence[PendingPod], outcome: Waiting) -> bool:
+    return members[0].standing.queue is not None and any(
+        rule.plugin.is_queue_limit and rule.name in outcome.account.rules
+        for rules in {each.rules for each in members}
+        for rule in rules.filters
+    )
+
+
+def _also_read(
+    placer: Placer, members: Sequence[PendingPod], outcome: Waiting
+) -> Iterator[Dependencies]:
+    """What every kind of attempt reads, besides its filters' verdicts and the free room."""
+    sample = members[0]
+    if outcome.assignments:
+        yield _reserved_room(placer, outcome)
     for each in members:
         if Reads.CLOCK in each.rules.reads:
-            due = each.rules.clock.next_change(Scope(each.attempt(view)), CLOCK_SECONDS)
-            failure.retry_at = min(failure.retry_at, due)
-    if any(Reads.NAMESPACES in each.rules.reads for each in members):
-        pod = members[0].pod
-        failure.watches = [*failure.watches, Watch(OWN_NAMESPACE, pod.namespace, pod)]
-
-
-def _watch_closed_nodes(placer: Placer, members: Sequence[PendingPod], failure: Failure) -> None:
-    """A node opens again when its preemptor is bound or gives up, with no room freed."""
-    pods, uids = placer.cluster.pods, set[str]()
-    for each in {(each.precedence, each.pod.spec): each for each in members}.values():
-        if len(nominees := placer.nominator.closing_to(each)):
-            room = [rule for rule in each.rules.filters if rule.plugin.is_about_room]
-            if not (outranks_any(placer, each) or any(placer.nominator.domains_closed_to(each))):
-                has_room = placer.feasible(each, filters=room)
-                nominees = nominees[has_room.take(pods.node_rows.take(nominees))]
-            uids.update(pods.assigned(row).pod.uid for row in nominees.tolist())
-    if uids:
-        ends = NOMINEES._replace(could_help=lambda event, *_: event.pods[0].uid in uids)
-        failure.watches = [*failure.watches, Watch(ends, None, members[0].pod)]
-
-
-def _watch_devices(members: Sequence[PendingPod], failure: Failure) -> None:
-    """Devices that fit are offered in order. These jobs must also hear of those that do not."""
+            scope = Scope(each.attempt(placer.actual))
+            yield Dependencies(retry_at=each.rules.clock.next_change(scope, CLOCK_SECONDS))
+    alike = {(each.precedence, each.pod.spec, each.rules): each for each in members}.values()
+    if any(Reads.NAMESPACES in each.rules.reads for each in alike):
+        yield Dependencies.on(Subject.NAMESPACE, [sample.pod.namespace])
+    if sample.standing.queue and any(Reads.QUEUE in each.rules.reads for each in alike):
+        yield Dependencies.on(Subject.QUEUE, [sample.standing.queue])
+    if any(map(_minds_neighbours, alike)):  # one that is in its way may become evictable
+        yield Dependencies.on(Subject.STANDINGS)
     if any(uses_devices(each.pod) for each in members):
-        if failure.nominated or failure.held:
-            failure.watches = [*failure.watches, Watch(ANY_DEVICES, None, members[0].pod)]
-        elif not failure.demands:  # what it says of a class or a selector may no longer be true
-            failure.watches = [*failure.watches, Watch(PUBLISHED_DEVICES, None, members[0].pod)]
+        # Devices that fit are offered in order. These jobs must also hear of those that do not.
+        if outcome.assignments:
+            yield Dependencies.on(Subject.DEVICES)
+        elif not outcome.dependencies.demands:  # what it says of a class may no longer be true
+            yield Dependencies.on(Subject.PUBLISHED_DEVICES)
+    for each in alike:
+        if uids := _closing_to(placer, each):
+            yield Dependencies.on(Subject.POD, uids)
+
+
+def _reserved_room(placer: Placer, outcome: Waiting) -> Dependencies:
+    rows = {row for _, row in outcome.assignments}
+    nodes = Dependencies.on(Subject.NODE, rows)
+    if not (isinstance(outcome, Preempt) and len(outcome.assignments) > 1):
+        return nodes | Dependencies.on(Subject.DEPARTURES, rows)
+    # A gang sleeps until the last pod in its way has left, unless freed room is enough before.
+    pods = placer.cluster.pods
+    leaving = np.flatnonzero(np.isin(pods.node_rows, [*rows]) & (pods.leaving() > 0)).tolist()
+    awaited = [*map(pods.assigned, leaving), *outcome.victims]
+    awaited = [each for each in awaited if placer.cluster.nodes.row_of.get(each.node) in rows]
+    awaited.sort(key=lambda each: each.pod.grace_ends or math.inf)
+    return nodes | Dependencies.on(Subject.POD, [each.pod.uid for each in awaited[-1:]])
+
+
+def _minds_neighbours(pending: PendingPod) -> bool:
+    return any(
+        rule.plugin.depends_on_neighbours(pending.pod)
+        and not (rule.plugin.is_queue_limit or rule.plugin.is_about_devices)
+        for rule in pending.rules.filters
+    )
+
+
+def _closing_to(placer: Placer, pending: PendingPod) -> list[str]:
+    """A node opens again when its preemptor is bound or gives up, with no room freed."""
+    pods, reservations = placer.cluster.pods, placer.reservations
+    nominees = reservations.closing_to(pending)
+    if len(nominees) and not (
+        outranks_any(placer, pending) or any(reservations.domains_closed_to(pending))
+    ):
+        room = [rule for rule in pending.rules.filters if rule.plugin.is_about_room]
+        has_room = placer.feasible(pending, filters=room)
+        nominees = nominees[has_room.take(pods.node_rows.take(nominees))]
+    return [pods.assigned(row).pod.uid for row in nominees.tolist()]

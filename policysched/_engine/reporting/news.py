@@ -6,20 +6,19 @@ waived while the clock stands still, so that a simulation ends with exact messag
 """
 
 import math
-import re
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from policysched._engine.decisions import Reason, Wait
+from policysched._engine.findings import Account
 from policysched._engine.heap import Timers
-from policysched._engine.outcomes import Failure
-from policysched._engine.phrases import reworded
+from policysched._engine.outcomes import Preempt, Reserve, Waiting
+from policysched._engine.reporting.wording import Gist, message_of
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import JobClass, QueuedJob
-from policysched._model import Cluster, Hold
+from policysched._model import Hold
 
 _PODS_PER_STEP = 64
 _COUNTS_SECONDS = 290.0  # a little under the queue's longest wait, whose retry brings new counts
@@ -31,36 +30,9 @@ _SECONDS_PER_POD, _LONGEST_PAUSE_SECONDS = 0.25, 600.0
 HEAD_COUNT_SECONDS = 2.0
 _LARGE_GANG = 16
 
-_COUNT = re.compile(r"(?<![\w/.-])\d+(?:/\d+)? ")
-_FIGURE = re.compile(r"(?<![\w/#-])-?\d[\w.]*")  # with its unit
-
-
-class _Gist(NamedTuple):
-    """What a failure says, from the most important part to the least."""
-
-    news: tuple[object, ...]
-    causes: frozenset[str]
-
-    @classmethod
-    def of(cls, failure: Failure) -> "_Gist":
-        text, phrases = failure.message, failure.phrases
-        if failure.reason in (Reason.UNSCHEDULABLE, Reason.REFUSED_BY_POLICY):
-            text = text.partition("nodes are available: ")[2] or text  # it names no gang or member
-        # A computed reason may change with every pod that comes or goes, as counts do.
-        causes = _causes(reworded(text, phrases, lambda each: _FIGURE.sub("", each)))
-        if failure.reason is Reason.UNSCHEDULABLE:
-            return cls((failure.reason, frozenset(failure.rules)), causes)
-        plain = _causes(reworded(text, phrases, lambda each: phrases[each].plain))
-        return cls((failure.reason, plain), causes)
-
-
-@lru_cache(maxsize=256)
-def _causes(text: str) -> frozenset[str]:
-    return frozenset(re.split(r"[,.:] |\.$", _COUNT.sub("", text)))
-
 
 class _Told(NamedTuple):
-    gist: _Gist
+    gist: Gist
     message: str
     nominated_node: str
     at: float
@@ -75,15 +47,14 @@ class _Told(NamedTuple):
 class _Round(NamedTuple):
     """The last time that all the jobs of a class were looked at."""
 
-    gist: _Gist
+    gist: Gist
     at: float
     news_at: float = -math.inf
 
 
 class Announcer:
-    def __init__(self, store: PodStore, cluster: Cluster) -> None:
+    def __init__(self, store: PodStore) -> None:
         self._store = store
-        self._cluster = cluster
         self._told: dict[str, _Told] = {}
         self._rounds: WeakKeyDictionary[JobClass, _Round] = WeakKeyDictionary()
         self._due: Timers[JobClass] = Timers()
@@ -97,19 +68,19 @@ class Announcer:
     def forget(self, uid: str) -> None:
         self._told.pop(uid, None)
 
-    def tell_pods(self, uids: Iterable[str], reason: Reason, message: str) -> list[Wait]:
-        failure = Failure(reason, message)
-        gist = _Gist.of(failure)
+    def tell_pods(self, uids: Iterable[str], account: Account) -> list[Wait]:
+        """For an account that reads the same to every pod."""
+        gist, message = Gist.of(account), message_of(account, (), self._store.view, self._store.now)
         told = ((uid, self._told.get(uid)) for uid in uids)
         return [
-            self._tell(uid, failure, _Told(gist, message, "", self._store.now))
+            self._tell(uid, account, _Told(gist, message, "", self._store.now))
             for uid, old in told
             if old is None or (old.message, old.nominated_node) != (message, "")
         ]
 
-    def failed(self, job: QueuedJob, failure: Failure, untold: Collection[QueuedJob]) -> list[Wait]:
+    def failed(self, job: QueuedJob, outcome: Waiting, untold: Collection[QueuedJob]) -> list[Wait]:
         """Tells the job that was tried, and arranges for the rest of its class to be told."""
-        job_class, now, gist = job.job_class, self._store.now, _Gist.of(failure)
+        job_class, now, gist = job.job_class, self._store.now, Gist.of(outcome.account)
         self.tell_soon(each for each in untold if each is not job)
         last = self._rounds.get(job_class)
         if last is None:
@@ -125,15 +96,16 @@ class Announcer:
             self._due.push(job_class, last.at + _CAUSES_SECONDS)
         elif now >= last.at + _COUNTS_SECONDS:
             self._due.push(job_class, now)
-        return list(self._tell_job(job, failure, gist, is_own=True))
+        return list(self._tell_job(job, outcome, gist))
 
     def tell_soon(self, jobs: Iterable[QueuedJob]) -> None:
         self._urgent.update(dict.fromkeys(jobs))
 
-    def is_behind(self, job: QueuedJob, failure: Failure) -> bool:
+    def is_behind(self, job: QueuedJob, outcome: Waiting) -> bool:
         """Whether some member of a gang that lacks members has yet to hear the latest count."""
         told = (self._told.get(uid) for uid in job.uids)
-        return any(each is None or each.message != failure.message for each in told)
+        message = self._message_to(job, outcome)
+        return any(each is None or each.message != message for each in told)
 
     def take(self, *, idle: bool) -> list[Wait] | None:
         """A bounded number of the pods that are owed news. None if there was nothing to look at."""
@@ -143,14 +115,14 @@ class Announcer:
         if not jobs:
             return None
         waits: list[Wait] = []
-        gists: dict[JobClass, _Gist] = {}
+        gists: dict[JobClass, Gist] = {}
         for _ in range(min(len(jobs), 4 * _PODS_PER_STEP)):
             job, _ = jobs.popitem(last=False)
             job_class = job.job_class
-            if job_class.failure and job in job_class.jobs and job not in job_class.untold:
+            if job_class.outcome and job in job_class.jobs and job not in job_class.untold:
                 if job_class not in gists:
-                    gists[job_class] = _Gist.of(job_class.failure)
-                waits += self._tell_job(job, job_class.failure, gists[job_class], is_own=False)
+                    gists[job_class] = Gist.of(job_class.outcome.account)
+                waits += self._tell_job(job, job_class.outcome, gists[job_class])
             if len(waits) >= _PODS_PER_STEP or (jobs is self._leisurely and self._allowance < 1):
                 break
         return waits
@@ -166,49 +138,55 @@ class Announcer:
         return min(self._due.earliest(), refilled)
 
     def _begin_round(self, job_class: JobClass) -> None:
-        if job_class.failure is None or not job_class.jobs:
+        if job_class.outcome is None or not job_class.jobs:
             return
-        last, gist, now = self._rounds[job_class], _Gist.of(job_class.failure), self._store.now
+        last, gist, now = (
+            self._rounds[job_class],
+            Gist.of(job_class.outcome.account),
+            self._store.now,
+        )
         is_news = last.gist.news != gist.news
         self._rounds[job_class] = _Round(gist, now, now if is_news else last.news_at)
         jobs = self._urgent if is_news or now == last.at else self._leisurely
         jobs.update(dict.fromkeys(job_class.jobs))
 
-    def _tell_job(
-        self, job: QueuedJob, failure: Failure, gist: _Gist, *, is_own: bool
-    ) -> Iterator[Wait]:
-        now, names, message = self._store.now, self._cluster.nodes.names, failure.message
-        if not is_own:
-            message = failure.message_to(job.name, job.members, now)
-        nominated = {pending.pod.uid: names[row] for pending, row in failure.nominated}
-        start = failure.hold.latest_start if failure.hold else -math.inf
-        held = {pending.pod.uid: Hold(names[row], start) for pending, row in failure.held}
+    def _message_to(self, job: QueuedJob, outcome: Waiting) -> str:
+        return message_of(outcome.account, job.members, self._store.view, self._store.now)
+
+    def _tell_job(self, job: QueuedJob, outcome: Waiting, gist: Gist) -> Iterator[Wait]:
+        now, account, message = self._store.now, outcome.account, self._message_to(job, outcome)
+        names = self._store.cluster.nodes.names
+        nodes = {pending.pod.uid: names[row] for pending, row in outcome.assignments}
+        nominated = nodes if isinstance(outcome, Preempt) else {}
+        held: dict[str, Hold] = {}
+        if isinstance(outcome, Reserve):
+            held = {uid: Hold(node, outcome.latest_start) for uid, node in nodes.items()}
         may_detail = self._refill() >= 1
         for uid in filter(self._store.waiting.__contains__, job.uids):
             old = self._told.get(uid)
             new = _Told(gist, message, nominated.get(uid, ""), now, held.get(uid))
             if old is None or old.news != new.news or _is_later(new.hold, old.hold):
-                yield self._tell(uid, failure, new)
+                yield self._tell(uid, account, new)
             elif old.message == message:
                 continue
-            elif failure.reason is Reason.WAITING_FOR_GANG:
+            elif account.reason is Reason.WAITING_FOR_GANG:
                 is_free = old.at == now and len(job.uids) <= _LARGE_GANG
                 if is_free or now >= old.at + HEAD_COUNT_SECONDS:
-                    yield self._tell(uid, failure, new)
+                    yield self._tell(uid, account, new)
             elif old.at == now:
-                yield self._tell(uid, failure, new)
+                yield self._tell(uid, account, new)
             elif old.gist.causes != gist.causes or now >= old.at + _COUNTS_SECONDS:
                 if may_detail:
                     self._allowance -= 1
-                    yield self._tell(uid, failure, new)
+                    yield self._tell(uid, account, new)
                 else:
                     self._leisurely[job] = None
 
-    def _tell(self, uid: str, failure: Failure, told: _Told) -> Wait:
+    def _tell(self, uid: str, account: Account, told: _Told) -> Wait:
         self._told[uid] = told
         pod, gang = self._store.pods[uid], self._store.waiting[uid].gang
         return Wait(
-            pod, failure.reason, told.message, told.nominated_node, failure.rules, gang, told.hold
+            pod, account.reason, told.message, told.nominated_node, account.rules, gang, told.hold
         )
 
     def _refill(self) -> float:
@@ -226,8 +204,8 @@ def _is_later(new: Hold | None, old: Hold | None) -> bool:
 class SilentAnnouncer(Announcer):
     """For a driver that asks why a pod waits when it wants to know. It tells only of errors."""
 
-    def __init__(self, store: PodStore, cluster: Cluster) -> None:
-        super().__init__(store, cluster)
+    def __init__(self, store: PodStore) -> None:
+        super().__init__(store)
         self._tried: set[str] = set()
 
     def has_told(self, uid: str) -> bool:
@@ -237,7 +215,7 @@ class SilentAnnouncer(Announcer):
         self._tried.discard(uid)
         super().forget(uid)
 
-    def failed(self, job: QueuedJob, failure: Failure, untold: Collection[QueuedJob]) -> list[Wait]:
+    def failed(self, job: QueuedJob, outcome: Waiting, untold: Collection[QueuedJob]) -> list[Wait]:
         self.tell_soon(untold)
         return []
 
@@ -245,5 +223,5 @@ class SilentAnnouncer(Announcer):
         for job in jobs:
             self._tried.update(job.uids)
 
-    def is_behind(self, job: QueuedJob, failure: Failure) -> bool:
+    def is_behind(self, job: QueuedJob, outcome: Waiting) -> bool:
         return False

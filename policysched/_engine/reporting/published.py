@@ -1,51 +1,58 @@
-"""The running scheduler's holds, as its messages tell them, for an engine that only answers."""
+"""The running scheduler's reservations, as its pods show them, for an engine that only answers."""
 
 from collections.abc import Iterator
 
 from policysched._engine.planning.holds.backfill import latest_start
-from policysched._engine.planning.placement.placer import Assignment, Placer
-from policysched._engine.state.job import Jobs
-from policysched._engine.state.reservations import Nomination
+from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.state.job import Job, Jobs
+from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.reservations import Reservation, Terms
 from policysched._engine.state.store import PodStore
-from policysched._model import Hold, Pod
+from policysched._model import EMPTY, Hold, Pod
 
 # The API server stamps a bind in whole seconds, and the scheduler counts from its own decision.
 _ROUNDING_SECONDS = 2.0
 
 
-def told_holds(store: PodStore, placer: Placer) -> Iterator[tuple[list[Assignment], float]]:
-    """With their latest starts. The caller adopts each before the next is read."""
-    jobs, nominator, rows = Jobs(store, placer), placer.nominator, placer.cluster.nodes.row_of
-    holds = ((uid, _told(store.pods[uid])) for uid in store.waiting)
-    told = {uid: hold for uid, hold in holds if hold and hold.node in rows}
-    seen = set[str]()
-    for uid in told:
-        if uid in seen or nominator.get(uid):
-            continue
-        job = jobs.of_pod(uid)
-        seen.update(job.uids)
-        held = [(e, rows[told[e.pod.uid].node]) for e in jobs.members(job) if e.pod.uid in told]
-        is_ready = job.whole_gang and job.is_ready  # if not, the message is out of date
-        if is_ready and held[0][0].standing.queue not in nominator.holders:
-            start, said = latest_start(placer.cluster, held, ()), told[uid].latest_start
-            yield held, said if abs(said - start) <= _ROUNDING_SECONDS else start
-
-
-def adopt_closed_nodes(store: PodStore, placer: Placer) -> None:
-    """A pod's status gives its nominated node, and only its rules tell whether that is closed."""
-    jobs, nominator, seen = Jobs(store, placer), placer.nominator, set[str]()
+def published_reservations(store: PodStore, placer: Placer) -> Iterator[Reservation]:
+    """The caller adopts each before the next is read."""
+    jobs, seen = Jobs(store), set[str]()
     for uid in store.waiting:
-        if uid in seen or not (store.pods[uid].nominated_node and nominator.get(uid)):
-            continue
-        job = jobs.of_pod(uid)
-        seen.update(job.uids)
-        for pending in jobs.members(job):
-            old = nominator.get(pending.pod.uid)
-            if old and not old.is_hold and pending.closes_node:
-                nominator.withdraw([pending.pod.uid])
-                precedence, view = pending.job_precedence, placer.actual
-                nominator.add(Nomination.of_preemptor(pending, old.assigned, precedence, view))
+        pod = store.pods[uid]
+        if uid not in seen and (pod.nominated_node or _hold_of(pod)):
+            job = jobs.of_pod(uid)
+            seen.update(job.uids)
+            members = jobs.members(job)
+            yield from (
+                _closed(store, members)
+                if members[0].nominees
+                else _held(store, placer, job, members)
+            )
 
 
-def _told(pod: Pod) -> Hold | None:
+def _closed(store: PodStore, members: list[PendingPod]) -> Iterator[Reservation]:
+    """A pod's status gives its nominated node, and only its rules tell whether that is closed."""
+    for each in members:
+        old = store.reservations.get(each.pod.uid)
+        if old and not old.terms.is_hold and each.closes_node:
+            yield Reservation(old.room, Terms.of_preemptor(each, each.job_precedence, store.view))
+
+
+def _held(
+    store: PodStore, placer: Placer, job: Job, members: list[PendingPod]
+) -> Iterator[Reservation]:
+    rows = store.cluster.nodes.row_of
+    told = [(e, hold) for e in members if (hold := _hold_of(e.pod)) and hold.node in rows]
+    is_out_of_date = job.is_spare or not job.is_ready
+    if is_out_of_date or not told or members[0].standing.queue in store.reservations.holders:
+        return
+    said = told[0][1].latest_start
+    start = latest_start(store.cluster, [(each, rows[hold.node]) for each, hold in told], EMPTY)
+    start = said if abs(said - start) <= _ROUNDING_SECONDS else start
+    for each, hold in told:
+        room = placer.assigned(each, rows[hold.node])
+        yield Reservation(room, Terms(each.precedence, is_hold=True, latest_start=start))
+
+
+def _hold_of(pod: Pod) -> Hold | None:
     return Hold.told_in(pod.condition.message) if pod.condition else None

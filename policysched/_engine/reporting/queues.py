@@ -1,19 +1,21 @@
 """Each queue as it is now: what it has, and what each of its waiting jobs waits for."""
 
-import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from policysched._engine.decisions import Cause, Fault, Reason
-from policysched._engine.outcomes import Failure, Plan
-from policysched._engine.planning.placement.placer import Assignment, Placer
+from policysched._engine.findings import Held
+from policysched._engine.outcomes import Outcome, Place, Preempt
+from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.planner import Planner
+from policysched._engine.reporting.wording import message_of
 from policysched._engine.state.gangs.markers import ALONE
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.reservations import UNKNOWN
 from policysched._engine.state.store import PodState, PodStore
 from policysched._engine.waiting.order import Order
 from policysched._language import Span
@@ -28,20 +30,20 @@ class Victim(NamedTuple):
 
 
 class HeldRoom(NamedTuple):
-    gang: str
+    holder: Held
     nodes: Sequence[str]
     latest_start: float | None  # if time limits make one known
 
 
-def held_room(placer: Placer, uids: Iterable[str]) -> HeldRoom | None:
-    holds = [each for each in map(placer.nominator.get, uids) if each and each.is_hold]
+def held_room(placer: Placer, owner: str) -> HeldRoom | None:
+    holds = [each for each in placer.reservations.owned_by(owner).values() if each.terms.is_hold]
     if not holds:
         return None
-    nodes, start = sorted({each.assigned.node for each in holds}), holds[0].latest_start
-    return HeldRoom(holds[0].assigned.gang or "", nodes, start if start > -math.inf else None)
+    nodes, start = sorted({each.room.node for each in holds}), holds[0].terms.latest_start
+    return HeldRoom(Held.by(holds[0].room), nodes, None if start == UNKNOWN else start)
 
 
-class Place(NamedTuple):
+class PlaceInLine(NamedTuple):
     """Of a job in line, from 1: among all the waiting jobs, and among those of its queue."""
 
     overall: int
@@ -109,9 +111,9 @@ def may_reclaim(members: Sequence[PendingPod]) -> bool:
     return bool(members[0].precedence.entitled) and all(each.may_preempt for each in members)
 
 
-def victims_of(placer: Placer, failure: Failure) -> list[Victim]:
-    victims = filter(None, map(placer.cluster.placed, failure.victims))
-    return [Victim(each, failure.cause_for(each)) for each in victims]
+def victims_of(outcome: Outcome) -> list[Victim]:
+    disruptions = outcome.disruptions if isinstance(outcome, Preempt) else ()
+    return [Victim(pod, each.cause) for each in disruptions for pod in each.pods]
 
 
 class QueueReport:
@@ -121,8 +123,8 @@ class QueueReport:
         self._store = store
         self._placer = placer
         self._planner = planner
-        self._jobs = Jobs(store, placer)
-        self._plans: dict[Hashable, tuple[WaitingJob, Plan]] = {}
+        self._jobs = Jobs(store)
+        self._outcomes: dict[Hashable, Outcome] = {}
         self._by_name: dict[str | None, QueueStatus] = {}
         self.resources = placer.cluster.queues.resources
 
@@ -134,14 +136,14 @@ class QueueReport:
             self._status(job.standing.queue).waiting[place] = job
         self.queues = sorted(self._by_name.values(), key=lambda e: (e.name is None, e.name))
 
-    def place_of(self, uid: str) -> Place | None:
+    def place_of(self, uid: str) -> PlaceInLine | None:
         return self._places.get(uid)
 
     @cached_property
-    def _places(self) -> dict[str, Place]:
+    def _places(self) -> dict[str, PlaceInLine]:
         total = sum(len(each.waiting) for each in self.queues)
         return {
-            uid: Place(place, total, in_queue, len(queue.waiting))
+            uid: PlaceInLine(place, total, in_queue, len(queue.waiting))
             for queue in self.queues
             for in_queue, (place, waiting) in enumerate(queue.waiting.items(), 1)
             for uid in waiting.job.uids
@@ -151,24 +153,15 @@ class QueueReport:
         job = waiting.job
         if waiting.pods[0].gated:
             return Prospect(Reason.GATED, GATED_MESSAGE)
-        if waiting.kind not in self._plans:
-            self._plans[waiting.kind] = waiting, self._planner.plan(job, waiting.members)
-        tried, plan = self._plans[waiting.kind]
-        if isinstance(plan, Failure) and waiting is not tried:
-            if plan.message_for or not waiting.gang:
-                message = plan.message_to(job.name, waiting.members, self._store.now)
-                return self._prospect(plan)._replace(message=message)
-            plan = self._planner.plan(job, waiting.members)
-        return self._prospect(plan)
-
-    def _prospect(self, plan: Plan) -> Prospect:
-        if not isinstance(plan, Failure):
-            return Prospect(None, nodes=self._nodes(plan))
-        victims = victims_of(self._placer, plan)
-        return Prospect(plan.reason, plan.message, self._nodes(plan.nominated), victims)
-
-    def _nodes(self, assignments: Sequence[Assignment]) -> list[str]:
-        return sorted({self._placer.cluster.nodes.names[row] for _, row in assignments})
+        if waiting.kind not in self._outcomes:
+            self._outcomes[waiting.kind] = self._planner.plan(job, waiting.members)
+        outcome, store = self._outcomes[waiting.kind], self._store
+        starts = outcome.assignments if isinstance(outcome, Place | Preempt) else ()
+        nodes = sorted({store.cluster.nodes.names[row] for _, row in starts})
+        if isinstance(outcome, Place):
+            return Prospect(None, nodes=nodes)
+        message = message_of(outcome.account, waiting.members, store.view, store.now)
+        return Prospect(outcome.account.reason, message, nodes, victims_of(outcome))
 
     def _status(self, name: str | None) -> QueueStatus:
         if name not in self._by_name:
@@ -199,7 +192,9 @@ class QueueReport:
                 seen.update(job.uids)
                 members = self._jobs.members(job)
                 kind = (self._jobs.shape(job, members), members[0].precedence)
-                ranked.append((*order.place_of(members), self._waiting(job, members, kind)))
+                lane, position = order.place_of(members)
+                position = (*members[0].rank, *position[len(members[0].rank) :])
+                ranked.append((lane, position, self._waiting(job, members, kind)))
         order.refresh(lambda _: None, active_only=False)
         ranked.sort(key=lambda each: each[0].current(each[1]))
         return (job for _, _, job in ranked)
@@ -216,7 +211,7 @@ class QueueReport:
         pods = [self._store.pods[uid] for uid in job.uids]
         enrolled = [(pod, self._store.waiting.get(pod.uid, ALONE)) for pod in pods]
         requests = self._store.largest_total(enrolled, job.status)
-        hold = held_room(self._placer, job.uids)
+        hold = held_room(self._placer, job.name)
         return WaitingJob(job, pods, members, requests, job.name if hold else kind, hold)
 
 

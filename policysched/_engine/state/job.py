@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.gangs.gang import Gang, GangStatus
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.store import PodStore
@@ -27,6 +26,11 @@ class Job(NamedTuple):
         return self.gang if self.status and self.status.goes_whole else None
 
     @property
+    def is_spare(self) -> bool:
+        """A member of a gang that has its minimum without it."""
+        return bool(self.gang and self.gang.placed and not self.whole_gang)
+
+    @property
     def is_ready(self) -> bool:
         """Whether there is any point in looking for nodes."""
         return self.status is None or (self.status.complete and not self.status.problem)
@@ -35,13 +39,12 @@ class Job(NamedTuple):
 class Jobs:
     """Builds jobs from the pods as they are now."""
 
-    def __init__(self, store: PodStore, placer: Placer) -> None:
+    def __init__(self, store: PodStore) -> None:
         self._store = store
-        self._placer = placer
 
     def of_pod(self, uid: str) -> Job:
         gang = self._store.gang_of(uid)
-        return Job.of(uid, gang, gang.status(self._placer.cluster) if gang else None)
+        return Job.of(uid, gang, gang.status(self._store.cluster) if gang else None)
 
     def members(self, job: Job) -> list[PendingPod]:
         """A job that is not ready gets only one, so that creating a large gang stays linear."""
@@ -51,12 +54,12 @@ class Jobs:
         return self.prepared(store.as_pending(pods, job.status))
 
     def prepared(self, members: list[PendingPod]) -> list[PendingPod]:
-        """Tells the members of their nominations, and sorts those that make the minimum first."""
-        nominator = self._placer.nominator
-        own = {each.pod.uid: found for each in members if (found := nominator.get(each.pod.uid))}
+        """Tells the members of their reservations, and sorts those that make the minimum first."""
+        reserved = self._store.reservations.get
+        own = {each.pod.uid: found for each in members if (found := reserved(each.pod.uid))}
         if own:
             nominees = frozenset(own)
-            nodes = {uid: each.assigned.node for uid, each in own.items() if not each.is_hold}
+            nodes = {uid: each.room.node for uid, each in own.items() if not each.terms.is_hold}
             cleared = frozenset(nodes.values())
             for member in members:
                 member.nominees, member.cleared_nodes = nominees, cleared
@@ -76,12 +79,12 @@ class Jobs:
 
     def _member_keys(self, members: Sequence[PendingPod]) -> list[Hashable]:
         """What one member's rules read of the others, such as the labels that it selects by."""
-        pods, cluster = [each.pod for each in members], self._placer.cluster
+        pods, cluster = [each.pod for each in members], self._store.cluster
         plugins = {rule.plugin: None for each in members for rule in each.rules.filters}
         return [tuple(plugin.member_keys(pods, cluster) or ()) for plugin in plugins]
 
     def _pod_shape(self, pending: PendingPod, *, in_gang: bool) -> Hashable:
-        pod, rules, attempt = pending.pod, pending.rules, pending.attempt(self._placer.actual)
+        pod, rules, attempt = pending.pod, pending.rules, pending.attempt(self._store.view)
         return (
             pod.spec,
             rules,
@@ -91,6 +94,7 @@ class Jobs:
             pending.role,
             pending.terms,
             pending.standing.queue,
+            pending.amounts,
             pending.runs_for,
             # Pods stay in one class only if their inputs will also change together.
             pod.namespace if Reads.NAMESPACES in rules.reads else None,

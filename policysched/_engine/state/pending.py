@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from policysched._compiler import Rules, Subgroup
-from policysched._engine.state.precedence import Precedence
+from policysched._engine.state.precedence import Precedence, Rank, rank_of
 from policysched._model import (
     EMPTY,
     NO_QUEUE,
@@ -27,6 +27,7 @@ class PendingPod:
     gang: GangFacts
     now: float
     in_line_since: float
+    waiting_since: float  # as far as this scheduler has seen
     terms: EvictionTerms
     precedence: Precedence  # with its own priority, which decides whom it may evict
     job_precedence: Precedence  # with its gang's lowest, until the gang has its minimum
@@ -40,7 +41,7 @@ class PendingPod:
     may_preempt: bool = True  # neither its own preemptionPolicy nor its PodGroup's is Never
     nominated_node: str = ""
     # These two are about the pod and the members that are tried with it: which of them have a
-    # nomination or a hold, and the nodes on which victims were evicted for them.
+    # reservation, and the nodes on which victims were evicted for them.
     nominees: frozenset[str] = frozenset()
     cleared_nodes: frozenset[str] = frozenset()
     overrunners: frozenset[str] = frozenset()  # pods that outstayed their limit on its held room
@@ -50,8 +51,12 @@ class PendingPod:
 
     @property
     def job(self) -> str:
-        """The name under which its nomination counts in its queue."""
+        """The owner of its reservation."""
         return self.gang.name or self.pod.uid
+
+    @property
+    def rank(self) -> Rank:
+        return rank_of(self.job_precedence, repairing=self.repairing)
 
     @property
     def is_confined(self) -> bool:
@@ -69,3 +74,6 @@ class PendingPod:
         """Equal for two pods that every filter treats alike, apart from labels and volumes."""
         inputs = self.rules.inputs(self.attempt(view))
         return (self.pod.spec, self.pod.namespace, self.rules, inputs, self.within)
+
+
+Assignment = tuple[PendingPod, int]  # a pod and its node's row

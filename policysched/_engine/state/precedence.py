@@ -1,12 +1,14 @@
-"""Who goes before whom. The queue, the choice of victims and the nominations all ask here.
+"""Who goes before whom. The order of attempts, the choice of victims and the reservations ask here.
 
-They must agree. If a nomination let in a pod that could not have evicted the nominee, that pod
-would take the room that the victims left, and they would have been evicted in vain.
+They must agree. A job that was tried before one that may evict it would be bound in vain. A pod
+that could use a reservation without being able to evict its owner would make evictions vain.
 """
 
 from typing import Any, NamedTuple
 
 from policysched._model import AssignedPod, Cluster, Floats, Pod, queue_code, serves_a_node
+
+Rank = tuple[bool, int, bool]  # lower goes first
 
 _SYSTEM_CRITICAL = 2_000_000_000
 
@@ -71,6 +73,6 @@ def may_use_held_room(job: Precedence, holder: Precedence, *, urgent: bool) -> b
     return bool(not may_evict(holder, job) if urgent else may_evict(job, holder))
 
 
-def urgency(job: Precedence, *, repairing: bool) -> tuple[bool, int, bool]:
-    """Lower goes first. A broken gang wastes its nodes, so it goes before its equals."""
-    return job.queue != 0 and not job.entitled, -job.priority, not repairing
+def rank_of(job: Precedence, *, repairing: bool) -> Rank:
+    """No job ranks before one that may evict it. A broken gang wastes its nodes, so it leads."""
+    return bool(job.borrowing), -job.priority, not repairing

@@ -1,20 +1,35 @@
-"""Room that is set aside for pods that still wait.
+"""The ledger of room that is set aside for pods that still wait. Only `commit.py` writes to it.
 
-A preemptor is nominated to the node that its victims are leaving. A *hold* is a nomination without
-victims: it keeps the room that frees up for a gang that would otherwise starve.
+A preemptor is *nominated* to the room that its victims are leaving. A job that smaller ones would
+starve *holds* the room that frees up by itself. Either keeps out the pods that could not evict it.
 """
 
 import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.precedence import Precedence, may_evict, may_use_held_room
-from policysched._model import NO_ROWS, AssignedPod, Change, Cluster, Event, Memo, Rows, View
+from policysched._engine.state.precedence import Precedence, Rank, may_evict, may_use_held_room
+from policysched._model import (
+    EMPTY,
+    NO_ROWS,
+    AssignedPod,
+    Change,
+    Cluster,
+    Event,
+    Memo,
+    Rows,
+    View,
+)
 from policysched._plugins import FilterPlugin
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+UNKNOWN = -math.inf  # as a latest start: no pod ends by then, so none may backfill
 
 
 class ClosedDomain(NamedTuple):
@@ -25,75 +40,105 @@ class ClosedDomain(NamedTuple):
     inputs: Hashable  # what the rule reads of the preemptor
 
 
-class Nomination(NamedTuple):
-    assigned: AssignedPod
+class Terms(NamedTuple):
+    """All that decides whom a reservation keeps out."""
+
     precedence: Precedence
     is_hold: bool = False
-    latest_start: float = -math.inf  # of a hold, if known: a pod that ends by then may backfill
-    # The preemptor's filters read the node's other pods. Those that it outranks are kept off the
-    # node, or a backlog would refill it after each victim, and be evicted in turn without end.
+    latest_start: float = UNKNOWN  # until then, the room is open to pods that will end in time
+    # If the owner's filters read the node's other pods, those that it outranks are kept off the
+    # node. Otherwise a backlog would refill it after each victim, and be evicted without end.
     closes_node: bool = False
     closed_domains: tuple[ClosedDomain, ...] = ()  # only to the pods that the filter would count
 
     @classmethod
-    def of_preemptor(
-        cls, pending: PendingPod, assigned: AssignedPod, precedence: Precedence, view: View
-    ) -> "Nomination":
+    def of_preemptor(cls, pending: PendingPod, precedence: Precedence, view: View) -> "Terms":
         if not pending.closes_node:
-            return cls(assigned, precedence)
+            return cls(precedence)
         attempt = pending.attempt(view)
         domains = tuple(
             ClosedDomain(key, rule.plugin, rule.inputs(attempt))
             for rule in pending.rules.filters
             for key in rule.minded_domains(attempt)
         )
-        return cls(assigned, precedence, closes_node=True, closed_domains=domains)
+        return cls(precedence, closes_node=True, closed_domains=domains)
 
 
-_Group = tuple[Precedence, bool, float, bool, tuple[ClosedDomain, ...]]
+class Reservation(NamedTuple):
+    """Room for one pod."""
+
+    room: AssignedPod
+    terms: Terms
+
+    @property
+    def owner(self) -> str:
+        return self.room.gang or self.room.pod.uid
 
 
-class Nominator:
+class HoldHistory(NamedTuple):
+    """How one job's holds have fared. It outlasts each of them."""
+
+    rank: Rank = (False, 0, False)
+    is_repairing: bool = False
+    held_since: float = math.inf
+    expires: float = math.inf
+    shortfall: float = math.inf  # the least that its nodes have lacked
+    guests: Mapping[str, float] = EMPTY  # pods that came since, with the time limits that they gave
+    expiries: int = 0
+    not_before: float = -math.inf
+    outlasted: Mapping[str, int] = (
+        EMPTY  # running pods, by how many costly holds each has outlasted
+    )
+    losses: int = 0  # moves that gave up gathered room; each waits twice as long, so that they end
+    may_lose_at: float = -math.inf
+
+
+_NONE: Mapping[str, Reservation] = EMPTY
+
+
+class Reservations:
     def __init__(self, cluster: Cluster) -> None:
-        self.holders: dict[str | None, str] = {}  # the gang that holds room, for each queue
+        self.holders: dict[str | None, str] = {}  # the one owner that holds room, for each queue
+        self.histories: dict[str, HoldHistory] = {}  # by owner
         self._cluster = cluster
-        self._nominations: dict[str, Nomination] = {}
-        # Their rows in the pod table, by all that decides whom they keep out.
-        self._groups: dict[_Group, dict[str, int]] = {}
-        self._by_node: dict[str, set[str]] = {}
+        self._by_uid: dict[str, Reservation] = {}
+        self._by_owner: dict[str, dict[str, Reservation]] = {}
+        self._by_node: dict[str, dict[str, Reservation]] = {}
+        self._rows: dict[Terms, dict[str, int]] = {}  # in the pod table
         self._held: Counter[str | None] = Counter()
         self._answers = Memo(32)
 
-    def get(self, uid: str) -> Nomination | None:
-        return self._nominations.get(uid)
+    def get(self, uid: str) -> Reservation | None:
+        return self._by_uid.get(uid)
 
-    def on_node(self, name: str) -> Collection[str]:
-        return self._by_node.get(name, ())
+    def owned_by(self, owner: str) -> Mapping[str, Reservation]:
+        return self._by_owner.get(owner, _NONE)
 
-    def add(self, nomination: Nomination) -> None:
-        assigned = nomination.assigned
-        self._nominations[assigned.pod.uid] = nomination
-        self._groups.setdefault(nomination[1:], {})[assigned.pod.uid] = self._cluster.nominate(
-            assigned
-        )
-        self._by_node.setdefault(assigned.node, set()).add(assigned.pod.uid)
-        if nomination.is_hold and assigned.gang:
-            self.holders[assigned.standing.queue] = assigned.gang
-            self._held[assigned.standing.queue] += 1
+    def on_node(self, name: str) -> Mapping[str, Reservation]:
+        return self._by_node.get(name, _NONE)
+
+    def add(self, reservation: Reservation) -> None:
+        room, terms = reservation
+        uid = room.pod.uid
+        self._by_uid[uid] = reservation
+        self._by_owner.setdefault(reservation.owner, {})[uid] = reservation
+        self._by_node.setdefault(room.node, {})[uid] = reservation
+        self._rows.setdefault(terms, {})[uid] = self._cluster.nominate(room)
+        if terms.is_hold:
+            self.holders[room.standing.queue] = reservation.owner
+            self._held[room.standing.queue] += 1
         self._answers.clear()
 
     def withdraw(self, uids: Iterable[str]) -> list[Event]:
         events = []
         for uid in uids:
-            if nomination := self._nominations.pop(uid, None):
-                node, queue = nomination.assigned.node, nomination.assigned.standing.queue
-                del self._groups[nomination[1:]][uid]
-                if not self._groups[nomination[1:]]:
-                    del self._groups[nomination[1:]]
-                self._by_node[node].remove(uid)
-                if not self._by_node[node]:
-                    del self._by_node[node]
-                if nomination.is_hold:
+            if reservation := self._by_uid.pop(uid, None):
+                room, terms = reservation
+                _unlist(self._by_owner, reservation.owner, uid)
+                _unlist(self._by_node, room.node, uid)
+                _unlist(self._rows, terms, uid)
+                if terms.is_hold:
+                    queue = room.standing.queue
                     self._held[queue] -= 1
                     if not self._held[queue]:
                         del self._held[queue], self.holders[queue]
@@ -101,21 +146,9 @@ class Nominator:
                 self._answers.clear()
         return events
 
-    def restate(self, uids: Iterable[str], job: Precedence) -> list[Event]:
-        """Gives holds their job's new standing. The events wake those who may now use the room."""
-        events = []
-        for old in filter(None, map(self.get, uids)):
-            precedence = job._replace(priority=old.precedence.priority)  # each member has its own
-            if old.is_hold and old.precedence != precedence:
-                events += self.withdraw([old.assigned.pod.uid])
-                standing = old.assigned.standing._replace(borrowing=precedence.borrowing)
-                assigned = old.assigned._replace(standing=standing)
-                self.add(old._replace(assigned=assigned, precedence=precedence))
-        return events
-
     def ahead_of(self, pending: PendingPod, *, holds: bool = True) -> Rows:
-        """The pod table's rows of the nominees that this pod must leave room for."""
-        if not self._nominations:
+        """The pod table's rows of the reservations that this pod must leave room for."""
+        if not self._by_uid:
             return NO_ROWS
         ends_by = pending.now + pending.runs_for
         own = (pending.nominees, pending.cleared_nodes)
@@ -123,22 +156,17 @@ class Nominator:
         return self._answers.get(key, lambda: np.fromiter(self._ahead_of(pending, holds), np.intp))
 
     def closing_to(self, pending: PendingPod) -> Rows:
-        """The pod table's rows of the nominees that keep this pod off their nodes altogether."""
-        if not self._nominations:
+        """The rows of those that keep this pod off their nodes altogether."""
+        if not self._by_uid:
             return NO_ROWS
         key = (pending.precedence, pending.nominees)
         return self._answers.get(key, lambda: np.fromiter(self._closing_to(pending), np.intp))
 
-    def _closing_to(self, pending: PendingPod) -> Iterator[int]:
-        for (theirs, _, _, closes_node, _), rows in self._groups.items():
-            if closes_node and may_evict(theirs, pending.precedence):
-                yield from _rows_without(rows, pending.nominees)
-
     def domains_closed_to(self, pending: PendingPod) -> Iterator[tuple[str, Rows]]:
-        """Labels, each with the rows of the nominees that keep this pod out of their domains."""
+        """Labels, each with the rows of those that keep this pod out of their domains."""
         cluster = self._cluster
-        for (theirs, _, _, _, domains), rows in self._groups.items():
-            if not (domains and may_evict(theirs, pending.precedence)):
+        for terms, rows in self._rows.items():
+            if not (terms.closed_domains and may_evict(terms.precedence, pending.precedence)):
                 continue
             nominees = np.fromiter(_rows_without(rows, pending.nominees), np.intp)
             if len(nominees):
@@ -147,20 +175,26 @@ class Nominator:
                     Change.POD_GONE, cluster.pods.node_rows[nominees[0]], (pending.pod,)
                 )
                 sample = cluster.pods.assigned(nominees[0]).pod
-                for each in domains:
+                for each in terms.closed_domains:
                     if each.rule.could_help(leaving, sample, cluster):
                         yield each.key, nominees
 
+    def _closing_to(self, pending: PendingPod) -> Iterator[int]:
+        for terms, rows in self._rows.items():
+            if terms.closes_node and may_evict(terms.precedence, pending.precedence):
+                yield from _rows_without(rows, pending.nominees)
+
     def _ahead_of(self, pending: PendingPod, holds: bool) -> Iterator[int]:
         mine, ends_by = pending.precedence, pending.now + pending.runs_for
-        for (theirs, is_hold, latest_start, _, _), rows in self._groups.items():
+        for terms, rows in self._rows.items():
+            theirs = terms.precedence
             skipped: Collection[str] = pending.nominees
-            if not is_hold:
+            if not terms.is_hold:
                 if may_evict(mine, theirs):
                     continue
             elif (
                 not holds
-                or ends_by <= latest_start
+                or ends_by <= terms.latest_start
                 or may_use_held_room(mine, theirs, urgent=pending.repairing)
             ):
                 continue
@@ -169,6 +203,12 @@ class Nominator:
                 cleared = (uid for node in pending.cleared_nodes for uid in self.on_node(node))
                 skipped = pending.nominees.union(cleared)
             yield from _rows_without(rows, skipped)
+
+
+def _unlist(index: dict[_Key, dict[str, _Value]], key: _Key, uid: str) -> None:
+    del index[key][uid]
+    if not index[key]:
+        del index[key]
 
 
 def _rows_without(rows: Mapping[str, int], skipped: Collection[str]) -> Iterable[int]:

@@ -20,7 +20,7 @@ from policysched._engine.state.places import Places
 from policysched._engine.state.precedence import Precedence, serves_cluster
 from policysched._engine.state.quota.guarantees import Guarantees
 from policysched._engine.state.quota.oversized import Oversized
-from policysched._engine.state.quota.running import Seniority, seniority_of
+from policysched._engine.state.reservations import Reservations
 from policysched._model import (
     EMPTY,
     NO_QUEUE,
@@ -33,10 +33,10 @@ from policysched._model import (
     View,
     claim_keys,
     device_choices,
-    queue_code,
 )
 from policysched._plugins import NO_GANG, Attempt, GangFacts
 
+_SOON_SECONDS = 120.0  # a pod that will be gone within this time is waited for
 _OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
 _UNEVICTABLE_SECONDS = 300.0  # after a deletion was refused
 _NOT_PREEMPTIBLE = "is in a PodGroup that is not preemptible"
@@ -84,16 +84,18 @@ class PodStore:
         self.guarantees = Guarantees(cluster, self.gangs)
         self.oversized = Oversized(cluster.queues)
         self.places = Places(cluster)
+        self.reservations = Reservations(cluster)
         self.claims_by_pod: dict[str, list[str]] = {}  # of the pods that devices may serve
         self.claims_changed: dict[str, None] = {}  # pods, until the cycle has gone over them
         self._pods_by_claim: dict[str, dict[str, None]] = {}
         self._changed_gangs: OrderedDict[str, None] = OrderedDict()
         self._taken_gangs: set[str] = set()
-        self._cluster = cluster
-        self._view = View(cluster)
+        self.cluster = cluster
+        self.view = View(cluster)
         self.settings = settings
         self._report = report
-        self._evicted: set[str] = set()
+        self._evicted: dict[str, float] = {}  # our victims, and when each should be gone
+        self._waiting_since: dict[str, float] = {}
         self._by_owner: dict[tuple[str, str], dict[str, None]] = {}
         self._failed_nodes: dict[str, Counter[str]] = {}
         self._unevictable: dict[str, str] = {}  # and why
@@ -117,7 +119,7 @@ class PodStore:
         if state in _SETTLED:
             self._failed_nodes.pop(pod.uid, None)
         if state is PodState.BOUND and pod.terminating:
-            self._reviews.push(pod.uid, pod.grace_ends + _OVERDUE_SECONDS)
+            self._review_departure(pod)
         return self.reindex(pod.uid)
 
     def remove(self, uid: str) -> list[Event]:
@@ -126,7 +128,7 @@ class PodStore:
         self._index_claims(uid, None)
         for known in (self.pods, self.waiting, self._failed_nodes, self._unevictable):
             known.pop(uid, None)
-        self._evicted.discard(uid)
+        self._evicted.pop(uid, None)
         self._reviews.discard(uid)
         self.places.forget(uid)
         self._enrol(uid, None)
@@ -142,22 +144,28 @@ class PodStore:
         is_as_expected = assigned.pod.resources == self.pods[uid].resources
         self.pods[uid] = assigned.pod
         self.guarantees.record(None, assigned, is_marked=is_as_expected)
-        self._cluster.census.add(assigned.pod)
-        return self._cluster.place(assigned)
+        self.cluster.census.add(assigned.pod)
+        return self.cluster.place(assigned)
 
     def forget(self, uid: str, node: str) -> list[Event]:
         """Undoes `assume`, for a pod whose bind has failed for certain."""
         self._failed_nodes.setdefault(uid, Counter())[node] += 1
         self._set_state(uid, self._state_shown_by(self.pods[uid]))
-        self._evicted.discard(uid)
+        self._evicted.pop(uid, None)
         return self.reindex(uid)
 
     def mark_evicted(self, uid: str, *, evicted: bool) -> list[Event]:
         """A victim counts as leaving from the moment of the decision, ahead of the API server."""
         if uid not in self.pods:
             return []
-        (self._evicted.add if evicted else self._evicted.discard)(uid)
-        (self.places.vacate if evicted else self.places.keep)(self.pods[uid])
+        pod, placed = self.pods[uid], self.cluster.placed(uid)
+        if evicted:
+            shortened = self.settings.shortened_grace(placed) if placed else None
+            self._evicted[uid] = self.now + (shortened or pod.spec.grace)
+            self.places.vacate(pod)
+        else:
+            self._evicted.pop(uid, None)
+            self.places.keep(pod)
         return self.reindex(uid)
 
     def mark_unevictable(self, uid: str, why: str) -> list[Event]:
@@ -170,13 +178,16 @@ class PodStore:
         return uid in self._unevictable
 
     def review_victims(self) -> list[Event]:
-        """Stops counting on pods that are long overdue to leave, and forgives old refusals."""
+        """Follows terminating pods from far off to overdue, and forgives old refusals."""
         events = []
         for uid in self._reviews.take_due(self.now):
-            if self.pods[uid].terminating:
+            pod = self.pods[uid]
+            if not pod.terminating:
+                self._unevictable.pop(uid, None)
+            elif self.now >= pod.grace_ends + _OVERDUE_SECONDS:
                 self._unevictable[uid] = "is still terminating after its grace period"
             else:
-                self._unevictable.pop(uid, None)
+                self._review_departure(pod)
             events += self.reindex(uid)
         return events
 
@@ -188,8 +199,9 @@ class PodStore:
         state = self.states[uid]
         pod = self.pods[uid] = self.counted(self.pods[uid])
         if uid in self._evicted:
-            pod = msgspec.structs.replace(pod, terminating=True, preempted=True)
-        membership = self.membership(pod) if self.settings.claims(pod) else ALONE
+            ends = min(self._evicted[uid], pod.grace_ends or math.inf)
+            pod = msgspec.structs.replace(pod, terminating=True, preempted=True, grace_ends=ends)
+        membership = self.membership(pod) if self.settings.takes(pod) else ALONE
         self.waiting.pop(uid, None)
         if state is PodState.PENDING:
             self.waiting[uid] = membership
@@ -197,9 +209,9 @@ class PodStore:
         self._enrol(uid, as_member(pod, membership, placed=is_placed))
         if not is_placed:
             return self._unplace(uid)
-        old = self._cluster.placed(uid)
+        old = self.cluster.placed(uid)
         node = pod.node_name or (old.node if old else "")
-        allocations = self._cluster.unwritten(old) if old and old.node == node else ()
+        allocations = self.cluster.unwritten(old) if old and old.node == node else ()
         standing = NO_QUEUE
         if membership.queue is not None:
             # `Guarantees.settle` corrects it, at a cost that a good guess saves.
@@ -223,20 +235,21 @@ class PodStore:
             standing,
             since,
             ends_by=since + self._runs_for(pod, membership.gang),
+            is_going_soon=pod.terminating and self.now >= pod.grace_ends - _SOON_SECONDS,
             is_oversized=old is not None and self.oversized.judge(old, pod),
         )
         self.guarantees.record(old, assigned)
         if old is None:
-            self._cluster.census.add(pod)
-        return self._cluster.put_assigned(assigned)
+            self.cluster.census.add(pod)
+        return self.cluster.put_assigned(assigned)
 
     def counted(self, pod: Pod) -> Pod:
         """With its devices among its resources: those it has, or the least that it could get."""
         if pod.uid not in self.claims_by_pod:
             return pod
         has_node = self.states[pod.uid] in (PodState.ASSUMED, PodState.BOUND)
-        old = self._cluster.placed(pod.uid)
-        return self._cluster.devices.counted(
+        old = self.cluster.placed(pod.uid)
+        return self.cluster.devices.counted(
             pod, (device_choices(old) if old else ()) if has_node else None
         )
 
@@ -262,9 +275,9 @@ class PodStore:
     def membership(self, pod: Pod) -> Membership:
         """If a rule raises, the pod may or may not be in a gang, so it gets a problem and waits."""
         try:
-            membership = membership_of(Attempt(pod, self._view, self.now), self.bundle)
+            membership = membership_of(Attempt(pod, self.view, self.now), self.bundle)
             if self.bundle.has_queues:
-                attempt = Attempt(pod, self._view, self.now, GangFacts(membership.gang))
+                attempt = Attempt(pod, self.view, self.now, GangFacts(membership.gang))
                 membership = membership._replace(queue=self.bundle.queue_of(attempt))
             return membership
         except Exception as error:
@@ -286,16 +299,14 @@ class PodStore:
         precedence, standing, amounts = Precedence(priority), NO_QUEUE, EMPTY
         roles = status.roles_missing if status else EMPTY
         if (queue := membership.queue) is not None:
-            members = [pod for pod, _ in pods]
             amounts = self.largest_total(pods, status)
-            rank = (-priority, *seniority_of(members)[1:])
-            precedence = self.precedence(queue, amounts, rank, facts.name, first.uid)
+            precedence = self.guarantees.precedence(queue, amounts, priority, facts.name, first.uid)
             precedence = precedence._replace(serves_cluster=serves_cluster(first))
             standing = Standing(queue, precedence.borrowing)
         return [
             PendingPod(
                 pod=pod,
-                rules=self.bundle.rules_for(Attempt(pod, self._view, self.now, facts, standing)),
+                rules=self.bundle.rules_for(Attempt(pod, self.view, self.now, facts, standing)),
                 gang=facts,
                 now=self.now,
                 in_line_since=self.places.of(pod),
@@ -309,6 +320,7 @@ class PodStore:
                 within=own.within,
                 subgroup=own.subgroup,
                 role=own.role if own.role in roles else None,
+                waiting_since=self._waiting_since.get(pod.uid, self.now),
                 terms=own.terms,
                 repairing=bool(status and status.repairing),
                 failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
@@ -317,26 +329,19 @@ class PodStore:
             for pod, own in pods
         ]
 
-    def precedence(
-        self, queue: str, amounts: Amounts, rank: Seniority, gang: str | None, uid: str
-    ) -> Precedence:
-        guarantees, job = self.guarantees, gang or uid
-        entitled = guarantees.is_entitled(queue, amounts, job)
-        borrowing = not entitled and guarantees.would_borrow(queue, amounts, rank, job, gang)
-        return Precedence(-rank[0], queue_code(queue), borrowing, entitled)
-
-    def precedence_now(self, queue: str, members: Sequence[PendingPod]) -> Precedence:
+    def precedence_now(self, sample: PendingPod) -> Precedence:
         """Of a job that was tried earlier, in its queue as that is now."""
-        sample = members[0]
-        rank = (-sample.job_precedence.priority, *seniority_of([each.pod for each in members])[1:])
-        now = self.precedence(queue, sample.amounts, rank, sample.gang.name, sample.pod.uid)
-        return now._replace(serves_cluster=sample.precedence.serves_cluster)
+        then, queue = sample.job_precedence, sample.standing.queue
+        assert queue is not None
+        names = sample.gang.name, sample.pod.uid
+        now = self.guarantees.precedence(queue, sample.amounts, then.priority, *names)
+        return now._replace(serves_cluster=then.serves_cluster)
 
     def largest_total(
         self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
     ) -> Amounts:
         """Which members make up the minimum is not known yet, so it assumes the largest."""
-        amounts_of = self._cluster.queues.amounts_of
+        amounts_of = self.cluster.queues.amounts_of
         if len(pods) == 1:
             return amounts_of(pods[0][0])
         sizes = Counter((own.role, amounts_of(pod)) for pod, own in pods)
@@ -344,9 +349,13 @@ class PodStore:
             return largest_total(sizes, 1, EMPTY)
         return largest_total(sizes, status.missing, status.roles_missing)
 
+    def _review_departure(self, pod: Pod) -> None:
+        soon = pod.grace_ends - _SOON_SECONDS
+        self._reviews.push(pod.uid, soon if self.now < soon else pod.grace_ends + _OVERDUE_SECONDS)
+
     def _runs_for(self, pod: Pod, gang: str | None) -> float:
         try:
-            return self.bundle.runs_for(Attempt(pod, self._view, self.now, GangFacts(gang)))
+            return self.bundle.runs_for(Attempt(pod, self.view, self.now, GangFacts(gang)))
         except Exception as error:  # with no limit it only loses the chance to backfill
             self._report(Fault(pod, error))
             return math.inf
@@ -385,13 +394,17 @@ class PodStore:
         if state is not None:
             self.states[uid] = state
             self.counts[state] += 1
+        if state is PodState.PENDING:
+            self._waiting_since.setdefault(uid, self.now)
+        elif old is PodState.PENDING:
+            del self._waiting_since[uid]
 
     def _state_shown_by(self, pod: Pod) -> PodState:
         if pod.finished:
             return PodState.FINISHED
         if pod.node_name:
             return PodState.BOUND
-        if pod.terminating or not self.settings.claims(pod):
+        if pod.terminating or not self.settings.takes(pod):
             return PodState.IGNORED
         return PodState.GATED if pod.gated else PodState.PENDING
 
@@ -400,6 +413,6 @@ class PodStore:
             self.note_gang_change(name)
 
     def _unplace(self, uid: str) -> list[Event]:
-        old = self._cluster.placed(uid)
+        old = self.cluster.placed(uid)
         self.guarantees.record(old, None)
-        return [self._cluster.unplace(uid)] if old else []
+        return [self.cluster.unplace(uid)] if old else []

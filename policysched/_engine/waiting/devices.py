@@ -76,7 +76,7 @@ def without_selectors(pod: Pod, cluster: Cluster) -> list[Needed]:
 def could_be_served_without_selectors(
     placer: Placer, pending: PendingPod, view: View, node_rows: list[int]
 ) -> bool:
-    attempt = pending.attempt(view.adding(placer.nominator.ahead_of(pending)))
+    attempt = pending.attempt(view.adding(placer.reservations.ahead_of(pending)))
     fitting = Fitting(attempt, without_selectors(pending.pod, placer.cluster))
     return bool((fitting.nodes(()) | fitting.gave_up)[node_rows].any())
 

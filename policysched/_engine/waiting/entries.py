@@ -7,11 +7,12 @@ from enum import Enum, auto
 from typing import Any
 
 from policysched._engine.heap import KeyedHeap
-from policysched._engine.outcomes import Failure
+from policysched._engine.outcomes import Waiting
 from policysched._engine.state.pending import PendingPod
 
-# Lower goes first: the urgency, a number for each `order` rule, the share, and the age and name.
-Rank = tuple[Any, ...]
+# A job's place in the order, where lower goes first: its rank, a number for each `order` rule, its
+# queue's share, and its age and name.
+Position = tuple[Any, ...]
 
 
 class ClassState(Enum):
@@ -24,23 +25,23 @@ class ClassState(Enum):
 class Lane:
     """Classes that give the same inputs to the `order` rules that read other pods: one team, say.
 
-    Where there are queues, they are also in one queue and ask the same of it.
+    Where there are queues, they are also in one queue.
 
-    Such a rule's value changes with placements, but not the order within a lane. So ranks hold a
-    zero in its place, and only the lane's `values` are worked out again.
+    Such a rule's value changes with placements, but not the order within a lane. So positions
+    hold a zero in its place, and only the lane's `values` are worked out again.
     """
 
     key: Hashable
     number: int
-    values: dict[int, float]  # by position in a rank
+    values: dict[int, float]  # by their index in a position
     sample: PendingPod
     classes: dict["JobClass", None] = field(default_factory=dict)
-    active: KeyedHeap["JobClass", Rank] = field(default_factory=KeyedHeap)
+    active: KeyedHeap["JobClass", Position] = field(default_factory=KeyedHeap)
 
-    def current(self, rank: Rank) -> Rank:
+    def current(self, position: Position) -> Position:
         if not self.values:
-            return rank
-        return tuple([self.values.get(position, each) for position, each in enumerate(rank)])
+            return position
+        return tuple([self.values.get(index, each) for index, each in enumerate(position)])
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)
@@ -49,14 +50,17 @@ class JobClass:
 
     shape: Hashable
     lane: Lane
-    woken: int  # this and `tried` are readings of the queue's counter
+    sample: PendingPod  # of any of its jobs, with the standing that all of them have now
+    number: int  # this, `woken` and `tried` are readings of the queue's counter
+    woken: int
     tried: int = -1
     state: ClassState = ClassState.ACTIVE
-    jobs: KeyedHeap["QueuedJob", Rank] = field(default_factory=KeyedHeap)
+    jobs: KeyedHeap["QueuedJob", Position] = field(default_factory=KeyedHeap)
     pod_count: int = 0
     untried: dict["QueuedJob", None] = field(default_factory=dict)
     untold: dict["QueuedJob", None] = field(default_factory=dict)  # of the class's failure
-    failure: Failure | None = None  # the latest
+    outcome: Waiting | None = None  # the latest
+    retries: int = 0  # that only the passing of time has caused
     failed_at: float = -math.inf
     cluster_version: int = -1  # at that time
     not_before: float = -math.inf
@@ -66,8 +70,17 @@ class JobClass:
         return self.jobs.peek()[1]
 
     @property
-    def rank(self) -> Rank:
-        return self.lane.current(self.jobs.peek()[0])
+    def queue(self) -> str | None:
+        return self.sample.standing.queue
+
+    @property
+    def position_in_lane(self) -> Position:
+        """Its jobs' own positions leave out the standing, which changes for all of them at once."""
+        return (self.sample.job_precedence.borrowing, *self.jobs.peek()[0][1:])
+
+    @property
+    def position(self) -> Position:
+        return self.lane.current(self.position_in_lane)
 
 
 @dataclass(slots=True, eq=False)

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
 from policysched._engine.decisions import Fault, ReportFault, internal_error
+from policysched._engine.dependencies import Subject
 from policysched._engine.heap import Timers
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.job import Job, Jobs
@@ -33,7 +34,7 @@ class Intake:
         self.backing_off: Timers[str] = Timers()
         self._store = store
         self._placer = placer
-        self._jobs = Jobs(store, placer)
+        self._jobs = Jobs(store)
         self._report = report
         self._has_tried = has_tried
         self._joined_failure = joined_failure
@@ -72,6 +73,7 @@ class Intake:
 
     def gang_changed(self, name: str) -> None:
         gang, queue = self._store.gangs.get(name), self.queue
+        queue.changed((Subject.GANG, name))
         held_back = (self.backing_off, self.faulty)
         uids = (
             [uid for uid in gang.waiting if not any(uid in each for each in held_back)]
@@ -127,7 +129,7 @@ class Intake:
         return bool(self._to_rerank)
 
     def next_deadline(self) -> float:
-        return min(self.backing_off.earliest(), self.queue.next_deadline())
+        return min(self.backing_off.earliest(), self.queue.wakeups.next_deadline())
 
     def _rerank(self, names: Iterable[str]) -> None:
         for name in names:

@@ -8,17 +8,16 @@ from policysched._compiler import PolicyScore
 from policysched._engine.decisions import Fault, ReportFault
 from policysched._engine.heap import KeyedHeap
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.precedence import urgency
 from policysched._engine.state.quota.usage import weighted_share
 from policysched._engine.state.store import PodStore
-from policysched._engine.waiting.entries import JobClass, Lane, Rank
+from policysched._engine.waiting.entries import JobClass, Lane, Position
 from policysched._engine.waiting.hints import TopicIndex
 from policysched._language import Reads
 from policysched._model import Change, Event, View
 from policysched._plugins import Attempt
 
 _READS_CLUSTER = Reads.PLACED_PODS | Reads.USAGE | Reads.ALL_NODES | Reads.QUEUE
-_BORROWS, _FIRST_ORDER = 0, 3  # positions in a rank; the queue's share follows the `order` values
+_FIRST_ORDER = 3  # an index in a position; the queue's share follows the `order` values
 _SHARE_SECONDS, _SHARES_PER_SECOND = 5.0, 50
 _UNREAD_BY_ORDERS = (
     Change.RECORD,
@@ -34,7 +33,6 @@ class Order:
 
     def __init__(self, store: PodStore, view: View, report: ReportFault) -> None:
         bundle, now = store.bundle, store.now
-        self._guarantees = store.guarantees
         self._share_position = _FIRST_ORDER + len(bundle.orders)
         self._by_queue: dict[str, dict[Lane, None]] = {}
         self.shares_at = now
@@ -51,9 +49,9 @@ class Order:
         self._lanes: dict[Hashable, Lane] = {}
         self._lane_numbers = itertools.count()
         self._stale: set[Lane] = set()
-        self._active: KeyedHeap[Lane, Rank] = KeyedHeap()
+        self._active: KeyedHeap[Lane, Position] = KeyedHeap()
 
-    def place_of(self, members: Sequence[PendingPod]) -> tuple[Lane, Rank]:
+    def place_of(self, members: Sequence[PendingPod]) -> tuple[Lane, Position]:
         """A gang takes the place of its best member. The caller must add a class to the lane."""
         places = [(*self._place_of(each), each) for each in members]
         lane_key, rank, best = min(places, key=lambda place: place[1])
@@ -68,7 +66,7 @@ class Order:
             self._stale.add(lane)
             if (queue := best.standing.queue) is not None:
                 self._by_queue.setdefault(queue, {})[lane] = None
-                lane.values |= {_BORROWS: 0.0, self._share_position: 0.0}
+                lane.values[self._share_position] = 0.0
             for position in moving:
                 self._moving[position].add(lane, topics[position])
         lane.sample = best
@@ -89,7 +87,7 @@ class Order:
         """Call it again whenever the head of an active class changes."""
         lane = job_class.lane
         if active:
-            lane.active.push(job_class, job_class.jobs.peek()[0])
+            lane.active.push(job_class, job_class.position_in_lane)
         else:
             lane.active.discard(job_class)
         self._sort(lane)
@@ -135,7 +133,7 @@ class Order:
         else:
             self._active.discard(lane)
 
-    def _place_of(self, pending: PendingPod) -> tuple[Hashable, Rank]:
+    def _place_of(self, pending: PendingPod) -> tuple[Hashable, Position]:
         pod = pending.pod
         values: list[float] = []
         lane_key: list[Hashable] = []
@@ -150,13 +148,11 @@ class Order:
             else:
                 values.append(self._value(rule, pending))
         age = (pending.in_line_since, pod.arrival, pod.namespace, pod.name)
-        _, *first = urgency(pending.job_precedence, repairing=pending.repairing)
         if pending.standing.queue is not None:
-            own = pending.job if pending.nominees else None
-            lane_key.append((pending.standing.queue, pending.amounts, own))
-        return tuple(lane_key), (0, *first, *values, 0, *age)
+            lane_key.append(pending.standing.queue)
+        return tuple(lane_key), (False, *pending.rank[1:], *values, 0, *age)
 
-    def _evaluated(self, rank: Rank, pending: PendingPod) -> Rank:
+    def _evaluated(self, rank: Position, pending: PendingPod) -> Position:
         moving = [at for at in self._moving if self._rules[at] in pending.rules.orders]
         return tuple(
             self._moving_value(at, pending) if at in moving else each
@@ -165,8 +161,6 @@ class Order:
 
     def _moving_value(self, position: int, pending: PendingPod) -> float:
         if (queue := pending.standing.queue) is not None and position not in self._rules:
-            if position == _BORROWS:
-                return not self._guarantees.is_entitled(queue, pending.amounts, pending.job)
             return weighted_share(self._view.cluster, queue, self.shares_at)
         try:
             return self._value(self._rules[position], pending)

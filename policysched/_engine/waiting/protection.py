@@ -5,16 +5,15 @@ import math
 import numpy as np
 
 from policysched._engine.planning.placement.placer import Placer
-from policysched._engine.state.gangs.index import Gangs
 from policysched._model import Change, Event, Mask, grown
 
 _SECONDS = 1.0  # between looks, unless the engine has nothing else to do
 
 
 class Protections:
-    def __init__(self, placer: Placer, gangs: Gangs) -> None:
+    def __init__(self, placer: Placer) -> None:
         self._placer = placer
-        self._gangs = gangs
+        self._gangs = placer.gangs
         self._protected: Mask = np.zeros(0, np.bool_)
         self._looked_at = -math.inf
         self._version = -1

@@ -12,6 +12,7 @@ that ask for a larger share or, if no device at all is left for them, have other
 from bisect import bisect_left
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,10 @@ from numpy.typing import NDArray
 
 from policysched._engine.dependencies import Demand
 from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.planning.victims.candidates import evictable, outranks_any
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.precedence import Precedence, may_evict, may_evict_any
+from policysched._engine.state.reservations import Terms
 from policysched._engine.waiting.devices import (
     claimants,
     could_be_served,
@@ -57,7 +60,7 @@ _COLUMNS: dict[str, type] = {
     "entitled": np.bool_,
     "serves_cluster": np.bool_,
     "evicts": np.bool_,
-    "yields": np.bool_,  # whether it must leave room for every nominee that it cannot evict
+    "yields": np.bool_,  # whether it sleeps while reservations, even its own, take the room
     "runs_for": np.float64,
     "lane": np.int64,
     "since": np.int64,  # the count of node changes when it failed
@@ -156,7 +159,7 @@ class RoomIndex:
 
     def rerank(self, job_class: JobClass) -> None:
         for row in self._rows_of.get(job_class, ()):
-            rank = job_class.rank
+            rank = job_class.position
             self._names[row] = " ".join(rank[len(self._ranks) :])
             for column, value in zip(self._ranks, rank, strict=False):
                 column[row] = value
@@ -246,45 +249,39 @@ class RoomIndex:
 
     def _shifts(self, node_row: int) -> Iterator[tuple[Mask, Counter[str]]]:
         """Room that some entries gain on this node by evicting, or lose to nominees."""
-        cluster, columns, nominator = self._cluster, self._columns, self._placer.nominator
-        groups: dict[tuple[Precedence, float | None], Counter[str]] = {}
-        for nomination in filter(
-            None, map(nominator.get, nominator.on_node(cluster.nodes.names[node_row]))
-        ):
-            charges = groups.setdefault((nomination.precedence, nomination.latest_start), Counter())
-            charges.subtract(nomination.assigned.pod.resources.charges)
+        cluster, columns = self._cluster, self._columns
+        entries = Precedence(*(columns[name] for name in Precedence._fields))
+        reserved: dict[Terms, Counter[str]] = {}
+        for room, terms in self._placer.reservations.on_node(
+            cluster.nodes.names[node_row]
+        ).values():
+            reserved.setdefault(terms, Counter()).subtract(room.pod.resources.charges)
+        for terms, charges in reserved.items():
+            outlasts = self._clock() + columns["runs_for"] > terms.latest_start
+            yield ~may_evict(entries, terms.precedence) & outlasts & columns["yields"], charges
+
         evicts = columns["used"] & columns["evicts"]
         highest = columns["priority"].max(initial=-np.inf, where=evicts)
-        if may_evict_any(
-            Precedence(highest, entitled=columns["entitled"].any(where=evicts)), cluster
-        ):
-            for row in np.flatnonzero((cluster.pods.node_rows == node_row) & self._removable()):
-                each = cluster.pods.assigned(int(row))
-                groups.setdefault((Precedence.of(each), None), Counter()).update(
-                    each.pod.resources.charges
-                )
-        entries = Precedence(*(columns[name] for name in Precedence._fields))
-        for (other, latest_start), charges in groups.items():
-            outranks = may_evict(entries, other)
-            if latest_start is None:
-                yield outranks & evicts, charges
-            else:
-                outlasts = self._clock() + columns["runs_for"] > latest_start
-                yield ~outranks & outlasts & columns["yields"], charges
-
-    def _removable(self) -> Mask:
-        """The pods that anyone who outranks them could count on to go."""
-        pods, protected = self._cluster.pods, self._placer.protected(self._clock())
-        removable: Mask = pods.counted & (pods.unevictable() == 0)
-        return removable if protected is None else removable & (~protected | (pods.leaving() > 0))
+        best = Precedence(highest, entitled=columns["entitled"].any(where=evicts))
+        if not may_evict_any(best, cluster):
+            return
+        running: dict[Precedence | None, Counter[str]] = {}  # None for the pods that leave anyway
+        protected = self._placer.protected(self._clock())
+        for row in np.flatnonzero((cluster.pods.node_rows == node_row) & cluster.pods.counted):
+            each = cluster.pods.assigned(int(row))
+            if each.is_leaving or not (
+                each.unevictable or (protected is not None and protected[row])
+            ):
+                key = None if each.is_leaving else Precedence.of(each)
+                running.setdefault(key, Counter()).update(each.pod.resources.charges)
+        for other, charges in running.items():
+            yield evicts if other is None else evicts & may_evict(entries, other), charges
 
     def _evictable(self, row: int) -> Rows:
-        cluster, precedence = self._cluster, self._entry(row).sample.precedence
-        if not (self._columns["evicts"][row] and may_evict_any(precedence, cluster)):
+        sample = self._entry(row).sample
+        if not (self._columns["evicts"][row] and outranks_any(self._placer, sample)):
             return NO_ROWS
-        return np.flatnonzero(
-            self._removable() & may_evict(precedence, Precedence.of_rows(cluster))
-        )
+        return evictable(self._placer, replace(sample, now=self._clock()))
 
     def _has_devices(self, row: int) -> bool:
         members = self._entry(row).job_class.head.members
@@ -314,7 +311,7 @@ class RoomIndex:
 
     def _is_met(self, row: int, since: int) -> bool:
         placer, cluster, entry = self._placer, self._cluster, self._entry(row)
-        nominees = placer.nominator.ahead_of(entry.sample)
+        nominees = placer.reservations.ahead_of(entry.sample)
         view = View(cluster, hidden=self._evictable(row), added=nominees)
         listed = np.unpackbits(np.frombuffer(entry.nodes, np.uint8))[: cluster.nodes.size]
         usable = (grown(listed, cluster.nodes.size) > 0) | (self._changes() > since)

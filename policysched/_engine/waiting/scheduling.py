@@ -1,4 +1,4 @@
-"""The scheduling queue: which job is tried next, and what wakes those that failed.
+"""The scheduling queue: which job is tried next.
 
 Equal jobs form a class, and a class is active or unschedulable as a whole. So an event costs the
 same whether ten such jobs wait or ten thousand.
@@ -7,27 +7,26 @@ same whether ten such jobs wait or ten thousand.
 import itertools
 import math
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from policysched._engine.decisions import ReportFault
-from policysched._engine.heap import Timers
-from policysched._engine.outcomes import Failure
+from policysched._engine.dependencies import Dependencies, Subject, Topic
+from policysched._engine.outcomes import Waiting
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import ClassState, JobClass, Lane, QueuedJob
-from policysched._engine.waiting.hints import Hints
 from policysched._engine.waiting.order import Order
-from policysched._engine.waiting.room import RoomIndex
+from policysched._engine.waiting.standings import Standings
 from policysched._engine.waiting.turns import Turns
-from policysched._language import Reads
-from policysched._model import Change, Event, Mask
+from policysched._engine.waiting.wakeups import Wakeups
+from policysched._model import Event, Mask
 
-_LONGEST_WAIT_SECONDS = 300.0  # a class is tried again after this, which refreshes its message
 # A failure that took more work than this is costly. Retries of all such classes are spaced out, by
 # a time for each unit of work that keeps them to a small share of a core.
 _COSTLY_WORK, _COSTLY_WORK_PER_MEMBER = 256, 16
-_SECONDS_PER_WORK = 0.001
+_SECONDS_PER_WORK, _LONGEST_BACK_OFF_SECONDS = 0.001, 300.0
 
 
 class Turn(NamedTuple):
@@ -35,26 +34,17 @@ class Turn(NamedTuple):
     allowed: Mask | None = None  # set if the job is tried ahead of its place in the order
 
 
-class _Prospects(NamedTuple):
-    """A job as it was when it failed, and its queue's requests then if its rules read them."""
-
-    members: Sequence[PendingPod]
-    requested: list[int]
-
-
 class SchedulingQueue:
     def __init__(self, store: PodStore, placer: Placer, report: ReportFault) -> None:
         self.jobs: dict[str, QueuedJob] = {}
         self.order = Order(store, placer.actual, report)
+        self.wakeups = Wakeups(store, placer, self.order.numeric_width, report)
         self._store = store
-        self._placer = placer
+        self._room = self.wakeups.room
         self._classes: dict[tuple[Hashable, Lane], JobClass] = {}
-        self._hints: Hints[JobClass] = Hints(placer.cluster, report)
-        self._room = RoomIndex(placer, self.order.numeric_width, lambda: store.now)
-        # The unschedulable classes of each queue.
-        self._by_queue: dict[str | None, dict[JobClass, _Prospects]] = {}
+        self._standings = Standings(store)
         self._turns = Turns(placer, report)
-        self._timers: Timers[JobClass] = Timers()
+        self._requested: dict[str, list[int]] = {}  # by each queue that some class has read
         self._serials = itertools.count(1)
         self._costly_until = -math.inf
         self._accepted: JobClass | None = None
@@ -69,11 +59,18 @@ class SchedulingQueue:
         untried: bool,
     ) -> QueuedJob:
         """Adds a job, or brings it up to date. Its class is active if it was not there before."""
-        lane, rank = self.order.place_of(members)
+        lane, position = self.order.place_of(members)
         job_class = self._classes.get((shape, lane))
         if job_class is None:
-            job_class = self._classes[shape, lane] = JobClass(shape, lane, next(self._serials))
+            number = next(self._serials)
+            job_class = JobClass(shape, lane, members[0], number, woken=number)
+            self._classes[shape, lane] = job_class
             lane.classes[job_class] = self._turns.active[job_class] = None
+            self._standings.add(job_class)
+        elif shape == name:  # it is like no other job, and may itself have changed
+            self._standings.discard(job_class)
+            job_class.sample = members[0]
+            self._standings.add(job_class)
         job = self.jobs.get(name)
         if job is None:
             job = QueuedJob(name, (), members, job_class, next(self._serials), self._store.now)
@@ -85,10 +82,10 @@ class SchedulingQueue:
             job_class.untold[job] = None
         job_class.pod_count += len(uids) - len(job.uids)
         job.uids, job.members = uids, members
-        job_class.jobs.push(job, rank)
+        job_class.jobs.push(job, position)
         if untried or job in self._turns.untried:
             job_class.untried[job] = self._turns.untried[job] = None
-        self._head_changed(job_class)
+        self._reposition(job_class)
         return job
 
     def remove(self, name: str) -> None:
@@ -99,6 +96,8 @@ class SchedulingQueue:
     def next(self) -> Turn | None:
         """The job stays in the queue, until it is removed or `park` is told that it failed."""
         self.order.refresh(self._room.rerank_lane, active_only=not self._room.offered_nodes)
+        while called := self.wakeups.hold_line.take_next(self._store.now):
+            self.wake(called)
         passed_over = self._accept_offer()
         if (first := self.order.first_active()) is None:
             self._turns.reset()
@@ -107,39 +106,28 @@ class SchedulingQueue:
         if overdue is None or overdue is first:
             return Turn(first.head)
         passed_over = passed_over or self._room.first_offer()
-        taken = self._room.offered_nodes if passed_over and passed_over.rank < overdue.rank else ()
+        is_due_to_another = passed_over and passed_over.position < overdue.position
+        taken = self._room.offered_nodes if is_due_to_another else ()
         return Turn(overdue.head, self._turns.allowed(overdue.head, taken))
 
     def charge(self, turn: Turn, work: int, *, failed: bool) -> None:
         if turn.allowed is None:
             self._turns.charge(turn.job, work, self._store.now, failed=failed)
 
-    def park(self, job: QueuedJob, failure: Failure, work: int) -> None:
+    def park(self, job: QueuedJob, outcome: Waiting, work: int) -> None:
         """The job has failed, and with it its whole class."""
-        job_class, now, sample = job.job_class, self._store.now, job.members[0]
+        job_class, now, read = job.job_class, self._store.now, outcome.dependencies
         self._set_state(job_class, ClassState.UNSCHEDULABLE)
-        job_class.failure, job_class.failed_at = failure, now
-        job_class.tried, job_class.cluster_version = (
-            next(self._serials),
-            self._placer.cluster.version,
-        )
-        if failure.gave_up or work > _COSTLY_WORK + _COSTLY_WORK_PER_MEMBER * len(job.uids):
-            pause = work * _SECONDS_PER_WORK
-            self._costly_until = min(
-                max(self._costly_until, now) + pause, now + _LONGEST_WAIT_SECONDS
-            )
-            job_class.not_before = self._costly_until
-        longest = _LONGEST_WAIT_SECONDS if self._store.settings.tells_pods else math.inf
-        self._timers.push(job_class, min(failure.retry_at, now + longest))
-        self._hints.add(job_class, failure.watches, sample.attempt(self._placer.actual))
-        # A nominee has its victims already, so only room that is really free is news to it.
-        evicts = not failure.nominated and any(each.may_preempt for each in job.members)
-        self._room.add(job_class, sample, failure.demands, evicts=evicts)
-        failure.demands = ()  # each has a mask of all the nodes, which the index keeps packed
-        if (queue := sample.standing.queue) is not None:
-            self._by_queue.setdefault(queue, {})[job_class] = _Prospects(
-                job.members, self._requested(sample)
-            )
+        # The rest is with the wake-ups, which keep each demand's mask of nodes packed.
+        job_class.outcome = replace(outcome, dependencies=Dependencies(retry_at=read.retry_at))
+        job_class.failed_at, job_class.tried = now, next(self._serials)
+        job_class.cluster_version = self._store.cluster.version
+        if outcome.gave_up or work > _COSTLY_WORK + _COSTLY_WORK_PER_MEMBER * len(job.uids):
+            until = max(self._costly_until, now) + work * _SECONDS_PER_WORK
+            job_class.not_before = self._costly_until = min(until, now + _LONGEST_BACK_OFF_SECONDS)
+        self.wakeups.add(job, outcome)
+        if job_class.queue is not None and (Subject.QUEUE, job_class.queue) in read.topics:
+            self._requested.setdefault(job_class.queue, self._requests_of(job_class.queue))
 
     def defer(self, job_class: JobClass) -> None:
         """Out of turn it fitted only on room that is due to others. It stays active."""
@@ -159,85 +147,71 @@ class SchedulingQueue:
 
     def has_fresh_failure(self, job_class: JobClass) -> bool:
         """Whether another attempt would only repeat the last one."""
+        outcome, is_same_moment = job_class.outcome, job_class.failed_at == self._store.now
         return (
             job_class.state is ClassState.UNSCHEDULABLE
-            and job_class.cluster_version == self._placer.cluster.version
-            and job_class.failure is not None
-            and (job_class.failure.retry_at == math.inf or job_class.failed_at == self._store.now)
+            and job_class.cluster_version == self._store.cluster.version
+            and outcome is not None
+            and (is_same_moment or outcome.dependencies.retry_at == math.inf)
         )
+
+    def job_of(self, uid: str) -> QueuedJob | None:
+        return self.jobs.get(uid) or self.jobs.get(self._store.waiting[uid].gang or "")
 
     def wake(self, job_class: JobClass) -> None:
         if job_class.state is not ClassState.UNSCHEDULABLE:
             return
-        now, failure = self._store.now, job_class.failure
+        now, outcome = self._store.now, job_class.outcome
         # Where the clock stands still, as in a simulation, only a search that gave up is put off.
-        may_wait = now > job_class.failed_at or (failure is not None and failure.gave_up)
+        may_wait = now > job_class.failed_at or (outcome is not None and outcome.gave_up)
         if may_wait and now < job_class.not_before:
             self._set_state(job_class, ClassState.BACKOFF)
-            self._timers.push(job_class, job_class.not_before)
+            self.wakeups.timers.push(job_class, job_class.not_before)
         else:
             self._set_state(job_class, ClassState.ACTIVE)
-
-    def wake_job(self, name: str) -> None:
-        if job := self.jobs.get(name):
-            self.wake(job.job_class)
-
-    def wake_pod(self, uid: str) -> None:
-        if job := self.job_of(uid):
-            self.wake(job.job_class)
-
-    def job_of(self, uid: str) -> QueuedJob | None:
-        return self.jobs.get(uid) or self.jobs.get(self._store.waiting[uid].gang or "")
 
     def wake_all(self) -> None:
         for job_class in self._classes.values():
             self.wake(job_class)
 
     def wake_overdue(self) -> None:
-        for job_class in self._timers.take_due(self._store.now):
+        now = self._store.now
+        for job_class in self.wakeups.timers.take_due(now):
+            if job_class.state is ClassState.UNSCHEDULABLE and job_class.outcome:
+                job_class.retries += now < job_class.outcome.dependencies.retry_at
             self._set_state(job_class, ClassState.ACTIVE)
 
-    def first_of(self, names: Iterable[str]) -> str | None:
-        jobs = filter(None, map(self.jobs.get, names))
-        first = min(jobs, key=lambda job: job.job_class.rank, default=None)
-        return first.name if first else None
-
     def notice(self, events: Iterable[Event]) -> None:
-        nominator, names = self._placer.nominator, self._placer.cluster.nodes.names
         for event in events:
             self.order.notice(event)
-            self._room.notice(event)
             self._turns.notice(event, next(self._serials))
-            for job_class in list(self._hints.helped_by(event)):
+            for job_class in self.wakeups.woken_by(event):
                 self.wake(job_class)
-            if event.node_row >= 0 and event.change is not Change.POD_DETAILS:
-                for uid in nominator.on_node(names[event.node_row]):
-                    job = self.job_of(uid) if uid in self._store.waiting else None
-                    if job and not self._awaits_more_victims(job, event):
-                        self.wake(job.job_class)
 
-    def queue_changed(self, name: str) -> None:
-        """Wakes the classes that may now evict more, or whose rules read the queue's amounts."""
+    def changed(self, topic: Topic) -> None:
+        for job_class in self.wakeups.readers_of(topic):
+            self.wake(job_class)
+
+    def queue_changed(self, name: str) -> list[JobClass]:
+        """Returns the classes whose standing is no longer what it was."""
         self.order.queue_changed(name)
-        for job_class, (members, requested) in list(self._by_queue.get(name, {}).items()):
-            sample = members[0]
-            then = sample.job_precedence
-            if not then.entitled:
-                now = self._store.precedence_now(name, members)
-                if now.entitled or now.borrowing < then.borrowing:
-                    self.wake(job_class)
-            if requested != self._requested(sample):
+        restated = self._standings.restate(name)
+        for job_class, may_evict_more in restated:
+            self._reposition(job_class)
+            if may_evict_more:
                 self.wake(job_class)
+        # A reservation changes a queue too, but nothing that a rule can read of it.
+        if name in self._requested and self._requested[name] != self._requests_of(name):
+            del self._requested[name]
+            self.changed((Subject.QUEUE, name))
+        return [job_class for job_class, _ in restated]
 
     def count(self, state: ClassState) -> int:
-        return sum(each.pod_count for each in self._timers if each.state is state)
+        return sum(each.pod_count for each in self.wakeups.timers if each.state is state)
 
     def oldest_untried(self) -> float | None:
         oldest = next(iter(self._turns.untried), None)
         return oldest.queued_at if oldest else None
-
-    def next_deadline(self) -> float:
-        return self._timers.earliest()
 
     def _accept_offer(self) -> JobClass | None:
         """Wakes the first class that freed room would satisfy, or returns it if it can wait.
@@ -248,7 +222,7 @@ class SchedulingQueue:
         while self._room.offered_nodes and (offered := self._room.first_offer()):
             first = self.order.first_active()
             is_starving = self._turns.is_wasting and self._accepted not in self._turns.active
-            if first and first.rank < offered.rank and not is_starving:
+            if first and first.position < offered.position and not is_starving:
                 return offered
             self.wake(offered)
             if offered.state is ClassState.ACTIVE:
@@ -256,17 +230,8 @@ class SchedulingQueue:
                 break
         return None
 
-    def _awaits_more_victims(self, job: QueuedJob, event: Event) -> bool:
-        """If a gang fits before they have all left, it is offered the room like any other job."""
-        if not (len(job.uids) > 1 and event.change is Change.POD_GONE and event.pods[0].preempted):
-            return False
-        pods = self._placer.cluster.pods
-        return bool(pods.leaving()[pods.node_rows == event.node_row].any())
-
-    def _requested(self, sample: PendingPod) -> list[int]:
-        queues, name = self._placer.cluster.queues, sample.standing.queue
-        if name is None or Reads.QUEUE not in sample.rules.reads:
-            return []
+    def _requests_of(self, name: str) -> list[int]:
+        queues = self._store.cluster.queues
         return [queues.requested(name, resource) for resource in queues.resources]
 
     def _set_state(self, job_class: JobClass, state: ClassState) -> None:
@@ -282,19 +247,14 @@ class SchedulingQueue:
             del self._turns.active[job_class]
             self.order.set_active(job_class, active=False)
         else:
-            self._timers.discard(job_class)
-            self._hints.discard(job_class)
-            self._room.discard(job_class)
-            if (queue := job_class.lane.sample.standing.queue) in self._by_queue:
-                self._by_queue[queue].pop(job_class, None)
-                if not self._by_queue[queue]:
-                    del self._by_queue[queue]
+            self.wakeups.discard(job_class)
 
-    def _head_changed(self, job_class: JobClass) -> None:
+    def _reposition(self, job_class: JobClass) -> None:
         if job_class.state is ClassState.ACTIVE:
             self.order.set_active(job_class, active=True)
         else:
             self._room.rerank(job_class)
+            self.wakeups.hold_line.rerank(job_class)
 
     def _leave_class(self, job: QueuedJob) -> None:
         job_class = job.job_class
@@ -303,8 +263,9 @@ class SchedulingQueue:
         job_class.untold.pop(job, None)
         job_class.pod_count -= len(job.uids)
         if job_class.jobs:
-            self._head_changed(job_class)
+            self._reposition(job_class)
             return
         self._unlist(job_class)
+        self._standings.discard(job_class)
         del self._classes[job_class.shape, job_class.lane], job_class.lane.classes[job_class]
         self.order.drop_if_empty(job_class.lane)

@@ -78,14 +78,14 @@ class Turns:
         One that has failed since this job began to wait has a claim only to room freed since then.
         """
         own, nodes = job.job_class, self._placer.cluster.nodes
-        rank, since = own.rank, max(job.serial, own.woken)
+        position, since = own.position, max(job.serial, own.woken)
         allowed = np.ones(nodes.size, np.bool_)
         allowed[list(offered)] = False
         claims: dict[Amounts, int] = {}  # for each size of pod: to the room freed after this
         preemptors: dict[Amounts, int] = {}  # likewise, for those who may want the same victims
         sample = job.members[0]
         for other in self.active:
-            if other.rank < rank:
+            if other.position < position:
                 after = other.tried if other.tried > since else -1
                 members = {each.pod.spec: each for each in other.head.members}.values()
                 if self._would_count(members, job.members, has_failed=after >= 0):

@@ -37,11 +37,18 @@ class AssignedPod(NamedTuple):
     standing: Standing = NO_QUEUE
     since: float = 0.0  # when it got its node
     ends_by: float = math.inf  # according to its time limit
+    is_going_soon: bool = False  # it is terminating, with little of its grace period left
     is_oversized: bool = False  # a resize of it took its queue past the limit
 
     @property
     def labels(self) -> Labels:
         return self.pod.labels
+
+    @property
+    def is_leaving(self) -> bool:
+        """Whether it will make room without being evicted, or evicted again."""
+        is_victim = self.pod.terminating and self.pod.preempted
+        return (is_victim or self.is_going_soon) and not self.unevictable
 
 
 def serves_a_node(pod: Pod) -> bool:
@@ -140,10 +147,10 @@ class PodTable(Table[AssignedPod]):
         return self.numbers("terminating", lambda each: each.pod.terminating)
 
     def leaving(self) -> Floats:
-        """The victims of earlier preemptions."""
-        return self.numbers(
-            "leaving", lambda e: e.pod.terminating and e.pod.preempted and not e.unevictable
-        )
+        return self.numbers("leaving", lambda each: each.is_leaving)
+
+    def going_soon(self) -> Floats:
+        return self.numbers("going soon", lambda each: each.is_going_soon and each.is_leaving)
 
     def queue_codes(self) -> Floats:
         return self.numbers("queue", lambda each: queue_code(each.standing.queue))

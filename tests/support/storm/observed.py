@@ -1,6 +1,6 @@
 """An engine that shows each attempt before it is made, and what other jobs could do instead."""
 
-from policysched._engine import Engine, Failure, PodState
+from policysched._engine import Engine, Place, PodState
 
 
 class ObservedEngine(Engine):
@@ -30,4 +30,4 @@ class ObservedEngine(Engine):
 
 
 def fits(trial):
-    return not isinstance(trial.plan, Failure)
+    return isinstance(trial.outcome, Place)

@@ -8,7 +8,7 @@ import itertools
 import random
 from collections import Counter
 
-from policysched._engine import Bind, Evict, Settings
+from policysched._engine import Bind, Evict, Preempt, Settings
 from tests.support.constraints import HOSTNAME, ZONE, apart, near, spread, term
 from tests.support.objects import container, gang, namespace, node, pod
 from tests.support.storm.observed import ObservedEngine, fits
@@ -191,7 +191,7 @@ class Varied(World):
                 self.seen["excused: its victims are leaving"] += 1
                 continue
             assert not fits(trial), f"{each.name} fits, and says: {wait.message}"
-            assert is_nominated or not trial.plan.nominated, (
+            assert is_nominated or not isinstance(trial.outcome, Preempt), (
                 f"{each.name} could preempt, and says: {wait.message}"
             )
             assert wait.reason != "WaitingForTurn", f"{each.name} has had its turn"

@@ -59,6 +59,11 @@ def by_age(pods):
     return sorted(pods, key=lambda each: (each.created, each.name))
 
 
+def by_start(pods):
+    """In whole seconds, as the API server gives it. A pod that has yet to start comes last."""
+    return sorted(by_age(pods), key=lambda each: int(each.started) if each.node else math.inf)
+
+
 @dataclass
 class Site:
     """A job is a list of pods: a gang's minimum, a spare member, or a pod with no gang."""
@@ -104,7 +109,7 @@ class Site:
     def borrowers(self, also=()):
         """The running pods that borrow, if the pods in `also` ran too."""
         jobs, gangs = [], defaultdict(list)
-        for each in by_age([*self.running(), *also]):
+        for each in by_start([*self.running(), *also]):
             if each.queue is None:
                 continue
             if each.gang and 0 < len(gangs[each.gang]) < each.minimum:

@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from policysched._engine.planning.placement.placer import Assignment
-from policysched._engine.state.pending import PendingPod
+from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.state.pending import Assignment, PendingPod
+from policysched._engine.state.precedence import Precedence, may_evict
+from policysched._engine.state.reservations import UNKNOWN
 from policysched._model import AssignedPod, Cluster, Floats, Rows
 
-UNKNOWN = -math.inf  # no pod ends by then, so none may backfill
 _LEAST_GUESS_SECONDS = 3600.0
 
 
@@ -47,10 +48,33 @@ class LikelyWaits:
         return seconds + np.bincount(node_rows, guesses * uses, size)
 
 
+def overrunners(placer: Placer, sample: PendingPod) -> frozenset[str]:
+    """The pods that came onto a job's held nodes, and are still there after their time limit."""
+    reservations = placer.reservations
+    if not (sample.nominees and (history := reservations.histories.get(sample.job))):
+        return frozenset()
+    nodes = {each.room.node for each in reservations.owned_by(sample.job).values()}
+    return frozenset(
+        each.pod.uid
+        for each in filter(None, map(placer.cluster.placed, history.guests))
+        if each.node in nodes and _promised_end(each, history.guests) < sample.now
+        # A guaranteed pod is never evicted for another queue.
+        if each.standing.borrowing or each.standing.queue in (None, sample.standing.queue)
+        # One that outranks the job made no promise, and would only come back to evict it.
+        if not may_evict(Precedence.of(each), sample.precedence)
+    )
+
+
+def _promised_end(each: AssignedPod, guests: Mapping[str, float]) -> float:
+    """A guest can shorten the time limit that let it in, but not lengthen it."""
+    return min(each.ends_by, each.since + guests.get(each.pod.uid, math.inf))
+
+
 def latest_start(
-    cluster: Cluster, assignments: Sequence[Assignment], overrunners: Collection[str]
+    cluster: Cluster, assignments: Sequence[Assignment], guests: Mapping[str, float]
 ) -> float:
-    now, pods = assignments[0][0].now, cluster.pods
+    sample, pods = assignments[0][0], cluster.pods
+    now = sample.now
     lacking: dict[int, Counter[str]] = {}
     for pending, row in assignments:
         lacking.setdefault(row, Counter()).update({"pods": 1, **pending.pod.requests})
@@ -58,9 +82,9 @@ def latest_start(
         amounts.subtract({name: int(cluster.nodes.ledger(name).free[row]) for name in amounts})
 
     def end_of(each: AssignedPod) -> float:
-        if each.pod.uid in overrunners:
+        if each.pod.uid in sample.overrunners:
             return now
-        end = each.pod.grace_ends if each.pod.terminating else each.ends_by
+        end = each.pod.grace_ends if each.pod.terminating else _promised_end(each, guests)
         return end if end >= now else math.inf  # it is past its limit, which then tells nothing
 
     rows = np.flatnonzero(np.isin(pods.node_rows, list(lacking)) & pods.counted).tolist()

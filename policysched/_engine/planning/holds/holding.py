@@ -1,183 +1,148 @@
-"""Keeping a large gang from starving.
+"""Whether a job holds room, and for how long.
 
-One gang of each queue may hold room: it is nominated to the nodes where it would fit once their
-pods have gone, and it moves when other nodes become likely to free sooner. A hold under which
-nothing frees up expires. The gang then goes without for a while, and its next hold lasts twice as
-long, so that in the end it outlasts pods of any finite length.
+One job of each queue may hold room: it reserves the nodes where it would fit once their pods have
+gone, and it moves when other nodes become likely to free sooner. A hold under which nothing frees
+up expires. The job then goes without for a while, and its next hold lasts twice as long, so that in
+the end it outlasts pods of any finite length. Where that would keep much of the cluster idle, it
+waits for the pods that outlast it to end before it holds their nodes again.
 """
 
 import math
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
+from policysched._engine.dependencies import NOTHING, Dependencies, Subject
+from policysched._engine.findings import Holding
+from policysched._engine.outcomes import Blocked, Reserve, Waiting
 from policysched._engine.planning.holds.backfill import latest_start
-from policysched._engine.planning.holds.nodes import longest_run, nodes_to_hold, shortfall
-from policysched._engine.planning.placement.placer import Assignment, Placer
-from policysched._engine.planning.search.backtracking import Request
+from policysched._engine.planning.holds.nodes import (
+    could_be_starved,
+    idle_share,
+    in_the_way,
+    nodes_to_hold,
+    shortfall,
+)
+from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.budget import Budget
-from policysched._engine.state.gangs.gang import Gang, GangStatus
-from policysched._engine.state.gangs.index import Gangs
-from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.precedence import Precedence, may_evict, urgency
-from policysched._model import Change, Event
+from policysched._engine.planning.search.request import request_for
+from policysched._engine.state.job import Job
+from policysched._engine.state.pending import Assignment, PendingPod
+from policysched._engine.state.precedence import Rank
+from policysched._engine.state.reservations import HoldHistory
+from policysched._model import EMPTY
 
 # How long a first hold lasts without progress, in multiples of `hold_after`. Within these bounds it
 # is as long as the pods in its way have run, as one that has run for hours rarely ends soon.
 _LEAST_PATIENCE, _MOST_PATIENCE = 5, 60
 _MAX_DOUBLINGS, _MOST_LOSSES = 8, 32
-_OVERRUN_SECONDS = 1.0  # after the latest start, when the gang looks for pods that overran
-_SECONDS_PER_MOVED_MEMBER = 0.5  # between two looks for better nodes, to keep them cheap
+_COSTLY_SHARE = 0.05  # of the cluster, kept idle
+_MOST_OUTLASTED = 2  # costly holds; a pod that survives them is no longer waited for
+_OVERRUN_SECONDS = 1.0  # after the latest start, when the job looks for pods that overran
 
 
-class _Clock(NamedTuple):
-    """How long a complete gang has gone without room, and how its holds have fared."""
+def consider_holding(
+    placer: Placer, job: Job, members: Sequence[PendingPod], blocked: Blocked, budget: Budget
+) -> Reserve | Blocked:
+    """For a job that lacks room, and can evict nobody for it."""
+    reservations, sample = placer.reservations, members[0]
+    is_lone = not job.whole_gang
+    if job.is_spare or (
+        is_lone and not (sample.nominees or could_be_starved(placer.cluster, sample))
+    ):
+        return blocked
+    request = request_for(placer.cluster, job, members)
+    history = reservations.histories.get(sample.job, HoldHistory())
+    complete_at = sorted(each.waiting_since for each in request.members)[request.needed - 1]
+    due = -math.inf if sample.repairing else complete_at + placer.settings.hold_after
+    due = max(due, history.not_before)
+    queue = sample.standing.queue
+    is_holder = reservations.holders.get(queue) == sample.job
+    if sample.now < due or not (is_holder or may_take_hold(placer, queue, sample.rank)):
+        return blocked.depending_on(Dependencies(hold_from=due))
 
-    since: float
-    urgency: tuple[bool, int, bool] = (False, 0, False)
-    is_repairing: bool = False
-    held_since: float = math.inf
-    not_before: float = -math.inf
-    expiries: int = 0
-    shortfall: float = math.inf  # the least seen on the nodes that it holds
-    expires: float = math.inf
-    losses: int = 0  # moves that gave up gathered room; each waits twice as long, so that they end
-    may_lose_at: float = -math.inf
+    lasting = [
+        uid
+        for uid, count in history.outlasted.items()
+        if count >= _MOST_OUTLASTED and (each := placer.cluster.placed(uid)) and not each.is_leaving
+    ]
+    assignments = nodes_to_hold(placer, request, history, lasting, budget)
+    blocked = replace(blocked, gave_up=budget.ran_out and not is_lone)
+    if not assignments:
+        read = Dependencies.on(Subject.NODES) | Dependencies.on(Subject.POD, lasting)
+        is_crowded_out = not is_lone and reservations.holders.keys() - {queue}
+        retry = Dependencies(retry_at=sample.now + _period(placer, 0))
+        return blocked.depending_on(read | (retry if is_crowded_out else NOTHING))
+    return _holding(placer, assignments, history, blocked)
 
 
-class HoldPlan(NamedTuple):
-    clock: _Clock
-    assignments: Sequence[Assignment] = ()
-    review_at: float = math.inf
-    is_next_in_line: bool = False  # it would hold now, if no other gang of its queue did
-    latest_start: float = -math.inf
+def may_take_hold(placer: Placer, queue: str | None, rank: Rank) -> bool:
+    """Whether a queue's hold is free, or that of a job that ranks after this."""
+    holder = placer.reservations.holders.get(queue)
+    rival = placer.reservations.histories.get(holder) if holder else None
+    return rival is None or rank < rival.rank
 
 
-class Holds:
-    def __init__(self, placer: Placer, gangs: Gangs, hold_after: float) -> None:
-        self._gangs = gangs
-        self._placer = placer
-        self._hold_after = hold_after
-        self._clocks: WeakKeyDictionary[Gang, _Clock] = WeakKeyDictionary()
-        self._in_line: dict[str | None, dict[str, None]] = {}  # gangs, by queue
-        self._has_room_freed = False
-        self._mover, self._next_move = "", -math.inf
-
-    def plan(self, gang: Gang, status: GangStatus, request: Request, budget: Budget) -> HoldPlan:
-        """Whether, and where, a complete gang that does not fit should hold room."""
-        placer, sample, nominator = self._placer, request.members[0], self._placer.nominator
-        now = sample.now
-        clock = self._clocks.get(gang) or _Clock(since=now)
-        rank = urgency(sample.job_precedence, repairing=status.repairing)
-        clock = clock._replace(urgency=rank, is_repairing=status.repairing)
-        due = max(clock.not_before, clock.since + (0 if status.repairing else self._hold_after))
-        if now < due:
-            return HoldPlan(clock, review_at=due)
-        holder = self._gangs.get(nominator.holders.get(sample.standing.queue))
-        rival = self._clocks.get(holder) if holder and holder.name != gang.name else None
-        if rival and rival.urgency <= clock.urgency:
-            return HoldPlan(clock, is_next_in_line=True)
-
-        own = filter(None, map(nominator.get, gang.waiting))
-        held = {each.assigned.pod.uid: each.assigned.node for each in own if each.is_hold}
-        others = (
-            name for queue, name in nominator.holders.items() if queue != sample.standing.queue
-        )
-        broken = tuple(filter(self._is_repairing, others)) if status.repairing else ()
-        assignments = nodes_to_hold(
-            placer, request, held, budget, may_lose=now >= clock.may_lose_at, broken=broken
-        )
-        if not assignments:
-            is_crowded_out = len(nominator.holders) > (holder is not None)  # by other queues' holds
-            return HoldPlan(
-                clock, review_at=now + max(self._hold_after, 1) if is_crowded_out else math.inf
-            )
-        period = max(self._hold_after, 1) * 2 ** min(clock.expiries, _MAX_DOUBLINGS)
-        lacking, names = shortfall(placer, assignments), placer.cluster.nodes.names
-        has_moved = held and {names[row] for _, row in assignments} != set(held.values())
-        if has_moved and lacking >= clock.shortfall:
-            pause = max(self._hold_after, 1) * 2 ** min(clock.losses, _MOST_LOSSES)
-            clock = clock._replace(losses=clock.losses + 1, may_lose_at=now + pause)
-        if not held or has_moved or lacking < clock.shortfall:
-            patience = max(longest_run(placer.cluster, assignments), _LEAST_PATIENCE * period)
-            expires = now + min(patience, _MOST_PATIENCE * period)
-            clock = clock._replace(shortfall=lacking, expires=expires)
-        if not held:
-            clock = clock._replace(held_since=now)
-        start = latest_start(self._placer.cluster, assignments, sample.overrunners)
-        if now >= clock.expires and start < now:
-            clock = clock._replace(expiries=clock.expiries + 1, not_before=now + period)
-            return HoldPlan(clock, review_at=clock.not_before)
-        review_at = start + _OVERRUN_SECONDS if start >= now else clock.expires
-        return HoldPlan(clock, assignments, review_at, latest_start=start)
-
-    def _is_repairing(self, holder: str) -> bool:
-        gang = self._gangs.get(holder)
-        clock = self._clocks.get(gang) if gang else None
-        return clock is not None and clock.is_repairing
-
-    def overrunners(self, gang: Gang, sample: PendingPod) -> frozenset[str]:
-        """The pods that came onto the gang's held nodes, and are still there after their limit."""
-        cluster, clock = self._placer.cluster, self._clocks.get(gang)
-        if clock is None or not sample.nominees or clock.held_since == math.inf:
-            return frozenset()
-        own = filter(None, map(self._placer.nominator.get, sample.nominees))
-        nodes = [cluster.nodes.row_of[each.assigned.node] for each in own]
-        rows = np.flatnonzero(np.isin(cluster.pods.node_rows, nodes) & cluster.pods.counted)
-        return frozenset(
-            each.pod.uid
-            for each in map(cluster.pods.assigned, rows.tolist())
-            if clock.held_since <= each.since and each.ends_by < sample.now
-            # A guaranteed pod is never evicted for another queue.
-            if each.standing.borrowing or each.standing.queue in (None, sample.standing.queue)
-            # One that outranks the gang made no promise, and would only come back to evict it.
-            if not may_evict(Precedence.of(each), sample.precedence)
-        )
-
-    def record(self, gang: Gang, queue: str | None, plan: HoldPlan) -> None:
-        self._clocks[gang] = plan.clock
-        self._in_line.get(queue, {}).pop(gang.name, None)
-        if plan.is_next_in_line:
-            self._in_line.setdefault(queue, {})[gang.name] = None
-
-    def reset(self, gang: Gang) -> None:
-        """The gang no longer waits for room: it has started, or it has lost members."""
-        self._clocks.pop(gang, None)
-        for member in gang.kinds:
-            self._in_line.get(member.membership.queue, {}).pop(gang.name, None)
-
-    def start_clock(self, gang: Gang, now: float) -> None:
-        """For a gang that has failed with an equal one, and so had no attempt of its own."""
-        self._clocks.setdefault(gang, _Clock(since=now))
-
-    def take_next_in_line(self, first_of: Callable[[Iterable[str]], str | None]) -> str | None:
-        """The gang to try again, if the hold that it waited for has ended."""
-        for queue in [each for each in self._in_line if each not in self._placer.nominator.holders]:
-            if (name := first_of(self._in_line[queue])) is not None:
-                del self._in_line[queue][name]
-                return name
-            del self._in_line[queue]
+def better_hold(
+    placer: Placer, job: Job, members: Sequence[PendingPod], last: Waiting
+) -> Reserve | None:
+    """Other nodes for a job that holds some. Whether it can start is for its turn to say."""
+    sample, names = members[0], placer.cluster.nodes.names
+    if not job.is_ready or any(each.pod.problem for each in members):
         return None
+    budget = Budget(placer, len(members))
+    outcome = consider_holding(placer, job, members, Blocked(last.account), budget)
+    before = sorted(each.room.node for each in placer.reservations.owned_by(sample.job).values())
+    after = sorted(names[row] for _, row in outcome.assignments)
+    return outcome if isinstance(outcome, Reserve) and after != before else None
 
-    def take_mover(self, now: float) -> Gang | None:
-        """A holder that should look for better nodes, as pods have left. They take turns."""
-        holders = self._placer.nominator.holders
-        if not (holders and self._has_room_freed and now >= self._next_move):
-            return None
-        names = sorted(holders.values())
-        self._mover = names[bisect_right(names, self._mover) % len(names)]
-        gang = self._gangs.get(self._mover)
-        pause = max(len(gang.waiting) if gang else 0, 8) * _SECONDS_PER_MOVED_MEMBER
-        clock = self._clocks.get(gang) if gang else None
-        if clock and now - pause < clock.held_since < now:  # it has only just chosen its nodes
-            return None
-        self._has_room_freed, self._next_move = False, now + pause
-        return gang
 
-    def notice(self, events: Sequence[Event]) -> None:
-        if self._placer.nominator.holders and not self._has_room_freed:
-            gone = (each.pods[0] for each in events if each.change is Change.POD_GONE)
-            self._has_room_freed = any(pod.node_name for pod in gone)  # a nominee has none
+def _holding(
+    placer: Placer, assignments: list[Assignment], history: HoldHistory, blocked: Blocked
+) -> Reserve | Blocked:
+    cluster, sample = placer.cluster, assignments[0][0]
+    now, period = sample.now, _period(placer, min(history.expiries, _MAX_DOUBLINGS))
+    own = placer.reservations.owned_by(sample.job).values()
+    held = {room.node for room, terms in own if terms.is_hold}
+    guests = {uid: limit for uid, limit in history.guests.items() if cluster.placed(uid)}
+    history = history._replace(rank=sample.rank, is_repairing=sample.repairing, guests=guests)
+    if not held:
+        history = history._replace(held_since=now, guests=EMPTY)
+
+    lacking, rows = shortfall(placer, assignments), in_the_way(cluster, assignments)
+    longest_run = now - float(cluster.pods.since().take(rows).min(initial=now))
+    patience = min(max(longest_run, _LEAST_PATIENCE * period), _MOST_PATIENCE * period)
+    has_moved = held and held != {cluster.nodes.names[row] for _, row in assignments}
+    if has_moved and lacking >= history.shortfall:
+        pause = _period(placer, min(history.losses, _MOST_LOSSES))
+        history = history._replace(losses=history.losses + 1, may_lose_at=now + pause)
+    if not held or has_moved or lacking < history.shortfall:
+        history = history._replace(shortfall=lacking, expires=now + patience)
+
+    # Room that is about to come free is worth the same patience as room that just has.
+    start = latest_start(cluster, assignments, history.guests)
+    if start >= now or cluster.pods.going_soon().take(rows).any():
+        history = history._replace(expires=max(start, now) + patience)
+    if now >= history.expires:
+        if idle_share(cluster, assignments) > _COSTLY_SHARE:
+            counts = Counter(
+                {uid: n for uid, n in history.outlasted.items() if cluster.placed(uid)}
+            )
+            counts.update(cluster.pods.assigned(row).pod.uid for row in rows.tolist())
+            history = history._replace(outlasted=counts)
+        history = history._replace(expiries=history.expiries + 1, not_before=now + period)
+        rested = Dependencies(hold_from=history.not_before)
+        return replace(blocked, history=history).depending_on(rested)
+    review = Dependencies(retry_at=start + _OVERRUN_SECONDS if start >= now else history.expires)
+    return Reserve(
+        blocked.account.adding(Holding()),
+        blocked.dependencies | review,
+        assignments,
+        blocked.gave_up,
+        latest_start=start,
+        history=history,
+    )
+
+
+def _period(placer: Placer, doublings: int) -> float:
+    return max(placer.settings.hold_after, 1) * 2.0**doublings

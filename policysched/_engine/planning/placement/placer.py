@@ -6,14 +6,12 @@ import numpy as np
 
 from policysched._compiler import Bundle
 from policysched._engine.planning.placement.ranking import best_node
-from policysched._engine.settings import Settings
-from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.reservations import Nominator
+from policysched._engine.state.pending import Assignment, PendingPod
+from policysched._engine.state.store import PodStore
 from policysched._model import (
     Allocation,
     AssignedPod,
     Choice,
-    Cluster,
     DeviceChoice,
     Event,
     Grounds,
@@ -22,8 +20,6 @@ from policysched._model import (
     device_choices,
 )
 from policysched._plugins import ALLOCATORS, Filter, passing, uses_devices
-
-Assignment = tuple[PendingPod, int]  # a pod and its node's row
 
 
 def with_later(
@@ -41,14 +37,19 @@ def with_later(
 
 
 class Placer:
-    def __init__(self, cluster: Cluster, bundle: Bundle, settings: Settings) -> None:
-        self.bundle = bundle
-        self.cluster = cluster
-        self.nominator = Nominator(cluster)
-        self.actual = View(cluster)
+    def __init__(self, store: PodStore) -> None:
+        self.cluster = store.cluster
+        self.gangs = store.gangs
+        self.reservations = store.reservations
+        self.settings = store.settings
+        self.actual = store.view
+        self._store = store
         self.work = 0  # counts passes over the nodes, a measure of time that every run shares
         self._protected: tuple[object, Mask | None] = (None, None)
-        self.settings = settings
+
+    @property
+    def bundle(self) -> Bundle:
+        return self._store.bundle
 
     def candidates(self) -> Mask:
         """The nodes that this instance may use."""
@@ -71,18 +72,18 @@ class Placer:
         for limit in (among, pending.allowed, still_open):
             if limit is not None:
                 mask &= limit
-        nominations = self.nominator.ahead_of(pending)
+        nominations = self.reservations.ahead_of(pending)
         if len(nominations):
             mask = passing(pending.attempt(view.adding(nominations)), filters, mask)
         return mask
 
     def open_to(self, pending: PendingPod) -> Mask | None:
         """The nodes that no preemptor has closed to this pod. None if there is no other."""
-        if not len(nominees := self.nominator.closing_to(pending)):
+        if not len(nominees := self.reservations.closing_to(pending)):
             return None
         mask = np.ones(self.cluster.nodes.size, np.bool_)
         mask[self.cluster.pods.node_rows.take(nominees)] = False
-        for key, rows in self.nominator.domains_closed_to(pending):
+        for key, rows in self.reservations.domains_closed_to(pending):
             codes = self.cluster.nodes.label(key).codes
             closed = codes.take(self.cluster.pods.node_rows.take(rows))
             mask &= ~np.isin(codes, closed[closed != 0])
@@ -152,7 +153,7 @@ class Placer:
         )
 
     def with_nominees(self, pending: PendingPod) -> View:
-        nominees = self.nominator.ahead_of(pending)
+        nominees = self.reservations.ahead_of(pending)
         return self.actual.adding(nominees) if len(nominees) else self.actual
 
     def place(self, pending: PendingPod, row: int) -> Event:
@@ -190,7 +191,7 @@ class Placer:
                 cluster.unplace(pending.pod.uid)
             for pending, row, later in with_later(users):
                 limits = [each for each in pending.rules.filters if each.plugin.is_queue_limit]
-                beside_nominees = view.adding(self.nominator.ahead_of(pending))
+                beside_nominees = view.adding(self.reservations.ahead_of(pending))
                 assigned = self.assigned(pending, row, later, beside_nominees)
                 if not (_is_seated(assigned) and self.feasible(pending, view, filters=limits)[row]):
                     return False

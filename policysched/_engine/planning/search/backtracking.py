@@ -18,14 +18,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from policysched._engine.planning.placement.diagnosis import verdicts_on
-from policysched._engine.planning.placement.placer import Assignment, Placer
+from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.bound import narrow
 from policysched._engine.planning.search.budget import Budget, charge_for_pods
 from policysched._engine.planning.search.classes import MemberClass, Part, classes_of, parts_of
 from policysched._engine.planning.search.domains import Confinement, Domains, Siblings, union
 from policysched._engine.planning.search.progress import Progress
 from policysched._engine.planning.search.subgroups import Subgroups
-from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._model import EMPTY, Choice, Grounds, Mask, Transaction, View, amount_of
 
 _WORK_OF_A_STEP = 2  # ranking the nodes, placing a member and taking it back
@@ -303,7 +303,7 @@ class Search:
         placer, view = self._placer, self._strategy.view()
         equivalent = np.zeros(placer.cluster.nodes.size, np.bool_)
         equivalent[row] = True
-        ahead_of = placer.nominator.ahead_of
+        ahead_of = placer.reservations.ahead_of
         is_plain = view.is_actual and not any(len(ahead_of(p.sample)) for p in self.classes)
         if is_plain and all(p.needs_only_room for p in self.classes):
             resources = {name for each in self.classes for name in each.sample.pod.requests}

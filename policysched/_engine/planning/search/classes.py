@@ -45,7 +45,7 @@ class MemberClass:
         )
         last = next(unplaced, self.sample)
         usable = placer.feasible(last, view, among, self.monotone)
-        view = view.adding(placer.nominator.ahead_of(self.sample))
+        view = view.adding(placer.reservations.ahead_of(self.sample))
         slots = room_for(self.sample.pod.requests, view)
         alike = (self.sample.pod, last.pod)
         for rule in self.sample.rules.filters:

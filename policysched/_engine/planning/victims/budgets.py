@@ -85,7 +85,7 @@ def _read_budgets(cluster: Cluster) -> _Budgets:
     )
 
 
-class Disruptions:
+class DisruptionBudgets:
     """The budgets of some pods, as pairs of a pod and a budget. `gone` are the victims so far."""
 
     def __init__(self, cluster: Cluster, rows: Rows) -> None:

@@ -12,9 +12,8 @@ import numpy as np
 
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.budget import charge_for_pods
-from policysched._engine.planning.victims.budgets import Disruptions
+from policysched._engine.planning.victims.budgets import DisruptionBudgets
 from policysched._engine.planning.victims.gangs import VictimGangs
-from policysched._engine.state.gangs.index import Gangs
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.precedence import Precedence, importance, may_evict, may_evict_any
 from policysched._model import NO_ROWS, Cluster, Floats, Mask, Rows, View, place_in_group
@@ -31,18 +30,17 @@ class Candidates(NamedTuple):
 
 
 def outranked(placer: Placer, pending: PendingPod, among: Mask | None = None) -> Rows:
-    """The pods that this one may evict, as far as precedence goes. Never its own gang's."""
+    """The pods whose room this one may count on: those that it may evict, and those that leave."""
     cluster, pods = placer.cluster, placer.cluster.pods
     nodes = placer.candidates() if among is None else placer.candidates() & among
     allowed = may_evict(pending.precedence, Precedence.of_rows(cluster))
-    if pending.standing.queue is not None:  # nominations guard what earlier victims left for others
-        allowed |= pods.leaving() > 0
     allowed[[cluster.row_of(uid) for uid in pending.overrunners if cluster.placed(uid)]] = True
-    rows = np.flatnonzero(pods.counted & allowed)
-    rows = rows[nodes.take(pods.node_rows.take(rows))]
     if pending.gang.name is not None:
-        rows = rows[~pods.gangs().at(rows).among((pending.gang.name,))]
-    return rows
+        allowed &= ~pods.gangs().among((pending.gang.name,))
+    # Reservations guard what earlier victims leave for others. Only a queue caps their grace.
+    allowed |= (pods.going_soon() if pending.standing.queue is None else pods.leaving()) > 0
+    rows = np.flatnonzero(pods.counted & allowed)
+    return np.extract(nodes.take(pods.node_rows.take(rows)), rows)
 
 
 def outranks_any(placer: Placer, pending: PendingPod) -> bool:
@@ -66,15 +64,15 @@ def evictable(placer: Placer, pending: PendingPod) -> Rows:
 class Victims:
     """The pods that one attempt may evict. `gone` are those that it has chosen so far."""
 
-    def __init__(self, placer: Placer, gangs: Gangs, rows: Rows, now: float) -> None:
+    def __init__(self, placer: Placer, rows: Rows, now: float) -> None:
         cluster = placer.cluster
         self._placer = placer
         self._now = now
         self._dearness = _dearness(placer, now)
         self._rows = _by_importance(cluster, rows, now, self._dearness, cluster.pods.node_rows)
         self._node_rows = cluster.pods.node_rows.take(self._rows)
-        self._gangs = VictimGangs(cluster, gangs, rows)
-        self._disruptions = Disruptions(cluster, self._rows)
+        self._gangs = VictimGangs(cluster, placer.gangs, rows)
+        self._budgets = DisruptionBudgets(cluster, self._rows)
         charge_for_pods(placer, 10 * len(rows))
 
     def candidates(self, pending: PendingPod, among: Mask, gone: Rows, spared: Rows) -> Candidates:
@@ -90,7 +88,7 @@ class Victims:
         if not len(rows):
             return Candidates(NO_ROWS, np.zeros(0), NO_ROWS, NO_ROWS)
 
-        violating = self._disruptions.violating(rows, gone)
+        violating = self._budgets.violating(rows, gone)
         leaving = cluster.pods.leaving().take(rows) > 0
         stays_first = np.lexsort((~gangs.is_essential(rows), ~violating, leaving))
         is_victim = np.ones(len(rows), np.bool_)
@@ -122,7 +120,7 @@ class Victims:
         if not len(victims):
             return NO_ROWS
         siblings = self._gangs.without(gone).repriced_by(victims)
-        rows = np.concatenate([victims, siblings, self._disruptions.repriced_by(victims, gone)])
+        rows = np.concatenate([victims, siblings, self._budgets.repriced_by(victims, gone)])
         return self._placer.cluster.pods.node_rows.take(rows)
 
 
@@ -178,12 +176,18 @@ def _ranked(
     nodes = victim_nodes.take(first)
     heads, top = gangs.cost(victims)
     priorities = pods.priorities().take(victims)
+    is_new = pods.leaving().take(victims) == 0  # one that leaves anyway costs nothing
+    heads *= is_new
+
+    def worst(values: Floats) -> Floats:
+        return np.maximum.reduceat(np.where(is_new, values, -np.inf), first)
+
     criteria = (
-        np.add.reduceat(violating.astype(np.intp), first),
-        np.maximum.reduceat(top, first),
+        np.add.reduceat((violating & is_new).astype(np.intp), first),
+        worst(top),
         np.add.reduceat(heads * (priorities + _PRIORITY_OFFSET), first),
         np.add.reduceat(heads, first),
-        *(np.maximum.reduceat(column.take(victims), first) for column in dearness),
+        *(worst(column.take(victims)) for column in dearness),
         -_start_times(cluster, victims[first], now),
         cluster.nodes.name_ranks().take(nodes),
     )

@@ -16,7 +16,6 @@ from policysched._engine.planning.search.backtracking import FreeRoom, Option, S
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.classes import MemberClass
 from policysched._engine.planning.victims.candidates import Candidates, Victims, outranked
-from policysched._engine.state.gangs.index import Gangs
 from policysched._engine.state.pending import PendingPod
 from policysched._model import NO_ROWS, Mask, Rows, View
 
@@ -45,7 +44,6 @@ class Evicting:
     def __init__(
         self,
         placer: Placer,
-        gangs: Gangs,
         budget: Budget,
         evictable: Callable[[], Rows],
         leader: PendingPod,
@@ -56,9 +54,7 @@ class Evicting:
         self._budget = budget
         self._evictable = evictable
         self._free = FreeRoom(placer, placer.actual)
-        self._find_victims: Callable[[], Victims] = lambda: Victims(
-            placer, gangs, evictable(), leader.now
-        )
+        self._find_victims: Callable[[], Victims] = lambda: Victims(placer, evictable(), leader.now)
         self._states = [_State(NO_ROWS, {})]  # by depth
         self._is_first = True
 

@@ -1,10 +1,11 @@
 """A job that its queue's limit stops may displace that queue's own pods, wherever they run."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from policysched._engine.outcomes import Failure, Plan
+from policysched._engine.outcomes import Blocked, Place, Preempt
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.backtracking import Request, Solution
 from policysched._engine.planning.search.budget import Budget
@@ -13,9 +14,10 @@ from policysched._engine.planning.victims.candidates import (
     least_important_first,
     outranks_any,
 )
+from policysched._engine.planning.victims.disruptions import disruptions_of
 from policysched._engine.planning.victims.gangs import VictimGangs
+from policysched._engine.planning.victims.obstacles import obstacles_of
 from policysched._engine.planning.victims.preemption import passes_waiting_filters, plan_without
-from policysched._engine.state.gangs.index import Gangs
 from policysched._engine.state.pending import PendingPod
 from policysched._model import NO_ROWS, Pod, Rows, amount_of
 from policysched._plugins import Fitting, fitting_of, uses_devices
@@ -24,28 +26,33 @@ _MOST_REPRIEVES = 64
 
 
 def displace_own_queue(
-    placer: Placer, gangs: Gangs, request: Request, failure: Failure, attempt: Callable[[], Plan]
-) -> None:
-    """Gives the failure its victims and nodes, if the job would then start. `attempt` tries it."""
+    placer: Placer,
+    request: Request,
+    stopped: Preempt | Blocked,
+    attempt: Callable[[], Place | Preempt | Blocked],
+) -> Preempt | Blocked:
+    """Finds the victims and the nodes with which the job would start. `attempt` tries it."""
     cluster, weakest = placer.cluster, _weakest(placer, request.members)
-    may_evict = weakest.may_preempt and outranks_any(placer, weakest)
-    if not may_evict:
-        return
-    margin = 0.0 if failure.nominated else _most_beyond_least(placer, request.members)
-    if not (over_limit := _cover_excess(placer, gangs, weakest, margin)):
-        return
+    if not (weakest.may_preempt and outranks_any(placer, weakest)):
+        return stopped
+    margin = 0.0 if stopped.assignments else _most_beyond_least(placer, request.members)
+    if not (over_limit := _cover_excess(placer, weakest, margin)):
+        return stopped.depending_on(obstacles_of(placer, weakest))
     with cluster.transaction():
         for uid in over_limit:
             cluster.unplace(uid)
-        plan = attempt()
-    if not isinstance(plan, Failure):
-        assignments, victims = plan, over_limit
-    else:
-        failure.watches, failure.demands = [*failure.watches, *plan.watches], plan.demands
-        assignments, victims = list(plan.nominated), [*over_limit, *plan.victims]
-    if assignments and passes_waiting_filters(placer, assignments):
-        solution = _without_needless(placer, gangs, request, Solution(assignments, victims))
-        (failure.nominated, failure.victims), failure.is_for_limit = solution, True
+        within = attempt()
+    if not isinstance(within, Place):
+        read = stopped.dependencies._replace(demands=()) | within.dependencies
+        stopped = replace(stopped, dependencies=read)
+    if not (within.assignments and passes_waiting_filters(placer, within.assignments)):
+        return stopped
+    for_room = [each.pod.uid for each in within.victims] if isinstance(within, Preempt) else []
+    plan = _without_needless(
+        placer, request, Solution([*within.assignments], over_limit + for_room)
+    )
+    disruptions = disruptions_of(placer, request.leader, plan.victims, set(over_limit))
+    return Preempt(stopped.account, stopped.dependencies, plan.assignments, disruptions=disruptions)
 
 
 def _weakest(placer: Placer, members: Sequence[PendingPod]) -> PendingPod:
@@ -62,7 +69,7 @@ def _most_beyond_least(placer: Placer, members: Sequence[PendingPod]) -> float:
     return sum(each.most_excess(()) for each in fittings if isinstance(each, Fitting))
 
 
-def _cover_excess(placer: Placer, gangs: Gangs, sample: PendingPod, margin: float) -> list[str]:
+def _cover_excess(placer: Placer, sample: PendingPod, margin: float) -> list[str]:
     """The queue's least important pods, as many as bring the job within the limit.
 
     If there are enough of them, they also make room for `margin` more GPUs.
@@ -85,7 +92,7 @@ def _cover_excess(placer: Placer, gangs: Gangs, sample: PendingPod, margin: floa
     own = allowed[pods.queue_codes().take(allowed) == sample.precedence.queue]
     if not len(own):
         return []
-    victim_gangs, gone = VictimGangs(placer.cluster, gangs, allowed), NO_ROWS
+    victim_gangs, gone = VictimGangs(placer.cluster, placer.gangs, allowed), NO_ROWS
     for row in _cheapest_first(placer, own, sample.now):
         if max(excess.values(), default=0) <= 0:
             break
@@ -113,10 +120,10 @@ def _cheapest_first(placer: Placer, rows: Rows, now: float) -> list[int]:
     return ordered
 
 
-def _without_needless(placer: Placer, gangs: Gangs, request: Request, plan: Solution) -> Solution:
+def _without_needless(placer: Placer, request: Request, plan: Solution) -> Solution:
     """The job may fit other nodes without a victim whose room it was going to use."""
     budget = Budget(placer, len(request.members))
-    for unit in list(_units(placer, gangs, plan.victims))[:_MOST_REPRIEVES]:
+    for unit in list(_units(placer, plan.victims))[:_MOST_REPRIEVES]:
         spared = {pod.uid for pod in unit}
         fewer = [uid for uid in plan.victims if uid not in spared]
         if placer.would_fit(plan.assignments, without=fewer):
@@ -128,7 +135,7 @@ def _without_needless(placer: Placer, gangs: Gangs, request: Request, plan: Solu
     return plan
 
 
-def _units(placer: Placer, gangs: Gangs, victims: Sequence[str]) -> Iterator[list[Pod]]:
+def _units(placer: Placer, victims: Sequence[str]) -> Iterator[list[Pod]]:
     """The new victims that can only be spared together, the most important first."""
     by_gang: dict[str, list[Pod]] = {}
     for each in filter(None, map(placer.cluster.placed, reversed(victims))):
@@ -137,7 +144,7 @@ def _units(placer: Placer, gangs: Gangs, victims: Sequence[str]) -> Iterator[lis
     for name, pods in sorted(
         by_gang.items(), key=lambda item: -max(pod.priority for pod in item[1])
     ):
-        gang = gangs.get(name)
+        gang = placer.gangs.get(name)
         goes_whole = (
             gang and len(pods) == len(gang.placed) and gang.status(placer.cluster).can_break
         )

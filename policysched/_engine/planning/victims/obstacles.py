@@ -1,63 +1,48 @@
 """Pods that stop a preemption though the preemptor outranks them."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from policysched._engine.dependencies import NOTHING, Dependencies, Subject
+from policysched._engine.findings import VictimStays
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.backtracking import Request, Search
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.victims.candidates import evictable, outranks_any, unprotected
 from policysched._engine.planning.victims.evicting import Evicting
 from policysched._engine.planning.victims.gangs import VictimGangs
-from policysched._engine.state.gangs.index import Gangs
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.waiting.hints import DEPARTURES, Trigger, Watch
-from policysched._model import NO_ROWS, Change, Event, Rows
+from policysched._model import NO_ROWS, Rows
 
 
-def unevictable_note(
-    placer: Placer, gangs: Gangs, request: Request, budget: Budget | None = None
-) -> str:
-    """After a failed preemption, a sentence on a pod that would not go, if that was the cause."""
+def victims_that_stay(placer: Placer, request: Request, budget: Budget) -> Iterator[VictimStays]:
+    """After a failed preemption, one pod that would not go, if such pods were the cause."""
     sample = request.leader
     stuck = [placer.cluster.pods.assigned(row) for row in _unevictable(placer, sample)]
     if not stuck:
-        return ""
-    budget = budget or Budget(placer, len(request.members))
-    regardless = Evicting(placer, gangs, budget, partial(unprotected, placer, sample), sample)
+        return
+    regardless = Evicting(placer, budget, partial(unprotected, placer, sample), sample)
     plan = Search(placer, request, regardless, budget).run()
     victims = set(plan.victims if plan else ())
     victim_gangs = {each.gang for each in map(placer.cluster.placed, victims) if each and each.gang}
-    causes = [each for each in stuck if each.pod.uid in victims or each.gang in victim_gangs]
-    if not causes:
-        return ""
-    cause = min(causes, key=lambda each: (each.pod.uid not in victims, each.pod.full_name))
-    # Whoever can read the preemptor may have no right to the names in another namespace.
-    is_own = cause.pod.namespace == sample.pod.namespace
-    who = cause.pod.name if is_own else f"with UID {cause.pod.uid} on node {cause.node}"
-    return f" Preemption is blocked: pod {who} {cause.unevictable.rstrip('.')}."
+    if causes := [each for each in stuck if each.pod.uid in victims or each.gang in victim_gangs]:
+        yield VictimStays(min(causes, key=lambda e: (e.pod.uid not in victims, e.pod.full_name)))
 
 
-def obstacle_watches(placer: Placer, gangs: Gangs, sample: PendingPod) -> Iterator[Watch]:
-    """Such a pod may leave or become evictable on any node, with no room freed for the job."""
-    cluster = placer.cluster
-    if outranks_any(placer, sample):
-        protectors = VictimGangs(cluster, gangs, evictable(placer, sample)).protectors
-        rows = (*protectors, *_unevictable(placer, sample))
-        if uids := frozenset(cluster.pods.assigned(row).pod.uid for row in rows):
-            changes = DEPARTURES._replace(could_help=lambda event, *_: event.pods[0].uid in uids)
-            yield Watch(changes, None, sample.pod)
-        if names := frozenset(cluster.pods.assigned(row).gang for row in protectors):
-            # With one more member on a node, such a gang has one to spare.
-            joins = Trigger(frozenset({Change.POD_PLACED}), partial(_is_member, gangs, names))
-            yield Watch(joins, None, sample.pod)
+def obstacles_of(placer: Placer, sample: PendingPod) -> Dependencies:
+    """The pods that cannot be evicted, and the gangs that such pods keep whole.
 
-
-def _is_member(gangs: Gangs, names: Container[str | None], event: Event, *_: object) -> bool:
-    member = gangs.member(event.pods[0].uid)
-    return member is not None and member.membership.gang in names
+    Either may change on any node, with no room freed for the job.
+    """
+    if not outranks_any(placer, sample):
+        return NOTHING
+    assigned = placer.cluster.pods.assigned
+    protectors = VictimGangs(placer.cluster, placer.gangs, evictable(placer, sample)).protectors
+    uids = {assigned(row).pod.uid for row in (*protectors, *_unevictable(placer, sample))}
+    gangs = {assigned(row).gang for row in protectors}
+    return Dependencies.on(Subject.POD, uids) | Dependencies.on(Subject.GANG, gangs)
 
 
 def _unevictable(placer: Placer, sample: PendingPod) -> Rows:

@@ -7,44 +7,36 @@ from functools import partial
 import numpy as np
 
 from policysched._engine.planning.placement.diagnosis import Diagnosis, diagnose, start_diagnosis
-from policysched._engine.planning.placement.placer import Assignment, Placer
+from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.backtracking import FreeRoom, Request, Search, Solution
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.victims.candidates import evictable, outranked, outranks_any
 from policysched._engine.planning.victims.evicting import Evicting
-from policysched._engine.planning.victims.predecessors import predecessors
 from policysched._engine.state.gangs.gang import Gang
-from policysched._engine.state.gangs.index import Gangs
-from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.quota.running import seniority
-from policysched._model import Cluster, Mask, Pod, View
+from policysched._model import AssignedPod, Cluster, Mask, Rows, View
 from policysched._plugins import uses_devices
 
 PROTECTED_VICTIMS = "node(s) had only victims that cannot be evicted"
 
 
-def plan_preemption(
-    placer: Placer, gangs: Gangs, request: Request, budget: Budget | None = None
-) -> Solution | None:
-    """Finds nodes that pass every filter once the victims, and earlier ones, have gone."""
+def plan_preemption(placer: Placer, request: Request, budget: Budget) -> Solution | None:
+    """Finds nodes that pass every filter once the victims, and the pods that leave, have gone."""
     if not outranks_any(placer, request.leader):
         return None
-    budget = budget or Budget(placer, len(request.members))
     with placer.cluster.transaction(), placer.cluster.devices.anticipating() as is_releasing:
         is_releasing &= any(uses_devices(each.pod) for each in request.members)
-        if (gone := predecessors(placer.cluster, request.leader)) or is_releasing:
-            for pod in gone:
-                placer.cluster.unplace(pod.uid)
-            if plan := Search(placer, request, FreeRoom(placer, placer.actual), budget).run():
-                return plan
-        return _plan(placer, gangs, request, budget)
+        return _plan(placer, request, budget, is_releasing=is_releasing)
 
 
-def _plan(placer: Placer, gangs: Gangs, request: Request, budget: Budget) -> Solution | None:
+def _plan(
+    placer: Placer, request: Request, budget: Budget, *, is_releasing: bool
+) -> Solution | None:
+    """With `is_releasing`, devices that are about to be free may be enough."""
     sample = request.leader
-    lower = outranked(placer, sample)
-    leaving = lower[placer.cluster.pods.leaving().take(lower) > 0]
-    if len(leaving):
+    leaving = _leaving(placer, sample)
+    if len(leaving) or is_releasing:
         soon = FreeRoom(placer, View(placer.cluster, hidden=leaving))
         if plan := Search(placer, request, soon, budget).run():
             return plan
@@ -53,14 +45,19 @@ def _plan(placer: Placer, gangs: Gangs, request: Request, budget: Budget) -> Sol
     request = request._replace(
         members=[_where_it_need_not_wait(placer, each) for each in request.members]
     )
-    evicting = Evicting(placer, gangs, budget, partial(evictable, placer, sample), sample)
+    evicting = Evicting(placer, budget, partial(evictable, placer, sample), sample)
     plan = Search(placer, request, evicting, budget).run()
     # One member's victim may be what an earlier member needed beside it.
     if plan is None or not placer.would_fit(plan.assignments, without=plan.victims):
         return None
     if not passes_waiting_filters(placer, plan.assignments):
         return None
-    return _with_fewest_victims(placer, gangs, request, plan, budget)
+    return _with_fewest_victims(placer, request, plan, budget)
+
+
+def _leaving(placer: Placer, pending: PendingPod) -> Rows:
+    rows = outranked(placer, pending)
+    return np.extract(placer.cluster.pods.leaving().take(rows) > 0, rows)
 
 
 def passes_waiting_filters(placer: Placer, assignments: Sequence[Assignment]) -> bool:
@@ -102,24 +99,24 @@ def diagnose_preemption(placer: Placer, pending: PendingPod, resolvable: Mask) -
 
 
 def _with_fewest_victims(
-    placer: Placer, gangs: Gangs, request: Request, plan: Solution, budget: Budget
+    placer: Placer, request: Request, plan: Solution, budget: Budget
 ) -> Solution:
     """A gang that goes whole, or a later member's victims, may make earlier victims needless."""
-    units: dict[str, list[Pod]] = {}
+    units: dict[str, list[AssignedPod]] = {}
     for uid in plan.victims:
         assigned = placer.cluster.placed(uid)
         assert assigned is not None
-        if not (assigned.pod.terminating and assigned.pod.preempted):
-            units.setdefault(assigned.gang or uid, []).append(assigned.pod)
+        if not assigned.is_leaving:
+            units.setdefault(assigned.gang or uid, []).append(assigned)
     if len(plan.victims) < 2 or (len(plan.assignments) == 1 and len(units) == len(plan.victims)):
         return plan
-    for name, pods in sorted(units.items(), key=lambda unit: -max(pod.priority for pod in unit[1])):
+    for name, pods in sorted(units.items(), key=lambda unit: -max(e.pod.priority for e in unit[1])):
         if not budget.allows_more():
             break
         spare = partial(_sparing, placer, request, budget)
-        if len(units) > 1 and (fewer := spare(plan, [pod.uid for pod in pods])):
+        if len(units) > 1 and (fewer := spare(plan, [each.pod.uid for each in pods])):
             plan = fewer
-        elif (gang := gangs.get(name)) and gang.status(placer.cluster).is_divisible:
+        elif (gang := placer.gangs.get(name)) and gang.status(placer.cluster).is_divisible:
             plan = _with_fewest_of_gang(placer.cluster, gang, pods, plan, spare)
     return plan
 
@@ -127,12 +124,12 @@ def _with_fewest_victims(
 def _with_fewest_of_gang(
     cluster: Cluster,
     gang: Gang,
-    victims: Sequence[Pod],
+    victims: Sequence[AssignedPod],
     plan: Solution,
     spare: Callable[[Solution, Collection[str]], Solution | None],
 ) -> Solution:
     """Lets the gang keep its minimum if that can be done, and then as many others as can be."""
-    ranked = [pod.uid for pod in sorted(victims, key=seniority)]
+    ranked = [each.pod.uid for each in sorted(victims, key=seniority)]
     placed = filter(None, map(cluster.placed, gang.placed))
     essential: Collection[str] = ()
     if all(each.pod.terminating or each.pod.uid in plan.victims for each in placed):
@@ -159,13 +156,11 @@ def _sparing(
 def plan_without(
     placer: Placer, request: Request, victims: list[str], budget: Budget
 ) -> Solution | None:
-    """Finds nodes with these victims gone, and for a job in a queue, all earlier ones too."""
-    cluster, pods = placer.cluster, placer.cluster.pods
+    """Finds nodes with these victims gone, and the pods that leave anyway."""
+    cluster = placer.cluster
     placer.work += len(victims)
-    view = placer.actual
-    if request.members[0].standing.queue is not None:
-        leaving = np.flatnonzero(pods.counted & (pods.leaving() > 0))
-        view = View(cluster, hidden=np.setdiff1d(leaving, [*map(cluster.row_of, victims)]))
+    leaving = _leaving(placer, request.leader)
+    view = View(cluster, hidden=np.setdiff1d(leaving, [*map(cluster.row_of, victims)]))
     search = Search(placer, request, FreeRoom(placer, view), budget)
     with cluster.transaction():
         for uid in victims:

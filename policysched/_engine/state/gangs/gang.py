@@ -14,7 +14,7 @@ from policysched._plugins import GangFacts
 Sizes = Mapping[tuple[str | None, Amounts], int]  # how many members have each role and requests
 
 
-class _Demand(NamedTuple):
+class _Requirement(NamedTuple):
     minimum: int = 1
     problem: str = ""
     roles: tuple[Role, ...] = ()
@@ -57,11 +57,11 @@ class Gang(Members):
     def status(self, cluster: Cluster) -> GangStatus:
         kinds = self.kinds
         size, done = sum(kinds.values()), len(self.succeeded)
-        demands = {self._demand(each, cluster) for each in {kind.membership for kind in kinds}}
-        minimum = max((each.minimum for each in demands), default=1)
-        problems = [each.problem for each in demands if each.problem]
+        asked = {self._requirement(each, cluster) for each in {kind.membership for kind in kinds}}
+        minimum = max((each.minimum for each in asked), default=1)
+        problems = [each.problem for each in asked if each.problem]
         roles, to_keep, lacking = Counter[str](), Counter[str](), Counter[str]()
-        for role in sorted({role for each in demands for role in each.roles}):
+        for role in sorted({role for each in asked for role in each.roles}):
             have = self._in_role(role.name)
             needed = max(role.minimum, roles[role.name])
             if role.multiple > 1:
@@ -82,7 +82,7 @@ class Gang(Members):
             missing=missing,
             must_keep=max(minimum - done, to_keep.total()),
             repairing=bool(missing and self.placed),
-            may_preempt=all(each.may_preempt for each in demands),
+            may_preempt=all(each.may_preempt for each in asked),
             problem=min(problems, default=""),
             caution=max(
                 (m.membership.caution for m in kinds if m.state is State.WAITING), default=""
@@ -113,22 +113,22 @@ class Gang(Members):
                 states[kind.state] += count
         return states
 
-    def _demand(self, membership: Membership, cluster: Cluster) -> _Demand:
+    def _requirement(self, membership: Membership, cluster: Cluster) -> _Requirement:
         if membership.minimum is not None or membership.pod_group is None:
-            return _Demand(membership.minimum or 1, membership.problem)
+            return _Requirement(membership.minimum or 1, membership.problem)
         kind, name = membership.pod_group
         group = cluster.record(kind, PodGroup, name, self.name.partition("/")[0])
         if kind in cluster.unavailable:
             # With its minimum unknown, no member that runs can be taken to be spare.
             minimum = (group.minimum or 1) if group else len(self.placed)
             problem = f"it depends on {cluster.why_unavailable(kind)}"
-            return _Demand(max(minimum, 1), problem, group.roles if group else ())
+            return _Requirement(max(minimum, 1), problem, group.roles if group else ())
         if group is None:
-            return _Demand(problem=f"{kind} {name!r} does not exist")
+            return _Requirement(problem=f"{kind} {name!r} does not exist")
         problem = membership.problem
         if group.unsupported:
             problem = f"{kind} {name!r} sets spec.{group.unsupported[0]}, which is not supported"
-        return _Demand(max(group.minimum or 1, 1), problem, group.roles, group.may_preempt)
+        return _Requirement(max(group.minimum or 1, 1), problem, group.roles, group.may_preempt)
 
 
 def largest_total(sizes: Sizes, needed: int, roles: Mapping[str, int]) -> Amounts:

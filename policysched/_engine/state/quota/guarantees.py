@@ -1,15 +1,17 @@
 """Which of a queue's running pods are guaranteed, and where a waiting job would stand.
 
-A queue's running jobs are walked by priority and then age. Each that still fits the guarantee is
-guaranteed, and the others are borrowing. A job here is a gang's minimum, or any other single pod.
+A queue's running jobs are walked by priority and then by start. Each that still fits the guarantee
+is guaranteed, and the others are borrowing. A job here is a gang's minimum, or any other pod.
 """
 
 import bisect
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 from policysched._engine.state.gangs.index import Gangs
-from policysched._engine.state.quota.running import RunningJobs, Seniority
-from policysched._model import AssignedPod, Cluster, Event, Standing
+from policysched._engine.state.precedence import Precedence
+from policysched._engine.state.quota.running import RunningJobs
+from policysched._model import AssignedPod, Cluster, Event, Standing, queue_code
 
 
 class Guarantees:
@@ -31,13 +33,14 @@ class Guarantees:
             if (team := self._teams.get(name)) is None:
                 team = self._teams[name] = RunningJobs(self._cluster, self._gangs)
             (team.put if sign > 0 else team.remove)(each)
-            if not is_same:
+            has_moved = old is not None and new is not None and int(old.since) != int(new.since)
+            if has_moved or not is_same:
                 team.changed(each.gang or each.pod.uid)
             # A borrower takes nothing from the guarantee, so the others' standings ignore it.
             # A job may be placed as a borrower on account of nominees, which the walk leaves out.
             is_right = sign < 0 or (is_marked and not self._has_nominees_due(name))
             is_inert = each.standing.borrowing and not each.gang and is_right
-            if not (is_same or is_inert):
+            if not (is_same or is_inert) or (has_moved and not each.standing.borrowing):
                 self._unsettle(name)
             if not team.pods and not (is_same and sign < 0):
                 del self._teams[name]
@@ -64,10 +67,27 @@ class Guarantees:
                     events += self._cluster.put_assigned(marked)
         return events
 
-    def is_entitled(self, name: str, amounts: Mapping[str, int], job: str) -> bool:
-        """Whether a waiting job fits the guarantee beside all that its queue has, or is due."""
-        guarantee = self._guarantee(name)
-        return bool(guarantee) and self.first_excess(name, amounts, job) is None
+    def precedence(
+        self, name: str, amounts: Mapping[str, int], priority: int, gang: str | None, uid: str
+    ) -> Precedence:
+        """Where a waiting job would stand."""
+        if not self._guarantee(name):
+            return Precedence(priority, queue_code(name), borrowing=True)
+        if self.first_excess(name, amounts, gang or uid) is None:
+            return Precedence(priority, queue_code(name), entitled=True)
+        left = self._left_at(name, priority, gang or uid)
+        borrowing = any(amounts.get(resource, 0) > most for resource, most in left.items())
+        if gang and not borrowing and (team := self._teams.get(name)):
+            borrowing = gang in team.walk(self._guarantee(name)).borrowing_gangs
+        return Precedence(priority, queue_code(name), borrowing)
+
+    def thresholds(self, name: str, priority: int) -> list[tuple[str, float]]:
+        """A job with no reservation or sibling changes standing only as these pass its amounts."""
+        unused = [
+            (resource, most - self._running(name, resource) - self._queues.due(name, resource, ""))
+            for resource, most in self._guarantee(name).items()
+        ]
+        return [*unused, *self._left_at(name, priority, "").items()]
 
     def is_used_up(self, name: str) -> bool:
         guarantee = self._guarantee(name)
@@ -85,25 +105,21 @@ class Guarantees:
                 return resource, total
         return None
 
-    def would_borrow(
-        self, name: str, amounts: Mapping[str, int], rank: Seniority, job: str, gang: str | None
-    ) -> bool:
-        """For a job that is not entitled. It may still come before others in the walk."""
+    def _left_at(self, name: str, priority: int, job: str) -> dict[str, int]:
+        """What the jobs of this priority or higher leave of the guarantee."""
         guarantee, team = self._guarantee(name), self._teams.get(name)
-        if not guarantee:
-            return True
         taken: Sequence[int] = [0] * len(guarantee)
-        if team is not None:
-            walk = team.walk(guarantee)
-            if gang in walk.borrowing_gangs:
-                return True
-            if ahead := bisect.bisect_left(walk.seniorities, rank):
-                taken = walk.totals[ahead - 1]
-        return any(
-            before + amounts.get(resource, 0) + self._queues.due(name, resource, job, -rank[0])
-            > most
+        if guarantee and team is not None:
+            if team.lowest_priority >= priority and not team.borrowers:  # which saves the walk
+                taken = [self._running(name, resource) for resource in guarantee]
+            else:
+                walk = team.walk(guarantee)
+                if ahead := bisect.bisect_left(walk.seniorities, (-priority, math.inf)):
+                    taken = walk.totals[ahead - 1]
+        return {
+            resource: most - before - self._queues.due(name, resource, job, priority)
             for before, (resource, most) in zip(taken, guarantee.items(), strict=True)
-        )
+        }
 
     def _guarantee(self, name: str) -> Mapping[str, int]:
         spec = self._queues.spec(name)

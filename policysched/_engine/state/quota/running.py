@@ -1,26 +1,27 @@
 """One queue's running jobs, kept in the order in which they claim its guarantee."""
 
 import bisect
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from operator import add, gt
 from typing import NamedTuple
 
 from policysched._engine.state.gangs.index import Gangs
-from policysched._model import AssignedPod, Cluster, Pod, amount_of
+from policysched._model import AssignedPod, Cluster, amount_of
 
-Seniority = tuple[int, float, int, str, str]  # lower is walked first
+Seniority = tuple[int, int, float, int, str, str]  # lower is walked first
 _AFTER_EVERY_PRIORITY = 2**32
 
 
-def seniority(pod: Pod) -> Seniority:
-    return -pod.priority, pod.created, pod.arrival, pod.namespace, pod.name
+def seniority(each: AssignedPod) -> Seniority:
+    """The API server gives a start in whole seconds, and every leader must find the same order."""
+    pod = each.pod
+    return -pod.priority, int(each.since), pod.created, pod.arrival, pod.namespace, pod.name
 
 
-def seniority_of(pods: Sequence[Pod]) -> Seniority:
-    """A gang has the priority of its lowest member, and the age of its oldest."""
-    if len(pods) == 1:
-        return seniority(pods[0])
-    ranks = list(map(seniority, pods))
+def _seniority_of(members: Sequence[AssignedPod]) -> Seniority:
+    """A gang has the priority of its lowest member, and the start of its first."""
+    ranks = list(map(seniority, members))
     return max(rank[0] for rank in ranks), *min(rank[1:] for rank in ranks)
 
 
@@ -47,6 +48,7 @@ class RunningJobs:
     def __init__(self, cluster: Cluster, gangs: Gangs) -> None:
         self.pods: dict[str, AssignedPod] = {}  # none that is terminating
         self.borrowers: set[str] = set()  # as the pods are marked
+        self.lowest_priority = math.inf  # that it has had
         self._cluster = cluster
         self._gangs = gangs
         self._units: dict[str, dict[str, None]] = {}
@@ -58,6 +60,7 @@ class RunningJobs:
     def put(self, assigned: AssignedPod) -> None:
         uid = assigned.pod.uid
         self.pods[uid] = assigned
+        self.lowest_priority = min(self.lowest_priority, assigned.pod.priority)
         (self.borrowers.add if assigned.standing.borrowing else self.borrowers.discard)(uid)
         self._units.setdefault(assigned.gang or uid, {})[uid] = None
 
@@ -117,20 +120,20 @@ class RunningJobs:
         self._stale.clear()
 
     def _jobs_in(self, unit: str, guarantee: Mapping[str, int]) -> Iterator[_Job]:
-        members = [self.pods[uid] for uid in self._units[unit]]
-        pods, name = sorted((each.pod for each in members), key=seniority), members[0].gang
+        members = sorted((self.pods[uid] for uid in self._units[unit]), key=seniority)
+        name = members[0].gang
         gang = self._gangs.get(name)
-        essential = gang.essential(self._cluster, [pod.uid for pod in pods]) if gang else ()
-        pods.sort(key=lambda pod: pod.uid not in essential)
+        essential = gang.essential(self._cluster, [e.pod.uid for e in members]) if gang else ()
+        members.sort(key=lambda each: each.pod.uid not in essential)
 
-        def job(rank: Seniority, own: Sequence[Pod], *, is_spare: bool) -> _Job:
-            amounts = tuple([sum([amount_of(pod, each) for pod in own]) for each in guarantee])
-            return _Job(rank, is_spare, tuple([pod.uid for pod in own]), amounts, name)
+        def job(rank: Seniority, own: Sequence[AssignedPod], *, is_spare: bool) -> _Job:
+            amounts = tuple([sum([amount_of(e.pod, each) for e in own]) for each in guarantee])
+            return _Job(rank, is_spare, tuple([each.pod.uid for each in own]), amounts, name)
 
         keep = max(len(essential), 1)
-        rank = seniority_of(pods[:keep])
+        rank = _seniority_of(members[:keep])
         if any(each.is_oversized for each in members):
             rank = (_AFTER_EVERY_PRIORITY, *rank[1:])
-        yield job(rank, pods[:keep], is_spare=False)
-        for spare in pods[keep:]:
+        yield job(rank, members[:keep], is_spare=False)
+        for spare in members[keep:]:
             yield job(max(rank, seniority(spare)), [spare], is_spare=True)

@@ -1,0 +1,105 @@
+"""Everything that wakes a class that failed. It sleeps until something that it read has changed."""
+
+import math
+from collections.abc import Iterator
+
+from policysched._engine.decisions import ReportFault
+from policysched._engine.dependencies import Subject, Topic
+from policysched._engine.heap import Timers
+from policysched._engine.outcomes import Preempt, Waiting
+from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.state.store import PodStore
+from policysched._engine.waiting.entries import JobClass, QueuedJob
+from policysched._engine.waiting.hints import Hints
+from policysched._engine.waiting.hold_line import HoldLine
+from policysched._engine.waiting.room import RoomIndex
+from policysched._model import Change, Event
+
+# Even if nothing wakes it, a class is tried again after this long, and then ever more rarely. That
+# refreshes the counts in its message.
+_FIRST_RETRY_SECONDS, _RETRY_GROWTH, _LONGEST_RETRY_SECONDS = 300.0, 4, 86400.0
+_MOST_TOLD_OF_A_HOLD = 16  # its end only makes their message untrue, so the rest can hear later
+
+_UNKEYED = {
+    Change.NODE_ADDED: (Subject.NODES, Subject.TOPOLOGY),
+    Change.NODE_ALLOCATABLE: (Subject.NODES,),
+    Change.NODE_LABELS: (Subject.NODES, Subject.TOPOLOGY),
+    Change.NODE_REMOVED: (Subject.TOPOLOGY,),
+    Change.NODE_TAINTS: (Subject.NODES,),
+    Change.DEVICES: (Subject.DEVICES,),
+    Change.POD_STANDING: (Subject.STANDINGS,),
+}
+
+
+class Wakeups:
+    def __init__(
+        self, store: PodStore, placer: Placer, rank_width: int, report: ReportFault
+    ) -> None:
+        self.room = RoomIndex(placer, rank_width, lambda: store.now)
+        self.timers: Timers[JobClass] = Timers()
+        self.hold_line = HoldLine(placer)
+        self._store = store
+        self._hints: Hints[JobClass] = Hints(store.cluster, report)
+        self._readers: dict[Topic, dict[JobClass, None]] = {}
+        self._topics: dict[JobClass, list[Topic]] = {}
+
+    def add(self, job: QueuedJob, outcome: Waiting) -> None:
+        job_class, members = job.job_class, job.members
+        read, now = outcome.dependencies, self._store.now
+        self._hints.add(job_class, read.watches, members[0].attempt(self._store.view))
+        # A preemptor has its victims already, so only room that is really free is news to it.
+        evicts = not isinstance(outcome, Preempt) and any(each.may_preempt for each in members)
+        leader = max(members, key=lambda each: (each.may_preempt, each.precedence.priority))
+        self.room.add(job_class, leader, read.demands, evicts=evicts)
+        if read.hold_from < math.inf:
+            self.hold_line.add(job_class, read.hold_from)
+        if read.topics:
+            own = self._topics[job_class] = []
+            for topic in dict.fromkeys(read.topics):
+                readers = self._readers.setdefault(topic, {})
+                if topic[0] is not Subject.HOLDER or len(readers) < _MOST_TOLD_OF_A_HOLD:
+                    readers[job_class] = None
+                    own.append(topic)
+        pause = _FIRST_RETRY_SECONDS * _RETRY_GROWTH ** min(job_class.retries, 8)
+        self.timers.push(job_class, min(read.retry_at, now + min(pause, _LONGEST_RETRY_SECONDS)))
+
+    def discard(self, job_class: JobClass) -> None:
+        for part in (self.timers, self._hints, self.room, self.hold_line):
+            part.discard(job_class)
+        for topic in self._topics.pop(job_class, ()):
+            del self._readers[topic][job_class]
+            if not self._readers[topic]:
+                del self._readers[topic]
+
+    def woken_by(self, event: Event) -> list[JobClass]:
+        """Freed room wakes nobody here. It is put on offer, and the queue hands it out in order."""
+        self.room.notice(event)
+        woken = list(self._hints.helped_by(event))
+        for topic in _topics_of(event) if self._readers else ():
+            woken += self._readers.get(topic, ())
+        return woken
+
+    def readers_of(self, topic: Topic) -> list[JobClass]:
+        return list(self._readers.get(topic, ()))
+
+    def next_deadline(self) -> float:
+        return min(self.timers.earliest(), self.hold_line.next_deadline())
+
+
+def _topics_of(event: Event) -> Iterator[Topic]:
+    change = event.change
+    for subject in _UNKEYED.get(change, ()):
+        yield subject, None
+    if change is Change.DEVICES and not event.devices:
+        yield Subject.PUBLISHED_DEVICES, None
+    if change is Change.NAMESPACE and event.record:
+        yield Subject.NAMESPACE, event.record.name
+    if change is Change.POD_DETAILS:
+        return
+    if event.pods:
+        yield Subject.POD, event.pods[0].uid
+    if change is Change.POD_GONE:
+        yield Subject.HOLDER, event.pods[0].uid
+    if event.node_row >= 0:
+        is_departure = change is Change.POD_GONE and event.pods[0].terminating
+        yield Subject.DEPARTURES if is_departure else Subject.NODE, event.node_row
