@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reason, ReportFault
-from policysched._engine.dependencies import Dependencies
+from policysched._engine.dependencies import Dependencies, Subject
 from policysched._engine.findings import Account, NotItsTurn, Verbatim
 from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
 from policysched._engine.planning.placement.placer import Placer, with_later
@@ -49,12 +49,12 @@ class Committer:
         freed = self._withdraw_before(job, outcome)
         if isinstance(outcome, Place):
             bind = self._bind(job, outcome.assignments)
-            self.notice(freed)
+            self._notice_withdrawn(freed, has_ended=had_room)
             self._displace_outranked(members[0].job, outcome.assignments)
             return [bind]
         has_ousted = self._reserve(job, members, outcome)
         evictions = self._evict(outcome) if isinstance(outcome, Preempt) else []
-        self.notice(freed)
+        self._notice_withdrawn(freed)
         if isinstance(outcome, Preempt):
             self._displace_outranked(members[0].job, outcome.assignments)
         if had_room or outcome.assignments:
@@ -70,7 +70,7 @@ class Committer:
         """The room that it leaves wakes the job, which is then told where it holds."""
         freed = self._withdraw_before(job, outcome)
         self._reserve(job, members, outcome)
-        self.notice(freed)
+        self._notice_withdrawn(freed)
 
     def defer(self, job: QueuedJob) -> list[Decision]:
         """For an attempt out of turn that would have taken what may be due to others."""
@@ -102,7 +102,7 @@ class Committer:
         self._reservations.add(reservation)
 
     def release(self, uids: Iterable[str]) -> None:
-        self.notice(self._withdraw(uids))
+        self._notice_withdrawn(self._withdraw(uids))
 
     def stopped_waiting(self, uid: str) -> None:
         self.intake.remove(uid)
@@ -132,6 +132,12 @@ class Committer:
             if terms.is_hold:
                 self.intake.queue.wakeups.hold_line.hold_changed(room.standing.queue)
         return events
+
+    def _notice_withdrawn(self, freed: Sequence[Event], *, has_ended: bool = False) -> None:
+        """With `has_ended`, a reservation has been taken up, which frees no room."""
+        self.notice(freed)
+        if freed or has_ended:
+            self.intake.queue.changed((Subject.RESERVATIONS, None))
 
     def _withdraw_before(self, job: Job, outcome: Outcome) -> list[Event]:
         """Returns events only for the room that the outcome opens to others."""
@@ -244,6 +250,8 @@ class Committer:
         if gang:
             self.intake.queue.remove(job.name)
             self._store.note_gang_change(gang.name)  # its spare members now go one by one
+        elif job.gang:
+            self.intake.queue.changed((Subject.GANG, job.gang.name))
         self.notice(events)
         return Bind(tuple(placements), self._store.bundle.hash, gang.name if gang else None, note)
 

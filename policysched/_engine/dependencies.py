@@ -23,6 +23,7 @@ class Subject(Enum):
     POD = auto()  # by UID: whether it is placed, reserved or evictable
     PUBLISHED_DEVICES = auto()
     QUEUE = auto()  # by name: what its pods request
+    RESERVATIONS = auto()  # any that ends or moves
     STANDINGS = auto()  # whether any pod may be evicted
     TOPOLOGY = auto()  # which nodes share a domain
 

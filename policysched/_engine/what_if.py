@@ -43,6 +43,7 @@ class Trial(NamedTuple):
     members: list[PendingPod]  # all that were tried together
     request: Request
     outcome: Outcome
+    message: str | None  # what the pod would be told, if it would wait
 
 
 class WhatIf:
@@ -76,7 +77,10 @@ class WhatIf:
             members = self._jobs.prepared(store.as_pending(pods, status))
             own = next(each for each in members if each.pod.uid == uid)
             request = request_for(self._placer.cluster, job, members)
-            yield Trial(own, members, request, self._planner.plan(job, members))
+            outcome, message = self._planner.plan(job, members), None
+            if isinstance(outcome, Waiting):
+                message = message_of(outcome.account, members, self.view, self.now)
+            yield Trial(own, members, request, outcome, message)
 
     def pending(self, pod: Pod) -> PendingPod:
         """The pod with the rules that apply to it, wherever it is now."""
@@ -93,9 +97,6 @@ class WhatIf:
 
     def queues(self) -> QueueReport:
         return QueueReport(self._store, self._placer, self._planner)
-
-    def message_of(self, trial: Trial, outcome: Waiting) -> str:
-        return message_of(outcome.account, trial.members, self.view, self.now)
 
     def room_held_by(self, trial: Trial) -> HeldRoom | None:
         return held_room(self._placer, trial.own.job)

@@ -163,7 +163,7 @@ class Explainer:
         anywhere = Domain(what_if.nodes.present)
         found = self._judge(own, anywhere, None)
         reason = outcome.account.reason
-        found.reason, found.message = reason.value, what_if.message_of(trial, outcome)
+        found.reason, found.message = reason.value, trial.message
         if isinstance(outcome, Preempt):
             found.nominees = self._placements(outcome.assignments)
             found.victims = [Placement(each.pod, each.node) for each in outcome.victims]

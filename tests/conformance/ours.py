@@ -30,7 +30,7 @@ class Ours:
         with engine.what_if().tried_next(pod) as trial:
             pending, outcome = trial.own, trial.outcome
         if not isinstance(outcome, Place):
-            answer = self._refusal(engine.what_if().message_of(trial, outcome), outcome)
+            answer = self._refusal(trial.message, outcome)
         elif engine.cluster.nodes.names[outcome.assignments[0][1]] == pod.nominated_node:
             answer = Answer({pod.nominated_node})  # kube-scheduler then looks at no other node
         else:

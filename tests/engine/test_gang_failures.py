@@ -6,9 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from policysched._engine import Failure
+from policysched._engine import Blocked, Place, Preempt
 from policysched._engine.planning.search import budget
 from policysched._engine.planning.victims.candidates import Victims
+from policysched._engine.reporting.wording import message_of
 from policysched._model import Change, Event
 from policysched._plugins import FILTERS, room_for
 from tests.support.brute_force import REQUIRED, URGENT, busy_case
@@ -46,18 +47,18 @@ TOGETHER = {"affinity": {"podAffinity": {REQUIRED: [term("rack")]}}}
 
 
 def attempt(world, name="g0"):
-    """The plan, and the work that it took."""
+    """The trial, and the work that it took."""
     engine = world.engine
     before = engine._placer.work
     with engine.what_if().tried_next(engine.pod(world.uid(name))) as trial:
-        return trial.outcome, engine._placer.work - before
+        return trial, engine._placer.work - before
 
 
 def described(world, failure):
     names = world.engine._placer.cluster.nodes.names
     return [
         ({names[row] for row in np.flatnonzero(each.nodes)}, each.count, each.topology_key)
-        for each in failure.dependencies.demands
+        for each in failure.outcome.dependencies.demands
     ]
 
 
@@ -78,14 +79,14 @@ def named(indexes):
 def test_the_bound_refutes_spread_and_affinity_without_a_search(manifests):
     failure, work = attempt(World(*manifests))
     assert "cannot fit" in failure.message
-    assert (failure.gave_up, failure.victims) == (False, ())
+    assert (failure.outcome.gave_up, type(failure.outcome)) == (False, Blocked)
     assert work < 25
 
 
 def test_members_that_attract_each_other_go_straight_to_the_rack_that_holds_them():
     manifests = cluster(400, busy=lambda i: i >= 350 and i != 377, racks=50)
     plan, work = attempt(World(*manifests, *team(**TOGETHER)))
-    assert sorted(row % 50 for _, row in plan) == [27] * 8
+    assert sorted(row % 50 for _, row in plan.outcome.assignments) == [27] * 8
     assert work < 50
 
 
@@ -94,7 +95,7 @@ def test_racks_where_no_member_passes_a_filter_cost_nothing_each():
     only = 'count(p in node.pods) < 1 and node.labels["rack"] == "r7"'
     policy = f'policy t {{ gang within "rack"\n filter {only} }}'
     plan, work = attempt(World(*manifests, *team(), policy=policy))
-    assert len(plan) == 8
+    assert len(plan.outcome.assignments) == 8
     assert work < 50
 
 
@@ -103,7 +104,8 @@ def test_one_budget_covers_an_attempt_and_a_search_that_gave_up_evicts_nobody(fu
     manifests = cluster(2000, busy=lambda i: full or i % 2)
     world = World(*manifests, *team(priority=URGENT), policy=TWO_A_ZONE, hold_after=0)
     failure, work = attempt(world)
-    assert (failure.gave_up, failure.victims) == (True, ())
+    assert failure.outcome.gave_up
+    assert not isinstance(failure.outcome, Preempt)
     assert ("the search for victims gave up" if full else "no placement found") in failure.message
     assert 500 < work < 700
     assert attempt(world)[1] == work
@@ -117,7 +119,7 @@ def test_a_gang_keeps_its_nomination_though_the_search_of_free_room_gives_up(mon
     monkeypatch.setattr(budget, "_PASSES", -(10**6))
     failure, _ = attempt(world)
     assert "no placement found" in failure.message
-    assert len(failure.nominated) == 7
+    assert (type(failure.outcome), len(failure.outcome.assignments)) == (Preempt, 7)
 
 
 @pytest.mark.parametrize("rules", [{}, SPREAD], ids=["plain", "spread"])
@@ -166,12 +168,12 @@ def test_a_gang_that_keeps_apart_waits_for_a_further_domain():
 
 def test_a_gang_over_its_quota_waits_for_no_room():
     policy = 'policy t { filter count(p in cluster.pods if p.labels["app"] == "g") < 2 }'
-    assert attempt(World(*cluster(3), *team(), policy=policy))[0].demands == ()
+    assert attempt(World(*cluster(3), *team(), policy=policy))[0].outcome.dependencies.demands == ()
 
 
 def would_wake(failure, event, placer):
     cluster = placer.cluster
-    for each in failure.dependencies.demands:
+    for each in failure.outcome.dependencies.demands:
         requests, nodes, count, key = each.requests, each.nodes, each.count, each.topology_key
         room = room_for(requests, placer.actual) * nodes
         domains = cluster.nodes.label(key).codes if key else np.zeros(len(room), int)
@@ -179,7 +181,7 @@ def would_wake(failure, event, placer):
             return True
     return any(
         watch.rule.could_help(event, watch.pod, cluster)
-        for watch in failure.watches
+        for watch in failure.outcome.dependencies.watches
         if watch.rule is not FILTERS["resources"] and event.change in watch.rule.wakes_on
     )
 
@@ -191,7 +193,7 @@ def test_no_departure_lets_a_gang_in_without_meeting_a_demand_or_a_watch():
         world, gone = case.world(), []
         placer, (plan, _) = world.engine._placer, attempt(world, "m0")
         for i in random.Random(seed).sample(range(len(case.running)), len(case.running)):
-            if not isinstance(plan, Failure):
+            if isinstance(plan.outcome, Place):
                 break
             leaving = placer.cluster.placed(world.uid(f"r{i}"))
             event = Event(
@@ -211,8 +213,9 @@ def test_no_departure_lets_a_gang_in_without_meeting_a_demand_or_a_watch():
 def test_a_failure_can_be_worded_for_an_equal_gang(size):
     world = World(*cluster(9, busy=lambda i: i > 2), *team()[:size], *team("h")[:size])
     own, other = attempt(world)[0], attempt(world, "h0")[0]
-    pods = [world.engine.pod(world.uid(f"h{i}")) for i in range(size)]
-    assert own.message_for("default/h", pods) == other.message != own.message
+    view = world.engine.what_if().view
+    worded = message_of(own.outcome.account, other.members, view, world.now)
+    assert worded == other.message != own.message
 
 
 def test_gangs_behind_a_full_zone_sleep_until_that_zone_has_their_share():

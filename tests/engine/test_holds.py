@@ -2,6 +2,7 @@
 
 import pytest
 
+from policysched._engine import Reserve
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
 
@@ -124,12 +125,12 @@ def test_a_broken_gang_gets_the_next_room_even_when_it_frees_bit_by_bit():
     assert world.nodes_of("big1", "older") == ["x", None]
 
 
-def test_a_question_does_not_start_a_gangs_wait():
+def test_a_question_takes_no_hold():
     world = World(*busy(*"xy"), *team())
-    with world.engine.what_if().tried_next(world.engine.pod(world.uid("big0"))):
-        pass
-    assert "held" not in world.wait(60).waits["big0"].message
-    assert "held" in world.wait(60).waits["big0"].message
+    world.engine.advance(world.now + 60)
+    with world.engine.what_if().tried_next(world.engine.pod(world.uid("big0"))) as trial:
+        assert isinstance(trial.outcome, Reserve)
+    assert world.engine.holder() is None
 
 
 def test_evicting_a_pod_elsewhere_is_no_ticket_to_the_held_room():

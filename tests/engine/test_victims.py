@@ -199,7 +199,7 @@ def test_a_gang_is_tried_again_only_once_its_own_victims_are_gone(attempts):
     for name in world.evicted[:8]:
         world.delete(name).run()
     assert world.bind_order == [f"x{i}" for i in range(8)]
-    assert attempts == ["x0", "x0"]  # one for each of its nodes
+    assert attempts == ["x0"]
 
 
 @pytest.mark.parametrize(

@@ -56,17 +56,19 @@ def check_gangs(storm):
 def check_waiting_pods(storm):
     """Counts the pods that fit only in held room, though their messages name no hold."""
     cluster = storm.cluster
-    holders = [history for name, history in storm.gangs.items() if is_holding(storm, name)]
+    waiting = [storm.waits[uid] for uid, each in cluster.pods.items() if not node_of(each)]
+    holding = [each for each in waiting if "Room is being held for it" in each.message]
+    holders = {each.gang or each.pod.full_name: each.pod for each in holding}
     behind_a_hold = set()
     for uid, manifest in cluster.pods.items():
         if node_of(manifest):
             continue
         wait = storm.waits[uid]
         assert not wait.nominated_node, f"{uid} has a stale nomination"
-        if held := re.search(r"were held for gang default/(\w+)", wait.message):
-            assert is_holding(storm, held[1]), f"{uid} waits for a hold that has ended"
+        if held := re.search(r"were held for (?:gang|pod) (default/[\w-]+)", wait.message):
+            assert held[1] in holders, f"{uid} waits for a hold that has ended"
         elif fits(storm, uid):
-            outranked = any(each.priority >= wait.pod.priority for each in holders)
+            outranked = any(each.priority >= wait.pod.priority for each in holders.values())
             assert outranked, f"{uid} fits, and says: {wait.message}"
             behind_a_hold.add(uid)
     if behind_a_hold:
@@ -75,11 +77,6 @@ def check_waiting_pods(storm):
         missed = behind_a_hold & storm.retry_every_pod()
         assert not missed, f"{missed} fit, and were not woken"
     return Counter({"behind a hold": len(behind_a_hold)})
-
-
-def is_holding(storm, group):
-    waiting = [uid for uid, each in storm.cluster.members(group).items() if not node_of(each)]
-    return any("Room is being held for it" in storm.waits[uid].message for uid in waiting)
 
 
 def fits(storm, uid):
@@ -137,7 +134,7 @@ def test_a_storm_catches_an_engine_that_gives_away_the_room_of_a_refused_member(
     class Careless(Engine):
         def forget(self, uid, message):
             super().forget(uid, message)
-            self._notice(self._placer.nominator.withdraw([uid]))
+            self._committer.release([uid])
 
     with pytest.raises(AssertionError, match=r"took the room of|is partly bound"):
         sum((run_and_check(seed, engine_class=Careless) for seed in range(BATCH)), Counter())

@@ -108,6 +108,9 @@ class Reservations:
         self._held: Counter[str | None] = Counter()
         self._answers = Memo(32)
 
+    def __bool__(self) -> bool:
+        return bool(self._by_uid)
+
     def get(self, uid: str) -> Reservation | None:
         return self._by_uid.get(uid)
 

@@ -22,6 +22,9 @@ class HoldLine:
         self._called: dict[str | None, JobClass] = {}  # until it has had its attempt
         self._changed: dict[str | None, None] = {}  # the queues to look at
 
+    def __contains__(self, job_class: JobClass) -> bool:
+        return job_class in self._early or job_class in self._lines.get(job_class.queue, ())
+
     def add(self, job_class: JobClass, due: float) -> None:
         self._early.push(job_class, due)
 

@@ -119,8 +119,9 @@ class RoomIndex:
         wider = without_selectors(asking[0], self._cluster) if asking and len(members) == 1 else []
         specs = [(each.spec, each.given and each.key) for each in wider]
         kin = {"share": share, "wider": hash((*specs, *claim)) if wider else 0}
+        standing = {**sample.precedence._asdict(), "evicts": evicts}
         if claims:
-            values: dict[str, object] = {"for_devices": True, "claims": claims, "evicts": evicts}
+            values: dict[str, object] = {"for_devices": True, "claims": claims, **standing}
             self._enter(_Entry(job_class, sample, {}, b"", 0, ""), values | kin)
         for demand in demands:
             known = [name for name in demand.requests if nodes.ledger(name).total_allocatable]
@@ -131,8 +132,7 @@ class RoomIndex:
             entry = _Entry(job_class, sample, requests, packed, demand.count, demand.topology_key)
             values = {
                 "used": True,
-                **sample.precedence._asdict(),
-                "evicts": evicts,
+                **standing,
                 "yields": not (sample.repairing or len(sample.nominees) > 1),
                 "runs_for": sample.runs_for,
                 "claims": 0 if None in shapes else claims,
@@ -176,6 +176,8 @@ class RoomIndex:
         if (helped := nodes_helped_by(event, self._cluster)) and waiting.any():
             self._columns["offered"] |= waiting
             self._device_nodes.update(dict.fromkeys(helped))
+        elif event.change is Change.POD_PLACED and event.pods[0].claims and waiting.any():
+            self._offer_to_evictors(event.pods[0].uid, event.node_row)
         if (row := event.node_row) < 0:
             return
         if not event.pods:
@@ -210,6 +212,18 @@ class RoomIndex:
         self._freed.clear()
         self._device_nodes.clear()
         return None
+
+    def _offer_to_evictors(self, uid: str, node_row: int) -> None:
+        """A device that was allocated ahead of its pod can be had by evicting that pod."""
+        if placed := self._cluster.placed(uid):
+            columns = self._columns
+            may_take = may_evict(self._precedences(), Precedence.of(placed))
+            if (evictors := columns["for_devices"] & columns["evicts"] & may_take).any():
+                columns["offered"] |= evictors
+                self._device_nodes[node_row] = None
+
+    def _precedences(self) -> Precedence:
+        return Precedence(*(self._columns[name] for name in Precedence._fields))
 
     def _recheck(self) -> None:
         offered, self._checked_at = self._columns["offered"], self._cluster.version
@@ -250,7 +264,7 @@ class RoomIndex:
     def _shifts(self, node_row: int) -> Iterator[tuple[Mask, Counter[str]]]:
         """Room that some entries gain on this node by evicting, or lose to nominees."""
         cluster, columns = self._cluster, self._columns
-        entries = Precedence(*(columns[name] for name in Precedence._fields))
+        entries = self._precedences()
         reserved: dict[Terms, Counter[str]] = {}
         for room, terms in self._placer.reservations.on_node(
             cluster.nodes.names[node_row]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from policysched._engine.decisions import ReportFault
 from policysched._engine.dependencies import Dependencies, Subject, Topic
-from policysched._engine.outcomes import Waiting
+from policysched._engine.outcomes import Preempt, Waiting
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.store import PodStore
@@ -122,7 +122,10 @@ class SchedulingQueue:
         job_class.outcome = replace(outcome, dependencies=Dependencies(retry_at=read.retry_at))
         job_class.failed_at, job_class.tried = now, next(self._serials)
         job_class.cluster_version = self._store.cluster.version
-        if outcome.gave_up or work > _COSTLY_WORK + _COSTLY_WORK_PER_MEMBER * len(job.uids):
+        is_costly = work > _COSTLY_WORK + _COSTLY_WORK_PER_MEMBER * len(job.uids)
+        if isinstance(outcome, Preempt):  # it must not leave idle the room that its victims leave
+            job_class.not_before = -math.inf
+        elif is_costly or outcome.gave_up:
             until = max(self._costly_until, now) + work * _SECONDS_PER_WORK
             job_class.not_before = self._costly_until = min(until, now + _LONGEST_BACK_OFF_SECONDS)
         self.wakeups.add(job, outcome)

@@ -4,7 +4,7 @@ import itertools
 import random
 from collections import Counter
 
-from policysched._engine import Bind, Settings, Wait
+from policysched._engine import Reserve, Bind, Settings, Wait
 from tests.support.constraints import ZONE, apart, term
 from tests.support.objects import gang, node, pod
 from tests.support.storm.observed import ObservedEngine, fits
@@ -139,7 +139,8 @@ class CrowdedStorm(World):
 
     def _nodes_for(self, waiting):
         trial, names = self.engine.trial(waiting), self.engine.cluster.nodes.names
-        return [names[row] for _, row in (trial.plan if fits(trial) else trial.plan.nominated)]
+        is_held = isinstance(trial.outcome, Reserve)
+        return [] if is_held else [names[row] for _, row in trial.outcome.assignments]
 
     def _check_room_is_left(self, waiting, taker, nodes):
         if self._nodes_for(waiting):

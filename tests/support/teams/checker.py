@@ -26,7 +26,7 @@ class Claim:
 
 class Checker:
     def __init__(self, site, holders):
-        """`holders` returns the names of the gangs for which room is being held."""
+        """`holders` returns the gangs' names and the pods' UIDs for which room is being held."""
         self.site = site
         self.seen = Counter()
         self._holders = holders
@@ -143,9 +143,10 @@ class Checker:
                 yield [victim]
 
     def _holding_jobs(self, job):
-        names = self._holders() - {job[0].gang}
-        members = {each.gang: each for each in self.site.waiting() if each.gang in names}
-        return list(filter(None, map(self.site.waiting_job, members.values())))
+        names = self._holders() - {job[0].gang or job[0].uid}
+        members = {each.gang or each.uid: each for each in self.site.waiting()}
+        holders = (each for name, each in members.items() if name in names)
+        return list(filter(None, map(self.site.waiting_job, holders)))
 
     def _held_from(self, job):
         """The most that holds can keep from the job on any one node."""

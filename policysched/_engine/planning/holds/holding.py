@@ -18,6 +18,7 @@ from policysched._engine.outcomes import Blocked, Reserve, Waiting
 from policysched._engine.planning.holds.backfill import latest_start
 from policysched._engine.planning.holds.nodes import (
     could_be_starved,
+    could_ever_fit,
     idle_share,
     in_the_way,
     nodes_to_hold,
@@ -70,9 +71,9 @@ def consider_holding(
     blocked = replace(blocked, gave_up=budget.ran_out and not is_lone)
     if not assignments:
         read = Dependencies.on(Subject.NODES) | Dependencies.on(Subject.POD, lasting)
-        is_crowded_out = not is_lone and reservations.holders.keys() - {queue}
-        retry = Dependencies(retry_at=sample.now + _period(placer, 0))
-        return blocked.depending_on(read | (retry if is_crowded_out else NOTHING))
+        if reservations and could_ever_fit(placer, request):
+            read |= Dependencies.on(Subject.RESERVATIONS)
+        return blocked.depending_on(read)
     return _holding(placer, assignments, history, blocked)
 
 

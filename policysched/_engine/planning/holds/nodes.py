@@ -14,6 +14,7 @@ from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.precedence import may_use_held_room
 from policysched._engine.state.reservations import UNKNOWN, HoldHistory
 from policysched._model import Cluster, Floats, Mask, Rows, View, serves_a_node
+from policysched._plugins import least_requests, room_for
 
 _WORTH_A_LOSS = 0.5  # the most that the likely wait may be, for a move that gives up gathered room
 
@@ -73,6 +74,14 @@ def could_be_starved(cluster: Cluster, pending: PendingPod) -> bool:
         for resource, amount in pending.pod.requests.items()
         for ledger in [cluster.nodes.ledger(resource)]
     )
+
+
+def could_ever_fit(placer: Placer, request: Request) -> bool:
+    """A quick test that is never wrongly false."""
+    cluster = placer.cluster
+    empty = View(cluster, hidden=np.flatnonzero(cluster.pods.counted))
+    slots = room_for(least_requests(each.pod for each in request.members), empty)
+    return bool(slots[placer.candidates()].sum() >= request.needed)
 
 
 def _least_charge(cluster: Cluster, resource: str) -> float:

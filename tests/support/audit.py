@@ -1,0 +1,101 @@
+"""Whenever an engine goes idle, no sleeping job would do better if it were tried afresh.
+
+The queue saves attempts: equal jobs fail together, and only some are woken. The audit saves none,
+so wherever the two differ a wake-up is missing. `tests/conftest.py` runs it in every test.
+"""
+
+import math
+import random
+from collections import Counter
+from weakref import WeakKeyDictionary
+
+from policysched._engine import Engine, Place, Preempt, Reserve
+from policysched._engine.planning.planner import Planner
+from policysched._engine.state.job import Jobs
+from policysched._engine.waiting.entries import ClassState
+from policysched._language import Reads
+
+_MOST_JOBS = 24  # at one rest; a longer backlog is sampled
+_RESTS_IN_FULL = 300  # of one engine; after that, each rest is less likely to be audited
+_plan, _step = Planner.plan, Engine.step  # tests that count attempts replace the first
+
+
+class OversleptError(AssertionError):
+    pass
+
+
+class Audit:
+    def __init__(self):
+        self.seen = Counter()
+        self._draw = random.Random(0)
+        self._rests = WeakKeyDictionary()
+
+    def step(self, engine):
+        decisions = _step(engine)
+        if decisions is None and engine._store.waiting:
+            self._at_rest(engine)
+        return decisions
+
+    def _at_rest(self, engine):
+        cluster, queue = engine._cluster, engine._intake.queue
+        count, last = self._rests.get(engine, (0, None))
+        if last == (cluster.version, engine._store.now):
+            return
+        if self._draw.random() * count <= _RESTS_IN_FULL:
+            version, work, jobs = cluster.version, engine._placer.work, list(queue.jobs.values())
+            for job in self._draw.sample(jobs, min(len(jobs), _MOST_JOBS)):
+                self._check(engine, job)
+            # The trials have counted as changes and as work, which must not alter what comes next.
+            engine._placer.work = work
+            for job in jobs:
+                if job.job_class.cluster_version == version:
+                    job.job_class.cluster_version = cluster.version
+        self._rests[engine] = count + 1, (cluster.version, engine._store.now)
+
+    def _check(self, engine, queued):
+        job_class, jobs = queued.job_class, Jobs(engine._store)
+        assert job_class.state is not ClassState.ACTIVE, f"{queued.name} is ready, and was not tried"
+        job = jobs.of_pod(queued.uids[0])
+        members = jobs.members(job)
+        fresh = _plan(engine._cycle.planner, job, members)
+        gain = _gain(job_class.outcome, fresh, is_first=queued is job_class.head)
+        if gain is None:
+            self.seen["checked"] += 1
+        elif excuse := _excuse(engine, job_class, members, fresh):
+            self.seen[f"excused: {excuse}"] += 1
+        else:
+            said = engine.latest_refusal(job.uids[0]).message
+            raise OversleptError(f"{members[0].pod.name} sleeps, though it {gain}. It says: {said}")
+
+
+def _gain(last, fresh, *, is_first):
+    if isinstance(fresh, Place):
+        return "fits"
+    if isinstance(fresh, Preempt) and fresh.disruptions:
+        return "could evict " + ", ".join(each.pod.name for each in fresh.victims)
+    if isinstance(fresh, Reserve) and is_first and not isinstance(last, Reserve | Preempt):
+        return "could hold room"
+    return None
+
+
+def _excuse(engine, job_class, members, fresh):
+    """Each is a delay that the engine chooses, and that ends at a time which it has set."""
+    last = job_class.outcome
+    has_timer = last.dependencies.retry_at < math.inf
+    if job_class.state is ClassState.BACKOFF:
+        return "it pauses after a costly attempt"
+    if last.gave_up:
+        return "its search gave up, and another may not"
+    if has_timer and any(Reads.CLOCK in each.rules.reads for each in members):
+        return "its rules read the clock"
+    if isinstance(fresh, Reserve) and len(members) == 1 and not members[0].repairing:
+        in_line = job_class in engine._intake.queue.wakeups.hold_line
+        return None if in_line else "no smaller pod was in its way"
+    if isinstance(last, Preempt) and isinstance(fresh, Place) and _spread_awaits(engine, members):
+        return "spread counts no terminating pod, but a nominee waits until its victims go"
+    return None
+
+
+def _spread_awaits(engine, members):
+    is_leaving = any(each.is_leaving for each in engine.cluster.assigned_pods())
+    return is_leaving and any(each.pod.spec.spread for each in members)
