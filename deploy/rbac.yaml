@@ -207,7 +207,7 @@ spec:
           [dyn(variables.both.map(o, o.metadata)),
             dyn(["annotations", "finalizers", "generation", "labels", "managedFields"])],
           [dyn(variables.both.map(o, o.metadata.?annotations.orValue({}))),
-            dyn(["policysched.io/eviction"])],
+            dyn(["policysched.io/eviction", "policysched.io/hold"])],
           [dyn(variables.both.map(o, o.metadata.?labels.orValue({}))),
             dyn(request.resource.group == "" ? [] : ["policysched.io/suspended"])],
           [dyn(variables.both.map(o, request.resource.group == "" ? {} : o.?spec.orValue({}))),

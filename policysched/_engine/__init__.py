@@ -15,7 +15,7 @@ from policysched._engine.decisions import (
     internal_error,
 )
 from policysched._engine.engine import Engine
-from policysched._engine.outcomes import Outcome, Place, Preempt, Reserve, Waiting
+from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
 from policysched._engine.planning.placement.ranking import (
     TOLERANCE,
     highest,

@@ -4,7 +4,6 @@ The outcome is the engine's own, from an attempt that is not applied. The rest s
 that came about. No other waiting pod is placed first, apart from the members of the pod's gang.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,7 +31,7 @@ from policysched._explain.ranking import Ranking, rank
 from policysched._explain.record import Record
 from policysched._explain.values import ValueDescriber
 from policysched._language import Rule
-from policysched._model import NO_QUEUE, Hold, Pod, Result, Standing
+from policysched._model import NO_QUEUE, Pod, Result, Standing
 from policysched._plugins import GangFacts
 
 
@@ -121,8 +120,8 @@ class Explainer:
                 + "The cluster may have changed since, or the scheduler may have another bundle "
                 "or other settings."
             )
-        told = Hold.told_in(record.message or "")
-        if told and found.hold and told.latest_start != (found.hold.latest_start or -math.inf):
+        told = found.pod.hold
+        if told and found.hold and told.latest_start != found.hold.latest_start:
             return "Its latest start has been worked out anew, from the pods that run now."
         if record.bundle not in (None, self._bundle):
             return f"It was placed under bundle {record.bundle}, and this is bundle {self._bundle}."

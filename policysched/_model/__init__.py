@@ -65,6 +65,7 @@ from policysched._model.objects.records import (
 from policysched._model.objects.remarks import (
     BUNDLE_ANNOTATION,
     CHOICE_ANNOTATION,
+    HOLD_ANNOTATION,
     Choice,
     Grounds,
     Hold,

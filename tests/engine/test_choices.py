@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import policysched
 from policysched._engine import Bind
-from policysched._model import Choice, Hold
+from policysched._model import HOLD_ANNOTATION, Choice, Hold
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
 
@@ -69,8 +69,7 @@ def test_a_holder_is_named_only_in_its_own_namespace(order, labels):
 
 def test_explain_ignores_the_hold_of_a_gang_that_has_since_lost_a_member():
     held = pod("q", "2", labels=gang("g", 3))
-    said = {"reason": "Unschedulable", "message": "It waits." + Hold("a").sentence()}
-    held["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", **said}]}
+    held["metadata"]["annotations"] = {HOLD_ANNOTATION: Hold("a").encode()}
     cluster = policysched.load_cluster(
         [node("a"), pod("p", "2", labels=gang("g", 3)), held, pod("r", "4")]
     )
@@ -103,12 +102,9 @@ def test_the_stored_form_of_version_1():
     assert Choice.decode('{"by":"t/pack","runnerUp":"b","version":1}') == Choice("t/pack", "b")
 
 
-@pytest.mark.parametrize(
-    ("start", "read"), [(-math.inf, -math.inf), (0.5, 1), (1e29, 253402300799)]
-)
-def test_a_hold_is_read_back_from_a_message(start, read):
-    message = "It waits." + Hold("node-1.example.com", start).sentence()
-    assert Hold.told_in(message) == ("node-1.example.com", read)
+@pytest.mark.parametrize(("start", "read"), [(-math.inf, None), (0.5, 1), (1e29, 253402300799)])
+def test_a_hold_is_read_back_from_its_annotation(start, read):
+    assert Hold.decode(Hold.on("node-1", start).encode()) == Hold("node-1", read)
 
 
 @pytest.mark.parametrize(
@@ -118,8 +114,9 @@ def test_explain_gives_the_latest_start_that_was_told_or_says_that_it_is_another
     told, shown, differs
 ):
     members = [pod(name, "2", labels=gang("g", 2)) for name in "pq"]
-    said = {"reason": "Unschedulable", "message": "It waits." + Hold("a", 86400 + told).sentence()}
+    said = {"reason": "Unschedulable", "message": "It waits."}
     for each in members:
+        each["metadata"]["annotations"] = {HOLD_ANNOTATION: Hold("a", 86400 + told).encode()}
         each["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", **said}]}
     running = pod("old", "1", node="a")
     bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": "1970-01-02T00:00:00Z"}

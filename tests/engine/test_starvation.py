@@ -6,11 +6,13 @@ import pytest
 
 import policysched
 from policysched._engine import Cause, Evict
-from policysched._engine.state.store import PodStore
+from policysched._engine.state.quota.guarantees import Guarantees
+from policysched._engine.waiting.room import RoomIndex
 from tests.engine.test_backfill import LIMITS, limited
 from tests.engine.test_holds import busy, stream, team
 from tests.engine.test_queues import job, queues
 from tests.engine.test_victims import instant
+from tests.support.audit import OversleptError
 from tests.support.objects import gang, manifest, node, pod
 from tests.support.world import World
 
@@ -128,7 +130,9 @@ def leaving(name, on, seconds, **fields):
     ("size", "seconds", "evicted"), [(1, 30, 0), (2, 30, 0), (3, 30, 1), (2, HOUR, 2)]
 )
 def test_any_pod_that_will_soon_be_gone_is_waited_for(size, seconds, evicted):
-    going = [leaving(f"old-{name}", name, seconds, priority=9, labels=gang("old", 2)) for name in "ab"]
+    going = [
+        leaving(f"old-{name}", name, seconds, priority=9, labels=gang("old", 2)) for name in "ab"
+    ]
     bystanders = [pod(f"on-{name}", "4", node=name) for name in "cde"]
     world = World(*map(node, "abcde"), *going, *bystanders, *team(size=size, priority=5)).run()
     assert len(world.evicted) == evicted
@@ -143,9 +147,16 @@ def test_a_pod_that_is_waited_for_and_does_not_go_is_given_up():
 
 
 def test_a_placement_asks_few_of_its_queues_waiting_jobs_where_they_stand(monkeypatch):
-    asked, real = [], PodStore.precedence_now
-    monkeypatch.setattr(PodStore, "precedence_now", lambda *given: asked.append(1) or real(*given))
+    asked, real = [], Guarantees.precedence
+    monkeypatch.setattr(Guarantees, "precedence", lambda *given: asked.append(1) or real(*given))
     pods = [job(f"a{i}", f"{100 + i}m") for i in range(400)]
     world = World(node("n", cpu="40", pods=400), *pods, policy=queues(a="guarantee cpu 20")).run()
     assert len(world.bind_order) > 150
-    assert len(asked) < 4 * len(pods)
+    assert len(asked) < 8 * len(pods)
+
+
+def test_the_audit_catches_an_engine_that_is_deaf_to_freed_room(monkeypatch):
+    world = World(node("n"), pod("r", "4", node="n"), pod("p", "4")).run()
+    monkeypatch.setattr(RoomIndex, "notice", lambda *_: None)
+    with pytest.raises(OversleptError, match="p sleeps, though it fits"):
+        world.delete("r").run()

@@ -22,6 +22,7 @@ from policysched._live import FromConfigMap
 from policysched._live.reload.active_copy import STATUS_ANNOTATION, LoadStatus, load_copy
 from policysched._live.reload.history import read_history
 from policysched._manifests import load_cluster, trimmed
+from policysched._model import Hold
 from tests.support.offline import NOW, run_command
 
 SAMPLES = Path(__file__).parent / "0.1.0"
@@ -109,3 +110,8 @@ def test_the_active_configmap_gives_its_history_and_warnings():
     assert released.files() == {POLICY.name: POLICY.read_text("utf-8")}
     assert status.cluster_check.findings()[0].message == "no node has the label `pooll`"
     assert not status.without_election.stopped
+
+
+def test_a_published_hold_gives_its_node_and_latest_start():
+    text = (SAMPLES.with_name("0.2.0") / "hold.json").read_text()
+    assert Hold.decode(text) == Hold("a", 1798765200)

@@ -1,5 +1,6 @@
-"""Start times, against a queueing model that shares no code with the engine."""
+"""Start times, against a queueing model that has no holds and shares no code with the engine."""
 
+import math
 import random
 
 import pytest
@@ -47,7 +48,8 @@ def test_every_job_starts_when_the_model_says(play, policy, rank, nodes):
             for _ in range(60)
         ]
         rows = (f"{submit},{duration},{gpus},{duration}" for submit, duration, gpus in jobs)
-        run = play("submit,duration,gpu,label.length", *rows, policy=PACK + policy, nodes=nodes)
+        settings = {"policy": PACK + policy, "nodes": nodes, "hold_after": math.inf}
+        run = play("submit,duration,gpu,label.length", *rows, **settings)
         assert [job.start for job in run.jobs] == starts_in_the_model(jobs, nodes, rank), seed
         waited += sum(job.wait > 0 for job in run.jobs)
     assert waited > 100

@@ -141,7 +141,8 @@ def ignoring_guarantees(job, other):
         pytest.param(nominator, by_priority_alone, 5, id="a borrower takes its room back"),
     ],
 )
-def test_the_checks_catch_an_engine_in_which(monkeypatch, module, mistake, invariant):
+def test_the_checks_catch_an_engine_in_which(monkeypatch, audit, module, mistake, invariant):
+    audit.is_on = False  # it would catch some of these first
     monkeypatch.setattr(module, "may_evict", mistake)
     with pytest.raises(InvariantError, match=f"invariant {invariant}:"):
         sum(map(run_and_check, range(BATCH)), Counter())

@@ -26,13 +26,14 @@ class OversleptError(AssertionError):
 
 class Audit:
     def __init__(self):
+        self.is_on = True
         self.seen = Counter()
         self._draw = random.Random(0)
         self._rests = WeakKeyDictionary()
 
     def step(self, engine):
         decisions = _step(engine)
-        if decisions is None and engine._store.waiting:
+        if decisions is None and self.is_on and engine._store.waiting:
             self._at_rest(engine)
         return decisions
 
@@ -54,7 +55,9 @@ class Audit:
 
     def _check(self, engine, queued):
         job_class, jobs = queued.job_class, Jobs(engine._store)
-        assert job_class.state is not ClassState.ACTIVE, f"{queued.name} is ready, and was not tried"
+        assert job_class.state is not ClassState.ACTIVE, (
+            f"{queued.name} is ready, and was not tried"
+        )
         job = jobs.of_pod(queued.uids[0])
         members = jobs.members(job)
         fresh = _plan(engine._cycle.planner, job, members)
@@ -88,6 +91,10 @@ def _excuse(engine, job_class, members, fresh):
         return "its search gave up, and another may not"
     if has_timer and any(Reads.CLOCK in each.rules.reads for each in members):
         return "its rules read the clock"
+    histories = engine._store.reservations.histories
+    others = (each.name for each in job_class.jobs if each is not job_class.head)
+    if isinstance(fresh, Reserve) and any(map(histories.__contains__, others)):
+        return "it rests with an equal job whose hold has expired"
     if isinstance(fresh, Reserve) and len(members) == 1 and not members[0].repairing:
         in_line = job_class in engine._intake.queue.wakeups.hold_line
         return None if in_line else "no smaller pod was in its way"

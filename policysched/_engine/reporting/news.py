@@ -40,7 +40,7 @@ class _Told(NamedTuple):
 
     @property
     def news(self) -> tuple[object, ...]:
-        held = self.hold and (self.hold.node, self.hold.latest_start > -math.inf)
+        held = self.hold and (self.hold.node, self.hold.latest_start is None)
         return self.gist.news, self.nominated_node, held
 
 
@@ -160,7 +160,7 @@ class Announcer:
         nominated = nodes if isinstance(outcome, Preempt) else {}
         held: dict[str, Hold] = {}
         if isinstance(outcome, Reserve):
-            held = {uid: Hold(node, outcome.latest_start) for uid, node in nodes.items()}
+            held = {uid: Hold.on(node, outcome.latest_start) for uid, node in nodes.items()}
         may_detail = self._refill() >= 1
         for uid in filter(self._store.waiting.__contains__, job.uids):
             old = self._told.get(uid)
@@ -198,7 +198,7 @@ class Announcer:
 
 def _is_later(new: Hold | None, old: Hold | None) -> bool:
     """A latest start that comes nearer leaves what was said true."""
-    return bool(new and old and new.latest_start > old.latest_start)
+    return bool(new and old and (new.latest_start or 0) > (old.latest_start or 0))
 
 
 class SilentAnnouncer(Announcer):

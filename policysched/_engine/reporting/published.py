@@ -6,9 +6,9 @@ from policysched._engine.planning.holds.backfill import latest_start
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.reservations import Reservation, Terms
+from policysched._engine.state.reservations import UNKNOWN, Reservation, Terms
 from policysched._engine.state.store import PodStore
-from policysched._model import EMPTY, Hold, Pod
+from policysched._model import EMPTY
 
 # The API server stamps a bind in whole seconds, and the scheduler counts from its own decision.
 _ROUNDING_SECONDS = 2.0
@@ -19,7 +19,7 @@ def published_reservations(store: PodStore, placer: Placer) -> Iterator[Reservat
     jobs, seen = Jobs(store), set[str]()
     for uid in store.waiting:
         pod = store.pods[uid]
-        if uid not in seen and (pod.nominated_node or _hold_of(pod)):
+        if uid not in seen and (pod.nominated_node or pod.hold):
             job = jobs.of_pod(uid)
             seen.update(job.uids)
             members = jobs.members(job)
@@ -42,17 +42,13 @@ def _held(
     store: PodStore, placer: Placer, job: Job, members: list[PendingPod]
 ) -> Iterator[Reservation]:
     rows = store.cluster.nodes.row_of
-    told = [(e, hold) for e in members if (hold := _hold_of(e.pod)) and hold.node in rows]
+    told = [(e, hold) for e in members if (hold := e.pod.hold) and hold.node in rows]
     is_out_of_date = job.is_spare or not job.is_ready
     if is_out_of_date or not told or members[0].standing.queue in store.reservations.holders:
         return
-    said = told[0][1].latest_start
+    said = told[0][1].latest_start or UNKNOWN
     start = latest_start(store.cluster, [(each, rows[hold.node]) for each, hold in told], EMPTY)
     start = said if abs(said - start) <= _ROUNDING_SECONDS else start
     for each, hold in told:
         room = placer.assigned(each, rows[hold.node])
         yield Reservation(room, Terms(each.precedence, is_hold=True, latest_start=start))
-
-
-def _hold_of(pod: Pod) -> Hold | None:
-    return Hold.told_in(pod.condition.message) if pod.condition else None

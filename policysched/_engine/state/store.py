@@ -329,14 +329,6 @@ class PodStore:
             for pod, own in pods
         ]
 
-    def precedence_now(self, sample: PendingPod) -> Precedence:
-        """Of a job that was tried earlier, in its queue as that is now."""
-        then, queue = sample.job_precedence, sample.standing.queue
-        assert queue is not None
-        names = sample.gang.name, sample.pod.uid
-        now = self.guarantees.precedence(queue, sample.amounts, then.priority, *names)
-        return now._replace(serves_cluster=then.serves_cluster)
-
     def largest_total(
         self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
     ) -> Amounts:

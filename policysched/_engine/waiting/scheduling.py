@@ -67,7 +67,7 @@ class SchedulingQueue:
             self._classes[shape, lane] = job_class
             lane.classes[job_class] = self._turns.active[job_class] = None
             self._standings.add(job_class)
-        elif shape == name:  # it is like no other job, and may itself have changed
+        elif shape == name or members[0].job_precedence != job_class.sample.job_precedence:
             self._standings.discard(job_class)
             job_class.sample = members[0]
             self._standings.add(job_class)

@@ -74,7 +74,12 @@ class Standings:
         changed = []
         for job_class in dict.fromkeys(self._in_doubt(queue)):
             sample = job_class.sample
-            old, new = sample.job_precedence, self._store.precedence_now(sample)
+            old = sample.job_precedence
+            # The sample of a shared class may be a job that has since left it.
+            is_special = job_class in self._special.get(queue, ())
+            names = (sample.gang.name, sample.pod.uid) if is_special else (None, "")
+            new = self._store.guarantees.precedence(queue, sample.amounts, old.priority, *names)
+            new = new._replace(serves_cluster=old.serves_cluster)
             if new != old:
                 own = new._replace(priority=sample.precedence.priority)
                 standing = sample.standing._replace(borrowing=new.borrowing)

@@ -11,9 +11,11 @@ from policysched._kube.errors import KubeError, NoAnswerError, StatusError
 from policysched._model import (
     BUNDLE_ANNOTATION,
     EVICTION_ANNOTATION,
+    HOLD_ANNOTATION,
     JOB_FINALIZER,
     KINDS,
     DecodeError,
+    Hold,
     Pod,
 )
 
@@ -56,7 +58,7 @@ async def reread_pod(client: Client, pod: Pod) -> Pod | None:
 
 
 async def mark_unscheduled(
-    client: Client, pod: Pod, reason: str, message: str, nominated_node: str
+    client: Client, pod: Pod, reason: str, message: str, nominated_node: str, hold: Hold | None
 ) -> None:
     """Conflicts if the pod has changed, so that a late write cannot undo a bind's condition."""
     condition: dict[str, object] = {
@@ -68,8 +70,11 @@ async def mark_unscheduled(
     }
     if pod.condition is None or pod.condition.status != "False":
         condition["lastTransitionTime"] = api_time(time.time())
+    metadata: dict[str, object] = {"resourceVersion": pod.version}
+    if hold != pod.hold:
+        metadata["annotations"] = {HOLD_ANNOTATION: hold and hold.encode()}
     patch = {
-        "metadata": {"resourceVersion": pod.version},
+        "metadata": metadata,
         "status": {"conditions": [condition], "nominatedNodeName": nominated_node or None},
     }
     await client.request("PATCH", f"{_path(pod)}/status", patch)

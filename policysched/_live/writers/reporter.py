@@ -21,11 +21,13 @@ from policysched._kube import (
 from policysched._live.writers.messages import WaitLog, bounded, differ_only_in_counts
 from policysched._live.writers.outbox import Outbox
 from policysched._live.writers.urgent import UrgentWork
-from policysched._model import Pod
+from policysched._model import Hold, Pod
 
 # `kubectl describe` shows why a pod waits only through its events, which expire after an hour.
 _REMINDER_SECONDS = 30 * 60
 _WAITS = "FailedScheduling"
+
+_Said = tuple[str, str, str, Hold | None]  # a reason, a message, a nominated node and a hold
 
 
 @dataclass(slots=True)
@@ -166,25 +168,20 @@ def _is_unbound(pod: Pod | None) -> bool:
     return pod is not None and not pod.node_name and not pod.terminating
 
 
-def _said_by(wait: Wait) -> tuple[str, str, str]:
+def _said_by(wait: Wait) -> _Said:
     hold = wait.hold.sentence() if wait.hold else ""
-    return wait.reason.value, bounded(wait.message) + hold, wait.nominated_node
+    return wait.reason.value, bounded(wait.message) + hold, wait.nominated_node, wait.hold
 
 
 def _was_told(wait: Wait) -> bool:
     """Whether the pod's condition says this already, for example from an earlier leader."""
     if (shown := _shown_on(wait.pod)) is None:
         return False
-    reason, message, nominated_node = _said_by(wait)
-    is_hold_as_shown = wait.hold is None or shown[1].endswith(wait.hold.sentence())
-    return (
-        is_hold_as_shown
-        and (shown[0], shown[2]) == (reason, nominated_node)
-        and differ_only_in_counts(shown[1], message)
-    )
+    reason, message, *rest = _said_by(wait)
+    return (shown[0], *shown[2:]) == (reason, *rest) and differ_only_in_counts(shown[1], message)
 
 
-def _shown_on(pod: Pod) -> tuple[str, str, str] | None:
+def _shown_on(pod: Pod) -> _Said | None:
     if pod.condition is None or pod.condition.status != "False":
         return None
-    return pod.condition.reason, pod.condition.message, pod.nominated_node
+    return pod.condition.reason, pod.condition.message, pod.nominated_node, pod.hold

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import msgspec
 from msgspec import Raw, Struct, field
 
-from policysched._model.objects.remarks import CHOICE_ANNOTATION
+from policysched._model.objects.remarks import CHOICE_ANNOTATION, HOLD_ANNOTATION, Hold
 from policysched._model.objects.resources import (
     UNKNOWN_RESOURCES,
     Resize,
@@ -71,6 +71,7 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     extended_claim: str = ""  # the ResourceClaim that serves its extended resources
     node_name: str = ""
     choice: str = ""  # apart from its annotations, which its siblings can then share
+    hold: Hold | None = None  # as the scheduler has published it, while the pod is unbound
     nominated_node: str = ""
     phase: str = "Pending"
     condition: Condition | None = None  # PodScheduled, kept while the pod is unbound
@@ -177,6 +178,7 @@ def decode_pod(raw: bytes) -> Pod:
     claims, wire.spec.resource_claims = _claims(wire.spec.resource_claims, status), None
     extended = status.extended_resource_claim_status
     choice = (metadata.annotations or {}).pop(CHOICE_ANNOTATION, "")
+    hold = (metadata.annotations or {}).pop(HOLD_ANNOTATION, "")
     eviction = (metadata.annotations or {}).pop(EVICTION_ANNOTATION, "")
     template = _encode(wire.spec)
     # Only affinity terms depend on the namespace, so other specs are read once for all teams.
@@ -212,6 +214,7 @@ def decode_pod(raw: bytes) -> Pod:
         extended_claim=(extended and extended.resource_claim_name) or "",
         node_name=shared(node_name),
         choice=choice,
+        hold=Hold.decode(hold) if hold and not node_name else None,
         nominated_node=status.nominated_node_name,
         phase=shared(status.phase or "Pending"),
         condition=_condition(scheduled) if scheduled else None,

@@ -1,21 +1,21 @@
 """What the scheduler leaves on a pod for `explain` to read, with no write of its own.
 
 The reason for a placement is an annotation of the Binding, which the API server copies to the pod.
-A hold is the last sentence of the pod's `PodScheduled` message.
+A hold is an annotation that goes with the patch of the pod's `PodScheduled` condition.
 """
 
 import math
-import re
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Self
 
 import msgspec
 
 BUNDLE_ANNOTATION = "policysched.io/bundle"
 CHOICE_ANNOTATION = "policysched.io/choice"
+HOLD_ANNOTATION = "policysched.io/hold"
 
-_HOLD = re.compile(r" Its room is on node (\S+?)(?:, and will be free by (\S+) at the latest)?\.$")
+_LAST_SECOND = 253402300799  # of the year 9999
 
 
 class Grounds(StrEnum):
@@ -31,45 +31,43 @@ class Grounds(StrEnum):
     NAME = "name"
 
 
-class Choice(msgspec.Struct, frozen=True, gc=False, rename="camel"):
-    by: str  # `policy/label`, `kube.preferences`, or one of `Grounds`
-    runner_up: str | None = None
+class _Remark(msgspec.Struct, frozen=True, gc=False, rename="camel", kw_only=True):
     version: int = 1
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
 
     @classmethod
-    def decode(cls, text: str) -> "Choice | None":
+    def decode(cls, text: str) -> Self | None:
         """None for what a later release, or somebody else, has written."""
         try:
-            choice = msgspec.json.decode(text, type=cls)
+            remark = msgspec.json.decode(text, type=cls)
         except msgspec.DecodeError:
             return None
-        return choice if choice.version == 1 else None
+        return remark if remark.version == 1 else None
 
 
-class Hold(NamedTuple):
+class Choice(_Remark, frozen=True):
+    by: str  # `policy/label`, `kube.preferences`, or one of `Grounds`
+    runner_up: str | None = None
+
+
+class Hold(_Remark, frozen=True):
     node: str
-    latest_start: float = -math.inf  # if time limits make one known
+    latest_start: int | None = None  # in Unix seconds, if time limits make one known
+
+    @classmethod
+    def on(cls, node: str, latest_start: float) -> Self:
+        return cls(node, math.ceil(min(latest_start, _LAST_SECOND)) if latest_start > 0 else None)
 
     def sentence(self) -> str:
         until = ""
-        if self.latest_start > -math.inf:
+        if self.latest_start is not None:
             until = f", and will be free by {instant(self.latest_start)} at the latest"
         return f" Its room is on node {self.node}{until}."
-
-    @classmethod
-    def told_in(cls, message: str) -> "Hold | None":
-        if (found := _HOLD.search(message)) is None:
-            return None
-        try:
-            return cls(found[1], datetime.fromisoformat(found[2] or "").timestamp())
-        except ValueError:
-            return cls(found[1])
 
 
 def instant(seconds: float) -> str:
     """A time limit can be of any length, and a date cannot."""
-    moment = datetime.fromtimestamp(min(math.ceil(seconds), 253402300799), UTC)
+    moment = datetime.fromtimestamp(min(math.ceil(seconds), _LAST_SECOND), UTC)
     return f"{moment:%Y-%m-%dT%H:%M:%SZ}"

@@ -4,7 +4,7 @@ import itertools
 import random
 from collections import Counter
 
-from policysched._engine import Reserve, Bind, Settings, Wait
+from policysched._engine import Bind, Reserve, Settings, Wait
 from tests.support.constraints import ZONE, apart, term
 from tests.support.objects import gang, node, pod
 from tests.support.storm.observed import ObservedEngine, fits

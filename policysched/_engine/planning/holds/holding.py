@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from policysched._engine.dependencies import NOTHING, Dependencies, Subject
+from policysched._engine.dependencies import Dependencies, Subject
 from policysched._engine.findings import Holding
 from policysched._engine.outcomes import Blocked, Reserve, Waiting
 from policysched._engine.planning.holds.backfill import latest_start

@@ -75,9 +75,12 @@ class Guarantees:
             return Precedence(priority, queue_code(name), borrowing=True)
         if self.first_excess(name, amounts, gang or uid) is None:
             return Precedence(priority, queue_code(name), entitled=True)
+        team = self._teams.get(name)
+        if team and uid in team.pods:  # a question about a pod that runs, and keeps its start
+            return Precedence(priority, queue_code(name), uid in team.borrowers)
         left = self._left_at(name, priority, gang or uid)
         borrowing = any(amounts.get(resource, 0) > most for resource, most in left.items())
-        if gang and not borrowing and (team := self._teams.get(name)):
+        if gang and team and not borrowing:
             borrowing = gang in team.walk(self._guarantee(name)).borrowing_gangs
         return Precedence(priority, queue_code(name), borrowing)
 
