@@ -1,13 +1,12 @@
-"""The Python API. Each call's module also holds its result, and that result as JSON.
+"""The Python API. Each call's module also holds its result.
 
-`validate` and shell completion import this package, so its modules import the parser and the
-engine only inside functions. The command line prints text from the results' private attributes.
+`validate` and shell completion import this package, so its modules import the parser, the
+engine and `_output` only inside functions. The commands print from the results' private attributes.
 """
 
 from policysched._api.arguments import driver_names, label_selector, parsed, scheduler_names
 from policysched._api.cluster import Cluster, load_cluster
 from policysched._api.difference import DiffResult, diff
-from policysched._api.documents import record_json
 from policysched._api.explanation import ExplainResult, engine_to_explain, explain
 from policysched._api.policy import CheckResult, Diagnostic, PolicyError, bundle_of, check
 from policysched._api.replaying import (
@@ -15,7 +14,6 @@ from policysched._api.replaying import (
     ReplayResult,
     ReplayRun,
     Trace,
-    job_json,
     load_trace,
     replay,
 )

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 Progress = Callable[[int], None]
-Json = dict[str, Any]
 
 
 class Cluster:

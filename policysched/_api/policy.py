@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from policysched._api.cluster import Cluster, Json, StrPath, objects_of
+from policysched._api.cluster import Cluster, StrPath, objects_of
 from policysched._escaping import inert
 from policysched._files import InputError, read_config, read_policies
 
@@ -68,9 +68,12 @@ class CheckResult:
             for each in reported.diagnostics
         )
 
-    def to_dict(self) -> Json:
+    def to_dict(self) -> dict[str, Any]:
         """What `policysched validate --format json` prints."""
-        return {"diagnostics": [each.as_json() for each in self._diagnostics]}
+        from policysched._output import validate
+
+        found = list(map(validate.Diagnostic.of, self._diagnostics))
+        return validate.ValidateOutput(found).to_dict()
 
     def __repr__(self) -> str:
         errors = sum(each.severity == "error" for each in self.diagnostics)

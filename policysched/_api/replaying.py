@@ -1,16 +1,16 @@
-"""`load_trace` and `replay`. Its JSON follows schema/replay.schema.json."""
+"""`load_trace` and `replay`."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from policysched._api import arguments
-from policysched._api.cluster import Cluster, Json, Progress, StrPath, ignore, moment, objects_of
+from policysched._api.cluster import Cluster, Progress, StrPath, ignore, moment, objects_of
 from policysched._api.policy import CheckResult, Policy, bundle_of
 from policysched._files import InputError
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from policysched import _trace
     from policysched._compiler import Bundle
     from policysched._model import Object
-    from policysched._simulator import Comparison, Figures, Shift, Spread, Summary
+    from policysched._simulator import Comparison, Summary
 
 
 class Trace:
@@ -63,41 +63,11 @@ class ReplayRun:
     @cached_property
     def jobs(self) -> list[JobOutcome]:
         """In the order of the trace. `pandas.DataFrame(run.jobs)` has a row for each."""
-        from policysched._simulator import wait_of
+        from msgspec.structs import asdict
 
-        return [
-            JobOutcome(
-                namespace=each.namespace,
-                name=each.name,
-                queue=each.queue,
-                pods=each.pods,
-                gpus=each.gpus,
-                submit=each.submit,
-                start=each.start,
-                end=each.end,
-                wait=wait_of(each),
-                evictions=each.evictions,
-                lost_gpu_hours=float(self._summary.lost_gpu_hours[each.number]),
-                withdrawn=each.is_withdrawn,
-                reason=each.reason,
-                message=each.message,
-            )
-            for each in self._summary.jobs
-        ]
+        from policysched._output.replay import jobs_of
 
-    def _figures_as_json(self) -> Json:
-        summary = self._summary
-        return {
-            "policy": self.policy,
-            "meanWaitSeconds": self.mean_wait,
-            "start": summary.history.start,
-            "end": summary.history.end,
-            "capacityGpuHours": summary.capacity_gpu_hours,
-            "idleGpuHoursWhileJobsWait": summary.idle_gpu_hours_while_waiting,
-            "overall": _figures_json(summary.overall),
-            "byQueue": [{"queue": k, **_figures_json(v)} for k, v in summary.by_queue.items()],
-            "bySize": [{"size": k, **_figures_json(v)} for k, v in summary.by_size.items()],
-        }
+        return [JobOutcome(**asdict(each)) for each in jobs_of(self._summary)]
 
     def __repr__(self) -> str:
         overall = self._summary.overall
@@ -117,24 +87,15 @@ class ReplayResult:
 
         return compare_replays(*(run._summary for run in self.runs)) if self.runs[1:] else None
 
-    def to_dict(self) -> Json:
+    def to_dict(self) -> dict[str, Any]:
         """What `policysched replay --format json` prints."""
-        runs = [
-            run._figures_as_json() | {"jobs": list(map(job_json, run.jobs))} for run in self.runs
-        ]
-        return {"runs": runs, **self._comparison_as_json()}
+        from msgspec import UNSET
 
-    def _comparison_as_json(self) -> Json:
-        if (found := self._comparison) is None:
-            return {}
-        title, key = ("byQueue", "queue") if found.has_queues else ("byNamespace", "namespace")
-        return {
-            "comparison": {
-                "overall": _shift_json(found.overall),
-                title: [{key: name, **_shift_json(each)} for name, each in found.by_team.items()],
-                "bySize": [{"size": k, **_shift_json(v)} for k, v in found.by_size.items()],
-            }
-        }
+        from policysched._output.replay import Comparison, ReplayOutput, Run, jobs_of
+
+        runs = [Run.of(e.policy, e._summary, list(jobs_of(e._summary))) for e in self.runs]
+        found = self._comparison
+        return ReplayOutput(runs, Comparison.of(found) if found else UNSET).to_dict()
 
     def __repr__(self) -> str:
         return f"<ReplayResult runs={len(self.runs)} jobs={self.runs[0]._summary.overall.jobs}>"
@@ -212,49 +173,9 @@ def _unsampled(objects: Sequence[Object], bundles: Sequence[Bundle]) -> tuple[st
     )
 
 
-def job_json(job: JobOutcome) -> Json:
-    return {key: getattr(job, name) for name, key in _JOB_KEYS.items()}
-
-
-_JOB_KEYS = {each.name: each.name for each in fields(JobOutcome)} | {
-    "wait": "waitSeconds",
-    "lost_gpu_hours": "lostGpuHours",
-}
-
-
 def _name_of(policy: Policy | None) -> str:
     if isinstance(policy, str | os.PathLike):
         return os.fspath(policy)
     names = policy._sources if isinstance(policy, CheckResult) else policy
     listed = names if isinstance(names, Mapping | list | tuple) else ()
     return ", ".join(map(os.fspath, listed)) or "no policy"
-
-
-def _figures_json(figures: Figures) -> Json:
-    return {
-        "jobs": figures.jobs,
-        "started": figures.started,
-        "finished": figures.finished,
-        "waitSeconds": _spread_json(figures.wait),
-        "timeToFinishSeconds": _spread_json(figures.time_to_finish),
-        "delaySeconds": _spread_json(figures.delay),
-        "gpuHours": figures.gpu_hours,
-        "gpuUse": figures.gpu_use,
-        "strandedGpuHours": figures.stranded_gpu_hours,
-        "evictions": figures.evictions,
-        "lostGpuHours": figures.lost_gpu_hours,
-    }
-
-
-def _spread_json(spread: Spread | None) -> Json | None:
-    return spread and spread._asdict()
-
-
-def _shift_json(shift: Shift) -> Json:
-    return {
-        "jobs": shift.jobs,
-        "finishSooner": shift.sooner,
-        "finishLater": shift.later,
-        "meanWaitSeconds": shift.mean_wait,
-        "meanWaitSecondsAgainst": shift.mean_wait_against,
-    }

@@ -1,20 +1,19 @@
-"""`simulate`. Its JSON follows schema/simulate.schema.json."""
+"""`simulate`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from policysched._api import arguments
-from policysched._api.cluster import Cluster, Json, Progress, ignore, objects_of, simulated
-from policysched._api.documents import devices_json, in_cores_if_cpu, placement_json, standing_json
+from policysched._api.cluster import Cluster, Progress, ignore, objects_of, simulated
 from policysched._api.policy import Policy, bundle_of
 
 if TYPE_CHECKING:
     from policysched._explain import Explanation
     from policysched._model import Standing
-    from policysched._simulator import Outcome, Preemption, Simulation, Usage
+    from policysched._simulator import Outcome, Simulation, Usage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,43 +41,11 @@ class SimulateResult:
         )
         self.preempted = tuple(each.victim.pod.full_name for each in simulation.preemptions)
 
-    def to_dict(self) -> Json:
+    def to_dict(self) -> dict[str, Any]:
         """What `policysched simulate --format json` prints."""
-        from policysched._simulator import group_waiting
+        from policysched._output.simulate import SimulateOutput
 
-        usage, has_queues = self._usage, self._simulation.queues is not None
-        left_out = ("devices",) if has_queues else ("devices", "queue", "borrowing")
-        return {
-            "pods": [
-                {key: value for key, value in asdict(each).items() if key not in left_out}
-                | devices_json(outcome.devices)
-                for each, outcome in zip(self.pods, self._simulation.outcomes, strict=True)
-            ],
-            "preempted": [
-                preemption_json(each, has_queues=has_queues)
-                for each in self._simulation.preemptions
-            ],
-            "allocation": [
-                {
-                    "resource": each.resource,
-                    "requested": in_cores_if_cpu(each.resource, each.requested),
-                    "allocatable": in_cores_if_cpu(each.resource, each.allocatable),
-                }
-                for each in usage.totals
-            ],
-            "gpus": {
-                "allocatable": usage.gpus,
-                "free": usage.free_gpus,
-                "stranded": usage.stranded_gpus,
-                "strandedByNode": {
-                    each.node.name: each.stranded_gpus for each in usage.nodes if each.stranded_gpus
-                },
-            },
-            "waiting": [
-                {"count": len(group), "reason": group[0].reason, "message": group[0].message}
-                for group in group_waiting(self._simulation.outcomes)
-            ],
-        }
+        return SimulateOutput.of(self._simulation, self._usage).to_dict()
 
     def __repr__(self) -> str:
         placed = sum(each.node is not None for each in self.pods)
@@ -106,6 +73,8 @@ def simulate(
 
 
 def pod_outcome(found: Outcome | Explanation, standing: Standing) -> PodOutcome:
+    from policysched._output.parts import borrowing
+
     return PodOutcome(
         namespace=found.pod.namespace,
         name=found.pod.name,
@@ -113,15 +82,6 @@ def pod_outcome(found: Outcome | Explanation, standing: Standing) -> PodOutcome:
         reason=found.reason,
         message=found.message,
         devices=tuple(str(each.device) for each in found.devices),
-        **standing_json(standing),
+        queue=standing.queue,
+        borrowing=borrowing(standing),
     )
-
-
-def preemption_json(preemption: Preemption, *, has_queues: bool) -> Json:
-    victim, preemptor = preemption.victim, preemption.preemptor
-    document = placement_json(victim)
-    document["preemptor"] = {"namespace": preemptor.namespace, "name": preemptor.name}
-    if has_queues:
-        document["preemptor"]["queue"] = preemption.queue
-        document |= {"queue": victim.queue, "cause": preemption.cause.value}
-    return document

@@ -1,19 +1,18 @@
-"""`queues`. Its JSON follows schema/queues.schema.json."""
+"""`queues`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from policysched._api import arguments
-from policysched._api.cluster import Cluster, Json, simulated
-from policysched._api.documents import amounts_json, declaration_json, hold_json, victim_json
+from policysched._api.cluster import Cluster, simulated
 from policysched._api.policy import Policy, bundle_of
 from policysched._files import InputError, advice
 
 if TYPE_CHECKING:
-    from policysched._engine import Prospect, QueueReport, QueueStatus, WaitingJob
+    from policysched._engine import QueueReport, QueueStatus
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,31 +41,15 @@ class QueuesResult:
             for each in chosen
         )
 
-    def to_dict(self) -> Json:
+    def to_dict(self) -> dict[str, Any]:
         """What `policysched queues --format json` prints."""
-        return {"queues": [self._queue_json(each) for each in self._chosen]}
+        from policysched._output.queues import QueuesOutput
+
+        return QueuesOutput.of(self._report, self._chosen).to_dict()
 
     def __repr__(self) -> str:
         waiting = sum(each.waiting for each in self.queues)
         return f"<QueuesResult queues={len(self.queues)} waiting={waiting}>"
-
-    def _queue_json(self, queue: QueueStatus) -> Json:
-        def of_each_resource(amounts: Mapping[str, float]) -> Json:
-            return amounts_json({each: amounts.get(each, 0) for each in self._report.resources})
-
-        return {
-            "name": queue.name,
-            **declaration_json(queue.spec, queue.span),
-            "requested": of_each_resource(queue.requested),
-            "borrowed": of_each_resource(queue.borrowed),
-            "usage": of_each_resource(queue.usage),
-            "runningPods": queue.running,
-            "borrowingPods": queue.borrowers,
-            "waiting": [
-                _job_json(place, job, self._report.prospect(job))
-                for place, job in queue.waiting.items()
-            ],
-        }
 
 
 def queues(
@@ -93,25 +76,3 @@ def queues(
             hint = advice(name, list(known)) if known else "the bundle gives no pod a queue"
             raise InputError(f'there is no queue "{name}"; {hint}')
     return QueuesResult(report, [known[name] for name in dict.fromkeys(names)] or report.queues)
-
-
-def _job_json(place: int, job: WaitingJob, prospect: Prospect) -> Json:
-    namespace, _, name = job.name.partition("/")
-    outcome = "starts" if prospect.reason is None else "preempts" if prospect.nodes else "waits"
-    return {
-        "position": place,
-        "namespace": namespace,
-        "name": name,
-        "isGang": job.gang is not None,
-        "pods": len(job.pods),
-        "priority": job.priority,
-        "requests": amounts_json(job.requests),
-        "borrowing": job.standing.borrowing,
-        "mayReclaim": job.may_reclaim,
-        "outcome": outcome,
-        "reason": prospect.reason and prospect.reason.value,
-        "message": prospect.message,
-        "nodes": list(prospect.nodes),
-        "victims": [*map(victim_json, prospect.victims)],
-        **({"hold": hold_json(job.hold)} if job.hold else {}),
-    }

@@ -78,6 +78,6 @@ def explain(
     )
     result = _api.ExplainResult._of(engine, named)
     if output is TextOrJson.JSON:
-        print_json(result._pods_as_json(), evictions)
+        print_json(result._outputs(), evictions)
     else:
         print_text(result._samples(), evictions, live=not files)

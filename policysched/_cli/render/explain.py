@@ -7,11 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 
-from policysched._api import record_json
 from policysched._cli.options.values import DEFAULT_NAME
 from policysched._cli.render.eviction import eviction_sections, queue_section
 from policysched._cli.render.figures import count, device_names, source_line
-from policysched._cli.render.record import record_section, where_held
+from policysched._cli.render.record import account, record_section, where_held
 from policysched._cli.render.terminal import WIDTH, columns, echo, heading, prose, some
 from policysched._engine import Placement, Reason
 from policysched._explain import (
@@ -28,6 +27,7 @@ from policysched._explain import (
 )
 from policysched._language import Type
 from policysched._model import Pod
+from policysched._output import explain as output
 
 _BAR = 20
 _MOST_EVICTIONS = 3  # of one name
@@ -52,27 +52,21 @@ def print_text(
 def print_records(evictions: Sequence[list[Record]], named: Sequence[list[Pod]], why: str) -> None:
     """`why` says which right the user lacks for an analysis."""
     shown = [each for pods in named for each in samples(pods)]
-    records = map(_account, dict.fromkeys(Record.of(pod) for pod, _ in shown))
+    records = map(account, dict.fromkeys(Record.of(pod) for pod, _ in shown))
     note = "This is what the scheduler recorded. An analysis of today's cluster needs more rights"
     others = _not_shown(sum(others for _, others in shown))
     echo([*_eviction_sections(evictions), *records, others, prose(f"{note} ({why}).", "")])
 
 
-def print_json(pods: Iterable[object], records: Iterable[Iterable[Record]]) -> None:
+def print_json(pods: Iterable[output.PodOutput], records: Iterable[Iterable[Record]]) -> None:
     """Every pod lists every node, so each is printed once it is ready, on a line of its own."""
     print('{"pods": [', end="")
     for index, pod in enumerate(pods):
-        print("," * bool(index), json.dumps(pod), sep="\n", end="")
+        print("," * bool(index), json.dumps(pod.to_dict()), sep="\n", end="")
     distinct = dict.fromkeys(chain.from_iterable(records))
-    listed = [record_json(each) | {"editable": each.editable} for each in distinct]
+    listed = [output.Record.of(each).to_dict() for each in distinct]
     more = f', "records": {json.dumps(listed)}' * bool(listed)
     print(f"\n]{more}}}")
-
-
-def _account(record: Record) -> list[str]:
-    names = " and ".join(record.editable)
-    caveat = f"That rests on the annotations {names}, which the pod's owner can edit."
-    return [*record_section(record), *(prose(caveat) if names else ())]
 
 
 def _eviction_sections(evictions: Sequence[list[Record]]) -> list[list[str]]:
@@ -88,7 +82,7 @@ def _not_shown(others: int, what: str = "more pod", remedy: str = "name one") ->
 
 def _sections(found: Explanation, live: bool) -> Iterator[list[str]]:
     if (record := Record.of(found.pod)).is_telling:
-        yield _account(record)
+        yield account(record)
     yield [*_headline(found), *(line for note in _notes(found, live) for line in prose(note))]
     yield queue_section(found)
     filtering = found.obstacle.filtering if found.obstacle else found.filtering

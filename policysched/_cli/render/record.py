@@ -25,8 +25,15 @@ def record_section(record: Record) -> list[str]:
     return [*heading(title, _COLOURS.get(record.state, "yellow")), *lines]
 
 
+def account(record: Record) -> list[str]:
+    """The record's section, with a caveat if it rests on what the pod's owner can edit."""
+    names = " and ".join(record.editable)
+    caveat = f"That rests on the annotations {names}, which the pod's owner can edit."
+    return [*record_section(record), *(prose(caveat) if names else ())]
+
+
 def where_held(hold: HeldRoom) -> str:
-    """Ends a sentence."""
+    """The end of a sentence such as "It holds room ...", with its full stop."""
     if hold.latest_start is None:
         return f"on {some(hold.nodes)}."
     return (

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct, field
+
 from policysched._simulator.replay.figures import SIZES, Summary, grouped, size_of, wait_of
 from policysched._simulator.replay.history import JobRecord
 
@@ -22,13 +24,16 @@ class Pair(NamedTuple):
         return 0.0 if ends[0] == ends[1] else ends[1] - ends[0]
 
 
-@dataclass(frozen=True, slots=True)
-class Shift:
+class Shift(Struct, frozen=True, kw_only=True):
+    """How a group of jobs fares in one run against the other, named as JSON has it."""
+
     jobs: int
-    sooner: int  # this and `later` go by when a job finishes, so evictions count
-    later: int
-    mean_wait: float | None  # both are over the jobs that start in both runs
-    mean_wait_against: float | None
+    # These two compare when jobs finish, so the time lost to evictions counts.
+    sooner: int = field(name="finishSooner")
+    later: int = field(name="finishLater")
+    # These two are over the jobs that start in both runs.
+    mean_wait: float | None = field(name="meanWaitSeconds")
+    mean_wait_against: float | None = field(name="meanWaitSecondsAgainst")
 
 
 @dataclass(frozen=True, slots=True)

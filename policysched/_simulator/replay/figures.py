@@ -5,9 +5,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from msgspec import Struct, field
 
 from policysched._model import Floats
 from policysched._simulator.replay.history import History, JobRecord, Spans, Steps
@@ -27,8 +28,8 @@ SIZES = {
 _MOST_GPUS, _SIZE_NAMES = list(SIZES), list(SIZES.values())
 
 
-class Spread(NamedTuple):
-    """Of some durations, in seconds."""
+class Spread(Struct, frozen=True):
+    """The mean and the quantiles of some durations, in seconds."""
 
     mean: float
     median: float
@@ -37,14 +38,17 @@ class Spread(NamedTuple):
     max: float
 
 
-@dataclass(frozen=True, slots=True)
-class Figures:
+class Figures(Struct, frozen=True, kw_only=True, rename="camel"):
+    """The totals of a group of jobs, named as `replay --format json` prints them."""
+
     jobs: int
     started: int
     finished: int
-    wait: Spread | None  # until the first start, of the jobs that started
-    time_to_finish: Spread | None  # this and `delay` are of the jobs that finished
-    delay: Spread | None  # the time to finish, less the job's own run time
+    # Until the first start, over the jobs that started.
+    wait: Spread | None = field(name="waitSeconds")
+    # These two are over the jobs that finished. A delay is a time to finish less the run time.
+    time_to_finish: Spread | None = field(name="timeToFinishSeconds")
+    delay: Spread | None = field(name="delaySeconds")
     gpu_hours: float
     gpu_use: float  # as a share of all the GPU-hours that the cluster had
     stranded_gpu_hours: float
@@ -61,7 +65,7 @@ class Summary:
     by_size: dict[str, Figures]
     capacity_gpu_hours: float
     idle_gpu_hours_while_waiting: float
-    gpu_hours: Floats  # this and `lost_gpu_hours` go by `JobRecord.number`
+    gpu_hours: Floats  # this and `lost_gpu_hours` are indexed by `JobRecord.number`
     lost_gpu_hours: Floats
 
     @property
@@ -82,7 +86,7 @@ def size_of(job: JobRecord) -> str:
 
 
 def grouped(items: Iterable[K], key: Callable[[K], str | None]) -> dict[str | None, list[K]]:
-    """By name, with the group that has none last."""
+    """The groups are sorted by key, with None last."""
     groups: defaultdict[str | None, list[K]] = defaultdict(list)
     for each in items:
         groups[key(each)].append(each)

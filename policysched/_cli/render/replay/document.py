@@ -2,16 +2,20 @@
 
 import json
 
-from policysched._api import ReplayResult, job_json
+from policysched._api import ReplayResult
+from policysched._output.replay import Comparison, Run, jobs_of
 
 
 def print_document(result: ReplayResult) -> None:
     print('{"runs": [')
     for index, run in enumerate(result.runs):
-        head = json.dumps(run._figures_as_json(), indent=2).removesuffix("\n}")
-        print("," * bool(index), head, ',\n  "jobs": [', sep="", end="")
-        for position, job in enumerate(run.jobs):
-            print("," * bool(position), "\n    ", json.dumps(job_json(job)), sep="", end="")
+        head = json.dumps(Run.of(run.policy, run._summary, jobs=[]).to_dict(), indent=2)
+        print("," * bool(index), head.removesuffix("]\n}"), sep="", end="")
+        for position, job in enumerate(jobs_of(run._summary)):
+            print("," * bool(position), "\n    ", json.dumps(job.to_dict()), sep="", end="")
         print("\n  ]\n}")
-    rest = result._comparison_as_json()
-    print("],", json.dumps(rest, indent=2)[1:], sep="") if rest else print("]}")
+    if found := result._comparison:
+        rest = json.dumps({"comparison": Comparison.of(found).to_dict()}, indent=2)
+        print("],", rest.removeprefix("{"), sep="")
+    else:
+        print("]}")

@@ -18,6 +18,7 @@ from policysched._simulator import (
 K = TypeVar("K", bound=str | None)
 
 NO_QUEUE = "(no queue)"
+_WAITS = ("mean", "median", "p95", "p99")
 _WITHDRAWN = "deleted before they started"
 
 
@@ -36,18 +37,16 @@ class Cause(NamedTuple):
 
 
 def overall(result: ReplayResult) -> Table:
-    def spread(read: Callable[[Figures], Spread | None]) -> Iterator[Callable[[Summary], str]]:
-        for index in range(4):
-            yield lambda run, at=index: _span(read(run.overall), at)  # type: ignore[misc]
+    def wait(part: str) -> Callable[[Summary], str]:
+        return lambda run: _span(run.overall.wait, part)
 
-    parts = Spread._fields[:4]
     lines: dict[str, Callable[[Summary], str]] = {
         "jobs": lambda run: f"{run.overall.jobs:,}",
         "never finished": lambda run: f"{len(run.unfinished):,}",
         _WITHDRAWN: lambda run: f"{_withdrawn(run):,}",
-        **dict(zip((f"wait, {e}" for e in parts), spread(lambda e: e.wait), strict=True)),
-        "time to finish, mean": lambda run: _span(run.overall.time_to_finish, 0),
-        "time to finish, p95": lambda run: _span(run.overall.time_to_finish, 2),
+        **{f"wait, {part}": wait(part) for part in _WAITS},
+        "time to finish, mean": lambda run: _span(run.overall.time_to_finish, "mean"),
+        "time to finish, p95": lambda run: _span(run.overall.time_to_finish, "p95"),
         "first arrival to last end": lambda run: span(run.history.end - run.history.start),
         "GPU use": lambda run: f"{run.overall.gpu_use:.1%}",
         "GPU-hours idle while jobs wait": lambda run: _hours(run.idle_gpu_hours_while_waiting),
@@ -114,8 +113,8 @@ def _breakdown(what: str, groups: Mapping[K, Figures]) -> Table:
         [
             str(name or NO_QUEUE),
             f"{each.jobs:,}",
-            *(_span(each.wait, index) for index in range(4)),
-            _span(each.time_to_finish, 0),
+            *(_span(each.wait, part) for part in _WAITS),
+            _span(each.time_to_finish, "mean"),
             f"{each.gpu_use:.1%}",
             _hours(each.stranded_gpu_hours),
             f"{each.evictions:,}",
@@ -155,8 +154,8 @@ def _cause(job: JobRecord) -> str:
     return job.message or "It waited for its turn."
 
 
-def _span(spread: Spread | None, index: int) -> str:
-    return span(spread[index]) if spread else "-"
+def _span(spread: Spread | None, part: str) -> str:
+    return span(getattr(spread, part)) if spread else "-"
 
 
 def _hours(hours: float) -> str:

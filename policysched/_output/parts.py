@@ -1,0 +1,122 @@
+"""The parts that several commands' outputs share. Amounts of CPU are in cores."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from msgspec import UNSET, UnsetType
+
+from policysched import _engine, _simulator
+from policysched._language import Span
+from policysched._model import AssignedPod, QueueSpec, Result, Standing, instant
+from policysched._output.base import Output
+
+Amounts = dict[str, float]
+
+
+class Placement(Output):
+    namespace: str
+    name: str
+    node: str
+
+    @classmethod
+    def of(cls, placed: _engine.Placement | AssignedPod) -> Self:
+        return cls(placed.pod.namespace, placed.pod.name, placed.node)
+
+
+class Device(Output):
+    driver: str
+    pool: str
+    name: str
+    request: str
+    consumed: dict[str, float] | None  # None unless the pod gets only a share
+
+
+class Refusal(Output):
+    rule: str
+    detail: str
+
+
+class Declaration(Output):
+    name: str
+    file: str
+    line: int
+
+
+class Hold(Output):
+    gang: str  # or the lone pod that holds the room
+    is_gang: bool
+    nodes: list[str]
+    latest_start: str | None
+
+    @classmethod
+    def of(cls, hold: _engine.HeldRoom) -> Self:
+        start = None if hold.latest_start is None else instant(hold.latest_start)
+        return cls(hold.holder.name, hold.holder.is_gang, list(hold.nodes), start)
+
+
+class Victim(Output):
+    namespace: str
+    name: str
+    node: str
+    queue: str | None
+    borrowing: bool | None
+    cause: _engine.Cause
+
+    @classmethod
+    def of(cls, victim: _engine.Victim) -> Self:
+        pod, standing = victim.assigned.pod, victim.assigned.standing
+        return cls(
+            namespace=pod.namespace,
+            name=pod.name,
+            node=victim.assigned.node,
+            queue=standing.queue,
+            borrowing=borrowing(standing),
+            cause=victim.cause,
+        )
+
+
+class QueuedPod(Output):
+    namespace: str
+    name: str
+    queue: str | None
+
+
+class QueuedPreemption(Output):
+    """A victim and the pod that it made room for, under a bundle that has queues."""
+
+    namespace: str
+    name: str
+    node: str
+    preemptor: QueuedPod
+    queue: str | None
+    cause: _engine.Cause
+
+    @classmethod
+    def of(cls, found: _simulator.Preemption) -> Self:
+        victim, pod = found.victim, found.victim.pod
+        preemptor = QueuedPod(found.preemptor.namespace, found.preemptor.name, found.queue)
+        return cls(pod.namespace, pod.name, victim.node, preemptor, victim.queue, found.cause)
+
+
+def devices(results: Sequence[Result]) -> list[Device] | UnsetType:
+    def device(result: Result) -> Device:
+        consumed = {name: each / 1000 for name, each in (result.consumed or {}).items()}
+        return Device(*result.device, request=result.request, consumed=consumed or None)
+
+    return list(map(device, results)) or UNSET
+
+
+def borrowing(standing: Standing) -> bool | None:
+    return None if standing.queue is None else bool(standing.borrowing)
+
+
+def declaration(spec: QueueSpec | None, span: Span | None) -> Declaration | None:
+    return Declaration(spec.name, span.file, span.line) if spec and span else None
+
+
+def amounts(by_resource: Mapping[str, float]) -> Amounts:
+    return {resource: amount(resource, units) for resource, units in by_resource.items()}
+
+
+def amount(resource: str, units: float) -> float:
+    return units / 1000 if resource == "cpu" else units

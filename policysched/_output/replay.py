@@ -1,0 +1,120 @@
+"""The output of `replay`. The simulator's `Figures` and `Shift` are printed as they are."""
+
+from collections.abc import Iterator
+from typing import Self
+
+from msgspec import UNSET, UnsetType, field
+from msgspec.structs import asdict
+
+from policysched import _simulator
+from policysched._output.base import Output
+from policysched._simulator import Figures, Shift, Summary, wait_of
+
+
+# The inherited fields are keyword-only, so the group's name comes first, in JSON too.
+class QueueFigures(Figures, frozen=True):
+    queue: str | None
+
+
+class SizeFigures(Figures, frozen=True):
+    size: str
+
+
+class QueueShift(Shift, frozen=True):
+    queue: str | None
+
+
+class NamespaceShift(Shift, frozen=True):
+    namespace: str
+
+
+class SizeShift(Shift, frozen=True):
+    size: str
+
+
+class Job(Output):
+    namespace: str
+    name: str
+    queue: str | None
+    pods: int
+    gpus: float
+    submit: float
+    start: float | None
+    end: float | None
+    wait: float | None = field(name="waitSeconds")
+    evictions: int
+    lost_gpu_hours: float
+    withdrawn: bool
+    reason: str | None
+    message: str | None
+
+
+class Run(Output):
+    policy: str
+    mean_wait_seconds: float | None
+    start: float
+    end: float
+    capacity_gpu_hours: float
+    idle_gpu_hours_while_jobs_wait: float
+    overall: Figures
+    by_queue: list[QueueFigures]
+    by_size: list[SizeFigures]
+    jobs: list[Job]
+
+    @classmethod
+    def of(cls, policy: str, summary: Summary, jobs: list[Job]) -> Self:
+        return cls(
+            policy=policy,
+            mean_wait_seconds=summary.overall.wait.mean if summary.overall.wait else None,
+            start=summary.history.start,
+            end=summary.history.end,
+            capacity_gpu_hours=summary.capacity_gpu_hours,
+            idle_gpu_hours_while_jobs_wait=summary.idle_gpu_hours_while_waiting,
+            overall=summary.overall,
+            by_queue=[QueueFigures(k, **asdict(v)) for k, v in summary.by_queue.items()],
+            by_size=[SizeFigures(k, **asdict(v)) for k, v in summary.by_size.items()],
+            jobs=jobs,
+        )
+
+
+class Comparison(Output):
+    overall: Shift
+    by_queue: list[QueueShift] | UnsetType
+    by_namespace: list[NamespaceShift] | UnsetType
+    by_size: list[SizeShift]
+
+    @classmethod
+    def of(cls, found: _simulator.Comparison) -> Self:
+        queues = [QueueShift(k, **asdict(v)) for k, v in found.by_team.items()]
+        namespaces = [NamespaceShift(k or "", **asdict(v)) for k, v in found.by_team.items()]
+        return cls(
+            overall=found.overall,
+            by_queue=queues if found.has_queues else UNSET,
+            by_namespace=UNSET if found.has_queues else namespaces,
+            by_size=[SizeShift(k, **asdict(v)) for k, v in found.by_size.items()],
+        )
+
+
+class ReplayOutput(Output):
+    runs: list[Run]
+    comparison: Comparison | UnsetType
+
+
+def jobs_of(summary: Summary) -> Iterator[Job]:
+    for each in summary.jobs:
+        yield Job(
+            namespace=each.namespace,
+            name=each.name,
+            queue=each.queue,
+            pods=each.pods,
+            gpus=each.gpus,
+            submit=each.submit,
+            start=each.start,
+            end=each.end,
+            wait=wait_of(each),
+            evictions=each.evictions,
+            lost_gpu_hours=float(summary.lost_gpu_hours[each.number]),
+            withdrawn=each.is_withdrawn,
+            reason=each.reason,
+            message=each.message,
+        )

@@ -1,0 +1,102 @@
+"""The output of `simulate`."""
+
+from typing import Self
+
+from msgspec import UNSET, UnsetType
+
+from policysched import _simulator
+from policysched._output.base import Output
+from policysched._output.parts import Device, QueuedPreemption, amount, borrowing, devices
+from policysched._simulator import Outcome, Simulation, Usage, group_waiting
+
+
+class Pod(Output):
+    namespace: str
+    name: str
+    node: str | None
+    reason: str | None
+    message: str | None
+    queue: str | UnsetType | None
+    borrowing: bool | UnsetType | None
+    devices: list[Device] | UnsetType
+
+    @classmethod
+    def of(cls, outcome: Outcome, simulation: Simulation) -> Self:
+        standing, has_queues = simulation.standing_of(outcome.pod), simulation.queues is not None
+        return cls(
+            namespace=outcome.pod.namespace,
+            name=outcome.pod.name,
+            node=outcome.node,
+            reason=outcome.reason,
+            message=outcome.message,
+            queue=standing.queue if has_queues else UNSET,
+            borrowing=borrowing(standing) if has_queues else UNSET,
+            devices=devices(outcome.devices),
+        )
+
+
+class Preemptor(Output):
+    namespace: str
+    name: str
+
+
+class Preemption(Output):
+    namespace: str
+    name: str
+    node: str
+    preemptor: Preemptor
+
+    @classmethod
+    def of(cls, found: _simulator.Preemption) -> Self:
+        pod = found.victim.pod
+        preemptor = Preemptor(found.preemptor.namespace, found.preemptor.name)
+        return cls(pod.namespace, pod.name, found.victim.node, preemptor)
+
+
+class Allocation(Output):
+    resource: str
+    requested: float
+    allocatable: float
+
+
+class Gpus(Output):
+    allocatable: int
+    free: float
+    stranded: float
+    stranded_by_node: dict[str, float]
+
+
+class WaitingGroup(Output):
+    count: int
+    reason: str
+    message: str
+
+
+class SimulateOutput(Output):
+    pods: list[Pod]
+    preempted: list[Preemption | QueuedPreemption]
+    allocation: list[Allocation]
+    gpus: Gpus
+    waiting: list[WaitingGroup]
+
+    @classmethod
+    def of(cls, simulation: Simulation, usage: Usage) -> Self:
+        preemption = Preemption if simulation.queues is None else QueuedPreemption
+        stranded = {e.node.name: e.stranded_gpus for e in usage.nodes if e.stranded_gpus}
+        return cls(
+            pods=[Pod.of(each, simulation) for each in simulation.outcomes],
+            preempted=[preemption.of(each) for each in simulation.preemptions],
+            allocation=[
+                Allocation(
+                    resource=each.resource,
+                    requested=amount(each.resource, each.requested),
+                    allocatable=amount(each.resource, each.allocatable),
+                )
+                for each in usage.totals
+            ],
+            gpus=Gpus(usage.gpus, usage.free_gpus, usage.stranded_gpus, stranded),
+            waiting=[
+                WaitingGroup(len(group), group[0].reason or "", group[0].message or "")
+                for group in group_waiting(simulation.outcomes)
+            ],
+        )
