@@ -79,10 +79,9 @@ def philly(folder, scratch, page):
 
 
 def itp(folder, scratch):
-    print(
-        "| Trace | Setting | Large gangs' mean wait, h | Their p95, h | Others' mean, h | GPU use |"
-    )
-    print(f"|---|---|{'--:|' * 4}")
+    waited = "Large gangs' mean wait, h | Their p95, h | Whole-node pods', h | Smaller pods', h"
+    print(f"| Trace | Setting | {waited} | GPU use | CPU s |")
+    print(f"|---|---|{'--:|' * 6}")
     missed = []
     for path in sorted(folder.glob("cluster*.csv")):
         jobs = traces.at_load(traces.itp(path), ITP_LOAD * ITP_NODES * traces.GPUS_A_NODE)
@@ -96,14 +95,20 @@ def itp(folder, scratch):
             ("holds and backfill", table, ITP_NODES, traces.PACK + BACKFILL),
             ("the same, with limits twice too long", padded, ITP_NODES, traces.PACK + BACKFILL),
         ):
-            run, _ = play(*setting)
+            run, seconds = play(*setting)
             large = [job.wait / 3600 for job in run.jobs if job.pods > 1]
-            others = [job.wait / 3600 for job in run.jobs if job.pods == 1]
-            waits[title] = statistics.fmean(large), statistics.fmean(others)
+            lone = [job for job in run.jobs if job.pods == 1]
+            whole, small = (
+                statistics.fmean(
+                    e.wait / 3600 for e in lone if (e.gpus == traces.GPUS_A_NODE) == fills
+                )
+                for fills in (True, False)
+            )
+            waits[title] = statistics.fmean(large), statistics.fmean(e.wait / 3600 for e in lone)
             print(
                 f"| {path.stem} | {title} | {waits[title][0]:.1f} "
-                f"| {statistics.quantiles(large, n=20)[-1]:.1f} | {waits[title][1]:.1f} "
-                f"| {gpu_use(run, first, last):.1%} |",
+                f"| {statistics.quantiles(large, n=20)[-1]:.1f} | {whole:.1f} | {small:.1f} "
+                f"| {gpu_use(run, first, last):.1%} | {seconds:.1f} |",
                 flush=True,
             )
         missed += [f"holds on {path.stem}"] * (waits["holds"][0] >= waits["no holds"][0])

@@ -21,7 +21,7 @@ from policysched._engine.state.reservations import Reservation, Terms
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import QueuedJob
-from policysched._engine.waiting.hold_line import Movers
+from policysched._engine.waiting.hold_line import Reviews
 from policysched._engine.waiting.intake import Intake
 from policysched._model import AssignedPod, Choice, Event, Grounds, View
 from policysched._plugins import uses_devices
@@ -33,7 +33,7 @@ class Committer:
     ) -> None:
         self.announcer = (Announcer if store.settings.tells_pods else SilentAnnouncer)(store)
         self.intake = Intake(store, placer, report, self.announcer.has_told, self._share_failure)
-        self.movers = Movers(placer)
+        self.reviews = Reviews(placer)
         self._store = store
         self._placer = placer
         self._starts = starts
@@ -63,14 +63,22 @@ class Committer:
         unneeded = deallocations(self._store, self._placer.cluster, stale)
         waits = self._park(job, members, outcome, work)
         if has_ousted:  # the hold that it has replaced may have been all that was in its way
-            self.intake.queue.wake(self.intake.queue.jobs[job.name].job_class)
+            self.intake.queue.wake_job(job.name)
         return [*evictions, *unneeded, *waits]
 
-    def move_hold(self, job: Job, members: Sequence[PendingPod], outcome: Reserve) -> None:
-        """The room that it leaves wakes the job, which is then told where it holds."""
-        freed = self._withdraw_before(job, outcome)
-        self._reserve(job, members, outcome)
-        self._notice_withdrawn(freed)
+    def revise_hold(self, job: Job, members: Sequence[PendingPod], outcome: Reserve) -> None:
+        names, queued = self._placer.cluster.nodes.names, self.intake.queue.jobs[job.name]
+        old = self._reservations.owned_by(job.name).values()
+        before = {(room.pod.uid, room.node, terms.latest_start) for room, terms in old}
+        after = {(e.pod.uid, names[row], outcome.latest_start) for e, row in outcome.assignments}
+        self.intake.queue.revise(queued.job_class, outcome)
+        self._reservations.histories[job.name] = outcome.history
+        if before != after:
+            freed = self._withdraw_before(job, outcome)
+            if self._reserve(job, members, outcome):
+                self.intake.queue.wake_job(job.name)
+            self._notice_withdrawn(freed)
+            self.announcer.tell_soon([queued])
 
     def defer(self, job: QueuedJob) -> list[Decision]:
         """For an attempt out of turn that would have taken what may be due to others."""
@@ -90,7 +98,7 @@ class Committer:
     def notice(self, events: Sequence[Event]) -> None:
         if events:
             for event in events:
-                self.movers.notice(event)
+                self.reviews.notice(event)
             self.intake.queue.notice(events)
 
     def keep(self, room: AssignedPod) -> None:
@@ -159,6 +167,7 @@ class Committer:
         rivals = self._rival_holders(sample, outcome) if isinstance(outcome, Reserve) else []
         for rival in rivals:
             self.release(reservations.owned_by(rival))
+            self.intake.queue.wake_job(rival)
         for pending, room in self._rooms(outcome):
             if isinstance(outcome, Reserve):
                 terms = Terms(pending.precedence, is_hold=True, latest_start=outcome.latest_start)

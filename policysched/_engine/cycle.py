@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from policysched._engine.commit import Committer
 from policysched._engine.decisions import Decision, Fault, ReportFault, internal_error
-from policysched._engine.outcomes import Place
-from policysched._engine.planning.holds.holding import better_hold
+from policysched._engine.outcomes import Place, Reserve
+from policysched._engine.planning.holds.holding import review_hold
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.planner import Planner
 from policysched._engine.state.claims import recount
@@ -15,6 +15,7 @@ from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.protection import Protections
 from policysched._engine.waiting.scheduling import Turn
+from policysched._model import Mask
 
 _GANGS_PER_STEP = 64
 
@@ -58,9 +59,9 @@ class Cycle:
             return [release]
         self.settle_queues()
         self._notice(self.protections.ended(self._store.now, idle=False))
-        if mover := self.committer.movers.take_next(self._store.now):
-            self._move_hold(mover)
-            return []  # it took as long as an attempt
+        if review := self.committer.reviews.take_next(self._store.now):
+            self._review_hold(*review)
+            return []  # it may have taken as long as an attempt
         is_ranking = intake.catch_up()
         if turn := queue.next():
             return [*self._attempt(turn), *(self._announcer.take(idle=False) or ())]
@@ -94,19 +95,21 @@ class Cycle:
             for name in names:
                 self.committer.queue_changed(name)
 
-    def _move_hold(self, owner: str) -> None:
+    def _review_hold(self, owner: str, freed: Mask | None) -> None:
         queued = self._intake.queue.jobs.get(owner)
-        if queued is None or (last := queued.job_class.outcome) is None:
+        if queued is None or not isinstance(last := queued.job_class.outcome, Reserve):
             return
         job = self._jobs.of_pod(queued.uids[0])
         try:
             members = self._jobs.members(job)
-            better = better_hold(self._placer, job, members, last)
-        except Exception as error:  # the hold stays where it is
+            revised = review_hold(self._placer, job, members, last, freed)
+        except Exception as error:  # its next attempt will tell
             self._report(Fault(self._store.pods[job.uids[0]], error))
-            return
-        if better:
-            self.committer.move_hold(job, members, better)
+            revised = None
+        if revised and job.name == owner:
+            self.committer.revise_hold(job, members, revised)
+        else:
+            self._intake.queue.wake_job(owner)
 
     def _attempt(self, turn: Turn) -> list[Decision]:
         job, work = self._jobs.of_pod(turn.job.uids[0]), self._placer.work

@@ -8,7 +8,7 @@ from policysched._engine.decisions import Cause
 from policysched._engine.dependencies import NOTHING, Dependencies
 from policysched._engine.findings import Account, Finding
 from policysched._engine.state.pending import Assignment
-from policysched._engine.state.reservations import HoldHistory
+from policysched._engine.state.reservations import UNKNOWN, HoldHistory
 from policysched._model import AssignedPod
 
 
@@ -35,6 +35,10 @@ class Waiting:
     assignments: Sequence[Assignment] = ()  # the room that is reserved for it
     gave_up: bool = False  # the search ran out of work, so a placement may exist
 
+    @property
+    def retry_at(self) -> float:
+        return self.dependencies.retry_at
+
     def finding(self, *findings: Finding) -> Self:
         return replace(self, account=self.account.adding(*findings))
 
@@ -59,6 +63,12 @@ class Reserve(Waiting):
 
     latest_start: float
     history: HoldHistory
+
+    @property
+    def retry_at(self) -> float:
+        """Just after the latest start it looks for pods that overran. With none, it may expire."""
+        review = self.history.expires if self.latest_start == UNKNOWN else self.latest_start + 1
+        return min(self.dependencies.retry_at, review)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

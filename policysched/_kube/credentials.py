@@ -141,10 +141,10 @@ def _logged_errors_raised() -> Iterator[None]:
         errors.append(record.getMessage())
         return False
 
-    logging.root.addFilter(intercept)
+    logging.getLogger().addFilter(intercept)
     try:
         yield
     finally:
-        logging.root.removeFilter(intercept)
+        logging.getLogger().removeFilter(intercept)
     if errors:
         raise ValueError(f"its credential plugin failed: {errors[0]}")

@@ -135,8 +135,8 @@ def _also_read(
 ) -> Iterator[Dependencies]:
     """What every kind of attempt reads, besides its filters' verdicts and the free room."""
     sample = members[0]
-    if outcome.assignments:
-        yield _reserved_room(placer, outcome)
+    if isinstance(outcome, Preempt):
+        yield _cleared_room(placer, outcome)
     for each in members:
         if Reads.CLOCK in each.rules.reads:
             scope = Scope(each.attempt(placer.actual))
@@ -159,10 +159,10 @@ def _also_read(
             yield Dependencies.on(Subject.POD, uids)
 
 
-def _reserved_room(placer: Placer, outcome: Waiting) -> Dependencies:
+def _cleared_room(placer: Placer, outcome: Preempt) -> Dependencies:
     rows = {row for _, row in outcome.assignments}
     nodes = Dependencies.on(Subject.NODE, rows)
-    if not (isinstance(outcome, Preempt) and len(outcome.assignments) > 1):
+    if len(outcome.assignments) == 1:
         return nodes | Dependencies.on(Subject.DEPARTURES, rows)
     # A gang sleeps until the last pod in its way has left, unless freed room is enough before.
     pods = placer.cluster.pods

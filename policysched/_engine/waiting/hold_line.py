@@ -7,9 +7,10 @@ from policysched._engine.heap import KeyedHeap, Timers
 from policysched._engine.planning.holds.holding import may_take_hold
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.waiting.entries import ClassState, JobClass, Position
-from policysched._model import Change, Event
+from policysched._model import NO_ROWS, Change, Event, Mask, Rows, grown
 
 _SECONDS_PER_MOVED_MEMBER = 0.5  # between two looks for better nodes, to keep them cheap
+_FREEING = (Change.POD_GONE, Change.POD_RELABELLED, Change.POD_RESIZED, Change.POD_STANDING)
 
 
 class HoldLine:
@@ -67,27 +68,56 @@ class HoldLine:
         self._changed[job_class.queue] = None
 
 
-class Movers:
-    """The holders take turns at looking for better nodes, as pods leave."""
+class Reviews:
+    """Which hold to bring up to date, as pods leave. Holders take turns at moving."""
 
     def __init__(self, placer: Placer) -> None:
-        self._reservations = placer.reservations
-        self._has_room_freed = False
-        self._last, self._next_at = "", -math.inf
+        self._nodes, self._reservations = placer.cluster.nodes, placer.reservations
+        self._stale: dict[str, None] = {}  # the owners on whose nodes pods have changed
+        self._departures = 0
+        self._freed_at: Rows = NO_ROWS  # by node: that count when a pod last left it
+        self._looked_at: dict[str, int] = {}  # likewise, by owner
+        self._mover, self._next_move = "", -math.inf
 
     def notice(self, event: Event) -> None:
-        if event.change is Change.POD_GONE and self._reservations.holders:
-            self._has_room_freed |= bool(event.pods[0].node_name)  # a reservation has none
+        # A reservation has no node of its own.
+        if not (
+            self._reservations.holders and event.change in _FREEING and event.pods[0].node_name
+        ):
+            return
+        for each in self._reservations.on_node(event.pods[0].node_name).values():
+            if each.terms.is_hold:
+                self._stale[each.owner] = None
+        if event.change is Change.POD_GONE:
+            self._departures += 1
+            self._freed()[event.node_row] = self._departures
 
-    def take_next(self, now: float) -> str | None:
+    def take_next(self, now: float) -> tuple[str, Mask | None] | None:
+        """An owner and, if it may move, the nodes that pods have left since its last look."""
+        if mover := self._next_mover(now):
+            self._stale.pop(mover, None)
+            owners = self._reservations.holders.values()
+            freed = self._freed() > self._looked_at.get(mover, 0)
+            self._looked_at = {each: self._looked_at.get(each, 0) for each in owners}
+            self._looked_at[mover] = self._departures
+            return mover, freed
+        return (self._stale.popitem()[0], None) if self._stale else None
+
+    def _next_mover(self, now: float) -> str | None:
         reservations = self._reservations
-        if not (reservations.holders and self._has_room_freed and now >= self._next_at):
+        is_news = self._departures > self._looked_at.get(self._mover, 0)
+        if not (reservations.holders and is_news and now >= self._next_move):
             return None
         owners = sorted(reservations.holders.values())
-        owner = self._last = owners[bisect_right(owners, self._last) % len(owners)]
+        owner = owners[bisect_right(owners, self._mover) % len(owners)]
         pause = max(len(reservations.owned_by(owner)), 8) * _SECONDS_PER_MOVED_MEMBER
         history = reservations.histories.get(owner)
         if history and now - pause < history.held_since < now:  # it has only just chosen its nodes
             return None
-        self._has_room_freed, self._next_at = False, now + pause
+        self._mover, self._next_move = owner, now + pause
         return owner
+
+    def _freed(self) -> Rows:
+        if len(self._freed_at) < self._nodes.size:
+            self._freed_at = grown(self._freed_at, self._nodes.size)
+        return self._freed_at

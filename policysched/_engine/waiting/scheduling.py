@@ -76,6 +76,7 @@ class SchedulingQueue:
             job = QueuedJob(name, (), members, job_class, next(self._serials), self._store.now)
             self.jobs[name] = job
         elif job.job_class is not job_class:
+            job_class.retries = max(job_class.retries, job.job_class.retries)
             self._leave_class(job)
             job.uids, job.job_class = (), job_class
         if uids != job.uids or untried:
@@ -132,6 +133,12 @@ class SchedulingQueue:
         if job_class.queue is not None and (Subject.QUEUE, job_class.queue) in read.topics:
             self._requested.setdefault(job_class.queue, self._requests_of(job_class.queue))
 
+    def revise(self, job_class: JobClass, outcome: Waiting) -> None:
+        """For a class that sleeps on, and depends on all that it did."""
+        job_class.outcome = outcome
+        if job_class.state is ClassState.UNSCHEDULABLE:
+            self.wakeups.set_timer(job_class, outcome)
+
     def defer(self, job_class: JobClass) -> None:
         """Out of turn it fitted only on room that is due to others. It stays active."""
         self._turns.active.move_to_end(job_class)
@@ -155,7 +162,7 @@ class SchedulingQueue:
             job_class.state is ClassState.UNSCHEDULABLE
             and job_class.cluster_version == self._store.cluster.version
             and outcome is not None
-            and (is_same_moment or outcome.dependencies.retry_at == math.inf)
+            and (is_same_moment or outcome.retry_at == math.inf)
         )
 
     def job_of(self, uid: str) -> QueuedJob | None:
@@ -173,6 +180,10 @@ class SchedulingQueue:
         else:
             self._set_state(job_class, ClassState.ACTIVE)
 
+    def wake_job(self, name: str) -> None:
+        if job := self.jobs.get(name):
+            self.wake(job.job_class)
+
     def wake_all(self) -> None:
         for job_class in self._classes.values():
             self.wake(job_class)
@@ -181,7 +192,7 @@ class SchedulingQueue:
         now = self._store.now
         for job_class in self.wakeups.timers.take_due(now):
             if job_class.state is ClassState.UNSCHEDULABLE and job_class.outcome:
-                job_class.retries += now < job_class.outcome.dependencies.retry_at
+                job_class.retries += now < job_class.outcome.retry_at
             self._set_state(job_class, ClassState.ACTIVE)
 
     def notice(self, events: Iterable[Event]) -> None:

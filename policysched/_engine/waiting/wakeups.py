@@ -45,7 +45,7 @@ class Wakeups:
 
     def add(self, job: QueuedJob, outcome: Waiting) -> None:
         job_class, members = job.job_class, job.members
-        read, now = outcome.dependencies, self._store.now
+        read = outcome.dependencies
         self._hints.add(job_class, read.watches, members[0].attempt(self._store.view))
         # A preemptor has its victims already, so only room that is really free is news to it.
         evicts = not isinstance(outcome, Preempt) and any(each.may_preempt for each in members)
@@ -60,8 +60,12 @@ class Wakeups:
                 if topic[0] is not Subject.HOLDER or len(readers) < _MOST_TOLD_OF_A_HOLD:
                     readers[job_class] = None
                     own.append(topic)
+        self.set_timer(job_class, outcome)
+
+    def set_timer(self, job_class: JobClass, outcome: Waiting) -> None:
         pause = _FIRST_RETRY_SECONDS * _RETRY_GROWTH ** min(job_class.retries, 8)
-        self.timers.push(job_class, min(read.retry_at, now + min(pause, _LONGEST_RETRY_SECONDS)))
+        retry_at = job_class.failed_at + min(pause, _LONGEST_RETRY_SECONDS)
+        self.timers.push(job_class, min(outcome.retry_at, retry_at))
 
     def discard(self, job_class: JobClass) -> None:
         for part in (self.timers, self._hints, self.room, self.hold_line):

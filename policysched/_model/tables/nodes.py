@@ -54,9 +54,9 @@ class Ledger:
     def unused(self) -> bool:
         return not (self._offered or self._charged)
 
-    def lacking(self, amount: int) -> Floats:
+    def lacking(self, amount: int | Floats) -> Floats:
         """By node, how much would have to leave for this amount to fit."""
-        return (self.requested + amount - self.allocatable).clip(0, np.inf)
+        return np.maximum(self.requested + amount - self.allocatable, 0)
 
     def resize(self, size: int) -> None:
         self._requested = None if self._requested is None else grown(self._requested, size)

@@ -143,6 +143,9 @@ class PodTable(Table[AssignedPod]):
     def since(self) -> Floats:
         return self.numbers("since", lambda each: each.since)
 
+    def ends_by(self) -> Floats:
+        return self.numbers("ends by", lambda each: each.ends_by)
+
     def terminating(self) -> Floats:
         return self.numbers("terminating", lambda each: each.pod.terminating)
 

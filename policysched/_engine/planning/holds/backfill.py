@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from policysched._engine.planning.holds.room import nodes_of, size_of
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.precedence import Precedence, may_evict
@@ -27,19 +28,19 @@ class LikelyWaits:
 
     def of(self, pending: PendingPod) -> Floats:
         waits = np.zeros(self._cluster.nodes.size)
-        for resource, amount in {"pods": 1, **pending.pod.requests}.items():
+        for resource, amount in size_of(pending).items():
             ledger = self._cluster.nodes.ledger(resource)
             lacking = ledger.lacking(amount)
             if lacking.any():
                 if resource not in self._until_all_gone:
                     self._until_all_gone[resource] = self._until_users_are_gone(resource)
                 lacking *= self._until_all_gone[resource]
-                waits = np.maximum(waits, lacking / ledger.requested.clip(1, np.inf))
+                waits = np.maximum(waits, lacking / np.maximum(ledger.requested, 1))
         return waits
 
     def _until_users_are_gone(self, resource: str) -> Floats:
         pods, passing, size = self._cluster.pods, self._passing, self._cluster.nodes.size
-        left = pods.numbers("ends by", lambda each: each.ends_by).take(passing) - self._now
+        left = pods.ends_by().take(passing) - self._now
         ran = np.maximum(self._now - pods.since().take(passing), 0)
         is_known, node_rows = (left >= 0) & (left < math.inf), pods.node_rows.take(passing)
         guesses = np.where(is_known, 0, ran + _LEAST_GUESS_SECONDS)
@@ -74,10 +75,13 @@ def latest_start(
     cluster: Cluster, assignments: Sequence[Assignment], guests: Mapping[str, float]
 ) -> float:
     sample, pods = assignments[0][0], cluster.pods
-    now = sample.now
+    now, is_held = sample.now, nodes_of(cluster, assignments).take(pods.node_rows) & pods.counted
+    has_end = (pods.ends_by() < math.inf) | (pods.terminating() > 0)
+    if not (guests or has_end[is_held].any()):
+        return UNKNOWN
     lacking: dict[int, Counter[str]] = {}
     for pending, row in assignments:
-        lacking.setdefault(row, Counter()).update({"pods": 1, **pending.pod.requests})
+        lacking.setdefault(row, Counter()).update(size_of(pending))
     for row, amounts in lacking.items():
         amounts.subtract({name: int(cluster.nodes.ledger(name).free[row]) for name in amounts})
 
@@ -87,7 +91,7 @@ def latest_start(
         end = each.pod.grace_ends if each.pod.terminating else _promised_end(each, guests)
         return end if end >= now else math.inf  # it is past its limit, which then tells nothing
 
-    rows = np.flatnonzero(np.isin(pods.node_rows, list(lacking)) & pods.counted).tolist()
+    rows = is_held.nonzero()[0].tolist()
     latest = UNKNOWN
     for end, row in sorted((end_of(pods.assigned(row)), row) for row in rows):
         amounts, charges = (

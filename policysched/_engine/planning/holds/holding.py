@@ -14,14 +14,13 @@ from dataclasses import replace
 
 from policysched._engine.dependencies import Dependencies, Subject
 from policysched._engine.findings import Holding
-from policysched._engine.outcomes import Blocked, Reserve, Waiting
-from policysched._engine.planning.holds.backfill import latest_start
-from policysched._engine.planning.holds.nodes import (
+from policysched._engine.outcomes import Blocked, Reserve
+from policysched._engine.planning.holds.backfill import latest_start, overrunners
+from policysched._engine.planning.holds.nodes import NodesToHold
+from policysched._engine.planning.holds.room import (
     could_be_starved,
-    could_ever_fit,
     idle_share,
     in_the_way,
-    nodes_to_hold,
     shortfall,
 )
 from policysched._engine.planning.placement.placer import Placer
@@ -31,15 +30,13 @@ from policysched._engine.state.job import Job
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.precedence import Rank
 from policysched._engine.state.reservations import HoldHistory
-from policysched._model import EMPTY
+from policysched._model import EMPTY, Mask
 
 # How long a first hold lasts without progress, in multiples of `hold_after`. Within these bounds it
 # is as long as the pods in its way have run, as one that has run for hours rarely ends soon.
 _LEAST_PATIENCE, _MOST_PATIENCE = 5, 60
 _MAX_DOUBLINGS, _MOST_LOSSES = 8, 32
 _COSTLY_SHARE = 0.05  # of the cluster, kept idle
-_MOST_OUTLASTED = 2  # costly holds; a pod that survives them is no longer waited for
-_OVERRUN_SECONDS = 1.0  # after the latest start, when the job looks for pods that overran
 
 
 def consider_holding(
@@ -62,19 +59,23 @@ def consider_holding(
     if sample.now < due or not (is_holder or may_take_hold(placer, queue, sample.rank)):
         return blocked.depending_on(Dependencies(hold_from=due))
 
-    lasting = [
-        uid
-        for uid, count in history.outlasted.items()
-        if count >= _MOST_OUTLASTED and (each := placer.cluster.placed(uid)) and not each.is_leaving
-    ]
-    assignments = nodes_to_hold(placer, request, history, lasting, budget)
+    nodes = NodesToHold(placer, request, history, budget)
+    assignments = nodes.best()
     blocked = replace(blocked, gave_up=budget.ran_out and not is_lone)
+    blocked = blocked.depending_on(Dependencies.on(Subject.NODES))
     if not assignments:
-        read = Dependencies.on(Subject.NODES) | Dependencies.on(Subject.POD, lasting)
-        if reservations and could_ever_fit(placer, request):
+        read = Dependencies.on(Subject.POD, nodes.lasting)
+        if reservations and nodes.could_ever_fit():
             read |= Dependencies.on(Subject.RESERVATIONS)
         return blocked.depending_on(read)
-    return _holding(placer, assignments, history, blocked)
+    start, history = _renewed(placer, assignments, history)
+    if sample.now >= history.expires:
+        history = _expired(placer, assignments, history)
+        rested = Dependencies(hold_from=history.not_before)
+        return replace(blocked, history=history).depending_on(rested)
+    read = blocked.dependencies | Dependencies.on(Subject.TOPOLOGY)
+    account, gave_up = blocked.account.adding(Holding()), blocked.gave_up
+    return Reserve(account, read, assignments, gave_up, latest_start=start, history=history)
 
 
 def may_take_hold(placer: Placer, queue: str | None, rank: Rank) -> bool:
@@ -84,23 +85,31 @@ def may_take_hold(placer: Placer, queue: str | None, rank: Rank) -> bool:
     return rival is None or rank < rival.rank
 
 
-def better_hold(
-    placer: Placer, job: Job, members: Sequence[PendingPod], last: Waiting
+def review_hold(
+    placer: Placer, job: Job, members: Sequence[PendingPod], last: Reserve, freed: Mask | None
 ) -> Reserve | None:
-    """Other nodes for a job that holds some. Whether it can start is for its turn to say."""
-    sample, names = members[0], placer.cluster.nodes.names
-    if not job.is_ready or any(each.pod.problem for each in members):
+    """Brings a hold up to date, which costs far less than an attempt. None if it needs one.
+
+    With `freed`, the nodes that pods have left since the last look, it may also move.
+    """
+    history = placer.reservations.histories.get(members[0].job)
+    if history is None or not job.is_ready or any(each.pod.problem for each in members):
         return None
-    budget = Budget(placer, len(members))
-    outcome = consider_holding(placer, job, members, Blocked(last.account), budget)
-    before = sorted(each.room.node for each in placer.reservations.owned_by(sample.job).values())
-    after = sorted(names[row] for _, row in outcome.assignments)
-    return outcome if isinstance(outcome, Reserve) and after != before else None
+    request, budget = request_for(placer.cluster, job, members), Budget(placer, len(members))
+    nodes = NodesToHold(placer, request, history, budget)
+    if not (held := nodes.held()) or overrunners(placer, members[0]):
+        return None
+    assignments = (freed is not None and nodes.better_than(held, freed)) or held
+    start, history = _renewed(placer, assignments, history)
+    if members[0].now >= history.expires:
+        return None
+    return replace(last, assignments=assignments, latest_start=start, history=history)
 
 
-def _holding(
-    placer: Placer, assignments: list[Assignment], history: HoldHistory, blocked: Blocked
-) -> Reserve | Blocked:
+def _renewed(
+    placer: Placer, assignments: Sequence[Assignment], history: HoldHistory
+) -> tuple[float, HoldHistory]:
+    """The latest start on these nodes, and the history with how long they are worth holding."""
     cluster, sample = placer.cluster, assignments[0][0]
     now, period = sample.now, _period(placer, min(history.expiries, _MAX_DOUBLINGS))
     own = placer.reservations.owned_by(sample.job).values()
@@ -110,7 +119,7 @@ def _holding(
     if not held:
         history = history._replace(held_since=now, guests=EMPTY)
 
-    lacking, rows = shortfall(placer, assignments), in_the_way(cluster, assignments)
+    lacking, rows = shortfall(cluster, assignments), in_the_way(cluster, assignments)
     longest_run = now - float(cluster.pods.since().take(rows).min(initial=now))
     patience = min(max(longest_run, _LEAST_PATIENCE * period), _MOST_PATIENCE * period)
     has_moved = held and held != {cluster.nodes.names[row] for _, row in assignments}
@@ -124,25 +133,20 @@ def _holding(
     start = latest_start(cluster, assignments, history.guests)
     if start >= now or cluster.pods.going_soon().take(rows).any():
         history = history._replace(expires=max(start, now) + patience)
-    if now >= history.expires:
-        if idle_share(cluster, assignments) > _COSTLY_SHARE:
-            counts = Counter(
-                {uid: n for uid, n in history.outlasted.items() if cluster.placed(uid)}
-            )
-            counts.update(cluster.pods.assigned(row).pod.uid for row in rows.tolist())
-            history = history._replace(outlasted=counts)
-        history = history._replace(expiries=history.expiries + 1, not_before=now + period)
-        rested = Dependencies(hold_from=history.not_before)
-        return replace(blocked, history=history).depending_on(rested)
-    review = Dependencies(retry_at=start + _OVERRUN_SECONDS if start >= now else history.expires)
-    return Reserve(
-        blocked.account.adding(Holding()),
-        blocked.dependencies | review,
-        assignments,
-        blocked.gave_up,
-        latest_start=start,
-        history=history,
-    )
+    return start, history
+
+
+def _expired(
+    placer: Placer, assignments: Sequence[Assignment], history: HoldHistory
+) -> HoldHistory:
+    cluster, now = placer.cluster, assignments[0][0].now
+    if idle_share(cluster, assignments) > _COSTLY_SHARE:
+        counts = Counter({uid: n for uid, n in history.outlasted.items() if cluster.placed(uid)})
+        rows = in_the_way(cluster, assignments).tolist()
+        counts.update(cluster.pods.assigned(row).pod.uid for row in rows)
+        history = history._replace(outlasted=counts)
+    pause = _period(placer, min(history.expiries, _MAX_DOUBLINGS))
+    return history._replace(expiries=history.expiries + 1, not_before=now + pause)
 
 
 def _period(placer: Placer, doublings: int) -> float:
