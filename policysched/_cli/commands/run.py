@@ -99,7 +99,7 @@ def run(
     hold_after: Annotated[
         str | None,
         _option(
-            "--hold-after", "DURATION", "Hold room for a gang that has waited this long.", "60s"
+            "--hold-after", "DURATION", "Hold room for a job that has waited this long.", "60s"
         ),
     ] = None,
     release_after: Annotated[
