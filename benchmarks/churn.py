@@ -10,7 +10,7 @@ from benchmarks import clusters
 from benchmarks.audit import EVERY_WRITE, Audit, seconds
 from benchmarks.full_cluster import FINISHED_A_SECOND, Backlog, FullCluster
 from benchmarks.procfs import cpu_seconds, is_idle, wait_until_idle
-from benchmarks.workloads import KUBE, Result
+from benchmarks.workloads import KUBE, OURS, Result, program_of
 from tests.support.controlplane import ControlPlane
 from tests.support.invariants import overcommitted
 from tests.support.scheduler import Scheduler
@@ -58,7 +58,7 @@ class Writes:
         for entry in self._audit.new_entries():
             target, succeeded = entry["objectRef"], entry["responseStatus"]["code"] < 300
             name, part = target.get("name", ""), target.get("subresource", target["resource"])
-            if not entry["userAgent"].startswith(self._contestant):
+            if not entry["userAgent"].startswith(KUBE if self._contestant == KUBE else OURS):
                 if succeeded and (entry["verb"], part) == ("create", "pods"):
                     self.created[name] = seconds(entry["requestReceivedTimestamp"])
                 continue
@@ -207,4 +207,5 @@ def _start(cluster, scene, contestant, folder):
     policy.write_text(scene.backlog.policy or "# No rules.\n")
     flags = ["--scheduler-name", clusters.SCHEDULER, "--policy", policy]
     flags += ["--hold-after", f"{scene.shortened(HOLD_AFTER_SECONDS):g}s"]
-    return Scheduler(cluster, *flags, kubeconfig=cluster.kubeconfig)
+    program = program_of(contestant)
+    return Scheduler(cluster, *flags, kubeconfig=cluster.kubeconfig, program=program)

@@ -11,7 +11,7 @@ import aiohttp
 from benchmarks import clusters
 from benchmarks.audit import Audit
 from benchmarks.procfs import cpu_seconds, memory_mib, wait_until_idle
-from benchmarks.workloads import BARE, KUBE, STEADY_RATE, Result
+from benchmarks.workloads import BARE, KUBE, STEADY_RATE, Result, program_of
 from tests.support.allocations import given_twice, without_their_devices
 from tests.support.api import wait_for
 from tests.support.controlplane import ControlPlane
@@ -72,7 +72,8 @@ def _start(cluster, workload, contestant, folder):
     empty = folder / "empty.pol"
     empty.write_text("# No rules.\n")
     flags = ["--scheduler-name", clusters.SCHEDULER, "--policy", workload.policy or empty]
-    return Scheduler(cluster, *flags, kubeconfig=cluster.kubeconfig)
+    program = program_of(contestant)
+    return Scheduler(cluster, *flags, kubeconfig=cluster.kubeconfig, program=program)
 
 
 def _create_steadily(api, workload, scheduler, wait_until):

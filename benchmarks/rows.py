@@ -120,3 +120,11 @@ ROWS = (
     *_costs("Full, with no backlog", "full-idle", with_kube=True),
     *(row for name in LIVE_BACKLOGS for row in _behind(name)),
 )
+
+
+def racing(rows, python):
+    """Each figure once, against that of another checkout's scheduler, and with no target."""
+    figures = {(row.workload, row.figure): None for row in rows}
+    return [
+        Row(f"{name}: {figure}", name, figure, against=(name, python)) for name, figure in figures
+    ]

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import churn, contest
 from benchmarks.chart import bar_chart
 from benchmarks.full_cluster import BACKLOGS, FullCluster
-from benchmarks.rows import HEADER, LIVE_BACKLOGS, ROWS
+from benchmarks.rows import HEADER, LIVE_BACKLOGS, ROWS, racing
 from benchmarks.snapshots import snapshot_of
 from benchmarks.workloads import workloads
 from tests.support.binaries import ROOT
@@ -68,6 +68,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", choices=names, default=names, help="the rows of these workloads")
+    add("--against", metavar="PYTHON", help="race the policysched of another checkout instead")
     add("--runs", type=int, default=3)
     add("--scale", type=float, default=1, help="shrinks everything, to try the benchmark itself")
     add("--seeds", type=Path, default=ROOT / ".tools" / "snapshots", help="keeps the objects")
@@ -84,6 +85,8 @@ def parse_arguments():
 def main():
     arguments = parse_arguments()
     rows = [row for row in ROWS if row.workload in arguments.only]
+    if arguments.against:
+        rows = racing(rows, arguments.against)
     bench = Bench(arguments.scale, arguments.seeds)
     for row in rows:
         for name, _ in row.runs:

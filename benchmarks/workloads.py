@@ -20,6 +20,11 @@ STEADY_RATE, STEADY_PODS = 50, 1000
 KUBE, OURS, BARE = "kube-scheduler", "policysched", "bare binds"
 
 
+def program_of(contestant):
+    """A contestant that is none of those three is the Python of another checkout."""
+    return None if contestant == OURS else (contestant, "-m", "policysched")
+
+
 class Result(NamedTuple):
     figures: dict[str, float]
     faults: Sequence[str] = ()
