@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from policysched._engine import Engine
-from tests.support.storm.batches import check_floors, firsts, run_batch
+from tests.support.storm.batches import check_storm, firsts, run_batch
 from tests.support.storm.cluster import claim_key, cpu_of, group_of, is_terminating, node_of
 from tests.support.storm.lasting import BUDGETS, CLASSES, LastingStorm, Trouble
 
@@ -22,12 +22,17 @@ FLOORS = {
     "victim lingering": 1,
     "victim undeletable": 1,
 }
+CAPS = {
+    "gang": {"a member could not be deleted": 0.1, "it lost a member": 0.1},
+    "bystander bound": {"its room is kept for a gang": 0.5},
+}
 
 
 def check_gangs(storm):
     counts = Counter()
     for name, history in storm.gangs.items():
         bound = storm.bound_members(name)
+        counts["gang"] += 1
         if not 0 < len(bound) < history.minimum:
             continue
         if bound & storm.have_run:
@@ -110,8 +115,8 @@ def run_and_check(seed, **options):
 
 
 @pytest.mark.parametrize("first", firsts(BATCH))
-def test_failures_that_last_stay_with_those_whom_they_strike(first):
-    check_floors(run_batch(run_and_check, first, BATCH), FLOORS)
+def test_failures_that_last_stay_with_those_whom_they_strike(first, audit):
+    check_storm(run_batch(run_and_check, first, BATCH), audit, FLOORS, CAPS)
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from policysched._engine.planning.holds import holding as holds
 from policysched._engine.planning.victims import candidates as victims
 from policysched._engine.state import precedence
 from policysched._engine.state import reservations as nominator
+from tests.support.storm.batches import check_storm
 from tests.support.teams.backfill import start_of_gang
 from tests.support.teams.checker import InvariantError, require
 from tests.support.teams.scene import Scene
@@ -51,7 +52,20 @@ FLOORS = {
     "9 new leader with borrowers": 6,
     "9 usage above the tolerance": 25,
 }
-MOST_SHARE_EXCUSED = 0.3
+MOST_SHARE_EXCUSED = 0.3  # of the preemptors, for all causes together
+LOST_ROOM = {
+    "it was deleted": 0.25,
+    "its room went to a job that could evict it": 0.25,
+    "more urgent work of its queue came first": 0.1,
+    "room is held for a gang that could evict it": 0.1,
+    "the queues changed": 0.1,
+}
+CAPS = {
+    "1 limit lowered below use": {"the lower limit ended a hold, and let in a preemptor": 0.2},
+    "2 waits": {"the borrowed room is held": 0.3},
+    "5 got its room": LOST_ROOM,
+    "8 waits": {"the free room is held": 0.15},
+}
 
 
 def run_and_check(seed):
@@ -72,17 +86,11 @@ def check_backfill(seed):
 
 
 @pytest.mark.parametrize("first", BATCHES)
-def test_every_decision_and_every_state_of_rest_keeps_the_invariants(first):
+def test_every_decision_and_every_state_of_rest_keeps_the_invariants(first, audit):
     counts = sum(map(run_and_check, range(first, first + BATCH)), Counter())
-    summary = "\n".join(f"{count:6} {what}" for what, count in sorted(counts.items()))
-    print(summary)
-
-    assert not [what for what, floor in FLOORS.items() if counts[what] < floor], summary
-    excused = sum(count for what, count in counts.items() if what.startswith("5 excused"))
-    assert excused <= MOST_SHARE_EXCUSED * (excused + counts["5 got its room"]), summary
-    for invariant in "28":
-        held = counts[f"{invariant} behind a hold"]
-        assert held <= MOST_SHARE_EXCUSED * counts[f"{invariant} waits"], summary
+    check_storm(counts, audit, FLOORS, CAPS)
+    excused = sum(counts[f"excused: {each}"] for each in LOST_ROOM)
+    assert excused <= MOST_SHARE_EXCUSED * (excused + counts["5 got its room"])
 
 
 @pytest.mark.parametrize(

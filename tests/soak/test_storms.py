@@ -1,17 +1,16 @@
 """After any storm: no node overcommitted, no gang partly bound, and every pod that fits bound."""
 
-import os
 import re
 from collections import Counter
 
 import pytest
 
 from policysched._engine import Engine
+from tests.support.storm.batches import check_storm, firsts, run_batch
 from tests.support.storm.cluster import group_of, node_of, rack_of
-from tests.support.storm.gangs import Fault
+from tests.support.storm.gangs import Fault, Loss
 from tests.support.storm.run import Storm
 
-SEEDS = int(os.environ.get("SOAK_SEEDS", "100"))
 BATCH = 100
 # The least that a batch must show, about half of what is usual, or it proves too little.
 FLOORS = {
@@ -29,6 +28,14 @@ FLOORS = {
     "lost": 150,
 }
 LEAST_SHARE_CHECKED = 0.7
+CAPS = {
+    "checked": {
+        "eviction cut short": 0.1,
+        "member deleted, and not replaced": 0.3,
+        **{f"{fault}, then {loss}": 0.07 for fault in Fault for loss in Loss},
+    },
+    "waiting pod": {"its room is held, though its message is older": 0.02},
+}
 
 
 def check_gangs(storm):
@@ -76,7 +83,12 @@ def check_waiting_pods(storm):
         # these pods from those whose wake-up was missed.
         missed = behind_a_hold & storm.retry_every_pod()
         assert not missed, f"{missed} fit, and were not woken"
-    return Counter({"behind a hold": len(behind_a_hold)})
+    return Counter(
+        {
+            "waiting pod": len(waiting),
+            "excused: its room is held, though its message is older": len(behind_a_hold),
+        }
+    )
 
 
 def fits(storm, uid):
@@ -104,15 +116,10 @@ def check_charges(storm):
 
 
 def run_and_check(seed, **options):
-    try:
-        storm = Storm(seed, **options).run()
-        counts = check_gangs(storm)
-        check_charges(storm)
-        counts += check_waiting_pods(storm)
-    except Exception as error:
-        error.add_note(f"to repeat: run_and_check({seed})")
-        raise
-    return counts + storm.seen
+    storm = Storm(seed, **options).run()
+    counts = check_gangs(storm)
+    check_charges(storm)
+    return counts + check_waiting_pods(storm) + storm.seen
 
 
 @pytest.mark.parametrize("seed", [132, 661])
@@ -120,14 +127,11 @@ def test_no_message_names_a_hold_that_has_passed_to_another_gang(seed):
     assert run_and_check(seed)["Wait"]
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
-def test_the_invariants_hold_after_reordered_repeated_and_lost_events(first):
-    counts = sum(map(run_and_check, range(first, first + BATCH)), Counter())
-    summary = "\n".join(f"{count:6} {what}" for what, count in sorted(counts.items()))
-    print(summary)
-
-    assert not [what for what, floor in FLOORS.items() if counts[what] < floor], summary
-    assert counts["checked"] >= LEAST_SHARE_CHECKED * counts["started"], summary
+@pytest.mark.parametrize("first", firsts(BATCH))
+def test_the_invariants_hold_after_reordered_repeated_and_lost_events(first, audit):
+    counts = run_batch(run_and_check, first, BATCH)
+    check_storm(counts, audit, FLOORS, CAPS)
+    assert counts["checked"] >= LEAST_SHARE_CHECKED * counts["started"]
 
 
 def test_a_storm_catches_an_engine_that_gives_away_the_room_of_a_refused_member():

@@ -4,13 +4,12 @@ The queue saves attempts: equal jobs fail together, and only some are woken. The
 so wherever the two differ a wake-up is missing. `tests/conftest.py` runs it in every test.
 """
 
-import math
 import random
 from collections import Counter
 from weakref import WeakKeyDictionary
 
 from policysched._engine import Engine, Place, Preempt, Reserve
-from policysched._engine.planning.planner import Planner
+from policysched._engine.planning.planner import CLOCK_SECONDS, Planner
 from policysched._engine.state.job import Jobs
 from policysched._engine.waiting.entries import ClassState
 from policysched._language import Reads
@@ -18,6 +17,18 @@ from policysched._language import Reads
 _MOST_JOBS = 24  # at one rest; a longer backlog is sampled
 _RESTS_IN_FULL = 300  # of one engine; after that, each rest is less likely to be audited
 _plan, _step = Planner.plan, Engine.step  # tests that count attempts replace the first
+
+# The most that a batch of storms may be excused, as a share of the sleeping jobs that passed.
+CAPS = {
+    "audited": {
+        "it pauses after a costly attempt": 0.01,
+        "its search gave up, and another may not": 0.01,
+        "its rules read the clock": 0.01,
+        "it rests with an equal job whose hold has expired": 0.01,
+        "no smaller pod was in its way": 0.03,
+        "spread counts no terminating pod, but a nominee waits until its victims go": 0.01,
+    }
+}
 
 
 class OversleptError(AssertionError):
@@ -63,7 +74,7 @@ class Audit:
         fresh = _plan(engine._cycle.planner, job, members)
         gain = _gain(job_class.outcome, fresh, is_first=queued is job_class.head)
         if gain is None:
-            self.seen["checked"] += 1
+            self.seen["audited"] += 1
         elif excuse := _excuse(engine, job_class, members, fresh):
             self.seen[f"excused: {excuse}"] += 1
         else:
@@ -76,6 +87,8 @@ def _gain(last, fresh, *, is_first):
         return "fits"
     if isinstance(fresh, Preempt) and fresh.disruptions:
         return "could evict " + ", ".join(each.pod.name for each in fresh.victims)
+    if isinstance(fresh, Preempt) and not isinstance(last, Preempt):
+        return "could have the room of pods that are leaving"
     if isinstance(fresh, Reserve) and is_first and not isinstance(last, Reserve | Preempt):
         return "could hold room"
     return None
@@ -84,12 +97,12 @@ def _gain(last, fresh, *, is_first):
 def _excuse(engine, job_class, members, fresh):
     """Each is a delay that the engine chooses, and that ends at a time which it has set."""
     last = job_class.outcome
-    has_timer = last.dependencies.retry_at < math.inf
+    is_due_soon = last.dependencies.retry_at <= engine._store.now + CLOCK_SECONDS
     if job_class.state is ClassState.BACKOFF:
         return "it pauses after a costly attempt"
     if last.gave_up:
         return "its search gave up, and another may not"
-    if has_timer and any(Reads.CLOCK in each.rules.reads for each in members):
+    if is_due_soon and any(Reads.CLOCK in each.rules.reads for each in members):
         return "its rules read the clock"
     histories = engine._store.reservations.histories
     others = (each.name for each in job_class.jobs if each is not job_class.head)

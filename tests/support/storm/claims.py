@@ -15,6 +15,7 @@ from tests.support.storm.cluster import POD, group_of, node_of
 from tests.support.world import START, bundle_of, decode
 
 CLAIM, SLICE = "ResourceClaim", "ResourceSlice"
+_BACKLOG = 4
 _BUNDLES = [bundle_of(each) for each in ("", 'policy p { score -device.free["memory"] }')]
 
 
@@ -51,12 +52,19 @@ class ClaimStorm:
             action()
         self.is_calm = True
         for _ in range(4):
+            self.top_up_the_backlog()
             self.calm_down()
             self.check_waiting_pods()
             self.scene.choice([self.delete_job, self.delete_job, self.toggle_slice])()
         self.calm_down()
         self.check_a_preemptor()
         return self.seen
+
+    def top_up_the_backlog(self):
+        """Or a roomy cluster would leave no waiting pod to check."""
+        waiting = sum(not (node_of(each) or group_of(each)) for each in self.pods.values())
+        for _ in range(_BACKLOG - waiting):
+            self.create_pod(priority=0)
 
     def calm_down(self):
         """Less time passes than the longest parking, so a missed wake-up stays missed."""
@@ -265,10 +273,11 @@ class ClaimStorm:
             ):
                 continue
             if set(nominated) - set(job):
-                self.seen["excused: another gang holds room"] += 1
+                self.seen["excused: another job holds room"] += 1
             elif any(use.device not in reference.devices for use in own):
                 self.seen["excused: its device is no longer published"] += 1
             else:
+                self.seen["waiting job"] += 1
                 self.seen["waiting gang" if job[1:] else "waiting pod"] += 1
                 assert not reference.can_place(pods, held), f"{job} fits: {self.waits[job[0]]}"
 

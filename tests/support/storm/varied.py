@@ -1,14 +1,13 @@
-"""Random small clusters with many kinds of constraint, checked against new attempts at every turn.
+"""Random small clusters with many kinds of constraint, for the audit to find missed wake-ups in.
 
-The queue saves attempts: it lets equal jobs fail together, and wakes only some. `what_if` saves
-none, so wherever the two differ the queue is wrong.
+The storm itself checks that no job is tried before an earlier one that fits.
 """
 
 import itertools
 import random
 from collections import Counter
 
-from policysched._engine import Bind, Evict, Preempt, Settings
+from policysched._engine import Bind, Evict, Settings
 from tests.support.constraints import HOSTNAME, ZONE, apart, near, spread, term
 from tests.support.objects import container, gang, namespace, node, pod
 from tests.support.storm.observed import ObservedEngine, fits
@@ -174,27 +173,9 @@ class Varied(World):
 
     def _check_waiting_pods(self):
         waits = {each.pod.uid: each for each in self.waits.values()}
-        trials = {}
         for each in self.engine.waiting_pods():
             assert each.uid in waits, f"{each.name} does not say why it waits"
-            # It has had the time for a retry unless its age passed the limit only just now.
-            is_young = 20 <= self.now - each.created <= 20 + _SETTLING_SECONDS
-            if self.engine.pending()["backoff"] or (not self._is_exact() and is_young):
-                self.seen["excused: its retry is not yet due"] += 1
-                continue
-            trial, wait = trials.get(each.uid) or self.engine.trial(each), waits[each.uid]
-            trials |= {member.pod.uid: trial for member in trial.members}
-            is_nominated = any(waits[m.pod.uid].nominated_node for m in trial.members)
-            if fits(trial) and is_nominated and any(m.pod.spec.spread for m in trial.members):
-                # Spread counts no terminating pod, but a nominee waits until its victims go.
-                assert any(name in self.pods for name in self.evicted), f"{each.name} fits"
-                self.seen["excused: its victims are leaving"] += 1
-                continue
-            assert not fits(trial), f"{each.name} fits, and says: {wait.message}"
-            assert is_nominated or not isinstance(trial.outcome, Preempt), (
-                f"{each.name} could preempt, and says: {wait.message}"
-            )
-            assert wait.reason != "WaitingForTurn", f"{each.name} has had its turn"
+            assert waits[each.uid].reason != "WaitingForTurn", f"{each.name} has had its turn"
             self.seen["waiting"] += 1
 
     def _check_order(self, pods, *, in_turn):

@@ -33,6 +33,14 @@ class Checker:
         self._claims = {}
 
     def bind(self, placements):
+        self._check_placements(placements)
+        job = list(placements)
+        self._note_rival(job, set(placements.values()))
+        for key in {job[0].uid, job[0].gang} & self._claims.keys():
+            del self._claims[key]
+            self.seen["5 got its room"] += 1
+
+    def _check_placements(self, placements):
         site, job = self.site, list(placements)
         first = job[0]
         free = site.free(site.bound())
@@ -47,10 +55,6 @@ class Checker:
         if first.gang:
             size = len(site.running_members(first.gang)) + len(job)
             require(7, size >= first.minimum, "part of", first.gang, "is placed")
-        self._note_rival(job, set(placements.values()))
-        for key in {first.uid, first.gang} & self._claims.keys():
-            del self._claims[key]
-            self.seen["5 got its room"] += 1
 
     def _counts_against(self, nominee, pod):
         """Two nominees were each counted when the later one was nominated."""
@@ -71,20 +75,24 @@ class Checker:
                         self._note_holders(claim)
 
     def evict(self, preemptor, victims, causes):
-        site = self.site
-        job = site.waiting_job(preemptor)
-        require(5, job, "the gang of", preemptor, "is not complete")
-        self._check_rights(job, victims, causes)
-        self._check_victim_gangs(victims)
-        staying = [each for each in site.running() if each not in victims]
-        require(5, site.fits(job, staying), job, "does not fit without", victims)
-        self.seen["5 evicted for a gang"] += len(job) > 1
+        job = self.site.waiting_job(preemptor)
+        staying = self._check_victims(job, victims, causes)
         self._check_need(job, victims, staying)
         key = preemptor.gang if len(job) > 1 else preemptor.uid
         if earlier := self._claims.get(key):
             self._note_holders(earlier)
             self._lose(earlier, "evicts again")
         self._claims[key] = Claim(job)
+
+    def _check_victims(self, job, victims, causes):
+        """Returns the running pods that stay."""
+        require(5, job, victims, "go for a gang that is not complete")
+        self._check_rights(job, victims, causes)
+        self._check_victim_gangs(victims)
+        staying = [each for each in self.site.running() if each not in victims]
+        require(5, self.site.fits(job, staying), job, "does not fit without", victims)
+        self.seen["5 evicted for a gang"] += len(job) > 1
+        return staying
 
     def _check_rights(self, job, victims, causes):
         site, borrowers = self.site, self.site.borrowers()
@@ -197,7 +205,7 @@ class Checker:
         if any(each.uid not in self.site.pods for each in claim.job):
             claim.excuse = "it was deleted"
         require(5, claim.excuse, claim.job, how)
-        self.seen[f"5 excused: {claim.excuse}"] += 1
+        self.seen[f"excused: {claim.excuse}"] += 1
 
     def at_rest(self):
         site = self.site
@@ -209,10 +217,12 @@ class Checker:
         for job in site.waiting_jobs():
             held = self._held_from(job)
             require(8, not site.fits(job, running, held), job, "fits free room")
-            self.seen["8 behind a hold" if site.fits(job, running) else "8 waits"] += 1
+            is_held = site.fits(job, running)
+            self.seen["excused: the free room is held" if is_held else "8 waits"] += 1
             if site.fits_guarantee(job) and not self._is_spare_of_a_borrower(job, borrowers):
                 require(2, not site.fits(job, lasting, held), job, "could reclaim")
-                self.seen["2 behind a hold" if site.fits(job, lasting) else "2 waits"] += 1
+                is_held = site.fits(job, lasting)
+                self.seen["excused: the borrowed room is held" if is_held else "2 waits"] += 1
 
     def _is_spare_of_a_borrower(self, job, borrowers):
         return job[0].gang and set(self.site.running_members(job[0].gang)[:1]) & borrowers

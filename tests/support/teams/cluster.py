@@ -52,11 +52,15 @@ class Cluster:
     def start_engine(self):
         self.note("a leader starts with", self.site.nodes, self.site.queues)
         self.engine = Engine(self._bundle(), self._settings, self.site.now)
-        for name, node in self.site.nodes.items():
-            manifest = objects.node(name, labels={"pool": node.pool}, **node.size)
-            self.engine.upsert(decode(manifest))
+        for each in self._objects():
+            self.engine.upsert(each)
         for each in sorted(self.site.pods.values(), key=lambda each: each.name):
             self._tell(each)
+
+    def _objects(self):
+        """All but the pods."""
+        for name, node in self.site.nodes.items():
+            yield decode(objects.node(name, labels={"pool": node.pool}, **node.size))
 
     def reload(self, queues):
         self.note("reload", queues)
@@ -93,7 +97,7 @@ class Cluster:
         self.engine.remove("Pod", pod.uid)
 
     def _tell(self, pod):
-        self.engine.upsert(decode(_manifest(pod)))
+        self.engine.upsert(decode(manifest_of(pod)))
 
     def pass_time(self, seconds, pods_end=True):
         """Stops whenever a pod goes, and up to eight times when the engine asks to be woken."""
@@ -186,7 +190,7 @@ def _instant(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
-def _manifest(pod):
+def manifest_of(pod):
     labels = {"team": pod.queue} if pod.queue else {}
     annotations = dict(pod.annotations)
     if pod.gang:

@@ -19,6 +19,9 @@ _UNITS = {"cpu": ("cpu", 1000), "gpu": ("gpu", 1)}
 
 
 class Scene:
+    cluster_class, checker_class = Cluster, Checker
+    holds_after = (2, 20, _NEVER)
+
     def __init__(self, seed, teams=None, **options):
         draw = self.draw = random.Random(seed)
         nodes = {
@@ -30,22 +33,14 @@ class Scene:
         self.site.queues = {name: self._draw_queue() for name in self.teams}
         self.priorities = draw.choice(((0,), (0, 5), (0, 5, 9), (0, 3, 5, 9)))
         self.share_with_no_queue = draw.choice((0, 0.1, 0.3))
-        self.cluster = Cluster(self.site, hold_after=draw.choice((2, 20, _NEVER)), **options)
-        self.checker = self.cluster.observer = Checker(self.site, self._holders)
+        self.cluster = self.cluster_class(self.site, draw.choice(self.holds_after), **options)
+        self.checker = self.cluster.observer = self.checker_class(self.site, self._holders)
         self.seen = self.checker.seen
         self._evictions_at_rest = 0
         self._names = itertools.count()
 
     def run(self, steps=40):
-        actions = {
-            self.create_pod: 12,
-            self.create_gang: 7,
-            self.finish_a_job: 2,
-            self.pass_time: 6,
-            self.come_to_rest: 2,
-            self.reload: 0.4,
-            self.change_leader: 0.8,
-        }
+        actions = self._actions()
         self.fill_up()
         for action in self.draw.choices(list(actions), list(actions.values()), k=steps):
             self.thin_the_backlog()
@@ -57,6 +52,17 @@ class Scene:
         self.stay_at_rest()
         self.lower_a_limit()
         return self
+
+    def _actions(self):
+        return {
+            self.create_pod: 12,
+            self.create_gang: 7,
+            self.finish_a_job: 2,
+            self.pass_time: 6,
+            self.come_to_rest: 2,
+            self.reload: 0.4,
+            self.change_leader: 0.8,
+        }
 
     def fill_up(self):
         """With work of low priority, so that what comes later has victims."""
@@ -151,7 +157,9 @@ class Scene:
                 before, held = self.cluster.evictions, self.cluster.engine.holder(name)
                 self.cluster.reload(self.site.queues | {name: lowered})
                 self.cluster.decide()
-                if not held:  # else the hold may end, and let in another queue's preemptor
+                if held and self.cluster.evictions > before:
+                    self.seen["excused: the lower limit ended a hold, and let in a preemptor"] += 1
+                else:
                     require(1, self.cluster.evictions == before, "a lower limit evicted")
                     self.seen["1 limit lowered below use"] += 1
                 return

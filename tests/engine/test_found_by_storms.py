@@ -1,0 +1,73 @@
+"""Faults that a storm found, each reduced to a few pods."""
+
+import pytest
+
+from tests.support.objects import gang, node, pod
+from tests.support.world import World, bundle_of
+
+pytestmark = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a fault of the engine")
+
+BY_TEAM = 'policy teams { queue by pod.labels["team"] }\n'
+
+
+def small_pods(count, on="n"):
+    return [pod(f"{on}{i}", 1, node=on, priority=9) for i in range(count)]
+
+
+def test_a_gang_whose_minimum_is_one_holds_room_for_one_member():
+    members = [pod(f"m{i}", 3, labels=gang("g", 1)) for i in range(2)]
+    nodes, running = (node("n", 4), node("o", 4)), small_pods(4) + small_pods(4, on="o")
+    world = World(*nodes, *running, *members, hold_after=10).run().wait(11)
+    world.update("m1", metadata={"annotations": {"any": "edit"}}).run()
+
+    assert [name for name, wait in world.waits.items() if wait.hold] == ["m0"]
+
+
+def test_a_gang_that_its_limit_stops_holds_no_room_although_its_members_differ():
+    labels = gang("g", 2) | {"team": "a"}
+    members = [pod(f"m{i}", 2, labels=labels, terminationGracePeriodSeconds=i) for i in range(3)]
+    running = pod("running", 2, node="n", labels={"team": "a"})
+    policy = BY_TEAM + "queue a { limit cpu 4 }"
+    world = World(node("n", 4), running, *small_pods(2), *members, policy=policy, hold_after=10)
+    world.run().wait(11)
+
+    assert world.engine.holder("a") is None
+    assert world.waits["m0"].reason == "RefusedByPolicy"
+
+
+def test_a_hold_loses_its_guarantee_with_the_edit_that_removes_it():
+    members = [pod(f"m{i}", 2, labels=gang("g", 2) | {"team": "a"}) for i in range(2)]
+    borrower = pod("borrower", 1, node="other", labels={"team": "b"})
+    nodes = node("n", 4), node("other", 1)
+    others = BY_TEAM + "queue b { weight 1 }\nqueue c { guarantee cpu 1 }\n"
+    policy = others + "queue a { guarantee cpu 4 }"
+    world = World(*nodes, borrower, *small_pods(1), *members, policy=policy, hold_after=10)
+    assert world.run().wait(11).engine.holder("a") == "default/g"
+
+    world.add(pod("due", 1, labels={"team": "c"}))
+    world.engine.set_bundle(bundle_of(others + "queue a { weight 1 }"))
+    world.run()
+
+    assert (world.node_of("due"), world.evicted) == ("n", [])
+
+
+def test_spare_members_that_are_nominated_count_towards_the_limit_together():
+    labels = gang("g", 1) | {"team": "a"}
+    first = pod("first", 1, labels=labels, priority=5, node="n")
+    spares = [pod(f"spare{i}", 1, labels=labels, priority=5) for i in range(2)]
+    victims = [pod(f"victim{on}", 1, node=on, labels={"team": "b"}) for on in "op"]
+    policy = BY_TEAM + "queue a { limit cpu 2 }\nqueue b { weight 1 }"
+    world = World(*(node(each, 1) for each in "nop"), first, *victims, *spares, policy=policy)
+
+    assert len(world.run().evicted) == 1
+
+
+def test_the_place_kept_for_a_refused_member_is_reclaimed_once_it_would_borrow():
+    members = [pod(f"m{i}", 1, labels=gang("g", 1) | {"team": "a"}) for i in range(3)]
+    policy = BY_TEAM + "queue a { guarantee cpu 2 }\nqueue b { guarantee cpu 1 }"
+    world = World(node("n", 3), *members, policy=policy).run(confirm=False)
+    world.engine.forget(world.uid("m1"), "refused")
+    world.add(pod("due", 1, labels={"team": "b"})).run().wait(1)
+
+    assert "m1" not in world.evicted
+    assert world.node_of("due") == "n"
