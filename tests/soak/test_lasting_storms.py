@@ -24,7 +24,7 @@ FLOORS = {
 }
 CAPS = {
     "gang": {"a member could not be deleted": 0.1, "it lost a member": 0.1},
-    "bystander bound": {"its room is kept for a gang": 0.5},
+    "bystander bound": {"its room is kept for another job": 0.6},
 }
 
 
@@ -53,7 +53,7 @@ def check_bystanders(storm):
     """Those that go alone, and whose binds would be accepted."""
     counts, cluster = Counter(), storm.cluster
     nodes = [name for name in cluster.nodes if not storm.is_closed(name)]
-    kept = nodes_kept_for_gangs(storm)
+    kept = nodes_kept(storm)
     usable = [name for name in nodes if name != storm.denied_node and name not in kept]
     for uid, manifest in cluster.pods.items():
         if group_of(manifest) or storm.troubles[uid] is Trouble.DENIED:
@@ -71,7 +71,7 @@ def check_bystanders(storm):
             assert CLASSES in wait.message, f"{uid} says: {wait.message}"
             counts["waits for a kind, and says so"] += 1
         elif cluster.how_many_fit([uid], kept) and not cluster.how_many_fit([uid], usable):
-            counts["excused: its room is kept for a gang"] += 1
+            counts["excused: its room is kept for another job"] += 1
         else:
             assert not cluster.how_many_fit([uid], usable), f"{uid} fits, and says: {wait.message}"
             counts["bystander without room"] += 1
@@ -82,11 +82,15 @@ def check_bystanders(storm):
     return counts
 
 
-def nodes_kept_for_gangs(storm):
-    """By a hold, or as the place of a member whose bind was refused."""
+def nodes_kept(storm):
+    """By a hold, or as the place of a gang's member whose bind was refused."""
     engine = storm.engine
     on_node = engine._placer.reservations.on_node
-    return {name for name in storm.cluster.nodes if any(map(engine.gang_of, on_node(name)))}
+    return {
+        name
+        for name in storm.cluster.nodes
+        if any(each.terms.is_hold or engine.gang_of(uid) for uid, each in on_node(name).items())
+    }
 
 
 def could_preempt(storm, manifest, nodes):

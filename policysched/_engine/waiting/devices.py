@@ -99,7 +99,9 @@ def nodes_helped_by(event: Event, cluster: Cluster) -> Iterable[int]:
     if event.change is Change.POD_GONE:  # the rest of a claim's pods may now be victims enough
         keys = (key for pod in event.pods if uses_devices(pod) for key in claim_keys(pod))
         users = (row for key in keys for row in cluster.devices.holdings.users_of(key))
-        return {int(cluster.pods.node_rows[row]) for row in users}
+        # A job that may evict also waits for devices that are about to be released.
+        own = [event.node_row] * (event.node_row >= 0 and any(map(uses_devices, event.pods)))
+        return {*own, *(int(cluster.pods.node_rows[row]) for row in users)}
     if event.change is not Change.DEVICES:
         return ()
     inventory = cluster.devices.inventory

@@ -12,6 +12,7 @@ that ask for a larger share or, if no device at all is left for them, have other
 from bisect import bisect_left
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -292,19 +293,26 @@ class RoomIndex:
         for other, charges in running.items():
             yield evicts if other is None else evicts & may_evict(entries, other), charges
 
-    def _evictable(self, row: int) -> Rows:
+    def _may_evict(self, row: int) -> bool:
         sample = self._entry(row).sample
-        if not (self._columns["evicts"][row] and outranks_any(self._placer, sample)):
+        return bool(self._columns["evicts"][row] and outranks_any(self._placer, sample))
+
+    def _evictable(self, row: int) -> Rows:
+        if not self._may_evict(row):
             return NO_ROWS
-        return evictable(self._placer, replace(sample, now=self._clock()))
+        return evictable(self._placer, replace(self._entry(row).sample, now=self._clock()))
 
     def _has_devices(self, row: int) -> bool:
         members = self._entry(row).job_class.head.members
-        return could_be_served(self._placer, members, *self._on_offer(row))
+        with self._on_offer(row) as (view, nodes):
+            return could_be_served(self._placer, members, view, nodes)
 
-    def _on_offer(self, row: int) -> tuple[View, list[int]]:
+    @contextmanager
+    def _on_offer(self, row: int) -> Iterator[tuple[View, list[int]]]:
+        """As in an attempt, a job that may evict counts on the claims whose pods have left."""
         nodes = self._device_nodes if self._columns["for_devices"][row] else self._freed
-        return View(self._cluster, hidden=self._evictable(row)), [*nodes]
+        with self._cluster.devices.anticipating() if self._may_evict(row) else nullcontext():
+            yield View(self._cluster, hidden=self._evictable(row)), [*nodes]
 
     def _without_devices(self, row: int) -> Rows:
         """This entry, which has none, and those on offer that are then sure to have none."""
@@ -314,10 +322,10 @@ class RoomIndex:
         if wider := columns["wider"][row]:
             others = np.flatnonzero(offered & (columns["wider"] == wider))
             pending = self._entry(row).job_class.head.members[0]
-            if len(others) > len(rows) and not could_be_served_without_selectors(
-                self._placer, pending, *self._on_offer(row)
-            ):
-                return others
+            if len(others) > len(rows):
+                with self._on_offer(row) as (view, nodes):
+                    if not could_be_served_without_selectors(self._placer, pending, view, nodes):
+                        return others
         smaller = rows[shares.take(rows) < shares[row]]
         steps = [*smaller[np.unique(shares.take(smaller), return_index=True)[1]].tolist(), row]
         least = bisect_left(steps, True, hi=len(steps) - 1, key=lambda e: not self._has_devices(e))
