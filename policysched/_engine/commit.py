@@ -17,7 +17,7 @@ from policysched._engine.state.claims import deallocations
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.precedence import Precedence, may_evict, rank_of
-from policysched._engine.state.reservations import Reservation, Terms
+from policysched._engine.state.reservations import HoldHistory, Reservation, Terms
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import QueuedJob
@@ -162,8 +162,8 @@ class Committer:
         reservations, sample = self._reservations, members[0]
         if isinstance(outcome, Reserve | Blocked) and outcome.history:
             reservations.histories[sample.job] = outcome.history
-        elif not job.is_ready:
-            reservations.histories.pop(sample.job, None)
+        elif not job.is_ready and (old := reservations.histories.get(sample.job)):
+            reservations.histories[sample.job] = HoldHistory(guests=old.guests)
         rivals = self._rival_holders(sample, outcome) if isinstance(outcome, Reserve) else []
         for rival in rivals:
             self.release(reservations.owned_by(rival))
@@ -284,7 +284,8 @@ class Committer:
         for victim in victims:
             self.notice(self._store.mark_evicted(victim.pod.uid, evicted=True))
         causes = tuple(each.cause for each in outcome.disruptions for _ in each.pods)
-        return [Evict(placements, preemptor.pod, causes, preemptor.standing.queue)]
+        queue, is_for_gang = preemptor.standing.queue, preemptor.gang.name is not None
+        return [Evict(placements, preemptor.pod, causes, queue, is_for_gang)]
 
     def _with_reservations(self, job: Job, tried: Sequence[PendingPod]) -> list[PendingPod]:
         """The members as they now are, in the order that the outcome's account goes by."""

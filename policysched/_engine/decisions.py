@@ -70,6 +70,7 @@ class Evict:
     preemptor: Pod
     causes: tuple[Cause, ...] = ()  # one for each victim
     queue: str | None = None  # the preemptor's
+    is_for_gang: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ class Subject(Enum):
 
     DEPARTURES = auto()  # by a node's row: of the pods that were terminating there
     DEVICES = auto()  # any that is published, changed or freed
+    DIVIDED_ROOM = auto()  # a pod came where a larger one was the last to leave
     GANG = auto()  # by name: its members and its minimum
     HOLDER = auto()  # by UID: the hold of a pod that a message names
     NAMESPACE = auto()  # by name: its labels

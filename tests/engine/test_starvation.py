@@ -1,5 +1,6 @@
 """No job starves behind smaller ones, sleeps through its chance, or starts or evicts in vain."""
 
+import math
 import statistics
 
 import pytest
@@ -14,7 +15,7 @@ from tests.engine.test_queues import job, queues
 from tests.engine.test_victims import instant
 from tests.support.audit import OversleptError
 from tests.support.objects import gang, manifest, node, pod
-from tests.support.world import World
+from tests.support.world import START, World
 
 HOUR = 3600
 
@@ -22,6 +23,35 @@ HOUR = 3600
 def test_a_stream_of_small_pods_cannot_keep_a_lone_large_pod_out():
     assert stream(World(*busy(*"xyz"), pod("big0", "4"), hold_after=10**9).run(), 100) is None
     assert 6 < stream(World(*busy(*"xyz"), pod("big0", "4")).run(), 100) < 25
+
+
+def hours_behind_small_pods(world, small):
+    """Every five minutes the oldest running small pod ends, and another comes."""
+    for step in range(48):
+        if world.node_of("big"):
+            return step / 12
+        if ended := next(filter(world.node_of, small), None):
+            small.remove(ended)
+            world.delete(ended)
+        small.append(f"next{step}")
+        world.add(pod(small[-1], "1")).run().wait(300)
+    return math.inf
+
+
+def test_a_lone_pod_holds_room_beside_a_lasting_pod_of_its_own_size():
+    small = [f"x{i}" for i in range(4)]
+    running = pod("service", "4", node="n"), *(pod(name, "1", node="n") for name in small)
+    world = World(node("n", "8"), *running, pod("big", "4")).run()
+    assert hours_behind_small_pods(world, small) < 0.75
+
+
+def test_a_lone_pod_holds_room_once_smaller_pods_have_shared_out_a_large_ones():
+    small = [f"x{i}" for i in range(4)]
+    waiting = *(pod(name, "1") for name in small), pod("big", "4")
+    world = World(node("n"), pod("r", "4", node="n"), *waiting).run()
+    for _ in range(4):  # until the next plain retry is a day away
+        world.wait(world.engine.next_deadline() - world.now)
+    assert hours_behind_small_pods(world.delete("r").run(), small) < 0.75
 
 
 def test_a_pod_that_is_kept_off_names_the_lone_pod_that_holds():
@@ -66,6 +96,26 @@ def test_a_backfilled_pod_is_held_to_the_limit_that_let_it_in(holding):
     holding.update("quick", metadata={"annotations": {"limit": "720h"}}).wait(HOUR)
     [evict] = [each for each in holding.delete("long").run().decisions if isinstance(each, Evict)]
     assert (holding.evicted, evict.causes) == (["quick"], (Cause.OVERRUN,))
+
+
+@pytest.mark.parametrize("gap", ["expires", "loses a member"])
+def test_it_is_held_to_that_limit_after_a_gap_in_the_hold(holding, gap):
+    holding.delete("endless").add(limited("quick", "2", "10s")).run()
+    holding.update("quick", metadata={"annotations": {"limit": "720h"}}).run()
+    if gap == "expires":
+        while holding.engine.holder():
+            holding.wait(holding.engine.next_deadline() - holding.now)
+    else:
+        holding.delete("big1").run().add(team(cpu="2")[1]).run()
+    assert holding.wait(300).delete("long").run().wait(300).evicted == ["quick"]
+
+
+def test_a_time_limit_of_a_month_is_no_end_in_sight():
+    nodes, service = map(node, "abcdefgh"), limited("service", "1", "720h")
+    world = World(*nodes, service, policy=LIMITS).run().add(*team(size=8)).run()
+    while world.now < START + 3 * HOUR:
+        world.wait(world.engine.next_deadline() - world.now)
+    assert world.add(pod("p", "1")).run().node_of("p")
 
 
 def replayed(tmp_path, rows, nodes):
@@ -118,6 +168,13 @@ def test_no_job_is_tried_before_one_that_may_evict_it(victim):
     running = node("m", cpu="2"), job("a0", 2, node="m")
     world = World(node("n", cpu="3"), *running, *waiting, policy=queues(a="guarantee cpu 4")).run()
     assert (world.bind_order, world.evicted) == (["a2"], [])
+
+
+def test_a_gang_of_which_only_a_later_member_has_a_queue_stops_nobody():
+    members = pod("m0", "1", labels=gang("g", 2)), job("a1", 1, priority=5)
+    members[1]["metadata"]["labels"] |= gang("g", 2)
+    world = World(node("n"), *members, job("a2", 1), policy=queues(a="guarantee cpu 4")).run()
+    assert world.node_of("a2") == "n"
 
 
 def leaving(name, on, seconds, **fields):

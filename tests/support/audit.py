@@ -26,7 +26,7 @@ CAPS = {
         "its rules read the clock": 0.01,
         "it needs no victim, and is offered the room once it is free": 0.005,
         "it rests with an equal job whose hold has expired": 0.01,
-        "no smaller pod was in its way": 0.03,
+        "a lone pod looks for a hold only once in holdAfter": 0.03,
         "spread counts no terminating pod, but a nominee waits until its victims go": 0.01,
     }
 }
@@ -112,8 +112,9 @@ def _excuse(engine, job_class, members, fresh):
     if isinstance(fresh, Reserve) and any(map(histories.__contains__, others)):
         return "it rests with an equal job whose hold has expired"
     if isinstance(fresh, Reserve) and len(members) == 1 and not members[0].repairing:
-        in_line = job_class in engine._intake.queue.wakeups.hold_line
-        return None if in_line else "no smaller pod was in its way"
+        is_recent = engine._store.now < job_class.failed_at + engine._store.settings.hold_after
+        if is_recent and job_class in engine._intake.queue.wakeups.hold_line:
+            return "a lone pod looks for a hold only once in holdAfter"
     if isinstance(last, Preempt) and isinstance(fresh, Place) and _spread_awaits(engine, members):
         return "spread counts no terminating pod, but a nominee waits until its victims go"
     return None

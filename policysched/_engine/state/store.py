@@ -296,10 +296,11 @@ class PodStore:
         """For pods that are tried together."""
         (first, membership), facts = pods[0], status.facts if status else NO_GANG
         priority = status.priority if status and status.missing else first.priority
-        precedence, standing, amounts = Precedence(priority), NO_QUEUE, EMPTY
+        precedence, standing = Precedence(priority), NO_QUEUE
+        is_queued = any(own.queue is not None for _, own in pods)
+        amounts = self.largest_total(pods, status) if is_queued else EMPTY
         roles = status.roles_missing if status else EMPTY
         if (queue := membership.queue) is not None:
-            amounts = self.largest_total(pods, status)
             precedence = self.guarantees.precedence(queue, amounts, priority, facts.name, first.uid)
             precedence = precedence._replace(serves_cluster=serves_cluster(first))
             standing = Standing(queue, precedence.borrowing)

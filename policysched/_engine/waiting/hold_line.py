@@ -7,7 +7,7 @@ from policysched._engine.heap import KeyedHeap, Timers
 from policysched._engine.planning.holds.holding import may_take_hold
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.waiting.entries import ClassState, JobClass, Position
-from policysched._model import NO_ROWS, Change, Event, Mask, Rows, grown
+from policysched._model import NO_ROWS, Amounts, Change, Event, Mask, Rows, grown
 
 _SECONDS_PER_MOVED_MEMBER = 0.5  # between two looks for better nodes, to keep them cheap
 _FREEING = (Change.POD_GONE, Change.POD_RELABELLED, Change.POD_RESIZED, Change.POD_STANDING)
@@ -22,6 +22,8 @@ class HoldLine:
         self._lines: dict[str | None, KeyedHeap[JobClass, Position]] = {}
         self._called: dict[str | None, JobClass] = {}  # until it has had its attempt
         self._changed: dict[str | None, None] = {}  # the queues to look at
+        self._if_divided: dict[JobClass, None] = {}
+        self._last_to_leave: dict[int, Amounts] = {}  # its requests, by the node's row
 
     def __contains__(self, job_class: JobClass) -> bool:
         return job_class in self._early or job_class in self._lines.get(job_class.queue, ())
@@ -29,8 +31,23 @@ class HoldLine:
     def add(self, job_class: JobClass, due: float) -> None:
         self._early.push(job_class, due)
 
+    def add_once_divided(self, job_class: JobClass) -> None:
+        """For a pod that needs no hold until smaller pods share out the room of a larger one."""
+        self._if_divided[job_class] = None
+
+    def notice(self, event: Event) -> None:
+        if event.change is Change.POD_GONE and self._if_divided:
+            self._last_to_leave[event.node_row] = event.pods[0].requests
+        elif event.change is Change.POD_PLACED and event.node_row in self._last_to_leave:
+            left, came = self._last_to_leave.pop(event.node_row), event.pods[0].requests
+            if any(came.get(resource, 0) < amount for resource, amount in left.items()):
+                for job_class in self._if_divided:
+                    self.add(job_class, job_class.failed_at + self._placer.settings.hold_after)
+                self._if_divided.clear()
+
     def discard(self, job_class: JobClass) -> None:
         self._early.discard(job_class)
+        self._if_divided.pop(job_class, None)
         if (line := self._lines.get(job_class.queue)) is not None:
             line.discard(job_class)
             if not line:

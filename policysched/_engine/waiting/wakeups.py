@@ -53,6 +53,8 @@ class Wakeups:
         self.room.add(job_class, leader, read.demands, evicts=evicts)
         if read.hold_from < math.inf:
             self.hold_line.add(job_class, read.hold_from)
+        elif (Subject.DIVIDED_ROOM, None) in read.topics:
+            self.hold_line.add_once_divided(job_class)
         if read.topics:
             own = self._topics[job_class] = []
             for topic in dict.fromkeys(read.topics):
@@ -78,6 +80,7 @@ class Wakeups:
     def woken_by(self, event: Event) -> list[JobClass]:
         """Freed room wakes nobody here. It is put on offer, and the queue hands it out in order."""
         self.room.notice(event)
+        self.hold_line.notice(event)
         woken = list(self._hints.helped_by(event))
         for topic in _topics_of(event) if self._readers else ():
             woken += self._readers.get(topic, ())

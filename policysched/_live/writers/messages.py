@@ -35,7 +35,8 @@ def purpose_of(evict: Evict, victim: Placement, cause: Cause) -> str:
         case Cause.LIMIT:
             purpose = f"to accommodate a higher priority pod within the limit{of_queue}"
         case Cause.OVERRUN:
-            purpose = f"to start a gang{of_queue}, whose held room it used past its time limit"
+            starts = "gang" if evict.is_for_gang else "pod"
+            purpose = f"to start a {starts}{of_queue}, whose held room it used past its time limit"
         case _:
             assert_never(cause)
     if evict.preemptor.namespace == victim.pod.namespace:

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from policysched._engine.dependencies import Dependencies, Subject
+from policysched._engine.dependencies import NOTHING, Dependencies, Subject
 from policysched._engine.findings import Holding
 from policysched._engine.outcomes import Blocked, Reserve
 from policysched._engine.planning.holds.backfill import latest_start, overrunners
@@ -30,11 +30,12 @@ from policysched._engine.state.job import Job
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.precedence import Rank
 from policysched._engine.state.reservations import HoldHistory
-from policysched._model import EMPTY, Mask
+from policysched._model import Mask
 
 # How long a first hold lasts without progress, in multiples of `hold_after`. Within these bounds it
 # is as long as the pods in its way have run, as one that has run for hours rarely ends soon.
 _LEAST_PATIENCE, _MOST_PATIENCE = 5, 60
+_HORIZON = 720  # in the same unit; for a costly hold, a later start is no end in sight
 _MAX_DOUBLINGS, _MOST_LOSSES = 8, 32
 _COSTLY_SHARE = 0.05  # of the cluster, kept idle
 
@@ -45,10 +46,11 @@ def consider_holding(
     """For a job that lacks room, and can evict nobody for it."""
     reservations, sample = placer.reservations, members[0]
     is_lone = not job.whole_gang
-    if job.is_spare or (
-        is_lone and not (sample.nominees or could_be_starved(placer.cluster, sample))
-    ):
+    if job.is_spare:
         return blocked
+    once_divided = Dependencies.on(Subject.DIVIDED_ROOM) if is_lone else NOTHING
+    if is_lone and not (sample.nominees or could_be_starved(placer.cluster, sample)):
+        return blocked.depending_on(once_divided)
     request = request_for(placer.cluster, job, members)
     history = reservations.histories.get(sample.job, HoldHistory())
     complete_at = sorted(each.waiting_since for each in request.members)[request.needed - 1]
@@ -64,7 +66,7 @@ def consider_holding(
     blocked = replace(blocked, gave_up=budget.ran_out and not is_lone)
     blocked = blocked.depending_on(Dependencies.on(Subject.NODES))
     if not assignments:
-        read = Dependencies.on(Subject.POD, nodes.lasting)
+        read = Dependencies.on(Subject.POD, nodes.lasting) | once_divided
         if reservations and nodes.could_ever_fit():
             read |= Dependencies.on(Subject.RESERVATIONS)
         return blocked.depending_on(read)
@@ -117,7 +119,7 @@ def _renewed(
     guests = {uid: limit for uid, limit in history.guests.items() if cluster.placed(uid)}
     history = history._replace(rank=sample.rank, is_repairing=sample.repairing, guests=guests)
     if not held:
-        history = history._replace(held_since=now, guests=EMPTY)
+        history = history._replace(held_since=now)
 
     lacking, rows = shortfall(cluster, assignments), in_the_way(cluster, assignments)
     longest_run = now - float(cluster.pods.since().take(rows).min(initial=now))
@@ -131,7 +133,9 @@ def _renewed(
 
     # Room that is about to come free is worth the same patience as room that just has.
     start = latest_start(cluster, assignments, history.guests)
-    if start >= now or cluster.pods.going_soon().take(rows).any():
+    if start > now + _HORIZON * period and idle_share(cluster, assignments) > _COSTLY_SHARE:
+        history = history._replace(expires=min(history.expires, now + patience))
+    elif start >= now or cluster.pods.going_soon().take(rows).any():
         history = history._replace(expires=max(start, now) + patience)
     return start, history
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from policysched._engine.state.pending import Assignment, PendingPod
-from policysched._model import Cluster, Floats, Mask, Rows, serves_a_node
+from policysched._model import Cluster, Floats, Mask, Rows, View, serves_a_node
+from policysched._plugins import room_for
 
 
 def permanent(cluster: Cluster) -> Mask:
@@ -74,15 +75,14 @@ def could_be_starved(cluster: Cluster, pending: PendingPod) -> bool:
 
 
 def needs_gathering(cluster: Cluster, pending: PendingPod) -> Mask:
-    """The nodes on which no one pod is as large as this one. Elsewhere its turn is enough."""
+    """The nodes where smaller pods have the room that it needs. Elsewhere its turn is enough."""
     pods = cluster.pods
-    is_as_large = pods.counted & ~permanent(cluster)
+    is_smaller = np.zeros_like(pods.counted)
     for resource, amount in size_of(pending).items():
-        has_enough = cluster.nodes.ledger(resource).lacking(amount) == 0
-        is_as_large &= has_enough.take(pods.node_rows) | (pods.charges(resource) >= amount)
-    nodes = np.ones(cluster.nodes.size, np.bool_)
-    nodes[pods.node_rows[is_as_large]] = False
-    return nodes
+        is_lacking = cluster.nodes.ledger(resource).lacking(amount) > 0
+        is_smaller |= is_lacking.take(pods.node_rows) & (pods.charges(resource) < amount)
+    smaller = (is_smaller & pods.counted & ~permanent(cluster)).nonzero()[0]
+    return room_for(pending.pod.requests, View(cluster, hidden=smaller)) > 0
 
 
 def _least_charge(cluster: Cluster, resource: str) -> float:

@@ -116,9 +116,10 @@ class Suspender:
             if address is None or (job := await self._read(address)) is None:
                 return None
             leaving = {pod.uid for pod in victims}
+            peers = [pod.uid for pod in self._pods_of(address) if pod.uid not in leaving]
+            placed = filter(None, map(self._engine.cluster.placed, peers))
             survivors = sum(
-                bool(pod.node_name) and not (pod.terminating or pod.uid in leaving)
-                for pod in self._pods_of(address)
+                bool(each.pod.node_name) and not each.pod.terminating for each in placed
             )
             if job.may_be_suspended(victims) and job.needs_suspending(victims, survivors):
                 job = await self._write(address, job, suspend=True, dry_run=dry_run)
