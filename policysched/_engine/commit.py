@@ -121,15 +121,15 @@ class Committer:
 
     def gang_changed(self, name: str) -> None:
         self.intake.gang_changed(name)
+        self._restate_hold(name)
         if not ((gang := self._store.gangs.get(name)) and gang.waiting):
             self._reservations.histories.pop(name, None)
 
     def queue_changed(self, name: str) -> None:
         """A hold lasts long, so whom it keeps out must follow its job's standing."""
-        for job_class in self.intake.queue.queue_changed(name):
-            sample = job_class.sample
-            if sample.nominees and self._reservations.holders.get(name) == sample.job:
-                self._restate_hold(sample)
+        self.intake.queue.queue_changed(name)
+        if owner := self._reservations.holders.get(name):
+            self._restate_hold(owner)
 
     # The ledger
 
@@ -173,6 +173,9 @@ class Committer:
                 terms = Terms(pending.precedence, is_hold=True, latest_start=outcome.latest_start)
             else:
                 terms = Terms.of_preemptor(pending, sample.precedence, self._store.view)
+                is_held = any(e.terms.is_hold for e in reservations.on_node(room.node).values())
+                if is_held and room.node not in sample.cleared_nodes:
+                    terms = terms._replace(yields_to_hold=True)
             reservations.add(Reservation(room, terms))
         return bool(rivals)
 
@@ -209,8 +212,14 @@ class Committer:
             if not self._placer.would_fit(nominated, View(cluster, hidden=leaving)):
                 self.release(job.uids)
 
-    def _restate_hold(self, sample: PendingPod) -> None:
-        reservations, now = self._reservations, sample.job_precedence
+    def _restate_hold(self, owner: str) -> None:
+        reservations, jobs = self._reservations, self.intake.queue.jobs
+        uid, first = next(iter(reservations.owned_by(owner).items()), ("", None))
+        job = jobs.get(owner) or jobs.get(uid)
+        if not (first and first.terms.is_hold and job and job.job_class.sample.nominees):
+            return
+        sample = job.job_class.sample
+        now = sample.job_precedence
         if history := reservations.histories.get(sample.job):
             rank = rank_of(now, repairing=history.is_repairing)
             reservations.histories[sample.job] = history._replace(rank=rank)

@@ -146,8 +146,9 @@ class Engine:
             if each.pod.uid in self._store.waiting:
                 self._outbox.extend(self._committer.fail([each.pod.uid], message))
                 if (gang := self._store.gangs.get(each.gang)) and gang.placed:
-                    # Its siblings hold their nodes, so nobody may take its place meanwhile.
-                    self._committer.keep(each)
+                    if gang.status(self._cluster).missing:
+                        # Its siblings hold their nodes, so nobody may take its place meanwhile.
+                        self._committer.keep(each)
                     self._starts.bind_failed(gang.name, f"{each.pod.name}: {message}")
 
     def pin_devices(self, choice: DeviceChoice, change: int) -> None:

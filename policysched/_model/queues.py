@@ -58,11 +58,12 @@ class _Nominated:
 
     def __init__(self) -> None:
         self._by_priority: dict[int, Counter[str]] = {}
-        self._by_job: dict[str, Counter[str]] = {}  # by gang or UID
+        self._by_job: dict[str, Counter[str]] = {}  # by UID, and by gang too
 
-    def add(self, priority: int, job: str, amounts: Mapping[str, int]) -> None:
-        _add(self._by_priority, priority, amounts)
-        _add(self._by_job, job, amounts)
+    def add(self, pod: Pod, job: str, amounts: Mapping[str, int]) -> None:
+        _add(self._by_priority, pod.priority, amounts)
+        for key in {job, pod.uid}:
+            _add(self._by_job, key, amounts)
 
     def total(self, resource: str, priority: float, besides: str) -> int:
         if not self._by_job:
@@ -166,9 +167,9 @@ class Queues:
                 account.requested[name] += amount
                 account.terminating[name] += amount * pod.terminating
         else:
-            account.nominated.add(pod.priority, job, amounts)
+            account.nominated.add(pod, job, amounts)
             if not standing.borrowing:
-                account.due.add(pod.priority, job, amounts)
+                account.due.add(pod, job, amounts)
         self.changed.add(standing.queue)
         account.pods += sign
         if not account.pods:

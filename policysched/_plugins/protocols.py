@@ -36,6 +36,7 @@ class GangFacts(NamedTuple):
     size: int = 1
     min_available: int = 1
     requests: Amounts = EMPTY  # of its minimum
+    goes_singly: bool = False  # each waiting member is a job of its own
 
 
 NO_GANG = GangFacts()

@@ -8,7 +8,7 @@ import pytest
 from tests.support.dra.reference import Reference, allocation_of, claims_of
 from tests.support.dra.scenes import Scene, features_of
 from tests.support.objects import gang
-from tests.support.storm.batches import check_floors, firsts, run_batch
+from tests.support.storm.batches import check_caps, check_floors, firsts, run_batch
 from tests.support.world import World, decode
 
 BATCH = 60
@@ -197,4 +197,7 @@ def test_a_gang_starts_whenever_a_placement_exists(first):
 @pytest.mark.parametrize("first", firsts(BATCH))
 def test_victims_are_enough_and_none_is_needless(first):
     floors = {"preempts": 8, "several victims": 1, "hopeless": 20}
-    check_floors(run_batch(a_preemptor, first, BATCH), floors)
+    excuses = {"its own claim would have to move": 0.15, "it needs victims on other nodes": 0.15}
+    counts = run_batch(a_preemptor, first, BATCH)
+    check_floors(counts, floors)
+    check_caps(counts, {"hopeless": excuses})

@@ -1,12 +1,8 @@
 """Faults that a storm found, each reduced to a few pods."""
 
-import pytest
-
 from tests.support.devices import claimant, device_class, gpus, resource_slice
 from tests.support.objects import gang, node, pod
 from tests.support.world import World, bundle_of
-
-open_fault = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a fault of the engine")
 
 BY_TEAM = 'policy teams { queue by pod.labels["team"] }\n'
 
@@ -15,7 +11,6 @@ def small_pods(count, on="n"):
     return [pod(f"{on}{i}", 1, node=on, priority=9) for i in range(count)]
 
 
-@open_fault
 def test_a_gang_whose_minimum_is_one_holds_room_for_one_member():
     members = [pod(f"m{i}", 3, labels=gang("g", 1)) for i in range(2)]
     nodes, running = (node("n", 4), node("o", 4)), small_pods(4) + small_pods(4, on="o")
@@ -25,7 +20,6 @@ def test_a_gang_whose_minimum_is_one_holds_room_for_one_member():
     assert [name for name, wait in world.waits.items() if wait.hold] == ["m0"]
 
 
-@open_fault
 def test_a_gang_that_its_limit_stops_holds_no_room_although_its_members_differ():
     labels = gang("g", 2) | {"team": "a"}
     members = [pod(f"m{i}", 2, labels=labels, terminationGracePeriodSeconds=i) for i in range(3)]
@@ -38,7 +32,6 @@ def test_a_gang_that_its_limit_stops_holds_no_room_although_its_members_differ()
     assert world.waits["m0"].reason == "RefusedByPolicy"
 
 
-@open_fault
 def test_a_hold_loses_its_guarantee_with_the_edit_that_removes_it():
     members = [pod(f"m{i}", 2, labels=gang("g", 2) | {"team": "a"}) for i in range(2)]
     borrower = pod("borrower", 1, node="other", labels={"team": "b"})
@@ -55,7 +48,6 @@ def test_a_hold_loses_its_guarantee_with_the_edit_that_removes_it():
     assert (world.node_of("due"), world.evicted) == ("n", [])
 
 
-@open_fault
 def test_spare_members_that_are_nominated_count_towards_the_limit_together():
     labels = gang("g", 1) | {"team": "a"}
     first = pod("first", 1, labels=labels, priority=5, node="n")
@@ -67,7 +59,6 @@ def test_spare_members_that_are_nominated_count_towards_the_limit_together():
     assert len(world.run().evicted) == 1
 
 
-@open_fault
 def test_the_place_kept_for_a_refused_member_is_reclaimed_once_it_would_borrow():
     members = [pod(f"m{i}", 1, labels=gang("g", 1) | {"team": "a"}) for i in range(3)]
     policy = BY_TEAM + "queue a { guarantee cpu 2 }\nqueue b { guarantee cpu 1 }"
@@ -77,6 +68,15 @@ def test_the_place_kept_for_a_refused_member_is_reclaimed_once_it_would_borrow()
 
     assert "m1" not in world.evicted
     assert world.node_of("due") == "n"
+
+
+def test_of_two_pods_that_start_in_one_second_the_older_is_guaranteed():
+    pods = pod("older", 2, labels={"team": "a"}), pod("younger", 1, labels={"team": "a"})
+    world = World(node("n", 1), *pods, policy=BY_TEAM + "queue a { guarantee cpu 2 }").run()
+    world.add(node("o", 2)).run()
+
+    borrowers = [e.pod.name for e in world.engine.cluster.assigned_pods() if e.standing.borrowing]
+    assert (world.nodes_of("older", "younger"), borrowers) == (["o", "n"], ["younger"])
 
 
 def test_an_urgent_pod_keeps_the_node_whose_device_is_about_to_be_released():

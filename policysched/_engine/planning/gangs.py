@@ -80,7 +80,7 @@ def _has_enough(readable: Sequence[PendingPod], status: GangStatus) -> bool:
 
 
 def _shortfall(status: GangStatus, obstacle: _Obstacle, *, is_unsure: bool) -> GangDoesNotFit:
-    _, size, minimum, _ = status.facts
+    size, minimum = status.facts.size, status.facts.min_available
     role, is_refused = obstacle.member.role, bool(obstacle.diagnosis.refusal)
     return GangDoesNotFit(
         size,
@@ -124,14 +124,22 @@ def _obstacle(placer: Placer, search: Search, request: Request) -> _Obstacle:
         diagnose(placer, stopped, diagnosis=diagnosis)
         if stopped.pod.resources.devices:  # see `Placer.can_seat`
             diagnosis.rule_out(diagnosis.undecided, _NO_DEVICES_FOR_ALL)
-    # Among spare members that differ, some other choice might stay within the quota.
-    no_choice = len(search.classes) == 1 or len(request.members) == request.needed
-    refusal = over_quota(placer, request.members, request.needed) if no_choice else None
+    refusal = over_quota(placer, request.members, request.needed)
+    if refusal and _others_might_pass(search, request, refusal.rule):
+        refusal = None
     if refusal is not None and not diagnosis.refusal:
         diagnosis.refuse(refusal.rule, refusal.reason)
         fitting, stopped = min(fitting, refusal.allowed), refusal.member
     shortage = domains[1].shortage or domains[0].shortage
     return _Obstacle(fitting, stopped, diagnosis, refusal is not None, shortage)
+
+
+def _others_might_pass(search: Search, request: Request, quota: PolicyFilter) -> bool:
+    """Among spare members that differ, some other choice might stay within the quota."""
+    if len(search.classes) == 1 or len(request.members) == request.needed:
+        return False
+    first, *rest = (each.sample.pod for each in search.classes)
+    return not quota.plugin.is_queue_limit or any(each.requests != first.requests for each in rest)
 
 
 def _read_by(placer: Placer, search: Search, request: Request, stop: _Obstacle) -> Dependencies:

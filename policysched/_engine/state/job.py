@@ -60,7 +60,7 @@ class Jobs:
         if own:
             nominees = frozenset(own)
             nodes = {uid: each.room.node for uid, each in own.items() if not each.terms.is_hold}
-            cleared = frozenset(nodes.values())
+            cleared = frozenset(nodes[uid] for uid in nodes if not own[uid].terms.yields_to_hold)
             for member in members:
                 member.nominees, member.cleared_nodes = nominees, cleared
                 member.nominated_node = nodes.get(member.pod.uid, "")

@@ -50,6 +50,7 @@ class Terms(NamedTuple):
     # node. Otherwise a backlog would refill it after each victim, and be evicted without end.
     closes_node: bool = False
     closed_domains: tuple[ClosedDomain, ...] = ()  # only to the pods that the filter would count
+    yields_to_hold: bool = False  # its node was held first, so its victims make room for both
 
     @classmethod
     def of_preemptor(cls, pending: PendingPod, precedence: Precedence, view: View) -> "Terms":

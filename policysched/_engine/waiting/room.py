@@ -121,7 +121,7 @@ class RoomIndex:
         specs = [(each.spec, each.given and each.key) for each in wider]
         kin = {"share": share, "wider": hash((*specs, *claim)) if wider else 0}
         standing = {**sample.precedence._asdict(), "evicts": evicts}
-        is_lone_preemptor = sample.cleared_nodes and len(sample.nominees) == 1
+        is_lone_preemptor = sample.nominated_node and len(sample.nominees) == 1
         if claims:
             values: dict[str, object] = {"for_devices": True, "claims": claims, **standing}
             self._enter(_Entry(job_class, sample, {}, b"", 0, ""), values | kin)

@@ -206,11 +206,9 @@ class SchedulingQueue:
         for job_class in self.wakeups.readers_of(topic):
             self.wake(job_class)
 
-    def queue_changed(self, name: str) -> list[JobClass]:
-        """Returns the classes whose standing is no longer what it was."""
+    def queue_changed(self, name: str) -> None:
         self.order.queue_changed(name)
-        restated = self._standings.restate(name)
-        for job_class, may_evict_more in restated:
+        for job_class, may_evict_more in self._standings.restate(name):
             self._reposition(job_class)
             if may_evict_more:
                 self.wake(job_class)
@@ -218,7 +216,6 @@ class SchedulingQueue:
         if name in self._requested and self._requested[name] != self._requests_of(name):
             del self._requested[name]
             self.changed((Subject.QUEUE, name))
-        return [job_class for job_class, _ in restated]
 
     def count(self, state: ClassState) -> int:
         return sum(each.pod_count for each in self.wakeups.timers if each.state is state)

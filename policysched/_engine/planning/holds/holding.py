@@ -57,7 +57,8 @@ def consider_holding(
     due = -math.inf if sample.repairing else complete_at + placer.settings.hold_after
     due = max(due, history.not_before)
     queue = sample.standing.queue
-    is_holder = reservations.holders.get(queue) == sample.job
+    # Where a gang's minimum is one, each member is a job, and only one of them holds room.
+    is_holder = reservations.holders.get(queue) == sample.job and bool(sample.nominees)
     if sample.now < due or not (is_holder or may_take_hold(placer, queue, sample.rank)):
         return blocked.depending_on(Dependencies(hold_from=due))
 

@@ -76,8 +76,9 @@ class Gang(Members):
         for kind, count in kinds.items():
             sizes[kind.membership.role, kind.requests] += count
         minimum = max(minimum, roles.total())
+        requests = largest_total(sizes, minimum, roles)
         return GangStatus(
-            facts=GangFacts(self.name, size, minimum, largest_total(sizes, minimum, roles)),
+            facts=GangFacts(self.name, size, minimum, requests, goes_singly=not missing),
             priority=min((m.priority for m in kinds if m.state != State.SUCCEEDED), default=0),
             missing=missing,
             must_keep=max(minimum - done, to_keep.total()),

@@ -38,7 +38,9 @@ class Guarantees:
                 team.changed(each.gang or each.pod.uid)
             # A borrower takes nothing from the guarantee, so the others' standings ignore it.
             # A job may be placed as a borrower on account of nominees, which the walk leaves out.
-            is_right = sign < 0 or (is_marked and not self._has_nominees_due(name))
+            is_right = sign < 0 or (
+                is_marked and team.is_latest(each) and not self._has_nominees_due(name)
+            )
             is_inert = each.standing.borrowing and not each.gang and is_right
             if not (is_same or is_inert) or (has_moved and not each.standing.borrowing):
                 self._unsettle(name)

@@ -49,6 +49,7 @@ class RunningJobs:
         self.pods: dict[str, AssignedPod] = {}  # none that is terminating
         self.borrowers: set[str] = set()  # as the pods are marked
         self.lowest_priority = math.inf  # that it has had
+        self._last_guaranteed: tuple[object, ...] = ()  # likewise, by seniority within a priority
         self._cluster = cluster
         self._gangs = gangs
         self._units: dict[str, dict[str, None]] = {}
@@ -61,8 +62,16 @@ class RunningJobs:
         uid = assigned.pod.uid
         self.pods[uid] = assigned
         self.lowest_priority = min(self.lowest_priority, assigned.pod.priority)
-        (self.borrowers.add if assigned.standing.borrowing else self.borrowers.discard)(uid)
         self._units.setdefault(assigned.gang or uid, {})[uid] = None
+        if assigned.standing.borrowing:
+            self.borrowers.add(uid)
+        else:
+            self.borrowers.discard(uid)
+            self._last_guaranteed = max(self._last_guaranteed, seniority(assigned)[1:])
+
+    def is_latest(self, assigned: AssignedPod) -> bool:
+        """Of two pods that start within one second, the later may be walked first."""
+        return seniority(assigned)[1:] > self._last_guaranteed
 
     def remove(self, assigned: AssignedPod) -> None:
         uid, unit = assigned.pod.uid, assigned.gang or assigned.pod.uid
