@@ -38,6 +38,9 @@ class GangFacts(NamedTuple):
     requests: Amounts = EMPTY  # of its minimum
     goes_singly: bool = False  # each waiting member is a job of its own
 
+    def job_of(self, member: Pod) -> str:
+        return member.uid if self.goes_singly or self.name is None else self.name
+
 
 NO_GANG = GangFacts()
 ANY_NODE = -1  # in place of a row, for a pod whose node is not yet chosen

@@ -38,8 +38,7 @@ def hidden_requests(view: View, queue: str, resource: str) -> int:
 def _held(attempt: Attempt, name: str, resource: str) -> tuple[int, int]:
     """What counts against a pod's queue's limit, and how much of it is for nominees."""
     queues, pod, gang = attempt.cluster.queues, attempt.pod, attempt.gang
-    job = gang.name if gang.name and not gang.goes_singly else pod.uid
-    nominated = queues.nominated(name, resource, pod.priority, besides=job)
+    nominated = queues.nominated(name, resource, pod.priority, besides=gang.job_of(pod))
     placed = queues.requested(name, resource) - hidden_requests(attempt.view, name, resource)
     return placed + nominated, nominated
 

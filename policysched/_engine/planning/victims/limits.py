@@ -80,7 +80,7 @@ def _cover_excess(placer: Placer, sample: PendingPod, margin: float) -> list[str
         return []
     excess: dict[str, float] = {
         resource: queues.requested(name, resource)
-        + queues.nominated(name, resource, sample.pod.priority, sample.job)
+        + queues.nominated(name, resource, sample.pod.priority, sample.gang.job_of(sample.pod))
         + sample.amounts[resource]
         - most
         for resource, most in spec.limit.items()
