@@ -99,17 +99,18 @@ from policysched._model.objects.selectors import (
 )
 from policysched._model.objects.spec import ANY_ADDRESS, DEFAULT_GRACE_SECONDS, HostPort
 from policysched._model.objects.wire import DecodeError, Metadata, Named, Owner, Wire
-from policysched._model.queues import (
-    NO_QUEUE,
-    OTHER_QUEUES,
+from policysched._model.pools import Pools
+from policysched._model.queues.accounts import Queues, Usage
+from policysched._model.queues.amounts import (
     USUAL_RESOURCES,
-    Queues,
-    QueueSpec,
-    Standing,
-    Usage,
     amount_of,
-    queue_code,
+    in_pool,
+    is_gpu,
+    over_all_pools,
+    split_pool,
 )
+from policysched._model.queues.standing import NO_QUEUE, Coverage, Standing, queue_code
+from policysched._model.queues.tree import OTHER_QUEUES, Branch, QueueSpec, QueueTree
 from policysched._model.sharing import EMPTY, Amounts, FrozenMap, Memo, shared
 from policysched._model.storage.index import Storage, choices_of, claims_of
 from policysched._model.storage.mounts import Mount, VolumeChoice

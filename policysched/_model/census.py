@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.selectors import NodeSelector, Selector
-from policysched._model.queues import amount_of
+from policysched._model.queues.amounts import amount_of
 
 _MOST_SIZES, _COVERED = 64, 0.95
 _MOST_KNOWN, _MOST_PODS = 4096, 100_000  # beyond either, all counts are halved

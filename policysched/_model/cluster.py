@@ -21,7 +21,9 @@ from policysched._model.load import Load, LoadSample
 from policysched._model.objects.node import Node
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Namespace, Record
-from policysched._model.queues import Queues, QueueSpec
+from policysched._model.pools import Pools
+from policysched._model.queues.accounts import Queues
+from policysched._model.queues.tree import QueueSpec
 from policysched._model.sharing import EMPTY, Labels, Memo
 from policysched._model.storage.index import Storage
 from policysched._model.tables.nodes import NodeTable
@@ -57,6 +59,8 @@ class ClusterReader(Protocol):
     def devices(self) -> Devices: ...
     @property
     def queues(self) -> Queues: ...
+    @property
+    def pools(self) -> Pools: ...
     def placed(self, uid: str) -> AssignedPod | None: ...
     def assigned_pods(self) -> Iterator[AssignedPod]: ...
     def record(self, kind: str, expected: type[R], name: str, namespace: str = "") -> R | None: ...
@@ -71,6 +75,7 @@ class Cluster:
         self.devices = Devices(self.nodes, self.pods, gpu_drivers)
         self.load = Load(self.nodes)
         self.census = Census()
+        self.pools = Pools(self.nodes)
         self.queues = Queues()
         self.in_transaction = False
         self.unavailable: dict[str, str] = {}  # the kinds that cannot be read now, and why
@@ -317,4 +322,5 @@ def _exposure(each: AssignedPod) -> tuple[object, ...]:
 def _holdings(each: AssignedPod) -> tuple[object, ...]:
     pod = each.pod
     claims = pod.mounts, pod.claims, pod.extended_claim
-    return pod.spec, pod.resources, claims, pod.terminating, each.standing, each.allocations
+    account = each.standing.queue, each.standing.pool
+    return pod.spec, pod.resources, claims, pod.terminating, account, each.allocations

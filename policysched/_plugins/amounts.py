@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from policysched._language import Type, resource_type
+from policysched._model import split_pool
 
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _DURATIONS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -30,8 +31,9 @@ def show_apart(left: float, right: float, of: Type) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=1024)
-def show_resource(amount: int, resource: str) -> str:
+def show_resource(amount: float, resource: str) -> str:
     """From the model's units, such as millicores."""
+    resource, _ = split_pool(resource)
     return show_amount(amount / 1000 if resource == "cpu" else amount, resource_type(resource))
 
 

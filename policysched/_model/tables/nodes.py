@@ -185,6 +185,10 @@ class NodeTable(Table[Node]):
         """Remembers what depends on the Node objects alone, until one of them changes."""
         return self._memo.get(key, compute)
 
+    def forget_answers(self) -> None:
+        """For a change in something else that `until_changed` has read."""
+        self._changed()
+
     def name_column(self) -> Coded:
         return self.coded("name", lambda node: node.name)
 

@@ -13,7 +13,7 @@ from policysched._model.allocation import Allocation
 from policysched._model.objects.constraints import PodTerm
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.selectors import Requirement, Selector
-from policysched._model.queues import NO_QUEUE, Standing, queue_code
+from policysched._model.queues.standing import NO_QUEUE, Standing, queue_code
 from policysched._model.sharing import Labels
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Index, Mask, Rows, grown
 from policysched._model.tables.labels import RareLabels

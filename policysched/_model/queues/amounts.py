@@ -1,0 +1,44 @@
+"""The resources that queues count. One that is counted in a pool, as `gpu in h100`, is one more."""
+
+from collections.abc import Mapping
+from typing import cast
+
+from policysched._model.objects.pod import Pod
+from policysched._model.objects.resources import GPU_UNITS
+
+# Counted for every queue, beside the resources that a bundle names. `gpu` is any vendor's.
+USUAL_RESOURCES = ("cpu", "memory", "gpu")
+
+
+def in_pool(resource: str, pool: str | None) -> str:
+    return resource if pool is None else f"{resource} in {pool}"
+
+
+def split_pool(name: str) -> tuple[str, str | None]:
+    """The inverse of `in_pool`. No real resource has a space in its name."""
+    resource, _, pool = name.partition(" in ")
+    return resource, pool or None
+
+
+def is_gpu(name: str) -> bool:
+    resource, _ = split_pool(name)
+    return resource == "gpu" or resource in GPU_UNITS
+
+
+def over_all_pools(amounts: Mapping[str, float], resource: str) -> float | None:
+    """The amount that is named for no pool, or else the sum over pools. None if there is none."""
+    if resource in amounts:
+        return amounts[resource]
+    parts = [amount for name, amount in amounts.items() if split_pool(name)[0] == resource]
+    return sum(parts) if parts else None
+
+
+def amount_of(pod: Pod, resource: str) -> int:
+    """For a share of a GPU it is a float all the same, rounded down so that its sums are exact."""
+    charges = pod.resources.charges
+    if resource != "gpu":
+        return charges.get(resource, 0)
+    whole, part = divmod(
+        sum([charges.get(e, 0) * 1000 // unit for e, unit in GPU_UNITS.items()]), 1000
+    )
+    return cast(int, whole + (part << 32) // 1000 / 2**32) if part else whole

@@ -1,0 +1,32 @@
+"""Where one pod stands with the queues."""
+
+from typing import NamedTuple
+
+from policysched._model.queues.tree import Branch
+
+
+class Coverage(NamedTuple):
+    """The first cover that has a job: guarantees from its queue up, and then fair shares."""
+
+    queue: str
+    branch: Branch
+    is_share: bool
+    grade: float  # its rank among the jobs that no earlier cover has; higher is covered first
+
+
+class Standing(NamedTuple):
+    """For a waiting pod, it is the standing that it would have in one of `pools`."""
+
+    queue: str | None = None
+    borrowing: bool = False  # its own queue's guarantee does not cover it
+    pool: str | None = None  # that it is charged in
+    coverage: Coverage | None = None
+    pools: frozenset[str | None] | None = None  # set while a waiting pod is tried in only these
+
+
+NO_QUEUE = Standing()
+
+
+def queue_code(name: str | None) -> float:
+    """Stands for a queue in a column of numbers. It is 0 for none."""
+    return 0.0 if name is None else float(hash(name) % 2**52 + 1)
