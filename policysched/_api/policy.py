@@ -119,7 +119,7 @@ def bundle_of(policy: Policy | None) -> Bundle:
     if not result.ok:
         raise PolicyError(result.diagnostics)
     checked = result._checked
-    return compile_checked(checked.policies, checked.queues, result._sources, checked.diagnostics)
+    return compile_checked(checked, result._sources)
 
 
 def _read(policy: StrPath | Iterable[StrPath] | Mapping[str, str]) -> dict[str, str]:

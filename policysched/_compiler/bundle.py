@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, reduce
 from importlib.resources import files
@@ -19,8 +19,10 @@ from policysched._compiler.hints import metrics_in
 from policysched._compiler.queues import (
     FirstValue,
     limit_filter,
+    pool_test,
+    queue_fields,
     queue_resources,
-    queue_spec,
+    queue_specs,
     time_limit,
 )
 from policysched._compiler.rules import (
@@ -30,14 +32,14 @@ from policysched._compiler.rules import (
     compile_score,
     kubernetes_filter,
 )
-from policysched._compiler.scope import Evaluate, Scope, read_inputs
+from policysched._compiler.scope import Evaluate, Preemptor, Scope, read_inputs, without_a_pod
 from policysched._language import (
+    CheckedBundle,
     Diagnostic,
     Expr,
     Field,
     GangRule,
     Policy,
-    Queue,
     Reads,
     Rule,
     Span,
@@ -116,13 +118,17 @@ class Bundle:
     warnings: tuple[Diagnostic, ...]
     policies: tuple[CompiledPolicy, ...]  # the built-in one first
     orders: tuple[PolicyScore, ...]
-    grouping: Hashable  # equal for two bundles that give pods the same gang, queue and time limit
+    grouping: Hashable  # equal for two bundles that give pods equal gangs, queues, pools and times
     grouping_reads: Reads  # what those depend on
     ordering_reads: Reads  # what a pod's place in the queue depends on
-    declarations: tuple[Queue, ...]  # the queues as they were checked
+    checked: CheckedBundle  # what it was compiled from
     queues: Mapping[str, QueueSpec]
     queue_spans: Mapping[str, Span]
     queue_resources: tuple[str, ...]  # those that a declaration or a `queue` field names
+    pools: Mapping[str, Callable[[View], Mask | bool]]  # in order: the nodes that each would take
+    pool_spans: Mapping[str, Span]
+    reclaims_shares: bool  # whether it has `reclaim fairShare`
+    reads_shares: bool  # whether any rule reads `queue.share`
     has_queues: bool  # whether any rule gives pods a queue
     reads_usage: bool  # whether any rule reads `node.usage`
     metrics_read: frozenset[str]  # the keys of `node.metrics`
@@ -155,19 +161,31 @@ class Bundle:
         """The pod's time limit in seconds, which is infinite if it has none."""
         return time_limit(self._runs_for, attempt)
 
-    def protected(self, view: View, now: float) -> Mask | None:
+    @property
+    def reads_preemptor(self) -> bool:
+        return self._eviction.reads_preemptor
+
+    def preemptor_key(self, preemptor: Preemptor | None) -> Hashable:
+        """Equal for preemptors that every `protect` rule treats alike."""
+        return self._eviction.preemptor_key(preemptor)
+
+    def protected(self, view: View, now: float, preemptor: Preemptor | None = None) -> Mask | None:
         """By row of the pod table. None if there is no `protect` rule."""
-        return self._eviction.protected(view, now)
+        return self._eviction.protected(without_a_pod(view, now, preemptor))
 
-    def next_protection_change(self, view: View, now: float, soon: float) -> float:
-        return self._eviction.next_change(view, now, soon)
+    def next_protection_change(
+        self, view: View, now: float, soon: float, preemptor: Preemptor | None = None
+    ) -> float:
+        return self._eviction.next_change(without_a_pod(view, now, preemptor), soon)
 
-    def protector_of(self, view: View, now: float, row: int) -> Rule | None:
-        return self._eviction.protector_of(view, now, row)
+    def protector_of(
+        self, view: View, now: float, row: int, preemptor: Preemptor | None = None
+    ) -> Rule | None:
+        return self._eviction.protector_of(without_a_pod(view, now, preemptor), row)
 
     def eviction_values(self, view: View, now: float) -> list[Floats]:
         """A column over the pod table for each `evict` rule. NaN where it gives no value."""
-        return self._eviction.values(view, now)
+        return self._eviction.values(without_a_pod(view, now))
 
     def _gather(self, scope: Scope) -> Rules:
         applying = [policy for policy in self.policies if policy.applies(scope)]
@@ -194,16 +212,11 @@ def compile_bundle(sources: Mapping[str, str]) -> Bundle:
     checked = check_bundle(sources)
     if not checked.ok:
         raise InvalidBundleError(checked.diagnostics, sources)
-    return compile_checked(checked.policies, checked.queues, sources, checked.diagnostics)
+    return compile_checked(checked, sources)
 
 
-def compile_checked(
-    checked: Sequence[Policy],
-    queues: Sequence[Queue],
-    sources: Mapping[str, str],
-    warnings: Sequence[Diagnostic],
-) -> Bundle:
-    compiler = Compiler()
+def compile_checked(bundle: CheckedBundle, sources: Mapping[str, str]) -> Bundle:
+    compiler, checked = Compiler(), bundle.policies
     policies = [_compile_policy(policy, compiler) for policy in checked]
     grouping = tuple((policy.when, *_clauses(rule)) for policy in checked for rule in policy.gangs)
     queue_by, runs_for = (FirstValue(kind, checked, compiler) for kind in ("queue", "runsFor"))
@@ -212,19 +225,24 @@ def compile_checked(
     if queue_by.rules:
         builtin = replace(builtin, filters=(*builtin.filters, limit_filter(queue_by)))
     metrics = metrics_in(*(rule.expr for policy in checked for rule in policy.rules))
+    specs, of_queues = queue_specs(bundle.queues), queue_fields(checked)
     return Bundle(
         hash=bundle_hash(sources),
         sources=MappingProxyType(sources),
-        warnings=tuple(warnings),
+        warnings=bundle.diagnostics,
         policies=(builtin, *policies),
         orders=tuple(rule for policy in policies for rule in policy.orders),
-        grouping=_structure(grouping),
+        grouping=_structure((grouping, *((pool.name, pool.when) for pool in bundle.pools))),
         grouping_reads=_reads(expr for rule in grouping for expr in rule),
         ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
-        declarations=tuple(queues),
-        queues={queue.name: queue_spec(queue) for queue in queues},
-        queue_spans={queue.name: queue.span for queue in queues},
-        queue_resources=queue_resources(queues, checked),
+        checked=bundle,
+        queues=specs,
+        queue_spans={queue.name: queue.span for queue in bundle.queues},
+        queue_resources=queue_resources(specs.values(), of_queues),
+        pools={pool.name: pool_test(pool, compiler) for pool in bundle.pools},
+        pool_spans={pool.name: pool.span for pool in bundle.pools},
+        reclaims_shares=bundle.reclaim is not None,
+        reads_shares=any(each.path == "queue.share" for each in of_queues),
         has_queues=bool(queue_by.rules),
         reads_usage=any(is_usage for is_usage, _ in metrics),
         metrics_read=frozenset(name for is_usage, name in metrics if not is_usage),

@@ -18,7 +18,7 @@ from policysched._compiler.scope import (
 )
 from policysched._compiler.strings import Vectorized
 from policysched._language import NUMERIC, Constant, Field, Type, fields
-from policysched._model import Cluster, Coded, Mask, Table
+from policysched._model import Cluster, Coded, Mask, Table, over_all_pools
 from policysched._plugins import FILTERS, SCORES, Attempt, hidden_requests, passing
 
 _Read = Callable[[Any], Value]
@@ -44,6 +44,9 @@ def compile_field(field: Field, key: Evaluate) -> Evaluate:
             return lambda scope: scope.attempt.cluster.load.measured(metric).values
         case fields.QueueField():
             return _own_queue(field, definition)
+        case fields.PreemptorField():
+            read, absent = _in_thousandths(field, definition.get), missing(field.type)
+            return lambda scope: absent if scope.preemptor is None else read(scope.preemptor)
         case fields.NamespaceLabelsField():
             return _other_namespace_label(key)
         case fields.PodField(shape=fields.Shape.MAP | fields.Shape.METHOD):
@@ -134,6 +137,8 @@ def queue_reader(field: Field, definition: fields.QueueField) -> Callable[[Attem
 
     def read(attempt: Attempt, queue: str | None) -> Value:
         value = None if queue is None else definition.get(attempt, queue, resource)
+        if definition.by_pool and value is not None:
+            value = over_all_pools(value, resource)
         if value is None:
             return absent
         if resource == "gpu" and definition.sums_pods:  # shares were rounded down

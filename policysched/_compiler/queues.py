@@ -1,42 +1,77 @@
-"""What a bundle says about queues: their settings, and each pod's queue and time limit."""
+"""What a bundle says about queues and pools, and about each pod's queue and time limit."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.rules import PolicyFilter, builtin_filter
-from policysched._compiler.scope import MILLI, Scope, Value, is_missing, resource_name
-from policysched._language import Constant, Expr, Field, Policy, Queue, Reads, Rule, Type, walk
-from policysched._model import Amounts, FrozenMap, QueueSpec, Selecting
+from policysched._compiler.scope import (
+    MILLI,
+    Scope,
+    Value,
+    is_missing,
+    resource_name,
+    without_a_pod,
+)
+from policysched._language import (
+    Constant,
+    Expr,
+    Field,
+    Policy,
+    Pool,
+    Queue,
+    Quotas,
+    Reads,
+    Rule,
+    Type,
+    guarantees,
+    walk,
+)
+from policysched._model import Amounts, FrozenMap, Mask, QueueSpec, Selecting, View, in_pool
 from policysched._plugins import Attempt, QueueLimit
 
 
-def queue_spec(queue: Queue) -> QueueSpec:
-    spec = QueueSpec(queue.name, _in_model_units(queue.guarantee), _in_model_units(queue.limit))
+def queue_specs(queues: Sequence[Queue]) -> dict[str, QueueSpec]:
+    with_defaults = guarantees(queues)
+    return {queue.name: _spec(queue, with_defaults[queue.name]) for queue in queues}
+
+
+def _spec(queue: Queue, guarantee: Quotas) -> QueueSpec:
+    spec = QueueSpec(queue.name, _in_model_units(guarantee), _in_model_units(queue.limit))
     return spec._replace(
-        weight=float(queue.weight or spec.weight),
+        weight=float(spec.weight if queue.weight is None else queue.weight),
         half_life=float(queue.half_life or spec.half_life),
+        parent=queue.parent,
+        priority=float(queue.priority or 0),
+        keep=_in_model_units(queue.keep),
     )
 
 
-def _in_model_units(amounts: Mapping[str, Fraction]) -> Amounts:
+def _in_model_units(amounts: Quotas) -> Amounts:
     """Rounded up, as Kubernetes rounds a request."""
     return FrozenMap(
-        (name, math.ceil(amount * 1000 if name == "cpu" else amount))
-        for name, amount in amounts.items()
+        (in_pool(resource, pool), math.ceil(amount * 1000 if resource == "cpu" else amount))
+        for (resource, pool), amount in amounts.items()
     )
 
 
-def queue_resources(queues: Sequence[Queue], policies: Sequence[Policy]) -> tuple[str, ...]:
-    roots = [expr for each in policies for expr in (each.when, *(r.expr for r in each.rules))]
-    declared = [name for queue in queues for name in (*queue.guarantee, *queue.limit)]
-    read = [
-        resource_name(part)
-        for part in walk(*roots)
-        if isinstance(part, Field) and part.path.startswith("queue.") and part.key
+def queue_fields(policies: Sequence[Policy]) -> list[Field]:
+    roots = [
+        expr
+        for each in policies
+        for expr in (each.when, *(part for r in each.rules for part in (r.expr, r.reason)))
     ]
-    return tuple(sorted({*declared, *read}))
+    return [e for e in walk(*roots) if isinstance(e, Field) and e.path.startswith("queue.")]
+
+
+def queue_resources(specs: Iterable[QueueSpec], read: Iterable[Field]) -> tuple[str, ...]:
+    declared = {name for spec in specs for name in (*spec.guarantee, *spec.limit, *spec.keep)}
+    return tuple(sorted(declared | {resource_name(field) for field in read if field.key}))
+
+
+def pool_test(pool: Pool, compiler: Compiler) -> Callable[[View], Mask | bool]:
+    evaluate = compiler.compile(pool.when).evaluate
+    return lambda view: evaluate(without_a_pod(view, now=0))
 
 
 class FirstValue:

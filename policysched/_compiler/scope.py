@@ -14,7 +14,7 @@ from math import nan
 from typing import Any, NamedTuple
 
 from policysched._language import NUMERIC, Constant, Field, Type
-from policysched._model import GPU_UNITS, Mask, Move, View
+from policysched._model import GPU_UNITS, Mask, Move, View, decode_pod
 from policysched._plugins import Attempt, Offered
 
 Value = Any  # the checker has settled each type, so the compiled form does not ask again
@@ -22,9 +22,19 @@ Value = Any  # the checker has settled each type, so the compiled form does not 
 # Amounts are held in thousandths, which makes `300m` and `0.1Gi` whole, and their sums exact.
 MILLI = 1000.0
 
+_NO_POD = decode_pod(b'{"metadata": {}}')
+
+
+class Preemptor(NamedTuple):
+    """What `protect` can read of the job that wants the room."""
+
+    priority: int
+    queue: str | None
+    borrowing: bool
+
 
 class Scope:
-    __slots__ = ("among", "attempt", "offered", "other")
+    __slots__ = ("among", "attempt", "offered", "other", "preemptor")
 
     def __init__(
         self,
@@ -32,11 +42,18 @@ class Scope:
         among: Mask | None = None,
         other: Move | None = None,
         offered: Offered | None = None,
+        preemptor: Preemptor | None = None,
     ) -> None:
+        self.preemptor = preemptor
         self.offered = offered  # what `device` stands for; with None, it is missing
         self.attempt = attempt
         self.among = among  # the feasible nodes, once they are known
         self.other = other  # the one pod that `p` stands for; None for all of them at once
+
+
+def without_a_pod(view: View, now: float, preemptor: Preemptor | None = None) -> Scope:
+    """For what is about no waiting pod."""
+    return Scope(Attempt(_NO_POD, view, now), preemptor=preemptor)
 
 
 Evaluate = Callable[[Scope], Value]

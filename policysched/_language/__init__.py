@@ -7,6 +7,7 @@ from policysched._language.assist.help import Help
 from policysched._language.assist.hover import describe, filter_at
 from policysched._language.assist.outline import Symbol, SymbolKind, outline
 from policysched._language.check.bundle import Analysis, BundleChecker, CheckedBundle, check_bundle
+from policysched._language.check.trees import guarantees
 from policysched._language.check.warnings import unknown_metrics
 from policysched._language.checked import (
     NUMERIC,
@@ -20,7 +21,9 @@ from policysched._language.checked import (
     ListOf,
     Lookup,
     Policy,
+    Pool,
     Queue,
+    Quotas,
     Reads,
     Rule,
     Type,

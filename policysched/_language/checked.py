@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from policysched._language.source import Span
 
@@ -45,6 +45,8 @@ class Reads(Flag):
     DEVICE = auto()
     PLACEMENT = auto()
     LOAD = auto()  # `node.usage` and `node.metrics`
+    RUNNING_GANG = auto()  # `gang.runtime`
+    PREEMPTOR = auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -158,15 +160,38 @@ class Policy:
     span: Span
 
 
+class Quota(NamedTuple):
+    """What a queue's amount is of."""
+
+    resource: str  # as a `Field` names it
+    pool: str | None = None
+
+    def __str__(self) -> str:
+        return self.resource if self.pool is None else f"{self.resource} in {self.pool}"
+
+
+Quotas = Mapping[Quota, Fraction]  # in cores or bytes
+
+
 @dataclass(frozen=True, slots=True)
 class Queue:
-    """Amounts are in cores or bytes, under the names that a `Field` gives to resources."""
+    """As it was written, with no defaults."""
 
     name: str
-    guarantee: Mapping[str, Fraction]
-    limit: Mapping[str, Fraction]
+    guarantee: Quotas
+    limit: Quotas
+    keep: Quotas
+    parent: str | None
+    priority: Fraction | None
     weight: Fraction | None
     half_life: Fraction | None
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    name: str
+    when: Expr
     span: Span
 
 

@@ -30,6 +30,7 @@ class ErrorCode(StrEnum):
     SHADOWED_NAME = "shadowed-name"
     RECURSION = "recursion"
     INVALID_QUEUE = "invalid-queue"
+    INVALID_POOL = "invalid-pool"
     LIMIT_EXCEEDED = "limit-exceeded"
 
 

@@ -78,6 +78,7 @@ class QueueField(Definition):
     _: KW_ONLY
     optional: bool = True
     sums_pods: bool = False  # it adds up what the queue's placed pods request
+    by_pool: bool = False  # `get` returns all the amounts, some of which may be in pools
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,15 @@ class DeviceField(Definition):
     get: Callable[[Device], Any] = bool
     _: KW_ONLY
     optional: bool = True
+
+
+@dataclass(frozen=True)
+class PreemptorField(Definition):
+    get: Callable[[Any], Any]  # given the compiler's `Preemptor`
+
+
+class RunningGangField(Definition):
+    """Worked out from the placed members of a running pod's gang."""
 
 
 class NamespaceLabelsField(Definition):
@@ -186,6 +196,9 @@ _OTHER_POD: dict[str, Definition] = {
 _NODE: dict[str, Definition] = {
     "name": AttemptField(
         STRING, _NO_EVENT, "Its name.", lambda attempt: attempt.nodes.name_column()),
+    "pool": AttemptField(
+        STRING, (Change.NODE_LABELS,), "The first pool that takes it.",
+        lambda attempt: attempt.cluster.pools.column(), optional=True),
     "age": NodeField(
         DURATION, (Change.NODE_DETAILS,), "The time since it was created.",
         lambda node: node.created, **_AGE),
@@ -229,22 +242,40 @@ _GANG: dict[str, Definition] = {
         NUMBER, _NO_EVENT, "The total that its minimum requests, taking the largest members.",
         lambda attempt: attempt.gang.requests if attempt.gang.name else attempt.pod.requests,
         shape=Shape.RESOURCES),
+    "runtime": RunningGangField(
+        DURATION, _NO_EVENT, "The runtime of the member that has run longest.",
+        optional=True, elapsed=True, reads=Reads.CLOCK | Reads.RUNNING_GANG),
+}
+_PREEMPTOR: dict[str, Definition] = {
+    "priority": PreemptorField(
+        NUMBER, _NO_EVENT, "The priority of the job that wants the room.",
+        lambda preemptor: preemptor.priority, optional=True),
+    "queue": PreemptorField(
+        STRING, _NO_EVENT, "That job's queue.", lambda preemptor: preemptor.queue, optional=True),
+    "borrowing": PreemptorField(
+        BOOL, _NO_EVENT, "Whether that job would run beyond its queue's guarantee.",
+        lambda preemptor: preemptor.borrowing),
 }
 _QUEUE: dict[str, Definition] = {
     "name": QueueField(
         STRING, _QUEUE_EVENTS, "The name of the pod's queue.", lambda _, queue, __: queue),
+    "parent": QueueField(
+        STRING, _QUEUE_EVENTS, "The name of its parent.",
+        lambda attempt, queue, _: (spec := attempt.cluster.queues.spec(queue)) and spec.parent),
     "weight": QueueField(
         NUMBER, _QUEUE_EVENTS, "Its weight.",
         lambda attempt, queue, _: (spec := attempt.cluster.queues.spec(queue)) and spec.weight),
     "guarantee": QueueField(
         NUMBER, _QUEUE_EVENTS, "Its guarantee, if that names the resource.",
-        lambda attempt, queue, name:
-            (spec := attempt.cluster.queues.spec(queue)) and spec.guarantee.get(name),
-        shape=Shape.RESOURCES),
+        lambda attempt, queue, _: (spec := attempt.cluster.queues.spec(queue)) and spec.guarantee,
+        shape=Shape.RESOURCES, by_pool=True),
     "limit": QueueField(
         NUMBER, _QUEUE_EVENTS, "Its limit, if that names the resource.",
-        lambda attempt, queue, name:
-            (spec := attempt.cluster.queues.spec(queue)) and spec.limit.get(name),
+        lambda attempt, queue, _: (spec := attempt.cluster.queues.spec(queue)) and spec.limit,
+        shape=Shape.RESOURCES, by_pool=True),
+    "share": QueueField(
+        NUMBER, _QUEUE_EVENTS, "Its fair share now.",
+        lambda attempt, queue, name: attempt.cluster.queues.share(queue, name),
         shape=Shape.RESOURCES),
     "requested": QueueField(
         NUMBER, _QUEUE_EVENTS, "What its placed pods request, without this pod.",
@@ -316,7 +347,7 @@ _KUBE: dict[str, Definition] = {
 }
 
 RESERVED_ROOTS = ("pod", "node", "gang", "cluster", "now", "kube")
-ROOTS = (*RESERVED_ROOTS, "queue", "device", "placement")  # a `let` may hide these three
+ROOTS = (*RESERVED_ROOTS, "queue", "device", "placement", "preemptor")  # a `let` may hide these
 FIELDS: dict[str, Definition] = {
     f"{root}.{name}": replace(definition, reads=definition.reads | reads)
     for root, reads, definitions in (
@@ -325,6 +356,7 @@ FIELDS: dict[str, Definition] = {
         ("node", Reads.NODE, _NODE),
         ("gang", Reads.GANG, _GANG),
         ("queue", Reads.QUEUE, _QUEUE),
+        ("preemptor", Reads.PREEMPTOR, _PREEMPTOR),
         ("device", Reads.DEVICE | Reads.NODE, _DEVICE),
         ("placement", Reads.PLACEMENT | Reads.NODE, _PLACEMENT),
         ("cluster", Reads.NOTHING, _CLUSTER),

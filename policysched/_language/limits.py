@@ -5,6 +5,7 @@ BUNDLE_TOKENS = 100_000
 BUNDLE_TERMS = 200_000  # counting a `let` again at each use
 EXPRESSION_TERMS = 20_000
 EXPRESSION_DEPTH = 150
+QUEUE_DEPTH = 16
 NUMBER_CHARACTERS = 64
 NUMBER_EXPONENT = 30  # literals and conversions stay below ten to this power
 VERSION_CHARACTERS = 256

@@ -47,7 +47,7 @@ class Snapshot:
     def check(self, checked: CheckedBundle) -> list[Diagnostic]:
         if not checked.ok:
             return []
-        bundle = compile_checked(checked.policies, checked.queues, {}, ())
+        bundle = compile_checked(checked, {})
         self._cluster.set_bundle(bundle)
         self._in_force = checked
         return ClusterChecker(self._cluster.engine, self._now).warnings(bundle)

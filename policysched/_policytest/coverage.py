@@ -32,7 +32,8 @@ class Coverage:
             self._files.add(key[0])
             found = self._rules.setdefault(key, RuleCoverage(name, span.file, span.line))
             if passing and not found.covered:
-                reduced = compile_checked(policies, queues, bundle.sources, ())
+                left = replace(bundle.checked, policies=tuple(policies), queues=tuple(queues))
+                reduced = compile_checked(left, bundle.sources)
                 found.covered = not all(case.passes(reduced) for case in passing)
 
     def include(self, policy_file: Path) -> None:
@@ -43,7 +44,7 @@ class Coverage:
 
 def _reductions(bundle: Bundle) -> Iterator[tuple[str, Span, Sequence[Policy], Sequence[Queue]]]:
     """The name and place of each rule or setting, and what is left of the bundle without it."""
-    policies, queues = [each.policy for each in bundle.policies[1:]], bundle.declarations
+    policies, queues = bundle.checked.policies, bundle.checked.queues
     for name, rule in _named_rules(policies):
         yield name, rule.span, [_without(rule, policy) for policy in policies], queues
     for queue in queues:
@@ -51,7 +52,7 @@ def _reductions(bundle: Bundle) -> Iterator[tuple[str, Span, Sequence[Policy], S
         settings = dict(_without_each_setting(queue))
         for setting, lesser in settings.items():
             yield f"the {setting} of queue {queue.name}", queue.span, policies, [*others, lesser]
-        if not settings:
+        if not settings and all(each.parent != queue.name for each in others):
             yield f"queue {queue.name}", queue.span, policies, others
 
 

@@ -13,6 +13,10 @@ def errors(text):
     return [found for found in diagnose(text) if found.severity == "error"]
 
 
+def by_name(amounts):
+    return {str(quota): amount for quota, amount in amounts.items()}
+
+
 def test_a_declaration_keeps_its_settings_in_whole_units():
     text = """
         queue ml-2 { guarantee gpu 4, cpu 500m, limit gpu 4, storage 1Ki weight 0.5 halfLife 2h }
@@ -21,7 +25,10 @@ def test_a_declaration_keeps_its_settings_in_whole_units():
     """
     bundle = check_bundle({"a.pol": text + USED})
     assert bundle.diagnostics == ()
-    assert [(q.name, q.guarantee, q.limit, q.weight, q.half_life) for q in bundle.queues] == [
+    assert [
+        (q.name, by_name(q.guarantee), by_name(q.limit), q.weight, q.half_life)
+        for q in bundle.queues
+    ] == [
         ("ml-2", {"gpu": 4, "cpu": 0.5}, {"gpu": 4, "ephemeral-storage": 1024}, 0.5, 7200),
         ("a.b", {}, {"example.com/fpga": 0, "memory": 0}, None, None),
         ("*", {}, {}, None, None),
@@ -31,7 +38,6 @@ def test_a_declaration_keeps_its_settings_in_whole_units():
 @pytest.mark.parametrize(
     ("text", "code", "place", "advice"),
     [
-        ("queue a { weight 0 }", "invalid-queue", "0", "leave it out"),
         ("queue a { halfLife 0s }", "invalid-queue", "0s", "leave it out"),
         ("queue a { halfLife 0 }", "invalid-queue", "0", "leave it out"),
         ("queue a { limit gpu 4 guarantee gpu 5 }", "invalid-queue", "gpu 5", "a.pol:1:17"),

@@ -62,7 +62,7 @@ class Cursor:
         """The policy or queue whose braces hold the cursor."""
         body = self.file.tree.body
         at = bisect_right(body, self.place, key=start_of) - 1
-        if at < 0 or isinstance(block := body[at], syntax.Let):
+        if at < 0 or not isinstance(block := body[at], syntax.Policy | syntax.Queue):
             return None
         first = bisect_left(self.code, start_of(block), key=start_of)
         braces = [each.kind for each in self.code[first : self.at] if each.kind in _BRACES]

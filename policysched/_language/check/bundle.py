@@ -13,7 +13,7 @@ from policysched._language.check.policies import FileChecker
 from policysched._language.check.queues import QueueChecker
 from policysched._language.check.scope import Binding
 from policysched._language.check.warnings import warn_across_policies, warn_of_idle_queue_rules
-from policysched._language.checked import Policy, Queue
+from policysched._language.checked import Policy, Pool, Queue
 from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
 from policysched._language.source import SourceText, Span
 from policysched._language.syntax.file import ParsedFile
@@ -25,6 +25,8 @@ class CheckedBundle:
     policies: tuple[Policy, ...]  # in bundle order; none unless `ok`
     diagnostics: tuple[Diagnostic, ...]  # in bundle order
     queues: tuple[Queue, ...] = ()  # like the policies
+    pools: tuple[Pool, ...] = ()
+    reclaim: Span | None = None  # of `reclaim fairShare`
 
     @property
     def ok(self) -> bool:
@@ -81,16 +83,15 @@ def _analyse(
     only: Collection[str] | None,
 ) -> Iterator[Analysis]:
     analysis, report = Analysis(), Report()
-    policies: list[Policy] = []
-    queues: list[Queue] = []
+    checked = empty = CheckedBundle((), ())
     with suppress(GaveUpError):
         for file in _parse_within_limits(sources, earlier, report):
             analysis.files[file.name] = file
-        policies, queues = yield from _check_files(analysis, entries, only, report)
+        checked = yield from _check_files(analysis, entries, only, report)
     if report.errors or analysis.is_draft:
-        policies, queues = [], []
+        checked = empty
     diagnostics = _in_order(report.errors + report.warnings)
-    analysis.checked = CheckedBundle(tuple(policies), diagnostics, tuple(queues))
+    analysis.checked = replace(checked, diagnostics=diagnostics)
     yield analysis
 
 
@@ -106,7 +107,7 @@ def _file_order(name: str) -> tuple[str, str]:
 
 def _check_files(
     analysis: Analysis, entries: Entries | None, only: Collection[str] | None, report: Report
-) -> Generator[Analysis, None, tuple[list[Policy], list[Queue]]]:
+) -> Generator[Analysis, None, CheckedBundle]:
     files = analysis.files
     expressions = ExpressionChecker({name: file.lines for name, file in files.items()}, report)
     queue_checker = QueueChecker(report)
@@ -117,9 +118,10 @@ def _check_files(
         report.add(*file.errors)
         checkers[name] = FileChecker(file.tree, exports, policy_names, expressions, report)
         expressions.declared |= {each.name.text: each.name for each in checkers[name].lets}
-        queue_checker.check(file.tree)
+    queue_checker.check(files.values())
     for checker in checkers.values():
         checker.check_lets()
+    pools = tuple(pool for checker in checkers.values() for pool in checker.check_pools())
     memo = None if entries is None else PolicyMemo(entries, files, expressions, report, only)
     checked = []
     try:
@@ -141,7 +143,7 @@ def _check_files(
     warn_across_policies(policies, report)
     if is_sound:  # the statement with the error may be the one that is wanted
         warn_of_idle_queue_rules(policies, queues, report)
-    return policies, queues
+    return CheckedBundle(tuple(policies), (), tuple(queues), pools, queue_checker.reclaim)
 
 
 def _parse_within_limits(

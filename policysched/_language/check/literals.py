@@ -52,6 +52,14 @@ def read_number(node: syntax.Number, report: Report) -> Constant | None:
     return None
 
 
+def read_name(node: syntax.Name | syntax.String, report: Report) -> str | None:
+    """Of a queue, a pool or a resource, which may be in quotes."""
+    if isinstance(node, syntax.Name):
+        return node.text
+    text = read_string(node, report)
+    return str(text.value) if text else None
+
+
 def read_string(node: syntax.String, report: Report) -> Constant | None:
     try:
         value = json.loads(node.text)

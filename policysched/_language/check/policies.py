@@ -1,4 +1,4 @@
-"""Checks the policies and rules of one file."""
+"""Checks the policies, rules and pools' tests of one file."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -7,12 +7,12 @@ from functools import partial
 
 from policysched._language.check import restrictions
 from policysched._language.check.expressions import ExpressionChecker
-from policysched._language.check.literals import read_number
+from policysched._language.check.literals import read_name, read_number
 from policysched._language.check.memo import CheckedPolicy, PolicyMemo
 from policysched._language.check.restrictions import Restriction
 from policysched._language.check.scope import Binding, Scope
-from policysched._language.check.warnings import warn
-from policysched._language.checked import NUMERIC, Expr, GangRule, Policy, Rule, Type
+from policysched._language.check.warnings import warn, warn_of_test
+from policysched._language.checked import NUMERIC, Expr, GangRule, Policy, Pool, Rule, Type
 from policysched._language.diagnostics import ErrorCode, Report, WarningCode, place, quote
 from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
@@ -60,15 +60,27 @@ class FileChecker:
         self._scope = Scope(exports)
         self.lets: list[Binding] = []  # those of its policies too, once they are checked
         self._policies: list[tuple[syntax.Policy, Scope]] = []
+        self._pools: list[tuple[syntax.Pool, Scope]] = []
         for statement in file.body:
             if isinstance(statement, syntax.Let):
                 self.lets.append(self._declare(statement))
             elif isinstance(statement, syntax.Policy):
                 self._policies.append((statement, self._scope))
+            elif isinstance(statement, syntax.Pool):
+                self._pools.append((statement, self._scope))
 
     def check_lets(self) -> None:
         for binding in self.lets:
             self._expressions.check_let(binding)
+
+    def check_pools(self) -> Iterator[Pool]:
+        for pool, scope in self._pools:
+            self._scope = scope
+            when = self._check(pool.when, (Type.BOOL,), "`when`", restrictions.POOL)
+            name = read_name(pool.name, Report())  # QueueChecker reports what is wrong with it
+            if when and name:
+                warn_of_test(when, self._report)
+                yield Pool(name, when, pool.span)
 
     def check_policies(self, memo: PolicyMemo | None) -> Iterator[CheckedPolicy]:
         for policy, scope in self._policies:
@@ -94,7 +106,8 @@ class FileChecker:
     def _check(
         self, node: syntax.Node, wanted: Collection[Type], user: str, *rules: Restriction
     ) -> Expr | None:
-        return self._expressions.check_as(node, self._scope, wanted, user, *rules)
+        narrow = (each for each, users in restrictions.ONLY_FOR if user not in users)
+        return self._expressions.check_as(node, self._scope, wanted, user, *narrow, *rules)
 
     def _policy(self, policy: syntax.Policy, scope: Scope) -> CheckedPolicy:
         self._scope = scope.block()

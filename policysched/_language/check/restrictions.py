@@ -28,9 +28,8 @@ _BEYOND_THE_POD = ~(Reads.POD | Reads.CLOCK | Reads.NAMESPACES)
 _RUNTIME = ("pod.runtime",)
 _OWN_READS = {"age": Reads.CLOCK, "domain": Reads.NODE | Reads.ALL_NODES}
 _NOW = (*(path for path in FIELDS if path.startswith("now.")), "age(...)")
-_OTHER_THAN_NODE_LABELS = tuple(
-    path for path in FIELDS if path.startswith("node.") and path != "node.labels"
-)
+_OF_NODE_OR_GANG = frozenset(path for path in FIELDS if path.startswith(("node.", "gang.")))
+_OF_A_VICTIM = Reads.QUEUE | Reads.NODE | Reads.GANG | Reads.RUNNING_GANG | Reads.PREEMPTOR
 _WHEN_ADVICE = "`when` reads only `pod`, `queue` and `now`; move this test into a `filter`"
 
 WHEN = Restriction("`when`", _BEYOND_THE_POD & ~Reads.QUEUE, _WHEN_ADVICE)
@@ -62,11 +61,37 @@ QUEUE_BY, RUNS_FOR = (
 PROTECT, EVICT = (
     Restriction(
         rule,
-        _BEYOND_THE_POD & ~(Reads.QUEUE | Reads.NODE),
-        f"{rule} is about one running pod, and reads only `pod`, `queue`, `now` and `node.labels`",
-        fields=_OTHER_THAN_NODE_LABELS,
+        _BEYOND_THE_POD & ~_OF_A_VICTIM,
+        f"{rule} is about one running pod, and reads only `pod`, `queue`, `now`, `gang.runtime`, "
+        "`node.labels` and `node.pool`",
+        fields=_OF_NODE_OR_GANG - {"node.labels", "node.pool", "gang.runtime"},
     )
     for rule in ("`protect`", "`evict`")
+)
+# Each of these holds everywhere but in the rules beside it.
+ONLY_FOR = (
+    (
+        Restriction(
+            "this part of the bundle",
+            Reads.RUNNING_GANG,
+            "only `protect` and `evict` can, since they are about a running pod",
+        ),
+        ("`protect`", "`evict`"),
+    ),
+    (
+        Restriction(
+            "this part of the bundle",
+            Reads.PREEMPTOR,
+            "only `protect` can, since it is asked again for each job that wants the room",
+        ),
+        ("`protect`",),
+    ),
+)
+POOL = Restriction(
+    "a pool's test",
+    ~Reads.NODE,
+    "it reads only `node.name` and `node.labels`",
+    fields=_OF_NODE_OR_GANG - {"node.name", "node.labels"},
 )
 ORDER = Restriction(
     "`order`",

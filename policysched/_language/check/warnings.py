@@ -87,6 +87,10 @@ def warn(policies: Sequence[Policy], report: Report) -> None:
         _warn_after_numeric_prefer(policy.rules, report)
 
 
+def warn_of_test(expr: Expr, report: Report) -> None:
+    _inspect(expr, frozenset(), None, report)
+
+
 def warn_across_policies(policies: Sequence[Policy], report: Report) -> None:
     unconditional = [rule for policy in policies if not policy.when for rule in policy.rules]
     _warn_after_numeric_prefer(unconditional, report)

@@ -125,14 +125,24 @@ class Groups:
         first, last = words.first(node), words.last(node)
         match node:
             case syntax.Head(_, name, when):
-                words.lift_comments(first, words.last(name))
-                self._join(words.first(name) + 1, words.last(name))
+                self._name(name)
                 return [when] if when else []
             case syntax.QueueHead(_, name):
-                words.lift_comments(first, words.last(name))
-                self._join(words.first(name) + 1, words.last(name))
+                self._name(name)
             case syntax.Amounts(_, _, amounts):
                 self._add(Wrap.CLAUSES, first, last, self._starts(amounts[1:]))
+                for pool in filter(None, (each.pool for each in amounts)):
+                    self._name(pool)
+            case syntax.Scalar(is_negative=True):
+                self._join(last, last)
+            case syntax.Parent(_, name):
+                self._name(name)
+            case syntax.Pool(_, name, when):
+                self._name(name)
+                self._hang(first, when)
+                return [when]
+            case syntax.Reclaim():
+                words.lift_comments(first, last)
             case syntax.Let(value=syntax.Node() as value):
                 equals = words.first(value) - 1
                 words.lift_comments(first, words.last(node.name) + (node.parameters is not None))
@@ -181,6 +191,12 @@ class Groups:
                 self._add(Wrap.ALIGNED, opening + 1, last - 1, keywords)
                 return [part for part in (function, value, pods, condition) if part]
         return []
+
+    def _name(self, name: syntax.Node) -> None:
+        """Keeps it in one piece, on the line of the keyword before it."""
+        first, last = self._words.first(name), self._words.last(name)
+        self._words.lift_comments(first - 1, last)
+        self._join(first + 1, last)
 
     def _hang(self, first: int, value: syntax.Node) -> None:
         """Starts the value on a new line if that saves wrapping it, or its first operand."""

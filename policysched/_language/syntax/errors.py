@@ -13,7 +13,7 @@ RULE_WORDS = (
     *("filter", "prefer", "score", "order", "gang", "subgroup"),
     *("queue", "runsFor", "protect", "evict"),
 )
-SETTING_WORDS = ("guarantee", "limit", "weight", "halfLife")
+SETTING_WORDS = ("guarantee", "limit", "keep", "parent", "priority", "weight", "halfLife")
 
 _KEYWORDS = (
     *(
@@ -33,7 +33,7 @@ _KEYWORDS = (
 # The first of these tokens that the parser expects describes the whole set that it expects.
 _EXPECTATIONS = {
     "FILTER": "a rule, `let` or `}`",
-    "POLICY": "`policy`, `queue` or `let`",
+    "POLICY": "`policy`, `queue`, `pool` or `let`",
     "GUARANTEE": "a setting of the queue or `}`",
     "NAME": "the policy's name",
     "IDENT": "a name",
@@ -51,6 +51,8 @@ _EXPECTATIONS = {
     END: "the next statement",
     "IN": "`in`",
     "BY": "`by`",
+    "WHEN": "`when`",
+    "FAIRSHARE": "`fairShare`",
 }
 _MEANT = {
     "&&": "and",
@@ -67,6 +69,7 @@ _MEANT = {
     "elif": "else if",
 }
 _NO_PERCENT = "`%` gives a remainder: write a share as a fraction, such as `0.8`"
+_QUOTE_THE_NAME = "quote a name unless it is a letter and then letters, digits, `_` and `-`"
 _ADVICE = {
     ";": "statements need no separator: remove it",
     "?": "write `if condition then a else b`, or `x ?? fallback`",
@@ -102,6 +105,8 @@ def _describe(expected: Collection[str]) -> str:
         return "an expression"
     if "IDENT" in expected and "STRING" in expected:
         return "a resource"
+    if "NAME" in expected and "STRING" in expected:
+        return "a name"
     if "WITHIN" in expected and END not in expected:
         return "`within`"
     return next(words for kind, words in _EXPECTATIONS.items() if kind in expected)
@@ -117,6 +122,12 @@ def _name(token: Token) -> str:
 
 def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> Advice | None:
     after = previous.kind if previous else None
+    if "NAME" in expected and "STRING" in expected:
+        return _QUOTE_THE_NAME
+    if "WHEN" in expected and "LBRACE" not in expected:
+        return f"the form is `pool NAME when ...`; {_QUOTE_THE_NAME}"
+    if "FAIRSHARE" in expected:
+        return did_you_mean(found.text, ["fairShare"]) or "the only form is `reclaim fairShare`"
     if "NAME" in expected:
         return "a name starts with a letter, has no quotes, and may hold digits, `_` and `-`"
     if "EQUAL" in expected:
@@ -186,7 +197,14 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
 
 
 def _advise_on_setting(found: Token, expected: Collection[str]) -> Advice:
+    if "NAME" in expected:
+        return _QUOTE_THE_NAME
+    if found.kind in ("DOT", "SLASH") and END in expected:
+        return _QUOTE_THE_NAME
     if found.kind in ("DOT", "SLASH"):
         return 'put the full name of a resource in quotes: `limit "example.com/fpga" 4`'
     guess = did_you_mean(found.text, SETTING_WORDS) if "GUARANTEE" in expected else None
-    return guess or "write `guarantee gpu 8, cpu 64`, `limit gpu 16`, `weight 2` or `halfLife 7d`"
+    return guess or (
+        "write `guarantee gpu 8, cpu 64`, `limit gpu 16 in POOL`, `keep gpu 2`, `parent NAME`, "
+        "`priority 1`, `weight 2` or `halfLife 7d`"
+    )

@@ -1,4 +1,4 @@
-"""A file with its policies and queues blanked out."""
+"""A file with everything but its `let`s blanked out."""
 
 from contextlib import suppress
 

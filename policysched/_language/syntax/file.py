@@ -43,11 +43,13 @@ class ParsedFile:
             self._words[statement] = frozenset(token.text for token in self.tokens[first:end])
         return self._words[statement]
 
-    def _wording(self, statement: syntax.Let | syntax.Policy | syntax.Queue) -> Hashable:
+    def _wording(self, statement: syntax.TopLevel) -> Hashable:
         span = statement.span
         text = tuple(self.lines[span.line - 1 : span.end_line])
         if isinstance(statement, syntax.Let):
             return span, text, statement.is_exported
+        if isinstance(statement, syntax.Pool | syntax.Reclaim):
+            return span, text
         # Which parts survive a syntax error can depend on the rest of the file.
         return span, text, tuple(part and part.span for part in (statement.head, *statement.body))
 

@@ -145,12 +145,24 @@ class _Builder(Transformer[Any, syntax.Node]):
         amounts = tuple(part for part in parts if isinstance(part, syntax.Amount))
         return syntax.Amounts(between(keyword, parts[-1]), keyword.text, amounts)
 
-    def amount(self, resource: Token, number: Token) -> syntax.Node:
-        span = between(resource, number)
-        return syntax.Amount(span, self._name_or_string(resource), self.number(number))
+    def amount(self, resource: Token, number: Token, *clause: Token) -> syntax.Node:
+        pool = self._name_or_string(clause[-1]) if clause else None
+        span = between(resource, pool or number)
+        return syntax.Amount(span, self._name_or_string(resource), self.number(number), pool)
 
-    def scalar(self, keyword: Token, number: Token) -> syntax.Node:
-        return syntax.Scalar(between(keyword, number), keyword.text, self.number(number))
+    def scalar(self, keyword: Token, *parts: Token) -> syntax.Node:
+        *sign, number = parts
+        span = between(keyword, number)
+        return syntax.Scalar(span, keyword.text, self.number(number), is_negative=bool(sign))
+
+    def parent(self, keyword: Token, name: Token) -> syntax.Node:
+        return syntax.Parent(between(keyword, name), self._name_or_string(name))
+
+    def pool(self, keyword: Token, name: Token, _: Token, when: syntax.Node) -> syntax.Node:
+        return syntax.Pool(between(keyword, when), self._name_or_string(name), when)
+
+    def reclaim(self, keyword: Token, what: Token) -> syntax.Node:
+        return syntax.Reclaim(between(keyword, what))
 
     def _name_or_string(self, token: Token) -> syntax.Name | syntax.String:
         return self.string(token) if token.kind == "STRING" else self.name(token)

@@ -27,7 +27,8 @@ from policysched._language.syntax.grammar import (
     mark_tables,
 )
 
-_IN_FILE = frozenset({"LET", "EXPORT", "POLICY", "DECLARATION"})
+_ONE_LINERS = frozenset({"POOL", "RECLAIM"})
+_IN_FILE = _ONE_LINERS | {"LET", "EXPORT", "POLICY", "DECLARATION"}
 _RULES = frozenset(word.upper() for word in RULE_WORDS)
 _SETTINGS = frozenset(word.upper() for word in SETTING_WORDS)
 _IN_POLICY = _RULES | {"LET", "EXPORT", "RBRACE"}
@@ -35,9 +36,8 @@ _STATEMENTS = _IN_FILE | _RULES
 _OPERAND_ENDS = frozenset(
     {"IDENT", "NUMBER", "STRING", "RPAR", "RSQB", "END_TABLE", "STRAY", "RAW"}
 )
+_CONTEXTUAL = frozenset({"pool", "reclaim", "fairShare", "parent", "priority", "keep"})
 _NAME_PART = re.compile(r"[A-Za-z0-9_+-]+")
-
-_TopLevel = syntax.Let | syntax.Policy | syntax.Queue
 
 
 def parse_file(tokens: Sequence[Token], report: Report) -> syntax.File:
@@ -56,17 +56,23 @@ def may_follow(unfinished: Sequence[Token]) -> Collection[str] | None:
 
 def _kind_of_queue(tokens: Sequence[Token], at: int) -> str:
     """The word `queue` starts a declaration, starts the rule `queue by`, or else is a name."""
-    first = last = at + 1
-    if tokens[first].kind == "STRING" or tokens[first].text.replace("_", "a")[:1].isalnum():
-        while _touch(tokens[last], tokens[last + 1]) and (
-            tokens[last + 1].kind == "DOT" or _NAME_PART.fullmatch(tokens[last + 1].text)
-        ):
-            last += 1
-        if tokens[last + 1].kind == "LBRACE":
-            return "DECLARATION"
+    first = at + 1
+    if _after_name(tokens, first) == "LBRACE":
+        return "DECLARATION"
     if tokens[first].kind == "STAR" and tokens[first + 1].kind == "LBRACE":
         return "DECLARATION"  # with its quotes left out
     return "QUEUE" if tokens[first].kind == "BY" else "IDENT"
+
+
+def _after_name(tokens: Sequence[Token], at: int) -> str | None:
+    """The kind of token that follows, if something like a name starts here."""
+    if tokens[at].kind != "STRING" and not tokens[at].text.replace("_", "a")[:1].isalnum():
+        return None
+    while _touch(tokens[at], tokens[at + 1]) and (
+        tokens[at + 1].kind == "DOT" or _NAME_PART.fullmatch(tokens[at + 1].text)
+    ):
+        at += 1
+    return tokens[at + 1].kind
 
 
 def _touch(one: Token, following: Token) -> bool:
@@ -83,6 +89,10 @@ class _Parser:
                 self._tokens[at] = token._replace(kind=_kind_of_queue(self._tokens, at))
             elif token.text == "export" and self._tokens[at + 1].kind == "LET":
                 self._tokens[at] = token._replace(kind="EXPORT")
+            elif token.text == "pool" and _after_name(self._tokens, at + 1) == "WHEN":
+                self._tokens[at] = token._replace(kind="POOL")
+            elif token.text == "reclaim" and self._tokens[at + 1].text == "fairShare":
+                self._tokens[at] = token._replace(kind="RECLAIM")
         self._at = 0
         self._report = report
         self._resumed_at = -1
@@ -92,7 +102,14 @@ class _Parser:
     def _token(self) -> Token:
         return self._tokens[self._at]
 
-    def file(self) -> tuple[syntax.Version | None, tuple[_TopLevel, ...]]:
+    def _as_keyword(self, kinds: Collection[str]) -> Token:
+        """The token, which from now on is a keyword if it spells one of these."""
+        token = self._token
+        if token.text in _CONTEXTUAL and token.text.upper() in kinds:
+            self._tokens[self._at] = token._replace(kind=token.text.upper())
+        return self._token
+
+    def file(self) -> tuple[syntax.Version | None, tuple[syntax.TopLevel, ...]]:
         version = self._statement() if self._token.kind == "VERSION" else None
         if not isinstance(version, syntax.Version):
             version = None
@@ -104,13 +121,13 @@ class _Parser:
                 "it reads `version 1`; a later version needs a newer policysched",
             )
             return version, ()
-        body: list[_TopLevel] = []
-        while (first := self._token).kind != END:
+        body: list[syntax.TopLevel] = []
+        while (first := self._as_keyword(_IN_FILE)).kind != END:
             if first.kind == "DECLARATION":
                 body.append(self._queue())
                 continue
             statement = self._statement() if first.kind in _IN_FILE else self._misplaced(_IN_FILE)
-            if isinstance(statement, syntax.Let):
+            if isinstance(statement, syntax.Let | syntax.Pool | syntax.Reclaim):
                 body.append(statement)
             elif first.kind == "POLICY" or self._token.kind in {"LBRACE", *_RULES}:
                 body.append(self._policy(first, statement))
@@ -118,6 +135,7 @@ class _Parser:
 
     def may_follow(self) -> Collection[str] | None:
         parser = grammar().parse_interactive(start="statement")
+        self._as_keyword(_IN_FILE)
         try:
             while self._token.kind != END:
                 self._feed(parser)
@@ -141,6 +159,13 @@ class _Parser:
                 self._queue()
                 self._resumed_at = self._at
                 continue
+            if kind in _ONE_LINERS:
+                message = f"{quote(self._token.text)} cannot be inside a policy"
+                advice = "move it after the policy's `}`"
+                self._report.error(self._token.span, ErrorCode.SYNTAX, message, advice)
+                self._statement()
+                self._resumed_at = self._at
+                continue
             statement = self._statement() if kind in _IN_POLICY else self._misplaced(_IN_POLICY)
             if isinstance(statement, syntax.Let) and statement.is_exported:
                 message = "a `let` inside a policy cannot be exported"
@@ -160,7 +185,7 @@ class _Parser:
         first, head = self._token, self._queue_head()
         opening = self._token
         self._at += 1
-        body: list[syntax.Amounts | syntax.Scalar] = []
+        body: list[syntax.Setting] = []
         while self._token.kind not in {"RBRACE", END, *_IN_FILE}:
             body += filter(None, [self._setting()])
         if self._token.kind == "RBRACE":
@@ -188,23 +213,28 @@ class _Parser:
         self._report.error(span, ErrorCode.SYNTAX, "this is not a name for a queue", advice)
         return None
 
-    def _setting(self) -> syntax.Amounts | syntax.Scalar | None:
+    def _setting(self) -> syntax.Setting | None:
         ends = {"RBRACE", END, *_IN_FILE, *_SETTINGS}
         parser = grammar().parse_interactive(start="setting")
         try:
             self._feed(parser)
-            while self._token.kind not in ends:
+            while self._as_keyword(_SETTINGS).kind not in ends or self._is_name(parser):
                 self._feed(parser)
-            setting: syntax.Amounts | syntax.Scalar = parser.feed_token(lark.Token(END, ""))
+            setting: syntax.Setting = parser.feed_token(lark.Token(END, ""))
         except lark.UnexpectedToken:
             expected = parser.accepts()  # type: ignore[no-untyped-call]
             self._unexpected(expected | _SETTINGS if END in expected else expected, in_queue=True)
         else:
             return setting
-        while self._token.kind not in ends:
+        while self._as_keyword(_SETTINGS).kind not in ends:
             self._at += 1
         self._resumed_at = self._at
         return None
+
+    def _is_name(self, parser: InteractiveParser) -> bool:
+        """A queue or pool may be named like a keyword, as in `parent limit`."""
+        is_word = self._token.text.isidentifier()
+        return is_word and "NAME" in _choices(parser) and not self._starts_line()
 
     def _statement(self) -> syntax.Node | None:
         start = self._at
@@ -228,7 +258,8 @@ class _Parser:
         return self._skip_statement(start)
 
     def _feed(self, parser: InteractiveParser) -> None:
-        token, choices, length = self._token, _choices(parser), 1
+        choices, length = _choices(parser), 1
+        token = self._as_keyword(choices)
         if token.text.isidentifier() and token.text.isascii() and token.kind not in choices:
             if "NAME" in choices:
                 token, length = self._hyphenated_name()
@@ -257,6 +288,8 @@ class _Parser:
             # A line that cannot continue a whole statement is a mistake of its own.
             is_foreign = token.kind in ("IDENT", "LABEL", "VERSION") or token.text.startswith("//")
             return is_foreign and self._starts_line() and END in choices and "IDENT" not in choices
+        if token.kind in _ONE_LINERS and "IDENT" in choices:
+            return False
         if "NAME" in choices or ("IDENT" in choices and token.text in self._variables):
             return False
         # The line break only decides which error an invalid file gets.

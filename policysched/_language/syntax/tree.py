@@ -139,18 +139,28 @@ class Policy(Node):
 class Amount(Node):
     resource: Name | String
     value: Number
+    pool: Name | String | None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Amounts(Node):
-    keyword: str  # `guarantee` or `limit`
+    keyword: str  # `guarantee`, `limit` or `keep`
     amounts: tuple[Amount, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scalar(Node):
-    keyword: str  # `weight` or `halfLife`
+    keyword: str  # `weight`, `halfLife` or `priority`
     value: Number
+    is_negative: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Parent(Node):
+    name: Name | String
+
+
+Setting = Amounts | Scalar | Parent
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -161,7 +171,21 @@ class QueueHead(Node):
 @dataclass(frozen=True, slots=True, eq=False)
 class Queue(Node):
     head: QueueHead | None  # None after a syntax error
-    body: tuple[Amounts | Scalar, ...]
+    body: tuple[Setting, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pool(Node):
+    name: Name | String
+    when: Node
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reclaim(Node):
+    """`reclaim fairShare`."""
+
+
+TopLevel = Let | Policy | Queue | Pool | Reclaim
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -172,5 +196,5 @@ class Comment(Node):
 @dataclass(frozen=True, slots=True)
 class File:
     version: Version | None
-    body: tuple[Let | Policy | Queue, ...]
+    body: tuple[TopLevel, ...]
     comments: tuple[Comment, ...]
