@@ -3,6 +3,7 @@
 from policysched._language import fields
 from policysched._language.assist.completion import Completion, CompletionKind, Labels, complete
 from policysched._language.assist.cursor import Cursor
+from policysched._language.assist.declarations import definition
 from policysched._language.assist.help import Help
 from policysched._language.assist.hover import describe, filter_at
 from policysched._language.assist.outline import Symbol, SymbolKind, outline

@@ -43,6 +43,7 @@ class WarningCode(StrEnum):
     COMPARES_PRIORITY = "compares-priority"
     UNUSED_QUEUES = "unused-queues"
     NO_QUEUES = "no-queues"
+    UNKNOWN_POOL = "unknown-pool"
     MISSING_LOAD = "missing-load"
     UNKNOWN_STATUS = "unknown-status"
     UNREADABLE_TIME = "unreadable-time"
@@ -51,6 +52,7 @@ class WarningCode(StrEnum):
     UNKNOWN_LABEL_VALUE = "unknown-label-value"
     NO_NODE_PASSES = "no-node-passes"
     UNIFORM_SCORE = "uniform-score"
+    EMPTY_POOL = "empty-pool"
     EXCESS_GUARANTEES = "excess-guarantees"
 
 

@@ -243,12 +243,13 @@ _GANG: dict[str, Definition] = {
         lambda attempt: attempt.gang.requests if attempt.gang.name else attempt.pod.requests,
         shape=Shape.RESOURCES),
     "runtime": RunningGangField(
-        DURATION, _NO_EVENT, "The runtime of the member that has run longest.",
+        DURATION, _NO_EVENT,
+        "In `protect` and `evict`, the runtime of the member that has run longest.",
         optional=True, elapsed=True, reads=Reads.CLOCK | Reads.RUNNING_GANG),
 }
 _PREEMPTOR: dict[str, Definition] = {
     "priority": PreemptorField(
-        NUMBER, _NO_EVENT, "The priority of the job that wants the room.",
+        NUMBER, _NO_EVENT, "In `protect`, the priority of the job that wants the room.",
         lambda preemptor: preemptor.priority, optional=True),
     "queue": PreemptorField(
         STRING, _NO_EVENT, "That job's queue.", lambda preemptor: preemptor.queue, optional=True),
@@ -266,11 +267,11 @@ _QUEUE: dict[str, Definition] = {
         NUMBER, _QUEUE_EVENTS, "Its weight.",
         lambda attempt, queue, _: (spec := attempt.cluster.queues.spec(queue)) and spec.weight),
     "guarantee": QueueField(
-        NUMBER, _QUEUE_EVENTS, "Its guarantee, if that names the resource.",
+        NUMBER, _QUEUE_EVENTS, "Its guarantee over all pools, if that names the resource.",
         lambda attempt, queue, _: (spec := attempt.cluster.queues.spec(queue)) and spec.guarantee,
         shape=Shape.RESOURCES, by_pool=True),
     "limit": QueueField(
-        NUMBER, _QUEUE_EVENTS, "Its limit, if that names the resource.",
+        NUMBER, _QUEUE_EVENTS, "Its limit over all pools, if that names the resource.",
         lambda attempt, queue, _: (spec := attempt.cluster.queues.spec(queue)) and spec.limit,
         shape=Shape.RESOURCES, by_pool=True),
     "share": QueueField(

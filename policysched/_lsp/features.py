@@ -16,6 +16,7 @@ from policysched._language import (
     SymbolKind,
     UnparsableError,
     complete,
+    definition,
     describe,
     filter_at,
     format_policy,
@@ -35,6 +36,7 @@ _COMPLETION_KINDS = {
 _SYMBOL_KINDS = {
     SymbolKind.POLICY: types.SymbolKind.Module,
     SymbolKind.QUEUE: types.SymbolKind.Struct,
+    SymbolKind.POOL: types.SymbolKind.Enum,
     SymbolKind.RULE: types.SymbolKind.Property,
     SymbolKind.VALUE: types.SymbolKind.Variable,
     SymbolKind.FUNCTION: types.SymbolKind.Function,
@@ -134,7 +136,7 @@ def _definition(ls: Server, params: types.DefinitionParams) -> types.Location | 
     if not (found := _cursor(ls, params)):
         return None
     publisher, cursor = found
-    return publisher.location(defined.span) if (defined := cursor.definition()) else None
+    return publisher.location(span) if (span := definition(cursor)) else None
 
 
 def _symbols(ls: Server, params: types.DocumentSymbolParams) -> list[types.DocumentSymbol] | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from policysched._engine import ANYWHERE, Engine
 from policysched._language import (
     Aggregate,
     Apply,
+    CheckedBundle,
     Constant,
     Diagnostic,
     Expr,
@@ -27,7 +28,16 @@ from policysched._language import (
     resource_type,
     walk,
 )
-from policysched._model import Node, Object, decode_pod
+from policysched._model import (
+    GPU_UNITS,
+    Namespace,
+    Node,
+    Object,
+    QueueTree,
+    decode_pod,
+    over_all_pools,
+    split_pool,
+)
 from policysched._plugins import Attempt, show_apart
 from policysched._simulator.cluster import SimulatedCluster
 
@@ -35,6 +45,7 @@ _VARIES_BY_POD = (
     Reads.POD | Reads.GANG | Reads.CLOCK | Reads.NAMESPACES | Reads.KUBE | Reads.QUEUE | BY_OFFER
 )
 _LABELS = ("node.labels", "p.node.labels")
+_NAMESPACE_LABELS = ("pod.namespaceLabels", "p.namespaceLabels")
 _USAGE = ("node.free", "node.requested")
 _MOST_LISTED = 5
 
@@ -65,6 +76,8 @@ class ClusterChecker:
             self._varying |= Reads.USAGE | Reads.PLACED_PODS
         self._nodes = engine.cluster.nodes
         self._nodes_at_first = list(filter(None, self._nodes.items))
+        self._pools = engine.cluster.pools
+        self._namespaces = list(engine.cluster.all_records("Namespace", Namespace))
         self._compiler = Compiler()
         self._pod, self._view, self._now = (
             decode_pod(b'{"metadata": {}}'),
@@ -80,12 +93,16 @@ class ClusterChecker:
                 labels.setdefault(key, set()).add(value)
         return labels
 
+    @cached_property
+    def _namespace_keys(self) -> list[str]:
+        return sorted({key for each in self._namespaces for key in each.labels})
+
     def warnings(self, bundle: Bundle) -> list[Diagnostic]:
-        for compiled in bundle.policies[1:]:
-            self.check_labels(compiled.policy)
-            for rule in compiled.policy.rules:
+        self.check_labels(bundle.checked)
+        for policy in bundle.checked.policies:
+            for rule in policy.rules:
                 self.check_rule(rule)
-        self.check_guarantees(bundle)
+        self.check_declarations(bundle)
         return self.report.warnings
 
     def passing(self, rule: Rule) -> Passing:
@@ -93,13 +110,18 @@ class ClusterChecker:
         nodes = np.count_nonzero(self._may_pass(rule.expr) & self._nodes.present)
         return Passing(int(nodes), self._nodes.count, self._unknown)
 
-    def check_labels(self, *policies: Policy) -> None:
+    def check_labels(self, bundle: CheckedBundle) -> None:
         """Reads nothing that the engine changes, so it may run on another thread."""
-        for gang in (gang for policy in policies for gang in policy.gangs):
+        for gang in (gang for policy in bundle.policies for gang in policy.gangs):
             for key, text in _strings(gang.within):
                 if text != ANYWHERE:
                     self._check_key(key, text)
-        for expr in walk(*(rule.expr for policy in policies for rule in policy.rules)):
+        roots = [expr for policy in bundle.policies for expr in _expressions(policy)]
+        for expr in walk(*roots, *(pool.when for pool in bundle.pools)):
+            # Files that hold no Namespace say nothing about their labels.
+            if self._namespaces and isinstance(expr, Field) and expr.path in _NAMESPACE_LABELS:
+                for key, text in _strings([expr.key]):
+                    self._check_key(key, text, "namespace")
             for key, text in _strings([_label_key(expr)]):
                 self._check_key(key, text)
             if isinstance(expr, Apply) and expr.name in ("==", "!=", "in", "not in"):
@@ -112,35 +134,52 @@ class ClusterChecker:
         elif rule.kind == "score":
             self._check_score(rule)
 
-    def check_guarantees(self, bundle: Bundle) -> None:
-        """Counts the guarantee of `"*"` once, although every undeclared queue has it."""
-        for resource in bundle.queue_resources:
-            queues = [each for each in bundle.queues.values() if each.guarantee.get(resource)]
-            promised = sum(each.guarantee[resource] for each in queues)
-            nodes = self._nodes
-            offered = (
-                nodes.total_gpus()
-                if resource == "gpu"
-                else nodes.ledger(resource).total_allocatable
-            )
-            if promised > offered:
-                unit, of = MILLI if resource == "cpu" else 1, resource_type(resource)
-                total, has = show_apart(promised / unit, offered / unit, of)
-                largest = max(queues, key=lambda each: each.guarantee[resource])
-                self.report.warn(
-                    bundle.queue_spans[largest.name],
-                    WarningCode.EXCESS_GUARANTEES,
-                    f"the guarantees add up to {total} {resource}, and the cluster has {has}",
-                    "not all of them can be honoured at once; lower some, or add nodes",
+    def check_declarations(self, bundle: Bundle) -> None:
+        """Of pools and queues. `"*"` counts once, although every undeclared queue has as much."""
+        for name, takes in bundle.pools.items():
+            if not self._pools.nodes_in([name]).any():
+                is_shadowed = np.any(takes(self._view) & self._nodes.present)
+                advice = (
+                    "earlier pools take all the nodes that pass its test; move it before them"
+                    if is_shadowed
+                    else "its test is false on every node; correct it, or label the nodes"
                 )
+                message = f"the pool {quote(name)} has no node"
+                self.report.warn(bundle.pool_spans[name], WarningCode.EMPTY_POOL, message, advice)
+        tree = QueueTree(bundle.queues)
+        for name in bundle.queue_resources:
+            self._check_guarantees(bundle, tree, name)
 
-    def _check_key(self, expr: Expr, key: str) -> None:
-        if key not in self._labels:
+    def _check_guarantees(self, bundle: Bundle, tree: QueueTree, name: str) -> None:
+        resource, pool = split_pool(name)
+        nodes = self._nodes.present if pool is None else self._pools.nodes_in([pool])
+        units = GPU_UNITS if resource == "gpu" else {resource: 1}
+        offered = sum(
+            float(self._nodes.ledger(each).allocatable[nodes].sum(dtype=float)) / unit
+            for each, unit in units.items()
+        )
+        promised = {each: _promised(tree, each, name) for each in tree.children(None)}
+        if nodes.any() and sum(promised.values()) > offered:
+            unit, of = MILLI if resource == "cpu" else 1, resource_type(resource)
+            total, has = show_apart(sum(promised.values()) / unit, offered / unit, of)
+            self.report.warn(
+                bundle.queue_spans[max(promised, key=promised.__getitem__)],
+                WarningCode.EXCESS_GUARANTEES,
+                f"the guarantees add up to {total} {name}, "
+                f"and the {'pool' if pool else 'cluster'} has {has}",
+                "not all of them can be honoured at once; lower some, or add nodes",
+            )
+
+    def _check_key(self, expr: Expr, key: str, of: Literal["node", "namespace"] = "node") -> None:
+        known = self._labels if of == "node" else self._namespace_keys
+        if key not in known:
             # People leave out a key's prefix more often than they misspell it.
-            longer = sorted(each for each in self._labels if each.endswith(f"/{key}"))
-            guess = did_you_mean(longer[0] if longer else key, self._labels, in_quotes=True)
-            message = f"no node has the label {quote(key)}"
-            advice = guess or "it is missing on every node; check `kubectl get nodes --show-labels`"
+            longer = sorted(each for each in known if each.endswith(f"/{key}"))
+            guess = did_you_mean(longer[0] if longer else key, known, in_quotes=True)
+            message = f"no {of} has the label {quote(key)}"
+            advice = (
+                guess or f"it is missing on every {of}; check `kubectl get {of}s --show-labels`"
+            )
             self.report.warn(expr.span, WarningCode.UNKNOWN_LABEL, message, advice)
 
     def _check_values(self, label: Expr, other: Expr) -> None:
@@ -196,6 +235,20 @@ class ClusterChecker:
             if isinstance(part, Field) and part.path in (*_USAGE, "cluster.requested")
             for name, _ in resource_of(part).parts
         )
+
+
+def _promised(tree: QueueTree, queue: str, name: str) -> float:
+    """A parent may name only a total, although its children name pools."""
+    own = over_all_pools(tree.specs[queue].guarantee, name) or 0
+    return max(own, sum(_promised(tree, each, name) for each in tree.children(queue)))
+
+
+def _expressions(policy: Policy) -> Iterator[Expr | None]:
+    yield policy.when
+    for rule in policy.rules:
+        yield from (rule.expr, rule.reason)
+    for gang in policy.gangs:
+        yield from (gang.by, gang.min_available, *gang.within)
 
 
 def _label_key(expr: Expr) -> Expr | None:

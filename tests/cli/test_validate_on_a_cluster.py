@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.objects import node
+from tests.support.objects import namespace, node
 from tests.support.workbench import Workbench
 
 NODES = [node(name, labels={"example.com/pool": name, "driver": "550"}) for name in ("red", "blue")]
@@ -70,3 +70,64 @@ def test_guarantees_beyond_the_cluster_are_marked_at_the_largest(tmp_path):
     (found,) = bench.json("validate", policy)["diagnostics"]
     assert (found["code"], found["line"]) == ("excess-guarantees", 2)
     assert found["message"] == "the guarantees add up to 10 gpu, and the cluster has 7"
+
+
+def messages(bench, text):
+    found = bench.json("validate", bench.policy(text))["diagnostics"]
+    return [(each["line"], each["message"], each["help"]) for each in found]
+
+
+def test_a_pool_with_no_node_is_told_why(tmp_path):
+    text = """pool all when has(node.labels["driver"])
+        pool late when node.name == "red"
+        pool none when node.labels["driver"] == "55"
+    """
+    late, none, value = messages(Workbench(tmp_path, *NODES), text)
+    assert late[:2] == (2, "the pool `late` has no node")
+    assert "earlier pools" in late[2]
+    assert "false on every node" in none[2]
+    assert value == (3, "no node has `driver=55`", "did you mean `550`?")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'queue "*" {} policy p { queue by pod.namespaceLabels["taem"] }',
+        'policy p when has(pod.namespaceLabels["taem"]) {}',
+        'policy p { gang by pod.namespaceLabels["taem"] }',
+        'policy p { order count(p in cluster.pods if has(p.namespaceLabels["taem"])) }',
+    ],
+)
+def test_a_key_that_no_namespace_has_is_marked_if_the_files_hold_namespaces(tmp_path, text):
+    assert messages(Workbench(tmp_path, *NODES), text) == []
+    bench = Workbench(tmp_path, *NODES, namespace("vision", {"team": "research"}))
+    assert messages(bench, text) == [
+        (1, "no namespace has the label `taem`", "did you mean `team`?")
+    ]
+    assert messages(bench, text.replace("taem", "team")) == []
+
+
+@pytest.mark.parametrize(
+    ("department", "other", "message"),
+    [
+        ("", "gpu 1 in new", None),
+        ("guarantee gpu 11", "gpu 1 in new", None),
+        ("", "gpu 2 in new", "the guarantees add up to 5 gpu in new, and the pool has 4"),
+        (
+            "guarantee gpu 7",
+            "gpu 2 in new",
+            "the guarantees add up to 5 gpu in new, and the pool has 4",
+        ),
+        ("", "gpu 6", "the guarantees add up to 13 gpu, and the cluster has 12"),
+    ],
+)
+def test_guarantees_in_a_tree_count_once_and_by_pool(tmp_path, department, other, message):
+    text = f"""queue department {{ {department} }}
+        queue team {{ parent department  guarantee gpu 3 in new, gpu 4 in old }}
+        queue other {{ guarantee {other} }}
+        pool new when node.name == "a"
+        pool old when true
+        policy p {{ queue by pod.namespace }}
+    """
+    found = messages(Workbench(tmp_path, node("a", gpu=4), node("b", gpu=8)), text)
+    assert [each[:2] for each in found] == ([(1, message)] if message else [])

@@ -1,8 +1,10 @@
 """Generated policies on generated clusters: the compiled form must agree with the plain one."""
 
 import re
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product, starmap
 from random import Random
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
+from policysched._compiler import Preemptor
 from policysched._language import Reads, Type
 from policysched._model import AssignedPod, View
 from policysched._plugins import GangFacts
@@ -198,9 +201,11 @@ def test_grouped_sums_agree_with_the_interpreter_inside_transactions_and_after(s
 def test_eviction_rules_agree_with_the_interpreter_on_every_running_pod(seed):
     random = Random(seed)
 
-    def some(type_):
+    def some(type_, *more):
         """With no `count` or `sum`, which the generator leaves out wherever `p` may be read."""
-        text = generated.expression(random, type_, random.randint(0, 2), ["p", "p", "queue", "now"])
+        text = generated.expression(
+            random, type_, random.randint(0, 2), ["p", "p", "queue", "now", *more]
+        )
         text = re.sub(r"\bp\.(ready|terminating)", "pod.borrowing", text)
         text = re.sub(r"\bp\.node\.labels", "pod.labels", text)
         return re.sub(r"\bp\.", "pod.", text)
@@ -234,3 +239,51 @@ def test_eviction_rules_agree_with_the_interpreter_on_every_running_pod(seed):
             generated.change(random, twin)
         twin.wait(30)
     assert checked > 50
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_protection_from_each_preemptor_agrees_with_the_interpreter_and_with_its_key(seed):
+    random = Random(seed)
+
+    def some(type_):
+        """With no `count` or `sum`, as above."""
+        text = generated.expression(random, type_, 2, ["p", "preemptor", "preemptor", "queue"])
+        text = re.sub(r"\bp\.(ready|terminating)", "preemptor.borrowing", text)
+        text = re.sub(r"\bp\.(age|runtime)", "gang.runtime", text)
+        text = re.sub(r"\bp\.(name|qos)\b", "node.pool", text)
+        return re.sub(r"\bp\.(node\.)?", "pod.", text)
+
+    texts = [some("bool") for _ in range(4)] + [
+        f"gang.runtime < {some('duration')}",
+        f"node.pool == {some('string')}",
+        f"preemptor.queue in [queue.parent, {some('string')}]",
+        'pod.priority >= {"a": preemptor.priority, "b": 0}[queue.name]',
+    ]
+    bundles = [bundle_of(f"policy a {{ protect {text} evict gang.runtime }}") for text in texts]
+    twin, seen = generated.cluster(random), Counter()
+    preemptors = [None, *starmap(Preemptor, product((-2, 1), (None, "a", "2"), (False, True)))]
+    for _ in range(3):
+        world, view = twin.world, View(twin.cluster)
+        for text, bundle in zip(texts, bundles, strict=True):
+            protect, evict = (rule.expr for rule in bundle.checked.policies[0].rules)
+            (runtimes,), by_key = bundle.eviction_values(view, world.now), {}
+            for preemptor in preemptors:
+                protected = bundle.protected(view, world.now, preemptor).tolist()
+                key = bundle.preemptor_key(preemptor)
+                seen["shared"] += key in by_key
+                assert by_key.setdefault(key, protected) == protected, text
+                for name, pod in world.pods.items():
+                    node, row = world.nodes.get(pod["spec"]["nodeName"]), twin.cluster.row_of(name)
+                    plain = Interpreter(
+                        world, pod, node, preemptor=preemptor and preemptor._asdict()
+                    )
+                    assert plain.value(evict) == (
+                        None if np.isnan(runtimes[row]) else runtimes[row]
+                    )
+                    with suppress(InexactError):
+                        assert protected[row] == plain.value(protect), text
+                        seen[protected[row]] += 1
+        for _ in range(6):
+            generated.change(random, twin)
+        twin.wait(30)
+    assert min(seen[True], seen[False], seen["shared"]) > 50

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from policysched._compiler import Preemptor
 from policysched._language import Reads
 from policysched._model import AssignedPod, Change, QueueSpec, Standing, Usage, View
 from policysched._plugins import Attempt, GangFacts
@@ -232,3 +233,67 @@ def test_each_evict_rule_gives_a_column():
         {"two": 1},
     ]
     assert np.isnan(columns[0]).sum() == site.cluster.pods.size - 3
+
+
+def test_a_tree_has_its_defaults_and_its_amounts_in_pools():
+    bundle = bundle_of("""
+        pool new when node.name == "a"
+        pool old when true
+        queue top { priority -1 weight 0 keep cpu 1 }
+        queue team { parent top guarantee cpu 1500m in new limit "a.io/b" 1 in old }
+        reclaim fairShare
+    """)
+    pooled = {"cpu in new": 1500}
+    assert bundle.queues == {
+        "top": QueueSpec("top", pooled, weight=0, priority=-1, keep={"cpu": 1000}),
+        "team": QueueSpec("team", pooled, {"a.io/b in old": 1}, parent="top"),
+    }
+    assert bundle.queue_resources == ("a.io/b in old", "cpu", "cpu in new")
+    assert [(name, span.line) for name, span in bundle.pool_spans.items()] == [
+        ("new", 2),
+        ("old", 3),
+    ]
+    assert (bundle.reclaims_shares, bundle.reads_shares) == (True, False)
+    other = bundle_of("policy a { filter false reason string(queue.share.gpu) }")
+    assert (other.reclaims_shares, other.reads_shares) == (False, True)
+
+
+def test_pods_are_filed_anew_when_the_pools_change():
+    a, b = 'pool a when node.name == "a" ', "pool b when true "
+    texts = ["", a, a + b, b + a, a.replace("==", "!="), a.replace("pool a", "pool c")]
+    assert len({bundle_of(text).grouping for text in texts}) == len(texts)
+    assert bundle_of(a).grouping == bundle_of(f"\n{a}").grouping
+
+
+def test_a_gang_is_as_old_as_its_oldest_member_that_is_not_terminating():
+    site = Site("policy a { protect gang.runtime < 10min evict gang.runtime }")
+    site.run("old", gang="g", ran=500)
+    site.run("replaced", gang="g", ran=5)
+    site.run("alone", ran=20)
+    site.cluster.nominate(site.assigned("nominee", gang="g", ran=9000))
+    stuck = pod("stuck")
+    stuck["metadata"]["deletionTimestamp"] = "2026-01-01T11:00:00Z"
+    site.cluster.place(AssignedPod(decode(stuck), "a", "g", since=NOW - 7200))
+    bundle, view = site.bundle, View(site.cluster)
+    (column,) = bundle.eviction_values(view, NOW)
+    assert site.by_pod(column) == {"old": 500, "replaced": 500, "stuck": 500, "alone": 20}
+    assert bundle.next_protection_change(view, NOW, soon=1) == NOW + 100
+    assert bundle.protected(view, NOW + 100).sum() == 1
+
+
+def test_protection_may_depend_on_who_asks():
+    site = Site("""policy a {
+        protect fresh: pod.runtime < (if preemptor.priority > 10 then 1min else 1h)
+    }""")
+    site.run("one", ran=30)
+    bundle, view, (row,) = site.bundle, View(site.cluster), site.twin.rows(["one"])
+    urgent, plain = Preemptor(11, "research", False), Preemptor(0, None, True)
+    ends = [bundle.next_protection_change(view, NOW, 1, each) for each in (urgent, plain, None)]
+    assert ends == [NOW + 30, NOW + 3570, NOW + 3570]
+    assert bundle.protector_of(view, NOW + 30, row, urgent) is None
+    assert bundle.protector_of(view, NOW + 30, row, plain).name == "a/fresh"
+    key = bundle.preemptor_key
+    assert key(urgent) == key(Preemptor(99, None, True)) != key(plain) == key(None)
+    blind = Site("policy a { protect pod.runtime < 1h }").bundle
+    assert (bundle.reads_preemptor, blind.reads_preemptor) == (True, False)
+    assert blind.preemptor_key(urgent) == blind.preemptor_key(plain)

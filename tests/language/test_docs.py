@@ -19,7 +19,7 @@ def test_every_whole_policy_in_the_docs_is_free_of_errors_and_warnings():
         (page.name, block)
         for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
         for block in re.findall(r"^```\w*\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-        if re.match(r"(\s*(#|let |version ).*\n)*\s*policy [\w-]+ ", block)
+        if re.match(r"(\s*(#|let |version |pool |queue ).*\n)*\s*policy [\w-]+ ", block)
     ]
     assert len(policies) >= 2
     for page, text in policies:

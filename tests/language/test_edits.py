@@ -30,7 +30,10 @@ policy a when team(pod) == "x" {
 policy b { filter any(q in node.pods if tolerant(q)) }
 """,
     "m.pol": """\
-queue "*" { limit gpu 8, cpu 2 }
+pool fast when node.labels["size"] == string(floor_size)
+queue top { guarantee gpu 4 in fast  keep gpu 1  priority -1 }
+queue "*" { parent top  limit gpu 8, cpu 2 }
+reclaim fairShare
 policy c {
   queue by team(pod)
   prefer node.free.gpu
@@ -53,7 +56,7 @@ REWRITES = [
 
 
 def summary(checked):
-    return checked.diagnostics, repr(checked.policies), checked.queues
+    return checked.diagnostics, repr(checked.policies), checked.queues, repr(checked.pools)
 
 
 def test_a_check_after_any_edits_equals_a_fresh_one():

@@ -70,6 +70,9 @@ def random_policy(random):
         "guarantee gpu 1, cpu 2,",
         "weight 2",
         "halfLife 1d",
+        'keep gpu 1 in "a.b", cpu 1 in fast,',
+        "priority -1",
+        "parent top",
         f'limit "{"x" * 50}" 1, gpu 2',
     ]
     queues = " ".join(
@@ -78,7 +81,13 @@ def random_policy(random):
     )
     body = " ".join(random.sample(rules, random.randint(0, 3)))
     policies = f"policy a when {some('bool', ['pod'])} {{ {body} }} policy b {{}}"
-    return f"version 1 let x = 1 {queues} {policies}"
+    others = [
+        f"pool fast when {some('bool', ['node'])}",
+        'pool "a.b" when true',
+        "reclaim fairShare",
+    ]
+    declared = " ".join(random.sample(others, random.randint(0, 3)))
+    return f"version 1 let x = 1 {declared} {queues} {policies}"
 
 
 def scattered(random, text, gaps):
@@ -110,7 +119,7 @@ def test_the_result_fits_the_width_whatever_the_white_space_was(seed):
     assert codes[0] == codes[1]
 
 
-@pytest.mark.parametrize("name", ["comments", "layout", "queues", "wrapping"])
+@pytest.mark.parametrize("name", ["comments", "layout", "pools", "queues", "wrapping"])
 def test_golden_files_come_out_the_same_twice(name):
     expected = (GOLDEN / f"{name}.pol").read_text()
     assert formatted((GOLDEN / f"{name}.in").read_text()) == expected

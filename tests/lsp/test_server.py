@@ -16,6 +16,13 @@ export let team(p) = p.namespaceLabels["team"] ?? "shared"
 export let spare = 4Gi  # left free on each node
 export let above(n) = node.free.memory > n
 """
+SITE = """\
+# The newest nodes.
+pool fast-1 when node.labels["example.com/pool"] == "fast"
+pool "slow.2" when true
+queue ml-dept { limit gpu 8 }  # a department
+queue "*" {}
+"""
 USER = 'policy u { filter team(pod) == "a" and above(spare) }\n'
 
 
@@ -164,7 +171,7 @@ def test_positions_count_utf_16_units(editor, uri, start):
 @pytest.mark.parametrize(
     ("marked", "offered", "withheld"),
     [
-        ("|", "policy queue let export", "filter pod"),
+        ("|", "policy queue pool reclaim let export", "filter pod"),
         ("policy a |", "when", "filter let"),
         ("policy a {\n filter 1 +* \n |\n}", "filter runsFor let", "policy"),
         ("policy a { filter true |}", "and reason wait score", "raw pod"),
@@ -172,6 +179,14 @@ def test_positions_count_utf_16_units(editor, uri, start):
         ("policy a {}\n|", "policy", "filter"),
         ("queue q { |", "guarantee halfLife", "filter"),
         ("queue q { limit |", "gpu", "weight"),
+        ("queue q { keep |", "gpu", "weight"),
+        ("queue q { keep gpu 1 |", "in parent priority", "gpu"),
+        ("queue q { weight 1 |", "keep", "in"),
+        ("let x = 1\nreclaim |", "fairShare", "policy and"),
+        ("let x = 1\npool a |", "when", "policy and"),
+        ("let x = 1\npool a when |", "node x", "policy"),
+        ("let pool = 1\nlet x = 1 +\n pool * |", "pool pod", "when"),
+        ("policy a { protect preemptor.|", "queue priority borrowing", "name"),
         ("let x = @\npolicy a { let y = 1\n filter |\n let z = 1", "x y team has node", "z"),
         ("policy a { let y = 1 }\npolicy b { filter ma|", "max matches count", "y"),
         ("let f(one, two) = |\nlet g(three) = 1", "one two", "three f g"),
@@ -254,13 +269,52 @@ def test_definition(editor, uri, shared, marked, before):
     assert editor.cut(text, place.range)[0].split("\n")[-1] == before
 
 
+@pytest.mark.parametrize(
+    ("marked", "results"),
+    [
+        ("queue q { parent |}", ["ml-dept"]),
+        ("queue q { parent ml-|}", ["ml-dept"]),
+        ("queue q { parent ml-d|e }", ["ml-dept"]),
+        ('queue q { parent "m|" }', ['"ml-dept"']),
+        ('queue q { parent "m|}', ['"ml-dept"']),
+        ("queue q { limit gpu 1 in fa|}", ["fast-1", '"slow.2"']),
+        ('policy a { prefer node.pool == "|" }', ['"fast-1"', '"slow.2"']),
+    ],
+)
+def test_parents_and_pools_of_another_file_are_completed(editor, uri, tmp_path, marked, results):
+    (tmp_path / "site.pol").write_text(SITE)
+    typed = next(word for word in marked.removesuffix("}").split() if "|" in word)
+    found = completions(editor, uri, marked).values()
+    texts = [editor.apply(marked.replace("|", ""), each.text_edit) for each in found]
+    assert texts == [marked.replace(typed, each) for each in results]
+
+
+@pytest.mark.parametrize(
+    ("marked", "name", "shown"),
+    [
+        ("queue q { parent ml-de|pt }", "ml-dept", "{ limit gpu 8 }\n```\n\na department"),
+        ("queue q { keep gpu 0 in fast|-1 }", "fast-1", '== "fast"\n```\n\nThe newest nodes.'),
+        ('queue q { limit gpu 1 in "sl|ow.2" }', '"slow.2"', "when true"),
+    ],
+)
+def test_a_parent_or_a_pool_leads_to_its_declaration(editor, uri, tmp_path, marked, name, shown):
+    (site := tmp_path / "site.pol").write_text(SITE)
+    params = types.DefinitionParams(*editor.at(uri, marked))
+    place = editor.request(types.TEXT_DOCUMENT_DEFINITION, params)
+    assert (place.uri, editor.cut(SITE, place.range)[1]) == (site.as_uri(), name)
+    assert shown in hover(editor, uri, marked)
+
+
 def test_symbols_of_a_file_with_errors(editor, uri):
-    editor.write(uri, "let f(x) = x\nqueue q {}\npolicy a { let b = @\n filter c: 1 score 2 gang")
+    declared = "let f(x) = x\nqueue q {}\npool p when 1\nreclaim fairShare\n"
+    editor.write(uri, declared + "policy a { let b = @\n filter c: 1 score 2 gang")
     params = types.DocumentSymbolParams(types.TextDocumentIdentifier(uri))
     found = editor.request(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, params)
     assert [(each.name, [child.name for child in each.children]) for each in found] == [
         ("f(x)", []),
         ("q", []),
+        ("p", []),
+        ("fairShare", []),
         ("a", ["b", "c", "score#1", "gang"]),
     ]
 

@@ -1,6 +1,7 @@
 """A cluster kept twice, as manifests and as columns, for evaluating compiled rules."""
 
 import json
+from functools import partial
 
 import numpy as np
 
@@ -36,11 +37,17 @@ def policy_of(rules):
 
 def _declaration(name, queue):
     amounts = [
-        f"{word} {resource} {amount}"
+        f"{word} {resource} {amount}{keyword}{pool}"
         for word in ("guarantee", "limit")
-        for resource, amount in queue[word].items()
+        for quota, amount in queue[word].items()
+        for resource, keyword, pool in [quota.partition(" in ")]
     ]
-    return f"queue {name} {{ {' '.join(amounts)} weight {queue['weight']} }}"
+    parent = f'parent "{queue["parent"]}"' if "parent" in queue else ""
+    return f"""queue "{name}" {{ {" ".join(amounts)} weight {queue["weight"]} {parent} }}"""
+
+
+def _pool(name, label, values):
+    return f'pool {name} when node.labels["{label}"] in {json.dumps(values)}'
 
 
 class Twin:
@@ -50,13 +57,24 @@ class Twin:
         for manifest in manifests:
             self.put(manifest)
 
-    def declare(self, queues, steady_usage):
+    def declare(self, queues, steady_usage, pools, shares):
         self.world.queues, self.world.usage = queues, steady_usage
-        bundle = bundle_of("\n".join(_declaration(*each) for each in queues.items()))
+        self.world.pools, self.world.shares = pools, shares
+        lines = [_declaration(*each) for each in queues.items()]
+        bundle = bundle_of("\n".join(lines + [_pool(name, *each) for name, each in pools.items()]))
+        self.declare_pools(bundle)
+        self.cluster.queues.shares = {
+            name: {key: amount * (1000 if key == "cpu" else 1) for key, amount in each.items()}
+            for name, each in shares.items()
+        }
         self.cluster.declare_queues(bundle.queues, bundle.queue_resources)
         self.cluster.queues.past = {
             name: Usage(NOW, each, each) for name, each in steady_usage.items()
         }
+
+    def declare_pools(self, bundle):
+        view = View(self.cluster)
+        self.cluster.pools.declare({name: partial(e, view) for name, e in bundle.pools.items()})
 
     def put(self, manifest, gang=None, standing=NO_QUEUE, since=0):
         """Returns the events that it causes; none for a namespace."""

@@ -18,9 +18,17 @@ NAMESPACES = ["a", "b", "default"]
 NUMERIC = ["number", "bytes", "duration"]
 TYPES = ["bool", "string", "version", *NUMERIC]
 QUEUES = {  # and `n` has no declaration
-    "a": {"guarantee": {"cpu": "500m", "memory": "1Gi"}, "limit": {"gpu": "2"}, "weight": 2},
-    "b": {"guarantee": {}, "limit": {"memory": "4G"}, "weight": 1},
+    "a": {
+        "guarantee": {"cpu in a": "200m", "cpu in b": "300m", "memory": "1Gi"},
+        "limit": {"gpu": "2", "gpu in b": "1"},
+        "weight": 2,
+        "parent": "2",
+    },
+    "b": {"guarantee": {}, "limit": {"memory": "4G"}, "weight": 0},
+    "2": {"guarantee": {}, "limit": {}, "weight": 1},  # no pod is in it, since it is a parent
 }
+POOLS = {"a": ("a", TEXTS[:5]), "b": ("b", TEXTS[2:])}  # a label, and the values that it may have
+SHARES = {"a": {"gpu": 1.5, "cpu": 2}, "n": {"gpu": 4}}
 LOAD = [("usage", "cpu"), ("usage", "memory"), ("metrics", "a"), ("metrics", "cpu")]
 
 LITERALS = {
@@ -53,7 +61,7 @@ FIELDS = {
         'usage.cpu usage.cpu metrics["a"] metrics["cpu"]',
         "bytes": "allocatable.memory requested.memory free.memory usage.memory",
         "duration": "age",
-        "string": "labels[<key>] labels[<key>] annotations[<key>] taints[<key>] name "
+        "string": "labels[<key>] labels[<key>] annotations[<key>] taints[<key>] name pool "
         "conditions[<key>]",
     },
     "cluster": {
@@ -62,10 +70,12 @@ FIELDS = {
     },
     "gang": {"number": "size minAvailable requests.cpu requests.gpu", "bytes": "requests.memory"},
     "queue": {
-        "number": "weight guarantee.cpu limit.gpu requested.cpu requested.gpu usage.gpu",
+        "number": "weight guarantee.cpu limit.gpu requested.cpu requested.gpu usage.gpu "
+        "share.cpu share.gpu",
         "bytes": "guarantee.memory limit.memory requested.memory",
-        "string": "name",
+        "string": "name parent",
     },
+    "preemptor": {"bool": "borrowing", "number": "priority", "string": "queue"},
     "now": {"number": "hour weekday"},
 }
 ANY_TYPE = ["if <bool> then <T> else <T>", "<T> ?? <T>", '{"a": <T>, "2": <T>, "n": <T>}[<string>]']
@@ -246,7 +256,7 @@ def cluster(random):
     twin = Twin(*(node(random, name) for name in NODES[:-1]))
     for name in NAMESPACES[:-1]:
         twin.put(objects.namespace(name, labels(random)))
-    twin.declare(QUEUES, steady_usage={"a": {"gpu": 3}})
+    twin.declare(QUEUES, steady_usage={"a": {"gpu": 3}}, pools=POOLS, shares=SHARES)
     for name in PODS[:7]:
         place(random, twin, name)
     for field, key in LOAD:

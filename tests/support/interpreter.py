@@ -79,6 +79,8 @@ class World:
     since: dict = field(default_factory=dict)  # to when it got its node
     queues: dict = field(default_factory=dict)  # declarations
     usage: dict = field(default_factory=dict)  # by queue and resource, and steady
+    pools: dict = field(default_factory=dict)  # in order: a label, and the values that it may have
+    shares: dict = field(default_factory=dict)  # by queue and resource
     load: dict = field(default_factory=dict)  # by field and key, then by node: a value and its time
 
     def without(self, names):
@@ -120,6 +122,7 @@ class Interpreter:
     shared: World | None = None  # a what-if's world before this node's own changes
     other: dict | None = None
     device: Offer | None = None
+    preemptor: dict | None = None
 
     def value(self, expr):
         value = self._value(expr)
@@ -191,6 +194,10 @@ class Interpreter:
                 return self.device and self.device.read(name, key)
             case "gang", "requests":
                 return request(self.pod, key) * self.gang_minimum  # its members are alike
+            case "gang", "runtime":
+                return self._gang_runtime()
+            case "preemptor", _:
+                return (self.preemptor or {"borrowing": False}).get(name)
             case "gang", _:
                 return {"size": self.gang_size, "minAvailable": self.gang_minimum}[name]
             case "queue", _:
@@ -203,6 +210,17 @@ class Interpreter:
                 world = self.shared if self.other and self.shared else self.world
                 return sum(request(pod, key) for pod in world.pods.values())
         raise KeyError(root, name)
+
+    def _gang_runtime(self):
+        if (gang := self._pod_field(self.pod, "gang", None)) is None:
+            return self._pod_field(self.pod, "runtime", None)
+        runtimes = [
+            self._pod_field(pod, "runtime", None)
+            for pod in self.world.pods.values()
+            if self._pod_field(pod, "gang", None) == gang
+            and not self._pod_field(pod, "terminating", None)
+        ]
+        return max((each for each in runtimes if each is not None), default=None)
 
     def _pod_field(self, pod, name, key):
         metadata, spec = pod["metadata"], pod["spec"]
@@ -258,12 +276,16 @@ class Interpreter:
         match name:
             case "weight":
                 return declared and declared["weight"]
+            case "parent":
+                return declared and declared.get("parent")
             case "guarantee" | "limit":
-                return (
-                    parse_quantity(declared[name][key])
-                    if declared and key in declared[name]
-                    else None
-                )
+                amounts = declared[name] if declared else {}
+                if key in amounts:
+                    return parse_quantity(amounts[key])
+                pooled = [amount for each, amount in amounts.items() if each.split()[0] == key]
+                return sum(map(parse_quantity, pooled)) if pooled else None
+            case "share":
+                return Fraction(self.world.shares.get(queue, {}).get(key, 0))
             case "usage":
                 return self.world.usage.get(queue, {}).get(key, 0)
             case "requested":
@@ -279,6 +301,9 @@ class Interpreter:
         match name:
             case "name":
                 return self.node["metadata"]["name"]
+            case "pool":
+                own, pools = labels(self.node), self.world.pools.items()
+                return next((pool for pool, (k, values) in pools if own.get(k) in values), None)
             case "age":
                 return self._age(self.node)
             case "labels" | "annotations":

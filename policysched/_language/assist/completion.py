@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from policysched._language.assist import help as topics
 from policysched._language.assist.cursor import Cursor, is_word
+from policysched._language.assist.declarations import declared, names_for
 from policysched._language.diagnostics import as_literal
 from policysched._language.fields import RESOURCES, ROOTS
 from policysched._language.source import Span
@@ -20,6 +21,7 @@ from policysched._language.syntax.parse import may_follow
 Labels = Mapping[str, Mapping[str, Collection[str]]]
 
 _UNCLOSED = re.compile(r'"[\w./-]*')
+_AMOUNT_WORDS = ("guarantee", "limit", "keep")
 _ANY_EXPRESSION = ("IDENT", "NUMBER", "IF", "NOT", "AND", "OR", END)
 
 
@@ -43,6 +45,11 @@ def complete(cursor: Cursor, labels: Labels) -> tuple[Span, list[Completion]]:
     span = token.span if token else Span(cursor.file.name, line, column, line, column)
     if cursor.is_in_comment():
         return span, []
+    if names := names_for(cursor):
+        about = topics.Definitions(cursor.analysis).of_declaration
+        span, by_text = names
+        kind = CompletionKind.VARIABLE
+        return span, [Completion(text, kind, about(each)) for text, each in by_text.items()]
     if token is None or is_word(token):
         found = [*_strings(cursor, labels), *_words(cursor)]
         return span, list({each.text: each for each in found}.values())
@@ -61,10 +68,13 @@ def _words(cursor: Cursor) -> Iterator[Completion]:
             for word in topics.words_after(path):
                 yield Completion(word, CompletionKind.FIELD, topics.of_path(f"{path}.{word}"))
     elif isinstance(cursor.block, syntax.Queue):
-        if before.kind in ("GUARANTEE", "LIMIT", "COMMA"):
+        if before.text in (*_AMOUNT_WORDS, ","):
             yield from (Completion(word, CompletionKind.FIELD) for word in RESOURCES)
         elif before.text not in (*SETTING_WORDS, *RESOURCES):
-            yield from _keywords(SETTING_WORDS)
+            follows_amount = before.kind == "NUMBER" and (
+                cursor.get(cursor.at - 3).text in (*_AMOUNT_WORDS, ",")
+            )
+            yield from _keywords([*SETTING_WORDS, *["in"] * follows_amount])
     elif before.text == "export":
         yield from _keywords(["let"])
     elif before.kind == "QUEUE":
@@ -82,10 +92,11 @@ def _continuations(cursor: Cursor) -> Iterator[Completion]:
     starts_line = cursor.get(cursor.at - 1).span.line < cursor.place[0]
     # What is above may be unfinished, and the cursor at the start of the next statement.
     if (END in kinds or starts_line) and not is_head:
-        in_file = ("policy", "queue", "let", "export")
+        in_file = ("policy", "queue", "pool", "reclaim", "let", "export")
         yield from _keywords((*RULE_WORDS, "let") if cursor.block else in_file)
     spellings = (each.pattern.value for each in grammar().terminals if each.name in kinds)
     yield from _keywords(filter(str.isidentifier, spellings))
+    yield from _keywords(["fairShare"] * ("FAIRSHARE" in kinds))
     if "IDENT" in kinds and ("NUMBER" in kinds or "STRING" in kinds):
         yield from _keywords(("true", "false"))
         for root in ROOTS:
@@ -126,7 +137,7 @@ def _keys(cursor: Cursor, labels: Labels) -> Collection[str]:
 
 
 def _values(cursor: Cursor, labels: Labels) -> Collection[str]:
-    """After `map["key"]` and `==`, `!=` or `??`, or in the list after `in` or `not in`."""
+    """After `map["key"]` or `node.pool`, and then `==`, `!=`, `??`, `in [` or `not in [`."""
     at = cursor.at - 1
     if cursor.get(at).kind in ("LSQB", "COMMA"):
         at = next(cursor.open_brackets(cursor.at), 0) - 1
@@ -135,6 +146,8 @@ def _values(cursor: Cursor, labels: Labels) -> Collection[str]:
         at -= cursor.get(at - 1).kind == "NOT"
     elif cursor.get(at).text not in ("==", "!=", "??"):
         return ()
+    if cursor.path_before(at) == "node.pool":
+        return declared(cursor.analysis, syntax.Pool)
     opening, key, closing = (cursor.get(at - back) for back in (3, 2, 1))
     if (opening.kind, key.kind, closing.kind) != ("LSQB", "STRING", "RSQB"):
         return ()

@@ -80,8 +80,11 @@ class Cursor:
 
     def starts_statement(self, at: int) -> bool:
         before, token, after = map(self.get, (at - 1, at, at + 1))
+        # Unlike the other words, these are common names for a `let`.
+        declares = token.text in ("pool", "reclaim") and not self.block
+        has_name = after.kind in ("IDENT", "STRING") or at + 1 == self.at
         return (
-            token.text in _STATEMENT_WORDS
+            (token.text in _STATEMENT_WORDS or (declares and has_name))
             and "DOT" not in (before.kind, after.kind)
             and (before.span.line < token.span.line or before.kind in (*_OPERAND_ENDS, *_BRACES))
         )

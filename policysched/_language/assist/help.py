@@ -13,7 +13,7 @@ from policysched._language.syntax import tree as syntax
 BUILT_IN_FUNCTIONS = tuple(dict.fromkeys([*FUNCTIONS, *LOOPS, "domain"]))
 KEYWORDS = {
     "policy": "A set of rules, for every pod or for those that its `when` chooses.",
-    "when": "Chooses the pods that the policy governs.",
+    "when": "Chooses the pods that a policy governs, or the nodes that a pool takes.",
     "let": "Names a value or a function, from here to the end of the policy or file.",
     "export": "Lets every file of the bundle use this `let`.",
     "filter": "Removes the nodes where this is false.",
@@ -22,7 +22,7 @@ KEYWORDS = {
     "prefer": "Keeps the nodes that have the best value: true, or the highest.",
     "score": "Favours nodes with a high value. Scores are scaled from 0 to 100, and added.",
     "raw": "Turns the scaling of this score off.",
-    "weight": "Multiplies a score, or sets a queue's share of what is borrowed. The default is 1.",
+    "weight": "Multiplies a score, or sets a queue's share beside its siblings. The default is 1.",
     "order": "Within a priority, the waiting pod with the highest value goes first.",
     "gang": "Places a group of pods together or not at all.",
     "minAvailable": "No member is bound until this many exist and fit together.",
@@ -30,7 +30,7 @@ KEYWORDS = {
     "subgroup": "Keeps the members of a gang that have the same value in one domain.",
     "queue": "`queue NAME { ... }` declares a queue, and `queue by` names the queue of a pod.",
     "guarantee": "What the queue's pods can take back from other queues.",
-    "limit": "The most that the queue's pods may request in all.",
+    "limit": "The most that the pods in and beneath the queue may request in all.",
     "keep": "The part of the guarantee that is never lent, even while it is idle.",
     "parent": "The queue above this one. Its guarantee and limit are for all those beneath it.",
     "priority": "Among sibling queues, the higher is served first and gives back last.",
@@ -39,7 +39,7 @@ KEYWORDS = {
     "halfLife": "How soon the queue's past usage counts for half. The default is `7d`.",
     "runsFor": "The pod's time limit.",
     "protect": "While this is true, the running pod is not evicted.",
-    "evict": "Among equal victims, the one with the highest value goes first.",
+    "evict": "Among equal victims, the highest value goes first. Negative values are costs.",
 }
 _KEYS = {Shape.VALUE: "", Shape.MAP: "[key]", Shape.METHOD: "(key)", Shape.RESOURCES: ".RESOURCE"}
 _DOMAIN = "The nodes that have this node's value of a label."
@@ -108,14 +108,21 @@ class Definitions:
             signature += f": {kind}{value.type.value}"
         return Help(signature, self._comment(let))
 
-    def _comment(self, let: syntax.Let) -> str:
+    def of_declaration(self, declaration: syntax.Queue | syntax.Pool) -> Help:
+        """It is shown as it was written."""
+        span = declaration.span
+        lines = self._files[span.file].lines[span.line - 1 : span.end_line]
+        lines[-1] = lines[-1][: span.end_column - 1]
+        return Help("\n".join(lines)[span.column - 1 :], self._comment(declaration))
+
+    def _comment(self, statement: syntax.Node) -> str:
         """The comment lines just above it or, without any, the comment that ends its line."""
-        file = self._files[let.span.file]
-        first = last = let.span.line - 1
+        file = self._files[statement.span.file]
+        first = last = statement.span.line - 1
         while first > 0 and file.lines[first - 1].lstrip().startswith("#"):
             first -= 1
         lines = file.lines[first:last] or [
-            each.text for each in file.tree.comments if each.span.line == let.span.end_line
+            each.text for each in file.tree.comments if each.span.line == statement.span.end_line
         ]
         return "\n".join(line.strip().lstrip("#").strip() for line in lines)
 

@@ -2,6 +2,7 @@
 
 from policysched._language.assist import help as topics
 from policysched._language.assist.cursor import Cursor, is_word
+from policysched._language.assist.declarations import declaration_at
 from policysched._language.fields import ROOTS
 from policysched._language.source import Span
 from policysched._language.syntax import tree as syntax
@@ -9,6 +10,8 @@ from policysched._language.syntax.file import end_of, start_of
 
 
 def describe(cursor: Cursor) -> topics.Help | None:
+    if declaration := declaration_at(cursor):
+        return topics.Definitions(cursor.analysis).of_declaration(declaration)
     if not (cursor.token and is_word(cursor.token)):
         return None
     word, at = cursor.token.text, cursor.at

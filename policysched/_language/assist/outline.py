@@ -1,4 +1,4 @@
-"""The policies, rules, queues and `let`s of a file, as a tree."""
+"""The policies, rules, queues, pools and `let`s of a file, as a tree."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from policysched._language.syntax import tree as syntax
 class SymbolKind(Enum):
     POLICY = auto()
     QUEUE = auto()
+    POOL = auto()
     RULE = auto()
     VALUE = auto()
     FUNCTION = auto()
@@ -46,6 +47,10 @@ def _symbols(body: Sequence[syntax.Node]) -> Iterator[Symbol]:
                 yield from _symbols(rules)
             case syntax.Queue(span, syntax.QueueHead(name=queue)):
                 yield Symbol(queue.text, SymbolKind.QUEUE, "queue", span, queue.span)
+            case syntax.Pool(span, pool):
+                yield Symbol(pool.text, SymbolKind.POOL, "pool", span, pool.span)
+            case syntax.Reclaim(span):
+                yield Symbol("fairShare", SymbolKind.RULE, "reclaim", span, span)
             case syntax.Rule(span, keyword, label):
                 seen[keyword] += 1
                 text = label.text if label else f"{keyword}#{seen[keyword]}"

@@ -12,7 +12,11 @@ from policysched._language.check.memo import Entries, PolicyMemo
 from policysched._language.check.policies import FileChecker
 from policysched._language.check.queues import QueueChecker
 from policysched._language.check.scope import Binding
-from policysched._language.check.warnings import warn_across_policies, warn_of_idle_queue_rules
+from policysched._language.check.warnings import (
+    warn_across_policies,
+    warn_of_idle_queue_rules,
+    warn_of_unknown_pools,
+)
 from policysched._language.checked import Policy, Pool, Queue
 from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
 from policysched._language.source import SourceText, Span
@@ -143,6 +147,7 @@ def _check_files(
     warn_across_policies(policies, report)
     if is_sound:  # the statement with the error may be the one that is wanted
         warn_of_idle_queue_rules(policies, queues, report)
+        warn_of_unknown_pools(policies, [pool.name for pool in pools], report)
     return CheckedBundle(tuple(policies), (), tuple(queues), pools, queue_checker.reclaim)
 
 

@@ -148,7 +148,7 @@ class TreeChecker:
 
     def _check_limits(self, queue: Queue, promised: Quotas) -> None:
         left = dict(queue.limit)  # each is reported once
-        for quota, amount in promised.items():
+        for quota, amount in sorted(promised.items(), key=lambda each: each[0].pool is None):
             for bound in (quota, Quota(quota.resource)):  # a limit on the total binds in each pool
                 if amount > left.get(bound, amount):
                     del left[bound]

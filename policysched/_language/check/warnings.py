@@ -116,6 +116,27 @@ def warn_of_idle_queue_rules(
         )
 
 
+def warn_of_unknown_pools(
+    policies: Sequence[Policy], pools: Collection[str], report: Report
+) -> None:
+    for expr in walk(*(rule.expr for policy in policies for rule in policy.rules)):
+        for name in _compared_with_pool(expr):
+            if isinstance(name, Constant) and (text := str(name.value)) not in pools:
+                guess = did_you_mean(text, pools, in_quotes=True)
+                advice = guess or "declare it with `pool NAME when ...`, in any file of the bundle"
+                message = f"there is no pool named {quote(text)}, so no node is in it"
+                report.warn(name.span, WarningCode.UNKNOWN_POOL, message, advice)
+
+
+def _compared_with_pool(expr: Expr) -> Sequence[Expr]:
+    match expr:
+        case Apply("==" | "!=", (Field("node.pool"), other) | (other, Field("node.pool"))):
+            return (other,)
+        case Apply("in" | "not in", (Field("node.pool"), ListOf(items))):
+            return items
+    return ()
+
+
 def unknown_metrics(policies: Sequence[Policy], queries: Collection[str]) -> list[Diagnostic]:
     """`queries` are the names that the config file gives."""
     report = Report()

@@ -59,10 +59,9 @@ class ClusterCheck:
 
     async def _check(self, bundle: Bundle) -> list[Diagnostic]:
         checker = ClusterChecker(self._scheduler.engine_now(), time.time(), pods_change=True)
-        checker.check_guarantees(bundle)
-        policies = [compiled.policy for compiled in bundle.policies[1:]]
-        await asyncio.to_thread(checker.check_labels, *policies)
-        for rule in (rule for policy in policies for rule in policy.rules):
+        checker.check_declarations(bundle)
+        await asyncio.to_thread(checker.check_labels, bundle.checked)
+        for rule in (rule for policy in bundle.checked.policies for rule in policy.rules):
             if self._bundle_changed.is_set():
                 break
             checker.check_rule(rule)
