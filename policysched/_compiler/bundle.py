@@ -18,9 +18,9 @@ from policysched._compiler.gangs import NOTHING_DECLARED, CompiledGang, Declared
 from policysched._compiler.hints import metrics_in
 from policysched._compiler.queues import (
     FirstValue,
-    limit_filter,
     pool_test,
     queue_fields,
+    queue_filters,
     queue_resources,
     queue_specs,
     time_limit,
@@ -222,10 +222,9 @@ def compile_checked(bundle: CheckedBundle, sources: Mapping[str, str]) -> Bundle
     queue_by, runs_for = (FirstValue(kind, checked, compiler) for kind in ("queue", "runsFor"))
     grouping += (tuple(queue_by.exprs()), tuple(runs_for.exprs()))
     builtin, eviction = _kubernetes_policy(), EvictionRules(checked)
-    if queue_by.rules:
-        builtin = replace(builtin, filters=(*builtin.filters, limit_filter(queue_by)))
     metrics = metrics_in(*(rule.expr for policy in checked for rule in policy.rules))
     specs, of_queues = queue_specs(bundle.queues), queue_fields(checked)
+    builtin = replace(builtin, filters=(*builtin.filters, *queue_filters(bundle, queue_by)))
     return Bundle(
         hash=bundle_hash(sources),
         sources=MappingProxyType(sources),

@@ -14,6 +14,7 @@ from policysched._compiler.scope import (
     without_a_pod,
 )
 from policysched._language import (
+    CheckedBundle,
     Constant,
     Expr,
     Field,
@@ -23,12 +24,13 @@ from policysched._language import (
     Quotas,
     Reads,
     Rule,
+    Span,
     Type,
     guarantees,
     walk,
 )
 from policysched._model import Amounts, FrozenMap, Mask, QueueSpec, Selecting, View, in_pool
-from policysched._plugins import Attempt, QueueLimit
+from policysched._plugins import Attempt, FilterPlugin, KeptRoom, QueueLimit, SamePool
 
 
 def queue_specs(queues: Sequence[Queue]) -> dict[str, QueueSpec]:
@@ -111,14 +113,25 @@ def time_limit(runs_for: FirstValue, attempt: Attempt) -> float:
     return float(seconds) if seconds is not None and seconds > 0 else math.inf
 
 
-def limit_filter(queue_by: FirstValue) -> PolicyFilter:
+def queue_filters(bundle: CheckedBundle, queue_by: FirstValue) -> Iterator[PolicyFilter]:
+    """No field stands for these. Each plugin says what it depends on and what wakes it."""
+    if bundle.pools:
+        yield _filter_of(SamePool(), bundle.pools[0].span)
+    if queue_by.rules:
+        yield _filter_of(_queue_limit(queue_by), span := queue_by.rules[0][1].span)
+        if any(each.keep for each in bundle.queues):
+            yield _filter_of(KeptRoom(), span)
+
+
+def _filter_of(plugin: FilterPlugin, span: Span) -> PolicyFilter:
+    expr = Constant(True, type=Type.BOOL, reads=Reads.NOTHING, span=span)
+    return builtin_filter(Rule("filter", plugin.name, expr, span), plugin)
+
+
+def _queue_limit(queue_by: FirstValue) -> QueueLimit:
     read = [part for part in walk(*queue_by.exprs()) if isinstance(part, Field)]
     is_told_by_an_event = not any(Reads.CLOCK in e.reads or e.path == "pod.gang" for e in read)
-    plugin = QueueLimit(
+    return QueueLimit(
         queue_by.of if is_told_by_an_event else None,
         reads_namespaces=any(Reads.NAMESPACES in each.reads for each in read),
     )
-    # No field stands for this filter. The plugin says what it depends on and what wakes it.
-    span = queue_by.rules[0][1].span
-    expr = Constant(True, type=Type.BOOL, reads=Reads.NOTHING, span=span)
-    return builtin_filter(Rule("filter", plugin.name, expr, span), plugin)

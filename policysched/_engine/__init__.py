@@ -37,6 +37,6 @@ from policysched._engine.reporting.queues import (
     victims_of,
 )
 from policysched._engine.settings import Settings
-from policysched._engine.state.pending import Assignment, PendingPod
+from policysched._engine.state.pending import Assignment, PendingPod, PoolOption
 from policysched._engine.state.store import PodState
 from policysched._engine.what_if import Trial, WhatIf

@@ -125,11 +125,13 @@ class Committer:
         if not ((gang := self._store.gangs.get(name)) and gang.waiting):
             self._reservations.histories.pop(name, None)
 
-    def queue_changed(self, name: str) -> None:
-        """A hold lasts long, so whom it keeps out must follow its job's standing."""
-        self.intake.queue.queue_changed(name)
-        if owner := self._reservations.holders.get(name):
-            self._restate_hold(owner)
+    def restate(self) -> bool:
+        """A hold lasts long, so whom it keeps out must follow its job's standing.
+
+        Returns whether any did.
+        """
+        holders = [each.sample.job for each in self.intake.queue.restate() if each.sample.nominees]
+        return sum(map(self._restate_hold, holders)) > 0
 
     # The ledger
 
@@ -169,10 +171,11 @@ class Committer:
             self.release(reservations.owned_by(rival))
             self.intake.queue.wake_job(rival)
         for pending, room in self._rooms(outcome):
+            precedence = pending.precedence._replace(priority=sample.precedence.priority)
             if isinstance(outcome, Reserve):
                 terms = Terms(pending.precedence, is_hold=True, latest_start=outcome.latest_start)
             else:
-                terms = Terms.of_preemptor(pending, sample.precedence, self._store.view)
+                terms = Terms.of_preemptor(pending, precedence, self._store.view)
                 is_held = any(e.terms.is_hold for e in reservations.on_node(room.node).values())
                 if is_held and room.node not in sample.cleared_nodes:
                     terms = terms._replace(yields_to_hold=True)
@@ -212,22 +215,29 @@ class Committer:
             if not self._placer.would_fit(nominated, View(cluster, hidden=leaving)):
                 self.release(job.uids)
 
-    def _restate_hold(self, owner: str) -> None:
+    def _restate_hold(self, owner: str) -> bool:
         reservations, jobs = self._reservations, self.intake.queue.jobs
         uid, first = next(iter(reservations.owned_by(owner).items()), ("", None))
         job = jobs.get(owner) or jobs.get(uid)
         if not (first and first.terms.is_hold and job and job.job_class.sample.nominees):
-            return
+            return False
         sample = job.job_class.sample
         now = sample.job_precedence
         if history := reservations.histories.get(sample.job):
             rank = rank_of(now, repairing=history.is_repairing)
             reservations.histories[sample.job] = history._replace(rank=rank)
+        has_changed = False
         for room, terms in list(reservations.owned_by(sample.job).values()):
             precedence = now._replace(priority=terms.precedence.priority)  # each member has its own
             if precedence != terms.precedence:
-                room = room._replace(standing=sample.standing)
-                self.adopt(Reservation(room, terms._replace(precedence=precedence)))
+                standing = sample.standing._replace(pool=room.standing.pool, pools=None)
+                self.adopt(
+                    Reservation(
+                        room._replace(standing=standing), terms._replace(precedence=precedence)
+                    )
+                )
+                has_changed = True
+        return has_changed
 
     def _rooms(self, outcome: Waiting) -> Iterator[tuple[PendingPod, AssignedPod]]:
         """Each must be reserved before the next is read. Devices are those that will be free."""
@@ -326,6 +336,6 @@ class Committer:
 
 def _lets_in_more(old: Terms, pending: PendingPod, outcome: Outcome) -> bool:
     """Whether room that a pod keeps is open to pods that it was closed to."""
-    can_be_reclaimed = pending.precedence.borrowing > old.precedence.borrowing
+    can_be_reclaimed = pending.precedence.level < old.precedence.level
     lasts_longer = isinstance(outcome, Reserve) and outcome.latest_start > old.latest_start
     return bool(can_be_reclaimed or lasts_longer)

@@ -10,7 +10,6 @@ from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.planner import Planner
 from policysched._engine.state.claims import recount
 from policysched._engine.state.job import Jobs
-from policysched._engine.state.quota import usage
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.protection import Protections
@@ -39,8 +38,8 @@ class Cycle:
         """Returns None when there is nothing to do."""
         # Gangs are looked at only now, so that a thousand arrivals cost one pass over the gang.
         intake, queue = self._intake, self._intake.queue
-        if self._store.oversized.notices:
-            return [self._store.oversized.notices.popleft()]
+        if self._store.quota.oversized.notices:
+            return [self._store.quota.oversized.notices.popleft()]
         self.settle_devices()
         self._notice(self._store.review_victims())
         for _ in range(_GANGS_PER_STEP):
@@ -50,7 +49,7 @@ class Cycle:
             self.starts.gang_changed(name)
             if (gang := self._store.gangs.get(name)) and gang.placed:
                 for queue_name in filter(None, {each.membership.queue for each in gang.kinds}):
-                    self._store.guarantees.gang_changed(queue_name, name)
+                    self._store.quota.covers.gang_changed(queue_name, name)
         else:
             return []
         if release := next(self.starts.take_releases(), None):
@@ -58,6 +57,10 @@ class Cycle:
                 self._notice(self._store.mark_evicted(member.pod.uid, evicted=True))
             return [release]
         self.settle_queues()
+        if self.committer.restate():
+            return []
+        if not self._store.waiting:
+            self.protections.forget()
         self._notice(self.protections.ended(self._store.now, idle=False))
         if review := self.committer.reviews.take_next(self._store.now):
             self._review_hold(*review)
@@ -71,6 +74,9 @@ class Cycle:
         if self._store.waiting and (ended := self.protections.ended(self._store.now, idle=True)):
             self._notice(ended)
             return []
+        if self._store.bundle.has_queues and self._store.quota.shares.is_idle_due(self._store.now):
+            self.settle_queues(at_once=True)
+            return []
         waits = self._announcer.take(idle=True)
         return [*(waits or ())] if waits is not None or is_ranking else None
 
@@ -83,17 +89,24 @@ class Cycle:
             if uid not in self._intake.backing_off:
                 self._intake.add(uid)
 
-    def settle_queues(self) -> None:
-        store, queues = self._store, self._cluster.queues
+    def settle_queues(self, *, at_once: bool = False) -> None:
+        """With `at_once`, fair shares are brought up to date however recently they were."""
+        store, queues, quota = self._store, self._cluster.queues, self._store.quota
+        if not (store.bundle.has_queues or queues.changed):
+            return
         for name in list(queues.changed):
-            for uid in filter(store.pods.__contains__, store.oversized.take_forgiven(name)):
+            for uid in filter(store.pods.__contains__, quota.oversized.take_forgiven(name)):
                 self._notice(store.reindex(uid))
-        self._notice(store.guarantees.settle())
-        if queues.changed:
-            names, queues.changed = sorted(queues.changed), set()
-            usage.bring_up_to_date(self._cluster, names, self._store.now)
-            for name in names:
-                self.committer.queue_changed(name)
+        redivided = quota.shares.refresh(store.now, at_once=at_once)
+        for name in redivided:
+            quota.covers.share_changed(name)
+        self._notice(quota.covers.settle())
+        self._intake.queue.covers_changed(quota.take_changed_covers())
+        names, queues.changed = sorted(queues.changed), set()
+        quota.meter.bring_up_to_date(names, store.now)
+        for name in (*names, *redivided):
+            quota.queue_changed(name)
+            self._intake.queue.queue_changed(name)
 
     def _review_hold(self, owner: str, freed: Mask | None) -> None:
         queued = self._intake.queue.jobs.get(owner)
@@ -112,7 +125,8 @@ class Cycle:
             self._intake.queue.wake_job(owner)
 
     def _attempt(self, turn: Turn) -> list[Decision]:
-        job, work = self._jobs.of_pod(turn.job.uids[0]), self._placer.work
+        placer = self._placer
+        job, work = self._jobs.of_pod(turn.job.uids[0]), placer.work - placer.work_on_swaps
         if job.name != turn.job.name:  # a sibling's placement has changed how it goes
             self._intake.queue.remove(turn.job.name)
             self._intake.add(turn.job.uids[0])
@@ -130,6 +144,10 @@ class Cycle:
             self._report(Fault(self._store.pods[job.uids[0]], error))
             self.committer.release(job.uids)
             return self.committer.fail(job.uids, internal_error(error))
-        work = self._placer.work - work
+        if outcome.assignments and self._intake.queue.demote(
+            turn, outcome.assignments[0][0].rank[0]
+        ):
+            return []
+        work = placer.work - placer.work_on_swaps - work  # `Contests` paces those
         self._intake.queue.charge(turn, work, failed=not isinstance(outcome, Place))
         return self.committer.commit(job, members, outcome, work)

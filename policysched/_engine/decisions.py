@@ -58,7 +58,8 @@ class Cause(StrEnum):
 
     PRIORITY = "priority"
     RECLAIM = "reclaim"  # it was borrowing, and another queue wants its guarantee
-    LIMIT = "limit"  # more urgent work of its own queue would otherwise pass the limit
+    SHARE = "fairShare"  # likewise, for another queue's fair share
+    LIMIT = "limit"  # other work would otherwise pass a limit, or take room that a queue keeps
     OVERRUN = "overrun"  # it backfilled held room, and outstayed its time limit
 
 

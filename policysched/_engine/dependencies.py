@@ -13,6 +13,7 @@ from policysched._plugins import FilterPlugin
 class Subject(Enum):
     """Something that an attempt reads outside its filters."""
 
+    CONTESTS = auto()  # which covered pods others could replace; True if in its own cover too
     DEPARTURES = auto()  # by a node's row: of the pods that were terminating there
     DEVICES = auto()  # any that is published, changed or freed
     DIVIDED_ROOM = auto()  # a pod came where a larger one was the last to leave
@@ -53,12 +54,21 @@ class Demand:
     nodes: Mask
     count: int = 1
     topology_key: str = ""  # if set, the room must be within one domain of this label
+    pools: frozenset[str | None] | None = None  # those of the option that it is for
+
+
+class Ceiling(NamedTuple):
+    """An amount that thousands of jobs may be waiting under: a parent's limit, or kept room."""
+
+    queue: str | None  # None for what may be lent
+    resource: str
 
 
 class Dependencies(NamedTuple):
     watches: tuple[Watch, ...] = ()
     topics: tuple[Topic, ...] = ()
     demands: tuple[Demand, ...] = ()
+    ceilings: tuple[tuple[Ceiling, float], ...] = ()  # each with the headroom that it needs
     retry_at: float = math.inf  # when time alone may change the outcome
     hold_from: float = math.inf  # from when it would take its queue's hold, given the chance
 
@@ -71,6 +81,7 @@ class Dependencies(NamedTuple):
             self.watches + other.watches,
             self.topics + other.topics,
             self.demands + other.demands,
+            self.ceilings + other.ceilings,
             min(self.retry_at, other.retry_at),
             min(self.hold_from, other.hold_from),
         )

@@ -7,7 +7,10 @@ An event only records what is so, and wakes the pods that it could help. Nothing
 import math
 from collections import Counter, deque
 from collections.abc import Collection, Container, Iterable, Mapping
+from functools import partial
 from operator import attrgetter
+
+import numpy as np
 
 from policysched._compiler import Bundle
 from policysched._engine.cycle import Cycle
@@ -18,7 +21,6 @@ from policysched._engine.reporting.published import published_reservations
 from policysched._engine.reporting.wording import message_of
 from policysched._engine.settings import Settings
 from policysched._engine.state.claims import deallocations
-from policysched._engine.state.quota import usage
 from policysched._engine.state.store import PodState, PodStore
 from policysched._engine.waiting.entries import ClassState
 from policysched._engine.what_if import WhatIf
@@ -38,7 +40,6 @@ from policysched._model import (
     PodGroup,
     Record,
     Selecting,
-    Standing,
 )
 from policysched._plugins import ALLOCATORS
 
@@ -53,7 +54,7 @@ class Engine:
         self._cluster = Cluster(ALLOCATORS, settings.gpu_drivers)
         self._store = PodStore(self._cluster, bundle, settings, now, self._faults.append)
         self._placer = Placer(self._store)
-        self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
+        self._declare(bundle)
         self._cycle = Cycle(self._store, self._placer, self._faults.append)
         self._committer, self._starts = self._cycle.committer, self._cycle.starts
         self._intake, self._announcer = self._committer.intake, self._committer.announcer
@@ -99,18 +100,19 @@ class Engine:
 
     def set_bundle(self, bundle: Bundle) -> None:
         old, self._store.bundle = self._store.bundle, bundle
-        if (bundle.queues, bundle.queue_resources) != (old.queues, old.queue_resources):
-            usage.bring_up_to_date(self._cluster, self._cluster.queues.past, self._store.now)
-            self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
-            self._store.guarantees.declarations_changed()
+        if bundle.has_queues or old.has_queues or bundle.pools or old.pools:
+            self._declare(bundle, has_changed=_declarations(bundle) != _declarations(old))
+        self._cycle.protections.forget()
         self._intake.start_afresh()
         self._announcer.start_afresh()
-        if bundle.grouping != old.grouping:  # it visits every placed pod, which can take seconds
+        if (
+            bundle.grouping != old.grouping or bundle.queue_resources != old.queue_resources
+        ):  # it visits every placed pod, which can take seconds
             self._regroup()
 
     def restore_usage(self, means: Mapping[str, Mapping[str, float]], at: float) -> None:
         """Takes over what an earlier leader's `usage` returned at that time."""
-        usage.restore(self._cluster, means, min(at, self._store.now))
+        self._store.quota.meter.restore(means, min(at, self._store.now))
         for name in means:
             self._intake.queue.order.queue_changed(name)
 
@@ -230,6 +232,14 @@ class Engine:
             for name in queues.past
         }
 
+    def gpu_seconds(self) -> dict[tuple[str, str | None], float]:
+        """By queue and pool, since this engine started."""
+        return self._store.quota.meter.gpu_seconds(self._store.now)
+
+    def held_outside(self) -> Mapping[str, float]:
+        """What the pods that have no queue request, by resource, in pools too."""
+        return self._store.quota.shares.held_outside()
+
     def waiting_gangs(self) -> int:
         return sum(bool(gang.waiting) for gang in self._store.gangs)
 
@@ -261,6 +271,8 @@ class Engine:
         due = min(self._store.next_review(), *(each.next_deadline() for each in parts))
         if self._store.waiting:
             due = min(due, self._cycle.protections.next_look(), self._cluster.load.next_expiry())
+        if self._store.waiting and self.bundle.has_queues:
+            due = min(due, self._store.quota.shares.next_deadline())
         if self._store.waiting and Reads.CLOCK in self.bundle.grouping_reads:
             due = min(due, self._regrouped_at + CLOCK_SECONDS)
         return None if due == math.inf else due
@@ -273,8 +285,28 @@ class Engine:
 
     def what_if(self) -> WhatIf:
         self._cycle.settle_devices()
-        self._cycle.settle_queues()
+        self._cycle.settle_queues(at_once=True)
         return WhatIf(self._store, self._placer, self._cycle.planner)
+
+    def _declare(self, bundle: Bundle, *, has_changed: bool = True) -> None:
+        store = self._store
+        self._cluster.pools.declare(
+            {k: partial(test, store.view) for k, test in bundle.pools.items()}
+        )
+        if has_changed:
+            store.quota.declare(bundle, store.reservations.rooms(), store.now)
+
+    def _repool(self, row: int) -> None:
+        """A pod is charged in the pool that its node is in now."""
+        cluster, pods = self._cluster, self._cluster.pods
+        rows = (
+            np.flatnonzero((pods.node_rows == row) & pods.counted).tolist()
+            if cluster.pools.names
+            else []
+        )
+        for each in list(map(pods.assigned, rows)):
+            if each.standing.pool != cluster.pools.of(each.node):
+                self._notice(self._store.reindex(each.pod.uid))
 
     def _put_node(self, node: Node) -> None:
         old = self._cluster.nodes.get(node.name)
@@ -282,6 +314,8 @@ class Engine:
         if old is not None and self._settings.offers(node) and not self._settings.offers(old):
             events.append(Event(Change.NODE_ADDED, events[0].node_row))
         self._notice(events)
+        if old is None or old.labels != node.labels:
+            self._repool(events[0].node_row)
 
     def _put_pod(self, pod: Pod) -> None:
         store, uid = self._store, pod.uid
@@ -304,7 +338,7 @@ class Engine:
         had_room = self._store.reservations.get(pod.uid) is not None
         if pod.nominated_node:
             membership = self._store.waiting[pod.uid]
-            standing = Standing(membership.queue)
+            standing = self._store.quota.presumed(pod, membership.queue, pod.nominated_node)
             self._committer.keep(
                 AssignedPod(pod, pod.nominated_node, membership.gang, standing=standing)
             )
@@ -349,11 +383,15 @@ class Engine:
         if uids is None:
             self._regrouped_at = store.now
         for uid in store.pods if uids is None else uids:
-            if self._settings.takes(store.pods[uid]):
+            if self._settings.takes(store.pods[uid]) or self._cluster.pools.names:
                 before = store.waiting.get(uid)
                 self._notice(store.reindex(uid))
                 if store.waiting.get(uid) != before:
                     self._intake.add(uid)
+
+
+def _declarations(bundle: Bundle) -> tuple[object, ...]:
+    return bundle.queues, bundle.queue_resources, bundle.reclaims_shares, [*bundle.pools]
 
 
 def _reads_differently(old: Pod, new: Pod) -> bool:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from policysched._compiler import ComputedRefusal
 from policysched._engine.decisions import Reason
 from policysched._engine.state.pending import PendingPod
-from policysched._model import AssignedPod
+from policysched._model import AssignedPod, Coverage
 
 
 class Computed(NamedTuple):
@@ -111,7 +112,27 @@ class Holding:
 @dataclass(frozen=True, slots=True)
 class CannotReclaim:
     queue: str
-    excess: tuple[str, int, int] | None  # a resource, the total and the guarantee, if it has one
+    excess: tuple[str, float, float] | None  # a resource, the total and the guarantee of it
+    has_guarantee: bool = True
+
+
+class Hindrance(Enum):
+    """What stands between an entitled job and its room."""
+
+    NEVER_PREEMPTS = auto()
+    PROTECTION = auto()
+    OTHER_GUARANTEES = auto()
+    OWN_QUEUE = auto()
+    UNRECLAIMABLE = auto()
+    RESERVATIONS = auto()
+    NO_NODE = auto()
+    PLACEMENT = auto()  # there is room enough, but its other rules cannot be met
+
+
+@dataclass(frozen=True, slots=True)
+class Entitled:
+    coverage: Coverage
+    hindrance: Hindrance
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +167,7 @@ Finding = (
     | GangDoesNotFit
     | Holding
     | CannotReclaim
+    | Entitled
     | CannotBorrow
     | NotItsTurn
     | Verbatim

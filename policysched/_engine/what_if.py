@@ -32,8 +32,8 @@ from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.store import PodStore
 from policysched._language import Rule, Span
-from policysched._model import AssignedPod, Mask, Pod, Result, View, devices_among
-from policysched._plugins import Filter, uses_devices
+from policysched._model import AssignedPod, Mask, Pod, Result, View, devices_among, split_pool
+from policysched._plugins import Filter, limits_on, pods_under, uses_devices
 
 
 class Trial(NamedTuple):
@@ -74,10 +74,11 @@ class WhatIf:
             (pod, membership) if e == uid else (store.pods[e], store.waiting[e]) for e in job.uids
         ]
         with self.without(uid):
-            members = self._jobs.prepared(store.as_pending(pods, status))
+            members = self._jobs.as_pending(pods, status)
+            outcome, message = self._planner.plan(job, members), None
+            members = self._as_chosen(members, outcome)
             own = next(each for each in members if each.pod.uid == uid)
             request = request_for(self._placer.cluster, job, members)
-            outcome, message = self._planner.plan(job, members), None
             if isinstance(outcome, Waiting):
                 message = message_of(outcome.account, members, self.view, self.now)
             yield Trial(own, members, request, outcome, message)
@@ -89,7 +90,7 @@ class WhatIf:
         membership = member.membership if member else store.membership(pod)
         gang = store.gangs.get(membership.gang)
         status = gang.status(self._placer.cluster) if gang else None
-        [pending] = self._jobs.prepared(store.as_pending([(pod, membership)], status))
+        [pending] = self._jobs.as_pending([(pod, membership)], status)
         if assigned := self._placer.cluster.placed(pod.uid):
             pending.standing = assigned.standing
             pending.rules = store.bundle.rules_for(pending.attempt(self.view))
@@ -115,12 +116,15 @@ class WhatIf:
         columns = self._store.bundle.eviction_values(self.view, self.now) if pods else []
         return [[float(column[self._row(each)]) for column in columns] for each in pods]
 
-    def is_protected(self, assigned: AssignedPod) -> bool:
-        protected = self._placer.protected(self.now)
+    def is_protected(self, assigned: AssignedPod, preemptor: PendingPod | None = None) -> bool:
+        protected = self._placer.protected(self.now, preemptor.preemptor if preemptor else None)
         return protected is not None and bool(protected[self._row(assigned)])
 
-    def protector_of(self, assigned: AssignedPod) -> Rule | None:
-        return self._store.bundle.protector_of(self.view, self.now, self._row(assigned))
+    def protector_of(
+        self, assigned: AssignedPod, preemptor: PendingPod | None = None
+    ) -> Rule | None:
+        asking = preemptor.preemptor if preemptor else None
+        return self._store.bundle.protector_of(self.view, self.now, self._row(assigned), asking)
 
     def protected_from(self, trial: Trial) -> list[AssignedPod]:
         """The pods whose eviction could help the pod, and which only `protect` keeps from it."""
@@ -131,7 +135,10 @@ class WhatIf:
         rows = np.setdiff1d(lower, unprotected(placer, own))
         limits = [rule.name for rule in own.rules.filters if rule.plugin.is_queue_limit]
         if isinstance(trial.outcome, Waiting) and set(limits) & set(trial.outcome.account.rules):
-            helps = cluster.pods.queue_codes().take(rows) == own.precedence.queue
+            helps = np.zeros(len(rows), np.bool_)
+            for cap in limits_on(own.attempt(self.view)):
+                if cap.held + own.amounts[split_pool(cap.resource)[0]] > cap.most:
+                    helps |= pods_under(cluster, cap.queue).take(rows)
         else:
             opened = placer.feasible(own, View(cluster, removed=lower))
             helps = opened.take(cluster.pods.node_rows.take(rows))
@@ -208,6 +215,20 @@ class WhatIf:
         if not within:
             members = [replace(each, within=(), subgroup=None) for each in members]
         return self._search(trial.request._replace(members=members)).run() is not None
+
+    def _as_chosen(self, members: list[PendingPod], outcome: Outcome) -> list[PendingPod]:
+        """In the pools that the outcome uses. A lone pod that has none is shown all the nodes."""
+        options = members[0].options
+        if len(options) == 1:
+            return members
+        if not outcome.assignments:
+            is_gang = members[0].pool_range and members[0].pool_range.is_gang
+            anywhere = options[0]._replace(standing=options[0].standing._replace(pools=None))
+            return members if is_gang else self._jobs.in_option(members, anywhere)
+        chosen = {each.pod.uid: each for each, _ in outcome.assignments}
+        pools = next(filter(None, (each.standing.pools for each in chosen.values())), None)
+        option = next(each for each in options if each.standing.pools == pools)
+        return [chosen.get(each.pod.uid, each) for each in self._jobs.in_option(members, option)]
 
     def _row(self, assigned: AssignedPod) -> int:
         return self._placer.cluster.row_of(assigned.pod.uid)

@@ -104,6 +104,7 @@ from policysched._model.queues.accounts import Queues, Usage
 from policysched._model.queues.amounts import (
     USUAL_RESOURCES,
     amount_of,
+    counted,
     in_pool,
     is_gpu,
     over_all_pools,
@@ -142,8 +143,14 @@ from policysched._model.tables.columns import (
     place_in_group,
 )
 from policysched._model.tables.links import Links
-from policysched._model.tables.nodes import NodeTable
-from policysched._model.tables.pods import AssignedPod, Move, serves_a_node
+from policysched._model.tables.nodes import Ledger, NodeTable
+from policysched._model.tables.pods import (
+    SYSTEM_CRITICAL,
+    AssignedPod,
+    Move,
+    serves_a_node,
+    serves_cluster,
+)
 from policysched._model.tables.table import Table, satisfying
 from policysched._model.tables.terms import (
     Newcomer,

@@ -21,7 +21,10 @@ from policysched._plugins.protocols import (
     Verdict,
     passing,
 )
-from policysched._plugins.queue_limit import QueueLimit, hidden_requests, queue_amounts
+from policysched._plugins.queues.keep import KeptRoom, free_in_pool, keeps_against, kept_from
+from policysched._plugins.queues.limit import QueueLimit, limits_on
+from policysched._plugins.queues.pool import SamePool
+from policysched._plugins.queues.rows import hidden_requests, pods_under, queue_amounts
 from policysched._plugins.registry import ALLOCATORS, FILTERS, KUBE_PREFERENCES, KUBE_SCORE, SCORES
 from policysched._plugins.resources import least_requests, room_for, shared_slots
 from policysched._plugins.unplaced import Need, Unplaced, head_count

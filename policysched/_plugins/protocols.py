@@ -178,7 +178,8 @@ class FilterPlugin(Topics, ABC):
     is_about_devices = False  # the queue then offers it freed devices, as it does room
     reads_others_nodes = False  # whether it matters where other pods are, even to refuse a pod
     filters_devices = False  # whether `passing_devices` or `spare_gpus` may refuse any
-    is_queue_limit = False  # whether evicting pods of the pod's own queue cures its refusals
+    is_queue_limit = False  # whether evicting pods, on any node, cures its refusals
+    is_about_pools = False
 
     @abstractmethod
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]: ...
@@ -228,6 +229,10 @@ class FilterPlugin(Topics, ABC):
     def capacity(self, alike: Sequence[Pod], view: View) -> Floats | None:
         """How many pods like these samples of one class each node could take. None is no limit."""
         return None
+
+    def headrooms(self, attempt: Attempt) -> Iterable[tuple[Hashable, str, float]]:
+        """What pods may still take, wherever they go: a name, a resource and an amount."""
+        return ()
 
     def limits(self, gang: Sequence[Unplaced], view: View) -> Iterable[Limit]:
         """Bounds that hold across nodes, in whatever order the members are placed.

@@ -4,10 +4,10 @@ import math
 import statistics
 
 import pytest
+from policysched._engine.state.quota.guarantees import Guarantees
 
 import policysched
 from policysched._engine import Cause, Evict
-from policysched._engine.state.quota.guarantees import Guarantees
 from policysched._engine.waiting.room import RoomIndex
 from tests.engine.test_backfill import LIMITS, limited
 from tests.engine.test_holds import busy, stream, team

@@ -66,6 +66,7 @@ def _why(choice: Choice | None) -> str:
         Grounds.GANG: "that node let its whole gang fit",
         Grounds.RETRY: "its bind had failed on the other nodes that could take it",
         Grounds.TURN: "any other node that could take it was kept for pods ahead of it",
+        Grounds.POOL: "it has more claim to that node's pool than to any other that could take it",
         Grounds.ALTERNATIVE: f"it beat {choice.runner_up} with an earlier firstAvailable device",
         Grounds.NAME: f"it tied with {choice.runner_up}, and came first by name",
     }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 
@@ -13,7 +14,6 @@ from policysched._engine.dependencies import NOTHING, Dependencies, Subject
 from policysched._engine.findings import (
     Account,
     CannotBorrow,
-    CannotReclaim,
     Finding,
     GangIncomplete,
     GangInvalid,
@@ -21,16 +21,27 @@ from policysched._engine.findings import (
 )
 from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
 from policysched._engine.planning.availability import missing_kind, unless_budgets_are_unread
+from policysched._engine.planning.ceilings import under_ceilings
+from policysched._engine.planning.entitlement import standing_of
 from policysched._engine.planning.gangs import attempt_together
 from policysched._engine.planning.holds.backfill import overrunners
 from policysched._engine.planning.holds.holding import consider_holding
 from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.planning.pools import (
+    Tried,
+    Variant,
+    cheapest,
+    in_free_room,
+    joint_account,
+    joint_dependencies,
+)
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.request import request_for
 from policysched._engine.planning.single import attempt_single
 from policysched._engine.planning.victims.candidates import outranks_any
-from policysched._engine.planning.victims.limits import displace_own_queue
-from policysched._engine.state.job import Job
+from policysched._engine.planning.victims.limits import displace
+from policysched._engine.planning.victims.swaps import swappable
+from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
@@ -45,6 +56,7 @@ class Planner:
         self._store = store
         self._placer = placer
         self._starts = starts
+        self._jobs = Jobs(store)
 
     def plan(self, job: Job, members: Sequence[PendingPod]) -> Outcome:
         placer = self._placer
@@ -53,42 +65,92 @@ class Planner:
         if late := overrunners(placer, members[0]):
             for member in members:
                 member.overrunners = late
-        budget = Budget(placer, len(members))
-        tried = self._attempt(job, members, budget)
-        if isinstance(tried, Place):
-            return tried
-        if _is_limited(members, tried):
-            tried = displace_own_queue(
-                placer,
-                request_for(placer.cluster, job, members),
-                tried,
-                lambda: self._attempt(job, members, Budget(placer, len(members))),
+        options = members[0].options
+        variants = [members, *(self._jobs.in_option(members, each) for each in options[1:])]
+        if len(variants) > 1:
+            may_start = [each for each in variants if not _cannot_borrow(placer, job, each)]
+            if placed := in_free_room(placer, job, may_start):
+                return placed
+        tried: list[Tried] = []
+        for variant in variants:
+            budget = Budget(placer, len(members))
+            if isinstance(found := self._in_pools(job, variant, budget), Place):
+                return found
+            tried.append((variant, found))
+        usable = [each for each, option in zip(tried, options, strict=True) if option.is_usable]
+        outcome: Preempt | Reserve | Blocked = _together(placer, tried, usable)
+        if isinstance(outcome, Blocked) and outcome.account.reason is Reason.UNSCHEDULABLE:
+            outcome = self._without_victims(job, usable or tried, outcome, budget)
+        reads = (read for each in variants for read in _also_read(placer, each, outcome))
+        return outcome.depending_on(reduce(or_, reads, NOTHING))
+
+    def _in_pools(self, job: Job, members: Variant, budget: Budget) -> Place | Preempt | Blocked:
+        placer, sample = self._placer, members[0]
+        if blocked := _cannot_borrow(placer, job, members):
+            return blocked
+        tried = self._within_quota(job, members, budget)
+        if isinstance(tried, Blocked) and sample.precedence.entitled and sample.may_preempt:
+            is_shared = sample.precedence.cover != sample.precedence.queue
+            tried = self._by_swapping(job, members) or tried.depending_on(
+                Dependencies.on(Subject.CONTESTS, [is_shared])
             )
         if isinstance(tried, Preempt):
             tried = unless_budgets_are_unread(tried, placer.actual)
-        outcome: Preempt | Reserve | Blocked = tried
-        if isinstance(tried, Blocked) and tried.account.reason is Reason.UNSCHEDULABLE:
-            outcome = consider_holding(placer, job, members, tried, budget)
-            if not _is_limited(members, tried):
-                outcome = outcome.finding(*self._why_not_entitled(members[0]))
-        return outcome.depending_on(reduce(or_, _also_read(placer, members, outcome), NOTHING))
+        if not isinstance(tried, Place) and _is_limited(members, tried):
+            read = under_ceilings(
+                placer, request_for(placer.cluster, job, members), tried.dependencies
+            )
+            tried = replace(tried, dependencies=read)
+        return tried
+
+    def _within_quota(
+        self, job: Job, members: Variant, budget: Budget
+    ) -> Place | Preempt | Blocked:
+        placer = self._placer
+        tried = self._attempt(job, members, budget)
+        if isinstance(tried, Place) or not _is_limited(members, tried):
+            return tried
+        request = request_for(placer.cluster, job, members)
+        return displace(
+            placer,
+            request,
+            tried,
+            lambda: self._attempt(job, members, Budget(placer, len(members))),
+        )
+
+    def _by_swapping(self, job: Job, members: Variant) -> Preempt | None:
+        placer, before = self._placer, self._placer.work
+        if not (swappable(placer, members[0]) & placer.cluster.pods.counted).any():
+            return None
+        swapping = [replace(each, may_swap=True) for each in members]
+        tried = self._within_quota(job, swapping, Budget(placer, len(members)))
+        placer.work_on_swaps += placer.work - before
+        return tried if isinstance(tried, Preempt) else None
+
+    def _without_victims(
+        self, job: Job, tried: Sequence[Tried], blocked: Blocked, budget: Budget
+    ) -> Reserve | Blocked:
+        """A job whose holds expire tries its pools in turn."""
+        placer, sample = self._placer, tried[0][0][0]
+        lacking_room = [
+            each for each in tried if each[1].account.reason is Reason.UNSCHEDULABLE
+        ] or tried
+        history = placer.reservations.histories.get(sample.job)
+        turn = history.expiries % len(lacking_room) if history and not sample.nominees else 0
+        outcome: Reserve | Blocked = blocked
+        for members, _ in (*lacking_room[turn:], *lacking_room[:turn]):
+            if isinstance(outcome, Blocked) and not outcome.history:
+                budget = budget if len(tried) == 1 else Budget(placer, len(members))
+                outcome = consider_holding(placer, job, members, outcome, budget)
+        members, own = min(lacking_room, key=lambda each: each[0][0].rank)
+        if sample.standing.queue is None or _is_limited(members, own):
+            return outcome
+        return outcome.finding(*standing_of(placer, request_for(placer.cluster, job, members)))
 
     def _unfit_to_try(self, job: Job, members: Sequence[PendingPod]) -> Blocked | None:
         if finding := self._what_the_gang_lacks(job, members):
             return Blocked(Account(Reason.WAITING_FOR_GANG, (finding,)))
-        if blocked := missing_kind(members, self._store.bundle, self._placer.actual):
-            return blocked
-        sample = members[0]
-        if not (job.gang and sample.standing.queue and sample.standing.borrowing):
-            return None
-        # Room that could not be taken back is not lent.
-        placed = filter(None, map(self._placer.cluster.placed, job.gang.placed))
-        is_preemptible, is_divisible = sample.terms
-        if is_preemptible and (is_divisible or all(each.standing.borrowing for each in placed)):
-            return None
-        refusal = CannotBorrow(sample.standing.queue, is_preemptible)
-        read = Dependencies.on(Subject.QUEUE, [sample.standing.queue])
-        return Blocked(Account(Reason.REFUSED_BY_POLICY, (refusal,)), read)
+        return missing_kind(members, self._store.bundle, self._placer.actual)
 
     def _what_the_gang_lacks(self, job: Job, members: Sequence[PendingPod]) -> Finding | None:
         if not (job.gang and job.status):
@@ -112,18 +174,36 @@ class Planner:
             return attempt_together(self._placer, job, members, budget)
         return attempt_single(self._placer, members[0])
 
-    def _why_not_entitled(self, sample: PendingPod) -> Iterator[CannotReclaim]:
-        if (queue := sample.standing.queue) is None:
-            return
-        spec = self._placer.cluster.queues.spec(queue)
-        if spec is None or not spec.guarantee:
-            yield CannotReclaim(queue, None)
-        elif excess := self._store.guarantees.first_excess(queue, sample.amounts, sample.job):
-            yield CannotReclaim(queue, (*excess, spec.guarantee[excess[0]]))
+
+def _cannot_borrow(placer: Placer, job: Job, members: Variant) -> Blocked | None:
+    """Room that could not be taken back is not lent."""
+    sample = members[0]
+    if not (job.gang and sample.standing.queue and sample.standing.borrowing):
+        return None
+    placed = filter(None, map(placer.cluster.placed, job.gang.placed))
+    is_preemptible, is_divisible = sample.terms
+    if is_preemptible and (is_divisible or all(each.standing.borrowing for each in placed)):
+        return None
+    refusal = CannotBorrow(sample.standing.queue, is_preemptible)
+    read = Dependencies.on(Subject.QUEUE, [sample.standing.queue])
+    return Blocked(Account(Reason.REFUSED_BY_POLICY, (refusal,)), read)
+
+
+def _together(placer: Placer, tried: Sequence[Tried], usable: Sequence[Tried]) -> Preempt | Blocked:
+    if len(tried) == 1:
+        return tried[0][1]
+    outcomes, read = [each for _, each in tried], joint_dependencies(tried)
+    if plans := [each for each in outcomes if isinstance(each, Preempt)]:
+        plan = cheapest(placer, plans)
+        own = [each for each in tried if each[1] is plan]
+        return replace(plan, account=joint_account(placer, tried, own), dependencies=read)
+    return Blocked(
+        joint_account(placer, tried, usable), read, gave_up=any(e.gave_up for e in outcomes)
+    )
 
 
 def _is_limited(members: Sequence[PendingPod], outcome: Waiting) -> bool:
-    return members[0].standing.queue is not None and any(
+    return any(
         rule.plugin.is_queue_limit and rule.name in outcome.account.rules
         for rules in {each.rules for each in members}
         for rule in rules.filters

@@ -50,7 +50,8 @@ def _quotas(member: PendingPod) -> list[PolicyFilter]:
     return [
         rule
         for rule in member.rules.filters
-        if Reads.NODE not in rule.rule.expr.reads and not rule.plugin.reads_others_nodes
+        if Reads.NODE not in rule.rule.expr.reads
+        and not (rule.plugin.reads_others_nodes or rule.plugin.is_about_pools)
     ]
 
 

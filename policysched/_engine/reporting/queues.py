@@ -204,13 +204,13 @@ class QueueReport:
         for uid, state in store.states.items():
             if state is PodState.GATED:
                 pod = store.pods[uid]
-                members = store.as_pending([(pod, store.membership(pod))], None)
+                members = self._jobs.as_pending([(pod, store.membership(pod))], None)
                 yield self._waiting(Job(uid, (uid,)), members, (state, pod.spec))
 
     def _waiting(self, job: Job, members: Sequence[PendingPod], kind: Hashable) -> WaitingJob:
         pods = [self._store.pods[uid] for uid in job.uids]
         enrolled = [(pod, self._store.waiting.get(pod.uid, ALONE)) for pod in pods]
-        requests = self._store.largest_total(enrolled, job.status)
+        requests = self._jobs.largest_total(enrolled, job.status)
         hold = held_room(self._placer, job.name)
         return WaitingJob(job, pods, members, requests, job.name if hold else kind, hold)
 

@@ -16,6 +16,16 @@ _MAX_REASONS_LENGTH = 2000  # in characters
 # Filters and failed writes give their reasons as text, with figures that keep changing.
 _COUNT = re.compile(r"(?<![\w/.-])\d+(?:/\d+)? ")
 _FIGURE = re.compile(r"(?<![\w/#-])-?\d[\w.]*")  # with its unit
+_HINDRANCES = {
+    f.Hindrance.NEVER_PREEMPTS: "it may not evict",
+    f.Hindrance.PROTECTION: "the pods in its way are protected, or their gangs are",
+    f.Hindrance.OTHER_GUARANTEES: "other queues have a right to the room that it needs",
+    f.Hindrance.OWN_QUEUE: "pods of its own queue are in its way",
+    f.Hindrance.UNRECLAIMABLE: "the pods in its way are in no queue, or serve the cluster",
+    f.Hindrance.RESERVATIONS: "the room is set aside for other jobs",
+    f.Hindrance.NO_NODE: "the nodes that it may use could not hold it even if they were empty",
+    f.Hindrance.PLACEMENT: "no choice of victims lets it pass every filter",
+}
 
 
 def message_of(account: f.Account, members: Sequence[PendingPod], view: View, now: float) -> str:
@@ -51,6 +61,8 @@ def _points(findings: Sequence[f.Finding], *, is_detailed: bool) -> Iterator[obj
                 yield type(finding), _COUNT.sub("", text)
             case f.CannotReclaim(queue, excess):
                 yield queue, excess and excess[0]
+            case f.Entitled(_, hindrance):
+                yield hindrance
             case f.VictimStays(victim):
                 yield victim.pod.uid, victim.unevictable
             case f.GangDoesNotFit():
@@ -115,6 +127,10 @@ class _Words(NamedTuple):
                 return "Room is being held for it."
             case f.CannotReclaim():
                 return _cannot_reclaim(finding)
+            case f.Entitled(coverage, hindrance):
+                kind = "fair share" if coverage.is_share else "guarantee"
+                why = _HINDRANCES[hindrance]
+                return f"It is within the {kind} of queue {coverage.queue}, but {why}."
             case f.CannotBorrow(queue, is_preemptible):
                 whole = "runs within its guarantee and can only be evicted whole"
                 return (
@@ -172,8 +188,10 @@ class _Words(NamedTuple):
 
 
 def _cannot_reclaim(found: f.CannotReclaim) -> str:
-    if found.excess is None:
+    if not found.has_guarantee:
         return f"Queue {found.queue} has no guarantee, so it cannot reclaim."
+    if found.excess is None:
+        return f"The guarantee of queue {found.queue} does not cover it, so it cannot reclaim."
     resource, *amounts = found.excess
     total, guarantee = (f"{show_resource(each, resource)} {resource}" for each in amounts)
     return (

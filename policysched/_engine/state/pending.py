@@ -3,8 +3,9 @@
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from policysched._compiler import Rules, Subgroup
+from policysched._compiler import Preemptor, Rules, Subgroup
 from policysched._engine.state.precedence import Precedence, Rank, rank_of
 from policysched._model import (
     EMPTY,
@@ -16,8 +17,26 @@ from policysched._model import (
     Pod,
     Standing,
     View,
+    amount_of,
 )
 from policysched._plugins import Attempt, GangFacts
+
+
+class PoolRange(NamedTuple):
+    """The pools that a job may be tried in. None stands for the nodes that are in no pool."""
+
+    usable: frozenset[str | None]
+    is_gang: bool = False
+    has_gpus: bool = False
+    reserved: frozenset[str | None] = frozenset()  # where it has room set aside
+
+
+class PoolOption(NamedTuple):
+    """Some pools that are all the same to a job, and where it would stand in them."""
+
+    standing: Standing
+    precedence: Precedence
+    is_usable: bool = True  # if not, it is tried only to say what is wrong with its nodes
 
 
 @dataclass(slots=True, eq=False)
@@ -33,10 +52,15 @@ class PendingPod:
     job_precedence: Precedence  # with its gang's lowest, until the gang has its minimum
     standing: Standing = NO_QUEUE
     amounts: Amounts = EMPTY  # what the whole job asks of its queue
+    grade: float = 0.0  # the job's, in a cover
+    pool_range: PoolRange | None = None  # None where there are no pools
+    options: tuple[PoolOption, ...] = ()  # the first is the one that it is queued under
+    may_swap: bool = False  # it also looks at covered pods whose place another job could take
     runs_for: float = math.inf  # its time limit
     within: tuple[str, ...] = ()
     subgroup: Subgroup | None = None
     role: str | None = None  # only one that lacks members
+    has_siblings: bool = False  # that are placed
     repairing: bool = False
     may_preempt: bool = True  # neither its own preemptionPolicy nor its PodGroup's is Never
     nominated_node: str = ""
@@ -59,6 +83,10 @@ class PendingPod:
         return rank_of(self.job_precedence, repairing=self.repairing)
 
     @property
+    def preemptor(self) -> Preemptor:
+        return Preemptor(self.pod.priority, self.standing.queue, self.standing.borrowing)
+
+    @property
     def is_confined(self) -> bool:
         return bool(self.within or self.subgroup)
 
@@ -66,6 +94,20 @@ class PendingPod:
     def closes_node(self) -> bool:
         """Whether, as a preemptor, it needs more of its node than the room that it asks for."""
         return any(rule.minds_arrivals for rule in self.rules.filters)
+
+    def adopt(self, option: PoolOption) -> None:
+        """Its rules may then be out of date. In a gang, only GPUs tie a member to the pool."""
+        standing, pools = option.standing, self.pool_range
+        if pools and pools.is_gang and pools.has_gpus and not amount_of(self.pod, "gpu"):
+            standing = standing._replace(pools=None)
+        self.standing, self.job_precedence, priority = (
+            standing,
+            option.precedence,
+            self.pod.priority,
+        )
+        self.precedence = option.precedence
+        if priority != option.precedence.priority:
+            self.precedence = option.precedence._replace(priority=priority)
 
     def attempt(self, view: View) -> Attempt:
         return Attempt(self.pod, view, self.now, self.gang, self.standing, self.rules.for_devices)

@@ -4,68 +4,126 @@ They must agree. A job that was tried before one that may evict it would be boun
 that could use a reservation without being able to evict its owner would make evictions vain.
 """
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from policysched._model import AssignedPod, Cluster, Floats, Pod, queue_code, serves_a_node
+import numpy as np
 
-Rank = tuple[bool, int, bool]  # lower goes first
+from policysched._model import (
+    SYSTEM_CRITICAL,
+    AssignedPod,
+    Cluster,
+    Coverage,
+    Mask,
+    Pod,
+    Standing,
+    amount_of,
+    queue_code,
+    serves_cluster,
+)
 
-_SYSTEM_CRITICAL = 2_000_000_000
+Rank = tuple[float, int, bool]  # lower goes first
+
+# The levels of a leaf's covers. Each step towards the root is one less, and no cover at all is 0.
+_GUARANTEED, _SHARED = 64, 32
 
 
 class Precedence(NamedTuple):
-    """Of one job, or of many where the fields are columns."""
+    """Of one job, or of many where the fields are columns. A queue's code is 0 for none."""
 
     priority: Any
-    queue: Any = 0.0  # its code, which is 0 for no queue
-    borrowing: Any = False  # it runs, or would run, beyond its queue's guarantee
-    entitled: Any = False  # it waits, and fits the guarantee beside all that its queue has
+    queue: Any = 0.0
+    entitled: Any = False  # it waits, and fits a cover beside all that this has
     serves_cluster: Any = False  # no guarantee reclaims it
+    stray: Any = False  # it is ours, and has GPUs and no queue
+    # The rest is about the first cover that has the job, or would have it.
+    level: Any = 0
+    cover: Any = 0.0  # the code of its queue
+    first: Any = -1  # that queue's branch
+    last: Any = -1
+    grade: Any = 0.0
 
     @classmethod
     def of(cls, assigned: AssignedPod) -> "Precedence":
-        queue, borrowing = assigned.standing
-        pod = assigned.pod
-        return cls(pod.priority, queue_code(queue), borrowing, False, serves_cluster(pod))
+        return cls.of_pod(assigned.pod, assigned.standing, is_ours=assigned.is_ours)
 
     @classmethod
-    def of_rows(cls, cluster: Cluster) -> "Precedence":
-        pods = cluster.pods
-        if not cluster.queues.in_use():
-            return cls(pods.priorities())
-        serving = pods.numbers("serves cluster", lambda each: serves_cluster(each.pod))
-        return cls(pods.priorities(), pods.queue_codes(), pods.borrowing() > 0, False, serving > 0)
+    def of_pod(cls, pod: Pod, standing: Standing, *, is_ours: bool = True) -> "Precedence":
+        stray = is_ours and standing.queue is None and amount_of(pod, "gpu") > 0
+        own = cls(pod.priority, queue_code(standing.queue), False, serves_cluster(pod), stray)
+        return own.under(standing.coverage) if standing.coverage else own
+
+    def under(self, coverage: Coverage | None, *, entitled: bool = False) -> "Precedence":
+        own = self.priority, self.queue, entitled, self.serves_cluster, self.stray
+        if coverage is None:
+            return Precedence(*own)
+        level = level_of(coverage.branch.height, is_share=coverage.is_share)
+        first, last, _ = coverage.branch
+        return Precedence(*own, level, queue_code(coverage.queue), first, last, coverage.grade)
 
 
-def serves_cluster(pod: Pod) -> bool:
-    """A system-critical pod, a DaemonSet's or a static one."""
-    return pod.priority >= _SYSTEM_CRITICAL or serves_a_node(pod)
+def level_of(height: int, *, is_share: bool) -> int:
+    return (_SHARED if is_share else _GUARANTEED) - height
+
+
+def is_guarantee(level: Any) -> Any:
+    return level > _SHARED
 
 
 def may_evict(job: Precedence, other: Precedence) -> Any:
-    """Whether a waiting job may evict another, or take the room that it is nominated to."""
+    """Whether a waiting job may evict another, or take the room that is reserved for it."""
     is_higher = job.priority > other.priority
-    reclaims = job.entitled & (job.queue != other.queue) & (other.serves_cluster == 0)
-    # A guaranteed job yields only within its own queue. Priority alone rules pods with no queue.
-    are_peers = (job.queue == other.queue) | (job.queue == 0) | (other.queue == 0)
-    displaces = is_higher & are_peers & (job.borrowing == 0)
-    return (other.borrowing & (is_higher | reclaims)) | displaces
+    if_queued = (other.queue != 0) & yields_to(job, other) & outranks(job, other)
+    is_unprotected = (other.queue == 0) & ((job.level > 0) | (job.queue == 0))
+    if_stray = other.stray & _reclaims(job, other) & (job.priority >= other.priority)
+    return if_queued | if_stray | (is_higher & (is_unprotected | (job.priority >= SYSTEM_CRITICAL)))
+
+
+def yields_to(job: Precedence, other: Precedence) -> Any:
+    """Whether no cover has the other, or only such as may shrink for the one that the job joins."""
+    is_above = (other.first < job.first) & (job.first <= other.last) & (other.level < job.level)
+    is_same = (other.cover == job.cover) & (other.level == job.level)
+    is_share = is_guarantee(job.level) > is_guarantee(other.level)
+    return (other.level == 0) | is_above | is_share | (is_same & (other.grade < job.grade))
+
+
+def outranks(job: Precedence, other: Precedence) -> Any:
+    """Whether a job could evict a pod of some queue, were it not for the covers."""
+    return (job.priority > other.priority) | _reclaims(job, other)
+
+
+def _reclaims(job: Precedence, other: Precedence) -> Any:
+    return job.entitled & (job.queue != other.queue) & (other.serves_cluster == 0)
+
+
+def pods_for_which(
+    test: Callable[[Precedence, Precedence], Any], job: Precedence, cluster: Cluster
+) -> Mask:
+    """By row of the pod table. Pods are of far fewer kinds than there are rows."""
+    kinds = cluster.pods.coded("precedence", Precedence.of)
+    table = kinds.dictionary.table
+    others = Precedence(*(table(n, partial(_field, n), np.float64) for n in range(len(job))))
+    mask: Mask = test(job, others._replace(stray=others.stray > 0)).take(kinds.codes)
+    return mask
+
+
+def _field(index: int, kind: Precedence | None) -> float:
+    return math.inf if kind is None else kind[index]
+
+
+def evictable_by(job: Precedence, cluster: Cluster) -> Mask:
+    """By row of the pod table."""
+    if job.queue or cluster.queues.in_use():
+        return pods_for_which(may_evict, job, cluster)
+    is_lower: Mask = cluster.pods.priorities() < job.priority
+    return is_lower
 
 
 def may_evict_any(job: Precedence, cluster: Cluster) -> bool:
     """A quick test that is never wrongly false."""
-    return cluster.pods.has_priority_below(job.priority) or bool(
-        job.entitled and cluster.queues.borrowers
-    )
-
-
-def importance(cluster: Cluster) -> Floats:
-    """By row of the pod table: the priority, below which go borrowers, and then oversized pods."""
-    pods = cluster.pods
-    if not cluster.queues.in_use():
-        return pods.priorities()
-    oversized = pods.numbers("oversized", lambda each: each.is_oversized)
-    return pods.priorities() - pods.borrowing() * 2.0**33 - oversized * 2.0**34
+    return bool(job.entitled) or bool(cluster.pods.lowest_priority() < job.priority)
 
 
 def may_use_held_room(job: Precedence, holder: Precedence, *, urgent: bool) -> bool:
@@ -75,4 +133,6 @@ def may_use_held_room(job: Precedence, holder: Precedence, *, urgent: bool) -> b
 
 def rank_of(job: Precedence, *, repairing: bool) -> Rank:
     """No job ranks before one that may evict it. A broken gang wastes its nodes, so it leads."""
-    return bool(job.borrowing), -job.priority, not repairing
+    # A pod with no queue yields to every cover, and to no borrower.
+    level = math.inf if (job.priority >= SYSTEM_CRITICAL) else job.level if job.queue else 0.5
+    return -level, -job.priority, not repairing

@@ -13,6 +13,7 @@ import numpy as np
 
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.precedence import Precedence, Rank, may_evict, may_use_held_room
+from policysched._engine.state.quota.applicants import Applicants
 from policysched._model import (
     EMPTY,
     NO_ROWS,
@@ -98,7 +99,8 @@ _NONE: Mapping[str, Reservation] = EMPTY
 
 
 class Reservations:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, applicants: Applicants) -> None:
+        self._applicants = applicants
         self.holders: dict[str | None, str] = {}  # the one owner that holds room, for each queue
         self.histories: dict[str, HoldHistory] = {}  # by owner
         self._cluster = cluster
@@ -111,6 +113,9 @@ class Reservations:
 
     def __bool__(self) -> bool:
         return bool(self._by_uid)
+
+    def rooms(self) -> list[AssignedPod]:
+        return [each.room for each in self._by_uid.values()]
 
     def get(self, uid: str) -> Reservation | None:
         return self._by_uid.get(uid)
@@ -128,6 +133,7 @@ class Reservations:
         self._by_owner.setdefault(reservation.owner, {})[uid] = reservation
         self._by_node.setdefault(room.node, {})[uid] = reservation
         self._rows.setdefault(terms, {})[uid] = self._cluster.nominate(room)
+        self._applicants.reserved(room)
         if terms.is_hold:
             self.holders[room.standing.queue] = reservation.owner
             self._held[room.standing.queue] += 1
@@ -141,6 +147,7 @@ class Reservations:
                 _unlist(self._by_owner, reservation.owner, uid)
                 _unlist(self._by_node, room.node, uid)
                 _unlist(self._rows, terms, uid)
+                self._applicants.withdrawn(uid)
                 if terms.is_hold:
                     queue = room.standing.queue
                     self._held[queue] -= 1

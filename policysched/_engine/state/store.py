@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import Enum, auto
 
 import msgspec
@@ -11,20 +11,18 @@ from policysched._compiler import Bundle
 from policysched._engine.decisions import Fault, ReportFault, internal_error
 from policysched._engine.heap import Timers
 from policysched._engine.settings import Settings
-from policysched._engine.state.gangs.gang import Gang, GangStatus, largest_total
+from policysched._engine.state.gangs.gang import Gang
 from policysched._engine.state.gangs.index import Gangs
 from policysched._engine.state.gangs.markers import ALONE, Membership, membership_of
 from policysched._engine.state.gangs.members import Member, State, as_member
-from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.places import Places
-from policysched._engine.state.precedence import Precedence, serves_cluster
-from policysched._engine.state.quota.guarantees import Guarantees
-from policysched._engine.state.quota.oversized import Oversized
+from policysched._engine.state.quota.demand import Want
+from policysched._engine.state.quota.quota import Quota
+from policysched._engine.state.quota.reach import Reach
 from policysched._engine.state.reservations import Reservations
 from policysched._model import (
     EMPTY,
     NO_QUEUE,
-    Amounts,
     AssignedPod,
     Cluster,
     Event,
@@ -34,7 +32,7 @@ from policysched._model import (
     claim_keys,
     device_choices,
 )
-from policysched._plugins import NO_GANG, Attempt, GangFacts
+from policysched._plugins import Attempt, GangFacts
 
 _SOON_SECONDS = 120.0  # a pod that will be gone within this time is waited for
 _OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
@@ -55,6 +53,7 @@ class PodState(Enum):
 
 _UNBOUND = frozenset({PodState.IGNORED, PodState.GATED, PodState.PENDING})
 _SETTLED = frozenset({PodState.BOUND, PodState.FINISHED})
+_WANTING = frozenset({PodState.PENDING, PodState.ASSUMED, PodState.BOUND})
 
 # The states that may follow each state. A pod can be deleted in any of them. An update that asks
 # for another transition is an old copy of the pod, since binding and finishing cannot be undone.
@@ -81,10 +80,9 @@ class PodStore:
         self.counts: Counter[PodState] = Counter()
         self.waiting: dict[str, Membership] = {}  # the PENDING pods
         self.gangs = Gangs()
-        self.guarantees = Guarantees(cluster, self.gangs)
-        self.oversized = Oversized(cluster.queues)
+        self.quota = Quota(cluster, self.gangs)
         self.places = Places(cluster)
-        self.reservations = Reservations(cluster)
+        self.reservations = Reservations(cluster, self.quota.applicants)
         self.claims_by_pod: dict[str, list[str]] = {}  # of the pods that devices may serve
         self.claims_changed: dict[str, None] = {}  # pods, until the cycle has gone over them
         self._pods_by_claim: dict[str, dict[str, None]] = {}
@@ -131,6 +129,7 @@ class PodStore:
         self._evicted.pop(uid, None)
         self._reviews.discard(uid)
         self.places.forget(uid)
+        self.quota.shares.demand.put(uid, None)
         self._enrol(uid, None)
         return self._unplace(uid)
 
@@ -141,9 +140,10 @@ class PodStore:
         self._set_state(uid, PodState.ASSUMED)
         if member := self.gangs.member(uid):
             self.gangs.enrol(uid, member._replace(state=State.PLACED))
-        is_as_expected = assigned.pod.resources == self.pods[uid].resources
         self.pods[uid] = assigned.pod
-        self.guarantees.record(None, assigned, is_marked=is_as_expected)
+        if assigned.standing.queue is not None:
+            self.quota.covers.record(None, assigned)
+            self.quota.shares.demand.started(uid)
         self.cluster.census.add(assigned.pod)
         return self.cluster.place(assigned)
 
@@ -201,27 +201,24 @@ class PodStore:
         if uid in self._evicted:
             ends = min(self._evicted[uid], pod.grace_ends or math.inf)
             pod = msgspec.structs.replace(pod, terminating=True, preempted=True, grace_ends=ends)
-        membership = self.membership(pod) if self.settings.takes(pod) else ALONE
+        is_ours = self.settings.takes(pod)
+        membership = self.membership(pod) if is_ours else ALONE
         self.waiting.pop(uid, None)
         if state is PodState.PENDING:
             self.waiting[uid] = membership
         is_placed = state is PodState.ASSUMED or state is PodState.BOUND
         self._enrol(uid, as_member(pod, membership, placed=is_placed))
+        self._count_demand(pod, membership, state)
         if not is_placed:
             return self._unplace(uid)
         old = self.cluster.placed(uid)
         node = pod.node_name or (old.node if old else "")
         allocations = self.cluster.unwritten(old) if old and old.node == node else ()
-        standing = NO_QUEUE
-        if membership.queue is not None:
-            # `Guarantees.settle` corrects it, at a cost that a good guess saves.
-            borrowing = (
-                old.standing.borrowing if old else self.guarantees.is_used_up(membership.queue)
-            )
-            standing = Standing(membership.queue, borrowing)
-            if pod.grace_ends > self.now + self.settings.max_grace + _OVERDUE_SECONDS:
-                # Whoever evicted it gave it too long, so it is not waited for but evicted anew.
-                pod = msgspec.structs.replace(pod, preempted=uid in self._evicted)
+        standing = self._standing(membership.queue, node, old)
+        is_slow = pod.grace_ends > self.now + self.settings.max_grace + _OVERDUE_SECONDS
+        if is_slow and membership.queue is not None:
+            # Whoever evicted it gave it too long, so it is not waited for but evicted anew.
+            pod = msgspec.structs.replace(pod, preempted=uid in self._evicted)
         since = old.since if old else pod.scheduled or pod.started or pod.created
         if old and pod.node_name and not old.pod.node_name:  # its bind may have waited for volumes
             since = max(since, min(pod.scheduled or self.now, self.now))
@@ -234,11 +231,12 @@ class PodStore:
             self._unevictable.get(uid, _NOT_PREEMPTIBLE if is_immune else ""),
             standing,
             since,
-            ends_by=since + self._runs_for(pod, membership.gang),
+            ends_by=since + self.runs_for(pod, membership.gang),
+            is_ours=is_ours,
             is_going_soon=pod.terminating and self.now >= pod.grace_ends - _SOON_SECONDS,
-            is_oversized=old is not None and self.oversized.judge(old, pod),
+            is_oversized=old is not None and self.quota.oversized.judge(old, pod),
         )
-        self.guarantees.record(old, assigned)
+        self.quota.covers.record(old, assigned)
         if old is None:
             self.cluster.census.add(pod)
         return self.cluster.put_assigned(assigned)
@@ -290,68 +288,46 @@ class PodStore:
     def gang_of(self, uid: str) -> Gang | None:
         return self.gangs.get(self.waiting[uid].gang)
 
-    def as_pending(
-        self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
-    ) -> list[PendingPod]:
-        """For pods that are tried together."""
-        (first, membership), facts = pods[0], status.facts if status else NO_GANG
-        priority = status.priority if status and status.missing else first.priority
-        precedence, standing = Precedence(priority), NO_QUEUE
-        is_queued = any(own.queue is not None for _, own in pods)
-        amounts = self.largest_total(pods, status) if is_queued else EMPTY
-        roles = status.roles_missing if status else EMPTY
-        if (queue := membership.queue) is not None:
-            precedence = self.guarantees.precedence(queue, amounts, priority, facts.name, first.uid)
-            precedence = precedence._replace(serves_cluster=serves_cluster(first))
-            standing = Standing(queue, precedence.borrowing)
-        return [
-            PendingPod(
-                pod=pod,
-                rules=self.bundle.rules_for(Attempt(pod, self.view, self.now, facts, standing)),
-                gang=facts,
-                now=self.now,
-                in_line_since=self.places.of(pod),
-                precedence=precedence
-                if pod.priority == priority
-                else precedence._replace(priority=pod.priority),
-                job_precedence=precedence,
-                standing=standing if own.queue == queue else Standing(own.queue),
-                amounts=amounts,
-                runs_for=self._runs_for(pod, own.gang),
-                within=own.within,
-                subgroup=own.subgroup,
-                role=own.role if own.role in roles else None,
-                waiting_since=self._waiting_since.get(pod.uid, self.now),
-                terms=own.terms,
-                repairing=bool(status and status.repairing),
-                failed_nodes=self._failed_nodes.get(pod.uid, EMPTY),
-                may_preempt=pod.spec.may_preempt and (status is None or status.may_preempt),
-            )
-            for pod, own in pods
-        ]
+    def waiting_since(self, uid: str) -> float:
+        return self._waiting_since.get(uid, self.now)
 
-    def largest_total(
-        self, pods: Sequence[tuple[Pod, Membership]], status: GangStatus | None
-    ) -> Amounts:
-        """Which members make up the minimum is not known yet, so it assumes the largest."""
-        amounts_of = self.cluster.queues.amounts_of
-        if len(pods) == 1:
-            return amounts_of(pods[0][0])
-        sizes = Counter((own.role, amounts_of(pod)) for pod, own in pods)
-        if status is None or not status.missing:
-            return largest_total(sizes, 1, EMPTY)
-        return largest_total(sizes, status.missing, status.roles_missing)
+    def failed_nodes(self, uid: str) -> Mapping[str, int]:
+        return self._failed_nodes.get(uid, EMPTY)
 
-    def _review_departure(self, pod: Pod) -> None:
-        soon = pod.grace_ends - _SOON_SECONDS
-        self._reviews.push(pod.uid, soon if self.now < soon else pod.grace_ends + _OVERDUE_SECONDS)
-
-    def _runs_for(self, pod: Pod, gang: str | None) -> float:
+    def runs_for(self, pod: Pod, gang: str | None) -> float:
         try:
             return self.bundle.runs_for(Attempt(pod, self.view, self.now, GangFacts(gang)))
         except Exception as error:  # with no limit it only loses the chance to backfill
             self._report(Fault(pod, error))
             return math.inf
+
+    def reach_of(self, pod: Pod, membership: Membership) -> Reach:
+        attempt = Attempt(
+            pod, self.view, self.now, GangFacts(membership.gang), Standing(membership.queue)
+        )
+        return Reach.of(attempt, self.bundle.rules_for(attempt))
+
+    def _standing(self, queue: str | None, node: str, old: AssignedPod | None) -> Standing:
+        """`Covers.settle` corrects it. A terminating pod keeps the one that it had."""
+        pool = self.cluster.pools.of(node)
+        if queue is not None and old and old.standing.queue == queue:
+            return old.standing if old.standing.pool == pool else old.standing._replace(pool=pool)
+        return Standing(queue, queue is not None, pool) if queue or pool else NO_QUEUE
+
+    def _count_demand(self, pod: Pod, membership: Membership, state: PodState) -> None:
+        demand, queue = self.quota.shares.demand, membership.queue
+        if queue is not None and pod.terminating and pod.preempted:
+            demand.evicted(pod.uid, pod.grace_ends)
+        elif queue is None or pod.terminating or state not in _WANTING:
+            demand.put(pod.uid, None)
+        else:
+            reach = self.reach_of(pod, membership) if self.cluster.pools.names else None
+            want = Want(queue, self.cluster.queues.amounts_of(pod), reach)
+            demand.put(pod.uid, want, waits=state is PodState.PENDING)
+
+    def _review_departure(self, pod: Pod) -> None:
+        soon = pod.grace_ends - _SOON_SECONDS
+        self._reviews.push(pod.uid, soon if self.now < soon else pod.grace_ends + _OVERDUE_SECONDS)
 
     def _index_owner(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.owner and not (new and new.owner == old.owner):
@@ -407,5 +383,5 @@ class PodStore:
 
     def _unplace(self, uid: str) -> list[Event]:
         old = self.cluster.placed(uid)
-        self.guarantees.record(old, None)
+        self.quota.covers.record(old, None)
         return [self.cluster.unplace(uid)] if old else []

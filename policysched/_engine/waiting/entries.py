@@ -8,7 +8,7 @@ from typing import Any
 
 from policysched._engine.heap import KeyedHeap
 from policysched._engine.outcomes import Waiting
-from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.pending import PendingPod, PoolOption
 
 # A job's place in the order, where lower goes first: its rank, a number for each `order` rule, its
 # queue's share, and its age and name.
@@ -60,6 +60,8 @@ class JobClass:
     untried: dict["QueuedJob", None] = field(default_factory=dict)
     untold: dict["QueuedJob", None] = field(default_factory=dict)  # of the class's failure
     outcome: Waiting | None = None  # the latest
+    failed_as: Sequence[PoolOption] = ()  # where it stood then
+    demoted_to: float | None = None  # its next job fits only where it would stand as low as this
     retries: int = 0  # that only the passing of time has caused
     failed_at: float = -math.inf
     cluster_version: int = -1  # at that time
@@ -76,7 +78,8 @@ class JobClass:
     @property
     def position_in_lane(self) -> Position:
         """Its jobs' own positions leave out the standing, which changes for all of them at once."""
-        return (self.sample.job_precedence.borrowing, *self.jobs.peek()[0][1:])
+        standing = self.sample.rank[0] if self.demoted_to is None else self.demoted_to
+        return (standing, *self.jobs.peek()[0][1:])
 
     @property
     def position(self) -> Position:

@@ -74,6 +74,7 @@ class Intake:
     def gang_changed(self, name: str) -> None:
         gang, queue = self._store.gangs.get(name), self.queue
         queue.changed((Subject.GANG, name))
+        queue.wakeups.contests.notice()
         held_back = (self.backing_off, self.faulty)
         uids = (
             [uid for uid in gang.waiting if not any(uid in each for each in held_back)]

@@ -8,7 +8,6 @@ from policysched._compiler import PolicyScore
 from policysched._engine.decisions import Fault, ReportFault
 from policysched._engine.heap import KeyedHeap
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.quota.usage import weighted_share
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import JobClass, Lane, Position
 from policysched._engine.waiting.hints import TopicIndex
@@ -39,6 +38,7 @@ class Order:
         self.now = now  # rules that read the time all see one moment, so that ranks compare
         self.numeric_width = self._share_position + 3  # the names follow
         self._view = view
+        self._shares = store.quota.shares
         self._report = report
         self._rules = dict(enumerate(bundle.orders, _FIRST_ORDER))
         self._moving: dict[int, TopicIndex[Lane]] = {
@@ -150,7 +150,7 @@ class Order:
         age = (pending.in_line_since, pod.arrival, pod.namespace, pod.name)
         if pending.standing.queue is not None:
             lane_key.append(pending.standing.queue)
-        return tuple(lane_key), (False, *pending.rank[1:], *values, 0, *age)
+        return tuple(lane_key), (0, *pending.rank[1:], *values, 0, *age)
 
     def _evaluated(self, rank: Position, pending: PendingPod) -> Position:
         moving = [at for at in self._moving if self._rules[at] in pending.rules.orders]
@@ -161,7 +161,7 @@ class Order:
 
     def _moving_value(self, position: int, pending: PendingPod) -> float:
         if (queue := pending.standing.queue) is not None and position not in self._rules:
-            return weighted_share(self._view.cluster, queue, self.shares_at)
+            return self._shares.turn_of(queue, self.shares_at)
         try:
             return self._value(self._rules[position], pending)
         except Exception as error:  # like a missing value, it costs the lane only its place

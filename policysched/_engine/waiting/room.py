@@ -11,7 +11,7 @@ that ask for a larger share or, if no device at all is left for them, have other
 
 from bisect import bisect_left
 from collections import ChainMap, Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,12 +19,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from policysched._engine.dependencies import Demand
+from policysched._engine.dependencies import Ceiling, Demand, Dependencies
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.victims.candidates import evictable, outranks_any
-from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.job import Jobs
+from policysched._engine.state.pending import PendingPod, PoolOption
 from policysched._engine.state.precedence import Precedence, may_evict, may_evict_any
 from policysched._engine.state.reservations import Terms
+from policysched._engine.state.store import PodStore
+from policysched._engine.waiting.ceilings import Ceilings
 from policysched._engine.waiting.devices import (
     claimants,
     could_be_served,
@@ -55,11 +58,10 @@ _COLUMNS: dict[str, type] = {
     "share": np.float64,  # the one amount that is left out of that hash
     "wider": np.int64,  # a hash like `claims`, of a lone pod's without their selectors; 0 for none
     "offered": np.bool_,
-    "priority": np.float64,
-    "queue": np.float64,
-    "borrowing": np.bool_,
-    "entitled": np.bool_,
-    "serves_cluster": np.bool_,
+    **dict.fromkeys(Precedence._fields, np.float64),
+    **dict.fromkeys(("entitled", "serves_cluster", "stray"), np.bool_),
+    "ceiling": np.int64,  # a hash of the one that it waits under; 0 for none
+    "headroom": np.float64,  # that it needs there
     "evicts": np.bool_,
     "yields": np.bool_,  # whether it sleeps while reservations, even its own, take the room
     "runs_for": np.float64,
@@ -77,14 +79,18 @@ class _Entry(NamedTuple):
     nodes: bytes  # a mask, packed
     needed: int
     topology_key: str
+    option: PoolOption | None = None  # if it is not the one that the class is queued under
+    ceiling: Ceiling | None = None
 
     def has_node(self, row: int) -> bool:
         return row >> 3 < len(self.nodes) and bool(self.nodes[row >> 3] & (0x80 >> (row & 7)))
 
 
 class RoomIndex:
-    def __init__(self, placer: Placer, rank_width: int, clock: Callable[[], float]) -> None:
-        self._clock = clock
+    def __init__(self, store: PodStore, placer: Placer, rank_width: int) -> None:
+        self._store = store
+        self._jobs = Jobs(store)
+        self._ceilings = Ceilings(store.cluster)
         self._placer = placer
         self._cluster = placer.cluster
         self._entries: list[_Entry | None] = []
@@ -107,12 +113,60 @@ class RoomIndex:
     def offered_nodes(self) -> Collection[int]:
         return ChainMap(self._freed, self._device_nodes) if self._device_nodes else self._freed
 
+    @property
+    def has_offers(self) -> bool:
+        return bool(self._freed or self._device_nodes or self._ceilings.open)
+
     def add(
-        self, job_class: JobClass, sample: PendingPod, demands: Sequence[Demand], *, evicts: bool
+        self,
+        job_class: JobClass,
+        members: Sequence[PendingPod],
+        read: Dependencies,
+        *,
+        evicts: bool,
     ) -> None:
-        nodes = self._cluster.nodes
-        claim = (sample.precedence, evicts, sample.repairing, sample.nominees, sample.runs_for)
-        shapes = claimants(members := job_class.head.members, self._placer.actual)
+        options = members[0].options
+        for option in options:
+            pools = option.standing.pools if len(options) > 1 else None
+            demands = [each for each in read.demands if each.pools == pools]
+            other = None if option is options[0] else option
+            variant = self._jobs.in_option(members, other) if other else members
+            sample = max(variant, key=lambda each: (each.may_preempt, each.precedence.priority))
+            self._add_demands(
+                _Entry(job_class, sample, {}, b"", 0, "", other), demands, evicts=evicts
+            )
+        for ceiling, headroom in read.ceilings:
+            self._ceilings.add(ceiling)
+            sample = max(members, key=lambda each: each.precedence.priority)
+            entitled = any(each.precedence.entitled for each in options)
+            values = {"ceiling": hash(ceiling), "headroom": headroom, "evicts": evicts}
+            standing = sample.precedence._replace(entitled=entitled)._asdict()
+            self._enter(_Entry(job_class, sample, {}, b"", 0, "", None, ceiling), values | standing)
+        self.rerank(job_class)
+
+    def review_ceilings(self) -> None:
+        """Headroom that has opened is on offer until it is used up, as freed room is."""
+        columns = self._columns
+        for ceiling, headroom, has_risen in self._ceilings.changes():
+            under = columns["ceiling"] == hash(ceiling)
+            lowest = self._cluster.pods.lowest_priority()
+            may_displace = columns["evicts"] & (
+                columns["entitled"] | (columns["priority"] > lowest)
+            )
+            helps = (columns["headroom"] <= headroom) | may_displace
+            columns["offered"][under] = (helps & (columns["offered"] | has_risen))[under]
+
+    def _add_demands(self, base: _Entry, demands: Sequence[Demand], *, evicts: bool) -> None:
+        nodes, sample = self._cluster.nodes, base.sample
+        claim = (
+            sample.precedence,
+            sample.standing.pools,
+            evicts,
+            sample.repairing,
+            sample.nominees,
+            sample.runs_for,
+        )
+        shapes = claimants(members := base.job_class.head.members, self._placer.actual)
         asking = [each.pod for shape, each in shapes.items() if shape is not None]
         split = split_share(asking[0], self._cluster) if len(asking) == 1 else None
         asked, share = split or (tuple(shapes), 0.0)
@@ -124,14 +178,19 @@ class RoomIndex:
         is_lone_preemptor = sample.nominated_node and len(sample.nominees) == 1
         if claims:
             values: dict[str, object] = {"for_devices": True, "claims": claims, **standing}
-            self._enter(_Entry(job_class, sample, {}, b"", 0, ""), values | kin)
+            self._enter(base, values | kin)
         for demand in demands:
             known = [name for name in demand.requests if nodes.ledger(name).total_allocatable]
             requests = {name: float(demand.requests[name]) for name in known[:_MOST_RESOURCES]}
             requests["pods"] = 1
             usable = demand.nodes if len(known) == len(demand.requests) else np.zeros(0, np.bool_)
             packed = shared(np.packbits(usable).tobytes())
-            entry = _Entry(job_class, sample, requests, packed, demand.count, demand.topology_key)
+            entry = base._replace(
+                requests=requests,
+                nodes=packed,
+                needed=demand.count,
+                topology_key=demand.topology_key,
+            )
             values = {
                 "used": True,
                 **standing,
@@ -141,20 +200,21 @@ class RoomIndex:
                 **kin,
                 "since": self._node_changes,
                 "nodes": hash(packed),
-                "demand": hash((*requests.items(), *entry[3:], *claim, claims, share)),
+                "demand": hash((*requests.items(), *entry[3:6], *claim, claims, share)),
             }
             row = self._enter(entry, values)
             for name, amount in requests.items():
                 if name not in self._requests:
                     self._requests[name] = np.zeros(len(self._entries))
                 self._requests[name][row] = amount
-        self.rerank(job_class)
 
     def discard(self, job_class: JobClass) -> None:
         for row in self._rows_of.pop(job_class, ()):
             for name in self._entry(row).requests:
                 self._requests[name][row] = 0
-            for name in ("used", "for_devices", "offered"):
+            if ceiling := self._entry(row).ceiling:
+                self._ceilings.discard(ceiling)
+            for name in ("used", "for_devices", "offered", "ceiling"):
                 self._columns[name][row] = False
             self._entries[row] = None
             self._spare.append(row)
@@ -199,6 +259,8 @@ class RoomIndex:
             self._recheck()
         while len(rows := np.flatnonzero(offered)):
             first, columns = self._first(rows), self._columns
+            if columns["ceiling"][first]:
+                return self._entry(first).job_class
             if columns["claims"][first] and not self._has_devices(first):
                 offered[self._without_devices(first)] = False
                 continue
@@ -213,6 +275,7 @@ class RoomIndex:
                 self._recheck()
         self._freed.clear()
         self._device_nodes.clear()
+        self._ceilings.open = False
         return None
 
     def _offer_to_evictors(self, uid: str, node_row: int) -> None:
@@ -273,7 +336,7 @@ class RoomIndex:
         ).values():
             reserved.setdefault(terms, Counter()).subtract(room.pod.resources.charges)
         for terms, charges in reserved.items():
-            outlasts = self._clock() + columns["runs_for"] > terms.latest_start
+            outlasts = self._store.now + columns["runs_for"] > terms.latest_start
             yield ~may_evict(entries, terms.precedence) & outlasts & columns["yields"], charges
 
         evicts = columns["used"] & columns["evicts"]
@@ -282,7 +345,10 @@ class RoomIndex:
         if not may_evict_any(best, cluster):
             return
         running: dict[Precedence | None, Counter[str]] = {}  # None for the pods that leave anyway
-        protected = self._placer.protected(self._clock())
+        # Protection that depends on the preemptor is left to `_is_met`.
+        protected = (
+            None if self._store.bundle.reads_preemptor else self._placer.protected(self._store.now)
+        )
         for row in np.flatnonzero((cluster.pods.node_rows == node_row) & cluster.pods.counted):
             each = cluster.pods.assigned(int(row))
             if each.is_leaving or not (
@@ -300,10 +366,10 @@ class RoomIndex:
     def _evictable(self, row: int) -> Rows:
         if not self._may_evict(row):
             return NO_ROWS
-        return evictable(self._placer, replace(self._entry(row).sample, now=self._clock()))
+        return evictable(self._placer, replace(self._entry(row).sample, now=self._store.now))
 
     def _has_devices(self, row: int) -> bool:
-        members = self._entry(row).job_class.head.members
+        members = self._members(row)
         with self._on_offer(row) as (view, nodes):
             return could_be_served(self._placer, members, view, nodes)
 
@@ -318,10 +384,11 @@ class RoomIndex:
         """This entry, which has none, and those on offer that are then sure to have none."""
         columns, shares = self._columns, self._columns["share"]
         offered = columns["offered"] & (columns["used"] == columns["used"][row])
+        offered &= columns["ceiling"] == 0
         rows = np.flatnonzero(offered & (columns["claims"] == columns["claims"][row]))
         if wider := columns["wider"][row]:
             others = np.flatnonzero(offered & (columns["wider"] == wider))
-            pending = self._entry(row).job_class.head.members[0]
+            pending = self._members(row)[0]
             if len(others) > len(rows):
                 with self._on_offer(row) as (view, nodes):
                     if not could_be_served_without_selectors(self._placer, pending, view, nodes):
@@ -345,6 +412,11 @@ class RoomIndex:
         else:
             totals = slots.sum()
         return bool(((slots > 0) & (totals >= entry.needed))[list(self._freed)].any())
+
+    def _members(self, row: int) -> Sequence[PendingPod]:
+        entry = self._entry(row)
+        members = entry.job_class.head.members
+        return self._jobs.in_option(members, entry.option) if entry.option else members
 
     def _changes(self) -> Rows:
         if len(self._changed_at) < self._cluster.nodes.size:

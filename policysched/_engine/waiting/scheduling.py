@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 from policysched._engine.decisions import ReportFault
 from policysched._engine.dependencies import Dependencies, Subject, Topic
+from policysched._engine.heap import KeyedHeap
 from policysched._engine.outcomes import Preempt, Waiting
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.quota.covers import QueueCover
 from policysched._engine.state.store import PodStore
-from policysched._engine.waiting.entries import ClassState, JobClass, Lane, QueuedJob
+from policysched._engine.waiting.entries import ClassState, JobClass, Lane, Position, QueuedJob
 from policysched._engine.waiting.order import Order
 from policysched._engine.waiting.standings import Standings
 from policysched._engine.waiting.turns import Turns
@@ -44,8 +46,10 @@ class SchedulingQueue:
         self._classes: dict[tuple[Hashable, Lane], JobClass] = {}
         self._standings = Standings(store)
         self._turns = Turns(placer, report)
-        self._requested: dict[str, list[int]] = {}  # by each queue that some class has read
+        self._requested: dict[str, object] = {}  # by each queue that some class has read
         self._serials = itertools.count(1)
+        # Sleeping classes that stand better than when they failed. Each is woken at its turn.
+        self._promoted: KeyedHeap[JobClass, Position] = KeyedHeap()
         self._costly_until = -math.inf
         self._accepted: JobClass | None = None
 
@@ -67,7 +71,7 @@ class SchedulingQueue:
             self._classes[shape, lane] = job_class
             lane.classes[job_class] = self._turns.active[job_class] = None
             self._standings.add(job_class)
-        elif shape == name or members[0].job_precedence != job_class.sample.job_precedence:
+        elif shape == name or members[0].options != job_class.sample.options:
             self._standings.discard(job_class)
             job_class.sample = members[0]
             self._standings.add(job_class)
@@ -96,7 +100,12 @@ class SchedulingQueue:
 
     def next(self) -> Turn | None:
         """The job stays in the queue, until it is removed or `park` is told that it failed."""
-        self.order.refresh(self._room.rerank_lane, active_only=not self._room.offered_nodes)
+        self._room.review_ceilings()
+        self.order.refresh(self._room.rerank_lane, active_only=not self._room.has_offers)
+        for job_class in self.wakeups.contests.take_due():
+            self.wake(job_class)
+        while self._promoted and not self._is_behind_active(self._promoted.peek()[0]):
+            self.wake(self._promoted.peek()[1])
         while called := self.wakeups.hold_line.take_next(self._store.now):
             self.wake(called)
         passed_over = self._accept_offer()
@@ -111,7 +120,50 @@ class SchedulingQueue:
         taken = self._room.offered_nodes if is_due_to_another else ()
         return Turn(overdue.head, self._turns.allowed(overdue.head, taken))
 
+    def restate(self) -> list[JobClass]:
+        """Brings the classes' standings up to date, as far as the next attempt depends on them.
+
+        A department's cover opens whenever a team's does, and mostly closes again once that team
+        has had its turn. So each level of covers waits until no job stands better than it.
+        """
+        changed = []
+        while (level := self._standings.next_level) is not None:
+            first = self.order.first_active()
+            heads = [first.position[0]] if first else []
+            if (
+                min(heads + ([self._promoted.peek()[0][0]] if self._promoted else []), default=0)
+                < -level
+            ):
+                break
+            restated = list(self._standings.restate_next_level())
+            if restated:
+                self.order.refresh(self._room.rerank_lane, active_only=False)
+            for job_class, sample in restated:
+                job_class.sample = sample
+                if sample.nominees:
+                    self._standings.discard(job_class)
+                    self._standings.add(job_class)
+                self._reposition(job_class)
+                changed.append(job_class)
+        return changed
+
+    def demote(self, turn: Turn, standing: float) -> bool:
+        """For a job that fits where it stands worse than its place says. Whether it must wait."""
+        job_class = turn.job.job_class
+        has_rivals = len(self._turns.active) > 1 or self._room.has_offers or self._promoted
+        is_choice = len(job_class.sample.options) > 1
+        if not is_choice or turn.allowed is not None or standing <= job_class.position[0]:
+            return False
+        if not has_rivals and self._standings.next_level is None:
+            return False
+        job_class.demoted_to = standing
+        self._reposition(job_class)
+        return True
+
     def charge(self, turn: Turn, work: int, *, failed: bool) -> None:
+        if turn.job.job_class.demoted_to is not None:
+            turn.job.job_class.demoted_to = None
+            self._reposition(turn.job.job_class)
         if turn.allowed is None:
             self._turns.charge(turn.job, work, self._store.now, failed=failed)
 
@@ -121,6 +173,7 @@ class SchedulingQueue:
         self._set_state(job_class, ClassState.UNSCHEDULABLE)
         # The rest is with the wake-ups, which keep each demand's mask of nodes packed.
         job_class.outcome = replace(outcome, dependencies=Dependencies(retry_at=read.retry_at))
+        job_class.failed_as = job.members[0].options
         job_class.failed_at, job_class.tried = now, next(self._serials)
         job_class.cluster_version = self._store.cluster.version
         is_costly = work > _COSTLY_WORK + _COSTLY_WORK_PER_MEMBER * len(job.uids)
@@ -130,8 +183,9 @@ class SchedulingQueue:
             until = max(self._costly_until, now) + work * _SECONDS_PER_WORK
             job_class.not_before = self._costly_until = min(until, now + _LONGEST_BACK_OFF_SECONDS)
         self.wakeups.add(job, outcome)
-        if job_class.queue is not None and (Subject.QUEUE, job_class.queue) in read.topics:
-            self._requested.setdefault(job_class.queue, self._requests_of(job_class.queue))
+        for subject, name in read.topics if job_class.queue else ():
+            if subject is Subject.QUEUE and isinstance(name, str):
+                self._requested.setdefault(name, self._requests_of(name))
 
     def revise(self, job_class: JobClass, outcome: Waiting) -> None:
         """For a class that sleeps on, and depends on all that it did."""
@@ -208,14 +262,13 @@ class SchedulingQueue:
 
     def queue_changed(self, name: str) -> None:
         self.order.queue_changed(name)
-        for job_class, may_evict_more in self._standings.restate(name):
-            self._reposition(job_class)
-            if may_evict_more:
-                self.wake(job_class)
         # A reservation changes a queue too, but nothing that a rule can read of it.
         if name in self._requested and self._requested[name] != self._requests_of(name):
             del self._requested[name]
             self.changed((Subject.QUEUE, name))
+
+    def covers_changed(self, covers: Iterable[QueueCover]) -> None:
+        self._standings.covers_changed(covers)
 
     def count(self, state: ClassState) -> int:
         return sum(each.pod_count for each in self.wakeups.timers if each.state is state)
@@ -230,7 +283,7 @@ class SchedulingQueue:
         It can while an active class is ahead of it, unless those keep failing. Waking one class at
         a time is what keeps the others asleep once the room is used up.
         """
-        while self._room.offered_nodes and (offered := self._room.first_offer()):
+        while self._room.has_offers and (offered := self._room.first_offer()):
             first = self.order.first_active()
             is_starving = self._turns.is_wasting and self._accepted not in self._turns.active
             if first and first.position < offered.position and not is_starving:
@@ -241,9 +294,31 @@ class SchedulingQueue:
                 break
         return None
 
-    def _requests_of(self, name: str) -> list[int]:
+    def _is_behind_active(self, position: Position) -> bool:
+        first = self.order.first_active()
+        return first is not None and first.position <= position
+
+    def _requests_of(self, name: str) -> object:
         queues = self._store.cluster.queues
-        return [queues.requested(name, resource) for resource in queues.resources]
+        return dict(queues.holdings(name)), queues.shares.get(
+            name
+        ) if self._store.bundle.reads_shares else None
+
+    def _has_gained(self, job_class: JobClass) -> bool:
+        """Whether it may evict more, or pass more reservations, than when it failed."""
+        minds_loss = self._store.bundle.reads_preemptor
+        return any(
+            new.precedence.level > old.precedence.level
+            or new.precedence.entitled > old.precedence.entitled
+            or (minds_loss and new.standing.borrowing != old.standing.borrowing)
+            for new in job_class.sample.options
+            for old in job_class.failed_as
+            if not (
+                new.standing.pools
+                and old.standing.pools
+                and new.standing.pools.isdisjoint(old.standing.pools)
+            )
+        )
 
     def _set_state(self, job_class: JobClass, state: ClassState) -> None:
         self._unlist(job_class)
@@ -259,6 +334,7 @@ class SchedulingQueue:
             self.order.set_active(job_class, active=False)
         else:
             self.wakeups.discard(job_class)
+            self._promoted.discard(job_class)
 
     def _reposition(self, job_class: JobClass) -> None:
         if job_class.state is ClassState.ACTIVE:
@@ -266,6 +342,9 @@ class SchedulingQueue:
         else:
             self._room.rerank(job_class)
             self.wakeups.hold_line.rerank(job_class)
+            self._promoted.discard(job_class)
+            if job_class.state is ClassState.UNSCHEDULABLE and self._has_gained(job_class):
+                self._promoted.push(job_class, job_class.position)
 
     def _leave_class(self, job: QueuedJob) -> None:
         job_class = job.job_class

@@ -1,102 +1,123 @@
-"""Keeps each waiting class's standing in step with its queue, without asking all of them.
+"""Keeps each waiting class's standing in step with the covers, without asking all of them.
 
-A class's standing changes only when what is left of a guarantee passes one of its amounts. So the
+A class's standing changes only when what is left of a cover passes one of its amounts. So the
 classes are kept sorted by each amount, and only those between the old and the new are asked again.
 """
 
 import math
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field
 
+from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.quota.applicants import Applicant, Room
+from policysched._engine.state.quota.covers import QueueCover
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import JobClass
+from policysched._model import split_pool
+
+_Classes = dict[int, JobClass]  # by number
 
 
 @dataclass(slots=True)
 class _Level:
-    """The classes of one queue and one priority."""
+    """The classes of one grade that meet one cover."""
 
-    thresholds: list[tuple[str, float]]
+    room: Room  # when they were last asked
     by_amount: dict[str, list[tuple[float, int]]]  # by resource, with each class's number
-    classes: dict[int, JobClass] = field(default_factory=dict)
-    unsure: dict[int, JobClass] = field(
-        default_factory=dict
-    )  # came since the thresholds were taken
+    classes: _Classes = field(default_factory=dict)
+    unsure: _Classes = field(default_factory=dict)  # came since then
+    # Their own reservations or running siblings also count for these, so amounts do not tell.
+    special: _Classes = field(default_factory=dict)
 
 
 class Standings:
     def __init__(self, store: PodStore) -> None:
-        self._store = store
-        self._levels: dict[str, dict[int, _Level]] = {}
-        # Reservations and running siblings also count for these, so they are always asked.
-        self._special: dict[str, dict[JobClass, None]] = {}
+        self._quota = store.quota
+        self._levels: dict[QueueCover, dict[float, _Level]] = {}
+        self._listed: dict[JobClass, tuple[PendingPod, Sequence[QueueCover]]] = {}
+        self._changed: dict[int, dict[QueueCover, None]] = defaultdict(dict)  # by level
+
+    @property
+    def next_level(self) -> int | None:
+        """The highest of the covers whose changes are still to be looked at."""
+        return max(self._changed, default=None)
 
     def add(self, job_class: JobClass) -> None:
-        sample, queue = job_class.sample, job_class.queue
-        if queue is None:
+        sample, number = job_class.sample, job_class.number
+        if job_class.queue is None:
             return
-        gang = self._store.gangs.get(sample.gang.name)
-        if sample.nominees or (gang and gang.placed):
-            self._special.setdefault(queue, {})[job_class] = None
-            return
-        levels, priority = self._levels.setdefault(queue, {}), sample.job_precedence.priority
-        if priority not in levels:
-            thresholds = self._store.guarantees.thresholds(queue, priority)
-            levels[priority] = _Level(thresholds, {resource: [] for resource, _ in thresholds})
-        level = levels[priority]
-        level.classes[job_class.number] = level.unsure[job_class.number] = job_class
-        for resource, entries in level.by_amount.items():
-            insort(entries, (sample.amounts[resource], job_class.number))
+        chain = self._quota.covers.chain(job_class.queue)
+        if sample.nominated_node and sample.precedence.entitled and not sample.standing.borrowing:
+            chain = chain[:1]  # it stands as well as it can
+        self._listed[job_class] = sample, chain
+        for cover in chain:
+            levels = self._levels.setdefault(cover, {})
+            if sample.grade not in levels:
+                room = self._quota.applicants.room(cover, sample.grade)
+                levels[sample.grade] = _Level(
+                    room, {split_pool(each)[0]: [] for each in cover.amounts}
+                )
+            level = levels[sample.grade]
+            level.classes[number] = level.unsure[number] = job_class
+            if sample.nominees or sample.has_siblings:
+                level.special[number] = job_class
+            for resource, entries in level.by_amount.items():
+                insort(entries, (sample.amounts[resource], number))
 
     def discard(self, job_class: JobClass) -> None:
-        sample, queue = job_class.sample, job_class.queue
-        if queue is None:
+        if job_class not in self._listed:
             return
-        if job_class in self._special.get(queue, ()):
-            del self._special[queue][job_class]
-            if not self._special[queue]:
-                del self._special[queue]
-            return
-        levels, priority = self._levels[queue], sample.job_precedence.priority
-        level = levels[priority]
-        del level.classes[job_class.number]
-        level.unsure.pop(job_class.number, None)
-        for resource, entries in level.by_amount.items():
-            del entries[bisect_left(entries, (sample.amounts[resource], job_class.number))]
-        if not level.classes:
-            del levels[priority]
-        if not levels:
-            del self._levels[queue]
+        (sample, chain), number = self._listed.pop(job_class), job_class.number
+        for cover in chain:
+            levels = self._levels[cover]
+            level = levels[sample.grade]
+            for classes in (level.classes, level.unsure, level.special):
+                classes.pop(number, None)
+            for resource, entries in level.by_amount.items():
+                del entries[bisect_left(entries, (sample.amounts[resource], number))]
+            if not level.classes:
+                del levels[sample.grade]
+            if not levels:
+                del self._levels[cover]
 
-    def restate(self, queue: str) -> list[tuple[JobClass, bool]]:
-        """The classes whose standing has changed, and whether each may now evict more."""
-        changed = []
-        for job_class in dict.fromkeys(self._in_doubt(queue)):
+    def covers_changed(self, covers: Iterable[QueueCover]) -> None:
+        for cover in filter(self._levels.__contains__, covers):
+            self._changed[cover.level][cover] = None
+
+    def restate_next_level(self) -> Iterator[tuple[JobClass, PendingPod]]:
+        """The classes whose standing has changed, each with a sample that has the new one."""
+        covers = self._changed.pop(max(self._changed))
+        in_doubt = dict.fromkeys(each for cover in covers for each in self._in_doubt(cover))
+        for job_class in in_doubt:
             sample = job_class.sample
-            old = sample.job_precedence
-            # The sample of a shared class may be a job that has since left it.
-            is_special = job_class in self._special.get(queue, ())
-            names = (sample.gang.name, sample.pod.uid) if is_special else (None, "")
-            new = self._store.guarantees.precedence(queue, sample.amounts, old.priority, *names)
-            new = new._replace(serves_cluster=old.serves_cluster)
-            if new != old:
-                own = new._replace(priority=sample.precedence.priority)
-                standing = sample.standing._replace(borrowing=new.borrowing)
-                job_class.sample = replace(
-                    sample, precedence=own, job_precedence=new, standing=standing
-                )
-                gains = new.entitled > old.entitled or new.borrowing < old.borrowing
-                changed.append((job_class, gains))
-        return changed
+            job = Applicant.of(sample)
+            if not (
+                sample.nominees or sample.has_siblings
+            ):  # it may be a job that has since left a shared class
+                job = job._replace(gang=None, uid="")
+            options = self._quota.options(job, sample.job_precedence.under(None), sample.pool_range)
+            if options != sample.options:
+                sample = copy(sample)
+                sample.options = options
+                sample.adopt(options[0])
+                yield job_class, sample
 
-    def _in_doubt(self, queue: str) -> Iterator[JobClass]:
-        yield from self._special.get(queue, ())
-        for priority, level in self._levels.get(queue, {}).items():
-            before, unsure = level.thresholds, level.unsure
-            level.thresholds, level.unsure = self._store.guarantees.thresholds(queue, priority), {}
+    def _in_doubt(self, cover: QueueCover) -> Iterator[JobClass]:
+        for grade, level in self._levels.get(cover, {}).items():
+            before, level.room = level.room, self._quota.applicants.room(cover, grade)
+            unsure, level.unsure = level.unsure, {}
             yield from unsure.values()
-            for (resource, old), (_, new) in zip(before, level.thresholds, strict=True):
-                entries = level.by_amount[resource]
-                start, end = sorted(bisect_right(entries, (each, math.inf)) for each in (old, new))
-                yield from (level.classes[number] for _, number in entries[start:end])
+            has_moved = before != level.room
+            yield from (
+                each for each in level.special.values() if has_moved or each.sample.has_siblings
+            )
+            for old, new in zip(before, level.room, strict=True) if has_moved else ():
+                for name in (each for each in old if old[each] != new[each]):
+                    entries = level.by_amount[split_pool(name)[0]]
+                    start, end = sorted(
+                        bisect_right(entries, (each[name], math.inf)) for each in (old, new)
+                    )
+                    yield from (level.classes[number] for _, number in entries[start:end])

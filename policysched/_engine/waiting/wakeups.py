@@ -9,6 +9,7 @@ from policysched._engine.heap import Timers
 from policysched._engine.outcomes import Preempt, Waiting
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.store import PodStore
+from policysched._engine.waiting.contests import Contests
 from policysched._engine.waiting.entries import JobClass, QueuedJob
 from policysched._engine.waiting.hints import Hints
 from policysched._engine.waiting.hold_line import HoldLine
@@ -35,7 +36,8 @@ class Wakeups:
     def __init__(
         self, store: PodStore, placer: Placer, rank_width: int, report: ReportFault
     ) -> None:
-        self.room = RoomIndex(placer, rank_width, lambda: store.now)
+        self.room = RoomIndex(store, placer, rank_width)
+        self.contests = Contests(store, placer)
         self.timers: Timers[JobClass] = Timers()
         self.hold_line = HoldLine(placer)
         self._store = store
@@ -49,8 +51,10 @@ class Wakeups:
         self._hints.add(job_class, read.watches, members[0].attempt(self._store.view))
         # A preemptor has its victims already, so only room that is really free is news to it.
         evicts = not isinstance(outcome, Preempt) and any(each.may_preempt for each in members)
-        leader = max(members, key=lambda each: (each.may_preempt, each.precedence.priority))
-        self.room.add(job_class, leader, read.demands, evicts=evicts)
+        self.room.add(job_class, members, read, evicts=evicts)
+        for is_shared in (False, True):
+            if (Subject.CONTESTS, is_shared) in read.topics:
+                self.contests.add(job_class, is_shared=is_shared)
         if read.hold_from < math.inf:
             self.hold_line.add(job_class, read.hold_from)
         elif (Subject.DIVIDED_ROOM, None) in read.topics:
@@ -70,7 +74,7 @@ class Wakeups:
         self.timers.push(job_class, min(outcome.retry_at, retry_at))
 
     def discard(self, job_class: JobClass) -> None:
-        for part in (self.timers, self._hints, self.room, self.hold_line):
+        for part in (self.timers, self._hints, self.room, self.hold_line, self.contests):
             part.discard(job_class)
         for topic in self._topics.pop(job_class, ()):
             del self._readers[topic][job_class]
@@ -81,6 +85,7 @@ class Wakeups:
         """Freed room wakes nobody here. It is put on offer, and the queue hands it out in order."""
         self.room.notice(event)
         self.hold_line.notice(event)
+        self.contests.notice(event)
         woken = list(self._hints.helped_by(event))
         for topic in _topics_of(event) if self._readers else ():
             woken += self._readers.get(topic, ())
@@ -90,7 +95,9 @@ class Wakeups:
         return list(self._readers.get(topic, ()))
 
     def next_deadline(self) -> float:
-        return min(self.timers.earliest(), self.hold_line.next_deadline())
+        return min(
+            self.timers.earliest(), self.hold_line.next_deadline(), self.contests.next_deadline()
+        )
 
 
 def _topics_of(event: Event) -> Iterator[Topic]:

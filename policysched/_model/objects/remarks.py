@@ -26,6 +26,7 @@ class Grounds(StrEnum):
     GANG = "gang"  # the search for the whole gang chose it
     RETRY = "retry"  # its bind had failed on the other feasible nodes
     TURN = "turn"  # the other feasible nodes were first to be offered to pods ahead of it
+    POOL = "pool"  # it stands better with its queue there than on the other feasible nodes
     ALTERNATIVE = "firstAvailable"
     KUBE_SCORE = "kube.score"
     NAME = "name"

@@ -1,7 +1,7 @@
 """The resources that queues count. One that is counted in a pool, as `gpu in h100`, is one more."""
 
-from collections.abc import Mapping
-from typing import cast
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.resources import GPU_UNITS
@@ -31,6 +31,13 @@ def over_all_pools(amounts: Mapping[str, float], resource: str) -> float | None:
         return amounts[resource]
     parts = [amount for name, amount in amounts.items() if split_pool(name)[0] == resource]
     return sum(parts) if parts else None
+
+
+def counted(resource: str, read: Callable[[str], Any]) -> Any:
+    """A resource as queues count it, given how to read an amount, or a column, of a real one."""
+    if resource != "gpu":
+        return read(resource)
+    return sum(read(name) / unit for name, unit in GPU_UNITS.items())
 
 
 def amount_of(pod: Pod, resource: str) -> int:

@@ -23,6 +23,13 @@ class Standing(NamedTuple):
     coverage: Coverage | None = None
     pools: frozenset[str | None] | None = None  # set while a waiting pod is tried in only these
 
+    def may_be_in(self, pool: str | None) -> bool:
+        """Here and below, None is the whole cluster, as it is for an amount."""
+        return pool is None or self.pools is None or pool in self.pools
+
+    def must_be_in(self, pool: str | None) -> bool:
+        return pool is None or self.pools == frozenset([pool])
+
 
 NO_QUEUE = Standing()
 

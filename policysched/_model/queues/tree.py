@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from policysched._model.sharing import EMPTY, Amounts
@@ -35,7 +36,8 @@ class QueueTree:
 
     def __init__(self, specs: Mapping[str, QueueSpec] = EMPTY) -> None:
         self.specs = specs
-        self.keepers = [each for each in specs.values() if any(each.keep.values())]
+        tiers = {(each.priority, each.weight == 0) for each in specs.values()}
+        self.has_tiers = len(tiers) > 1  # whether some queue may be served before a sibling
         self._children: dict[str | None, list[str]] = defaultdict(list)
         self._branches: dict[str, Branch] = {}
         self._ancestors: dict[str, tuple[str, ...]] = {}
@@ -43,6 +45,9 @@ class QueueTree:
             self._children[specs[name].parent].append(name)
         for name in self.children(None):
             self._number(name, ())
+        keepers = (each for each in specs.values() if any(each.keep.values()))
+        self.keepers = sorted(keepers, key=lambda each: self._branches[each.name].height)
+        self.kept = sorted({name for each in self.keepers for name in each.keep})
 
     def spec(self, name: str | None) -> QueueSpec | None:
         return None if name is None else self.specs.get(name) or self.specs.get(OTHER_QUEUES)
@@ -58,6 +63,21 @@ class QueueTree:
     def branch(self, name: str | None) -> Branch:
         """Every queue that `"*"` declares has the same."""
         return self._branches[spec.name] if (spec := self.spec(name)) else Branch()
+
+    def priority_rank(self, name: str | None) -> int:
+        """Higher for a queue whose priority is, going down from the top of the tree."""
+        return self._priority_ranks[spec.name] if (spec := self.spec(name)) else 0
+
+    @cached_property
+    def _priority_ranks(self) -> dict[str, int]:
+        depth = max(map(len, self._ancestors.values())) + 1
+        paths = {
+            name: [self.specs[each].priority for each in self.path(name)[::-1]]
+            for name in self.specs
+        }
+        padded = {name: (*path, *[0] * (depth - len(path))) for name, path in paths.items()}
+        ranks = {path: rank for rank, path in enumerate(sorted(set(padded.values())))}
+        return {name: ranks[path] for name, path in padded.items()}
 
     def _number(self, name: str, ancestors: tuple[str, ...]) -> Branch:
         first, self._ancestors[name] = len(self._ancestors), ancestors

@@ -25,6 +25,8 @@ from policysched._model.tables.terms import TermIndex
 _ROWS_PER_MOVE = 64
 _SHORTEST_JOURNAL = 64
 
+SYSTEM_CRITICAL = 2_000_000_000  # the least such priority
+
 
 class AssignedPod(NamedTuple):
     """A pod on a node, with what was settled when it was put there."""
@@ -37,6 +39,7 @@ class AssignedPod(NamedTuple):
     standing: Standing = NO_QUEUE
     since: float = 0.0  # when it got its node
     ends_by: float = math.inf  # according to its time limit
+    is_ours: bool = True
     is_going_soon: bool = False  # it is terminating, with little of its grace period left
     is_oversized: bool = False  # a resize of it took its queue past the limit
 
@@ -54,6 +57,11 @@ class AssignedPod(NamedTuple):
 def serves_a_node(pod: Pod) -> bool:
     """A DaemonSet's pod, or a static one."""
     return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
+
+
+def serves_cluster(pod: Pod) -> bool:
+    """A system-critical pod, a DaemonSet's or a static one."""
+    return pod.priority >= SYSTEM_CRITICAL or serves_a_node(pod)
 
 
 class Move(NamedTuple):
@@ -131,8 +139,8 @@ class PodTable(Table[AssignedPod]):
             return None
         return list(islice(reversed(self._journal), missed))[::-1] if missed else []
 
-    def has_priority_below(self, priority: int) -> bool:
-        return min(self._priorities, default=priority) < priority
+    def lowest_priority(self) -> float:
+        return min(self._priorities, default=math.inf)
 
     def namespaces(self) -> Coded:
         return self.coded("namespace", lambda each: each.pod.namespace)
@@ -158,8 +166,11 @@ class PodTable(Table[AssignedPod]):
     def queue_codes(self) -> Floats:
         return self.numbers("queue", lambda each: queue_code(each.standing.queue))
 
-    def borrowing(self) -> Floats:
-        return self.numbers("borrowing", lambda each: each.standing.borrowing)
+    def queue_names(self) -> Coded:
+        return self.coded("queue name", lambda each: each.standing.queue)
+
+    def coverages(self) -> Coded:
+        return self.coded("coverage", lambda each: each.standing.coverage)
 
     def unevictable(self) -> Floats:
         return self.numbers("unevictable", lambda each: bool(each.unevictable))

@@ -9,7 +9,7 @@ import numpy as np
 from policysched._engine.planning.holds.room import nodes_of, size_of
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.pending import Assignment, PendingPod
-from policysched._engine.state.precedence import Precedence, may_evict
+from policysched._engine.state.precedence import Precedence, may_evict, yields_to
 from policysched._engine.state.reservations import UNKNOWN
 from policysched._model import AssignedPod, Cluster, Floats, Rows
 
@@ -59,8 +59,9 @@ def overrunners(placer: Placer, sample: PendingPod) -> frozenset[str]:
         each.pod.uid
         for each in filter(None, map(placer.cluster.placed, history.guests))
         if each.node in nodes and _promised_end(each, history.guests) < sample.now
-        # A guaranteed pod is never evicted for another queue.
-        if each.standing.borrowing or each.standing.queue in (None, sample.standing.queue)
+        # Another queue's cover is no more shrunk for this than for a reclaim.
+        if each.standing.queue in (None, sample.standing.queue)
+        or yields_to(sample.precedence, Precedence.of(each))
         # One that outranks the job made no promise, and would only come back to evict it.
         if not may_evict(Precedence.of(each), sample.precedence)
     )

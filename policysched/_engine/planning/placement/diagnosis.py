@@ -74,9 +74,13 @@ def _reason_of(rule: PolicyFilter, text: str) -> NodeReason:
     return Computed(text, rule.computed) if rule.computed else text
 
 
-def start_diagnosis(placer: Placer) -> Diagnosis:
+def start_diagnosis(placer: Placer, lone: PendingPod | None = None) -> Diagnosis:
+    """A lone pod's has only the pools that it is tried in, so that its diagnoses add up."""
     nodes = placer.cluster.nodes
-    return Diagnosis(nodes.count, nodes.present.copy(), nodes.present.copy())
+    if lone is None or lone.standing.pools is None or (lone.pool_range and lone.pool_range.is_gang):
+        return Diagnosis(nodes.count, nodes.present.copy(), nodes.present.copy())
+    among = nodes.present & placer.cluster.pools.nodes_in(lone.standing.pools)
+    return Diagnosis(int(among.sum()), among, among.copy())
 
 
 def diagnose(
@@ -87,7 +91,7 @@ def diagnose(
 ) -> Diagnosis:
     """Counts each node that `diagnosis` leaves undecided under the first test that it fails."""
     view = view or placer.actual
-    diagnosis = diagnosis or start_diagnosis(placer)
+    diagnosis = diagnosis or start_diagnosis(placer, pending)
     verdicts = verdicts_on(pending, view)
     for rule, tests in verdicts:
         for test in tests:

@@ -1,10 +1,10 @@
 """Where one pod can go, where it should, and putting it there."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from policysched._compiler import Bundle
+from policysched._compiler import Bundle, Preemptor
 from policysched._engine.planning.placement.ranking import best_node
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.store import PodStore
@@ -18,6 +18,7 @@ from policysched._model import (
     Mask,
     View,
     device_choices,
+    grown,
 )
 from policysched._plugins import ALLOCATORS, Filter, passing, uses_devices
 
@@ -42,10 +43,14 @@ class Placer:
         self.gangs = store.gangs
         self.reservations = store.reservations
         self.settings = store.settings
+        self.quota = store.quota
         self.actual = store.view
         self._store = store
         self.work = 0  # counts passes over the nodes, a measure of time that every run shares
-        self._protected: tuple[object, Mask | None] = (None, None)
+        self.work_on_swaps = 0  # a part of it
+        # By kind of preemptor: the pods protected from it since `Protections` last looked.
+        self.preemptors: dict[Hashable, tuple[Preemptor | None, Mask]] = {}
+        self._protected: tuple[object, dict[Hashable, Mask | None]] = (None, {})
 
     @property
     def bundle(self) -> Bundle:
@@ -89,13 +94,22 @@ class Placer:
             mask &= ~np.isin(codes, closed[closed != 0])
         return mask
 
-    def protected(self, now: float) -> Mask | None:
+    def protected(self, now: float, preemptor: Preemptor | None = None) -> Mask | None:
         """Which rows of the pod table a `protect` rule holds for. None if there is no rule."""
-        key = (self.bundle, self.cluster.version, now)
-        if self._protected[0] != key:
-            self._protected = (key, self.bundle.protected(self.actual, now))
-            self.work += 4 * (self._protected[1] is not None)
-        return self._protected[1]
+        moment, kind = (
+            (self.bundle, self.cluster.version, now),
+            self.bundle.preemptor_key(preemptor),
+        )
+        if self._protected[0] != moment:
+            self._protected = moment, {}
+        answers = self._protected[1]
+        if kind not in answers:
+            answers[kind] = mask = self.bundle.protected(self.actual, now, preemptor)
+            if mask is not None:
+                self.work += 4
+                first, earlier = self.preemptors.get(kind, (preemptor, mask))
+                self.preemptors[kind] = first, grown(earlier, len(mask)) | mask
+        return answers[kind]
 
     def eligible(self, pending: PendingPod) -> Mask:
         """The nodes that pass the filters which no pod's arrival or departure can affect."""
@@ -142,12 +156,15 @@ class Placer:
         if uses_devices(pod):
             chosen = [each for each in allocations if isinstance(each, DeviceChoice)]
             pod = self.cluster.devices.counted(pod, chosen)
+        node, standing = self.cluster.nodes.names[row], pending.standing
+        if self.cluster.pools.names:
+            standing = standing._replace(pool=self.cluster.pools.of(node), pools=None)
         return AssignedPod(
             pod,
-            self.cluster.nodes.names[row],
+            node,
             pending.gang.name,
             allocations,
-            standing=pending.standing,
+            standing=standing,
             since=pending.now,
             ends_by=pending.now + pending.runs_for,
         )

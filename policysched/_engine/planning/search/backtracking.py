@@ -19,7 +19,7 @@ import numpy as np
 
 from policysched._engine.planning.placement.diagnosis import verdicts_on
 from policysched._engine.planning.placement.placer import Placer
-from policysched._engine.planning.search.bound import narrow
+from policysched._engine.planning.search.bound import is_within_quota, narrow
 from policysched._engine.planning.search.budget import Budget, charge_for_pods
 from policysched._engine.planning.search.classes import MemberClass, Part, classes_of, parts_of
 from policysched._engine.planning.search.domains import Confinement, Domains, Siblings, union
@@ -156,7 +156,7 @@ class Search:
         self._seen.clear()
         self._has_failed = False
         among = {each: confinement[each.members[0].within].nodes for each in self.parts}
-        if self._is_bound_worth_it() and not self._narrow(among):
+        if self._is_bound_worth_it() and not (self._is_within_quota() and self._narrow(among)):
             return False
         # A stack of generators and no recursion, since a gang may have thousands of members.
         stack = [self._level(among, 0, _Branch(), transaction)]
@@ -193,6 +193,9 @@ class Search:
                 and len(self.classes) <= _FEW_CLASSES
             )
             if (self._has_failed or changes_class) and not is_narrow:
+                if not self._is_within_quota():
+                    branch.refused_outright &= not self._could_take_less()
+                    return
                 if not (self._may_go_on() and self._narrow(among)):
                     branch.refused_outright = False
                     return
@@ -289,6 +292,14 @@ class Search:
             if after[each] is not before[each]:
                 among.update({part: among[part] & after[each] for part in own})
         return not self.subgroups or self.subgroups.most(progress, view, slots) >= progress.short
+
+    def _is_within_quota(self) -> bool:
+        if not self._placer.bundle.has_queues or len(self._request.members) == 1:
+            return True
+        left: Counter[MemberClass] = Counter()
+        for part, count in self._progress.left.items():
+            left[part.member_class] += count
+        return is_within_quota(self._strategy.view(), +left, self._progress.short)
 
     def _may_go_on(self) -> bool:
         return not self._has_failed or self._budget.allows_more()

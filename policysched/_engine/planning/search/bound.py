@@ -1,14 +1,14 @@
 """Whether the members that are left could still fit, judged without placing any."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.classes import MemberClass
 from policysched._engine.planning.search.room import Counts, Slots
-from policysched._model import Mask, View
+from policysched._model import Mask, View, amount_of
 from policysched._plugins import FilterPlugin, Unplaced, head_count
 
 
@@ -44,6 +44,24 @@ def narrow(
                 for limited in map(classes.__getitem__, members):
                     among[limited] = among[limited] & (most >= from_these)
     return all_slots
+
+
+def is_within_quota(view: View, left: Counts, needed: int) -> bool:
+    """Whether the smallest members that are left stay within every limit and keep."""
+    sizes: dict[Hashable, list[float]] = {}
+    headrooms: dict[Hashable, float] = {}
+    for each, count in left.items():
+        attempt = each.sample.attempt(view)
+        for name, resource, most in (
+            e for plugin in each.plugins for e in plugin.headrooms(attempt)
+        ):
+            headrooms[name] = max(most, headrooms.get(name, 0))
+            sizes.setdefault(name, []).extend([amount_of(each.sample.pod, resource)] * count)
+    spare = sum(left.values()) - needed
+    return all(
+        sum(sorted(counted)[: max(len(counted) - spare, 0)]) <= headrooms[name]
+        for name, counted in sizes.items()
+    )
 
 
 def plugins_of(classes: Iterable[MemberClass]) -> Iterable[FilterPlugin]:

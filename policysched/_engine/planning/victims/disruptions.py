@@ -12,7 +12,7 @@ from policysched._model import AssignedPod
 def disruptions_of(
     placer: Placer, preemptor: PendingPod, uids: Iterable[str], over_limit: Container[str] = ()
 ) -> list[Disruption]:
-    """`over_limit` has the pods that were chosen to keep the preemptor's queue within its limit."""
+    """`over_limit` has the pods chosen to bring the preemptor within a limit or a keep."""
     jobs: dict[tuple[str, Cause], list[AssignedPod]] = {}
     for each in filter(None, map(placer.cluster.placed, uids)):
         if not (each.is_leaving or (each.pod.terminating and each.pod.preempted)):
@@ -24,5 +24,12 @@ def disruptions_of(
 def _cause(preemptor: PendingPod, victim: AssignedPod) -> Cause:
     if victim.pod.uid in preemptor.overrunners:
         return Cause.OVERRUN
-    is_lent = victim.standing.borrowing and victim.standing.queue != preemptor.standing.queue
-    return Cause.RECLAIM if is_lent and preemptor.precedence.entitled else Cause.PRIORITY
+    coverage, queue = preemptor.standing.coverage, victim.standing.queue
+    is_by_priority = queue is None and victim.pod.priority < preemptor.pod.priority
+    if (
+        not (coverage and preemptor.precedence.entitled)
+        or is_by_priority
+        or queue == preemptor.standing.queue
+    ):
+        return Cause.PRIORITY
+    return Cause.SHARE if coverage.is_share else Cause.RECLAIM

@@ -7,6 +7,7 @@ class, except on the nodes that the step between them affected.
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ from policysched._engine.planning.search.backtracking import FreeRoom, Option, S
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.classes import MemberClass
 from policysched._engine.planning.victims.candidates import Candidates, Victims, outranked
+from policysched._engine.planning.victims.swaps import keeps_covers
 from policysched._engine.state.pending import PendingPod
-from policysched._model import NO_ROWS, Mask, Rows, View
+from policysched._model import NO_ROWS, AssignedPod, Mask, Rows, View
 
 
 class _Known(NamedTuple):
@@ -37,6 +39,7 @@ class _Known(NamedTuple):
 
 class _State(NamedTuple):
     gone: Rows
+    victims: tuple[AssignedPod, ...]  # the same pods, whose rows may have been used again
     known: Mapping[MemberClass, Sequence[_Known]]
 
 
@@ -55,7 +58,7 @@ class Evicting:
         self._evictable = evictable
         self._free = FreeRoom(placer, placer.actual)
         self._find_victims: Callable[[], Victims] = lambda: Victims(placer, evictable(), leader.now)
-        self._states = [_State(NO_ROWS, {})]  # by depth
+        self._states = [_State(NO_ROWS, (), {})]  # by depth
         self._is_first = True
 
     @cached_property
@@ -121,22 +124,41 @@ class Evicting:
         self, step: Step, state: _State, known: Sequence[_Known], among: Mask, ready: Mask
     ) -> Iterator[Option]:
         """Takes the nodes that it has dealt with out of `ready`."""
-        placer = self._placer
         beyond = self._beyond(step.member)
         state = state._replace(known={**state.known, step.member_class: known})
         for _, row, on_node in heapq.merge(*(each.cheapest_first(among, ready) for each in known)):
             if not among[row]:
                 continue
             ready[row] = False
-            rows = self._victims.with_broken_gangs(on_node, state.gone)
-            uids = tuple(placer.cluster.pods.assigned(each).pod.uid for each in rows)
-            placer.work += len(uids)
-            may_go = not (len(beyond) and np.isin(rows, beyond).any())
-            if may_go and placer.would_fit([(step.member, row)], without=uids):
+            if (rows := self._victims_on(row, on_node, step.member, state, beyond)) is not None:
                 self._descend(step, state, row, rows)
-                yield Option(row, uids)
+                yield Option(row, self._uids(rows))
             elif not self._budget.allows_more():
                 return
+
+    def _victims_on(
+        self, row: int, cheapest: Rows, member: PendingPod, state: _State, beyond: Rows
+    ) -> Rows | None:
+        """With the gangs that they break. Others are tried if the cheapest would shrink a cover."""
+        placer, enough = self._placer, list[set[int]]()
+        others = self._victims.other_choices(row, member, state.gone) if member.may_swap else ()
+        for chosen in chain([cheapest], others):
+            if any(each.issubset(chosen.tolist()) for each in enough):
+                continue
+            rows = self._victims.with_broken_gangs(chosen, state.gone)
+            placer.work += len(rows)
+            may_go = not (len(beyond) and np.isin(rows, beyond).any())
+            if may_go and placer.would_fit([(member, row)], without=self._uids(rows)):
+                going = chain(state.victims, map(placer.cluster.pods.assigned, rows))
+                if keeps_covers(placer, (self._leader, row), going):
+                    return rows
+                enough.append(set(chosen.tolist()))
+            if member.may_swap and not self._budget.allows_more():
+                break
+        return None
+
+    def _uids(self, rows: Rows) -> tuple[str, ...]:
+        return tuple(self._placer.cluster.pods.assigned(each).pod.uid for each in rows)
 
     def _descend(self, step: Step, state: _State, row: int, victims: Rows) -> None:
         """Records what will be known once this option is taken."""
@@ -149,4 +171,6 @@ class Evicting:
             ]
             for member_class, each in state.known.items()
         }
-        self._states[step.depth + 1 :] = [_State(np.concatenate([state.gone, victims]), known)]
+        pods = (*state.victims, *map(self._placer.cluster.pods.assigned, victims))
+        gone = np.concatenate([state.gone, victims])
+        self._states[step.depth + 1 :] = [_State(gone, pods, known)]

@@ -2,24 +2,51 @@
 
 from collections.abc import Mapping
 from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
 from policysched._engine.state.gangs.index import Gangs
-from policysched._engine.state.precedence import importance
 from policysched._model import NO_ROWS, Cluster, Floats, Mask, Rows, place_in_group
+
+
+class Loss(NamedTuple):
+    """Some victims, of which those that break a gang stand for all of its members."""
+
+    victims: Rows
+    is_spare: Mask
+    breaking: Rows  # positions in `victims`
+    together: Rows  # for each of those, how many victims on its node are of its gang
+    members: Rows
+    codes: Rows  # of gangs, by row of the pod table
+
+    def share_of(self, column: Floats) -> Floats:
+        """Each victim's value, or its part of its broken gang's sum."""
+        values = column.take(self.victims)
+        if len(self.breaking):
+            sums = np.bincount(self.codes[self.members], column[self.members])
+            values[self.breaking] = sums[self.codes[self.victims[self.breaking]]] / self.together
+        return values
+
+    def highest(self, column: Floats) -> Floats:
+        """Each victim's value, or the highest in its broken gang."""
+        values = column.take(self.victims)
+        if len(self.breaking):
+            highest = np.full(self.codes.max() + 1, -np.inf)
+            np.maximum.at(highest, self.codes[self.members], column[self.members])
+            values[self.breaking] = highest[self.codes[self.victims[self.breaking]]]
+        return values
 
 
 class VictimGangs:
     """Its arrays go by a gang's code in the pod table.
 
-    Code 0 stands for no gang, and also for a gang that no eviction can break. A role that has a
-    minimum has a code and a surplus too, and a member is spare only within both surpluses.
+    Code 0 stands for no gang, and also for one with a single pod that needs no other. A role that
+    has a minimum has a code and a surplus too, and a member is spare only within both surpluses.
     """
 
     def __init__(self, cluster: Cluster, gangs: Gangs, evictable: Rows) -> None:
         pods = self._pods = cluster.pods
-        self._importance = importance(cluster)
         (must_keep, roles), codes = gangs.must_keep(cluster), pods.gangs().codes
         count = len(must_keep)
         in_gang = pods.counted & (must_keep > 0).take(codes)
@@ -31,14 +58,16 @@ class VictimGangs:
         self._surplus = np.maximum(self._sizes - must_keep, 0)
         self._surplus[0] = np.inf
         self._roles, self._role_surplus = _roles(cluster, gangs, roles)
-        self._top_priority = np.full(count, -np.inf)
-        np.maximum.at(self._top_priority, codes[members], self._importance[members])
-        stays = is_member | (in_gang & (pods.unevictable() > 0))
+        stays = is_member.copy()
         stays[evictable] = False
         self._can_go_whole = np.bincount(codes[stays], minlength=count) == 0
         staying = np.flatnonzero(stays)
         at_risk = np.bincount(self._codes[evictable], minlength=count) > 0
         self.protectors = staying[at_risk.take(codes[staying])]  # they keep siblings from eviction
+
+    @property
+    def has_any(self) -> bool:
+        return bool(len(self._members))
 
     def without(self, gone: Rows) -> "VictimGangs":
         if not self._codes[gone].any():
@@ -63,9 +92,20 @@ class VictimGangs:
         protected[protected] = self.is_essential(rows[protected])
         return protected
 
-    def cost(self, victims: Rows) -> tuple[Floats, Floats]:
-        """How many pods each victim stands for, and the highest importance among those."""
-        heads, top = np.ones(len(victims)), self._importance[victims]
+    def has_spares(self, rows: Rows) -> Mask:
+        """Whether each is in a gang that could lose a member."""
+        codes = self._codes[rows]
+        return np.logical_and(codes > 0, self._surplus[codes] > 0)
+
+    def at_stake(self, column: Floats) -> Floats:
+        """By row of the pod table: the sum over its gang if that has no spares, or else its own."""
+        if not len(self._members):
+            return column
+        totals = np.bincount(self._codes, column, len(self._sizes))
+        return np.where(self._surplus[self._codes] == 0, totals[self._codes], column)
+
+    def loss(self, victims: Rows) -> Loss:
+        """What evicting each node's victims, on that node alone, would take with them."""
         in_gang = np.flatnonzero(self._codes[victims])
         rows = victims[in_gang]
         codes, together = self._codes[rows], self._beside(rows, self._codes)
@@ -74,9 +114,16 @@ class VictimGangs:
         if beyond_role.any():
             pairs = self._on_node(rows, self._codes)
             breaks |= np.isin(pairs, pairs[beyond_role])
-        heads[in_gang[breaks]] = (self._sizes[codes] / together)[breaks]
-        top[in_gang[breaks]] = self._top_priority[codes[breaks]]
-        return heads, top
+        is_spare = np.zeros(len(victims), np.bool_)
+        is_spare[in_gang[~breaks]] = True
+        members = np.setdiff1d(self._members, self._gone) if breaks.any() else NO_ROWS
+        return Loss(victims, is_spare, in_gang[breaks], together[breaks], members, self._codes)
+
+    def loss_of_plan(self, victims: Rows) -> Loss:
+        """For victims that already include every member of the gangs that they break."""
+        codes = self._codes[victims]
+        is_left = np.bincount(codes, minlength=len(self._sizes)) < self._sizes
+        return Loss(victims, is_left[codes] & (codes > 0), NO_ROWS, NO_ROWS, NO_ROWS, self._codes)
 
     def with_broken_gangs(self, victims: Rows) -> Rows:
         losses = np.bincount(self._codes[victims], minlength=len(self._sizes))

@@ -1,7 +1,7 @@
-"""A job that its queue's limit stops may displace that queue's own pods, wherever they run."""
+"""A job that a limit or a keep stops may displace the pods that count against it, on any node."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,30 +9,45 @@ from policysched._engine.outcomes import Blocked, Place, Preempt
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.backtracking import Request, Solution
 from policysched._engine.planning.search.budget import Budget
-from policysched._engine.planning.victims.candidates import (
-    evictable,
-    least_important_first,
-    outranks_any,
-)
+from policysched._engine.planning.victims.candidates import evictable, outranks_any
+from policysched._engine.planning.victims.costs import Costs
 from policysched._engine.planning.victims.disruptions import disruptions_of
 from policysched._engine.planning.victims.gangs import VictimGangs
 from policysched._engine.planning.victims.obstacles import obstacles_of
-from policysched._engine.planning.victims.preemption import passes_waiting_filters, plan_without
+from policysched._engine.planning.victims.preemption import is_allowed, plan_without
+from policysched._engine.planning.victims.swaps import keeps_covers
 from policysched._engine.state.pending import PendingPod
-from policysched._model import NO_ROWS, Pod, Rows, amount_of
-from policysched._plugins import Fitting, fitting_of, uses_devices
+from policysched._model import NO_ROWS, Floats, Pod, amount_of, split_pool
+from policysched._plugins import (
+    Fitting,
+    fitting_of,
+    keeps_against,
+    limits_on,
+    pods_under,
+    queue_amounts,
+    uses_devices,
+)
 
 _MOST_REPRIEVES = 64
 
 
-def displace_own_queue(
+@dataclass(slots=True)
+class _Excess:
+    """By how much the job would pass one limit, or cut into kept room."""
+
+    amount: float
+    relief: Floats  # what evicting each row of the pod table would take off it
+    margin: float = 0  # it is better still to free this much more
+
+
+def displace(
     placer: Placer,
     request: Request,
     stopped: Preempt | Blocked,
     attempt: Callable[[], Place | Preempt | Blocked],
 ) -> Preempt | Blocked:
     """Finds the victims and the nodes with which the job would start. `attempt` tries it."""
-    cluster, weakest = placer.cluster, _weakest(placer, request.members)
+    cluster, weakest = placer.cluster, weakest_of(placer, request.members)
     if not (weakest.may_preempt and outranks_any(placer, weakest)):
         return stopped
     margin = 0.0 if stopped.assignments else _most_beyond_least(placer, request.members)
@@ -45,22 +60,28 @@ def displace_own_queue(
     if not isinstance(within, Place):
         read = stopped.dependencies._replace(demands=()) | within.dependencies
         stopped = replace(stopped, dependencies=read)
-    if not (within.assignments and passes_waiting_filters(placer, within.assignments)):
+    if not within.assignments:
         return stopped
     for_room = [each.pod.uid for each in within.victims] if isinstance(within, Preempt) else []
-    plan = _without_needless(
-        placer, request, Solution([*within.assignments], over_limit + for_room)
-    )
+    plan = Solution([*within.assignments], over_limit + for_room)
+    if not is_allowed(placer, request, plan):
+        return stopped
+    plan = _without_needless(placer, request, plan)
     disruptions = disruptions_of(placer, request.leader, plan.victims, set(over_limit))
     return Preempt(stopped.account, stopped.dependencies, plan.assignments, disruptions=disruptions)
 
 
-def _weakest(placer: Placer, members: Sequence[PendingPod]) -> PendingPod:
-    """Of the members that the limit counts, the one that may evict the least."""
-    spec = placer.cluster.queues.spec(members[0].standing.queue)
-    limited = spec.limit if spec else ()
-    counted = [each for each in members if any(amount_of(each.pod, name) for name in limited)]
-    return min(counted or members, key=lambda each: (each.may_preempt, each.pod.priority))
+def weakest_of(placer: Placer, members: Sequence[PendingPod]) -> PendingPod:
+    """Of the members that a limit or a keep counts, the one that may evict the least."""
+    tree, queue = placer.cluster.queues.tree, members[0].standing.queue
+    specs = filter(None, map(tree.spec, tree.path(queue) if queue else ()))
+    capped = {
+        split_pool(e)[0] for e in (*tree.kept, *(name for spec in specs for name in spec.limit))
+    }
+    counted = [each for each in members if any(amount_of(each.pod, name) for name in capped)]
+    return min(
+        counted or members, key=lambda e: (e.may_preempt, e.pod.priority, e.standing.pools is None)
+    )
 
 
 def _most_beyond_least(placer: Placer, members: Sequence[PendingPod]) -> float:
@@ -69,55 +90,53 @@ def _most_beyond_least(placer: Placer, members: Sequence[PendingPod]) -> float:
     return sum(each.most_excess(()) for each in fittings if isinstance(each, Fitting))
 
 
+def _excesses(placer: Placer, sample: PendingPod, margin: float) -> Iterator[_Excess]:
+    cluster, attempt = placer.cluster, sample.attempt(placer.actual)
+    for cap in limits_on(attempt):
+        resource, _ = split_pool(cap.resource)
+        extra, asked = margin * (resource == "gpu"), sample.amounts[resource]
+        if cap.is_certain and asked and cap.held + asked + extra > cap.most:
+            relief = queue_amounts(cluster, cap.resource) * pods_under(cluster, cap.queue)
+            yield _Excess(cap.held + asked - cap.most, relief, extra)
+    for name, lendable in keeps_against(sample.attempt(placer.with_nominees(sample))):
+        resource, pool = split_pool(name)
+        if sample.standing.must_be_in(pool) and sample.amounts[resource] > lendable:
+            yield _Excess(sample.amounts[resource] - lendable, queue_amounts(cluster, name).copy())
+
+
 def _cover_excess(placer: Placer, sample: PendingPod, margin: float) -> list[str]:
-    """The queue's least important pods, as many as bring the job within the limit.
+    """The cheapest pods, as many as bring the job within every limit and keep.
 
     If there are enough of them, they also make room for `margin` more GPUs.
     """
-    pods, queues, name = placer.cluster.pods, placer.cluster.queues, sample.standing.queue
-    spec = queues.spec(name)
-    if name is None or spec is None:
-        return []
-    excess: dict[str, float] = {
-        resource: queues.requested(name, resource)
-        + queues.nominated(name, resource, sample.pod.priority, sample.gang.job_of(sample.pod))
-        + sample.amounts[resource]
-        - most
-        for resource, most in spec.limit.items()
-        if sample.amounts[resource]
-    }
-    if "gpu" in excess:
-        excess["gpu"] += margin
-    allowed = evictable(placer, sample)
-    own = allowed[pods.queue_codes().take(allowed) == sample.precedence.queue]
-    if not len(own):
+    pods, excesses = placer.cluster.pods, list(_excesses(placer, sample, margin))
+    allowed = evictable(placer, sample) if excesses else NO_ROWS
+    helpful = (
+        allowed[np.any([each.relief.take(allowed) > 0 for each in excesses], axis=0)]
+        if excesses
+        else allowed
+    )
+    if not len(helpful):
         return []
     victim_gangs, gone = VictimGangs(placer.cluster, placer.gangs, allowed), NO_ROWS
-    for row in _cheapest_first(placer, own, sample.now):
-        if max(excess.values(), default=0) <= 0:
+    for row in Costs(placer, victim_gangs, sample.now).cheapest_first(helpful).tolist():
+        if not (unmet := [each for each in excesses if each.amount + each.margin > 0]):
             break
-        pod, one, after = pods.assigned(row).pod, np.array([row]), victim_gangs.without(gone)
-        helps = any(amount > 0 and amount_of(pod, resource) for resource, amount in excess.items())
-        if helps and row not in gone and not after.is_protected(one)[0]:
+        one, after = np.array([row]), victim_gangs.without(gone)
+        if (
+            any(each.relief[row] for each in unmet)
+            and row not in gone
+            and not after.is_protected(one)[0]
+        ):
             rows = after.with_broken_gangs(one)
-            gone = np.concatenate([gone, rows])
-            for resource in excess:
-                excess[resource] -= sum(
-                    amount_of(pods.assigned(each).pod, resource) for each in rows
-                )
+            if keeps_covers(
+                placer, (sample, pods.node_rows[row]), map(pods.assigned, [*gone, *rows])
+            ):
+                gone = np.concatenate([gone, rows])
+                for each in excesses:
+                    each.amount -= each.relief[rows].sum()
     placer.work += 4 + len(gone)
-    if "gpu" in excess:
-        excess["gpu"] -= margin
-    return (
-        [] if max(excess.values(), default=0) > 0 else [pods.assigned(row).pod.uid for row in gone]
-    )
-
-
-def _cheapest_first(placer: Placer, rows: Rows, now: float) -> list[int]:
-    rows = least_important_first(placer, rows, now)
-    is_staying = placer.cluster.pods.terminating().take(rows) == 0
-    ordered: list[int] = rows[np.argsort(is_staying, kind="stable")].tolist()
-    return ordered
+    return [] if any(e.amount > 0 for e in excesses) else [pods.assigned(e).pod.uid for e in gone]
 
 
 def _without_needless(placer: Placer, request: Request, plan: Solution) -> Solution:
@@ -126,12 +145,11 @@ def _without_needless(placer: Placer, request: Request, plan: Solution) -> Solut
     for unit in list(_units(placer, plan.victims))[:_MOST_REPRIEVES]:
         spared = {pod.uid for pod in unit}
         fewer = [uid for uid in plan.victims if uid not in spared]
-        if placer.would_fit(plan.assignments, without=fewer):
-            plan = Solution(plan.assignments, fewer)
-        elif budget.allows_more():
-            found = plan_without(placer, request, fewer, budget)
-            if found and passes_waiting_filters(placer, found.assignments):
-                plan = found
+        found: Solution | None = Solution(plan.assignments, fewer)
+        if not placer.would_fit(plan.assignments, without=fewer):
+            found = plan_without(placer, request, fewer, budget) if budget.allows_more() else None
+        if found and is_allowed(placer, request, found):
+            plan = found
     return plan
 
 

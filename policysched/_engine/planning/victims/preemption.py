@@ -12,12 +12,14 @@ from policysched._engine.planning.search.backtracking import FreeRoom, Request, 
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.victims.candidates import evictable, outranked, outranks_any
 from policysched._engine.planning.victims.evicting import Evicting
+from policysched._engine.planning.victims.swaps import keeps_covers
 from policysched._engine.state.gangs.gang import Gang
 from policysched._engine.state.pending import Assignment, PendingPod
-from policysched._engine.state.quota.running import seniority
+from policysched._engine.state.quota.jobs import seniority
 from policysched._model import AssignedPod, Cluster, Mask, Rows, View
 from policysched._plugins import uses_devices
 
+NOT_HELPFUL = "Preemption is not helpful for scheduling"
 PROTECTED_VICTIMS = "node(s) had only victims that cannot be evicted"
 
 
@@ -83,8 +85,8 @@ def _where_it_need_not_wait(placer: Placer, pending: PendingPod) -> PendingPod:
 def diagnose_preemption(placer: Placer, pending: PendingPod, resolvable: Mask) -> Diagnosis:
     """Why evicting would not help a lone pod."""
     cluster = placer.cluster
-    diagnosis = start_diagnosis(placer)
-    diagnosis.rule_out(~resolvable, "Preemption is not helpful for scheduling")
+    diagnosis = start_diagnosis(placer, pending)
+    diagnosis.rule_out(~resolvable, NOT_HELPFUL)
     has_victims = np.zeros(cluster.nodes.size, np.bool_)
     if outranks_any(placer, pending):
         rows = outranked(placer, pending, resolvable)
@@ -150,7 +152,14 @@ def _sparing(
         return None
     victims = [uid for uid in plan.victims if uid not in spared]
     found = plan_without(placer, request, victims, budget)
-    return found if found and passes_waiting_filters(placer, found.assignments) else None
+    return found if found and is_allowed(placer, request, found) else None
+
+
+def is_allowed(placer: Placer, request: Request, plan: Solution) -> bool:
+    """For a plan that has room."""
+    victims = filter(None, map(placer.cluster.placed, plan.victims))
+    start = request.leader, plan.assignments[0][1]
+    return passes_waiting_filters(placer, plan.assignments) and keeps_covers(placer, start, victims)
 
 
 def plan_without(

@@ -16,7 +16,7 @@ _MOST_REMEMBERED = 1000  # gangs of which no pod is left
 class Minimums(NamedTuple):
     """What each gang must keep on nodes, by its code in the pod table."""
 
-    members: Floats  # 0 for a gang that no eviction can break
+    members: Floats  # 0 for a gang with a single pod that needs no other
     roles: dict[int, Mapping[str, int]]  # only of the gangs that have spare members
 
 
@@ -74,8 +74,8 @@ class Gangs:
             members[code] = 0
             roles.pop(code, None)
             gang = self.get(names.values[code])
-            if gang and (status := gang.status(cluster)).can_break:
-                members[code] = status.must_keep if status.is_divisible else np.inf
+            if gang and ((status := gang.status(cluster)).can_break or len(gang.placed) > 1):
+                members[code] = max(status.must_keep, 1) if status.is_divisible else np.inf
                 if status.roles_to_keep and len(gang.placed) > status.must_keep:
                     roles[code] = status.roles_to_keep
         self._must_keep = Minimums(members, roles)

@@ -1,1 +1,1 @@
-"""What each queue has of its guarantee and its limit, and what it has used."""
+"""What each queue has of its guarantee, its fair share and its limit, and what it has used."""

@@ -3,7 +3,7 @@
 from collections import deque
 
 from policysched._engine.decisions import Notice
-from policysched._model import AssignedPod, Pod, Queues, amount_of
+from policysched._model import AssignedPod, Pod, Queues
 from policysched._plugins import show_resource
 
 
@@ -15,13 +15,24 @@ class Oversized:
 
     def judge(self, old: AssignedPod, pod: Pod) -> bool:
         """Whether a placed pod is oversized, given its new copy."""
-        name, queues = old.standing.queue, self._queues
-        if name is None or (spec := queues.spec(name)) is None:
+        if (queue := old.standing.queue) is None:
             return False
-        for resource, limit in spec.limit.items() if pod.resources != old.pod.resources else ():
-            growth = amount_of(pod, resource) - amount_of(old.pod, resource)
-            total = queues.requested(name, resource) + growth
-            if growth > 0 and total > limit and pod.spec.resources != old.pod.spec.resources:
+        is_resized = (
+            pod.resources != old.pod.resources and pod.spec.resources != old.pod.spec.resources
+        )
+        path = self._queues.tree.path(queue)
+        for name in path if is_resized else ():
+            self._judge_in(name, old, pod)
+        return any(pod.uid in self._grown.get(name, ()) for name in path)
+
+    def _judge_in(self, name: str, old: AssignedPod, pod: Pod) -> None:
+        queues = self._queues
+        before, after = (
+            queues.charge(queues.amounts_of(e), old.standing.pool) for e in (old.pod, pod)
+        )
+        for resource, limit in spec.limit.items() if (spec := queues.spec(name)) else ():
+            growth = after.get(resource, 0) - before.get(resource, 0)
+            if growth > 0 and (total := queues.requested(name, resource) + growth) > limit:
                 self._grown.setdefault(name, {})[pod.uid] = resource
                 message = (
                     f"Its resize takes queue {name} to {show_resource(total, resource)} of its "
@@ -29,8 +40,7 @@ class Oversized:
                     "so it is the first pod of that queue to be evicted"
                 )
                 self.notices.append(Notice(pod, "ResizedPastLimit", message))
-                break
-        return pod.uid in self._grown.get(name, ())
+                return
 
     def take_forgiven(self, name: str) -> list[str]:
         """The pods of a queue that is within its limit again."""

@@ -1,45 +1,59 @@
-"""Each queue's decayed usage, and the share of the cluster that it amounts to."""
+"""What each queue has used: a mean that fades, for fair shares, and a total, for chargeback."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from policysched._model import USUAL_RESOURCES, Cluster, Usage
+from policysched._model import Cluster, Usage, in_pool
 
 _NEGLIGIBLE = 1e-6  # of a millicore, a byte or a device
 
 
-def bring_up_to_date(cluster: Cluster, names: Iterable[str], now: float) -> None:
-    """Call it for a queue whenever its requests change, and before its half-life does."""
-    queues = cluster.queues
-    for name in list(names):
-        mean = {each: queues.usage(name, each, now) for each in queues.resources}
-        requested = {each: queues.requested(name, each) for each in queues.resources}
-        if any(requested.values()) or max(mean.values()) > _NEGLIGIBLE:
-            queues.past[name] = Usage(now, mean, requested)
-        else:
-            queues.past.pop(name, None)
+class Meter:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._queues = cluster, cluster.queues
+        self._gpu_seconds: dict[tuple[str, str | None], float] = {}
+        self._gpus: dict[
+            str, tuple[float, list[tuple[str | None, float]]]
+        ] = {}  # since when, by pool
 
+    def bring_up_to_date(self, names: Iterable[str], now: float) -> None:
+        """Call it for a queue whenever its requests change, and before its half-life does."""
+        queues = self._queues
+        for name in list(names):
+            mean = {each: queues.usage(name, each, now) for each in queues.resources}
+            requested = {each: queues.requested(name, each) for each in queues.resources}
+            if any(requested.values()) or max(mean.values()) > _NEGLIGIBLE:
+                queues.past[name] = Usage(now, mean, requested)
+            else:
+                queues.past.pop(name, None)
+            self._read_gpus(name, now)
 
-def restore(cluster: Cluster, means: Mapping[str, Mapping[str, float]], at: float) -> None:
-    """What the queues request now is taken to have been requested ever since `at`."""
-    queues = cluster.queues
-    for name, mean in means.items():
-        requested = {each: queues.requested(name, each) for each in queues.resources}
-        queues.past[name] = Usage(at, mean, requested)
+    def restore(self, means: Mapping[str, Mapping[str, float]], at: float) -> None:
+        """What the queues request now is taken to have been requested ever since `at`."""
+        queues = self._queues
+        for name, mean in means.items():
+            requested = {each: queues.requested(name, each) for each in queues.resources}
+            queues.past[name] = Usage(at, mean, requested)
 
+    def gpu_seconds(self, now: float) -> dict[tuple[str, str | None], float]:
+        """By a pod's own queue, and by pool."""
+        for name in list(self._gpus):
+            self._read_gpus(name, now)
+        return dict(self._gpu_seconds)
 
-def weighted_share(cluster: Cluster, name: str, now: float) -> float:
-    """The queue's largest share of any resource that it names, over its weight."""
-    spec = cluster.queues.spec(name)
-    if spec is None:
-        return 0.0
-    shares = (
-        cluster.queues.usage(name, resource, now) / total
-        for resource in {*spec.guarantee, *spec.limit} or USUAL_RESOURCES
-        if (total := _allocatable(cluster, resource))
-    )
-    return max(shares, default=0.0) / spec.weight
+    def _read_gpus(self, name: str, now: float) -> None:
+        since, by_pool = self._gpus.pop(name, (now, []))
+        for pool, gpus in by_pool:
+            total = self._gpu_seconds.get((name, pool), 0)
+            self._gpu_seconds[name, pool] = total + gpus * max(now - since, 0)
+        if not self._queues.tree.children(name) and (by_pool := list(self._gpus_by_pool(name))):
+            self._gpus[name] = now, by_pool
 
-
-def _allocatable(cluster: Cluster, resource: str) -> int:
-    nodes = cluster.nodes
-    return nodes.total_gpus() if resource == "gpu" else nodes.ledger(resource).total_allocatable
+    def _gpus_by_pool(self, name: str) -> Iterator[tuple[str | None, float]]:
+        held = self._queues.holdings(name)
+        left = held.get("gpu", 0)
+        for pool in self._cluster.pools.names if left else ():
+            if gpus := held.get(in_pool("gpu", pool), 0):
+                left -= gpus
+                yield pool, gpus
+        if left:
+            yield None, left

@@ -1,0 +1,151 @@
+"""Where a waiting job would stand: the first cover that would have it, and if it is entitled."""
+
+import math
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.precedence import level_of
+from policysched._engine.state.quota.cover import Charge, CoverRank, Totals, add_to, fits, has_gpus
+from policysched._engine.state.quota.covers import Covers, QueueCover
+from policysched._engine.state.quota.jobs import RunningJob
+from policysched._model import Amounts, AssignedPod, Coverage, Queues
+
+
+class Applicant(NamedTuple):
+    """A waiting job, as its queue sees it."""
+
+    queue: str
+    amounts: Amounts
+    grade: float
+    gang: str | None = None
+    uid: str = ""  # of any member
+    nominees: Collection[str] = ()  # its members whose reservations must not count against it
+
+    @classmethod
+    def of(cls, pending: PendingPod) -> "Applicant":
+        """For a pod that has a queue."""
+        names = pending.gang.name, pending.pod.uid, pending.nominees
+        return cls(pending.standing.queue or "", pending.amounts, pending.grade, *names)
+
+
+class Room(NamedTuple):
+    """What a cover has left for a job of one grade."""
+
+    at_rank: Totals  # beside the jobs that are walked before it
+    unused: Totals  # beside all, except that a job with GPUs leaves no room for those without
+
+
+class _Due(NamedTuple):
+    cover: QueueCover
+    rank: CoverRank
+    charge: Charge
+
+
+class Applicants:
+    """A pod with a reservation is due its part of each cover that it will join."""
+
+    def __init__(self, queues: Queues, covers: Covers) -> None:
+        self._queues = queues
+        self._covers = covers
+        self._dues: dict[str, list[_Due]] = {}  # by UID
+        self._due: dict[QueueCover, dict[CoverRank, Totals]] = {}  # their sums
+        self._rooms: dict[QueueCover, dict[float, Room]] = {}  # by grade
+
+    def reserved(self, room: AssignedPod) -> None:
+        queue, coverage = room.standing.queue, room.standing.coverage
+        if queue is None or coverage is None:
+            return
+        level = level_of(coverage.branch.height, is_share=coverage.is_share)
+        amounts = self._queues.charge(self._queues.amounts_of(room.pod), room.standing.pool)
+        self._dues[room.pod.uid] = [
+            _Due(cover, (level * (cover.level < level), coverage.grade), charge)
+            for cover in self._covers.chain(queue)
+            if cover.level <= level and (charge := cover.charge_of(amounts))
+        ]
+        self._count(self._dues[room.pod.uid], 1)
+
+    def withdrawn(self, uid: str) -> None:
+        self._count(self._dues.pop(uid, ()), -1)
+
+    def forget_rooms(self, covers: Collection[QueueCover]) -> None:
+        for cover in covers:
+            self._rooms.pop(cover, None)
+
+    def standing(self, job: Applicant, pool: str | None) -> tuple[Coverage | None, bool]:
+        """Its first cover in this pool, and whether it is entitled."""
+        for running in self._covers.running(job.queue, job.gang or job.uid):
+            if job.uid in running.uids and running.pool == pool:  # a question about a pod that runs
+                return running.coverage, running.cover is not None
+        first = None
+        for cover, charge, room in self._chances(job, pool):
+            if fits(charge, room.at_rank):
+                first = first or cover.coverage(job.grade)
+                if fits(charge, room.unused):
+                    return first, True
+        return first, False
+
+    def excess(self, job: Applicant, pool: str | None) -> tuple[str, float, float] | None:
+        """A resource that keeps it from its queue's own guarantee, the total, and the amount."""
+        for cover, charge, room in self._chances(job, pool):
+            for resource, amount in (
+                charge if cover.queue == job.queue and not cover.is_share else ()
+            ):
+                if amount > (left := room.unused[resource]):
+                    return (
+                        resource,
+                        cover.amounts[resource] - left + amount,
+                        cover.amounts[resource],
+                    )
+        return None
+
+    def as_running(self, job: Applicant, pool: str | None) -> RunningJob:
+        amounts = self._queues.charge(job.amounts, pool)
+        return RunningJob(job.queue, job.grade, (math.inf,), amounts)
+
+    def room(self, cover: QueueCover, grade: float) -> Room:
+        rooms = self._rooms.setdefault(cover, {})
+        if grade not in rooms:
+            room = rooms[grade] = Room(dict(cover.amounts), dict(cover.amounts))
+            dues = [(rank, tuple(sums.items())) for rank, sums in self._due.get(cover, {}).items()]
+            for rank, charge in (*cover.taken(), *dues):
+                _take(room, grade, rank, charge, -1)
+        return rooms[grade]
+
+    def _chances(
+        self, job: Applicant, pool: str | None
+    ) -> Iterator[tuple[QueueCover, Charge, Room]]:
+        amounts = self._queues.charge(job.amounts, pool)
+        siblings = self._covers.running(job.queue, job.gang or "")
+        own = [due for uid in job.nominees for due in self._dues.get(uid, ())]
+        for cover in self._covers.chain(job.queue):
+            if (siblings and siblings[0].level < cover.level) or not (
+                charge := cover.charge_of(amounts)
+            ):
+                continue
+            room = self.room(cover, job.grade)
+            if own:
+                room = Room(dict(room.at_rank), dict(room.unused))
+                for due in own:
+                    if due.cover is cover:
+                        _take(room, job.grade, due.rank, due.charge, 1)
+            yield cover, charge, room
+
+    def _count(self, dues: Collection[_Due], sign: int) -> None:
+        for cover, rank, charge in dues:
+            by_rank = self._due.setdefault(cover, {})
+            add_to(by_rank.setdefault(rank, {}), charge, sign)
+            if not any(by_rank[rank].values()):
+                del by_rank[rank]
+            if not by_rank:
+                del self._due[cover]
+            self._rooms.pop(cover, None)
+            self._covers.changed[cover] = None
+
+
+def _take(room: Room, grade: float, rank: CoverRank, charge: Charge, sign: int) -> None:
+    is_ahead = rank >= (0, grade)
+    if is_ahead:
+        add_to(room.at_rank, charge, sign)
+    if is_ahead or has_gpus(rank[1]) or not has_gpus(grade):
+        add_to(room.unused, charge, sign)

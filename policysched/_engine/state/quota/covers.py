@@ -1,0 +1,243 @@
+"""Every queue's covers, kept in step with the running pods.
+
+A job meets a *chain* of covers: the guarantees from its queue up to the top, and then, under
+`reclaim fairShare`, the shares likewise. Each ranks first the jobs that an earlier one has.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from policysched._engine.state.gangs.index import Gangs
+from policysched._engine.state.quota.cover import Charge, Cover, CoverRank, Totals, add_to
+from policysched._engine.state.quota.jobs import RunningJob, jobs_in
+from policysched._model import AssignedPod, Cluster, Coverage, Event
+
+QueueCover = Cover[RunningJob]
+_Unit = tuple[str, str]  # a queue, and a gang's name or a lone pod's UID
+_Taken = list[tuple[CoverRank, Charge]]
+
+
+class Covers:
+    def __init__(self, cluster: Cluster, gangs: Gangs) -> None:
+        self.changed: dict[QueueCover, None] = {}  # until a reader empties it
+        self._cluster = cluster
+        self._gangs = gangs
+        self._shared: Sequence[str] = ()  # the resources that shares name, if they are covers
+        self._covers: dict[tuple[str, bool], QueueCover] = {}
+        self._chains: dict[str, list[QueueCover]] = {}
+        self._pods: dict[_Unit, dict[str, AssignedPod]] = {}  # none that is terminating
+        self._jobs: dict[_Unit, list[RunningJob]] = {}
+        self._stale: dict[_Unit, None] = {}
+        self._unwalked: dict[int, dict[QueueCover, None]] = defaultdict(dict)  # by level
+        self._unmarked: set[RunningJob] = set()  # whose pods' standings may be out of date
+        self._contested: dict[QueueCover, list[Coverage]] = {}
+
+    def declare(self, shared: Sequence[str]) -> None:
+        """After a change in the queues' declarations."""
+        self._shared, self._stale = shared, dict.fromkeys(self._pods)
+        for derived in (self._covers, self._chains, self._jobs, self._contested, self.changed):
+            derived.clear()
+        self._unwalked.clear()
+        self._unmarked.clear()
+
+    def record(self, old: AssignedPod | None, new: AssignedPod | None) -> None:
+        """A pod has come, gone or changed."""
+        before, after = _unit_of(old), _unit_of(new)
+        if old and before and before != after:
+            del self._pods[before][old.pod.uid]
+            self._stale[before] = None
+            if not self._pods[before]:
+                del self._pods[before]
+                if before not in self._jobs:
+                    del self._stale[before]
+        if new and after:
+            self._pods.setdefault(after, {})[new.pod.uid] = new
+            if not (old and before == after and _counts_as(old) == _counts_as(new)):
+                self._stale[after] = None
+
+    def gang_changed(self, queue: str, gang: str) -> None:
+        if (queue, gang) in self._pods:
+            self._stale[queue, gang] = None
+
+    def share_changed(self, queue: str) -> None:
+        if (cover := self._covers.get((queue, True))) is not None:
+            cover.resize(self._share_of(queue))
+            self._unwalked[cover.level][cover] = None
+
+    def settle(self) -> list[Event]:
+        """Brings the covers up to date, and then the running pods' standings."""
+        if not (self._stale or self._unwalked or self._unmarked):
+            return []
+        while self._stale:
+            unit, _ = self._stale.popitem()
+            self._replace(unit, self._jobs_in(unit, self._pods.get(unit, {}).values()))
+        self._walk()
+        for cover in self.changed:
+            self._contested.pop(cover, None)
+            if grades := set(cover.contested()):
+                self._contested[cover] = list(map(cover.coverage, grades))
+        jobs, self._unmarked = sorted(self._unmarked, key=lambda job: job.start), set()
+        return [event for job in jobs for event in self._mark(job)]
+
+    def chain(self, queue: str) -> list[QueueCover]:
+        if (chain := self._chains.get(queue)) is None:
+            tree = self._cluster.queues.tree
+            specs = [(name, spec) for name in tree.path(queue) if (spec := tree.spec(name))]
+            chain = [self._cover(name, spec.guarantee) for name, spec in specs if spec.guarantee]
+            chain += [self._cover(name, None) for name, _ in specs if self._shared]
+            self._chains[queue] = chain
+        return chain
+
+    def forget(self, queue: str) -> None:
+        """For a queue with no pod left, as `"*"` may declare any number of them."""
+        if queue not in self._cluster.queues.tree.specs:
+            self._chains.pop(queue, None)
+            for key in ((queue, False), (queue, True)):
+                self._covers.pop(key, None)
+
+    def running(self, queue: str, job: str) -> Sequence[RunningJob]:
+        """For a gang's name or a lone pod's UID. The minimum comes first."""
+        return self._jobs.get((queue, job), ())
+
+    @property
+    def has_contests(self) -> bool:
+        return bool(self._contested)
+
+    def contested(self) -> Iterator[Coverage]:
+        """Those of the covered jobs whose place a borrower might take."""
+        return (each for coverages in self._contested.values() for each in coverages)
+
+    def would_shrink(self, victims: Iterable[AssignedPod], joining: RunningJob) -> bool:
+        """Whether, if these pods went and that job started, a cover would lose what it may not.
+
+        The job must raise the first cover that it joins. That cover may then lose jobs of a lower
+        rank, and later ones in the chain may lose any, as may every share for a guarantee's sake.
+        """
+        gone: dict[_Unit, set[str]] = {}
+        for each in victims:
+            if (unit := _unit_of(each)) in self._jobs:
+                gone.setdefault(unit, set()).add(each.pod.uid)
+        queues = {joining.queue, *(queue for queue, _ in gone)}
+        before = {cover: cover.taken() for queue in queues for cover in self.chain(queue)}
+        real = {unit: self._jobs[unit] for unit in gone}
+        unread, self.changed = (self.changed, self._unmarked.copy()), {}
+        try:
+            for unit, uids in gone.items():
+                staying = [each for uid, each in self._pods[unit].items() if uid not in uids]
+                self._replace(unit, self._jobs_in(unit, staying))
+            self._replace((joining.queue, ""), [joining])
+            self._walk()
+            return self._has_shrunk(before, joining)
+        finally:
+            self._replace((joining.queue, ""), [])
+            for unit, jobs in real.items():
+                self._replace(unit, jobs)
+            self._walk()
+            self.changed, self._unmarked = unread
+
+    def _has_shrunk(self, before: Mapping[QueueCover, _Taken], joining: RunningJob) -> bool:
+        if (own := joining.cover) is None:
+            return True
+        floor, chain = (0, joining.grade), self.chain(joining.queue)
+        yielding = chain[chain.index(own) :]
+        return (
+            _is_less(own.taken(), before[own], floor)
+            or not _is_less(before[own], own.taken(), floor)
+            or any(
+                _is_less(cover.taken(), taken, (0, -math.inf))
+                for cover, taken in before.items()
+                if cover not in yielding and cover.is_share <= own.is_share
+            )
+        )
+
+    def _cover(self, queue: str, guarantee: Mapping[str, float] | None) -> QueueCover:
+        key = queue, guarantee is None
+        if key not in self._covers:
+            branch, amounts = (
+                self._cluster.queues.tree.branch(queue),
+                guarantee or self._share_of(queue),
+            )
+            self._covers[key] = Cover(queue, branch, amounts, is_share=guarantee is None)
+        return self._covers[key]
+
+    def _share_of(self, queue: str) -> Totals:
+        return {each: self._cluster.queues.share(queue, each) for each in self._shared}
+
+    def _jobs_in(self, unit: _Unit, pods: Collection[AssignedPod]) -> list[RunningJob]:
+        queue, name = unit
+        return jobs_in(self._cluster, queue, pods, self._gangs.get(name)) if pods else []
+
+    def _replace(self, unit: _Unit, jobs: list[RunningJob]) -> None:
+        for job in self._jobs.pop(unit, ()):
+            self._unmarked.discard(job)
+            for cover in self.chain(job.queue):
+                if cover.discard(job):
+                    self._unwalked[cover.level][cover] = None
+        if jobs:
+            self._jobs[unit] = jobs
+            self._unmarked.update(jobs)
+            for job in jobs:
+                self._enter(job)
+
+    def _enter(self, job: RunningJob) -> None:
+        """Gives the job its rank in each cover of its chain, going by the latest walks."""
+        job.cover = None
+        for cover in self.chain(job.queue):
+            # A covered spare would keep a borrowing gang from ever being evicted whole.
+            if job.minimum and job.minimum.level < cover.level:
+                is_news = cover.discard(job)
+            else:
+                is_news = cover.put(job, (job.level, job.grade), job.start, job.amounts)
+            if is_news:
+                self._unwalked[cover.level][cover] = None
+            elif job.cover is None and cover.has(job):
+                job.cover = cover
+
+    def _walk(self) -> None:
+        while self._unwalked:
+            for cover in self._unwalked.pop(max(self._unwalked)):
+                self.changed[cover] = None
+                for job in cover.walk():
+                    first = job.cover
+                    self._enter(job)
+                    self._unmarked.add(job)
+                    for spare in job.spares if job.cover is not first else ():
+                        self._enter(spare)
+                        self._unmarked.add(spare)
+
+    def _mark(self, job: RunningJob) -> Iterator[Event]:
+        coverage = job.coverage
+        borrowing = is_borrowing(job.queue, coverage)
+        for each in filter(None, map(self._cluster.placed, job.uids)):
+            standing = each.standing._replace(borrowing=borrowing, coverage=coverage)
+            if standing != each.standing:
+                yield from self._cluster.put_assigned(each._replace(standing=standing))
+
+
+def is_borrowing(queue: str, coverage: Coverage | None) -> bool:
+    return coverage is None or coverage.is_share or coverage.queue != queue
+
+
+def _is_less(one: _Taken, other: _Taken, floor: CoverRank) -> bool:
+    """Whether `one` has less of some resource at some rank or above, down to the floor."""
+    by_rank: dict[CoverRank, Totals] = defaultdict(dict)
+    for taken, sign in ((one, 1), (other, -1)):
+        for rank, charge in taken:
+            add_to(by_rank[rank], charge, sign)
+    lead: Totals = {}
+    for rank in sorted(filter(floor.__le__, by_rank), reverse=True):
+        add_to(lead, tuple(by_rank[rank].items()), 1)
+        if min(lead.values(), default=0) < 0:
+            return True
+    return False
+
+
+def _unit_of(each: AssignedPod | None) -> _Unit | None:
+    if each is None or each.standing.queue is None or each.pod.terminating:
+        return None
+    return each.standing.queue, each.gang or each.pod.uid
+
+
+def _counts_as(each: AssignedPod) -> tuple[object, ...]:
+    return each.standing.pool, each.pod.resources, each.is_oversized, int(each.since)

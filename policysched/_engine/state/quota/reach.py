@@ -1,0 +1,43 @@
+"""The pools that a pod may use, going by what no other pod can change."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from policysched._compiler import PolicyFilter, Rules
+from policysched._model import GPU_UNITS, Cluster, Mask, NodeTable, amount_of
+from policysched._plugins import Attempt, passing
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """Equal for pods that may use the same nodes."""
+
+    key: Hashable
+    sample: Attempt = field(compare=False)
+    filters: Sequence[PolicyFilter] = field(compare=False)
+
+    @classmethod
+    def of(cls, attempt: Attempt, rules: Rules) -> "Reach":
+        filters = [rule for rule in rules.filters if rule.plugin.reads_only_node]
+        spec, has_gpus = attempt.pod.spec, amount_of(attempt.pod, "gpu") > 0
+        inputs = [(rule, rule.inputs(attempt)) for rule in filters if not rule.builtin]
+        asked = spec.node_selector, spec.node_affinity, spec.tolerations, spec.node_features
+        return cls((has_gpus, *asked, *inputs), attempt, filters)
+
+    def pools(self, cluster: Cluster) -> frozenset[str | None]:
+        def compute() -> frozenset[str | None]:
+            sample = self.sample.seeing(self.sample.view)  # with nothing remembered
+            usable = passing(sample, self.filters)
+            if amount_of(sample.pod, "gpu"):
+                usable &= _have_gpus(cluster.nodes)
+            codes, names = cluster.pools.column()
+            return frozenset(names.values[code] for code in np.unique(codes[usable]).tolist())
+
+        return cluster.nodes.until_changed(self, compute)
+
+
+def _have_gpus(nodes: NodeTable) -> Mask:
+    have: Mask = np.any([nodes.ledger(name).allocatable > 0 for name in GPU_UNITS], axis=0)
+    return have

@@ -1,0 +1,182 @@
+"""Each queue's fair share, and how far the queue is from it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+
+import numpy as np
+
+from policysched._engine.state.quota.demand import Demand
+from policysched._engine.state.quota.division import Family, divide, family_of, tier_of
+from policysched._model import (
+    EMPTY,
+    USUAL_RESOURCES,
+    Cluster,
+    Dictionary,
+    Floats,
+    Ledger,
+    counted,
+    in_pool,
+    split_pool,
+)
+
+# Dividing takes time for each queue. Beyond a few, it waits for as many steps, or for this long.
+_FEW_QUEUES, _SECONDS_PER_QUEUE = 32, 0.02
+_GRAIN = 2**20  # a share is a multiple of one over this, so that sums are exact
+
+
+class Shares:
+    def __init__(self, cluster: Cluster) -> None:
+        self.demand = Demand(cluster)
+        self._cluster = cluster
+        self._queues = cluster.queues
+        self._family: Family = {}
+        self._contended: dict[str, list[str]] = {}  # by queue: where it wants more than its share
+        self._behind: dict[str, int] = {}
+        self._basis: object = None
+        self._waiting: frozenset[str] = frozenset()
+        self._divided_at, self._changes_then, self._steps = -math.inf, 0, 0
+        self._surpluses: dict[str | None, float] = {}
+
+    def resources(self) -> list[str]:
+        queues, pools = self._queues, self._cluster.pools.names
+        return [*queues.resources, *(in_pool(e, pool) for e in queues.pooled for pool in pools)]
+
+    def declare(self) -> None:
+        self._basis, self._divided_at, self._steps = None, -math.inf, 0
+        self._queues.shares = EMPTY
+        self.demand.tree_changed()
+
+    def refresh(self, now: float, *, at_once: bool = False) -> list[str]:
+        """Returns the queues whose share, or place among their siblings, has changed."""
+        self.demand.expire(now)
+        self._steps += 1
+        effort = self._steps + self.demand.changes - self._changes_then
+        is_due = at_once or effort > self._cost() or now >= self._divided_at + self._pause()
+        if not is_due:
+            return []
+        changed = self._divide(now) if self._basis != self._present_basis() else []
+        return [*changed, *self._requeue(has_divided=self._divided_at == now)]
+
+    def is_idle_due(self, now: float) -> bool:
+        """Where the clock stands still, as in a simulation, no pause would ever end."""
+        return now == self._divided_at and self._basis != self._present_basis()
+
+    def next_deadline(self) -> float:
+        is_stale = self._basis != self._present_basis()
+        due = self._divided_at + self._pause() if is_stale else math.inf
+        return min(due, self.demand.next_expiry())
+
+    def queue_changed(self, name: str) -> None:
+        self._surpluses.pop(name, None)
+
+    def turn_of(self, name: str, now: float) -> float:
+        """Lower goes first: by its siblings that wait, and then by how much of its share it uses.
+
+        What it holds now and its past usage count for half each.
+        """
+        queues = self._queues
+        used = max(
+            _ratio((queues.requested(name, each) + queues.usage(name, each, now)) / 2, share)
+            for each, share in self._scarce(name)
+        )
+        behind = sum(self._behind.get(each, 0) for each in queues.tree.path(name))
+        return behind + (used / (1 + used) if used < math.inf else 1) / 2
+
+    def surpluses(self, names: Dictionary) -> Floats:
+        """By the code of a queue's name: what it holds, as a multiple of its share."""
+        known = self._surpluses
+        return np.array([known[e] if e in known else self._surplus_of(e) for e in names.values])
+
+    def held_outside(self) -> dict[str, float]:
+        """By the pods that have no queue."""
+        return {
+            each: max(self._sum(each, attrgetter("requested")) - self._queues.total[each], 0)
+            for each in self.resources()
+        }
+
+    def _surplus_of(self, name: str | None) -> float:
+        held = (
+            [(self._queues.requested(name, e), share) for e, share in self._scarce(name)]
+            if name
+            else []
+        )
+        self._surpluses[name] = max((_ratio(*each) for each in held if each[0]), default=0)
+        return self._surpluses[name]
+
+    def _scarce(self, name: str) -> Iterator[tuple[str, float]]:
+        """The resources that a queue is judged by, each with its share."""
+        shares = self._queues.shares.get(name, EMPTY)
+        wanted = [each for each in USUAL_RESOURCES if each in shares]
+        resources = self._contended.get(name) or wanted or USUAL_RESOURCES
+        return ((each, shares.get(each, 0)) for each in resources)
+
+    def _cost(self) -> int:
+        return max(len(self._queues.shares) - _FEW_QUEUES, 0)
+
+    def _pause(self) -> float:
+        return self._cost() * _SECONDS_PER_QUEUE
+
+    def _present_basis(self) -> object:
+        cluster, total = self._cluster, self._queues.total
+        outside = [
+            round(counted(each, lambda e: cluster.nodes.ledger(e).total_requested) - total[each], 3)
+            for each in self._queues.resources
+        ]
+        return self.demand.changes, cluster.nodes.version, outside
+
+    def _divide(self, now: float) -> list[str]:
+        queues, wanted = self._queues, self.demand.by_resource()
+        self._basis, self._divided_at = self._present_basis(), now
+        self._steps, self._changes_then = 0, self.demand.changes
+        names = {each for name in wanted["pods"] for each in queues.tree.path(name)}
+        self._family = family_of(queues.tree, list(names))
+        shares: dict[str, dict[str, float]] = {name: {} for name in names}
+        old, self._contended = (queues.shares, self._contended), defaultdict(list)
+        for resource, outside in self.held_outside().items():
+            capacity = max(self._sum(resource, attrgetter("allocatable")) - outside, 0)
+            parts, demands = divide(self._family, resource, capacity, wanted[resource])
+            for name, part in parts.items():
+                shares[name][resource] = share = _rounded(part, demands[name])
+                if share < demands[name] and resource in queues.resources:
+                    self._contended[name].append(resource)
+        queues.shares = shares
+        self._surpluses.clear()
+        return sorted(
+            name
+            for name in names | old[0].keys()
+            if (shares.get(name), self._contended.get(name)) != (old[0].get(name), old[1].get(name))
+        )
+
+    def _requeue(self, *, has_divided: bool) -> Sequence[str]:
+        """Counts, for each queue, the tiers of its siblings that wait and go before it."""
+        waiting = self.demand.waiting.keys()
+        if not self._queues.tree.has_tiers or (waiting == self._waiting and not has_divided):
+            return ()
+        old, self._behind, self._waiting = self._behind, {}, frozenset(waiting)
+        for children in self._family.values():
+            waiters = (each for each in children if each[0] in waiting)
+            for ahead, (_, tier) in enumerate(groupby(waiters, lambda each: tier_of(each[1]))):
+                self._behind.update({name: ahead for name, _ in tier if ahead})
+        return sorted(waiting) if self._behind != old else ()
+
+    def _sum(self, name: str, column: Callable[[Ledger], Floats]) -> float:
+        resource, pool = split_pool(name)
+        nodes = self._cluster.nodes
+        amounts = counted(resource, lambda each: column(nodes.ledger(each)))
+        return float(
+            amounts.sum() if pool is None else amounts[self._cluster.pools.nodes_in([pool])].sum()
+        )
+
+
+def _rounded(part: float, demand: float) -> float:
+    """Down, unless it falls short of a whole amount only by the error of dividing."""
+    if math.isclose(part, demand):
+        return demand
+    return math.floor(part * (1 + 1e-12) * _GRAIN) / _GRAIN if part < _GRAIN else math.floor(part)
+
+
+def _ratio(amount: float, share: float) -> float:
+    return amount / share if share else math.inf

@@ -1,0 +1,1 @@
+"""The filters that queues and pools add to every policy."""
