@@ -36,6 +36,38 @@ cases:
       - {name: model, namespace: finance, node: gpu, gpu: 4, runtime: 9min}
       - {name: train, namespace: vision, gpu: 4}
     expect: [{pod: train, waits: true}, {evicted: []}]
+  - name: a member that was replaced does not renew its gang's ten minutes
+    nodes: [{name: gpu, gpu: 4}]
+    pods:
+      - name: first
+        namespace: finance
+        node: gpu
+        gpu: 2
+        runtime: 1h
+        labels: {groupName: model, minAvailable: 2}
+      - name: replaced
+        namespace: finance
+        node: gpu
+        gpu: 2
+        runtime: 1min
+        labels: {groupName: model, minAvailable: 2}
+      - {name: train, namespace: vision, gpu: 4}
+    expect: [{pod: train, node: gpu}, {evicted: [first, replaced]}]
+  - name: small pods fill one node, so that the others stay whole
+    pods:
+      - {name: small, namespace: vision, replicas: 8, gpu: 1, cpu: 500m}
+      - {name: large, namespace: shop, replicas: 3, gpu: 8}
+    expect:
+      - {pod: small, same: kubernetes.io/hostname}
+      - {pod: large, placed: 3}
+  - name: a CPU pod keeps off the node whose GPUs it would strand
+    nodes:
+      - {name: lean, cpu: 16, memory: 64Gi, gpu: 2}
+      - {name: rich, cpu: 64, memory: 256Gi, gpu: 4}
+    pods:
+      - {name: train, namespace: vision, node: rich, cpu: 8, memory: 32Gi, gpu: 1}
+      - {name: etl, namespace: shop, cpu: 12, memory: 8Gi}
+    expect: [{pod: etl, node: rich}]
   - name: the team with the least past usage for its weight borrows first
     nodes: [{name: gpu, gpu: 28}]
     usage: {research: {gpu: 12}, product: {gpu: 10}}
