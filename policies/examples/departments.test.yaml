@@ -35,8 +35,13 @@ cases:
     pods: [{name: sweep, namespace: vision, replicas: 8, gpu: 1}]
     expect: [{pod: sweep, placed: 4}]
   - name: a team evicts to reach its share of GPUs that nobody is guaranteed
-    nodes: [{name: other, gpu: 8}]
+    nodes:
+      - {name: h100, gpu: 8, labels: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}}
+      - {name: a100, gpu: 8, labels: {nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB}}
+      - {name: other, gpu: 8}
     pods:
+      - {name: see, namespace: vision, node: h100, gpu: 8, runtime: 9h}
+      - {name: listen, namespace: speech, node: a100, gpu: 8, runtime: 9h}
       - {name: old, namespace: vision, node: other, gpu: 4, runtime: 5h}
       - {name: young, namespace: vision, node: other, gpu: 4, runtime: 1h}
       - {name: hear, namespace: speech, gpu: 4}

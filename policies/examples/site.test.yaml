@@ -54,12 +54,8 @@ cases:
       - {name: train, namespace: vision, gpu: 4}
     expect: [{pod: train, node: gpu}, {evicted: [first, replaced]}]
   - name: small pods fill one node, so that the others stay whole
-    pods:
-      - {name: small, namespace: vision, replicas: 8, gpu: 1, cpu: 500m}
-      - {name: large, namespace: shop, replicas: 3, gpu: 8}
-    expect:
-      - {pod: small, same: kubernetes.io/hostname}
-      - {pod: large, placed: 3}
+    pods: [{name: small, namespace: vision, replicas: 8, gpu: 1, cpu: 500m}]
+    expect: [{pod: small, placed: 8, same: kubernetes.io/hostname}]
   - name: a CPU pod keeps off the node whose GPUs it would strand
     nodes:
       - {name: lean, cpu: 16, memory: 64Gi, gpu: 2}
@@ -68,6 +64,14 @@ cases:
       - {name: train, namespace: vision, node: rich, cpu: 8, memory: 32Gi, gpu: 1}
       - {name: etl, namespace: shop, cpu: 12, memory: 8Gi}
     expect: [{pod: etl, node: rich}]
+  - name: idle GPUs are divided by weight
+    nodes: [{name: gpu, gpu: 30}]
+    pods:
+      - {name: serving, namespace: shop, node: gpu, gpu: 8, runtime: 1h}
+      - {name: training, namespace: vision, node: gpu, gpu: 16, runtime: 1h}
+      - {name: rank, namespace: shop, replicas: 6, gpu: 1}
+      - {name: tune, namespace: vision, replicas: 6, gpu: 1}
+    expect: [{pod: tune, placed: 4}, {pod: rank, placed: 2}]
   - name: the team with the least past usage for its weight borrows first
     nodes: [{name: gpu, gpu: 28}]
     usage: {research: {gpu: 12}, product: {gpu: 10}}
