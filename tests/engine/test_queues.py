@@ -60,12 +60,12 @@ def test_running_jobs_are_guaranteed_by_priority_then_age_while_they_fit():
     assert borrowing(world.delete("a4", "a1")) == ["b1"]
 
 
-def test_a_queue_that_is_past_its_guarantee_does_not_evict_a_borrower_of_equal_priority():
-    running = [job("a1", 250, node="n"), job("c1", 50, node="n")]
+def test_a_queue_that_has_its_guarantee_does_not_evict_a_borrower_of_equal_priority():
+    running = [job("a1", 120, node="n"), job("c1", 180, node="n")]
     policy = queues(a="guarantee cpu 150", c="")
     world = World(node("n", cpu="300"), *running, job("a2", 50), policy=policy).run()
     assert world.evicted == []
-    assert "Queue a would have 300 cpu with a guarantee of 150 cpu" in world.waits["a2"].message
+    assert "Queue a would have 170 cpu with a guarantee of 150 cpu" in world.waits["a2"].message
 
 
 def test_a_gang_reclaims_two_whole_gangs_once():
@@ -338,7 +338,7 @@ def test_a_gang_spares_a_victim_whose_room_an_earlier_victim_makes_up_for():
     running = [job("c-big", 5, gpu=1, node="n", priority=3), job("c1", 2, node="m")]
     running += [job("c2", 2, node="o"), job("c3", 2, node="p")]
     nodes = [node("n", cpu="5", gpu=1), *(node(name, cpu="2") for name in "mop")]
-    policy = queues(a="guarantee cpu 1", b="guarantee cpu 6", c="")
+    policy = queues(a="guarantee cpu 1, gpu 1", b="guarantee cpu 6", c="")
     world = World(*nodes, *running, job("a1", 1, gpu=1), policy=policy).run()
     assert world.evicted == ["c-big"]
     assert len(world.add(*team("b", 3, cpu=2)).run().evicted) == 2

@@ -4,10 +4,10 @@ import math
 import statistics
 
 import pytest
-from policysched._engine.state.quota.guarantees import Guarantees
 
 import policysched
 from policysched._engine import Cause, Evict
+from policysched._engine.state.quota.applicants import Applicants
 from policysched._engine.waiting.room import RoomIndex
 from tests.engine.test_backfill import LIMITS, limited
 from tests.engine.test_holds import busy, stream, team
@@ -204,8 +204,8 @@ def test_a_pod_that_is_waited_for_and_does_not_go_is_given_up():
 
 
 def test_a_placement_asks_few_of_its_queues_waiting_jobs_where_they_stand(monkeypatch):
-    asked, real = [], Guarantees.precedence
-    monkeypatch.setattr(Guarantees, "precedence", lambda *given: asked.append(1) or real(*given))
+    asked, real = [], Applicants.standing
+    monkeypatch.setattr(Applicants, "standing", lambda *given: asked.append(1) or real(*given))
     pods = [job(f"a{i}", f"{100 + i}m") for i in range(400)]
     world = World(node("n", cpu="40", pods=400), *pods, policy=queues(a="guarantee cpu 20")).run()
     assert len(world.bind_order) > 150

@@ -77,7 +77,7 @@ class Jobs:
         cleared = frozenset(nodes[uid] for uid in nodes if not reserved[uid].terms.yields_to_hold)
         priority = status.priority if status and status.missing else first.priority
         own, amounts, grade, applicant = Precedence(priority), EMPTY, 0.0, None
-        if store.bundle.has_queues:
+        if store.bundle.has_queues or membership.queue is not None:
             amounts = self.largest_total(pods, status)
             own = Precedence.of_pod(first, Standing(membership.queue))._replace(priority=priority)
         gang = store.gangs.get(facts.name)
