@@ -44,9 +44,8 @@ def test_a_limit_in_one_pool_leaves_the_others_open():
     assert sorted(filter(None, world.nodes_of(*world.pods))) == ["new-0", *["old-0"] * 4]
     wait = world.waits["a7"]
     assert wait.reason == "Unschedulable"
-    assert wait.message.startswith(
-        "0/2 nodes are available: 1 Insufficient nvidia.com/gpu, 1 queue a has 1 of its limit of 1 gpu in new"
-    )
+    counts = "1 Insufficient nvidia.com/gpu, 1 queue a has 1 of its limit of 1 gpu in new"
+    assert wait.message.startswith(f"0/2 nodes are available: {counts}")
 
 
 def test_a_job_at_the_limit_of_the_only_pool_that_it_may_use_asks_for_no_node():

@@ -46,20 +46,23 @@ def divide(
             spec.guarantee.get(resource, 0) if pool else over_all_pools(spec.guarantee, plain) or 0
         )
 
+    def fill(weights: Mapping[str, float], wants: Mapping[str, float], amount: float) -> float:
+        """Returns what is left. Those who want least go first, so that what they leave is used."""
+        weight = sum(weights.values())
+        for name in sorted(weights, key=lambda each: wants[each] / weights[each]):
+            part = min(wants[name], amount * min(weights[name] / weight, 1))
+            shares[name] += part
+            amount, weight = amount - part, max(weight - weights[name], 1e-12)
+        return amount
+
     def hand_out(parent: str | None, amount: float) -> None:
         children = [each for each in family[parent] if each[0] in demands]
-        owed = {name: min(guaranteed(spec), demands[name]) for name, spec in children}
-        total = sum(owed.values())
-        shares.update({k: v * amount / total for k, v in owed.items()} if total > amount else owed)
-        amount = max(amount - total, 0)
+        shares.update({name: 0 for name, _ in children})
+        promised = {name: each for name, spec in children if (each := guaranteed(spec))}
+        amount = fill(promised, {e: min(promised[e], demands[e]) for e in promised}, amount)
         for _, tier in groupby(children, lambda each: tier_of(each[1])):
             weights = {name: spec.weight or 1 for name, spec in tier}
-            weight = sum(weights.values())
-            # Those who want least go first, so that what they leave is divided again.
-            for name in sorted(weights, key=lambda e: (demands[e] - shares[e]) / weights[e]):
-                part = min(demands[name] - shares[name], amount * min(weights[name] / weight, 1))
-                shares[name] += part
-                amount, weight = amount - part, max(weight - weights[name], 1e-12)
+            amount = fill(weights, {e: demands[e] - shares[e] for e in weights}, amount)
         for name, _ in children:
             if name in family:
                 hand_out(name, shares[name])
