@@ -141,8 +141,8 @@ class PodStore:
         if member := self.gangs.member(uid):
             self.gangs.enrol(uid, member._replace(state=State.PLACED))
         self.pods[uid] = assigned.pod
+        self.quota.record(None, assigned)
         if assigned.standing.queue is not None:
-            self.quota.covers.record(None, assigned)
             self.quota.shares.demand.started(uid)
         self.cluster.census.add(assigned.pod)
         return self.cluster.place(assigned)
@@ -236,7 +236,7 @@ class PodStore:
             is_going_soon=pod.terminating and self.now >= pod.grace_ends - _SOON_SECONDS,
             is_oversized=old is not None and self.quota.oversized.judge(old, pod),
         )
-        self.quota.covers.record(old, assigned)
+        self.quota.record(old, assigned)
         if old is None:
             self.cluster.census.add(pod)
         return self.cluster.put_assigned(assigned)
@@ -383,5 +383,5 @@ class PodStore:
 
     def _unplace(self, uid: str) -> list[Event]:
         old = self.cluster.placed(uid)
-        self.quota.covers.record(old, None)
+        self.quota.record(old, None)
         return [self.cluster.unplace(uid)] if old else []

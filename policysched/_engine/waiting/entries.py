@@ -11,7 +11,7 @@ from policysched._engine.outcomes import Waiting
 from policysched._engine.state.pending import PendingPod, PoolOption
 
 # A job's place in the order, where lower goes first: its rank, a number for each `order` rule, its
-# queue's share, and its age and name.
+# queue's share, its seat if it is a spare member, and its age and name.
 Position = tuple[Any, ...]
 
 

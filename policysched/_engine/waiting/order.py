@@ -1,8 +1,9 @@
-"""The order of the queue: guarantee, priority, the `order` rules, fair share, and then age."""
+"""The order of the queue: standing, priority, the `order` rules, fair share, and then age."""
 
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import indexOf
 
 from policysched._compiler import PolicyScore
 from policysched._engine.decisions import Fault, ReportFault
@@ -36,7 +37,8 @@ class Order:
         self._by_queue: dict[str, dict[Lane, None]] = {}
         self.shares_at = now
         self.now = now  # rules that read the time all see one moment, so that ranks compare
-        self.numeric_width = self._share_position + 3  # the names follow
+        self.numeric_width = self._share_position + 4  # the names follow
+        self._gangs = store.gangs
         self._view = view
         self._shares = store.quota.shares
         self._report = report
@@ -150,7 +152,17 @@ class Order:
         age = (pending.in_line_since, pod.arrival, pod.namespace, pod.name)
         if pending.standing.queue is not None:
             lane_key.append(pending.standing.queue)
-        return tuple(lane_key), (0, *pending.rank[1:], *values, 0, *age)
+        return tuple(lane_key), (0, *pending.rank[1:], *values, 0, self._seat(pending), *age)
+
+    def _seat(self, pending: PendingPod) -> int:
+        """In a queue, spare members come after every minimum, and their gangs take turns."""
+        gang, uid = self._gangs.get(pending.gang.name), pending.pod.uid
+        if not (
+            gang and pending.gang.goes_singly and pending.standing.queue and uid in gang.waiting
+        ):
+            return 0
+        ahead = len(gang.placed) + len(gang.succeeded) + indexOf(gang.waiting, uid)
+        return max(ahead + 1 - pending.gang.min_available, 0)
 
     def _evaluated(self, rank: Position, pending: PendingPod) -> Position:
         moving = [at for at in self._moving if self._rules[at] in pending.rules.orders]

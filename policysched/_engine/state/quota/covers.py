@@ -85,7 +85,10 @@ class Covers:
             tree = self._cluster.queues.tree
             specs = [(name, spec) for name in tree.path(queue) if (spec := tree.spec(name))]
             chain = [self._cover(name, spec.guarantee) for name, spec in specs if spec.guarantee]
-            chain += [self._cover(name, None) for name, _ in specs if self._shared]
+            # A queue of weight 0 takes what is left over, and evicts nobody for it.
+            chain += [
+                self._cover(name, None) for name, spec in specs if self._shared and spec.weight
+            ]
             self._chains[queue] = chain
         return chain
 

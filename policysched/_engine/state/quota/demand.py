@@ -76,7 +76,8 @@ class Demand:
         wanted: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
         for (queue, reach), totals in self._totals.items():
             for resource, amount in self._in_pools(totals, reach):
-                wanted[resource][queue] += amount
+                if amount:
+                    wanted[resource][queue] += amount
         return wanted
 
     def _in_pools(self, totals: Counter[str], reach: Reach | None) -> Iterator[tuple[str, int]]:

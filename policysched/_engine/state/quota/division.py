@@ -67,6 +67,7 @@ def divide(
             if name in family:
                 hand_out(name, shares[name])
 
-    if add_up(None):
-        hand_out(None, capacity)
+    if not wanted or (add_up(None) <= capacity and len(family) == 1):
+        return demands, demands
+    hand_out(None, capacity)
     return shares, demands

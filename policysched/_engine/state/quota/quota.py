@@ -47,6 +47,11 @@ class Quota:
             self.applicants.withdrawn(room.pod.uid)
             self.applicants.reserved(room)
 
+    def record(self, old: AssignedPod | None, new: AssignedPod | None) -> None:
+        """A placed pod has come, gone or changed."""
+        self.covers.record(old, new)
+        self.shares.outside_changes += _held_outside(old) != _held_outside(new)
+
     def queue_changed(self, name: str) -> None:
         self.shares.queue_changed(name)
         if name not in self._queues.in_use() and name not in self.shares.demand.waiting:
@@ -141,6 +146,10 @@ class Quota:
             capped = [*(each for above in path for each in above.limit), *tree.kept]
             self._named_pools[name] = _pools_of(covered), _pools_of(capped)
         return self._named_pools[name]
+
+
+def _held_outside(each: AssignedPod | None) -> object:
+    return each.pod.resources if each and each.standing.queue is None else None
 
 
 def _pools_of(resources: Iterable[str]) -> _Pools:

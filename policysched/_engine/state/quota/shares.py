@@ -24,18 +24,23 @@ from policysched._model import (
 
 # Dividing takes time for each queue. Beyond a few, it waits for as many steps, or for this long.
 _FEW_QUEUES, _SECONDS_PER_QUEUE = 32, 0.02
+_A_LITTLE = 1e-9  # so that of two queues that have nothing, the one with the larger share is first
 _GRAIN = 2**20  # a share is a multiple of one over this, so that sums are exact
 
 
 class Shares:
     def __init__(self, cluster: Cluster) -> None:
         self.demand = Demand(cluster)
+        self.outside_changes = 0  # of the placed pods that have no queue
         self._cluster = cluster
         self._queues = cluster.queues
         self._family: Family = {}
         self._contended: dict[str, list[str]] = {}  # by queue: where it wants more than its share
         self._behind: dict[str, int] = {}
-        self._basis: object = None
+        self._leaves: set[str] = set()  # that have pods, of which `_names` adds the ancestors
+        self._names: set[str] = set()
+        self._capacities: tuple[object, dict[str, float]] = None, {}
+        self._basis: tuple[object, ...] = ()
         self._waiting: frozenset[str] = frozenset()
         self._divided_at, self._changes_then, self._steps = -math.inf, 0, 0
         self._surpluses: dict[str | None, float] = {}
@@ -45,7 +50,8 @@ class Shares:
         return [*queues.resources, *(in_pool(e, pool) for e in queues.pooled for pool in pools)]
 
     def declare(self) -> None:
-        self._basis, self._divided_at, self._steps = None, -math.inf, 0
+        self._basis, self._divided_at, self._steps = (), -math.inf, 0
+        self._leaves, self._names, self._family, self._capacities = set(), set(), {}, (None, {})
         self._queues.shares = EMPTY
         self.demand.tree_changed()
 
@@ -79,7 +85,10 @@ class Shares:
         """
         queues = self._queues
         used = max(
-            _ratio((queues.requested(name, each) + queues.usage(name, each, now)) / 2, share)
+            _ratio(
+                (queues.requested(name, each) + queues.usage(name, each, now)) / 2 + _A_LITTLE,
+                share,
+            )
             for each, share in self._scarce(name)
         )
         behind = sum(self._behind.get(each, 0) for each in queues.tree.path(name))
@@ -119,24 +128,23 @@ class Shares:
     def _pause(self) -> float:
         return self._cost() * _SECONDS_PER_QUEUE
 
-    def _present_basis(self) -> object:
-        cluster, total = self._cluster, self._queues.total
-        outside = [
-            round(counted(each, lambda e: cluster.nodes.ledger(e).total_requested) - total[each], 3)
-            for each in self._queues.resources
-        ]
-        return self.demand.changes, cluster.nodes.version, outside
+    def _present_basis(self) -> tuple[object, ...]:
+        return self.demand.changes, self._cluster.nodes.version, self.outside_changes
 
     def _divide(self, now: float) -> list[str]:
         queues, wanted = self._queues, self.demand.by_resource()
         self._basis, self._divided_at = self._present_basis(), now
         self._steps, self._changes_then = 0, self.demand.changes
-        names = {each for name in wanted["pods"] for each in queues.tree.path(name)}
-        self._family = family_of(queues.tree, list(names))
+        if wanted["pods"].keys() != self._leaves:
+            self._leaves = set(wanted["pods"])
+            self._names = {each for name in self._leaves for each in queues.tree.path(name)}
+            self._family = family_of(queues.tree, list(self._names))
+        if self._capacities[0] != self._basis[1:]:
+            self._capacities = self._basis[1:], self._to_divide()
+        names = self._names
         shares: dict[str, dict[str, float]] = {name: {} for name in names}
         old, self._contended = (queues.shares, self._contended), defaultdict(list)
-        for resource, outside in self.held_outside().items():
-            capacity = max(self._sum(resource, attrgetter("allocatable")) - outside, 0)
+        for resource, capacity in self._capacities[1].items():
             parts, demands = divide(self._family, resource, capacity, wanted[resource])
             for name, part in parts.items():
                 shares[name][resource] = share = _rounded(part, demands[name])
@@ -149,6 +157,12 @@ class Shares:
             for name in names | old[0].keys()
             if (shares.get(name), self._contended.get(name)) != (old[0].get(name), old[1].get(name))
         )
+
+    def _to_divide(self) -> dict[str, float]:
+        return {
+            resource: max(self._sum(resource, attrgetter("allocatable")) - outside, 0)
+            for resource, outside in self.held_outside().items()
+        }
 
     def _requeue(self, *, has_divided: bool) -> Sequence[str]:
         """Counts, for each queue, the tiers of its siblings that wait and go before it."""
