@@ -103,17 +103,19 @@ def test_every_convention_makes_a_gang_though_its_crd_and_group_come_last(cluste
     scheduler.wait_for(lambda: set(api.placements().values()) == {"n"}, "every gang to start")
 
 
-def test_a_marker_whose_groups_rbac_forbids_is_off_until_the_right_is_given(cluster, api):
+def test_a_gang_whose_group_rbac_forbids_waits_and_names_the_right(cluster, api):
     api.create_all([node("n"), definition(OPT_IN["kai"], "PodGroup")])
     api.create(custom(OPT_IN["kai"], "PodGroup", "kai", minMember=4))
     rules = api.get("ClusterRole", "policysched")["rules"]
-    fewer = [rule for rule in rules if not {"batch", "scheduling.run.ai"} & {*rule["apiGroups"]}]
+    fewer = [rule for rule in rules if "scheduling.run.ai" not in rule["apiGroups"]]
     api.patch("ClusterRole", "policysched", {"rules": fewer})
     api.create(pod("small", **SIZED_BY_A_GROUP["kai"]))
     api.create(pod("large", "99", **SIZED_BY_A_GROUP["kai"]))
     scheduler = Scheduler(cluster)
-    scheduler.wait_for_log("PodGroup.scheduling.run.ai is unavailable")
-    assert scheduler.wait_until_bound("small") == "n"
+    right = 'cannot list resource "podgroups" in API group "scheduling.run.ai"'
+    for name in ("small", "large"):
+        scheduler.wait_until_waiting(name, right)
+    assert set(api.placements().values()) == {None}
 
     api.patch("ClusterRole", "policysched", {"rules": rules})
     scheduler.wait_until_waiting("large", "2 of 4 exist")

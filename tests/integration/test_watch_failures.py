@@ -11,6 +11,7 @@ import pytest
 from policysched._files import load_schema
 from tests.support.objects import configmap, manifest, node, pod
 from tests.support.offline import run_command
+from tests.support.operators import owned
 from tests.support.processes import free_port
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler
@@ -215,15 +216,17 @@ def test_a_bind_that_a_restore_undid_before_the_watch_showed_it_is_made_again(cl
         assert scheduler.wait_until_bound("a") == "only"
 
 
-def test_pods_that_ran_before_we_read_jobs_need_no_right_to_jobs(cluster, api):
+def test_without_the_right_to_list_jobs_their_pods_wait_as_they_may_be_gangs(cluster, api):
     populate(api)
-    member = pod("member")
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "1", "controller": True}
-    member["metadata"]["ownerReferences"] = [owner]
-    api.create(member)
-    with Proxy(cluster) as proxy:
-        proxy.spoil(r"/jobs\?", status=403, times=math.inf)
-        scheduler = Scheduler(cluster, kubeconfig=proxy.kubeconfig)
+    rules = api.get("ClusterRole", "policysched")["rules"]
+    fewer = [rule for rule in rules if "batch" not in rule["apiGroups"]]
+    api.patch("ClusterRole", "policysched", {"rules": fewer})
+    spec = {"template": {"spec": pod("any", restartPolicy="Never")["spec"]}}
+    job = api.create(manifest("batch/v1", "Job", "j", namespace="default", spec=spec))
+    api.create(owned(pod("needy"), job))
+    scheduler = Scheduler(cluster)
+    right = 'cannot list resource "jobs" in API group "batch"'
+    assert_only_one_pod_waits(cluster, scheduler, "Job", right)
 
-        assert scheduler.wait_until_bound("member") == "only"
-        assert unavailable_in_metrics(scheduler) == ["Job"]
+    api.patch("ClusterRole", "policysched", {"rules": rules})
+    assert_recovery(cluster, scheduler)
