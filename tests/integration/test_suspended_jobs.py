@@ -113,6 +113,20 @@ def test_only_a_job_that_needs_it_and_is_nobody_elses_is_suspended_and_resumed(c
 
 
 @pytest.mark.usefixtures("_definitions")
+def test_a_job_that_loses_its_pods_to_two_preemptors_at_once_is_suspended(cluster, api):
+    job = create_job(api, "PyTorchJob")
+    api.create(node("other", 100))
+    api.create_all(member(f"worker-{on}", job, WORKER, on) for on in ("contested", "other"))
+    api.create_all(pod(f"urgent-{index}", 100, priority=10) for index in range(2))
+    with Proxy(cluster) as proxy:
+        # Until a delete arrives, only the scheduler knows that neither worker survives the other.
+        deleting = proxy.spoil("DELETE", hold=True, times=math.inf)
+        scheduler = Scheduler(cluster, kubeconfig=proxy.kubeconfig)
+        scheduler.wait_for(lambda: deleting.hits == 2, "both deletes")
+        assert is_suspended(api, "PyTorchJob")
+
+
+@pytest.mark.usefixtures("_definitions")
 def test_the_next_leader_resumes_a_job_but_only_once_its_pods_are_gone(cluster, api):
     job = create_job(api, "TFJob")
     api.create_all([member("victim", job, terminationGracePeriodSeconds=600), urgent()])
