@@ -50,12 +50,14 @@ class Committer:
         if isinstance(outcome, Place):
             bind = self._bind(job, outcome.assignments)
             self._notice_withdrawn(freed, has_ended=had_room)
+            self._stop_yielding(members[0], outcome.assignments)
             self._displace_outranked(members[0].job, outcome.assignments)
             return [bind]
         has_ousted = self._reserve(job, members, outcome)
         evictions = self._evict(outcome) if isinstance(outcome, Preempt) else []
         self._notice_withdrawn(freed)
         if isinstance(outcome, Preempt):
+            self._stop_yielding(members[0], outcome.assignments)
             self._displace_outranked(members[0].job, outcome.assignments)
         if had_room or outcome.assignments:
             members = self._with_reservations(job, members)
@@ -176,9 +178,8 @@ class Committer:
                 terms = Terms(pending.precedence, is_hold=True, latest_start=outcome.latest_start)
             else:
                 terms = Terms.of_preemptor(pending, precedence, self._store.view)
-                is_held = any(e.terms.is_hold for e in reservations.on_node(room.node).values())
-                if is_held and room.node not in sample.cleared_nodes:
-                    terms = terms._replace(yields_to_hold=True)
+                if room.node not in sample.cleared_nodes:
+                    terms = terms._replace(yields_to=reservations.holder_of(room.node))
             reservations.add(Reservation(room, terms))
         return bool(rivals)
 
@@ -214,6 +215,19 @@ class Committer:
             leaving = np.flatnonzero(cluster.pods.counted & (cluster.pods.leaving() > 0))
             if not self._placer.would_fit(nominated, View(cluster, hidden=leaving)):
                 self.release(job.uids)
+
+    def _stop_yielding(self, taker: PendingPod, taken: Sequence[Assignment]) -> None:
+        """Where a job has taken held room, no nominee is to evict a second time for the hold."""
+        beside, row_of = self._beside(taken), self._placer.cluster.nominated_row
+        if not (yielding := [each for each in beside if each.terms.yields_to]):
+            return
+        ahead = self._reservations.ahead_of(taker)
+        passed = {
+            e.owner for e in beside if e.terms.is_hold and row_of(e.room.pod.uid) not in ahead
+        }
+        for each in yielding:
+            if each.owner != taker.job and each.terms.yields_to in passed:
+                self.adopt(Reservation(each.room, each.terms._replace(yields_to=None)))
 
     def _restate_hold(self, owner: str) -> bool:
         reservations, jobs = self._reservations, self.intake.queue.jobs

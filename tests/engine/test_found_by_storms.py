@@ -89,3 +89,46 @@ def test_an_urgent_pod_keeps_the_node_whose_device_is_about_to_be_released():
     assert world.node_of("plain") is None
     assert world.release_claims().run().node_of("urgent") == "n"
     assert world.evicted == []
+
+
+def test_a_lone_pod_holds_no_node_where_only_a_nomination_is_in_its_way():
+    victims = [pod(f"victim-{on}", 3, node=on, labels=gang("low", 2)) for on in "no"]
+    urgent = [pod(f"urgent{i}", 2 + i, priority=5, labels=gang("g", 2)) for i in range(2)]
+    cluster = node("n", 4), node("o", 3), *small_pods(1), *victims
+    world = World(*cluster, *urgent, pod("lone", 2), hold_after=10).run().wait(11)
+
+    world.delete("victim-n").run().wait(11)
+    assert world.engine.holder() is None
+
+    world.delete("victim-o").run().wait(11)
+    assert world.engine.holder() == world.uid("lone")
+
+
+def test_a_preemptor_keeps_its_room_from_a_hold_that_replaces_the_one_it_came_after():
+    def members(name, priority):
+        return [pod(f"{name}{i}", 3, priority=priority, labels=gang(name, 2)) for i in range(2)]
+
+    running = pod("victim", 2, node="n"), *small_pods(6)
+    world = World(node("n", 8), *running, *members("low", 0), hold_after=10).run()
+    world.wait(5).add(*members("equal", 5)).run()
+    assert world.wait(6).engine.holder() == "default/low"
+    world.add(pod("preemptor", 2, priority=5)).run()
+    assert world.wait(5).engine.holder() == "default/equal"
+
+    world.delete("victim").run()
+
+    assert (world.node_of("preemptor"), world.evicted) == ("n", ["victim"])
+
+
+def test_a_preemptor_evicts_nobody_more_for_a_hold_whose_room_another_pod_has_taken():
+    labels = gang("g", 2)
+    members = [pod(f"m{i}", 2, priority=5, labels=labels, preemptionPolicy="Never") for i in "01"]
+    running = [pod(f"victim{i}", 1, node="n") for i in range(4)]
+    world = World(node("n", 6), *running, *members, hold_after=10).run().wait(11)
+    first_victims = list(world.add(pod("preemptor", 1, priority=5)).run().evicted)
+    world.add(pod("urgent", 1, priority=9)).run()
+    assert (world.engine.holder(), world.node_of("urgent")) == ("default/g", "n")
+
+    world.delete(*first_victims).run()
+
+    assert (world.node_of("preemptor"), world.evicted) == ("n", first_victims)

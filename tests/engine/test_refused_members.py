@@ -28,3 +28,11 @@ def test_a_successor_releases_it_whichever_members_carry_the_note():
     assert world.nodes_of(*"abcd") == ["n", "n", "n", None]
     successor = World(node("n", cpu="8"), *world.pods.values(), release_after=300)
     assert released(settle(successor, refuses_d, 320)) == [["a", "b", "c"]]
+
+
+def test_a_refused_spare_is_tried_at_once_when_its_gang_comes_to_need_it():
+    world = World(node("n", cpu="3"), *team(*"abd", minimum=2)).run(confirm=False)
+    world.confirm("a", "n", {}).confirm("b", "n", {}).engine.forget(world.uid("d"), "denied")
+    assert world.add(pod("stranger", "2")).run().bind_order == []
+
+    assert world.delete("b").run().bind_order == ["d"]

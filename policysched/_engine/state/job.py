@@ -74,7 +74,9 @@ class Jobs:
         reserved = {pod.uid: found for pod, _ in pods if (found := store.reservations.get(pod.uid))}
         nodes = {uid: each.room.node for uid, each in reserved.items() if not each.terms.is_hold}
         nominees = frozenset(reserved)
-        cleared = frozenset(nodes[uid] for uid in nodes if not reserved[uid].terms.yields_to_hold)
+        cleared = frozenset(
+            nodes[uid] for uid in nodes if not store.reservations.yields(reserved[uid])
+        )
         priority = status.priority if status and status.missing else first.priority
         own, amounts, grade, applicant = Precedence(priority), EMPTY, 0.0, None
         if store.bundle.has_queues or membership.queue is not None:

@@ -51,7 +51,7 @@ class Terms(NamedTuple):
     # node. Otherwise a backlog would refill it after each victim, and be evicted without end.
     closes_node: bool = False
     closed_domains: tuple[ClosedDomain, ...] = ()  # only to the pods that the filter would count
-    yields_to_hold: bool = False  # its node was held first, so its victims make room for both
+    yields_to: str | None = None  # a job that held its node first; its victims make room for both
 
     @classmethod
     def of_preemptor(cls, pending: PendingPod, precedence: Precedence, view: View) -> "Terms":
@@ -125,6 +125,14 @@ class Reservations:
 
     def on_node(self, name: str) -> Mapping[str, Reservation]:
         return self._by_node.get(name, _NONE)
+
+    def holder_of(self, node: str) -> str | None:
+        return next((e.owner for e in self.on_node(node).values() if e.terms.is_hold), None)
+
+    def yields(self, nomination: Reservation) -> bool:
+        """Whether the hold that was on its node first is still there."""
+        room, terms = nomination
+        return terms.yields_to is not None and terms.yields_to == self.holder_of(room.node)
 
     def add(self, reservation: Reservation) -> None:
         room, terms = reservation

@@ -7,6 +7,7 @@ from policysched._engine.decisions import Fault, ReportFault, internal_error
 from policysched._engine.dependencies import Subject
 from policysched._engine.heap import Timers
 from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.state.gangs.gang import Gang
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import ClassState, QueuedJob
@@ -39,6 +40,7 @@ class Intake:
         self._has_tried = has_tried
         self._joined_failure = joined_failure
         self._errors: Counter[str] = Counter()
+        self._spares: set[str] = set()  # those that began to back off while their gang was whole
         self._to_rerank: deque[str] = deque()
 
     def add(self, uid: str) -> None:
@@ -61,6 +63,7 @@ class Intake:
 
     def forget_errors(self, uid: str) -> None:
         self._errors.pop(uid, None)
+        self._spares.discard(uid)
 
     def back_off(self, uid: str) -> None:
         """After an error: 1, 2, 4, 8 and then 10 seconds, whatever happens meanwhile."""
@@ -68,13 +71,18 @@ class Intake:
         self._errors[uid] += 1
         self.remove(uid)
         self.backing_off.push(uid, self._store.now + delay)
-        if gang := self._store.waiting[uid].gang:
-            self._store.note_gang_change(gang)
+        self._spares.discard(uid)
+        if gang := self._store.gang_of(uid):
+            self._store.note_gang_change(gang.name)
+            if gang.placed and not gang.status(self._store.cluster).missing:
+                self._spares.add(uid)
 
     def gang_changed(self, name: str) -> None:
         gang, queue = self._store.gangs.get(name), self.queue
         queue.changed((Subject.GANG, name))
         queue.wakeups.contests.notice()
+        if gang and self._spares:
+            self._recall_spares(gang)
         held_back = (self.backing_off, self.faulty)
         uids = (
             [uid for uid in gang.waiting if not any(uid in each for each in held_back)]
@@ -131,6 +139,17 @@ class Intake:
 
     def next_deadline(self) -> float:
         return min(self.backing_off.earliest(), self.queue.wakeups.next_deadline())
+
+    def _recall_spares(self, gang: Gang) -> None:
+        """No place is kept for a spare member, so a gang that comes to need it cannot pause."""
+        status, kept = (
+            gang.status(self._store.cluster),
+            self._store.reservations.owned_by(gang.name),
+        )
+        if status.repairing and len(kept) < status.missing:
+            for uid in self._spares.intersection(gang.waiting):
+                self._spares.remove(uid)
+                self.backing_off.discard(uid)
 
     def _rerank(self, names: Iterable[str]) -> None:
         for name in names:

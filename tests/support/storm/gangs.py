@@ -58,7 +58,10 @@ class GangHistory:
         """A refused member that is then deleted has a place kept for it no longer."""
         self.deleted += fault is Fault.DELETED
         earlier = self.vacancies.get(uid)
-        if node := self.placed_on.pop(uid, earlier and earlier.node):
+        node = self.placed_on.pop(uid, earlier and earlier.node)
+        if fault is Fault.REFUSED and len(self.placed_on) >= self.minimum:
+            return  # the gang is whole without it, so it is owed no place
+        if node:
             self.vacancies[uid] = Vacancy(node, fault)
             if fault is Fault.DELETED and self.with_claims:
                 self.lose(node, Loss.VOLUME_DELETED)

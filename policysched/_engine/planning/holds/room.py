@@ -77,12 +77,13 @@ def could_be_starved(cluster: Cluster, pending: PendingPod) -> bool:
 def needs_gathering(cluster: Cluster, pending: PendingPod) -> Mask:
     """The nodes where smaller pods have the room that it needs. Elsewhere its turn is enough."""
     pods = cluster.pods
-    is_smaller = np.zeros_like(pods.counted)
+    is_smaller, is_short = np.zeros_like(pods.counted), np.zeros(cluster.nodes.size, np.bool_)
     for resource, amount in size_of(pending).items():
         is_lacking = cluster.nodes.ledger(resource).lacking(amount) > 0
+        is_short |= is_lacking
         is_smaller |= is_lacking.take(pods.node_rows) & (pods.charges(resource) < amount)
     smaller = (is_smaller & pods.counted & ~permanent(cluster)).nonzero()[0]
-    return room_for(pending.pod.requests, View(cluster, hidden=smaller)) > 0
+    return is_short & (room_for(pending.pod.requests, View(cluster, hidden=smaller)) > 0)
 
 
 def _least_charge(cluster: Cluster, resource: str) -> float:
