@@ -1,6 +1,6 @@
 """Faults that a storm found, each reduced to a few pods."""
 
-from tests.support.devices import claimant, device_class, gpus, resource_slice
+from tests.support.devices import claimant, device_class, gpus, resource_slice, using
 from tests.support.objects import gang, node, pod
 from tests.support.world import World, bundle_of
 
@@ -132,3 +132,13 @@ def test_a_preemptor_evicts_nobody_more_for_a_hold_whose_room_another_pod_has_ta
     world.delete(*first_victims).run()
 
     assert (world.node_of("preemptor"), world.evicted) == ("n", first_victims)
+
+
+def test_a_pod_starts_as_soon_as_a_preemptor_has_taken_the_claim_that_they_share():
+    cluster = node("n", 4), device_class(), resource_slice("n", gpus(1))
+    world = World(*cluster, *claimant("victim")).run()
+    world.add(*claimant("urgent", priority=5), pod("sharer", **using("urgent"))).run()
+
+    world.delete("victim").release_claims().run(confirm=False)
+
+    assert world.bind_order == ["urgent", "sharer"]

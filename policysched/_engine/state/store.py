@@ -145,6 +145,9 @@ class PodStore:
         if assigned.standing.queue is not None:
             self.quota.shares.demand.started(uid)
         self.cluster.census.add(assigned.pod)
+        for choice in device_choices(assigned):
+            if choice.is_new and len(self._pods_by_claim.get(choice.claim, ())) > 1:
+                self.claim_changed(choice.claim)  # the pods that share it now have its devices
         return self.cluster.place(assigned)
 
     def forget(self, uid: str, node: str) -> list[Event]:
