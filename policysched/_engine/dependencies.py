@@ -16,7 +16,7 @@ class Subject(Enum):
     CONTESTS = auto()  # which covered pods others could replace; True if in its own cover too
     DEPARTURES = auto()  # by a node's row: of the pods that were terminating there
     DEVICES = auto()  # any that is published, changed or freed
-    DIVIDED_ROOM = auto()  # a pod came where a larger one was the last to leave
+    DIVIDED_ROOM = auto()  # whether smaller pods have the room that a lone pod lacks
     GANG = auto()  # by name: its members and its minimum
     HOLDER = auto()  # by UID: the hold of a pod that a message names
     NAMESPACE = auto()  # by name: its labels

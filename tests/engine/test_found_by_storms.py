@@ -142,3 +142,12 @@ def test_a_pod_starts_as_soon_as_a_preemptor_has_taken_the_claim_that_they_share
     world.delete("victim").release_claims().run(confirm=False)
 
     assert world.bind_order == ["urgent", "sharer"]
+
+
+def test_a_lone_pod_holds_a_node_that_smaller_pods_have_filled_with_no_departure():
+    world = World(node("n", 2), pod("equal", 2, node="n"), pod("lone", 2), hold_after=10).run()
+    assert world.wait(11).engine.holder() is None
+
+    world.add(node("o", 2), *small_pods(2, on="o")).run().wait(10)
+
+    assert world.engine.holder() == world.uid("lone")

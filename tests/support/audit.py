@@ -113,7 +113,8 @@ def _excuse(engine, job_class, members, fresh):
         return "it rests with an equal job whose hold has expired"
     if isinstance(fresh, Reserve) and len(members) == 1 and not members[0].repairing:
         is_recent = engine._store.now < job_class.failed_at + engine._store.settings.hold_after
-        if is_recent and job_class in engine._intake.queue.wakeups.hold_line:
+        line = engine._intake.queue.wakeups.hold_line
+        if (is_recent and job_class in line) or line.awaits_look(job_class):
             return "a lone pod looks for a hold only once in holdAfter"
     if isinstance(last, Preempt) and isinstance(fresh, Place) and _spread_awaits(engine, members):
         return "spread counts no terminating pod, but a nominee waits until its victims go"

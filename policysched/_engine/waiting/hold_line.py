@@ -5,6 +5,7 @@ from bisect import bisect_right
 
 from policysched._engine.heap import KeyedHeap, Timers
 from policysched._engine.planning.holds.holding import may_take_hold
+from policysched._engine.planning.holds.room import could_be_starved, needs_gathering
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.waiting.entries import ClassState, JobClass, Position
 from policysched._model import NO_ROWS, Amounts, Change, Event, Mask, Rows, grown
@@ -22,8 +23,9 @@ class HoldLine:
         self._lines: dict[str | None, KeyedHeap[JobClass, Position]] = {}
         self._called: dict[str | None, JobClass] = {}  # until it has had its attempt
         self._changed: dict[str | None, None] = {}  # the queues to look at
-        self._if_divided: dict[JobClass, None] = {}
-        self._last_to_leave: dict[int, Amounts] = {}  # its requests, by the node's row
+        self._if_divided: dict[Amounts, dict[JobClass, None]] = {}  # by their requests
+        self._requests: dict[JobClass, Amounts] = {}
+        self._last_look, self._next_look = 0.0, math.inf
 
     def __contains__(self, job_class: JobClass) -> bool:
         return job_class in self._early or job_class in self._lines.get(job_class.queue, ())
@@ -32,22 +34,23 @@ class HoldLine:
         self._early.push(job_class, due)
 
     def add_once_divided(self, job_class: JobClass) -> None:
-        """For a pod that needs no hold until smaller pods share out the room of a larger one."""
-        self._if_divided[job_class] = None
+        """For a lone pod that needs no hold until smaller pods have the room that it lacks."""
+        requests = self._requests[job_class] = job_class.sample.pod.requests
+        self._if_divided.setdefault(requests, {})[job_class] = None
+
+    def awaits_look(self, job_class: JobClass) -> bool:
+        return job_class in self._requests and self._next_look < math.inf
 
     def notice(self, event: Event) -> None:
-        if event.change is Change.POD_GONE and self._if_divided:
-            self._last_to_leave[event.node_row] = event.pods[0].requests
-        elif event.change is Change.POD_PLACED and event.node_row in self._last_to_leave:
-            left, came = self._last_to_leave.pop(event.node_row), event.pods[0].requests
-            if any(came.get(resource, 0) < amount for resource, amount in left.items()):
-                for job_class in self._if_divided:
-                    self.add(job_class, job_class.failed_at + self._placer.settings.hold_after)
-                self._if_divided.clear()
+        if self._requests and event.node_row >= 0 and event.change is not Change.POD_DETAILS:
+            self._next_look = self._last_look + self._placer.settings.hold_after
 
     def discard(self, job_class: JobClass) -> None:
         self._early.discard(job_class)
-        self._if_divided.pop(job_class, None)
+        if (requests := self._requests.pop(job_class, None)) is not None:
+            del self._if_divided[requests][job_class]
+            if not self._if_divided[requests]:
+                del self._if_divided[requests]
         if (line := self._lines.get(job_class.queue)) is not None:
             line.discard(job_class)
             if not line:
@@ -62,6 +65,8 @@ class HoldLine:
             self._changed[queue] = None
 
     def take_next(self, now: float) -> JobClass | None:
+        if now >= self._next_look:
+            self._look_for_divided_room(now)
         for job_class in self._early.take_due(now):
             self._join(job_class)
         for queue, called in list(self._called.items()):
@@ -78,7 +83,18 @@ class HoldLine:
         return None
 
     def next_deadline(self) -> float:
-        return self._early.earliest()
+        return min(self._early.earliest(), self._next_look if self._requests else math.inf)
+
+    def _look_for_divided_room(self, now: float) -> None:
+        """At most once in `hold_after`, and once for all the pods of one size."""
+        self._last_look, self._next_look = now, math.inf
+        cluster, pause = self._placer.cluster, self._placer.settings.hold_after
+        for classes in list(self._if_divided.values()):
+            sample = next(iter(classes)).sample
+            if could_be_starved(cluster, sample) and needs_gathering(cluster, sample).any():
+                for job_class in list(classes):
+                    self.discard(job_class)
+                    self.add(job_class, job_class.failed_at + pause)
 
     def _join(self, job_class: JobClass) -> None:
         self._lines.setdefault(job_class.queue, KeyedHeap()).push(job_class, job_class.position)
