@@ -151,3 +151,13 @@ def test_a_lone_pod_holds_a_node_that_smaller_pods_have_filled_with_no_departure
     world.add(node("o", 2), *small_pods(2, on="o")).run().wait(10)
 
     assert world.engine.holder() == world.uid("lone")
+
+
+def test_the_first_lesser_pod_does_not_take_room_that_a_leaving_pod_is_about_to_complete():
+    running = pod("leaving", 2, node="n", priority=9)
+    world = World(node("n", 4), running, pod("urgent", 3, priority=5)).run()
+    world.terminate("leaving").run()
+
+    world.add(pod("lesser", 2)).run().delete("leaving").run()
+
+    assert (world.nodes_of("urgent", "lesser"), world.evicted) == (["n", None], [])

@@ -24,7 +24,6 @@ CAPS = {
         "it pauses after a costly attempt": 0.01,
         "its search gave up, and another may not": 0.01,
         "its rules read the clock": 0.01,
-        "it needs no victim, and is offered the room once it is free": 0.005,
         "it rests with an equal job whose hold has expired": 0.01,
         "a lone pod looks for a hold only once in holdAfter": 0.03,
         "spread counts no terminating pod, but a nominee waits until its victims go": 0.01,
@@ -105,8 +104,6 @@ def _excuse(engine, job_class, members, fresh):
         return "its search gave up, and another may not"
     if is_due_soon and any(Reads.CLOCK in each.rules.reads for each in members):
         return "its rules read the clock"
-    if isinstance(fresh, Preempt) and not fresh.disruptions:
-        return "it needs no victim, and is offered the room once it is free"
     histories = engine._store.reservations.histories
     others = (each.name for each in job_class.jobs if each is not job_class.head)
     if isinstance(fresh, Reserve) and any(map(histories.__contains__, others)):

@@ -24,6 +24,7 @@ from policysched._model import (
     EMPTY,
     NO_QUEUE,
     AssignedPod,
+    Change,
     Cluster,
     Event,
     Pod,
@@ -94,6 +95,7 @@ class PodStore:
         self._report = report
         self._evicted: dict[str, float] = {}  # our victims, and when each should be gone
         self._waiting_since: dict[str, float] = {}
+        self._priorities: Counter[int] = Counter()  # of the pods that have a node or wait for one
         self._by_owner: dict[tuple[str, str], dict[str, None]] = {}
         self._failed_nodes: dict[str, Counter[str]] = {}
         self._unevictable: dict[str, str] = {}  # and why
@@ -112,13 +114,14 @@ class PodStore:
             self.places.vacate(pod)
         self._index_owner(self.pods.get(pod.uid), pod)
         self._index_claims(pod.uid, pod)
+        is_new_low = state in _WANTING and pod.priority < self.least_priority < math.inf
         self.pods[pod.uid] = pod
         self._set_state(pod.uid, state)
         if state in _SETTLED:
             self._failed_nodes.pop(pod.uid, None)
         if state is PodState.BOUND and pod.terminating:
             self._review_departure(pod)
-        return self.reindex(pod.uid)
+        return self.reindex(pod.uid) + (self._contested_departures() if is_new_low else [])
 
     def remove(self, uid: str) -> list[Event]:
         self._set_state(uid, None)
@@ -176,6 +179,10 @@ class PodStore:
             self._unevictable[uid] = why
             self._reviews.push(uid, self.now + _UNEVICTABLE_SECONDS)
         return self.mark_evicted(uid, evicted=False)
+
+    @property
+    def least_priority(self) -> float:
+        return min(self._priorities, default=math.inf)
 
     def resists_deletion(self, uid: str) -> bool:
         return uid in self._unevictable
@@ -297,6 +304,15 @@ class PodStore:
     def failed_nodes(self, uid: str) -> Mapping[str, int]:
         return self._failed_nodes.get(uid, EMPTY)
 
+    def _contested_departures(self) -> list[Event]:
+        """The jobs that outrank a pod for the first time now wait for those that are leaving."""
+        pods = self.cluster.pods
+        rows = (pods.counted & (pods.leaving() > 0)).nonzero()[0].tolist()
+        return [
+            Event(Change.POD_STANDING, int(pods.node_rows[row]), (pods.assigned(row).pod,) * 2)
+            for row in rows
+        ]
+
     def runs_for(self, pod: Pod, gang: str | None) -> float:
         try:
             return self.bundle.runs_for(Attempt(pod, self.view, self.now, GangFacts(gang)))
@@ -366,6 +382,11 @@ class PodStore:
         if state is not None:
             self.states[uid] = state
             self.counts[state] += 1
+        if change := (state in _WANTING) - (old in _WANTING):
+            priority = self.pods[uid].priority
+            self._priorities[priority] += change
+            if not self._priorities[priority]:
+                del self._priorities[priority]
         if state is PodState.PENDING:
             self._waiting_since.setdefault(uid, self.now)
         elif old is PodState.PENDING:

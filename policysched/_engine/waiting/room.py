@@ -24,7 +24,7 @@ from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.victims.candidates import evictable, outranks_any
 from policysched._engine.state.job import Jobs
 from policysched._engine.state.pending import PendingPod, PoolOption
-from policysched._engine.state.precedence import Precedence, may_evict, may_evict_any
+from policysched._engine.state.precedence import Precedence, may_evict
 from policysched._engine.state.reservations import Terms
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.ceilings import Ceilings
@@ -342,7 +342,7 @@ class RoomIndex:
         evicts = columns["used"] & columns["evicts"]
         highest = columns["priority"].max(initial=-np.inf, where=evicts)
         best = Precedence(highest, entitled=columns["entitled"].any(where=evicts))
-        if not may_evict_any(best, cluster):
+        if not self._placer.has_rival(best):
             return
         running: dict[Precedence | None, Counter[str]] = {}  # None for the pods that leave anyway
         # Protection that depends on the preemptor is left to `_is_met`.

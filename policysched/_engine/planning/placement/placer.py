@@ -7,6 +7,7 @@ import numpy as np
 from policysched._compiler import Bundle, Preemptor
 from policysched._engine.planning.placement.ranking import best_node
 from policysched._engine.state.pending import Assignment, PendingPod
+from policysched._engine.state.precedence import Precedence, may_evict_any
 from policysched._engine.state.store import PodStore
 from policysched._model import (
     Allocation,
@@ -55,6 +56,12 @@ class Placer:
     @property
     def bundle(self) -> Bundle:
         return self._store.bundle
+
+    def has_rival(self, job: Precedence) -> bool:
+        """Whether there is a pod to evict, or one that may come to take a leaving pod's room."""
+        return may_evict_any(job, self.cluster) or bool(
+            job.priority > self._store.least_priority and self.cluster.pods.leaving().any()
+        )
 
     def candidates(self) -> Mask:
         """The nodes that this instance may use."""

@@ -18,7 +18,7 @@ from policysched._engine.planning.victims.costs import Costs
 from policysched._engine.planning.victims.gangs import VictimGangs
 from policysched._engine.planning.victims.swaps import swappable
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.precedence import evictable_by, may_evict_any
+from policysched._engine.state.precedence import evictable_by
 from policysched._model import NO_ROWS, Floats, Mask, Rows, View, place_in_group
 
 _MOST_PODS_TO_COMBINE = 12
@@ -51,7 +51,7 @@ def outranked(placer: Placer, pending: PendingPod, among: Mask | None = None) ->
 def outranks_any(placer: Placer, pending: PendingPod) -> bool:
     """A quick test that is never wrongly false."""
     has_own = pending.overrunners or pending.cleared_nodes
-    return bool(has_own) or may_evict_any(pending.precedence, placer.cluster)
+    return bool(has_own) or placer.has_rival(pending.precedence)
 
 
 def unprotected(placer: Placer, pending: PendingPod) -> Rows:
