@@ -123,17 +123,17 @@ class Committer:
 
     def gang_changed(self, name: str) -> None:
         self.intake.gang_changed(name)
-        self._restate_hold(name)
+        self._restate_room(name)
         if not ((gang := self._store.gangs.get(name)) and gang.waiting):
             self._reservations.histories.pop(name, None)
 
     def restate(self) -> bool:
-        """A hold lasts long, so whom it keeps out must follow its job's standing.
+        """Whom a reservation keeps out must follow its job's standing.
 
         Returns whether any did.
         """
-        holders = [each.sample.job for each in self.intake.queue.restate() if each.sample.nominees]
-        return sum(map(self._restate_hold, holders)) > 0
+        owners = [each.head.name for each in self.intake.queue.restate() if each.sample.nominees]
+        return sum(map(self._restate_room, owners)) > 0
 
     # The ledger
 
@@ -229,21 +229,21 @@ class Committer:
             if each.owner != taker.job and each.terms.yields_to in passed:
                 self.adopt(Reservation(each.room, each.terms._replace(yields_to=None)))
 
-    def _restate_hold(self, owner: str) -> bool:
+    def _restate_room(self, owner: str) -> bool:
         reservations, jobs = self._reservations, self.intake.queue.jobs
-        uid, first = next(iter(reservations.owned_by(owner).items()), ("", None))
-        job = jobs.get(owner) or jobs.get(uid)
-        if not (first and first.terms.is_hold and job and job.job_class.sample.nominees):
+        job = jobs.get(owner) or jobs.get(next(iter(reservations.owned_by(owner)), ""))
+        if job is None or not (sample := job.job_class.sample).nominees:
             return False
-        sample = job.job_class.sample
         now = sample.job_precedence
-        if history := reservations.histories.get(sample.job):
+        if (history := reservations.histories.get(sample.job)) and not sample.nominated_node:
             rank = rank_of(now, repairing=history.is_repairing)
             reservations.histories[sample.job] = history._replace(rank=rank)
         has_changed = False
-        for room, terms in list(reservations.owned_by(sample.job).values()):
+        for room, terms in filter(None, list(map(reservations.get, sorted(sample.nominees)))):
             precedence = now._replace(priority=terms.precedence.priority)  # each member has its own
-            if precedence != terms.precedence:
+            # A nominee's victims have gone for it, so it keeps the best standing that it has had.
+            is_news = terms.is_hold or precedence.level > terms.precedence.level
+            if is_news and precedence != terms.precedence:
                 standing = sample.standing._replace(pool=room.standing.pool, pools=None)
                 self.adopt(
                     Reservation(

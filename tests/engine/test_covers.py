@@ -208,6 +208,19 @@ def test_a_burst_is_divided_as_a_full_cluster_is_under_fair_share(declarations, 
     assert len(world.evicted) == 8 - expected.get("a", 0)
 
 
+def test_teams_reclaim_their_shares_of_what_their_department_is_guaranteed():
+    policy = "reclaim fairShare\n" + queues(d="guarantee gpu 4", a="parent d", b="parent d")
+    world = World(node("n", gpu=4), *jobs("a", 4), policy=policy).run().wait(60)
+    assert held(settled(world.add(*jobs("b", 4)))) == {"a": 2, "b": 2}
+    assert len(world.evicted) == 2
+
+
+def test_in_a_queue_spare_members_wait_for_every_minimum_and_then_take_turns():
+    elastic = [each for name in ("ax", "ay") for each in jobs(name, 4, labels=gang(name, 1))]
+    world = World(node("n", gpu=5), *elastic, job("a-late", 1), policy=queues(a="")).run()
+    assert world.bind_order == ["ax0", "ay0", "a-late", "ax1", "ay1"]
+
+
 def test_a_share_does_not_move_while_a_victim_is_being_created_again():
     policy = "reclaim fairShare\n" + queues(a="", b="")
     world = World(node("n", gpu=8), *jobs("a", 2, gpu=4), policy=policy).run()

@@ -90,7 +90,11 @@ class Planner:
             return blocked
         tried = self._within_quota(job, members, budget)
         if isinstance(tried, Blocked) and sample.precedence.entitled and sample.may_preempt:
-            is_shared = sample.precedence.cover != sample.precedence.queue
+            is_shared = any(
+                each.branch.height
+                for each in placer.quota.covers.chain(sample.standing.queue or "")
+            )
+            is_shared &= sample.standing.borrowing
             tried = self._by_swapping(job, members) or tried.depending_on(
                 Dependencies.on(Subject.CONTESTS, [is_shared])
             )

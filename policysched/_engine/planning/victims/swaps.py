@@ -17,7 +17,9 @@ _WORK_OF_A_WALK = 2
 
 def swappable(placer: Placer, pending: PendingPod) -> Mask:
     """By row of the pod table. The job that takes the place may be a borrower, or this one."""
-    coverages = [*placer.quota.covers.contested(), *filter(None, [pending.standing.coverage])]
+    covers = placer.quota.covers
+    own = (each.coverage(pending.grade) for each in covers.chain(pending.standing.queue or ""))
+    coverages = [*covers.contested(), *own]
     is_contested = placer.cluster.pods.coverages().among(coverages)
     return is_contested & pods_for_which(outranks, pending.precedence, placer.cluster)
 

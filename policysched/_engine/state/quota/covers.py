@@ -114,8 +114,9 @@ class Covers:
     def would_shrink(self, victims: Iterable[AssignedPod], joining: RunningJob) -> bool:
         """Whether, if these pods went and that job started, a cover would lose what it may not.
 
-        The job must raise the first cover that it joins. That cover may then lose jobs of a lower
-        rank, and later ones in the chain may lose any, as may every share for a guarantee's sake.
+        The job must raise a cover that it joins. That cover may then lose jobs of a lower rank,
+        and later ones in the chain may lose any, as may every share for a guarantee's sake. The
+        cover need not be its first: within a department's guarantee, teams still have shares.
         """
         gone: dict[_Unit, set[str]] = {}
         for each in victims:
@@ -131,7 +132,8 @@ class Covers:
                 self._replace(unit, self._jobs_in(unit, staying))
             self._replace((joining.queue, ""), [joining])
             self._walk()
-            return self._has_shrunk(before, joining)
+            joined = [each for each in self.chain(joining.queue) if each.has(joining)]
+            return not any(self._is_gain(before, joining, each) for each in joined)
         finally:
             self._replace((joining.queue, ""), [])
             for unit, jobs in real.items():
@@ -139,15 +141,16 @@ class Covers:
             self._walk()
             self.changed, self._unmarked = unread
 
-    def _has_shrunk(self, before: Mapping[QueueCover, _Taken], joining: RunningJob) -> bool:
-        if (own := joining.cover) is None:
-            return True
-        floor, chain = (0, joining.grade), self.chain(joining.queue)
+    def _is_gain(
+        self, before: Mapping[QueueCover, _Taken], joining: RunningJob, own: QueueCover
+    ) -> bool:
+        floor = (0 if own is joining.cover else joining.level, joining.grade)
+        chain = self.chain(joining.queue)
         yielding = chain[chain.index(own) :]
         return (
-            _is_less(own.taken(), before[own], floor)
-            or not _is_less(before[own], own.taken(), floor)
-            or any(
+            _is_less(before[own], own.taken(), floor)
+            and not _is_less(own.taken(), before[own], floor)
+            and not any(
                 _is_less(cover.taken(), taken, (0, -math.inf))
                 for cover, taken in before.items()
                 if cover not in yielding and cover.is_share <= own.is_share

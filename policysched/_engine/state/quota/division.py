@@ -67,7 +67,8 @@ def divide(
             if name in family:
                 hand_out(name, shares[name])
 
-    if not wanted or (add_up(None) <= capacity and len(family) == 1):
+    total = add_up(None) if wanted else 0
+    if not total or (total <= capacity and len(family) == 1):
         return demands, demands
     hand_out(None, capacity)
     return shares, demands
