@@ -40,7 +40,7 @@ class ExplainResult:
     @cached_property
     def pods(self) -> tuple[PodOutcome, ...]:
         explanations = map(self._explainer.explain, self._pods)
-        return tuple(pod_outcome(each, each.standing) for each in explanations)
+        return tuple(pod_outcome(each, each.standing, each.pool) for each in explanations)
 
     def to_dict(self) -> dict[str, Any]:
         """What `policysched explain --format json` prints."""

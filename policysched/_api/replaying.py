@@ -50,6 +50,7 @@ class JobOutcome:
     withdrawn: bool  # in the recording it was deleted, and here it had not started by then
     reason: str | None  # why it waited, if it did
     message: str | None
+    pool: str | None = None  # in which it first had GPUs
 
 
 class ReplayRun:

@@ -28,6 +28,7 @@ class PodOutcome:
     queue: str | None = None
     borrowing: bool | None = None  # None with no queue
     devices: tuple[str, ...] = ()  # each as DRIVER/POOL/NAME
+    pool: str | None = None  # of `node`
 
 
 class SimulateResult:
@@ -36,9 +37,8 @@ class SimulateResult:
     def __init__(self, simulation: Simulation, usage: Usage) -> None:
         self._simulation = simulation
         self._usage = usage
-        self.pods = tuple(
-            pod_outcome(each, simulation.standing_of(each.pod)) for each in simulation.outcomes
-        )
+        standings = ((each, simulation.standing_of(each.pod)) for each in simulation.outcomes)
+        self.pods = tuple(pod_outcome(each, at, at.pool) for each, at in standings)
         self.preempted = tuple(each.victim.pod.full_name for each in simulation.preemptions)
 
     def to_dict(self) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def simulate(
     return SimulateResult(simulation, measure_usage(played.engine, objects_of(cluster)))
 
 
-def pod_outcome(found: Outcome | Explanation, standing: Standing) -> PodOutcome:
+def pod_outcome(found: Outcome | Explanation, standing: Standing, pool: str | None) -> PodOutcome:
     from policysched._output.parts import borrowing
 
     return PodOutcome(
@@ -84,4 +84,5 @@ def pod_outcome(found: Outcome | Explanation, standing: Standing) -> PodOutcome:
         devices=tuple(str(each.device) for each in found.devices),
         queue=standing.queue,
         borrowing=borrowing(standing),
+        pool=pool,
     )

@@ -28,12 +28,14 @@ from policysched._engine.reporting.queues import (
     GATED_MESSAGE,
     HeldRoom,
     PlaceInLine,
+    PoolStanding,
     Prospect,
     QueueReport,
     QueueStatus,
     Victim,
     WaitingJob,
     may_reclaim,
+    standings_by_pool,
     victims_of,
 )
 from policysched._engine.settings import Settings

@@ -1,29 +1,45 @@
 """A pod's standing in its queue, and who would be evicted for it or is protected from it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from policysched._compiler import Bundle
-from policysched._engine import Place, Trial, Victim, WhatIf, may_reclaim, victims_of
+from policysched._engine import (
+    Place,
+    PoolStanding,
+    Trial,
+    Victim,
+    WhatIf,
+    may_reclaim,
+    standings_by_pool,
+    victims_of,
+)
 from policysched._language import Rule, Span, Type
-from policysched._model import AssignedPod, ClusterReader, QueueSpec
+from policysched._model import AssignedPod, ClusterReader, QueueSpec, Standing, in_pool
 from policysched._plugins import show_amount
 
 _MOST_PROTECTED = 20
+
+
+class Level(NamedTuple):
+    """A pod's queue, or one above it."""
+
+    name: str
+    spec: QueueSpec | None
+    span: Span | None
+    requested: Mapping[str, int]  # in and beneath it, without this pod
 
 
 @dataclass(frozen=True, slots=True)
 class QueueStanding:
     """Amounts are in the model's units, such as millicores."""
 
-    name: str
-    spec: QueueSpec | None
-    span: Span | None
-    borrowing: bool
+    levels: Sequence[Level]  # its own queue first
+    standing: Standing
     may_reclaim: bool
-    requested: Mapping[str, int]  # by the queue, without this pod
+    by_pool: Sequence[PoolStanding]  # of a pod that waits
     asked: Mapping[str, int]  # by the pod's whole job
 
 
@@ -54,19 +70,23 @@ class EvictionExplainer:
 
     def standing(self, trial: Trial, running: AssignedPod | None) -> QueueStanding | None:
         """A pod that runs has the standing that it runs with."""
-        name, borrowing = (running or trial.own).standing
-        if name is None:
+        standing = (running or trial.own).standing
+        if standing.queue is None:
             return None
-        queues = self._cluster.queues
         return QueueStanding(
-            name,
-            queues.spec(name),
-            self._what_if.declaration_of(name),
-            bool(borrowing),
-            running is None and may_reclaim(trial.members),
-            requested={each: queues.requested(name, each) for each in queues.resources},
+            levels=list(map(self._level, self._cluster.queues.tree.path(standing.queue))),
+            standing=standing,
+            may_reclaim=running is None and may_reclaim(trial.members),
+            by_pool=() if running else standings_by_pool(trial.members, self._cluster.pools),
             asked=trial.own.amounts,
         )
+
+    def _level(self, name: str) -> Level:
+        queues = self._cluster.queues
+        held = queues.holdings(name)
+        pooled = (in_pool(e, pool) for e in queues.pooled for pool in self._cluster.pools.names)
+        requested = {each: held.get(each, 0) for each in (*queues.resources, *pooled)}
+        return Level(name, queues.spec(name), self._what_if.declaration_of(name), requested)
 
     def eviction(self, trial: Trial) -> Eviction:
         what_if = self._what_if
@@ -80,7 +100,7 @@ class EvictionExplainer:
             [
                 Protected(each, rule)
                 for each in protected[:_MOST_PROTECTED]
-                if (rule := what_if.protector_of(each))
+                if (rule := what_if.protector_of(each, trial.own))
             ],
             len(protected),
         )

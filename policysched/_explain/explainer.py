@@ -52,6 +52,7 @@ class Explanation:
     filtering: Filtering
     ranking: Ranking | None
     node: str | None = None
+    pool: str | None = None  # of `node`
     devices: tuple[Result, ...] = ()
     reason: str | None = None
     message: str | None = None
@@ -74,7 +75,7 @@ class Explanation:
 
     @property
     def standing(self) -> Standing:
-        return Standing(self.queue.name, self.queue.borrowing) if self.queue else NO_QUEUE
+        return self.queue.standing if self.queue else NO_QUEUE
 
 
 class Explainer:
@@ -104,6 +105,7 @@ class Explainer:
             found.message = GATED_MESSAGE
         elif not pod.node_name:
             found.place = self._report.place_of(pod.uid)
+        found.pool = self._cluster.pools.of(found.node) if found.node else None
         found.discrepancy = self._discrepancy(Record.of(pod), found)
         return found
 

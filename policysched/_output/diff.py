@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 from policysched import _simulator
 from policysched._output.base import Output
 from policysched._output.parts import (
+    Cover,
     Device,
     Placement,
     QueuedPreemption,
@@ -60,11 +61,14 @@ class RefusedPod(Output):
 class Exposure(Output):
     queue: str | None
     borrowing: bool | None
+    pool: str | None
+    cover: Cover | None
     protected: bool
 
     @classmethod
     def of(cls, found: _simulator.Exposure) -> Self:
-        return cls(found.standing.queue, borrowing(found.standing), found.is_protected)
+        standing, cover = found.standing, Cover.of(found.standing)
+        return cls(standing.queue, borrowing(standing), standing.pool, cover, found.is_protected)
 
 
 class StandingChange(Output):

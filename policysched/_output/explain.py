@@ -12,15 +12,18 @@ from policysched._model import NodeTable, instant
 from policysched._output.base import Output
 from policysched._output.parts import (
     Amounts,
-    Declaration,
+    Cover,
     Device,
     Hold,
     Placement,
+    PoolStanding,
+    QueueSettings,
     Refusal,
     Victim,
     amounts,
-    declaration,
     devices,
+    settings,
+    source,
 )
 
 
@@ -125,38 +128,42 @@ class Ranking(Output):
     @classmethod
     def of(cls, ranking: _explain.Ranking) -> Self:
         criteria = [
-            Criterion(e.kind, e.rule, *_source(e.span), e.weight, e.values, e.points)
+            Criterion(e.kind, e.rule, *source(e.span), e.weight, e.values, e.points)
             for e in ranking.criteria
         ]
         return cls(ranking.nodes, ranking.decided_by, criteria)
 
 
-class Queue(Output):
+class Level(QueueSettings):
+    name: str
+    requested: Amounts
+
+    @classmethod
+    def of(cls, level: _explain.Level) -> Self:
+        return cls(level.name, amounts(level.requested), **settings(level.spec, level.span))
+
+
+class Queue(QueueSettings):
     name: str
     borrowing: bool
+    cover: Cover | None
     may_reclaim: bool
-    declaration: Declaration | None
-    guarantee: Amounts
-    limit: Amounts
-    weight: float | None
-    half_life_seconds: float | None
+    by_pool: list[PoolStanding] | UnsetType
     requested: Amounts
     job_requests: Amounts
+    ancestors: list[Level]
 
     @classmethod
     def of(cls, queue: _explain.QueueStanding) -> Self:
-        spec = queue.spec
+        own, *ancestors = queue.levels
         return cls(
-            name=queue.name,
-            borrowing=queue.borrowing,
+            borrowing=bool(queue.standing.borrowing),
+            cover=Cover.of(queue.standing),
             may_reclaim=queue.may_reclaim,
-            declaration=declaration(spec, queue.span),
-            guarantee=amounts(spec.guarantee) if spec else {},
-            limit=amounts(spec.limit) if spec else {},
-            weight=spec.weight if spec else None,
-            half_life_seconds=spec.half_life if spec else None,
-            requested=amounts(queue.requested),
+            by_pool=list(map(PoolStanding.of, queue.by_pool)) or UNSET,
             job_requests=amounts(queue.asked),
+            ancestors=list(map(Level.of, ancestors)),
+            **asdict(Level.of(own)),
         )
 
 
@@ -191,6 +198,7 @@ class PodOutput(Output):
     namespace: str
     name: str
     node: str | None
+    pool: str | UnsetType
     devices: list[Device] | UnsetType
     bound_to: str | None
     reason: str | None
@@ -224,6 +232,7 @@ class PodOutput(Output):
             namespace=found.pod.namespace,
             name=found.pod.name,
             node=found.node,
+            pool=found.pool or UNSET,
             devices=devices(found.devices),
             bound_to=found.pod.node_name or None,
             reason=found.reason,
@@ -254,17 +263,13 @@ class ExplainOutput(Output):
     records: list[Record] | UnsetType = UNSET  # only the command reads these, from a live cluster
 
 
-def _source(span: _language.Span | None) -> tuple[str | None, int | None]:
-    return (span.file, span.line) if span else (None, None)
-
-
 def _rule(rule: _language.Rule) -> tuple[str, str, int]:
     return rule.name, rule.span.file, rule.span.line
 
 
 def _filters(filtering: _explain.Filtering) -> list[Filter]:
     return [
-        Filter(step.rule, *_source(None if step.builtin else step.span), step.passes, step.left)
+        Filter(step.rule, *source(None if step.builtin else step.span), step.passes, step.left)
         for step in filtering.steps
     ]
 

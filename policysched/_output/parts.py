@@ -1,13 +1,13 @@
 """The parts that several commands' outputs share. Amounts of CPU are in cores."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Literal, Self
 
 from msgspec import UNSET, UnsetType
 
 from policysched import _engine, _simulator
 from policysched._language import Span
-from policysched._model import AssignedPod, QueueSpec, Result, Standing, instant
+from policysched._model import AssignedPod, QueueSpec, Result, Standing, instant, split_pool
 from policysched._output.base import Output
 
 Amounts = dict[str, float]
@@ -42,6 +42,54 @@ class Declaration(Output):
     line: int
 
 
+class Cover(Output):
+    queue: str
+    kind: Literal["guarantee", "fairShare"]
+
+    @classmethod
+    def of(cls, standing: Standing) -> Self | None:
+        cover = standing.coverage
+        return cls(cover.queue, "fairShare" if cover.is_share else "guarantee") if cover else None
+
+
+class PoolStanding(Output):
+    pool: str | None
+    borrowing: bool
+    cover: Cover | None
+    may_reclaim: bool
+
+    @classmethod
+    def of(cls, found: _engine.PoolStanding) -> Self:
+        standing = found.standing
+        return cls(found.pool, bool(standing.borrowing), Cover.of(standing), found.may_reclaim)
+
+
+class Pool(Output):
+    name: str | None
+    file: str | None
+    line: int | None
+    nodes: int
+    gpus: int
+    gpus_in_queues: float
+    gpus_outside_queues: float
+
+    @classmethod
+    def of(cls, pool: _simulator.PoolStatus) -> Self:
+        held = pool.gpus_in_queues, pool.gpus_outside_queues
+        return cls(pool.name, *source(pool.span), pool.nodes, pool.gpus, *held)
+
+
+class QueueSettings(Output, kw_only=True):
+    declaration: Declaration | None
+    parent: str | None
+    guarantee: Amounts
+    keep: Amounts
+    limit: Amounts
+    priority: float | None
+    weight: float | None
+    half_life_seconds: float | None
+
+
 class Hold(Output):
     gang: str  # or the lone pod that holds the room
     is_gang: bool
@@ -60,6 +108,8 @@ class Victim(Output):
     node: str
     queue: str | None
     borrowing: bool | None
+    pool: str | None
+    cover: Cover | None
     cause: _engine.Cause
 
     @classmethod
@@ -71,6 +121,8 @@ class Victim(Output):
             node=victim.assigned.node,
             queue=standing.queue,
             borrowing=borrowing(standing),
+            pool=standing.pool,
+            cover=Cover.of(standing),
             cause=victim.cause,
         )
 
@@ -110,8 +162,22 @@ def borrowing(standing: Standing) -> bool | None:
     return None if standing.queue is None else bool(standing.borrowing)
 
 
-def declaration(spec: QueueSpec | None, span: Span | None) -> Declaration | None:
-    return Declaration(spec.name, span.file, span.line) if spec and span else None
+def source(span: Span | None) -> tuple[str | None, int | None]:
+    return (span.file, span.line) if span else (None, None)
+
+
+def settings(spec: QueueSpec | None, span: Span | None) -> dict[str, Any]:
+    """The fields of `QueueSettings`."""
+    return {
+        "declaration": Declaration(spec.name, span.file, span.line) if spec and span else None,
+        "parent": spec.parent if spec else None,
+        "guarantee": amounts(spec.guarantee) if spec else {},
+        "keep": amounts(spec.keep) if spec else {},
+        "limit": amounts(spec.limit) if spec else {},
+        "priority": spec.priority if spec else None,
+        "weight": spec.weight if spec else None,
+        "half_life_seconds": spec.half_life if spec else None,
+    }
 
 
 def amounts(by_resource: Mapping[str, float]) -> Amounts:
@@ -119,4 +185,4 @@ def amounts(by_resource: Mapping[str, float]) -> Amounts:
 
 
 def amount(resource: str, units: float) -> float:
-    return units / 1000 if resource == "cpu" else units
+    return units / 1000 if split_pool(resource)[0] == "cpu" else units

@@ -7,7 +7,18 @@ from msgspec import UNSET, UnsetType
 
 from policysched._engine import Prospect, QueueReport, QueueStatus, Reason, WaitingJob
 from policysched._output.base import Output
-from policysched._output.parts import Amounts, Declaration, Hold, Victim, amounts, declaration
+from policysched._output.parts import (
+    Amounts,
+    Cover,
+    Hold,
+    Pool,
+    PoolStanding,
+    QueueSettings,
+    Victim,
+    amounts,
+    settings,
+)
+from policysched._simulator import PoolStatus
 
 
 class Job(Output):
@@ -19,7 +30,9 @@ class Job(Output):
     priority: int
     requests: Amounts
     borrowing: bool
+    cover: Cover | None
     may_reclaim: bool
+    by_pool: list[PoolStanding] | UnsetType
     outcome: Literal["starts", "preempts", "waits"]
     reason: Reason | None
     message: str | None
@@ -40,7 +53,9 @@ class Job(Output):
             priority=job.priority,
             requests=amounts(job.requests),
             borrowing=job.standing.borrowing,
+            cover=Cover.of(job.standing),
             may_reclaim=job.may_reclaim,
+            by_pool=list(map(PoolStanding.of, job.by_pool)) or UNSET,
             outcome="starts" if reason is None else "preempts" if nodes else "waits",
             reason=reason,
             message=prospect.message,
@@ -50,18 +65,16 @@ class Job(Output):
         )
 
 
-class Queue(Output):
+class Queue(QueueSettings):
     name: str | None
-    declaration: Declaration | None
-    guarantee: Amounts
-    limit: Amounts
-    weight: float | None
-    half_life_seconds: float | None
+    is_parent: bool
     requested: Amounts
     borrowed: Amounts
+    fair_share: Amounts
     usage: Amounts
     running_pods: int
     borrowing_pods: int
+    waiting_pods: int
     waiting: list[Job]
 
     @classmethod
@@ -69,26 +82,29 @@ class Queue(Output):
         def of_each_resource(found: Mapping[str, float]) -> Amounts:
             return amounts({each: found.get(each, 0) for each in report.resources})
 
-        spec = queue.spec
         return cls(
             name=queue.name,
-            declaration=declaration(spec, queue.span),
-            guarantee=amounts(spec.guarantee) if spec else {},
-            limit=amounts(spec.limit) if spec else {},
-            weight=spec.weight if spec else None,
-            half_life_seconds=spec.half_life if spec else None,
+            is_parent=queue.is_parent,
             requested=of_each_resource(queue.requested),
             borrowed=of_each_resource(queue.borrowed),
-            usage=of_each_resource(queue.usage),
+            fair_share=amounts(queue.share),
+            usage=amounts({each: queue.usage.get(each, 0) for each in report.unpooled}),
             running_pods=queue.running,
             borrowing_pods=queue.borrowers,
+            waiting_pods=queue.waiting_pods,
             waiting=[Job.of(at, job, report.prospect(job)) for at, job in queue.waiting.items()],
+            **settings(queue.spec, queue.span),
         )
 
 
 class QueuesOutput(Output):
     queues: list[Queue]
+    pools: list[Pool]
+    gpus_outside_queues: float
 
     @classmethod
-    def of(cls, report: QueueReport, chosen: Iterable[QueueStatus]) -> Self:
-        return cls([Queue.of(each, report) for each in chosen])
+    def of(
+        cls, report: QueueReport, chosen: Iterable[QueueStatus], pools: Iterable[PoolStatus]
+    ) -> Self:
+        queues = [Queue.of(each, report) for each in chosen]
+        return cls(queues, list(map(Pool.of, pools)), report.gpus_outside_queues)

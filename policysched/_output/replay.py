@@ -8,12 +8,17 @@ from msgspec.structs import asdict
 
 from policysched import _simulator
 from policysched._output.base import Output
-from policysched._simulator import Figures, Shift, Summary, wait_of
+from policysched._simulator import Figures, PoolFigures, Shift, Summary, wait_of
 
 
 # The inherited fields are keyword-only, so the group's name comes first, in JSON too.
 class QueueFigures(Figures, frozen=True):
     queue: str | None
+
+
+class DepartmentFigures(Figures, frozen=True):
+    department: str
+    parent: str | None
 
 
 class SizeFigures(Figures, frozen=True):
@@ -22,6 +27,10 @@ class SizeFigures(Figures, frozen=True):
 
 class QueueShift(Shift, frozen=True):
     queue: str | None
+
+
+class DepartmentShift(Shift, frozen=True):
+    department: str
 
 
 class NamespaceShift(Shift, frozen=True):
@@ -36,6 +45,7 @@ class Job(Output):
     namespace: str
     name: str
     queue: str | None
+    pool: str | None
     pods: int
     gpus: float
     submit: float
@@ -58,6 +68,8 @@ class Run(Output):
     idle_gpu_hours_while_jobs_wait: float
     overall: Figures
     by_queue: list[QueueFigures]
+    by_department: list[DepartmentFigures]
+    by_pool: list[PoolFigures]
     by_size: list[SizeFigures]
     jobs: list[Job]
 
@@ -72,6 +84,11 @@ class Run(Output):
             idle_gpu_hours_while_jobs_wait=summary.idle_gpu_hours_while_waiting,
             overall=summary.overall,
             by_queue=[QueueFigures(k, **asdict(v)) for k, v in summary.by_queue.items()],
+            by_department=[
+                DepartmentFigures(k, summary.history.tree.specs[k].parent, **asdict(v))
+                for k, v in summary.by_department.items()
+            ],
+            by_pool=summary.by_pool,
             by_size=[SizeFigures(k, **asdict(v)) for k, v in summary.by_size.items()],
             jobs=jobs,
         )
@@ -80,6 +97,7 @@ class Run(Output):
 class Comparison(Output):
     overall: Shift
     by_queue: list[QueueShift] | UnsetType
+    by_department: list[DepartmentShift] | UnsetType
     by_namespace: list[NamespaceShift] | UnsetType
     by_size: list[SizeShift]
 
@@ -87,9 +105,11 @@ class Comparison(Output):
     def of(cls, found: _simulator.Comparison) -> Self:
         queues = [QueueShift(k, **asdict(v)) for k, v in found.by_team.items()]
         namespaces = [NamespaceShift(k or "", **asdict(v)) for k, v in found.by_team.items()]
+        departments = [DepartmentShift(k, **asdict(v)) for k, v in found.by_department.items()]
         return cls(
             overall=found.overall,
             by_queue=queues if found.has_queues else UNSET,
+            by_department=departments or UNSET,
             by_namespace=UNSET if found.has_queues else namespaces,
             by_size=[SizeShift(k, **asdict(v)) for k, v in found.by_size.items()],
         )
@@ -106,6 +126,7 @@ def jobs_of(summary: Summary) -> Iterator[Job]:
             namespace=each.namespace,
             name=each.name,
             queue=each.queue,
+            pool=each.pool,
             pods=each.pods,
             gpus=each.gpus,
             submit=each.submit,

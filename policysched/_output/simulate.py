@@ -6,7 +6,15 @@ from msgspec import UNSET, UnsetType
 
 from policysched import _simulator
 from policysched._output.base import Output
-from policysched._output.parts import Device, QueuedPreemption, amount, borrowing, devices
+from policysched._output.parts import (
+    Cover,
+    Device,
+    Pool,
+    QueuedPreemption,
+    amount,
+    borrowing,
+    devices,
+)
 from policysched._simulator import Outcome, Simulation, Usage, group_waiting
 
 
@@ -18,6 +26,8 @@ class Pod(Output):
     message: str | None
     queue: str | UnsetType | None
     borrowing: bool | UnsetType | None
+    cover: Cover | UnsetType | None
+    pool: str | UnsetType | None
     devices: list[Device] | UnsetType
 
     @classmethod
@@ -31,6 +41,8 @@ class Pod(Output):
             message=outcome.message,
             queue=standing.queue if has_queues else UNSET,
             borrowing=borrowing(standing) if has_queues else UNSET,
+            cover=Cover.of(standing) if has_queues else UNSET,
+            pool=standing.pool if simulation.pools else UNSET,
             devices=devices(outcome.devices),
         )
 
@@ -77,6 +89,7 @@ class SimulateOutput(Output):
     preempted: list[Preemption | QueuedPreemption]
     allocation: list[Allocation]
     gpus: Gpus
+    pools: list[Pool] | UnsetType
     waiting: list[WaitingGroup]
 
     @classmethod
@@ -95,6 +108,7 @@ class SimulateOutput(Output):
                 for each in usage.totals
             ],
             gpus=Gpus(usage.gpus, usage.free_gpus, usage.stranded_gpus, stranded),
+            pools=list(map(Pool.of, simulation.pools)) or UNSET,
             waiting=[
                 WaitingGroup(len(group), group[0].reason or "", group[0].message or "")
                 for group in group_waiting(simulation.outcomes)

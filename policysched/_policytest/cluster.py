@@ -1,10 +1,11 @@
 """The cluster of one test case: its shorthand for nodes and pods, expanded into manifests."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from policysched._compiler import Bundle
 from policysched._engine import Settings
@@ -20,7 +21,15 @@ from policysched._manifests import (
     parse_time,
     read_samples,
 )
-from policysched._model import OTHER_QUEUES, USUAL_RESOURCES, Node, Object, Pod
+from policysched._model import (
+    OTHER_QUEUES,
+    USUAL_RESOURCES,
+    Node,
+    Object,
+    Pod,
+    QueueTree,
+    split_pool,
+)
 from policysched._policytest.devices import device_documents, with_shares_and_allocations
 from policysched._policytest.file import Excerpt
 from policysched._policytest.shorthand import names_of, quantities, quantity, taints_of
@@ -110,7 +119,7 @@ def build_cluster(file: Excerpt, case: Excerpt, bundle: Bundle) -> CaseCluster:
 
 def _usage(defining: Excerpt, bundle: Bundle) -> dict[str, dict[str, int]]:
     usage: dict[str, dict[str, int]] = {}
-    counted = dict.fromkeys([*USUAL_RESOURCES, *bundle.queue_resources])
+    counted = dict.fromkeys(split_pool(e)[0] for e in (*USUAL_RESOURCES, *bundle.queue_resources))
     for queue, amounts in defining.value.get("usage", {}).items():
         if queue not in bundle.queues and OTHER_QUEUES not in bundle.queues:
             message = f'there is no queue "{queue}"; {advice(queue, bundle.queues)}'
@@ -124,7 +133,16 @@ def _usage(defining: Excerpt, bundle: Bundle) -> dict[str, dict[str, int]]:
                 usage.setdefault(queue, {})[resource] = to_units(resource, thousandths(amount))
             except QuantityError as error:
                 raise defining.error(f"{format_path(path)}: {error}", path) from None
-    return usage
+    return _with_parents(usage, QueueTree(bundle.queues))
+
+
+def _with_parents(given: dict[str, dict[str, int]], tree: QueueTree) -> dict[str, dict[str, int]]:
+    """A parent that is given no usage has the sum of its children's."""
+    sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for queue, amounts in given.items():
+        for parent in takewhile(lambda each: each not in given, tree.path(queue)[1:]):
+            sums[parent].update(amounts)
+    return given | {name: dict(each) for name, each in sums.items()}
 
 
 def _manifests(documents: list[Excerpt], warnings: Warnings) -> Iterator[Manifest]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from policysched._compiler import Bundle
 from policysched._engine import Reason
 from policysched._files import advice
 from policysched._model import Pod, Slice, Standing
@@ -15,7 +16,7 @@ from policysched._simulator import Outcome, Simulation, needs_node
 _KEYS_OF_PLACED = frozenset(["node", "same", "different", "devices"])
 _KEYS_OF_WAITING = frozenset(["waits", "refusedBy", "message"])
 _KEYS_OF_UNBOUND = _KEYS_OF_PLACED | _KEYS_OF_WAITING | {"placed", "counts"}
-_KEYS_OF_PODS = _KEYS_OF_UNBOUND | {"queue", "borrowing"}
+_KEYS_OF_PODS = _KEYS_OF_UNBOUND | {"queue", "borrowing", "pool"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ class Mismatch:
 
 
 class Expectation:
-    def __init__(self, entry: Excerpt, given: CaseCluster, filters: Collection[str]) -> None:
+    def __init__(self, entry: Excerpt, given: CaseCluster, bundle: Bundle) -> None:
         """Raises for an unknown name, and for an expectation that is always or never met."""
         self.entry = entry
         self._expected = written = entry.value
@@ -54,7 +55,9 @@ class Expectation:
         slices = (each for each in given.objects if isinstance(each, Slice))
         devices = sorted({device.id.name for each in slices for device in each.devices})
         self._devices = sorted(self._names("devices", devices, "device"))
+        filters = [rule.name for policy in reversed(bundle.policies) for rule in policy.filters]
         self._names("refusedBy", filters, "filter")
+        self._names("pool", list(bundle.pool_spans), "pool")
         nodes = [node for group in given.nodes.values() for node in group]
         for key in ("same", "different", "by"):
             self._names(key, sorted({each for node in nodes for each in node.labels}), "node label")
@@ -111,8 +114,8 @@ class Expectation:
         if placed > total:
             raise self.entry.error(f"this expects {placed} pods to be placed, out of {total}")
         for key in written:
-            needed = 1 if key in ("node", "devices") else 2
-            if key in _KEYS_OF_PLACED and placed < needed:
+            needed = 1 if key in ("node", "devices", "pool") else 2
+            if (key in _KEYS_OF_PLACED or (key == "pool" and total)) and placed < needed:
                 message = f'"{key}" needs {needed} or more placed pods, and this expects {placed}'
                 raise self.entry.error(message, [key])
             if key in _KEYS_OF_WAITING and placed == total:
@@ -184,13 +187,19 @@ class Expectation:
 
     def _standing(self, simulation: Simulation, placed: list[Outcome]) -> Iterator[Mismatch]:
         """Where some of the pods are to be placed, it is about those."""
-        queue, borrowing = self._expected.get("queue"), self._expected.get("borrowing")
+        queue, borrowing, pool = map(self._expected.get, ("queue", "borrowing", "pool"))
+        paths = {each.name: each.path for each in simulation.queues or ()}
         is_split = 0 < self._placed < len(self._pods)
         evicted = {each.victim.pod.uid for each in simulation.preemptions}
         for pod in [each.pod for each in placed] if is_split else self._named:
             standing = simulation.standing_of(pod)
             got = f"{pod.name} {'evicted' if pod.uid in evicted else _standing_words(standing)}"
-            if queue is not None and standing.queue != queue:
+            if pool is not None and standing.pool != pool:
+                found = "in no pool" if standing.pool is None else f"in pool {standing.pool}"
+                got = got if pod.uid in evicted else f"{pod.name} {found}"
+                subject = next((each for each in placed if each.pod.uid == pod.uid), None)
+                yield Mismatch("pool", f"{pod.name} in pool {pool}", got, subject)
+            elif queue is not None and queue not in paths.get(standing.queue, ()):
                 yield Mismatch("queue", f"{pod.name} in queue {queue}", got)
             elif borrowing is not None and (
                 standing.queue is None or standing.borrowing != borrowing

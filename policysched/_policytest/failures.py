@@ -32,7 +32,11 @@ def why(mismatch: Mismatch, bundle: Bundle, given: CaseCluster, simulation: Simu
 def _what_orders(bundle: Bundle) -> str:
     steps = ["priority", *(rule.name for rule in bundle.orders)]
     if bundle.has_queues:
-        steps = ["whether they fit their guarantee", *steps, "their queue's usage over its weight"]
+        steps = [
+            "whether they fit their guarantee",
+            *steps,
+            "how far their queue is below its share",
+        ]
     steps += ["age", "their place in the file"]
     return f"pods go by {', then '.join(steps)}"
 

@@ -21,7 +21,7 @@ from policysched._manifests import TEXT_KEYS
 
 TEST_SUFFIXES = (".test.yaml", ".test.yml")
 
-_TEXT_KEYS = TEXT_KEYS | {"pod", "node", "order", "evicted", "message", "queue", "has"}
+_TEXT_KEYS = TEXT_KEYS | {"pod", "node", "order", "evicted", "message", "queue", "pool", "has"}
 _FORMAT = FileFormat("test", "a version and cases", text_keys=_TEXT_KEYS)
 
 

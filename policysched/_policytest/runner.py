@@ -62,12 +62,11 @@ class Suite:
 def load_suite(path: Path) -> Suite:
     file = read_test_file(path)
     bundle = compile_with_exports(policy_paths(path, file), path.parent)
-    filters = [rule.name for policy in reversed(bundle.policies) for rule in policy.filters]
     cases: dict[str, Case] = {}
     for entry in file.entries("cases"):
         if (name := entry.value["name"]) in cases:
             raise entry.error(f'another case is named "{name}"', ["name"])
         given = build_cluster(file, entry, bundle)
-        expectations = [Expectation(each, given, filters) for each in entry.entries("expect")]
+        expectations = [Expectation(each, given, bundle) for each in entry.entries("expect")]
         cases[name] = Case(name, given, expectations)
     return Suite(bundle, list(cases.values()))

@@ -18,8 +18,16 @@ from policysched._simulator.gpus import (
     plugin_gpus,
     size_of,
 )
+from policysched._simulator.pools import PoolStatus, pool_statuses
 from policysched._simulator.replay.comparison import Comparison, Shift, compare_replays
-from policysched._simulator.replay.figures import Figures, Spread, Summary, summarise, wait_of
+from policysched._simulator.replay.figures import (
+    Figures,
+    PoolFigures,
+    Spread,
+    Summary,
+    summarise,
+    wait_of,
+)
 from policysched._simulator.replay.history import JobRecord
 from policysched._simulator.replay.player import replay
 from policysched._simulator.replay.timeline import Timeline

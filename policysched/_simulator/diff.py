@@ -8,7 +8,7 @@ from typing import NamedTuple
 from policysched._compiler import PolicyFilter
 from policysched._engine import Engine
 from policysched._explain import Cause, ValueDescriber, refused_devices, why_filtered
-from policysched._model import DeviceId, Memo, Pod, Standing, claim_keys
+from policysched._model import NO_QUEUE, DeviceId, Memo, Pod, Standing, claim_keys
 from policysched._plugins import Attempt, passing
 from policysched._simulator.cluster import SimulatedCluster
 from policysched._simulator.simulation import Outcome, Preemption, simulate
@@ -41,6 +41,13 @@ class Exposure(NamedTuple):
 
     standing: Standing
     is_protected: bool
+
+    @property
+    def gist(self) -> Hashable:
+        """Without the cover's grade and branch, which any edit to the tree may renumber."""
+        standing, cover = self.standing, self.standing.coverage
+        covered_by = cover and (cover.queue, cover.is_share)
+        return standing.queue, standing.borrowing, standing.pool, covered_by, self.is_protected
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +88,7 @@ def compare(
         if state.nodes.get(each.node)
     ]
     exposures = (StandingChange(pod, before.exposure(pod), after.exposure(pod)) for pod in running)
-    standings = [each for each in exposures if each.old != each.new]
+    standings = [each for each in exposures if each.old.gist != each.new.gist]
     refused = []
     for done, pod in enumerate(running):
         if (causes := after.causes(pod)) and not before.causes(pod):
@@ -121,7 +128,8 @@ class _RunningPodChecker:
     def exposure(self, pod: Pod) -> Exposure:
         assigned = self._cluster.placed(pod.uid)
         assert assigned is not None
-        return Exposure(assigned.standing, self._what_if.is_protected(assigned))
+        standing = NO_QUEUE if assigned.standing.queue is None else assigned.standing
+        return Exposure(standing, self._what_if.is_protected(assigned))
 
     def causes(self, pod: Pod) -> list[Cause]:
         what_if, assigned = self._what_if, self._cluster.placed(pod.uid)

@@ -1,6 +1,6 @@
 """Schedules every waiting pod of a simulated cluster, and collects what became of each."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from policysched._engine import (
@@ -13,8 +13,9 @@ from policysched._engine import (
     Reason,
     Wait,
 )
-from policysched._model import NO_QUEUE, Pod, Result, Standing, devices_among
+from policysched._model import NO_QUEUE, ClusterReader, Pod, Result, Standing, devices_among
 from policysched._simulator.cluster import SimulatedCluster
+from policysched._simulator.pools import PoolStatus, pool_statuses
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +43,11 @@ class Simulation:
     outcomes: list[Outcome]  # in the order of the input
     preemptions: list[Preemption]
     placements: list[Placement]  # in the order in which they were decided
-    # These two are as they are at the end, if the bundle has queues.
-    queues: list[QueueStatus] | None
-    standings: Mapping[str, Standing]  # by UID, of the pods that run or wait
+    # These three are as they are at the end.
+    queues: list[QueueStatus] | None  # None if the bundle has no queues
+    pools: list[PoolStatus]
+    # By UID, if the bundle has queues or pools. A pod's pool is its node's, and None if it waits.
+    standings: Mapping[str, Standing]
 
     def standing_of(self, pod: Pod) -> Standing:
         return self.standings.get(pod.uid, NO_QUEUE)
@@ -73,13 +76,19 @@ def simulate(
         progress(len(outcomes))
     reported = [outcomes.get(pod.uid) or _untried(pod) for pod in cluster.submitted]
     engine = cluster.engine
-    if not engine.bundle.has_queues:
-        return Simulation(reported, preemptions, placements, None, {})
-    queues = engine.what_if().queues().queues
-    standings = {each.pod.uid: each.standing for each in engine.cluster.assigned_pods()}
-    jobs = (job for queue in queues for job in queue.waiting.values())
-    standings |= {pod.uid: job.standing for job in jobs for pod in job.pods}
-    return Simulation(reported, preemptions, placements, queues, standings)
+    queues = engine.what_if().queues().queues if engine.bundle.has_queues else None
+    pools = pool_statuses(engine)
+    standings = dict(_standings(engine.cluster, queues or ())) if queues or pools else {}
+    return Simulation(reported, preemptions, placements, queues, pools, standings)
+
+
+def _standings(
+    cluster: ClusterReader, queues: Iterable[QueueStatus]
+) -> Iterator[tuple[str, Standing]]:
+    for each in cluster.assigned_pods():
+        yield each.pod.uid, each.standing._replace(pool=cluster.pools.of(each.node))
+    for job in (job for queue in queues for job in queue.waiting.values()):
+        yield from ((pod.uid, job.standing._replace(pool=None)) for pod in job.pods)
 
 
 def _untried(pod: Pod) -> Outcome:

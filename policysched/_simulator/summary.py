@@ -31,6 +31,7 @@ class NodeLoad:
     requested: Mapping[str, float]
     free_gpus: float
     stranded_gpus: float
+    pool: str | None
 
     def of(self, resource: str) -> Allocation:
         allocatable = self.allocatable.get(resource, 0)
@@ -84,7 +85,8 @@ def measure_usage(engine: Engine, objects: Sequence[Object]) -> Usage:
             shown[GPU_DEVICES] = as_gpus(len(parts) * WHOLE - sum(parts))
         free_gpus = as_gpus(plugin_gpus(free) * WHOLE + sum(parts))
         allocatable = {**node.allocatable, **offered}
-        return NodeLoad(node, allocatable, shown, free_gpus, as_gpus(demand.stranded(free, parts)))
+        stranded = as_gpus(demand.stranded(free, parts))
+        return NodeLoad(node, allocatable, shown, free_gpus, stranded, cluster.pools.of(node.name))
 
     loads = list(map(load_of, nodes))
     return Usage(loads, _totals(loads))

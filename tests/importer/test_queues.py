@@ -261,7 +261,7 @@ KOORDINATORS = elastic("k", min={"cpu": 1}) | {
         (kueue(queueingStrategy="StrictFIFO"), "never blocks"),
         (kueue(admissionChecksStrategy={"admissionChecks": [{}]}), "nothing is checked"),
         (kueue(stopPolicy="HoldAndDrain"), "are not evicted"),
-        (kueue(fairSharing={"weight": 0}), "becomes 0.001"),
+        (kueue(fairSharing={"weight": "100u"}), "becomes 0.001"),
         (kueue(preemption=None), "withinClusterQueue"),
         (kueue(cohort="v1beta1s-name"), 'did you mean "cohortName"?'),
         (kueue(groups(1, flavors=["gone"])), "ResourceFlavor gone is not in the input"),
@@ -274,7 +274,7 @@ KOORDINATORS = elastic("k", min={"cpu": 1}) | {
         ([*kueue(), KOORDINATORS], "Koordinator's"),
         ([volcano(weight=2)], "no share to reclaim"),
         ([volcano(deserved={"cpu": 2}, guarantee={"resource": {"cpu": 1}})], "not kept idle"),
-        ([volcano(deserved={"cpu": 1}, priority=5)], "queues have no priority"),
+        ([volcano(deserved={"cpu": 1}, priority=5)], "`priority` is not imported"),
         ([volcano(deserved={"cpu": 1}, parent="gone")], "not in the input"),
         ([volcano(deserved={"cpu": 1}, extendClusters=[{}])], "extendClusters"),
         ([elastic("a", min={"cpu": 1})], "the sum of every `min`"),
@@ -328,3 +328,18 @@ def test_a_configuration_and_queues_share_one_file():
 def test_a_queue_among_a_clusters_files_points_to_import(queue):
     [warning] = policysched.load_cluster(node("n"), queue).warnings
     assert "`policysched import`" in warning
+
+
+def test_a_weight_of_0_is_kept():
+    result = imported(*kueue(fairSharing={"weight": 0}))
+    assert (settings(result, "a").endswith("weight 0"), result.losses) == (True, ())
+
+
+@pytest.mark.parametrize(
+    ("least", "borrowing"),
+    [({"cpu": 4}, [False, True]), ({GPU: 4}, [True, False]), ({"cpu": 4, GPU: 4}, [False, False])],
+)
+def test_an_imported_guarantee_covers_only_the_jobs_that_it_names(least, borrowing):
+    cluster = policysched.load_cluster(node("n", gpu=8), pod("plain", 1), pod("train", 1, gpu=1))
+    policy = {"a.pol": imported(elastic("default", min=least)).text}
+    assert [e.borrowing for e in policysched.simulate(cluster, policy=policy).pods] == borrowing

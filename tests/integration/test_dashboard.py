@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import defaultdict
 from string import Template
 
 import pytest
@@ -21,8 +22,10 @@ PANELS = {each["title"]: each for each in DASHBOARD["panels"] if each["type"] !=
 VARIABLES = {each["name"]: each for each in DASHBOARD["templating"]["list"]}
 MINUTES = 10  # the window of every rate, which is longer than the run
 POLICY = """
-queue a { guarantee cpu 4 }
-queue b { guarantee cpu 8 }
+pool large when node.name == "full"
+queue lab {}
+queue a { parent lab  guarantee cpu 4, gpu 2 in large }
+queue b { parent lab  guarantee cpu 8, gpu 4 in large }
 policy teams {
   queue by pod.labels["team"]
   gang by pod.labels["groupName"] minAvailable number(pod.labels["minAvailable"])
@@ -40,10 +43,15 @@ def ask(prometheus, query, job="policysched"):
     return prometheus.query(Template(query).substitute(values))
 
 
+def legend(form, labels):
+    names = Template(re.sub(r"\{\{(\w+)}}", r"${\1}", form))
+    return names.substitute(defaultdict(str, labels)).strip()
+
+
 def shown(prometheus, title, job="policysched"):
     """The panel's value for each name in its legend."""
     lines = [
-        (Template(re.sub(r"\{\{(\w+)}}", r"${\1}", target["legendFormat"])).substitute(labels), n)
+        (legend(target["legendFormat"], labels), n)
         for target in PANELS[title]["targets"]
         for labels, n in ask(prometheus, target["expr"], job)
     ]
@@ -76,9 +84,10 @@ def play(api, leader):
 
 
 def test_every_panel_shows_what_happened(cluster, api, prometheus_binaries, tmp_path):
-    # Of 10 GPUs, 4 will be used. The full node strands 4, and the small one 1 of its 2.
+    # Of 11 GPUs, 5 will be used. The full node strands 4, and the small one 1 of its 2.
     nodes = [node("full", 8, gpu=8), node("small", 2, gpu=2, taints=["closed"])]
-    api.create_all([*nodes, configmap({"teams.pol": POLICY})])
+    outsider = node("lent", 2, gpu=1), pod("outsider", 2, gpu=1, node="lent", scheduler="other")
+    api.create_all([*nodes, *outsider, configmap({"teams.pol": POLICY})])
     replicas = leader, standby = leader_of(cluster), standby_of(cluster)
     with Exporter() as unelected:
         targets = {"policysched": [each.address for each in replicas], "alone": unelected.address}
@@ -117,15 +126,25 @@ def test_every_panel_shows_what_happened(cluster, api, prometheus_binaries, tmp_
                 "b guarantee": 8,
             },
             "Share of guarantee: $resource": {"a": 1.5, "b": 0.25},
+            "Departments: $resource": {"lab": 8, "lab guarantee": 12},
+            "GPUs by queue and pool": {
+                "a in large": 3,
+                "a in large guarantee": 2,
+                "b in large": 1,
+                "b in large guarantee": 4,
+            },
+            "GPU-hours by queue and pool": {"a large": Between(0, 1), "b large": Between(0, 1)},
+            "GPUs outside any queue": {"GPUs large": 0, "GPUs": 1},
             "Evictions per minute by cause": {
                 "priority": 0,
                 "reclaim": times(1),
+                "fairShare": 0,
                 "limit": 0,
                 "overrun": 0,
             },
             "Evictions per minute by queue": {"a": times(1), "b": 0},
             "Gang releases per minute": {"gangs": 0},
-            "GPUs": {"in use": 4, "stranded": 5, "free and usable": 1},
+            "GPUs": {"in use": 5, "stranded": 5, "free and usable": 1},
             "Reloads per minute": {"accepted": times(1), "refused": times(1)},
             "Replicas by bundle": {bundle: 2},
         }

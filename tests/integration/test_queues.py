@@ -156,6 +156,76 @@ def test_a_pod_at_its_limit_calls_no_autoscaler_and_an_urgent_one_displaces_its_
     assert series(scheduler, "evictions_total", queue="b", cause="limit") == 1
 
 
+TREE = f"""
+pool h100 when node.labels["model"] == "h100"
+pool a100 when node.labels["model"] == "a100"
+queue science {{ guarantee gpu 4 in h100 }}
+queue a {{ parent science  guarantee gpu 2 in h100 }}
+queue b {{ parent science  guarantee gpu 2 in h100 }}
+queue c {{ guarantee gpu 2 in h100 }}
+queue "*" {{}}
+{BY_TEAM}
+"""
+
+
+def use_tree(api, *pods):
+    nodes = [node(model, 16, gpu=6, labels={"model": model}) for model in ("h100", "a100")]
+    api.create_all([*nodes, *pods])
+    api.apply(configmap({"queues.pol": TREE}))
+
+
+def test_a_team_reclaims_in_its_pool_from_its_own_department(cluster, api):
+    # The cheapest victim would be the one in the other pool, where b has no guarantee.
+    use_tree(
+        api,
+        member("a-own", gpu=2, node="h100", priority=9),
+        member("a-extra", gpu=2, node="h100", priority=5),
+        member("c-own", gpu=2, node="h100"),
+        member("a-elsewhere", gpu=6, node="a100", priority=1),
+    )
+    scheduler = Scheduler(cluster)
+
+    api.create(member("b0", gpu=2))
+
+    assert scheduler.wait_until_bound("b0") == "h100"
+    [event] = scheduler.wait_for(lambda: api.events("a-extra"), "the victim's event")
+    assert "to give queue b its guarantee, as queue a was borrowing" in event["message"]
+    settle(scheduler, api, "last")
+    assert (pods_of(api, "a")[0], pods_of(api, "c")[0]) == ({"a-own", "a-elsewhere"}, {"c-own"})
+    assert_no_overcommit(api)
+    department = (
+        'policysched_department_pool_requested{department="science",pool="%s",resource="gpu"}'
+    )
+    assert [scheduler.metrics()[department % pool] for pool in ("h100", "a100")] == [4, 6]
+    scheduler.wait_for(
+        lambda: series(scheduler, "gpu_seconds_total", queue="b", pool="h100"), "use"
+    )
+
+
+def test_a_reload_with_a_bad_tree_leaves_the_bundle_in_force(cluster, api):
+    use_tree(api, member("a-large", gpu=6, node="h100"), member("a-rest", gpu=6, node="a100"))
+    scheduler = Scheduler(cluster)
+    scheduler.wait_until_ready()
+
+    def bundles():
+        return [each for each in scheduler.metrics() if each.startswith("policysched_bundle_info")]
+
+    before = bundles()
+    bad_edits = {
+        "queues.pol:4": TREE.replace("gpu 4 in h100", "gpu 3 in h100"),
+        "queues.pol:7": TREE.replace("c { guarantee gpu 2 in h100", "c { guarantee gpu 2 in h200"),
+    }
+    for place, text in bad_edits.items():
+        api.apply(configmap({"queues.pol": text}))
+        scheduler.wait_for_log(place)
+
+    api.create(member("b0", gpu=2))
+    assert scheduler.wait_until_bound("b0") == "h100"
+    assert len(before) == 1
+    assert bundles() == before
+    assert scheduler.metrics()['policysched_reloads_total{result="refused"}'] == 2
+
+
 def test_usage_is_stored_on_the_way_out_beside_another_shards_and_can_be_read(cluster, api):
     other = entry({"a": {"memory": 5.0}}, "other")
     api.create_all([usage_configmap(json.dumps([other])), member("a0", 2)])

@@ -19,8 +19,8 @@ PODS = """[
   {name: loose}]"""
 
 
-def load(folder, expect, pods=PODS, more=""):
-    (folder / "p.pol").write_text(POLICY)
+def load(folder, expect, pods=PODS, more="", policy=POLICY):
+    (folder / "p.pol").write_text(policy)
     (folder / "p.test.yaml").write_text(
         f"version: 1\nnodes: [{{name: n, gpu: 4}}]\npods: {pods}\n{more}\n"
         f"cases: [{{name: one, expect: [{expect}]}}]"
@@ -82,3 +82,68 @@ def test_coverage_takes_out_each_setting_of_a_queue(tmp_path):
         ("p/queue#1", 4, True),
         ("p/fresh", 5, False),
     ]
+
+
+TREE = """\
+pool fast when node.name == "n"
+pool slow when node.name == "m"
+queue lab { limit gpu 8 }
+queue a { parent lab  guarantee gpu 2 in fast }
+queue b { guarantee gpu 1 in fast  keep gpu 1 in fast  priority 1 }
+reclaim fairShare
+policy p { queue by pod.labels["team"] }
+"""
+
+
+@pytest.mark.parametrize(
+    ("expect", "found"),
+    [
+        ("{pod: [own, extra], queue: lab, pool: fast}", []),
+        ("{pod: own, pool: slow}", [("own in pool slow", "own in pool fast")]),
+        ("{pod: extra, pool: slow}", [("extra in pool slow", "extra in pool fast")]),
+        ("{pod: own, queue: b}", [("own in queue b", "own guaranteed in queue a")]),
+    ],
+)
+def test_a_pool_and_a_parent_can_be_expected(tmp_path, expect, found):
+    assert failures(load(tmp_path, expect, policy=TREE)) == found
+
+
+@pytest.mark.parametrize(
+    ("expect", "message"),
+    [
+        ("{pod: own, pool: fsat}", 'no pool "fsat"; did you mean "fast"'),
+        ("{pod: extra, pool: fast, waits: true}", '"pool" needs 1 or more placed pods'),
+    ],
+)
+def test_a_pool_that_cannot_be_met_is_an_error(tmp_path, expect, message):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, expect, policy=TREE)
+
+
+def test_a_parents_usage_is_its_childrens_unless_it_is_given(tmp_path):
+    def usage(given):
+        suite = load(tmp_path, "{pod: own, queue: a}", more=f"usage: {given}", policy=TREE)
+        return suite.cases[0].given.usage.means["lab"]
+
+    assert usage("{a: {gpu: 3}}") == {"gpu": 3}
+    assert usage("{a: {gpu: 3}, lab: {gpu: 5}}") == {"gpu": 5}
+
+
+def test_coverage_takes_out_pools_parents_and_kept_room(tmp_path):
+    pods = "[{name: own, replicas: 4, gpu: 1, labels: {team: a}}]"
+    expect = "{pod: own, placed: 3, queue: lab, pool: fast}"
+    suite, coverage = load(tmp_path, expect, pods, policy=TREE), Coverage()
+    assert failures(suite) == []
+    coverage.measure(suite.bundle, suite.cases)
+    assert {each.name: each.covered for each in coverage.rules()} == {
+        "pool fast": True,
+        "pool slow": False,
+        "the limit of queue lab": False,
+        "the guarantee of queue a": False,
+        "the parent of queue a": True,
+        "the guarantee of queue b": True,
+        "the keep of queue b": True,
+        "the priority of queue b": False,
+        "reclaim fairShare": False,
+        "p/queue#1": True,
+    }

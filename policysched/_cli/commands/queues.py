@@ -14,7 +14,10 @@ from policysched._cli.render.terminal import print_json
 def queues(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="QUEUE", help="Only these, with more of their waiting jobs."),
+        typer.Argument(
+            metavar="QUEUE",
+            help="Only these and those beneath them, with more jobs.",
+        ),
     ] = None,
     files: shared.FilesOption = None,
     policy: shared.PolicyInForceOption = None,
@@ -30,8 +33,8 @@ def queues(
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
 ) -> None:
-    """Show each queue's guarantee, use and borrowing, and what its jobs wait for, in order."""
-    from policysched._cli.render.queues import print_text
+    """Show the tree of queues: each one's guarantee, use and share, and what its jobs wait for."""
+    from policysched._cli.render.queues.text import print_text
 
     drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
     try:
@@ -62,4 +65,4 @@ def queues(
     if output is TextOrJson.JSON:
         print_json(result.to_dict())
     else:
-        print_text(result._report, result._chosen, in_full=bool(names))
+        print_text(result._report, result._chosen, result._pools, named=names or ())

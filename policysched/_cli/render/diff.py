@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from policysched._cli.render.figures import count, device_names
+from policysched._cli.render.queues.standing import in_full
 from policysched._cli.render.terminal import echo, heading, prose
 from policysched._engine import Cause
 from policysched._simulator import (
@@ -82,8 +83,7 @@ def _standing(change: StandingChange) -> list[str]:
 
 
 def _exposure(exposure: Exposure) -> str:
-    queue, borrowing = exposure.standing
-    words = [] if queue is None else [f"{'borrowing' if borrowing else 'guaranteed'} in {queue}"]
+    words = [] if exposure.standing.queue is None else [in_full(exposure.standing)]
     return " and ".join(words + ["protected"] * exposure.is_protected) or "no queue or protection"
 
 

@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 
 from policysched._cli.render.figures import amount, count, source_line
+from policysched._cli.render.queues.standing import by_pool, cover_name
 from policysched._cli.render.terminal import columns, heading, prose, some
-from policysched._engine import Cause
-from policysched._explain import Eviction, Explanation, QueueStanding
+from policysched._engine import Cause, Victim
+from policysched._explain import Eviction, Explanation, Level, QueueStanding
 from policysched._language import Rule
+from policysched._model import split_pool
 
 _MOST_VICTIMS = 10
 _CAUSES = {
     Cause.PRIORITY: "its priority is lower",
     Cause.RECLAIM: "it borrows",
-    Cause.LIMIT: "the queue's limit",
+    Cause.SHARE: "it is beyond a fair share",
+    Cause.LIMIT: "a limit or kept room",
     Cause.OVERRUN: "its time limit",
 }
 
@@ -20,37 +23,51 @@ _CAUSES = {
 def queue_section(found: Explanation) -> list[str]:
     if (queue := found.queue) is None:
         return []
-    if (spec := queue.spec) is None:
-        return heading(f"Queue {queue.name} is not declared")
-    inherited = "" if spec.name == queue.name else f'as "{spec.name}", '
-    rows = [
-        [
-            resource,
-            *(
-                amount(resource, each[resource]) if resource in each else "-"
-                for each in (spec.guarantee, spec.limit, queue.requested, queue.asked)
-            ),
-        ]
-        for resource in sorted({*spec.guarantee, *spec.limit})
-    ]
-    header = ["RESOURCE", "GUARANTEE", "LIMIT", "OTHERS USE", "THIS JOB"]
+    own, *ancestors = queue.levels
+    if own.spec is None:
+        return heading(f"Queue {own.name} is not declared")
+    inherited = "" if own.spec.name == own.name else f'as "{own.spec.name}", '
+    path = "".join(f", in {each.name}" for each in ancestors)
+    rows = [["QUEUE", "RESOURCE", "GUARANTEE", "LIMIT", "OTHERS USE", "THIS JOB"]]
+    rows += [row for each in queue.levels for row in _level_rows(each, queue)]
+    rows = rows if ancestors else [row[1:] for row in rows]
     return [
-        *heading(f"Queue {queue.name} ({inherited}{source_line(queue.span)})"),
+        *heading(f"Queue {own.name} ({inherited}{source_line(own.span)}){path}"),
         *prose(_standing(found, queue)),
-        *(columns([header, *rows], range(1, len(header))) if rows else []),
+        *(prose(f"By pool: {'; '.join(pools)}.") if (pools := by_pool(queue.by_pool)) else []),
+        *(columns(rows, range(len(rows[0]) - 4, len(rows[0]))) if rows[1:] else []),
     ]
+
+
+def _level_rows(level: Level, queue: QueueStanding) -> Iterator[list[str]]:
+    assert level.spec is not None
+    usable = {each.pool for each in queue.by_pool} or {queue.standing.pool}
+    for name in sorted({*level.spec.guarantee, *level.spec.limit}):
+        resource, pool = split_pool(name)
+        asked = {name: queue.asked.get(resource, 0)} if pool is None or pool in usable else {}
+        figures = level.spec.guarantee, level.spec.limit, level.requested, asked
+        yield [level.name, name, *(amount(name, e[name]) if name in e else "-" for e in figures)]
 
 
 def _standing(found: Explanation, queue: QueueStanding) -> str:
+    standing = queue.standing
     if found.pod.node_name and not found.pod.finished:
-        return "It is borrowing." if queue.borrowing else "It runs within the guarantee."
-    if queue.may_reclaim:
-        return "It would be within the guarantee, so it may reclaim from other queues' borrowers."
-    if queue.borrowing:
+        where = "" if standing.pool is None else f" in pool {standing.pool}"
+        if not standing.borrowing:
+            return f"It runs within the guarantee{where}."
+        cover = f", and is covered by {cover_name(standing)}" if standing.coverage else ""
+        return f"It is borrowing{where}{cover}."
+    if not standing.coverage:
         return "It would borrow, so it may not reclaim."
+    if standing.borrowing:
+        lead = f"It would borrow, and be covered by {cover_name(standing)}"
+    else:
+        lead = "It would be within the guarantee"
+    if queue.may_reclaim:
+        return f"{lead}, so it may reclaim from other queues' borrowers."
     if not found.may_preempt:
-        return "It would be within the guarantee, but it never preempts."
-    return "It would be guaranteed, but may not reclaim: with it, its queue is past the guarantee."
+        return f"{lead}, but it never preempts."
+    return f"{lead}, but only in place of other work, so it may not reclaim."
 
 
 def eviction_sections(eviction: Eviction) -> Iterator[list[str]]:
@@ -64,18 +81,30 @@ def eviction_sections(eviction: Eviction) -> Iterator[list[str]]:
 def _victims(eviction: Eviction) -> Iterator[str]:
     shown = eviction.victims[:_MOST_VICTIMS]
     rules = list({rule.name: rule for each in shown for rule, _ in each.values}.values())
-    rows = [["POD", "NODE", "QUEUE", "WHY", *(rule.name for rule in rules)]]
-    for (assigned, cause), values in shown:
-        by_name = {rule.name: value for rule, value in values}
-        why = "it is leaving" if assigned.pod.terminating else _CAUSES[cause]
-        facts = [assigned.pod.full_name, assigned.node, assigned.standing.queue or "-", why]
+    header = ["POD", "NODE", "QUEUE", "COVERED BY", "WHY"]
+    rows = [[*header, *(rule.name for rule in rules)]]
+    for victim, values in shown:
+        assigned, by_name = victim.assigned, {rule.name: value for rule, value in values}
+        queue, cover = assigned.standing.queue or "-", cover_name(assigned.standing) or "-"
+        facts = [assigned.pod.full_name, assigned.node, queue, cover, _why(victim)]
         rows.append([*facts, *(by_name.get(rule.name, "-") for rule in rules)])
-    yield from columns(rows, range(4, len(rows[0])))
+    if not any(each.victim.assigned.standing.coverage for each in shown):
+        rows = [[*row[:3], *row[4:]] for row in rows]
+    yield from columns(rows, range(len(rows[0]) - len(rules), len(rows[0])))
     if rest := len(eviction.victims) - len(shown):
         yield from prose(f"and {rest:,} more; --format json has them all")
     if rules:
         named = ", then ".join(map(_rule, rules))
         yield from prose(f"Among equals, the highest value of {named} goes first.")
+
+
+def _why(victim: Victim) -> str:
+    standing = victim.assigned.standing
+    if victim.assigned.pod.terminating:
+        return "it is leaving"
+    if victim.cause is Cause.RECLAIM and not standing.borrowing:
+        return "it has no queue" if standing.queue is None else "its queue borrows"
+    return _CAUSES[victim.cause]
 
 
 def _protected(eviction: Eviction) -> Iterator[str]:

@@ -106,7 +106,8 @@ def _sections(found: Explanation, live: bool) -> Iterator[list[str]]:
 
 def _headline(found: Explanation) -> list[str]:
     pod = found.pod
-    verdict = f"go to {found.node}" if found.node else f"wait ({found.reason})"
+    pool = "" if found.pool is None else f", in pool {found.pool}"
+    verdict = f"go to {found.node}{pool}" if found.node else f"wait ({found.reason})"
     if pod.finished or pod.terminating:
         state = "has finished" if pod.finished else "is being deleted"
         text = f"{pod.full_name} {state}. If it were waiting, it would {verdict}"

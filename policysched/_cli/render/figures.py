@@ -25,6 +25,7 @@ def amounts(by_resource: Mapping[str, int]) -> str:
 
 
 def amount(resource: str, units: float) -> str:
+    resource = resource.partition(" in ")[0]  # importing `split_pool` would load the whole model
     if resource == "cpu":
         decimals = 3 if units < 100_000 else 1
         return f"{units / 1000:,.{decimals}f}".rstrip("0").rstrip(".")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from policysched._cli.render.figures import amount, count, device_names, share
 from policysched._cli.render.page import page
-from policysched._cli.render.queues import HEADER, queue_rows
+from policysched._cli.render.queues.standing import cover_name
+from policysched._cli.render.queues.tables import outside_queues, pool_grid, queue_grid
 from policysched._model import GPU_RESOURCES
 from policysched._simulator import (
     GPU_DEVICES,
@@ -49,7 +50,9 @@ def as_html(simulation: Simulation, usage: Usage, caption: str) -> str:
         caption=caption,
         figures=_figures(simulation, usage),
         totals=usage.totals,
-        queues=simulation.queues,
+        queues=queue_grid(simulation.queues or (), _MOST_NAMES),
+        outside_queues=outside_queues(simulation.queues or ()),
+        pools=pool_grid(simulation.pools),
         placed_in_queues=_placed_in_queues(simulation),
         tabs=_tabs(nodes, resources),
         nodes=[_tile(each, resources) for each in nodes],
@@ -68,11 +71,9 @@ def as_html(simulation: Simulation, usage: Usage, caption: str) -> str:
         ],
         bands=_BANDS,
         most_names=_MOST_NAMES,
-        queue_header=HEADER,
         band=_band,
         in_words=_in_words,
         percent=_percent,
-        queue_rows=queue_rows,
         share=share,
     )
 
@@ -94,10 +95,14 @@ def _figures(simulation: Simulation, usage: Usage) -> list[tuple[float, str]]:
 def _placed_in_queues(simulation: Simulation) -> dict[str, list[str]]:
     placed: dict[str, list[str]] = {}
     for each in simulation.outcomes:
-        queue, borrowing = simulation.standing_of(each.pod)
-        if each.node and queue is not None:
-            how = "by borrowing" if borrowing else "within a guarantee"
-            placed.setdefault(how, []).append(f"{each.pod.full_name} on {each.node}, in {queue}")
+        standing = simulation.standing_of(each.pod)
+        if each.node and standing.queue is not None:
+            how = "by borrowing" if standing.borrowing else "within a guarantee"
+            pool = "" if standing.pool is None else f" ({standing.pool})"
+            line = f"{each.pod.full_name} on {each.node}{pool}, in {standing.queue}"
+            if standing.borrowing and standing.coverage:
+                line += f", covered by {cover_name(standing)}"
+            placed.setdefault(how, []).append(line)
     return placed
 
 
@@ -113,6 +118,8 @@ def _tabs(nodes: Sequence[NodeLoad], resources: Sequence[str]) -> list[_Tab]:
 def _tile(load: NodeLoad, resources: Sequence[str]) -> _Tile:
     loads = [load.of(name) for name in resources]
     details = [load.node.name + (" (cordoned)" if load.node.cordoned else "")]
+    if load.pool is not None:
+        details.append(f"pool: {load.pool}")
     details += [f"{each.resource}: {_in_words(each)}" for each in loads if each.allocatable]
     if load.stranded_gpus:
         details.append(f"{count(load.stranded_gpus, 'GPU')} stranded")

@@ -1,9 +1,10 @@
 """A simulation as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from policysched._cli.render.figures import amount, count, device_names, share
-from policysched._cli.render.queues import queue_table
+from policysched._cli.render.queues.standing import cover_name, word_for
+from policysched._cli.render.queues.tables import outside_queues, pool_table, queue_table
 from policysched._cli.render.terminal import table
 from policysched._escaping import inert
 from policysched._simulator import Allocation, Outcome, Simulation, Usage, group_waiting
@@ -21,6 +22,8 @@ def as_text(simulation: Simulation, usage: Usage) -> str:
         _allocations(usage.totals),
         _stranded(usage),
         queue_table(simulation.queues or ()),
+        pool_table(simulation.pools),
+        outside_queues(simulation.queues or ()),
         "\n".join(_waiting(simulation.outcomes)),
     ]
     return "\n\n".join(filter(None, sections))
@@ -29,16 +32,22 @@ def as_text(simulation: Simulation, usage: Usage) -> str:
 def _placements(simulation: Simulation) -> str:
     outcomes, header = simulation.outcomes, ["POD", "NODE"]
     rows = [[each.pod.full_name, each.node or f"- ({each.reason})"] for each in outcomes]
+    standings = [simulation.standing_of(each.pod) for each in outcomes]
+
+    def add(title: str, cells: Iterable[str | None]) -> None:
+        header.append(title)
+        for row, cell in zip(rows, cells, strict=True):
+            row.append("-" if cell is None else cell)
+
+    if simulation.pools:
+        add("POOL", (each.pool for each in standings))
     if any(each.devices for each in outcomes):
-        header.append("DEVICES")
-        for row, each in zip(rows, outcomes, strict=True):
-            row.append(device_names(each.devices) or "-")
+        add("DEVICES", (device_names(each.devices) or None for each in outcomes))
     if simulation.queues is not None:
-        header += ["QUEUE", "STANDING"]
-        for row, each in zip(rows, outcomes, strict=True):
-            queue, borrowing = simulation.standing_of(each.pod)
-            standing = "borrowing" if borrowing else "guaranteed"
-            row += ["-", "-"] if queue is None else [queue, standing]
+        add("QUEUE", (each.queue for each in standings))
+        add("STANDING", (None if each.queue is None else word_for(each) for each in standings))
+    if any(each.borrowing and each.coverage for each in standings):
+        add("COVERED BY", map(cover_name, standings))
     return table(header, rows)
 
 

@@ -19,7 +19,7 @@ from policysched._engine.state.reservations import UNKNOWN
 from policysched._engine.state.store import PodState, PodStore
 from policysched._engine.waiting.order import Order
 from policysched._language import Span
-from policysched._model import AssignedPod, Pod, QueueSpec, Standing, amount_of
+from policysched._model import AssignedPod, Pod, Pools, QueueSpec, Standing, in_pool
 
 GATED_MESSAGE = "it is held by its spec.schedulingGates"
 
@@ -52,6 +52,14 @@ class PlaceInLine(NamedTuple):
     of_queue: int
 
 
+class PoolStanding(NamedTuple):
+    """Where a waiting job would stand if it went to one pool."""
+
+    pool: str | None  # None stands for the nodes that are in no pool
+    standing: Standing
+    may_reclaim: bool
+
+
 class Prospect(NamedTuple):
     """What would become of a job if it were the next to be tried."""
 
@@ -68,7 +76,8 @@ class WaitingJob:
     members: Sequence[PendingPod]
     requests: Mapping[str, int]  # of as many members as must start together
     kind: Hashable  # equal for jobs that have the same prospect
-    hold: HeldRoom | None = None
+    hold: HeldRoom | None
+    by_pool: Sequence[PoolStanding]
 
     @property
     def gang(self) -> str | None:
@@ -94,21 +103,43 @@ class WaitingJob:
 
 @dataclass(slots=True)
 class QueueStatus:
-    """Amounts are in the model's units, such as millicores."""
+    """Amounts are in the model's units, such as millicores, under the names that `in_pool` gives.
+
+    A parent's figures include those of every queue beneath it, but `waiting` has only its own jobs.
+    """
 
     name: str | None  # None stands for the pods that have no queue
     spec: QueueSpec | None
     span: Span | None
+    path: tuple[str, ...] = ()  # from the top of the tree down to it
+    is_parent: bool = False
     running: int = 0
-    borrowers: int = 0
+    borrowers: int = 0  # the pods that no guarantee covers, from their own queue's up to this one
+    waiting_pods: int = 0
     requested: Counter[str] = field(default_factory=Counter)
     borrowed: Counter[str] = field(default_factory=Counter)  # by the borrowers
     usage: Mapping[str, float] = field(default_factory=dict)
+    share: Mapping[str, float] = field(default_factory=dict)
     waiting: dict[int, WaitingJob] = field(default_factory=dict)  # by place among all jobs, from 1
+
+    @property
+    def parent(self) -> str | None:
+        return self.path[-2] if len(self.path) > 1 else None
 
 
 def may_reclaim(members: Sequence[PendingPod]) -> bool:
     return bool(members[0].precedence.entitled) and all(each.may_preempt for each in members)
+
+
+def standings_by_pool(members: Sequence[PendingPod], pools: Pools) -> list[PoolStanding]:
+    """In each pool that the job may use. It is empty if the pool makes no difference to it."""
+    may_preempt = all(each.may_preempt for each in members)
+    return [
+        PoolStanding(pool, option.standing, bool(option.precedence.entitled) and may_preempt)
+        for pool in (*pools.names, None)
+        for option in members[0].options
+        if option.is_usable and pool in (option.standing.pools or ())
+    ]
 
 
 def victims_of(outcome: Outcome) -> list[Victim]:
@@ -126,15 +157,24 @@ class QueueReport:
         self._jobs = Jobs(store)
         self._outcomes: dict[Hashable, Outcome] = {}
         self._by_name: dict[str | None, QueueStatus] = {}
-        self.resources = placer.cluster.queues.resources
+        queues, pools = placer.cluster.queues, placer.cluster.pools.names
+        pooled = (in_pool(each, pool) for each in queues.pooled for pool in pools)
+        self.unpooled, self.resources = queues.resources, (*queues.resources, *pooled)
 
-        for name in (*store.bundle.queues, *placer.cluster.queues.past):
-            self._status(name)
+        for name in (*store.bundle.queues, *queues.past):
+            self._upwards(name)
         for each in placer.cluster.assigned_pods():
             self._count(each)
         for place, job in enumerate((*self._in_order(), *self._gated()), 1):
             self._status(job.standing.queue).waiting[place] = job
-        self.queues = sorted(self._by_name.values(), key=lambda e: (e.name is None, e.name))
+            for status in self._upwards(job.standing.queue):
+                status.waiting_pods += len(job.pods)
+        # Each parent comes just before the queues beneath it.
+        self.queues = sorted(self._by_name.values(), key=lambda e: (e.name is None, e.path))
+
+    @property
+    def gpus_outside_queues(self) -> float:
+        return self._by_name[None].requested["gpu"] if None in self._by_name else 0
 
     def place_of(self, uid: str) -> PlaceInLine | None:
         return self._places.get(uid)
@@ -170,17 +210,29 @@ class QueueReport:
             span = self._store.bundle.queue_spans[spec.name] if spec else None
             self._by_name[name] = status = QueueStatus(name, spec, span)
             if name is not None:
-                status.usage = {each: queues.usage(name, each, now) for each in self.resources}
+                status.path = queues.tree.path(name)[::-1]
+                status.is_parent = bool(queues.tree.children(name))
+                status.usage = {each: queues.usage(name, each, now) for each in self.unpooled}
+                status.share = queues.shares.get(name, {})
         return self._by_name[name]
 
+    def _upwards(self, name: str | None) -> list[QueueStatus]:
+        path = (None,) if name is None else self._placer.cluster.queues.tree.path(name)
+        return list(map(self._status, path))
+
     def _count(self, assigned: AssignedPod) -> None:
-        status = self._status(assigned.standing.queue)
-        amounts = {each: amount_of(assigned.pod, each) for each in self.resources}
-        status.running += 1
-        status.requested.update(amounts)
-        if assigned.standing.borrowing and not assigned.pod.terminating:
-            status.borrowers += 1
-            status.borrowed.update(amounts)
+        cluster, standing = self._placer.cluster, assigned.standing
+        amounts = cluster.queues.amounts_of(assigned.pod)
+        charge = cluster.queues.charge(amounts, cluster.pools.of(assigned.node))
+        cover, borrows = standing.coverage, standing.borrowing and not assigned.pod.terminating
+        for status in self._upwards(standing.queue):
+            if cover and not cover.is_share and cover.queue == status.name:
+                borrows = False
+            status.running += 1
+            status.requested.update(charge)
+            if borrows:
+                status.borrowers += 1
+                status.borrowed.update(charge)
 
     def _in_order(self) -> Iterator[WaitingJob]:
         """Ranks them afresh, since the engine's own queue puts off what it does not yet need."""
@@ -212,7 +264,8 @@ class QueueReport:
         enrolled = [(pod, self._store.waiting.get(pod.uid, ALONE)) for pod in pods]
         requests = self._jobs.largest_total(enrolled, job.status)
         hold = held_room(self._placer, job.name)
-        return WaitingJob(job, pods, members, requests, job.name if hold else kind, hold)
+        by_pool = standings_by_pool(members, self._placer.cluster.pools)
+        return WaitingJob(job, pods, members, requests, job.name if hold else kind, hold, by_pool)
 
 
 def _raise(fault: Fault) -> None:

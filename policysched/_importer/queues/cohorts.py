@@ -68,7 +68,7 @@ def read_tree(cluster_queues: dict[str, Setting], cohorts: dict[str, Setting]) -
         is_early = root["apiVersion"].text().endswith("/v1alpha1")
         parents[name] = root["spec"]["parent" if is_early else "parentName"]
         if (weight := root["spec"]["fairSharing"]["weight"]) and weight.quantity() != 1:
-            weight.warn("only queues have weights")
+            weight.warn("a cohort does not become a queue, so its weight is left out")
     chains = {name: ancestors(name, parents) for name in cohorts}
     for name in sorted(cohorts, key=lambda name: -len(chains[name])):
         if chains[name]:

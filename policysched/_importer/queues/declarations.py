@@ -62,7 +62,7 @@ def extended_resources(amounts: Iterable[Amounts]) -> Amounts:
 
 
 def deny_unnamed_guarantees(queues: Collection[Declaration]) -> None:
-    """We do not count what a guarantee leaves out, so a queue with no GPUs has to say 0."""
+    """Apart from GPUs, we do not count what a guarantee leaves out, so it has to say 0."""
     zeros = extended_resources(queue.guarantee for queue in queues)
     for queue in queues:
         if queue.guarantee:

@@ -87,9 +87,10 @@ def declarations(
 
 def _weight(setting: Setting) -> Fraction:
     weight = setting.quantity() if setting else Fraction(1)
-    if weight < _LEAST_WEIGHT:
-        setting.warn("it becomes 0.001, the least weight")
-    return max(weight, _LEAST_WEIGHT)
+    if 0 < weight < _LEAST_WEIGHT:
+        setting.warn("it becomes 0.001, the least weight above 0")
+        return _LEAST_WEIGHT
+    return weight
 
 
 def _admission_rules(spec: Setting, local_queues: dict[str, Setting]) -> Iterator[str]:

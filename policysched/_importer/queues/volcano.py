@@ -40,7 +40,7 @@ def declarations(objects: dict[str, Setting]) -> list[Declaration]:
             root["spec"].ignore()
         elif name in inner:
             root["spec"].drop(
-                "queues do not nest, so only its capability is kept, as a limit on each child alone"
+                "no `parent` is written, so only its capability is kept, as each child's own limit"
             )
         else:
             if any(each not in objects for each in chains[name]):
@@ -57,11 +57,11 @@ def _declaration(name: str, root: Setting, above: list[Setting]) -> Declaration:
     queue = Declaration(name, root, read_amounts(spec["deserved"]), weight=Fraction(weight))
     if not queue.guarantee:
         spec["weight"].warn(
-            "it orders waiting jobs, but gives no share to reclaim; for that, add a guarantee"
+            "it gives no share to reclaim; for that, add a guarantee or `reclaim fairShare`"
         )
     for resource, amount in read_amounts(spec["guarantee"]["resource"]).items():
         queue.guarantee[resource] = max(amount, queue.guarantee.get(resource, amount))
-        spec["guarantee"].warn("it is not kept idle: other queues borrow it until it is needed")
+        spec["guarantee"].warn("it is not kept idle unless you add `keep`: others may borrow it")
     for each in (spec, *above):
         for resource, amount in _capability(each).items():
             queue.limit[resource] = min(amount, queue.limit.get(resource, amount))
@@ -73,11 +73,11 @@ def _declaration(name: str, root: Setting, above: list[Setting]) -> Declaration:
         queue.rules.append("protect not-reclaimable: pod.borrowing")
         spec["reclaimable"].warn("a `protect` rule keeps its borrowers from its own jobs too")
     if spec["priority"].value != 0:
-        spec["priority"].drop("queues have no priority; rank their pods with an `order` rule")
+        spec["priority"].drop("a queue's `priority` is not imported, so add it by hand")
     if spec["dequeueStrategy"].choice(("traverse", "fifo"), "traverse") == "fifo":
         spec["dequeueStrategy"].warn("a job that does not fit never blocks the jobs behind it")
     if "volcano.sh/hierarchy" in root["metadata"]["annotations"].entries():
-        spec.warn("queues do not nest, so the annotation volcano.sh/hierarchy is left out")
+        spec.warn("no `parent` is written, so the annotation volcano.sh/hierarchy is left out")
     return queue
 
 

@@ -29,11 +29,14 @@ def purpose_of(evict: Evict, victim: Placement, cause: Cause) -> str:
         case Cause.PRIORITY:
             purpose = f"to accommodate a higher priority pod{of_queue}"
         case Cause.RECLAIM:
-            purpose = (
-                f"to give queue {evict.queue} its guarantee, as queue {victim.queue} was borrowing"
-            )
-        case Cause.LIMIT:
+            purpose = f"to give queue {evict.queue} its guarantee, as {_fault(victim, 'borrowing')}"
+        case Cause.SHARE:
+            fault = _fault(victim, "beyond its own")
+            purpose = f"to give queue {evict.queue} its fair share, as {fault}"
+        case Cause.LIMIT if victim.queue == evict.queue:
             purpose = f"to accommodate a higher priority pod within the limit{of_queue}"
+        case Cause.LIMIT:
+            purpose = f"to accommodate a pod{of_queue} within a shared limit, or beside kept room"
         case Cause.OVERRUN:
             starts = "gang" if evict.is_for_gang else "pod"
             purpose = f"to start a {starts}{of_queue}, whose held room it used past its time limit"
@@ -42,6 +45,10 @@ def purpose_of(evict: Evict, victim: Placement, cause: Cause) -> str:
     if evict.preemptor.namespace == victim.pod.namespace:
         purpose += f"; the preemptor is {evict.preemptor.name}"
     return bounded(purpose)
+
+
+def _fault(victim: Placement, state: str) -> str:
+    return "this pod had no queue" if victim.queue is None else f"queue {victim.queue} was {state}"
 
 
 def differ_only_in_counts(one: str, other: str) -> bool:

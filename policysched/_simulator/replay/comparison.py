@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from policysched._simulator.replay.figures import SIZES, Summary, grouped, size_of, wait_of
+from policysched._simulator.replay.figures import (
+    SIZES,
+    Summary,
+    departments,
+    grouped,
+    size_of,
+    wait_of,
+)
 from policysched._simulator.replay.history import JobRecord
 
 _SAME_SECONDS = 1.0
@@ -41,6 +48,7 @@ class Comparison:
     overall: Shift
     has_queues: bool
     by_team: dict[str | None, Shift]  # by queue or, where neither bundle has any, by namespace
+    by_department: dict[str, Shift]  # those of the first bundle or, if it has none, the second
     by_size: dict[str, Shift]
 
 
@@ -53,10 +61,12 @@ def compare_replays(run: Summary, against: Summary) -> Comparison:
         pairs, lambda e: (e.job.queue or e.against.queue) if has_queues else e.job.namespace
     )
     sizes = grouped(pairs, lambda each: size_of(each.job))
+    tree = (run if run.by_department else against).history.tree
     return Comparison(
         _shift(pairs),
         has_queues,
         {name: _shift(own) for name, own in teams.items()},
+        {name: _shift(own) for name, own in departments(teams, tree).items() if has_queues},
         {name: _shift(sizes[name]) for name in SIZES.values() if name in sizes},
     )
 

@@ -1,16 +1,16 @@
-"""A replay's history, summed up: overall, by queue and by the size of a job."""
+"""A replay's history, summed up: overall, and by queue, department, pool and size of job."""
 
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct, field
 
-from policysched._model import Floats
+from policysched._model import Floats, QueueTree
 from policysched._simulator.replay.history import History, JobRecord, Spans, Steps
 
 K = TypeVar("K")
@@ -56,12 +56,33 @@ class Figures(Struct, frozen=True, kw_only=True, rename="camel"):
     lost_gpu_hours: float
 
 
+class QueueHours(Struct, frozen=True, rename="camel"):
+    queue: str | None
+    gpu_hours: float
+
+
+class PoolFigures(Struct, frozen=True, kw_only=True, rename="camel"):
+    """A job may run in several pools, so its hours count where they were spent."""
+
+    pool: str | None
+    # These two are over the jobs that first had GPUs in it.
+    jobs: int
+    wait: Spread | None = field(name="waitSeconds")
+    capacity_gpu_hours: float
+    gpu_hours: float
+    gpu_use: float
+    lost_gpu_hours: float
+    by_queue: list[QueueHours]
+
+
 @dataclass(frozen=True, slots=True)
 class Summary:
     history: History
     jobs: list[JobRecord]  # in the order of the trace
     overall: Figures
     by_queue: dict[str | None, Figures]  # empty if no job has a queue
+    by_department: dict[str, Figures]  # each over all the jobs beneath it
+    by_pool: list[PoolFigures]
     by_size: dict[str, Figures]
     capacity_gpu_hours: float
     idle_gpu_hours_while_waiting: float
@@ -93,6 +114,15 @@ def grouped(items: Iterable[K], key: Callable[[K], str | None]) -> dict[str | No
     return dict(sorted(groups.items(), key=lambda item: (item[0] is None, item[0])))
 
 
+def departments(teams: Mapping[str | None, list[K]], tree: QueueTree) -> dict[str, list[K]]:
+    """What is beneath each parent, with a parent just before those beneath it."""
+    groups: defaultdict[str, list[K]] = defaultdict(list)
+    for team, items in teams.items():
+        for name in () if team is None else filter(tree.children, tree.path(team)):
+            groups[name] += items
+    return {name: groups[name] for name in sorted(groups, key=tree.branch)}
+
+
 def summarise(history: History) -> Summary:
     used, lost = (_hours_by_job(spans, len(history.jobs)) for spans in (history.runs, history.lost))
     capacity = _hours(history.capacity, history.end)
@@ -121,16 +151,41 @@ def summarise(history: History) -> Summary:
     jobs = sorted((each for each in history.jobs if each.is_job), key=lambda each: each.position)
     counted = [each for each in history.jobs if each.is_job or each.gpus or each.evictions]
     by_queue, by_size = grouped(counted, lambda each: each.queue), grouped(jobs, size_of)
+    pools = (_of_pool(name, history, by_queue) for name in history.pools)
     return Summary(
         history,
         jobs,
         overall=figures(history.jobs, _hours(history.stranded, history.end)),
         by_queue={k: figures(v) for k, v in by_queue.items()} if any(by_queue) else {},
+        by_department={k: figures(v) for k, v in departments(by_queue, history.tree).items()},
+        by_pool=[each for each in pools if each.pool is not None or each.capacity_gpu_hours],
         by_size={name: figures(by_size[name]) for name in _SIZE_NAMES if name in by_size},
         capacity_gpu_hours=capacity,
         idle_gpu_hours_while_waiting=_hours(history.idle_while_waiting, history.end),
         gpu_hours=used,
         lost_gpu_hours=lost,
+    )
+
+
+def _of_pool(
+    name: str | None, history: History, by_queue: Mapping[str | None, list[JobRecord]]
+) -> PoolFigures:
+    pool = history.pools[name]
+    used, lost = (_hours_by_job(spans, len(history.jobs)) for spans in (pool.runs, pool.lost))
+    capacity, gpu_hours = _hours(pool.capacity, history.end), float(used.sum())
+    jobs = [
+        each for each in history.jobs if each.is_job and each.has_had_gpus and each.pool == name
+    ]
+    hours = {queue: used[[e.number for e in own]].sum() for queue, own in by_queue.items()}
+    return PoolFigures(
+        pool=name,
+        jobs=len(jobs),
+        wait=_spread([wait_of(each) or 0.0 for each in jobs]),
+        capacity_gpu_hours=capacity,
+        gpu_hours=gpu_hours,
+        gpu_use=gpu_hours / capacity if capacity else 0.0,
+        lost_gpu_hours=float(lost.sum()),
+        by_queue=[QueueHours(queue, float(each)) for queue, each in hours.items() if each],
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from policysched._model import Floats, QueueSpec, Rows
+from policysched._model import Floats, QueueTree, Rows
 
 
 @dataclass(slots=True, eq=False)
@@ -19,6 +19,8 @@ class JobRecord:
     submit: float
     is_job: bool
     queue: str | None = None
+    pool: str | None = None  # in which it first had GPUs
+    has_had_gpus: bool = False
     pods: int = 0
     gpus: float = 0
     duration: float = 0.0
@@ -55,10 +57,13 @@ class Steps:
     def __init__(self) -> None:
         self.times, self.amounts = array("d"), array("d")
 
-    def set(self, now: float, amount: float) -> None:
-        if amount != (self.amounts[-1] if self.amounts else 0):
+    def set(self, now: float, amount: float) -> bool:
+        """Whether it changes."""
+        changes = amount != (self.amounts[-1] if self.amounts else 0)
+        if changes:
             self.times.append(now)
             self.amounts.append(amount)
+        return changes
 
     def columns(self, end: float) -> tuple[Floats, Floats, Floats]:
         starts = np.minimum(np.array(self.times), end)
@@ -66,11 +71,21 @@ class Steps:
 
 
 @dataclass(slots=True)
+class PoolHistory:
+    """One pool's part of the fields of `History` that have these names."""
+
+    runs: Spans = field(default_factory=Spans)
+    lost: Spans = field(default_factory=Spans)
+    capacity: Steps = field(default_factory=Steps)
+
+
+@dataclass(slots=True)
 class History:
     start: float
     end: float
     epoch: float
-    queues: dict[str, QueueSpec] = field(default_factory=dict)  # those that had a job
+    tree: QueueTree = field(default_factory=QueueTree)
+    pools: dict[str | None, PoolHistory] = field(default_factory=dict)  # None is for no pool
     jobs: list[JobRecord] = field(default_factory=list)
     runs: Spans = field(default_factory=Spans)  # of pods, with their GPUs
     lost: Spans = field(default_factory=Spans)  # those of the runs that ended in an eviction

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from policysched._engine import Engine
 from policysched._model import Amounts, Pod, amount_of
 from policysched._simulator.gpus import size_of
-from policysched._simulator.replay.history import History, JobRecord
+from policysched._simulator.pools import gpus_by_pool
+from policysched._simulator.replay.history import History, JobRecord, PoolHistory
 from policysched._simulator.replay.stranding import Stranding
 from policysched._trace import Arrival
 
@@ -20,6 +21,7 @@ class LivePod:
     job: JobRecord
     gpus: float
     started: float | None = None  # its present run
+    pool: str | None = None  # of that run
     meter: float = 0.0
     phase: int = 0  # changes with each start and stop, which voids the timers set before
 
@@ -33,6 +35,9 @@ class Ledger:
         self._stranding = Stranding(engine.cluster, sizes)
         self._gangs: dict[str, JobRecord] = {}  # the latest job of each
         self._gpus_in_use = self._gpu_pods_waiting = 0.0
+        self._have_nodes_changed = True
+        history.tree = engine.cluster.queues.tree
+        history.pools = {name: PoolHistory() for name in gpus_by_pool(engine.cluster)}
 
     def admit(self, arrival: Arrival, now: float) -> list[LivePod]:
         """The engine already has the pods."""
@@ -69,7 +74,9 @@ class Ledger:
         life.gpus = given
         if life.job.start is None:
             life.job.start = now
-        life.started = now
+        life.started, life.pool = now, self._engine.cluster.pools.of(life.pod.node_name)
+        if given and not life.job.has_had_gpus:
+            life.job.pool, life.job.has_had_gpus = life.pool, True
         life.meter = self._stranding.touch(life.pod.node_name, now, life.job.is_job)
         self._gpus_in_use += life.gpus
 
@@ -80,9 +87,10 @@ class Ledger:
         job.stranded_gpu_seconds += (meter - life.meter) * job.is_job
         self._gpus_in_use -= life.gpus
         if life.gpus:
-            self._history.runs.add(started, now, job, life.gpus)
-        if is_lost and life.gpus:
-            self._history.lost.add(started, now, job, life.gpus)
+            for history in filter(None, (self._history, self._history.pools.get(life.pool))):
+                history.runs.add(started, now, job, life.gpus)
+                if is_lost:
+                    history.lost.add(started, now, job, life.gpus)
         if not is_lost:
             job.duration = max(job.duration, now - started)
 
@@ -97,13 +105,17 @@ class Ledger:
 
     def node_changed(self, name: str, now: float) -> None:
         self._stranding.touch(name, now)
+        self._have_nodes_changed = True
 
     def settle(self, now: float) -> None:
         """Call it before time moves on."""
         history, nodes = self._history, self._nodes
         capacity = nodes.total_gpus()
         self._stranding.settle()
-        history.capacity.set(now, capacity)
+        if history.capacity.set(now, capacity) or self._have_nodes_changed:
+            self._have_nodes_changed = False
+            for name, gpus in gpus_by_pool(self._engine.cluster).items():
+                history.pools[name].capacity.set(now, gpus)
         history.stranded.set(now, self._stranding.total)
         idle = max(capacity - self._gpus_in_use, 0) if self._gpu_pods_waiting else 0
         history.idle_while_waiting.set(now, idle)
@@ -122,8 +134,6 @@ class Ledger:
         name = arrival.name or (gang.partition("/")[2] if gang else pod.name)
         job = JobRecord(len(jobs), arrival.position, pod.namespace, name, now, arrival.is_job)
         job.queue = self._engine.queue_of(pod.uid)
-        if spec := self._engine.cluster.queues.spec(job.queue):
-            self._history.queues[job.queue or ""] = spec
         if gang:
             self._gangs[gang] = job
         jobs.append(job)

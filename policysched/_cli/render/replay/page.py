@@ -12,8 +12,8 @@ from policysched._cli.render.figures import count, span
 from policysched._cli.render.page import page
 from policysched._cli.render.replay import charts, tables
 from policysched._cli.render.replay.charts import Layer
-from policysched._model import Floats
-from policysched._simulator import Summary, Timeline, wait_of
+from policysched._model import Floats, over_all_pools
+from policysched._simulator import Figures, Summary, Timeline, wait_of
 
 _STRETCHES, _SMALL_STRETCHES = 240, 60
 _MOST_PANELS, _MOST_ROWS, _MOST_CAUSES = 60, 500, 10
@@ -54,7 +54,7 @@ class _RunDetails:
         self.never_finished = tables.never_finished(summary)
         self.longest_waits = tables.longest_waits(summary, _MOST_CAUSES)
         self.seconds_waited = [wait_of(each) for each in summary.longest_waits(_MOST_CAUSES)]
-        self.queues = len(summary.by_queue)
+        self.queues = len(_declared(summary))
         self.panels = list(_panels(summary, runs))
         self.breakdowns = list(tables.breakdowns(summary))
 
@@ -146,7 +146,10 @@ def _bands(summary: Summary, colours: dict[str | None, str]) -> list[_Band]:
 
 def _bounds(summary: Summary, timeline: Timeline) -> dict[str, Layer]:
     bounds = {"the cluster's GPUs": Layer(timeline.capacity(), charts.QUIET)}
-    if total := sum(spec.guarantee.get("gpu", 0) for spec in summary.history.queues.values()):
+    tree = summary.history.tree
+    # A parent's guarantee includes those beneath it.
+    tops = map(tree.spec, {tree.path(name)[-1] for name in _declared(summary)})
+    if total := sum(over_all_pools(spec.guarantee, "gpu") or 0 for spec in tops if spec):
         bounds["all guarantees"] = Layer(np.full(_STRETCHES, float(total)), charts.INK, "dashed")
     return bounds
 
@@ -161,19 +164,28 @@ def _distribution(runs: Sequence[ReplayRun]) -> _Chart:
     return _Chart(draw, list(zip(policies, charts.RUN_COLOURS, ("solid", "dashed"), strict=False)))
 
 
+def _declared(summary: Summary) -> dict[str, Figures]:
+    """The queues and departments that had a job, and have a declaration."""
+    both = summary.by_queue | summary.by_department
+    return {k: v for k, v in both.items() if k is not None and summary.history.tree.spec(k)}
+
+
 def _panels(summary: Summary, runs: Sequence[ReplayRun]) -> Iterator[_Panel]:
-    history, colours = summary.history, _colours(runs)
-    timeline = Timeline(history, _end_of(runs), _SMALL_STRETCHES)
-    ranked = sorted(history.queues, key=lambda name: -summary.by_queue[name].gpu_hours)
-    for name in ranked[:_MOST_PANELS]:
-        spec, used = history.queues[name], timeline.gpus_in_use([name])
+    history, colours, figures = summary.history, _colours(runs), _declared(summary)
+    timeline, tree = Timeline(history, _end_of(runs), _SMALL_STRETCHES), history.tree
+    for name in sorted(figures, key=lambda name: -figures[name].gpu_hours)[:_MOST_PANELS]:
+        spec = tree.spec(name)
+        assert spec is not None
+        used = timeline.gpus_in_use([e for e in summary.by_queue if e and name in tree.path(e)])
+        # Limits in pools add up to no limit, since they leave the other nodes open.
+        bounds = {"dashed": over_all_pools(spec.guarantee, "gpu"), "dotted": spec.limit.get("gpu")}
         lines = [
-            Layer(np.full(len(used), float(amounts["gpu"])), charts.INK, style)
-            for amounts, style in ((spec.guarantee, "dashed"), (spec.limit, "dotted"))
-            if "gpu" in amounts
+            Layer(np.full(len(used), float(gpus)), charts.INK, style)
+            for style, gpus in bounds.items()
+            if gpus is not None
         ]
         top = max(float(each.max()) for each in (used, *(line.values for line in lines)))
         stacked = [Layer(used, colours.get(name, charts.REST))]
         svg = charts.over_time(charts.SMALL, timeline.edges - history.start, stacked, lines, top)
-        wait = summary.by_queue[name].wait
+        wait = figures[name].wait
         yield _Panel(name, span(wait.mean) if wait else None, svg)

@@ -8,6 +8,7 @@ from policysched._cli.render.figures import amount, count, span
 from policysched._simulator import (
     Figures,
     JobRecord,
+    PoolFigures,
     Shift,
     Spread,
     Summary,
@@ -17,7 +18,7 @@ from policysched._simulator import (
 
 K = TypeVar("K", bound=str | None)
 
-NO_QUEUE = "(no queue)"
+NO_QUEUE, _NO_POOL = "(no queue)", "(no pool)"
 _WAITS = ("mean", "median", "p95", "p99")
 _WITHDRAWN = "deleted before they started"
 
@@ -61,13 +62,23 @@ def overall(result: ReplayResult) -> Table:
 
 
 def breakdowns(summary: Summary) -> Iterator[Table]:
+    if summary.by_department:
+        path = summary.history.tree.path
+        indented = {"  " * (len(path(k)) - 1) + k: v for k, v in summary.by_department.items()}
+        yield _breakdown("department", indented)
     if summary.by_queue:
         yield _breakdown("queue", summary.by_queue)
+    if summary.by_pool:
+        yield _pools(summary.by_pool)
+    if summary.by_pool and summary.by_queue:
+        yield _hours_by_pool(summary)
     yield _breakdown("size", summary.by_size)
 
 
 def shifts(result: ReplayResult) -> Iterator[Table]:
     if found := result._comparison:
+        if found.by_department:
+            yield _shifts("department", found.by_department)
         yield _shifts("queue" if found.has_queues else "namespace", found.by_team)
         yield _shifts("size", found.by_size)
 
@@ -123,6 +134,32 @@ def _breakdown(what: str, groups: Mapping[K, Figures]) -> Table:
         for name, each in groups.items()
     ]
     return Table(f"By {what}", [*header, "stranded h", "evictions", "lost h"], rows)
+
+
+def _pools(pools: Sequence[PoolFigures]) -> Table:
+    header = ["pool", "jobs", "mean wait", "median", "p95", "p99", "GPU use", "GPU-hours", "lost h"]
+    rows = [
+        [
+            each.pool or _NO_POOL,
+            f"{each.jobs:,}",
+            *(_span(each.wait, part) for part in _WAITS),
+            f"{each.gpu_use:.1%}",
+            _hours(each.gpu_hours),
+            _hours(each.lost_gpu_hours),
+        ]
+        for each in pools
+    ]
+    return Table("By pool", header, rows)
+
+
+def _hours_by_pool(summary: Summary) -> Table:
+    columns = [{e.queue: e.gpu_hours for e in pool.by_queue} for pool in summary.by_pool]
+    rows = [
+        [queue or NO_QUEUE, *(_hours(each.get(queue, 0)) for each in columns)]
+        for queue in summary.by_queue
+    ]
+    pools = (each.pool or _NO_POOL for each in summary.by_pool)
+    return Table("GPU-hours by queue and pool", ["GPU-hours of", *pools], rows)
 
 
 def _shifts(what: str, groups: Mapping[K, Shift]) -> Table:

@@ -1,0 +1,1 @@
+"""Queues, pools and standings, for people."""
