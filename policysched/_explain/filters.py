@@ -100,7 +100,7 @@ class FilterTrace:
                 and rule.plugin.is_queue_limit
                 and (queue := self._pending.standing.queue) is not None
             ):
-                span, builtin = what_if.declaration_of(queue) or span, False
+                span, builtin = what_if.declaration_of(self._limiter(queue)) or span, False
             steps.append(
                 Step(name, span, builtin, among & ~passes, int(passes.sum()), int(left.sum()))
             )
@@ -121,6 +121,17 @@ class FilterTrace:
                 refusals.append(Cause(rule.name, refusal))
         misses = [] if refusals or left.any() else self._misses(by_node)
         return Filtering(self._nodes.count, self._domain.description, steps, left, refusals, misses)
+
+    def _limiter(self, queue: str) -> str:
+        """The nearest queue on the path whose limit the job would pass, or else its own."""
+        queues, pending = self._attempt.cluster.queues, self._pending
+        pools = pending.standing.pools or (None, *self._attempt.cluster.pools.names)
+        asked = {k: v for pool in pools for k, v in queues.charge(pending.amounts, pool).items()}
+        for name in queues.tree.path(queue):
+            limit = spec.limit if (spec := queues.spec(name)) else {}
+            if any(queues.requested(name, k) + asked[k] > limit[k] for k in asked if k in limit):
+                return name
+        return queue
 
     def _refusal(self, rule: PolicyFilter) -> str | None:
         for test in rule.verdicts(self._attempt):

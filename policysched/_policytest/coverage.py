@@ -5,7 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from policysched._compiler import Bundle, compile_checked
-from policysched._language import GangRule, Policy, Queue, Rule, Span
+from policysched._language import (
+    CheckedBundle,
+    Constant,
+    GangRule,
+    Policy,
+    Queue,
+    Reads,
+    Rule,
+    Span,
+    Type,
+)
 from policysched._policytest.exports import compile_with_exports
 from policysched._policytest.runner import Case
 
@@ -27,12 +37,11 @@ class Coverage:
         return [self._rules[key] for key in sorted(self._rules)]
 
     def measure(self, bundle: Bundle, passing: Sequence[Case]) -> None:
-        for name, span, policies, queues in _reductions(bundle):
+        for name, span, left in _reductions(bundle.checked):
             key = (Path(span.file).resolve(), span.line, span.column, name)
             self._files.add(key[0])
             found = self._rules.setdefault(key, RuleCoverage(name, span.file, span.line))
             if passing and not found.covered:
-                left = replace(bundle.checked, policies=tuple(policies), queues=tuple(queues))
                 reduced = compile_checked(left, bundle.sources)
                 found.covered = not all(case.passes(reduced) for case in passing)
 
@@ -42,26 +51,39 @@ class Coverage:
             self.measure(compile_with_exports([str(policy_file)], policy_file.parent), ())
 
 
-def _reductions(bundle: Bundle) -> Iterator[tuple[str, Span, Sequence[Policy], Sequence[Queue]]]:
+def _reductions(bundle: CheckedBundle) -> Iterator[tuple[str, Span, CheckedBundle]]:
     """The name and place of each rule or setting, and what is left of the bundle without it."""
-    policies, queues = bundle.checked.policies, bundle.checked.queues
-    for name, rule in _named_rules(policies):
-        yield name, rule.span, [_without(rule, policy) for policy in policies], queues
-    for queue in queues:
-        others = [each for each in queues if each is not queue]
+    for name, rule in _named_rules(bundle.policies):
+        policies = tuple(_without(rule, policy) for policy in bundle.policies)
+        yield name, rule.span, replace(bundle, policies=policies)
+    for queue in bundle.queues:
+        others = tuple(each for each in bundle.queues if each is not queue)
         settings = dict(_without_each_setting(queue))
         for setting, lesser in settings.items():
-            yield f"the {setting} of queue {queue.name}", queue.span, policies, [*others, lesser]
+            name = f"the {setting} of queue {queue.name}"
+            yield name, queue.span, replace(bundle, queues=(*others, lesser))
         if not settings and all(each.parent != queue.name for each in others):
-            yield f"queue {queue.name}", queue.span, policies, others
+            yield f"queue {queue.name}", queue.span, replace(bundle, queues=others)
+    for pool in bundle.pools:  # amounts may name it, so it stays and takes no node
+        never = Constant(False, type=Type.BOOL, reads=Reads.NOTHING, span=pool.span)
+        pools = tuple(replace(each, when=never) if each is pool else each for each in bundle.pools)
+        yield f"pool {pool.name}", pool.span, replace(bundle, pools=pools)
+    if bundle.reclaim:
+        yield "reclaim fairShare", bundle.reclaim, replace(bundle, reclaim=None)
 
 
 def _without_each_setting(queue: Queue) -> Iterator[tuple[str, Queue]]:
     """A test's clock stands still, so none can depend on `halfLife`."""
     if queue.guarantee:
-        yield "guarantee", replace(queue, guarantee={})
+        yield "guarantee", replace(queue, guarantee={}, keep={})
+    if queue.keep:
+        yield "keep", replace(queue, keep={})
     if queue.limit:
         yield "limit", replace(queue, limit={})
+    if queue.parent is not None:
+        yield "parent", replace(queue, parent=None)
+    if queue.priority:
+        yield "priority", replace(queue, priority=None)
     if queue.weight not in (None, 1):
         yield "weight", replace(queue, weight=None)
 

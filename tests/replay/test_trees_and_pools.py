@@ -26,7 +26,7 @@ policy teams {
 
 @pytest.fixture
 def result(table):
-    """After an hour, b takes the fast pool from a, which starts again in the slow one once c ends."""
+    """After an hour, b takes the fast pool from a, which moves to the slow one once c ends."""
     rows = "c,0,2h,8,c,0", "a,60,3h,8,a,0", "b,3660,5h,8,b,0"
     trace = table("name,submit,duration,gpu,label.team,grace", *rows)
     cluster = policysched.load_cluster(node("f", gpu=8), node("s", gpu=8))

@@ -70,26 +70,23 @@ class Steps:
         return starts, np.append(starts[1:], end)[: len(starts)], np.array(self.amounts)
 
 
-@dataclass(slots=True)
-class PoolHistory:
-    """One pool's part of the fields of `History` that have these names."""
+@dataclass(slots=True, kw_only=True)
+class GpuHistory:
+    """Of the whole cluster's GPUs, or of one pool's."""
 
-    runs: Spans = field(default_factory=Spans)
-    lost: Spans = field(default_factory=Spans)
+    runs: Spans = field(default_factory=Spans)  # of pods, with their GPUs
+    lost: Spans = field(default_factory=Spans)  # those of the runs that ended in an eviction
     capacity: Steps = field(default_factory=Steps)
 
 
 @dataclass(slots=True)
-class History:
+class History(GpuHistory):
     start: float
     end: float
     epoch: float
     tree: QueueTree = field(default_factory=QueueTree)
-    pools: dict[str | None, PoolHistory] = field(default_factory=dict)  # None is for no pool
+    pools: dict[str | None, GpuHistory] = field(default_factory=dict)  # None is for no pool
     jobs: list[JobRecord] = field(default_factory=list)
-    runs: Spans = field(default_factory=Spans)  # of pods, with their GPUs
-    lost: Spans = field(default_factory=Spans)  # those of the runs that ended in an eviction
     waits: Spans = field(default_factory=Spans)  # of jobs, with their GPUs
-    capacity: Steps = field(default_factory=Steps)  # all three count GPUs
-    stranded: Steps = field(default_factory=Steps)
+    stranded: Steps = field(default_factory=Steps)  # both count GPUs
     idle_while_waiting: Steps = field(default_factory=Steps)

@@ -7,7 +7,7 @@ from policysched._engine import Engine
 from policysched._model import Amounts, Pod, amount_of
 from policysched._simulator.gpus import size_of
 from policysched._simulator.pools import gpus_by_pool
-from policysched._simulator.replay.history import History, JobRecord, PoolHistory
+from policysched._simulator.replay.history import GpuHistory, History, JobRecord
 from policysched._simulator.replay.stranding import Stranding
 from policysched._trace import Arrival
 
@@ -37,7 +37,7 @@ class Ledger:
         self._gpus_in_use = self._gpu_pods_waiting = 0.0
         self._have_nodes_changed = True
         history.tree = engine.cluster.queues.tree
-        history.pools = {name: PoolHistory() for name in gpus_by_pool(engine.cluster)}
+        history.pools = {name: GpuHistory() for name in gpus_by_pool(engine.cluster)}
 
     def admit(self, arrival: Arrival, now: float) -> list[LivePod]:
         """The engine already has the pods."""
