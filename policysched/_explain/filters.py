@@ -10,8 +10,8 @@ from policysched._engine import Domain, PendingPod, WhatIf
 from policysched._explain.devices import refused_devices
 from policysched._explain.values import ValueDescriber
 from policysched._language import Span
-from policysched._model import Floats, Mask
-from policysched._plugins import Attempt, passing
+from policysched._model import Floats, Mask, split_pool
+from policysched._plugins import Attempt, limits_on, passing
 
 WITHIN = "gang within"
 _NODE_SELECTOR = "--node-selector"
@@ -124,13 +124,9 @@ class FilterTrace:
 
     def _limiter(self, queue: str) -> str:
         """The nearest queue on the path whose limit the job would pass, or else its own."""
-        queues, pending = self._attempt.cluster.queues, self._pending
-        pools = pending.standing.pools or (None, *self._attempt.cluster.pools.names)
-        asked = {k: v for pool in pools for k, v in queues.charge(pending.amounts, pool).items()}
-        for name in queues.tree.path(queue):
-            limit = spec.limit if (spec := queues.spec(name)) else {}
-            if any(queues.requested(name, k) + asked[k] > limit[k] for k in asked if k in limit):
-                return name
+        for cap in limits_on(self._attempt):
+            if cap.held + self._pending.amounts[split_pool(cap.resource)[0]] > cap.most:
+                return cap.queue
         return queue
 
     def _refusal(self, rule: PolicyFilter) -> str | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from policysched._engine import Engine
 from policysched._language import Span
-from policysched._model import GPU_UNITS, ClusterReader, amount_of
+from policysched._model import ClusterReader, amount_of, counted
 
 
 class PoolStatus(NamedTuple):
@@ -22,7 +22,7 @@ def gpus_by_pool(cluster: ClusterReader) -> dict[str | None, int]:
     nodes, pools = cluster.nodes, cluster.pools
     if not pools.names:
         return {}
-    gpus = sum(nodes.ledger(name).allocatable / unit for name, unit in GPU_UNITS.items())
+    gpus = counted("gpu", lambda name: nodes.ledger(name).allocatable)
     return {name: round((gpus * pools.nodes_in([name])).sum()) for name in (*pools.names, None)}
 
 

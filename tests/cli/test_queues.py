@@ -64,7 +64,7 @@ def test_every_queue_is_listed_with_its_settings_and_amounts(tmp_path):
     assert found["b"]["guarantee"] == {"gpu": 4, "cpu": 1.5}
     assert found[None]["requested"]["cpu"] == 0.25
     assert found["typo"]["declaration"] is None
-    assert "a gpu 4 8 8 4 0 2 3 0 b cpu 1.5 - 0 0 0 1 0 0 b gpu 4 - 0 0 0 idle" in text
+    assert "a gpu 4 8 8 4 8 0 2 3 0 b cpu 1.5 - 0 0 - 0 1 0 0 b gpu 4 - 0 0 - 0 idle" in text
     assert 'RefusedByPolicy: 0/1 nodes are available: queue "typo" is not declared' in text
 
 
@@ -74,7 +74,7 @@ def test_waiting_jobs_are_in_the_schedulers_order_and_say_what_they_wait_for(tmp
         queued("large", "b", 5, priority=-1),
         queued("over", "a", 1),
         *(queued(f"w-{n}", "b", 1, labels=gang("pair", 2)) for n in range(2)),
-        queued("free", "b", 0),
+        queued("free", "b", 0, cpu=1),
     ]
     document, text = ask(tmp_path, "queues", [*LENT, *waiting])
     jobs = [job for queue in document["queues"] for job in queue["waiting"]]
@@ -171,11 +171,19 @@ def test_a_running_pod_is_not_counted_twice_against_its_guarantee(tmp_path):
     assert (found["node"], found["queue"]["requested"]["gpu"]) == ("n", 4)
 
 
-def test_explain_does_not_say_that_a_pod_with_no_gpu_displaces_one_from_a_guarantee(tmp_path):
+def test_explain_says_that_a_pod_that_asks_for_nothing_guaranteed_borrows(tmp_path):
     document, text = ask(tmp_path, "explain", [*LENT, queued("shell", "a", 0)], "shell")
     queue = document["pods"][0]["queue"]
+    assert (queue["borrowing"], queue["mayReclaim"]) == (True, False)
+    assert "It would borrow, so it may not reclaim." in text
+
+
+def test_explain_says_that_urgent_work_in_a_full_guarantee_does_not_reclaim(tmp_path):
+    manifests = [*LENT[:2], queued("urgent", "a", 2, priority=5)]
+    document, text = ask(tmp_path, "explain", manifests, "urgent")
+    queue = document["pods"][0]["queue"]
     assert (queue["borrowing"], queue["mayReclaim"]) == (False, False)
-    assert "It would be guaranteed, but may not reclaim" in text
+    assert "within the guarantee, but only in place of other work" in text
 
 
 def test_explain_shows_a_limit_and_the_work_displaced_for_it(tmp_path):

@@ -3,7 +3,7 @@
 import policysched
 from tests.cli.test_queues import ask, by_name, queued, running
 from tests.support.objects import node, pod
-from tests.support.offline import NOW
+from tests.support.offline import NOW, ROOT
 from tests.support.pages import Page
 from tests.support.workbench import Workbench
 
@@ -62,10 +62,14 @@ def test_a_parent_sums_its_teams_and_borrows_only_what_it_does_not_cover(tmp_pat
     assert pools == [("h100", 8, 8, 0), ("a100", 8, 3, 1)]
 
 
-def test_the_text_draws_the_tree_by_pool(tmp_path):
-    text = lines(tmp_path, "queues", manifests=[*CLUSTER, CLAIM])
-    print("\n".join(text))
-    assert text[: text.index("")] == []
+def test_the_manuals_samples_are_what_the_commands_print(tmp_path):
+    manual, manifests = (ROOT / "docs/workbench.md").read_text("utf-8"), [*CLUSTER, CLAIM]
+    assert SITE in manual
+    assert "\n".join(lines(tmp_path, "queues", manifests=manifests)) in manual
+    sections = "\n".join(lines(tmp_path, "explain", "claim", manifests=manifests)).split("\n\n")
+    shown = [each for each in sections if each.startswith(("Queue speech", "Would be evicted"))]
+    assert len(shown) == 2
+    assert "\n\n".join(shown) in manual
 
 
 def test_naming_a_parent_shows_what_is_beneath_it(tmp_path):

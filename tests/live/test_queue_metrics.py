@@ -61,7 +61,7 @@ class Scraped:
         ]
         nodes = node("h", gpu=8), node("n", gpu=8)
         outside = pod("loose", gpu=2, node="h"), pod("free", gpu=1, node="n")
-        self.world = World(*nodes, *pods, *outside, policy=TREE)
+        self.world = World(*nodes, *pods, *outside, policy=TREE).run()
         self._registry = CollectorRegistry()
         self._metrics = QueueMetrics(self._registry)
 
@@ -96,6 +96,6 @@ def test_gpu_seconds_stay_under_the_label_that_they_were_counted_under():
 
     scraped.world.engine.set_bundle(bundle_of(TREE + "queue x {}"))
     scraped.world.delete("a-n", "lab-n")
-    scraped.world.wait(5)
+    scraped.world.run().wait(5)
 
     assert scraped.gpus("queue_gpu_seconds_total") == first | {"a h100": 30, "x h100": 15}

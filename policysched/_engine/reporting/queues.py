@@ -132,13 +132,16 @@ def may_reclaim(members: Sequence[PendingPod]) -> bool:
 
 
 def standings_by_pool(members: Sequence[PendingPod], pools: Pools) -> list[PoolStanding]:
-    """In each pool that the job may use. It is empty if the pool makes no difference to it."""
-    may_preempt = all(each.may_preempt for each in members)
+    """In each pool that the job may use, if it has a queue."""
+    first, may_preempt = members[0], all(each.may_preempt for each in members)
+    if first.pool_range is None or first.standing.queue is None:
+        return []
     return [
         PoolStanding(pool, option.standing, bool(option.precedence.entitled) and may_preempt)
         for pool in (*pools.names, None)
-        for option in members[0].options
-        if option.is_usable and pool in (option.standing.pools or ())
+        if pool in first.pool_range.usable
+        for option in first.options
+        if option.standing.pools is None or pool in option.standing.pools
     ]
 
 

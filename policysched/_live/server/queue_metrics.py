@@ -154,7 +154,7 @@ class QueueMetrics:
         for held in strays.values():
             if held["pods"]:
                 gauges.add(
-                    "queue", "requested", _THE_REST, {k: held[k] for k in _keys(zeros, held)}
+                    "queue", "requested", _THE_REST, {k: held[k] for k in _keys(zeros, +held)}
                 )
         return gauges
 

@@ -34,9 +34,10 @@ def prospective(standing: Standing) -> str:
 
 
 def by_pool(standings: Sequence[PoolStanding]) -> list[str]:
-    """One phrase for all the pools in which a job would stand alike."""
+    """One phrase for all the pools in which a job would stand alike, unless that is all of them."""
     pools: dict[str, list[str]] = {}
     for each in standings:
         name = "no pool" if each.pool is None else each.pool
         pools.setdefault(prospective(each.standing), []).append(name)
-    return [f"in {' or '.join(names)}: {phrase}" for phrase, names in pools.items()]
+    phrases = [f"in {' or '.join(names)}: {phrase}" for phrase, names in pools.items()]
+    return phrases if len(phrases) > 1 else []
