@@ -5,7 +5,7 @@ that came about. No other waiting pod is placed first, apart from the members of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 
@@ -82,7 +82,7 @@ class Explainer:
     def __init__(self, engine: Engine) -> None:
         engine.adopt_holds()
         self._cluster = engine.cluster
-        self._bundle = engine.bundle.hash
+        self._bundle = engine.bundle
         self._what_if = engine.what_if()
         self._describer = ValueDescriber(engine.bundle.sources)
         self._evictions = EvictionExplainer(engine.bundle, engine.cluster, self._what_if)
@@ -125,8 +125,8 @@ class Explainer:
         told = found.pod.hold
         if told and found.hold and told.latest_start != found.hold.latest_start:
             return "Its latest start has been worked out anew, from the pods that run now."
-        if record.bundle not in (None, self._bundle):
-            return f"It was placed under bundle {record.bundle}, and this is bundle {self._bundle}."
+        if record.bundle not in (None, ours := self._bundle.hash):
+            return f"It was placed under bundle {record.bundle}, and this is bundle {ours}."
         if record.bundle is None or record.choice is None:
             return None
         runner_up = found.ranking.nodes[1:2] if found.ranking else []
@@ -162,7 +162,7 @@ class Explainer:
     def _waiting(self, trial: Trial, outcome: Waiting) -> Explanation:
         what_if, own = self._what_if, trial.own
         anywhere = Domain(what_if.nodes.present)
-        found = self._judge(own, anywhere, None)
+        found = self._judge(own, anywhere, None, self._in_each_pool(own))
         reason = outcome.account.reason
         found.reason, found.message = reason.value, trial.message
         if isinstance(outcome, Preempt):
@@ -189,8 +189,20 @@ class Explainer:
         }
         return found
 
-    def _judge(self, own: PendingPod, domain: Domain, row: int | None) -> Explanation:
-        filtering = FilterTrace(self._what_if, self._describer, own, domain).run()
+    def _in_each_pool(self, own: PendingPod) -> list[PendingPod]:
+        """A lone pod has been tried in every pool, under its standing there."""
+        if len(own.options) < 2 or (own.pool_range and own.pool_range.is_gang):
+            return []
+        variants = [replace(own) for _ in own.options]
+        for each, option in zip(variants, own.options, strict=True):
+            each.adopt(option)
+            each.rules = self._bundle.rules_for(each.attempt(self._what_if.view))
+        return variants
+
+    def _judge(
+        self, own: PendingPod, domain: Domain, row: int | None, by_pool: Sequence[PendingPod] = ()
+    ) -> Explanation:
+        filtering = FilterTrace(self._what_if, self._describer, own, domain, by_pool).run()
         ranking = None
         if filtering.feasible.any():
             ranking = rank(self._describer, own, self._what_if.view, filtering.feasible, row)

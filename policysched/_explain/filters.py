@@ -1,5 +1,6 @@
 """What each filter does to the nodes for one pod, and which nodes come nearest to passing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from policysched._explain.devices import refused_devices
 from policysched._explain.values import ValueDescriber
 from policysched._language import Span
 from policysched._model import Floats, Mask, split_pool
-from policysched._plugins import Attempt, limits_on, passing
+from policysched._plugins import Attempt, QueueLimit, limits_on, passing
 
 WITHIN = "gang within"
 _NODE_SELECTOR = "--node-selector"
@@ -77,8 +78,15 @@ def _why_refused(rule: PolicyFilter, attempt: Attempt, row: int) -> str:
 
 
 class FilterTrace:
+    """`by_pool` has the pod as it would stand in some pools each, to judge their nodes by."""
+
     def __init__(
-        self, what_if: WhatIf, describer: ValueDescriber, pending: PendingPod, domain: Domain
+        self,
+        what_if: WhatIf,
+        describer: ValueDescriber,
+        pending: PendingPod,
+        domain: Domain,
+        by_pool: Sequence[PendingPod] = (),
     ) -> None:
         self._what_if = what_if
         self._describer = describer
@@ -86,6 +94,10 @@ class FilterTrace:
         self._domain = domain
         self._nodes = what_if.nodes
         self._attempt = pending.attempt(what_if.view)
+        pools = self._attempt.cluster.pools
+        self._variants = [(pools.nodes_in(e.standing.pools or ()), e) for e in by_pool] or [
+            (self._nodes.present, pending)
+        ]
 
     def run(self) -> Filtering:
         what_if, present = self._what_if, self._nodes.present
@@ -95,12 +107,8 @@ class FilterTrace:
         def add(name: str, rule: PolicyFilter | None, passes: Mask, among: Mask) -> None:
             left[~passes] = False
             span, builtin = (rule.rule.span, rule.builtin) if rule else (None, False)
-            if (
-                rule
-                and rule.plugin.is_queue_limit
-                and (queue := self._pending.standing.queue) is not None
-            ):
-                span, builtin = what_if.declaration_of(self._limiter(queue)) or span, False
+            if rule and rule.plugin.is_queue_limit:
+                span, builtin = self._declaration_behind(rule), False
             steps.append(
                 Step(name, span, builtin, among & ~passes, int(passes.sum()), int(left.sum()))
             )
@@ -113,8 +121,8 @@ class FilterTrace:
             add(_CLOSED, None, still_open & present, present)
         refusals: list[Cause] = []
         by_node: list[tuple[Step, PolicyFilter | None]] = [(step, None) for step in steps]
-        for rule in self._pending.rules.filters:
-            add(rule.name, rule, what_if.feasible(self._pending, filters=[rule]), candidates)
+        for rule in dict.fromkeys(e for _, each in self._variants for e in each.rules.filters):
+            add(rule.name, rule, self._passes(rule), candidates)
             if (refusal := self._refusal(rule)) is None:
                 by_node.append((steps[-1], rule))
             else:
@@ -122,19 +130,34 @@ class FilterTrace:
         misses = [] if refusals or left.any() else self._misses(by_node)
         return Filtering(self._nodes.count, self._domain.description, steps, left, refusals, misses)
 
-    def _limiter(self, queue: str) -> str:
-        """The nearest queue on the path whose limit the job would pass, or else its own."""
-        for cap in limits_on(self._attempt):
-            if cap.held + self._pending.amounts[split_pool(cap.resource)[0]] > cap.most:
-                return cap.queue
-        return queue
+    def _passes(self, rule: PolicyFilter) -> Mask:
+        passes = np.zeros(self._nodes.size, np.bool_)
+        for nodes, each in self._variants:
+            applying = [rule] if rule in each.rules.filters else []
+            passes |= nodes & self._what_if.feasible(each, filters=applying)
+        return passes
+
+    def _declaration_behind(self, rule: PolicyFilter) -> Span | None:
+        """For a limit: the nearest that the job would pass, or else that of its own queue."""
+        own, asked = self._pending.standing.queue, self._pending.amounts
+        if own is None or not isinstance(rule.plugin, QueueLimit):
+            return None
+        caps = limits_on(self._attempt)
+        passed = (e.queue for e in caps if e.held + asked[split_pool(e.resource)[0]] > e.most)
+        return self._what_if.declaration_of(next(passed, own))
 
     def _refusal(self, rule: PolicyFilter) -> str | None:
-        for test in rule.verdicts(self._attempt):
+        """Set if the rule refuses the pod itself, in whichever pool."""
+        refusals = [self._refusal_of(each, rule) for _, each in self._variants]
+        return None if None in refusals else refusals[0]
+
+    def _refusal_of(self, pending: PendingPod, rule: PolicyFilter) -> str | None:
+        attempt = pending.attempt(self._what_if.view)
+        for test in rule.verdicts(attempt) if rule in pending.rules.filters else ():
             if test.passes is False:
-                if rule.builtin:
-                    return test.reason
-                return why_filtered(rule, self._describer, self._attempt, 0)
+                return (
+                    test.reason if rule.builtin else why_filtered(rule, self._describer, attempt, 0)
+                )
         return None
 
     def _misses(self, steps: list[tuple[Step, PolicyFilter | None]]) -> list[Miss]:
@@ -171,8 +194,10 @@ class FilterTrace:
             return "it is being cleared for a preemptor whose filters read the node's pods"
         if rule is None:
             return f"it is not within {self._domain.description}"
-        if not passing(self._attempt, [rule])[row]:
-            return why_filtered(rule, self._describer, self._attempt, row)
-        attempt = self._attempt.seeing(self._what_if.with_nominees(self._pending))
+        pending = next(each for nodes, each in self._variants if nodes[row])
+        attempt = pending.attempt(self._what_if.view)
+        if not passing(attempt, [rule])[row]:
+            return why_filtered(rule, self._describer, attempt, row)
+        attempt = attempt.seeing(self._what_if.with_nominees(pending))
         detail = why_filtered(rule, self._describer, attempt, row)
         return f"{detail}, counting the pods nominated to it"

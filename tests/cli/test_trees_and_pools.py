@@ -1,5 +1,7 @@
 """Departments and pools as `queues`, `explain`, `simulate` and `diff` show them."""
 
+import pytest
+
 import policysched
 from tests.cli.test_queues import ask, by_name, queued, running
 from tests.support.objects import node, pod
@@ -123,6 +125,21 @@ def test_explain_gives_the_path_each_pool_and_who_covers_the_victim(tmp_path):
     assert "default/extra h vision science it borrows" in text
 
 
+@pytest.mark.parametrize(
+    ("rules", "miss"),
+    [
+        ("", "queue/keep"),
+        ("policy p { filter own: not pod.borrowing }", "p/own"),
+        ('policy p when pod.borrowing { filter own: node.name == "h" }', "p/own"),
+    ],
+)
+def test_explain_judges_each_node_under_the_standing_in_its_pool(tmp_path, rules, miss):
+    policy = SITE.replace("keep gpu 2 in a100", "") + rules if rules else SITE
+    [found] = ask(tmp_path, "explain", [*CLUSTER, CLAIM], "claim", policy=policy)[0]["pods"]
+    rejected = {each["name"]: each["rejectedBy"] for each in found["nodes"]}
+    assert (rejected, found["refusals"]) == ({"a": [miss], "h": ["kubernetes/resources"]}, [])
+
+
 def test_explain_says_who_covers_a_running_borrower(tmp_path):
     document, text = ask(tmp_path, "explain", CLUSTER, "extra", "far", policy=SITE)
     assert [each["queue"]["cover"] for each in document["pods"]] == [BY_SCIENCE, None]
@@ -139,7 +156,9 @@ def test_explain_points_at_the_ancestor_whose_limit_stops_a_pod(tmp_path):
 
 def test_explain_shows_protection_from_this_preemptor(tmp_path):
     def protected(against):
-        policy = SITE + f'policy p {{ protect rival: preemptor.queue == "{against}" }}'
+        policy = SITE.replace("keep gpu 2 in a100", "limit gpu 4")
+        policy += "policy q { filter not pod.borrowing }"
+        policy += f'policy p {{ protect rival: preemptor.queue == "{against}" }}'
         [found] = ask(tmp_path, "explain", [*CLUSTER, CLAIM], "claim", policy=policy)[0]["pods"]
         return {(each["name"], each["rule"]) for each in found["protected"]["pods"]}
 

@@ -34,7 +34,7 @@ def queue_section(found: Explanation) -> list[str]:
     return [
         *heading(f"Queue {own.name} ({inherited}{source_line(own.span)}){path}"),
         *prose(_standing(found, queue)),
-        *(prose(f"By pool: {'; '.join(pools)}.") if (pools := by_pool(queue.by_pool)) else []),
+        *(prose(f"Its standing {'; '.join(pools)}.") if (pools := by_pool(queue.by_pool)) else []),
         *(columns(rows, range(len(rows[0]) - 4, len(rows[0]))) if rows[1:] else []),
     ]
 
