@@ -132,7 +132,7 @@ class Committer:
 
         Returns whether any did.
         """
-        owners = [each.head.name for each in self.intake.queue.restate() if each.sample.nominees]
+        owners = (each.head.name for each in self.intake.queue.restate() if each.sample.nominees)
         return sum(map(self._restate_room, owners)) > 0
 
     # The ledger

@@ -6,7 +6,7 @@ same whether ten such jobs wait or ten thousand.
 
 import itertools
 import math
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -120,13 +120,15 @@ class SchedulingQueue:
         taken = self._room.offered_nodes if is_due_to_another else ()
         return Turn(overdue.head, self._turns.allowed(overdue.head, taken))
 
-    def restate(self) -> list[JobClass]:
+    def restate(self) -> Iterator[JobClass]:
         """Brings the classes' standings up to date, as far as the next attempt depends on them.
 
         A department's cover opens whenever a team's does, and mostly closes again once that team
         has had its turn. So each level of covers waits until no job stands better than it.
+
+        Each class is asked only after the caller has dealt with the one before. Otherwise two that
+        have room reserved would both take what is left of a cover, then both give way, and so on.
         """
-        changed = []
         while (level := self._standings.next_level) is not None:
             first = self.order.first_active()
             heads = [first.position[0]] if first else []
@@ -135,17 +137,15 @@ class SchedulingQueue:
                 < -level
             ):
                 break
-            restated = list(self._standings.restate_next_level())
-            if restated:
-                self.order.refresh(self._room.rerank_lane, active_only=False)
-            for job_class, sample in restated:
+            for index, (job_class, sample) in enumerate(self._standings.restate_next_level()):
+                if not index:
+                    self.order.refresh(self._room.rerank_lane, active_only=False)
                 job_class.sample = sample
                 if sample.nominees:
                     self._standings.discard(job_class)
                     self._standings.add(job_class)
                 self._reposition(job_class)
-                changed.append(job_class)
-        return changed
+                yield job_class
 
     def demote(self, turn: Turn, standing: float) -> bool:
         """For a job that fits where it stands worse than its place says. Whether it must wait."""
