@@ -114,9 +114,15 @@ class Placer:
             answers[kind] = mask = self.bundle.protected(self.actual, now, preemptor)
             if mask is not None:
                 self.work += 4
-                first, earlier = self.preemptors.get(kind, (preemptor, mask))
-                self.preemptors[kind] = first, grown(earlier, len(mask)) | mask
+                real = mask & ~self._on_trial()
+                first, earlier = self.preemptors.get(kind, (preemptor, real))
+                self.preemptors[kind] = first, grown(earlier, len(real)) | real
         return answers[kind]
+
+    def _on_trial(self) -> Mask:
+        """The rows of waiting pods. In a transaction, one may have the row of a victim."""
+        waiting = self._store.waiting
+        return self.cluster.pods.numbers("waits", lambda each: each.pod.uid in waiting) > 0
 
     def eligible(self, pending: PendingPod) -> Mask:
         """The nodes that pass the filters which no pod's arrival or departure can affect."""
