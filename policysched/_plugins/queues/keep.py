@@ -1,7 +1,9 @@
 """`keep`: the part of a guarantee that is never lent. It is an amount, and names no nodes."""
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,25 +21,49 @@ from policysched._model import (
     split_pool,
 )
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
+from policysched._plugins.queues.rows import hidden_requests, pods_under, queue_amounts
+
+_Held = Callable[[str, str], Any]  # what a queue holds of a resource
 
 
 def kept_from(queues: Queues, name: str | None, resource: str) -> float:
     """How much free room is kept from this queue. A parent's keep includes its children's."""
-    tree, beneath = queues.tree, Counter[str | None]()
+    return float(_kept(queues, name, resource, queues.requested))
+
+
+def _kept(queues: Queues, name: str | None, resource: str, held: _Held) -> Any:
+    """A number, or a column by node where `held` gives columns."""
+    tree, beneath = queues.tree, defaultdict[str | None, Any](int)
     own, keepers = () if name is None else tree.path(name), {each.name for each in tree.keepers}
     for spec in tree.keepers:
-        lack = 0 if spec.name in own else _lack(queues, spec, resource)
+        lack = 0 if spec.name in own else _lack(spec, resource, held)
         above = next(filter(keepers.__contains__, tree.path(spec.name)[1:]), None)
-        beneath[above] += max(lack, beneath[spec.name])
+        beneath[above] += _larger(lack, beneath[spec.name])
     return beneath[None]
 
 
-def _lack(queues: Queues, spec: QueueSpec, resource: str) -> int:
-    lacks = {
-        name: max(most - queues.requested(spec.name, name), 0) for name, most in spec.keep.items()
-    }
+def _lack(spec: QueueSpec, resource: str, held: _Held) -> Any:
+    lacks = {name: _larger(most - held(spec.name, name), 0) for name, most in spec.keep.items()}
     in_pools = sum(lack for name, lack in lacks.items() if name != resource == split_pool(name)[0])
-    return max(lacks.get(resource, 0), in_pools)
+    return _larger(lacks.get(resource, 0), in_pools)
+
+
+def _larger(one: Any, other: Any) -> Any:
+    """Of numbers or of columns. `np.maximum` is slow for numbers."""
+    return other + (one - other) * (one > other)
+
+
+def _held_in(view: View, queue: str, resource: str) -> float:
+    return view.cluster.queues.requested(queue, resource) - hidden_requests(view, queue, resource)
+
+
+def _held_by_node(view: View, queue: str, resource: str) -> Floats:
+    """What a queue would hold in all, if the view's pods were removed from that node alone."""
+    cluster = view.cluster
+    rows = view.removed[pods_under(cluster, queue).take(view.removed)]
+    amounts = queue_amounts(cluster, resource).take(rows)
+    removed = np.bincount(cluster.pods.node_rows.take(rows), amounts, cluster.nodes.size)
+    return _held_in(view, queue, resource) - removed.astype(np.float64)
 
 
 def free_in_pool(view: View, name: str) -> float:
@@ -59,17 +85,31 @@ def _nodes_of(cluster: Cluster, pool: str | None) -> Mask:
     return cluster.nodes.present if pool is None else cluster.pools.nodes_in([pool])
 
 
+def _kept_resources(attempt: Attempt) -> Iterator[str]:
+    pod = attempt.pod
+    for name in () if serves_cluster(pod) else attempt.cluster.queues.tree.kept:
+        resource, pool = split_pool(name)
+        if attempt.standing.may_be_in(pool) and amount_of(pod, resource):
+            yield name
+
+
 def keeps_against(attempt: Attempt) -> Iterator[tuple[str, float]]:
     """Each resource that the pod would take and that others lack, with how much may be lent."""
-    queues, pod, standing = attempt.cluster.queues, attempt.pod, attempt.standing
-    for name in () if serves_cluster(pod) else queues.tree.kept:
-        resource, pool = split_pool(name)
-        if (
-            standing.may_be_in(pool)
-            and amount_of(pod, resource)
-            and (kept := kept_from(queues, standing.queue, name))
-        ):
-            yield name, free_in_pool(attempt.view, name) - kept
+    view, queue = attempt.view, attempt.standing.queue
+    for name in _kept_resources(attempt):
+        if kept := _kept(view.cluster.queues, queue, name, partial(_held_in, view)):
+            yield name, free_in_pool(view, name) - kept
+
+
+def _lendable_by_node(attempt: Attempt) -> Iterator[tuple[str, Floats]]:
+    """The room that a keeper's own victim leaves may be kept, and so be of no use."""
+    view, queue = attempt.view, attempt.standing.queue
+    staying = View(view.cluster, added=view.added, hidden=view.hidden)
+    for name in _kept_resources(attempt):
+        resource, _ = split_pool(name)
+        kept = _kept(view.cluster.queues, queue, name, partial(_held_by_node, view))
+        free = free_in_pool(view, name) + _free(view, resource) - _free(staying, resource)
+        yield name, np.where(kept > 0, free - kept, np.inf)
 
 
 class KeptRoom(FilterPlugin):
@@ -81,12 +121,8 @@ class KeptRoom(FilterPlugin):
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
         view, verdicts = attempt.view, []
-        for name, lendable in keeps_against(attempt):
+        for name, room in (_lendable_by_node if len(view.removed) else keeps_against)(attempt):
             resource, pool = split_pool(name)
-            room: Floats | float = lendable
-            if len(view.removed):
-                staying = View(view.cluster, added=view.added, hidden=view.hidden)
-                room = lendable + _free(view, resource) - _free(staying, resource)
             passes = ~_nodes_of(view.cluster, pool) | (room >= amount_of(attempt.pod, resource))
             reason = f"node(s) had only room that another queue keeps ({name})"
             verdicts.append(Verdict(passes, reason, resolvable=True))
