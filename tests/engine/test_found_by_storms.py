@@ -161,3 +161,54 @@ def test_the_first_lesser_pod_does_not_take_room_that_a_leaving_pod_is_about_to_
     world.add(pod("lesser", 2)).run().delete("leaving").run()
 
     assert (world.nodes_of("urgent", "lesser"), world.evicted) == (["n", None], [])
+
+
+def test_two_holders_that_a_cover_has_room_for_only_one_of_do_not_take_turns_at_it():
+    large = [pod(team, 4, labels={"team": team}) for team in "ab"]
+    running = *small_pods(4), *small_pods(4, on="o"), pod("old", 4, node="x", labels={"team": "a"})
+    nodes = node("n", 4), node("o", 4), node("x", 4, unschedulable=True)
+    queues = "queue a { parent p }\nqueue b { parent p }\nqueue p { guarantee cpu 4 }"
+    world = World(*nodes, *running, *large, policy=BY_TEAM + queues, hold_after=10)
+    assert all(map(world.run().wait(11).engine.holder, "ab"))
+
+    assert world.delete("old").run().attempts < 50
+
+
+def test_a_protected_gang_that_is_tried_in_its_victims_room_does_not_wake_itself():
+    members = [
+        pod(f"m{i}", cpu, labels=gang("g", 3), priority=5) for i, cpu in enumerate((3, 3, 2))
+    ]
+    running = pod("one", 3, node="n"), pod("other", 4, node="o")
+    policy = "policy p { protect pod.priority == 5 }"
+    world = World(node("n", 4), node("o", 4), *running, *members, policy=policy)
+
+    assert world.run().attempts < 50
+    assert world.evicted == []
+
+
+def test_a_victim_is_passed_over_if_its_own_queue_would_keep_the_room_that_it_leaves():
+    keeper = pod("keeper", 2, gpu=1, node="n", labels={"team": "k"})
+    borrower = pod("borrower", 2, node="n", labels={"team": "b"}, priority=5)
+    queues = """
+        queue k { guarantee cpu 2  keep cpu 2 }
+        queue p { guarantee cpu 2 }
+        queue a { parent p  guarantee cpu 2 }
+        queue b { parent p }
+    """
+    due = pod("due", 2, labels={"team": "a"})
+
+    world = World(node("n", 4, gpu=1), keeper, borrower, due, policy=BY_TEAM + queues).run()
+
+    assert world.evicted == ["borrower"]
+
+
+def test_a_gang_that_is_displaced_for_a_limit_keeps_its_minimum_if_later_victims_are_enough():
+    labels = gang("g", 2) | {"team": "a"}
+    members = [pod(f"m{i}", 1, node="o", labels=labels) for i in range(3)]
+    in_the_way = pod("in-the-way", 1, gpu=1, node="n", labels={"team": "a"}, priority=1)
+    urgent = pod("urgent", 2, gpu=1, labels={"team": "a"}, priority=5)
+    nodes, policy = (node("n", 2, gpu=1), node("o", 3)), BY_TEAM + "queue a { limit cpu 4 }"
+
+    world = World(*nodes, *members, in_the_way, urgent, policy=policy).run()
+
+    assert sorted(world.evicted) == ["in-the-way", "m2"]

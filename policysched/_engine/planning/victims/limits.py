@@ -14,10 +14,10 @@ from policysched._engine.planning.victims.costs import Costs
 from policysched._engine.planning.victims.disruptions import disruptions_of
 from policysched._engine.planning.victims.gangs import VictimGangs
 from policysched._engine.planning.victims.obstacles import obstacles_of
-from policysched._engine.planning.victims.preemption import is_allowed, plan_without
+from policysched._engine.planning.victims.preemption import is_allowed, with_fewest_victims
 from policysched._engine.planning.victims.swaps import keeps_covers
 from policysched._engine.state.pending import PendingPod
-from policysched._model import NO_ROWS, Floats, Pod, amount_of, split_pool
+from policysched._model import NO_ROWS, Floats, amount_of, split_pool
 from policysched._plugins import (
     Fitting,
     fitting_of,
@@ -27,8 +27,6 @@ from policysched._plugins import (
     queue_amounts,
     uses_devices,
 )
-
-_MOST_REPRIEVES = 64
 
 
 @dataclass(slots=True)
@@ -66,7 +64,7 @@ def displace(
     plan = Solution([*within.assignments], over_limit + for_room)
     if not is_allowed(placer, request, plan):
         return stopped
-    plan = _without_needless(placer, request, plan)
+    plan = with_fewest_victims(placer, request, plan, Budget(placer, len(request.members)))
     disruptions = disruptions_of(placer, request.leader, plan.victims, set(over_limit))
     return Preempt(stopped.account, stopped.dependencies, plan.assignments, disruptions=disruptions)
 
@@ -137,33 +135,3 @@ def _cover_excess(placer: Placer, sample: PendingPod, margin: float) -> list[str
                     each.amount -= each.relief[rows].sum()
     placer.work += 4 + len(gone)
     return [] if any(e.amount > 0 for e in excesses) else [pods.assigned(e).pod.uid for e in gone]
-
-
-def _without_needless(placer: Placer, request: Request, plan: Solution) -> Solution:
-    """The job may fit other nodes without a victim whose room it was going to use."""
-    budget = Budget(placer, len(request.members))
-    for unit in list(_units(placer, plan.victims))[:_MOST_REPRIEVES]:
-        spared = {pod.uid for pod in unit}
-        fewer = [uid for uid in plan.victims if uid not in spared]
-        found: Solution | None = Solution(plan.assignments, fewer)
-        if not placer.would_fit(plan.assignments, without=fewer):
-            found = plan_without(placer, request, fewer, budget) if budget.allows_more() else None
-        if found and is_allowed(placer, request, found):
-            plan = found
-    return plan
-
-
-def _units(placer: Placer, victims: Sequence[str]) -> Iterator[list[Pod]]:
-    """The new victims that can only be spared together, the most important first."""
-    by_gang: dict[str, list[Pod]] = {}
-    for each in filter(None, map(placer.cluster.placed, reversed(victims))):
-        if not each.pod.terminating:
-            by_gang.setdefault(each.gang or each.pod.uid, []).append(each.pod)
-    for name, pods in sorted(
-        by_gang.items(), key=lambda item: -max(pod.priority for pod in item[1])
-    ):
-        gang = placer.gangs.get(name)
-        goes_whole = (
-            gang and len(pods) == len(gang.placed) and gang.status(placer.cluster).can_break
-        )
-        yield from [pods] if goes_whole else ([pod] for pod in pods)

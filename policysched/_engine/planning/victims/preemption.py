@@ -54,7 +54,9 @@ def _plan(
         return None
     if not passes_waiting_filters(placer, plan.assignments):
         return None
-    return _with_fewest_victims(placer, request, plan, budget)
+    if len(plan.assignments) == 1 and len(_units(placer.cluster, plan)) == len(plan.victims):
+        return plan  # each was put back in turn, and found to be in the way
+    return with_fewest_victims(placer, request, plan, budget)
 
 
 def _leaving(placer: Placer, pending: PendingPod) -> Rows:
@@ -100,23 +102,27 @@ def diagnose_preemption(placer: Placer, pending: PendingPod, resolvable: Mask) -
     return diagnosis
 
 
-def _with_fewest_victims(
+def _units(cluster: Cluster, plan: Solution) -> dict[str, list[AssignedPod]]:
+    """The new victims, by gang or else by UID."""
+    units: dict[str, list[AssignedPod]] = {}
+    for each in filter(None, map(cluster.placed, plan.victims)):
+        if not each.is_leaving:
+            units.setdefault(each.gang or each.pod.uid, []).append(each)
+    return units
+
+
+def with_fewest_victims(
     placer: Placer, request: Request, plan: Solution, budget: Budget
 ) -> Solution:
-    """A gang that goes whole, or a later member's victims, may make earlier victims needless."""
-    units: dict[str, list[AssignedPod]] = {}
-    for uid in plan.victims:
-        assigned = placer.cluster.placed(uid)
-        assert assigned is not None
-        if not assigned.is_leaving:
-            units.setdefault(assigned.gang or uid, []).append(assigned)
-    if len(plan.victims) < 2 or (len(plan.assignments) == 1 and len(units) == len(plan.victims)):
+    """A gang that goes whole, or a later victim, may make earlier victims needless."""
+    if len(plan.victims) < 2:
         return plan
+    units = _units(placer.cluster, plan)
     for name, pods in sorted(units.items(), key=lambda unit: -max(e.pod.priority for e in unit[1])):
         if not budget.allows_more():
             break
         spare = partial(_sparing, placer, request, budget)
-        if len(units) > 1 and (fewer := spare(plan, [each.pod.uid for each in pods])):
+        if len(pods) < len(plan.victims) and (fewer := spare(plan, [e.pod.uid for e in pods])):
             plan = fewer
         elif (gang := placer.gangs.get(name)) and gang.status(placer.cluster).is_divisible:
             plan = _with_fewest_of_gang(placer.cluster, gang, pods, plan, spare)
