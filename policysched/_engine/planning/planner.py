@@ -67,7 +67,7 @@ class Planner:
                 member.overrunners = late
         options = members[0].options
         variants = [members, *(self._jobs.in_option(members, each) for each in options[1:])]
-        if len(variants) > 1:
+        if len(variants) > 1 and not members[0].nominated_node:  # its own pool is tried first
             may_start = [each for each in variants if not _cannot_borrow(placer, job, each)]
             if placed := in_free_room(placer, job, may_start):
                 return placed

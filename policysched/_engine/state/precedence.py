@@ -6,7 +6,7 @@ that could use a reservation without being able to evict its owner would make ev
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from policysched._model import (
     AssignedPod,
     Cluster,
     Coverage,
+    Dictionary,
     Mask,
     Pod,
     Standing,
@@ -64,6 +65,9 @@ class Precedence(NamedTuple):
         return Precedence(*own, level, queue_code(coverage.queue), first, last, coverage.grade)
 
 
+_Test = Callable[[Precedence, Precedence], Any]
+
+
 def level_of(height: int, *, is_share: bool) -> int:
     return (_SHARED if is_share else _GUARANTEED) - height
 
@@ -98,14 +102,20 @@ def _reclaims(job: Precedence, other: Precedence) -> Any:
     return job.entitled & (job.queue != other.queue) & (other.serves_cluster == 0)
 
 
-def pods_for_which(
-    test: Callable[[Precedence, Precedence], Any], job: Precedence, cluster: Cluster
-) -> Mask:
+def pods_for_which(test: _Test, job: Precedence, cluster: Cluster) -> Mask:
     """By row of the pod table. Pods are of far fewer kinds than there are rows."""
     kinds = cluster.pods.coded("precedence", Precedence.of)
-    table = kinds.dictionary.table
-    others = Precedence(*(table(n, partial(_field, n), np.float64) for n in range(len(job))))
-    mask: Mask = test(job, others._replace(stray=others.stray > 0)).take(kinds.codes)
+    mask: Mask = _kinds_for_which(test, job, kinds.dictionary, len(kinds.dictionary)).take(
+        kinds.codes
+    )
+    return mask
+
+
+@lru_cache(maxsize=8)
+def _kinds_for_which(test: _Test, job: Precedence, kinds: Dictionary, _count: int) -> Mask:
+    """A dictionary only grows, so its length tells whether an answer still holds."""
+    others = Precedence(*(kinds.table(n, partial(_field, n), np.float64) for n in range(len(job))))
+    mask: Mask = test(job, others._replace(stray=others.stray > 0))
     return mask
 
 

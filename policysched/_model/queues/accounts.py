@@ -59,8 +59,10 @@ class Usage(NamedTuple):
 
 
 def _add(groups: dict[_Key, Counter[str]], key: _Key, amounts: Mapping[str, int]) -> None:
-    groups.setdefault(key, Counter()).update(amounts)
-    if not groups[key]["pods"]:
+    group = groups.get(key) or groups.setdefault(key, Counter())
+    for resource, amount in amounts.items():
+        group[resource] += amount
+    if not group["pods"]:
         del groups[key]
 
 
@@ -131,7 +133,8 @@ class Queues:
         charge = self.charge(self.amounts_of(pod), standing.pool)
         amounts = {"pods": sign} | {name: sign * each for name, each in charge.items()}
         if placed:
-            self.total.update(amounts)
+            for resource, amount in amounts.items():
+                self.total[resource] += amount
         for name in self.tree.path(standing.queue):
             account = self._accounts.get(name) or self._accounts.setdefault(name, _Account())
             if placed:

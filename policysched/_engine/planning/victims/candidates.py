@@ -69,14 +69,16 @@ def evictable(placer: Placer, pending: PendingPod) -> Rows:
 class Victims:
     """The pods that one attempt may evict. `gone` are those that it has chosen so far."""
 
-    def __init__(self, placer: Placer, rows: Rows, now: float) -> None:
+    def __init__(self, placer: Placer, rows: Rows, among: Mask, now: float) -> None:
+        """Pods on other nodes than `among` go only with a gang that is broken there."""
         cluster = placer.cluster
         self._placer = placer
         self._gangs = VictimGangs(cluster, placer.gangs, rows)
         self._costs = Costs(placer, self._gangs, now)
-        self._rows = self._costs.dearest_first(rows, cluster.pods.node_rows)
+        is_near = among.take(cluster.pods.node_rows.take(rows))
+        self._rows = self._costs.dearest_first(rows[is_near], cluster.pods.node_rows)
         self._node_rows = cluster.pods.node_rows.take(self._rows)
-        self._budgets = DisruptionBudgets(cluster, self._rows)
+        self._budgets = DisruptionBudgets(cluster, np.concatenate([self._rows, rows[~is_near]]))
         charge_for_pods(placer, 10 * len(rows))
 
     def candidates(self, pending: PendingPod, among: Mask, gone: Rows, spared: Rows) -> Candidates:

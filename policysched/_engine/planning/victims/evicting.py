@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policysched._engine.planning.placement.placer import Placer
-from policysched._engine.planning.search.backtracking import FreeRoom, Option, Step
+from policysched._engine.planning.search.backtracking import FreeRoom, Option, Request, Step
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.classes import MemberClass
 from policysched._engine.planning.victims.candidates import Candidates, Victims, outranked
@@ -49,15 +49,15 @@ class Evicting:
         placer: Placer,
         budget: Budget,
         evictable: Callable[[], Rows],
-        leader: PendingPod,
+        request: Request,
     ) -> None:
-        """`evictable` gives the pods that `leader` may evict. Other members may evict fewer."""
-        self._leader = leader
+        """`evictable` gives the pods that the leader may evict. Other members may evict fewer."""
+        self._leader = request.leader
+        self._members = request.members
         self._placer = placer
         self._budget = budget
         self._evictable = evictable
         self._free = FreeRoom(placer, placer.actual)
-        self._find_victims: Callable[[], Victims] = lambda: Victims(placer, evictable(), leader.now)
         self._states = [_State(NO_ROWS, (), {})]  # by depth
         self._is_first = True
 
@@ -65,7 +65,10 @@ class Evicting:
     def _victims(self) -> Victims:
         """First read before any pod is evicted, and not at all if the bound refutes the search."""
         before = self._placer.work
-        victims = self._find_victims()
+        pools, nodes = {each.standing.pools for each in self._members}, self._placer.candidates()
+        if len(pools) == 1 and (own := pools.pop()) is not None:
+            nodes = self._placer.cluster.pools.nodes_in(own)
+        victims = Victims(self._placer, self._evictable(), nodes, self._leader.now)
         self._budget.extend(self._placer.work - before)
         return victims
 

@@ -23,7 +23,7 @@ def victims_that_stay(placer: Placer, request: Request, budget: Budget) -> Itera
     stuck = [placer.cluster.pods.assigned(row) for row in _unevictable(placer, sample)]
     if not stuck:
         return
-    regardless = Evicting(placer, budget, partial(unprotected, placer, sample), sample)
+    regardless = Evicting(placer, budget, partial(unprotected, placer, sample), request)
     plan = Search(placer, request, regardless, budget).run()
     victims = set(plan.victims if plan else ())
     victim_gangs = {each.gang for each in map(placer.cluster.placed, victims) if each and each.gang}

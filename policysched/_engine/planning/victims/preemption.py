@@ -47,7 +47,7 @@ def _plan(
     request = request._replace(
         members=[_where_it_need_not_wait(placer, each) for each in request.members]
     )
-    evicting = Evicting(placer, budget, partial(evictable, placer, sample), sample)
+    evicting = Evicting(placer, budget, partial(evictable, placer, sample), request)
     plan = Search(placer, request, evicting, budget).run()
     # One member's victim may be what an earlier member needed beside it.
     if plan is None or not placer.would_fit(plan.assignments, without=plan.victims):
