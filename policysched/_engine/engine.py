@@ -16,7 +16,7 @@ from policysched._compiler import Bundle
 from policysched._engine.cycle import Cycle
 from policysched._engine.decisions import Decision, Fault, Wait
 from policysched._engine.planning.placement.placer import Placer
-from policysched._engine.planning.planner import CLOCK_SECONDS
+from policysched._engine.planning.reads import CLOCK_SECONDS
 from policysched._engine.reporting.published import published_reservations
 from policysched._engine.reporting.wording import message_of
 from policysched._engine.settings import Settings

@@ -96,6 +96,10 @@ class WhatIf:
             pending.rules = store.bundle.rules_for(pending.attempt(self.view))
         return pending
 
+    def variants(self, own: PendingPod) -> list[PendingPod]:
+        """The pod under each of its options."""
+        return [self._jobs.in_option([own], each)[0] for each in own.options]
+
     def queues(self) -> QueueReport:
         return QueueReport(self._store, self._placer, self._planner)
 
@@ -222,7 +226,7 @@ class WhatIf:
         if len(options) == 1:
             return members
         if not outcome.assignments:
-            is_gang = members[0].pool_range and members[0].pool_range.is_gang
+            is_gang = members[0].keeps_to_one_pool
             anywhere = options[0]._replace(standing=options[0].standing._replace(pools=None))
             return members if is_gang else self._jobs.in_option(members, anywhere)
         chosen = {each.pod.uid: each for each, _ in outcome.assignments}

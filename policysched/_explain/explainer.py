@@ -5,7 +5,7 @@ that came about. No other waiting pod is placed first, apart from the members of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 
@@ -191,13 +191,8 @@ class Explainer:
 
     def _in_each_pool(self, own: PendingPod) -> list[PendingPod]:
         """A lone pod has been tried in every pool, under its standing there."""
-        if len(own.options) < 2 or (own.pool_range and own.pool_range.is_gang):
-            return []
-        variants = [replace(own) for _ in own.options]
-        for each, option in zip(variants, own.options, strict=True):
-            each.adopt(option)
-            each.rules = self._bundle.rules_for(each.attempt(self._what_if.view))
-        return variants
+        is_lone = len(own.options) > 1 and not own.keeps_to_one_pool
+        return self._what_if.variants(own) if is_lone else []
 
     def _judge(
         self, own: PendingPod, domain: Domain, row: int | None, by_pool: Sequence[PendingPod] = ()

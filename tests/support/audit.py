@@ -9,7 +9,8 @@ from collections import Counter
 from weakref import WeakKeyDictionary
 
 from policysched._engine import Engine, Place, Preempt, Reserve
-from policysched._engine.planning.planner import CLOCK_SECONDS, Planner
+from policysched._engine.planning.planner import Planner
+from policysched._engine.planning.reads import CLOCK_SECONDS
 from policysched._engine.state.job import Jobs
 from policysched._engine.waiting.entries import ClassState
 from policysched._language import Reads

@@ -1,7 +1,8 @@
 """A waiting pod, with everything about it that is fixed for the length of one attempt."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,15 @@ class PoolOption(NamedTuple):
     standing: Standing
     precedence: Precedence
     is_usable: bool = True  # if not, it is tried only to say what is wrong with its nodes
+
+    def for_member(self, pod: Pod, pools: PoolRange | None) -> tuple[Standing, Precedence]:
+        """Each has its own priority. In a gang with GPUs, only they tie a member to the pool."""
+        standing, precedence, _ = self
+        if pools and pools.is_gang and pools.has_gpus and not amount_of(pod, "gpu"):
+            standing = standing._replace(pools=None)
+        if pod.priority != precedence.priority:
+            precedence = precedence._replace(priority=pod.priority)
+        return standing, precedence
 
 
 @dataclass(slots=True, eq=False)
@@ -91,23 +101,20 @@ class PendingPod:
         return bool(self.within or self.subgroup)
 
     @property
+    def keeps_to_one_pool(self) -> bool:
+        return self.pool_range is not None and self.pool_range.is_gang
+
+    @property
     def closes_node(self) -> bool:
         """Whether, as a preemptor, it needs more of its node than the room that it asks for."""
         return any(rule.minds_arrivals for rule in self.rules.filters)
 
-    def adopt(self, option: PoolOption) -> None:
-        """Its rules may then be out of date. In a gang, only GPUs tie a member to the pool."""
-        standing, pools = option.standing, self.pool_range
-        if pools and pools.is_gang and pools.has_gpus and not amount_of(self.pod, "gpu"):
-            standing = standing._replace(pools=None)
-        self.standing, self.job_precedence, priority = (
-            standing,
-            option.precedence,
-            self.pod.priority,
-        )
-        self.precedence = option.precedence
-        if priority != option.precedence.priority:
-            self.precedence = option.precedence._replace(priority=priority)
+    def under(self, option: PoolOption) -> "PendingPod":
+        """A copy, whose rules may be out of date."""
+        other = copy(self)
+        other.standing, other.precedence = option.for_member(self.pod, self.pool_range)
+        other.job_precedence = option.precedence
+        return other
 
     def attempt(self, view: View) -> Attempt:
         return Attempt(self.pod, view, self.now, self.gang, self.standing, self.rules.for_devices)
@@ -118,4 +125,5 @@ class PendingPod:
         return (self.pod.spec, self.pod.namespace, self.rules, inputs, self.within)
 
 
+Variant = Sequence[PendingPod]  # a job's members, under one of its options
 Assignment = tuple[PendingPod, int]  # a pod and its node's row

@@ -8,7 +8,6 @@ import math
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
 from dataclasses import dataclass, field
 
 from policysched._engine.state.pending import PendingPod
@@ -100,9 +99,8 @@ class Standings:
                 job = job._replace(gang=None, uid="")
             options = self._quota.options(job, sample.job_precedence.under(None), sample.pool_range)
             if options != sample.options:
-                sample = copy(sample)
+                sample = sample.under(options[0])
                 sample.options = options
-                sample.adopt(options[0])
                 yield job_class, sample
 
     def _in_doubt(self, cover: QueueCover) -> Iterator[JobClass]:

@@ -77,7 +77,7 @@ def _reason_of(rule: PolicyFilter, text: str) -> NodeReason:
 def start_diagnosis(placer: Placer, lone: PendingPod | None = None) -> Diagnosis:
     """A lone pod's has only the pools that it is tried in, so that its diagnoses add up."""
     nodes = placer.cluster.nodes
-    if lone is None or lone.standing.pools is None or (lone.pool_range and lone.pool_range.is_gang):
+    if lone is None or lone.standing.pools is None or lone.keeps_to_one_pool:
         return Diagnosis(nodes.count, nodes.present.copy(), nodes.present.copy())
     among = nodes.present & placer.cluster.pools.nodes_in(lone.standing.pools)
     return Diagnosis(int(among.sum()), among, among.copy())

@@ -38,7 +38,7 @@ def keeps_covers(placer: Placer, start: Assignment, victims: Iterable[AssignedPo
         return True
     placer.work += _WORK_OF_A_WALK
     cluster, quota, pool = placer.cluster, placer.quota, pending.standing.pool
-    if not (pending.pool_range and pending.pool_range.is_gang):
+    if not pending.keeps_to_one_pool:
         pool = cluster.pools.of(cluster.nodes.names[row])
     return not quota.covers.would_shrink(
         going, quota.applicants.as_running(Applicant.of(pending), pool)

@@ -1,7 +1,7 @@
 """Which gang a pod is in: by the policies' `gang` rules, then by every common convention."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from policysched._compiler import Bundle, Subgroup
@@ -101,6 +101,7 @@ class Membership(NamedTuple):
 
 
 ALONE = Membership()
+Enrolled = Sequence[tuple[Pod, Membership]]
 
 
 def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
