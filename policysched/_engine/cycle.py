@@ -74,7 +74,7 @@ class Cycle:
         if self._store.waiting and (ended := self.protections.ended(self._store.now, idle=True)):
             self._notice(ended)
             return []
-        if self._store.bundle.has_queues and self._store.quota.shares.is_idle_due(self._store.now):
+        if self._store.bundle.has_queues and self._store.quota.shares.is_idle_due():
             self.settle_queues(at_once=True)
             return []
         waits = self._announcer.take(idle=True)
@@ -97,7 +97,9 @@ class Cycle:
         for name in list(queues.changed):
             for uid in filter(store.pods.__contains__, quota.oversized.take_forgiven(name)):
                 self._notice(store.reindex(uid))
-        redivided = quota.shares.refresh(store.now, at_once=at_once)
+        bundle = store.bundle
+        is_read = bundle.reclaims_shares or bundle.reads_shares or len(store.waiting) > 1
+        redivided = quota.shares.refresh(store.now, is_read=is_read, at_once=at_once)
         for name in redivided:
             quota.covers.share_changed(name)
         self._notice(quota.covers.settle())

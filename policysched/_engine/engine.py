@@ -236,6 +236,11 @@ class Engine:
         """By queue and pool, since this engine started."""
         return self._store.quota.meter.gpu_seconds(self._store.now)
 
+    def fair_shares(self) -> Mapping[str, Mapping[str, float]]:
+        """By queue and resource."""
+        self._cycle.settle_queues(at_once=True)
+        return self._cluster.queues.shares
+
     def held_outside(self) -> Mapping[str, float]:
         """What the pods that have no queue request, by resource, in pools too."""
         return self._store.quota.shares.held_outside()

@@ -118,7 +118,7 @@ class QueueMetrics:
             pods[self._label(name)] += count
         self._sample = [
             _family("queue_waiting_pods", "The queue's pods not yet placed.", "queue", pods),
-            *self._amounts(queues, names, usage).families(),
+            *self._amounts(queues, names, usage, engine.fair_shares()).families(),
             self._parents(),
             _outside(engine),
         ]
@@ -127,7 +127,11 @@ class QueueMetrics:
         yield from self._sample
 
     def _amounts(
-        self, queues: Queues, names: Iterable[str], usage: Mapping[str, _Amounts]
+        self,
+        queues: Queues,
+        names: Iterable[str],
+        usage: Mapping[str, _Amounts],
+        shares: Mapping[str, _Amounts],
     ) -> _Gauges:
         gauges, zeros = _Gauges(), dict.fromkeys(queues.resources, 0)
         strays: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -148,7 +152,7 @@ class QueueMetrics:
             nothing = zeros | dict.fromkeys(promised, 0)
             gauges.add(level, "requested", label, {k: held.get(k, 0) for k in _keys(nothing, held)})
             gauges.add(level, "guarantee", label, promised)
-            gauges.add(level, "fair_share", label, _with_totals(queues.shares.get(name, {})))
+            gauges.add(level, "fair_share", label, _with_totals(shares.get(name, {})))
             gauges.add(level, "usage", label, usage.get(name, zeros))
         # Pods go on running in a queue that a new bundle has made a parent.
         for held in strays.values():

@@ -43,6 +43,8 @@ class Shares:
         self._basis: tuple[object, ...] = ()
         self._waiting: frozenset[str] = frozenset()
         self._divided_at, self._changes_then, self._steps = -math.inf, 0, 0
+        self._now, self._is_read = -math.inf, False
+        self._changed: set[str] = set()  # since the last `refresh`
         self._surpluses: dict[str | None, float] = {}
 
     def resources(self) -> list[str]:
@@ -55,24 +57,24 @@ class Shares:
         self._queues.shares = EMPTY
         self.demand.tree_changed()
 
-    def refresh(self, now: float, *, at_once: bool = False) -> list[str]:
-        """Returns the queues whose share, or place among their siblings, has changed."""
-        self.demand.expire(now)
-        self._steps += 1
-        effort = self._steps + self.demand.changes - self._changes_then
-        is_due = at_once or effort > self._cost() or now >= self._divided_at + self._pause()
-        if not is_due:
-            return []
-        changed = self._divide(now) if self._basis != self._present_basis() else []
-        return [*changed, *self._requeue(has_divided=self._divided_at == now)]
+    def refresh(self, now: float, *, is_read: bool, at_once: bool = False) -> list[str]:
+        """Returns the queues whose share, or place among their siblings, has changed.
 
-    def is_idle_due(self, now: float) -> bool:
+        Unless `is_read`, dividing is put off until a choice of victims depends on it.
+        """
+        self.demand.expire(now)
+        self._now, self._is_read, self._steps = now, is_read, self._steps + 1
+        if at_once or (is_read and self._is_due()):
+            self._bring_up_to_date()
+        changed, self._changed = sorted(self._changed), set()
+        return changed
+
+    def is_idle_due(self) -> bool:
         """Where the clock stands still, as in a simulation, no pause would ever end."""
-        return now == self._divided_at and self._basis != self._present_basis()
+        return self._now == self._divided_at and self._is_read and self._is_stale()
 
     def next_deadline(self) -> float:
-        is_stale = self._basis != self._present_basis()
-        due = self._divided_at + self._pause() if is_stale else math.inf
+        due = self._divided_at + self._pause() if self._is_read and self._is_stale() else math.inf
         return min(due, self.demand.next_expiry())
 
     def queue_changed(self, name: str) -> None:
@@ -96,6 +98,8 @@ class Shares:
 
     def surpluses(self, names: Dictionary) -> Floats:
         """By the code of a queue's name: what it holds, as a multiple of its share."""
+        if not self._is_read and self._is_due():
+            self._bring_up_to_date()
         known = self._surpluses
         return np.array([known[e] if e in known else self._surplus_of(e) for e in names.values])
 
@@ -122,6 +126,18 @@ class Shares:
         resources = self._contended.get(name) or wanted or USUAL_RESOURCES
         return ((each, shares.get(each, 0)) for each in resources)
 
+    def _is_stale(self) -> bool:
+        return self._basis != self._present_basis()
+
+    def _is_due(self) -> bool:
+        effort = self._steps + self.demand.changes - self._changes_then
+        return effort > self._cost() or self._now >= self._divided_at + self._pause()
+
+    def _bring_up_to_date(self) -> None:
+        if is_stale := self._is_stale():
+            self._changed.update(self._divide())
+        self._changed.update(self._requeue(has_divided=is_stale))
+
     def _cost(self) -> int:
         return max(len(self._queues.shares) - _FEW_QUEUES, 0)
 
@@ -131,9 +147,9 @@ class Shares:
     def _present_basis(self) -> tuple[object, ...]:
         return self.demand.changes, self._cluster.nodes.version, self.outside_changes
 
-    def _divide(self, now: float) -> list[str]:
+    def _divide(self) -> Iterator[str]:
         queues, wanted = self._queues, self.demand.by_resource()
-        self._basis, self._divided_at = self._present_basis(), now
+        self._basis, self._divided_at = self._present_basis(), self._now
         self._steps, self._changes_then = 0, self.demand.changes
         if wanted["pods"].keys() != self._leaves:
             self._leaves = set(wanted["pods"])
@@ -152,7 +168,7 @@ class Shares:
                     self._contended[name].append(resource)
         queues.shares = shares
         self._surpluses.clear()
-        return sorted(
+        return (
             name
             for name in names | old[0].keys()
             if (shares.get(name), self._contended.get(name)) != (old[0].get(name), old[1].get(name))
