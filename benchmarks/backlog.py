@@ -2,7 +2,7 @@
 
 Run with `python -m benchmarks.backlog`. Exits 1 if ten times the backlog costs more than twice the
 CPU for each finished pod, if a finished pod causes three Wait decisions or more, if one call of the
-engine costs 1,000 plain decisions, or if freed GPUs do not go to the backlog.
+engine costs 1,000 plain decisions, if freed GPUs do not go to the backlog, or if a pod is evicted.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 
 from benchmarks import clusters
 from benchmarks.full_cluster import BACKLOGS, FINISHED_A_SECOND, FullCluster
-from policysched._engine import Bind, Engine, Fault, Settings, Wait
+from policysched._engine import Bind, Engine, Evict, Fault, Settings, Wait
 from policysched._model import KINDS
 from tests.support.invariants import overcommitted
 from tests.support.world import START, bundle_of
@@ -31,7 +31,7 @@ class Run:
     """Counts only the CPU time that is spent inside the engine."""
 
     def __init__(self, cluster, policy, pods, budget):
-        self.cpu = self.longest = self.waits = self.finished = 0
+        self.cpu = self.longest = self.waits = self.victims = self.finished = 0
         self.now = START
         self.engine = Engine(bundle_of(policy), Settings(), self.now)
         self._budget = budget
@@ -63,6 +63,8 @@ class Run:
                         for placed in placements:
                             pod = self._pods[placed.pod.name]
                             self.create(pod | {"spec": pod["spec"] | {"nodeName": placed.node}})
+                    case Evict(victims):
+                        self.victims += len(victims)
                     case Wait():
                         self.waits += 1
                     case Fault(_, error):
@@ -126,7 +128,7 @@ def plain_decision(cluster):
 def measure(cluster, backlog, share, finished, budget):
     """The figures, and what is wrong with the placements."""
     pods = backlog.pods(cluster, share)
-    run = Run(cluster, backlog.policy, pods, budget)
+    run = Run(cluster, backlog.make_policy(cluster), pods, budget)
     run.decide()
     run.advance(Settings().hold_after + 1)
     run.decide()
@@ -144,6 +146,7 @@ def measure(cluster, backlog, share, finished, budget):
 
     started = list(filter(run.is_bound, (pod["metadata"]["name"] for pod in pods)))
     faults += [*run.overcommitted(), backlog.misplaced(len(pods), started, run.finished)]
+    faults.append(run.victims and f"{run.victims} pods were evicted")
     figures = {
         "pods": len(pods),
         "first pass": first_pass,

@@ -204,7 +204,7 @@ def _start(cluster, scene, contestant, folder):
     if contestant == KUBE:
         return cluster.start_kube_scheduler(_WITHOUT_PREEMPTION)
     policy = folder / "scene.pol"
-    policy.write_text(scene.backlog.policy or "# No rules.\n")
+    policy.write_text(scene.backlog.make_policy(scene.cluster) or "# No rules.\n")
     flags = ["--scheduler-name", clusters.SCHEDULER, "--policy", policy]
     flags += ["--hold-after", f"{scene.shortened(HOLD_AFTER_SECONDS):g}s"]
     program = program_of(contestant)

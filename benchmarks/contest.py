@@ -69,9 +69,9 @@ def run(workload, contestant, snapshot, folder):
 def _start(cluster, workload, contestant, folder):
     if contestant == KUBE:
         return cluster.start_kube_scheduler()
-    empty = folder / "empty.pol"
-    empty.write_text("# No rules.\n")
-    flags = ["--scheduler-name", clusters.SCHEDULER, "--policy", workload.policy or empty]
+    policy = folder / "workload.pol"
+    policy.write_text(workload.policy or "# No rules.\n")
+    flags = ["--scheduler-name", clusters.SCHEDULER, "--policy", policy]
     program = program_of(contestant)
     return Scheduler(cluster, *flags, kubeconfig=cluster.kubeconfig, program=program)
 
@@ -91,7 +91,7 @@ def _verify(api, workload):
     wanted = {f"pod-{index}" for index in range(workload.count)}
 
     def announced():
-        events = api.list("v1/Event", "default", fieldSelector="reason=Scheduled")
+        events = api.list("v1/Event", fieldSelector="reason=Scheduled")
         return {event["involvedObject"]["name"] for event in events} >= wanted
 
     wait_for(announced, "a Scheduled event for every pod", _TIMEOUT)

@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from benchmarks import organisation
 from benchmarks.clusters import ZONE, plain
+from benchmarks.organisation import GPUS, PRODUCT
 from tests.support.binaries import ROOT
 from tests.support.objects import gang, namespace, node
 
-NODES, NAMESPACES, ZONES, GPUS, MEMBERS = 5000, 1000, 3, 8, 8
+NODES, NAMESPACES, ZONES, MEMBERS = 5000, 1000, 3, 8
 FINISHED_A_SECOND = 10
 EXAMPLES = ROOT / "policies" / "examples"
 
@@ -24,23 +26,35 @@ class FullCluster:
     def scaled(self, count):
         return max(round(count * self.scale), 1)
 
+    @property
+    def teams(self):
+        return self.scaled(NAMESPACES)
+
+    @property
+    def size(self):
+        return self.teams * (NODES // NAMESPACES)
+
     def team(self, index):
-        return f"team-{index % self.scaled(NAMESPACES)}"
+        return f"team-{index % self.teams}"
+
+    def pool(self, index):
+        nth, team = divmod(index, self.teams)
+        return organisation.pool_of(team, nth)
 
     def namespaces(self):
-        names = map(self.team, range(self.scaled(NAMESPACES)))
+        names = map(self.team, range(self.teams))
         return [namespace(name, {"team": name}) for name in names]
 
     def nodes(self):
-        return [
-            node(f"node-{i}", 64, "256Gi", GPUS, labels={ZONE: f"zone-{i % ZONES}"})
-            for i in range(self.scaled(NODES))
-        ]
+        def labels(index):
+            return {ZONE: f"zone-{index % ZONES}", PRODUCT: self.pool(index)}
+
+        return [node(f"node-{i}", 64, "256Gi", GPUS, labels=labels(i)) for i in range(self.size)]
 
     def running(self):
         return [
             plain(f"running-{i}", 56, "224Gi", gpu=GPUS, node=f"node-{i}", namespace=self.team(i))
-            for i in range(self.scaled(NODES))
+            for i in range(self.size)
         ]
 
     def finishing(self):
@@ -58,7 +72,7 @@ class Backlog:
     make_pod: Callable[[FullCluster, int], dict] | None = None
     groups: int = 0  # how many pods or gangs wait
     members: int = 1
-    policy: str = ""
+    make_policy: Callable[[FullCluster], str] = lambda cluster: ""
     can_start: bool = True
 
     def pods(self, cluster, share=1):
@@ -93,6 +107,13 @@ def _of_a_team(cluster, index):
     return _waiting(index, namespace=cluster.team(index))
 
 
+def _of_a_team_in_a_tree(cluster, index):
+    """Every other pod of a team asks for the team's main pool."""
+    turn, team = divmod(index, cluster.teams)
+    pinned = {"nodeSelector": {PRODUCT: organisation.pools_of(team)[0]}} if turn % 2 else {}
+    return _waiting(index, namespace=cluster.team(team), **pinned)
+
+
 def _member(cluster, index):
     return _waiting(index, labels=gang(f"gang-{index // MEMBERS}", MEMBERS))
 
@@ -108,22 +129,27 @@ def _spread_member(cluster, index):
     return _waiting(index, labels=labels, topologySpreadConstraints=[constraint])
 
 
-def _quota_policy():
+def _quota_policy(cluster):
     """The example, with the quota at just what each team's running pods use."""
     text = (EXAMPLES / "team-quota.pol").read_text()
     assert "?? 4\n" in text
     return text.replace("?? 4\n", f"?? {NODES // NAMESPACES * GPUS}\n")
 
 
-def _queues_policy():
+def _queues_policy(cluster):
     """Half of the teams run just their guarantee, and the others borrow one node."""
     used = NODES // NAMESPACES * GPUS
     declarations = (
         f'queue "team-{i}" {{ guarantee gpu {used - i % 2 * GPUS} limit gpu {2 * used} '
         f"weight {1 + i % 3} }}\n"
-        for i in range(NAMESPACES)
+        for i in range(cluster.teams)
     )
     return "".join(declarations) + 'policy teams { queue by pod.namespaceLabels["team"] }\n'
+
+
+def _tree_policy(cluster):
+    """Every guarantee is in use, at every level, so that nobody is due an eviction."""
+    return organisation.policy([NODES // NAMESPACES * GPUS] * cluster.teams)
 
 
 BACKLOGS = {
@@ -134,10 +160,13 @@ BACKLOGS = {
         "pods under fair share",
         _of_a_team,
         20_000,
-        policy=(EXAMPLES / "fair-share.pol").read_text(),
+        make_policy=lambda cluster: (EXAMPLES / "fair-share.pol").read_text(),
     ),
     "spread": Backlog("gangs that cannot spread", _spread_member, 50, MEMBERS, can_start=False),
     "different": Backlog("pods that all differ in size", _different, 20_000),
-    "team-quota": Backlog("pods under team quotas", _of_a_team, 20_000, policy=_quota_policy()),
-    "queues": Backlog("pods in 1,000 queues", _of_a_team, 20_000, policy=_queues_policy()),
+    "team-quota": Backlog("pods under team quotas", _of_a_team, 20_000, make_policy=_quota_policy),
+    "queues": Backlog("pods in 1,000 queues", _of_a_team, 20_000, make_policy=_queues_policy),
+    "tree": Backlog(
+        "pods in a tree of 1,000 queues", _of_a_team_in_a_tree, 20_000, make_policy=_tree_policy
+    ),
 }

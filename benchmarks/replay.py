@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import policysched
-from benchmarks import traces
+from benchmarks import shifted, traces
 from benchmarks.backlog import plain_decision
 from benchmarks.full_cluster import FullCluster
 from benchmarks.procfs import memory_mib
@@ -19,6 +19,7 @@ from policysched._cli.render.replay.page import as_html
 PHILLY_NODES = 88
 LEAST_GAIN, MOST_LOST, MOST_DECISIONS, MOST_MIB, MOST_GROWTH = 20, 0.03, 500_000, 500, 12
 ITP_NODES, ITP_LOAD = 16, 0.8
+PARTS = ("limits", "guarantees", "copies")
 BACKFILL = 'policy limits { runsFor duration(pod.annotations["limit"]) }\n'
 
 
@@ -38,17 +39,30 @@ def repeated(jobs, times):
     return [replace(job, submit=job.submit + n * period) for n in range(times) for job in jobs]
 
 
-def philly(folder, scratch, page):
-    jobs, shares = traces.philly(folder)
+def philly(arguments, scratch):
+    jobs, shares = traces.philly(arguments.folder)
+    jobs, missed = jobs[: arguments.first], []
+    print(f"{len(jobs):,} jobs\n")
+    if words := [word for word in ("limit", "guarantee") if f"{word}s" in arguments.only]:
+        missed += timed(jobs, shares, words, scratch, arguments.html)
+    if "copies" in arguments.only:
+        nodes, policy = traces.nodes(PHILLY_NODES), traces.queues(shares, "guarantee")
+        pythons = [path.absolute() for path in arguments.python]
+        missed += shifted.compare(
+            jobs, nodes, policy, pythons, arguments.copies, arguments.workers, scratch
+        )
+    return missed
+
+
+def timed(jobs, shares, words, scratch, page):
+    """The trace as it is, in this process, with the shares as each of `words`."""
     whole = traces.write_table(scratch / "whole.csv", jobs)
     tenth = traces.write_table(scratch / "tenth.csv", jobs[: len(jobs) // 10])
     tenfold = traces.write_table(scratch / "tenfold.csv", repeated(jobs[: len(jobs) // 10], 10))
-    print(f"{len(jobs):,} jobs\n")
     print("| Shares as | Mean delay, s | Evictions | Work lost | CPU s | Over a tenth | Tenfold |")
     print(f"|---|{'--:|' * 6}")
-    del jobs
     delays, times, missed, runs = {}, [], [], []
-    for word in ("limit", "guarantee"):
+    for word in words:
         policy = traces.queues(shares, word)
         _, small = play(tenth, PHILLY_NODES, policy)
         growth = play(tenfold, PHILLY_NODES, policy)[1] / small
@@ -67,14 +81,13 @@ def philly(folder, scratch, page):
     if page:
         page.write_text(as_html(policysched.ReplayResult(tuple(runs), ()), "Philly"))
     decisions = max(times) / statistics.median(plain_decision(FullCluster()) for _ in range(3))
-    gain = delays["limit"] / delays["guarantee"]
-    print(f"\nGuarantees cut the delay {gain:.0f} times. The peak memory was {peak:.0f} MiB.")
-    print(f"The slower replay took as long as {decisions:,.0f} plain decisions.")
-    limits = {
-        "gain": gain < LEAST_GAIN,
-        "time": decisions > MOST_DECISIONS,
-        "memory": peak >= MOST_MIB,
-    }
+    limits = {"time": decisions > MOST_DECISIONS, "memory": peak >= MOST_MIB}
+    print(f"\nThe peak memory was {peak:.0f} MiB.")
+    if len(delays) > 1:
+        gain = delays["limit"] / delays["guarantee"]
+        limits["gain"] = gain < LEAST_GAIN
+        print(f"Guarantees cut the delay {gain:.0f} times.")
+    print(f"The slowest replay took as long as {decisions:,.0f} plain decisions.\n")
     return missed + [name for name, is_over in limits.items() if is_over]
 
 
@@ -127,11 +140,30 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", choices=("philly", "itp"))
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--html", type=Path, help="where to write Philly's report")
+    add = parser.add_argument_group("for Philly").add_argument
+    add("--html", type=Path, help="where to write the report of the limits and the guarantees")
+    add("--only", nargs="+", choices=PARTS, default=PARTS, help="which plays to make")
+    add("--first", type=int, metavar="JOBS", help="a slice, to try the benchmark itself")
+    add("--copies", type=int, default=3, help="how many shifted copies to take the means of")
+    add("--workers", type=int, default=1, help="how many copies to play at once")
+    add(
+        "--python",
+        nargs="+",
+        type=Path,
+        default=[Path(sys.executable)],
+        help="those of the checkouts that play the copies; the first is held against the others",
+    )
     arguments = parser.parse_args()
+    if min(arguments.copies, arguments.workers) < 1:
+        parser.error("--copies and --workers must be at least 1")
+    if arguments.first is not None and arguments.first < 10:
+        parser.error("--first must be at least 10")
+    for path in arguments.python:
+        if not path.is_file():
+            parser.error(f"--python: there is no file {path}")
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.trace == "philly":
-            missed = philly(arguments.folder, Path(scratch), arguments.html)
+            missed = philly(arguments, Path(scratch))
         else:
             missed = itp(arguments.folder, Path(scratch))
     if missed:

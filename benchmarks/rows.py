@@ -9,7 +9,7 @@ from benchmarks.workloads import BARE, KUBE, OURS
 HEADER = """\
 | Measure (pods/s unless said) | Compared with | policysched | Ratio | Target |
 |---|--:|--:|--:|---|"""
-LIVE_BACKLOGS = ("plain", "gangs", "fair-share", "spread", "queues")
+LIVE_BACKLOGS = ("plain", "gangs", "fair-share", "spread", "queues", "tree")
 
 
 class Row(NamedTuple):
@@ -105,6 +105,12 @@ ROWS = (
     Row("A claim with a selector each", "devices", target=2),
     Row("Preemption", "preemption"),
     Row("Reclaim, against our preemption", "reclaim", target=0.7, against=("preemption", OURS)),
+    Row(
+        "Reclaim in a tree with pools, against our preemption there",
+        "reclaim-tree",
+        target=0.7,
+        against=("preemption-gpus", OURS),
+    ),
     Row(
         "With 5,000 unschedulable pods, against our own rate",
         "backlog",

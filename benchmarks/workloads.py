@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import clusters
+from benchmarks.full_cluster import FullCluster
+from benchmarks.lending import Lending
 from tests.support import devices
 from tests.support.invariants import partly_bound
 from tests.support.objects import gang
@@ -62,12 +64,13 @@ class Workload:
     waiting: Callable[[int], dict] = clusters.identical
     others: Callable[[], list] = list  # created first; these are not expected to be bound
     check: Callable[[list], None] | None = None
-    policy: Path | None = None
+    policy: str = ""
     steady: bool = False  # the pods are created one by one while the scheduler runs
+    make_nodes: Callable[[int], list] = clusters.nodes
 
     def batches(self):
         waiting = [] if self.steady else [self.waiting(index) for index in range(self.count)]
-        return [clusters.nodes(self.nodes), self.others(), waiting]
+        return [self.make_nodes(self.nodes), self.others(), waiting]
 
 
 def _filling(index):
@@ -107,6 +110,22 @@ def _with_devices(nodes, count):
     return Workload(nodes, count, _claimant, others)
 
 
+def _in_a_tree(cluster):
+    lending = Lending(cluster)
+    return Workload(
+        cluster.size,
+        lending.count,
+        lending.waiting,
+        lending.running,
+        policy=lending.policy(),
+        make_nodes=lambda _: cluster.namespaces() + cluster.nodes(),
+    )
+
+
+def _read(name):
+    return Path(__file__).with_name(name).read_text()
+
+
 def workloads(scale):
     def scaled(count):
         return round(count * scale)
@@ -115,19 +134,20 @@ def workloads(scale):
     preemption = Workload(
         nodes, scaled(PREEMPTORS), _preemptor, lambda: [_filling(i) for i in range(nodes)]
     )
+    in_a_tree = _in_a_tree(FullCluster(scale))
     return {
         "identical": Workload(nodes, pods),
         "different": Workload(nodes, pods, clusters.different),
         "anti-affinity": Workload(nodes, pods, clusters.apart, check=check_apart),
         "spread": Workload(nodes, pods, clusters.spread, check=check_spread),
-        "rules": Workload(
-            nodes, pods, check=check_rules, policy=Path(__file__).with_name("twenty-rules.pol")
-        ),
+        "rules": Workload(nodes, pods, check=check_rules, policy=_read("twenty-rules.pol")),
         "gangs": Workload(nodes, pods - pods % 8, _member, check=check_gangs),
         "devices": _with_devices(scaled(DEVICE_NODES), scaled(CLAIMANTS)),
         "backlog": Workload(nodes, pods, others=lambda: [_too_big(i) for i in range(pods)]),
         "preemption": preemption,
-        "reclaim": replace(preemption, policy=Path(__file__).with_name("reclaim.pol")),
+        "reclaim": replace(preemption, policy=_read("reclaim.pol")),
+        "preemption-gpus": replace(in_a_tree, policy=""),
+        "reclaim-tree": in_a_tree,
         "large": Workload(
             nodes,
             scaled(BESIDE_PLACED),
