@@ -53,7 +53,8 @@ def policy(scenario):
 def guarantees(scenario, resource):
     """Of the queues that have a quota. Children that exceed their parent's are scaled down to it.
 
-    An unlimited quota is the whole cluster, or what the queue's children have if that is more.
+    They are rounded down, since GPUs are guaranteed whole. An unlimited quota is the whole cluster,
+    or what the queue's children have if that is more.
     """
     key, _, units, _ = _RESOURCES[resource]
     everything = math.ceil(sum(each[resource] for each in scenario["nodes"].values()) * units)
@@ -70,7 +71,7 @@ def guarantees(scenario, resource):
         for queue in children(parent):
             amount = wanted(queue)
             if asked > room:
-                amount = math.floor(amount * room * 1000 / asked) / 1000
+                amount = amount * room // asked
             if key in queue:
                 yield queue["name"], amount
             yield from divide(queue["name"], amount)
