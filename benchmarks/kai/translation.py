@@ -54,9 +54,9 @@ def guarantees(scenario, resource):
     """Of the queues that have a quota. Children that exceed their parent's are scaled down to it.
 
     They are rounded down, since GPUs are guaranteed whole. An unlimited quota is the whole cluster,
-    or what the queue's children have if that is more.
+    or what the queue's children have if that is more. None is above the queue's limit.
     """
-    key, _, units, _ = _RESOURCES[resource]
+    key, limit_key, units, _ = _RESOURCES[resource]
     everything = math.ceil(sum(each[resource] for each in scenario["nodes"].values()) * units)
 
     def children(name):
@@ -64,7 +64,9 @@ def guarantees(scenario, resource):
 
     def wanted(queue):
         below = sum(map(wanted, children(queue["name"])))
-        return max(everything, below) if queue.get(key) == UNLIMITED else queue.get(key, below)
+        quota = max(everything, below) if queue.get(key) == UNLIMITED else queue.get(key, below)
+        limit = queue.get(limit_key, UNLIMITED)
+        return quota if limit == UNLIMITED else min(quota, limit)
 
     def divide(parent, room):
         asked = sum(map(wanted, children(parent)))
