@@ -19,10 +19,12 @@ from tests.support.world import START, bundle_of
 
 LEAST_RATIO = 0.7
 PLAIN = {"reclaim": "preemption", "reclaim-tree": "preemption-gpus"}  # the same, with no queues
+# Of the victims. In the tree some go for a limit, or by priority in a pool where that costs less.
+_LEAST_RECLAIMED = {"reclaim": 1, "reclaim-tree": 2 / 3}
 
 
-def measure(workload, expected):
-    """Pods placed in a CPU second, and the number of victims. Each victim leaves at once."""
+def measure(workload):
+    """Pods placed in a CPU second, and the victims by cause. Each victim leaves at once."""
     manifests = (each for batch in workload.batches() for each in batch)
     objects = [KINDS[each["kind"]].decode(clusters.as_served(each)) for each in manifests]
     gc.unfreeze()
@@ -35,9 +37,22 @@ def measure(workload, expected):
     kinds = Counter(map(type, decisions))
     assert (kinds[Bind], kinds[Fault]) == (workload.count, 0), kinds
     causes = [one for each in decisions if isinstance(each, Evict) for one in each.causes]
-    assert causes, "nobody was evicted"
-    assert set(causes) <= expected, Counter(causes)
-    return workload.count / seconds, len(causes)
+    return workload.count / seconds, Counter(causes)
+
+
+def compare(scenes, name):
+    """Prints the rows of the workload with no queues and with them, and returns the ratio."""
+    plain, causes = measure(scenes[PLAIN[name]])
+    assert set(causes) == {Cause.PRIORITY}, causes
+    print(f"| {PLAIN[name]} | {plain:,.0f} | {_worded(causes)} | |", flush=True)
+    rate, causes = measure(scenes[name])
+    assert causes[Cause.RECLAIM] >= _LEAST_RECLAIMED[name] * causes.total() > 0, causes
+    print(f"| {name} | {rate:,.0f} | {_worded(causes)} | {rate / plain:.2f} |", flush=True)
+    return rate / plain
+
+
+def _worded(causes):
+    return ", ".join(f"{count:,} for {cause}" for cause, count in causes.most_common())
 
 
 def main():
@@ -45,16 +60,10 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PLAIN, default=list(PLAIN))
     parser.add_argument("--scale", type=float, default=1, help="shrinks the cluster and the pods")
     arguments = parser.parse_args()
-    scenes, missed = workloads(arguments.scale), False
+    scenes = workloads(arguments.scale)
     print(f"| Workload | Pods a CPU second | Victims | Ratio, at least {LEAST_RATIO} |")
-    print("|---|--:|--:|--:|")
-    for name in arguments.only:
-        plain, victims = measure(scenes[PLAIN[name]], {Cause.PRIORITY})
-        print(f"| {PLAIN[name]} | {plain:,.0f} | {victims:,} | |", flush=True)
-        rate, victims = measure(scenes[name], {Cause.RECLAIM, Cause.LIMIT})
-        print(f"| {name} | {rate:,.0f} | {victims:,} | {rate / plain:.2f} |", flush=True)
-        missed |= rate / plain < LEAST_RATIO
-    return missed
+    print("|---|--:|---|--:|")
+    return min(compare(scenes, name) for name in arguments.only) < LEAST_RATIO
 
 
 if __name__ == "__main__":

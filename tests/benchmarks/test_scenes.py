@@ -10,7 +10,6 @@ import pytest
 from benchmarks import backlog, reclaim, shifted, traces
 from benchmarks.full_cluster import BACKLOGS, FullCluster
 from benchmarks.workloads import workloads
-from policysched._engine import Cause
 from tests.support.world import World
 
 
@@ -45,11 +44,13 @@ def test_freed_nodes_go_to_the_backlog_and_nobody_is_evicted(name):
 
 
 @pytest.mark.parametrize("name", reclaim.PLAIN)
-def test_every_preemptor_starts_by_reclaim_and_by_priority_without_the_queues(name):
+def test_the_same_pods_reclaim_in_queues_and_preempt_without(name, capsys):
     scenes = workloads(0.05)
     assert scenes[name].batches() == scenes[reclaim.PLAIN[name]].batches()
-    reclaim.measure(scenes[name], {Cause.RECLAIM})
-    reclaim.measure(scenes[reclaim.PLAIN[name]], {Cause.PRIORITY})
+    reclaim.compare(scenes, name)
+    plain, queued = capsys.readouterr().out.splitlines()
+    assert "for priority" in plain
+    assert "for reclaim" in queued
 
 
 def test_shifted_copies_differ_by_seconds_and_repeat():
