@@ -239,13 +239,21 @@ def test_the_victims_are_those_that_lose_the_least_work():
         assert sorted(world.run().evicted) == ["b0", "b1"]
 
 
-def test_the_queue_of_lowest_priority_gives_back_first_and_then_the_furthest_above_its_share():
-    def victim(**declarations):
-        running = [*jobs("b", 3, node="n", ran=9000), *jobs("c", 2, node="n", ran=60)]
-        policy = queues(a="guarantee gpu 1", **declarations)
-        return World(node("n", gpu=5), *running, job("a1", 1), policy=policy).run().evicted[0][0]
-
-    assert (victim(b="", c=""), victim(b="priority 1", c="")) == ("b", "c")
+@pytest.mark.parametrize(
+    ("preamble", "of_c", "c_has_run", "expected"),
+    [
+        ("", "", 60, "c"),
+        ("", "", 9000, "b"),
+        ("", "priority 1", 60, "b"),
+        ("reclaim fairShare\n", "", 60, "b"),
+    ],
+    ids=["least work", "furthest above", "lowest priority", "enforced shares"],
+)
+def test_which_queue_gives_back_first(preamble, of_c, c_has_run, expected):
+    running = [*jobs("b", 3, node="n", ran=9000), *jobs("c", 2, node="n", ran=c_has_run)]
+    policy = preamble + queues(a="guarantee gpu 1", b="", c=of_c)
+    world = World(node("n", gpu=5), *running, job("a1", 1), policy=policy)
+    assert world.run().evicted[0][0] == expected
 
 
 def test_every_gang_gives_up_a_spare_before_any_goes_whole():

@@ -36,9 +36,15 @@ class Costs:
         self._drawbacks = [pods.numbers("serves a node", lambda e: serves_a_node(e.pod)).copy()]
         self._standing, self._of_queue = np.zeros(pods.size), list[Floats]()
         self._losses: list[Floats] = []
+        self._tie_breaks: list[Floats] = []
         if placer.cluster.queues.in_use():
             self._standing = pods.numbers("standing", _standing).copy()
-            self._of_queue = _by_queue(placer)
+            priority, frugality = _by_queue(placer)
+            self._of_queue = [priority]
+            # Keeping to one queue loses several times the work, so only enforced shares do.
+            (self._of_queue if placer.bundle.reclaims_shares else self._tie_breaks).append(
+                frugality
+            )
         if self._of_queue or self._rules or gangs.has_any:
             graces = pods.numbers(
                 "queued grace", lambda e: bool(e.standing.queue) * e.pod.spec.grace
@@ -57,7 +63,7 @@ class Costs:
         # Ties fall the same way whatever order the pods arrived in.
         names = self._pods.numbers("tie-break", lambda e: zlib.crc32(e.pod.full_name.encode()))
         columns = [self._standing, *self._of_queue, self._priorities, *self._rules]
-        columns += [*self._drawbacks, *map(self._gangs.at_stake, self._losses)]
+        columns += [*self._drawbacks, *map(self._gangs.at_stake, self._losses), *self._tie_breaks]
         keys = [*(-each.take(rows) for each in columns), self._started.take(rows), names.take(rows)]
         return rows[_order(keys if groups is None else [groups.take(rows), *keys])]
 
@@ -111,7 +117,8 @@ class Costs:
             return [*criteria, total(self._priorities + _PRIORITY_OFFSET), heads, *drawbacks]
         for column in self._rules:  # a rule's negative values are costs, and add up
             criteria += [total(np.maximum(column, 0)), worst(column.take(victims))]
-        return [*criteria, *drawbacks, *map(total, self._losses), heads]
+        ties = (worst(each.take(victims)) for each in self._tie_breaks)
+        return [*criteria, *drawbacks, *map(total, self._losses), *ties, heads]
 
     @staticmethod
     def _with_spares(standing: Floats, is_spare: Mask) -> Floats:
@@ -125,7 +132,7 @@ def _standing(each: AssignedPod) -> float:
 
 
 def _by_queue(placer: Placer) -> list[Floats]:
-    """The lowest priority gives back first, and then the queue furthest above its share."""
+    """By row: the queue's priority, and a value that falls as it rises above its share."""
     names, tree = placer.cluster.pods.queue_names(), placer.cluster.queues.tree
     surpluses = placer.quota.shares.surpluses(names.dictionary)
     return [
