@@ -133,19 +133,15 @@ class WhatIf:
     def protected_from(self, trial: Trial) -> list[AssignedPod]:
         """The pods whose eviction could help the pod, and which only `protect` keeps from it."""
         placer, own, cluster = self._placer, trial.own, self._placer.cluster
-        if placer.protected(self.now) is None or not trial.request.may_preempt:
+        if placer.protected(self.now, own.preemptor) is None or not trial.request.may_preempt:
             return []
         lower = outranked(placer, own)
         rows = np.setdiff1d(lower, unprotected(placer, own))
-        limits = [rule.name for rule in own.rules.filters if rule.plugin.is_queue_limit]
-        if isinstance(trial.outcome, Waiting) and set(limits) & set(trial.outcome.account.rules):
-            helps = np.zeros(len(rows), np.bool_)
-            for cap in limits_on(own.attempt(self.view)):
-                if cap.held + own.amounts[split_pool(cap.resource)[0]] > cap.most:
-                    helps |= pods_under(cluster, cap.queue).take(rows)
-        else:
-            opened = placer.feasible(own, View(cluster, removed=lower))
-            helps = opened.take(cluster.pods.node_rows.take(rows))
+        opened = placer.feasible(own, View(cluster, removed=lower))
+        helps = opened.take(cluster.pods.node_rows.take(rows))
+        for cap in limits_on(own.attempt(self.view)):
+            if cap.held + own.amounts[split_pool(cap.resource)[0]] > cap.most:
+                helps |= pods_under(cluster, cap.queue).take(rows)
         return [cluster.pods.assigned(row) for row in rows[helps].tolist()]
 
     @contextmanager

@@ -156,8 +156,7 @@ def test_explain_points_at_the_ancestor_whose_limit_stops_a_pod(tmp_path):
 
 def test_explain_shows_protection_from_this_preemptor(tmp_path):
     def protected(against):
-        policy = SITE.replace("keep gpu 2 in a100", "limit gpu 4")
-        policy += "policy q { filter not pod.borrowing }"
+        policy = SITE + "policy q { filter not pod.borrowing }"
         policy += f'policy p {{ protect rival: preemptor.queue == "{against}" }}'
         [found] = ask(tmp_path, "explain", [*CLUSTER, CLAIM], "claim", policy=policy)[0]["pods"]
         return {(each["name"], each["rule"]) for each in found["protected"]["pods"]}

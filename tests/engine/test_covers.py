@@ -163,6 +163,13 @@ def test_a_pod_of_a_parent_is_told_that_it_has_no_queue_there():
     assert 'queue "d" is a parent, and takes no pods of its own' in world.waits["d1"].message
 
 
+def test_a_pod_is_charged_for_its_gpus_after_its_queue_has_become_a_parent():
+    world = World(node("n", gpu=3), job("d1", 1), policy=queues(d="")).run()
+    world.engine.set_bundle(bundle_of(queues(d="", a="parent d")))
+    world.add(job("a1", 2)).run().wait(10)
+    assert world.engine.gpu_seconds() == {("d", None): 10, ("a", None): 20}
+
+
 KEEPING = queues(a="guarantee gpu 4  keep gpu 2", b="", c="guarantee gpu 2")
 
 

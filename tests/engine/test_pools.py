@@ -51,6 +51,7 @@ def test_a_limit_in_one_pool_leaves_the_others_open():
 def test_a_job_at_the_limit_of_the_only_pool_that_it_may_use_asks_for_no_node():
     world = site(*jobs("a", 2, nodeSelector={"model": "new"}), a="limit gpu 1 in new").run()
     assert world.waits["a1"].reason == "RefusedByPolicy"
+    assert world.waits["a1"].message.startswith("0/2 nodes are available: queue a has 1 of its")
     assert world.delete("a0").run().node_of("a1") == "new-0"
 
 

@@ -134,17 +134,18 @@ class QueueMetrics:
         shares: Mapping[str, _Amounts],
     ) -> _Gauges:
         gauges, zeros = _Gauges(), dict.fromkeys(queues.resources, 0)
-        strays: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for label in self._labels.values():
             gauges.add("queue", "requested", label, zeros)
             gauges.add("queue", "usage", label, zeros)
         for name in names:
             spec, held = queues.spec(name), queues.holdings(name)
             level, label = "queue", self._label(name)
-            if spec and spec.parent is not None:
-                strays[spec.parent].subtract(held)
             if queues.tree.children(name):
-                strays[name].update(held)
+                # Pods go on running in a queue that a new bundle has made a parent.
+                if (own := +Counter(queues.own_holdings(name)))["pods"]:
+                    gauges.add(
+                        level, "requested", _THE_REST, {k: own[k] for k in _keys(zeros, own)}
+                    )
                 if name not in self._departments:
                     continue
                 level, label = "department", self._departments[name]
@@ -154,12 +155,6 @@ class QueueMetrics:
             gauges.add(level, "guarantee", label, promised)
             gauges.add(level, "fair_share", label, _with_totals(shares.get(name, {})))
             gauges.add(level, "usage", label, usage.get(name, zeros))
-        # Pods go on running in a queue that a new bundle has made a parent.
-        for held in strays.values():
-            if held["pods"]:
-                gauges.add(
-                    "queue", "requested", _THE_REST, {k: held[k] for k in _keys(zeros, +held)}
-                )
         return gauges
 
     def _parents(self) -> Metric:

@@ -41,6 +41,7 @@ class _Nominated:
 class _Account:
     pods: int = 0
     requested: Counter[str] = field(default_factory=Counter)
+    own: Counter[str] = field(default_factory=Counter)  # a parent's part, from when it was a leaf
     nominated: _Nominated = field(default_factory=_Nominated)
 
 
@@ -122,6 +123,11 @@ class Queues:
         """`requested` of every resource, in pools too."""
         return self._accounts[name].requested if name in self._accounts else EMPTY
 
+    def own_holdings(self, name: str) -> Mapping[str, int]:
+        """Without those of the queues beneath it."""
+        is_parent = name in self._accounts and self.tree.children(name)
+        return self._accounts[name].own if is_parent else self.holdings(name)
+
     def nominated(self, name: str, resource: str, priority: float, besides: str) -> int:
         """By its nominees of at least this priority, other than one gang or pod."""
         account = self._accounts.get(name)
@@ -142,6 +148,8 @@ class Queues:
                     account.requested[resource] += amount
             else:
                 account.nominated.add(pod, job, amounts)
+            if placed and name == standing.queue and self.tree.children(name):
+                account.own.update(amounts)
             self.changed.add(name)
             account.pods += sign
             if not account.pods:

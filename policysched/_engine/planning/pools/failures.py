@@ -89,7 +89,7 @@ def _dependencies(failures: Sequence[Failure]) -> Dependencies:
 def _for_all_nodes(placer: Placer, lead: Account, failures: Sequence[Failure]) -> Account:
     """A lone pod's counts of nodes add up over its pools. A gang is told of one pool."""
     sample = failures[0].members[0]
-    if sample.is_confined or sample.keeps_to_one_pool or lead.reason is not Reason.UNSCHEDULABLE:
+    if sample.is_confined or sample.keeps_to_one_pool:
         return lead
     placing, evicting = Counter[NodeReason](), Counter[NodeReason]()
     for own, *others in (each.outcome.account.findings for each in failures):
@@ -102,9 +102,14 @@ def _for_all_nodes(placer: Placer, lead: Account, failures: Sequence[Failure]) -
         count = placer.cluster.nodes.count
         if isinstance(finding, NoVictims):
             return NoVictims(NoNode(count, +evicting))
-        return NoNode(count, +placing) if isinstance(finding, NoNode) else finding
+        return NoNode(count, +placing, finding.refusal) if isinstance(finding, NoNode) else finding
 
-    rules = dict.fromkeys(rule for each in failures for rule in each.outcome.account.rules)
+    told = (
+        [each.outcome.account for each in failures]
+        if lead.reason is Reason.UNSCHEDULABLE
+        else [lead]
+    )
+    rules = dict.fromkeys(rule for each in told for rule in each.rules)
     return lead._replace(findings=tuple(map(widened, lead.findings)), rules=tuple(rules))
 
 

@@ -45,11 +45,11 @@ class Meter:
         for pool, gpus in by_pool:
             total = self._gpu_seconds.get((name, pool), 0)
             self._gpu_seconds[name, pool] = total + gpus * max(now - since, 0)
-        if not self._queues.tree.children(name) and (by_pool := list(self._gpus_by_pool(name))):
+        if by_pool := list(self._gpus_by_pool(name)):
             self._gpus[name] = now, by_pool
 
     def _gpus_by_pool(self, name: str) -> Iterator[tuple[str | None, float]]:
-        held = self._queues.holdings(name)
+        held = self._queues.own_holdings(name)
         left = held.get("gpu", 0)
         for pool in self._cluster.pools.names if left else ():
             if gpus := held.get(in_pool("gpu", pool), 0):
