@@ -80,6 +80,7 @@ class Engine:
             self._notice(self._store.remove(key))
         elif kind == "Node":
             self._notice(self._cluster.remove_node(key))
+            self._repool(key)
         elif record := self._cluster.remove_record(kind, key):
             self._record_changed(record)
 
@@ -301,14 +302,12 @@ class Engine:
         if has_changed:
             store.quota.declare(bundle, store.reservations.rooms(), store.now)
 
-    def _repool(self, row: int) -> None:
-        """A pod is charged in the pool that its node is in now."""
+    def _repool(self, node: str) -> None:
+        """A pod is charged in the pool that its node is in now, and in none once that is gone."""
         cluster, pods = self._cluster, self._cluster.pods
-        rows = (
-            np.flatnonzero((pods.node_rows == row) & pods.counted).tolist()
-            if cluster.pools.names
-            else []
-        )
+        if not cluster.pools.names or (row := cluster.nodes.row_of.get(node)) is None:
+            return
+        rows = np.flatnonzero((pods.node_rows == row) & pods.counted).tolist()
         for each in list(map(pods.assigned, rows)):
             if each.standing.pool != cluster.pools.of(each.node):
                 self._notice(self._store.reindex(each.pod.uid))
@@ -320,7 +319,7 @@ class Engine:
             events.append(Event(Change.NODE_ADDED, events[0].node_row))
         self._notice(events)
         if old is None or old.labels != node.labels:
-            self._repool(events[0].node_row)
+            self._repool(node.name)
 
     def _put_pod(self, pod: Pod) -> None:
         store, uid = self._store, pod.uid

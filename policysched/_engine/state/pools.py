@@ -29,4 +29,5 @@ def _siblings(store: PodStore, gang: Gang, pods: Enrolled) -> list[AssignedPod]:
     own, reserved = {pod.uid for pod, _ in pods}, store.reservations.owned_by(gang.name).items()
     nominated = [each.room for uid, each in reserved if not (uid in own or each.terms.is_hold)]
     placed = filter(None, map(store.cluster.placed, gang.placed))
-    return [each for each in placed if amount_of(each.pod, "gpu")] or nominated
+    present = (each for each in placed if store.cluster.nodes.get(each.node))
+    return [each for each in present if amount_of(each.pod, "gpu")] or nominated
