@@ -24,3 +24,11 @@ def test_a_member_on_a_deleted_node_opens_no_other_pool_to_its_gang():
     world = site(*members, nodes=("new-0", "new-1", "other-0"), a="").run()
     world.engine.remove("Node", "new-0")
     assert world.add(job("a2", 4, gang("g", 2))).run().node_of("a2") is None
+
+
+def test_a_reload_that_takes_a_queues_priority_away_ends_its_lead():
+    world = World(node("n", gpu=0), policy=queues(a="priority 1", b=""))
+    world.add(*jobs("a", 4), *jobs("b", 4)).run()
+    world.engine.set_bundle(bundle_of(queues(a="", b="")))
+    started = world.add(node("n", gpu=4)).run().bind_order
+    assert sorted(name[0] for name in started) == ["a", "a", "b", "b"]

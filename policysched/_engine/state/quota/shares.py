@@ -54,7 +54,8 @@ class Shares:
     def declare(self) -> None:
         self._basis, self._divided_at, self._steps = (), -math.inf, 0
         self._leaves, self._names, self._family, self._capacities = set(), set(), {}, (None, {})
-        self._queues.shares = EMPTY
+        self._queues.shares, self._contended, self._behind = EMPTY, {}, {}
+        self._surpluses.clear()
         self.demand.tree_changed()
 
     def refresh(self, now: float, *, is_read: bool, at_once: bool = False) -> list[str]:
