@@ -107,7 +107,7 @@ class Cycle:
         names, queues.changed = sorted(queues.changed), set()
         quota.meter.bring_up_to_date(names, store.now)
         for name in (*names, *redivided):
-            quota.queue_changed(name)
+            quota.queue_changed(name, has_waiting_jobs=self._intake.queue.order.has_jobs_in(name))
             self._intake.queue.queue_changed(name)
 
     def _review_hold(self, owner: str, freed: Mask | None) -> None:

@@ -32,3 +32,40 @@ def test_a_reload_that_takes_a_queues_priority_away_ends_its_lead():
     world.engine.set_bundle(bundle_of(queues(a="", b="")))
     started = world.add(node("n", gpu=4)).run().bind_order
     assert sorted(name[0] for name in started) == ["a", "a", "b", "b"]
+
+
+def count_covers():
+    gc.collect()
+    return sum(isinstance(each, Cover) for each in gc.get_objects())
+
+
+@pytest.mark.parametrize("is_leader", [True, False])
+@pytest.mark.parametrize("place", [{}, {"node": "n"}])
+def test_queues_that_come_and_go_leave_no_cover_behind(is_leader, place):
+    declarations = {"top": "guarantee gpu 4", '"*"': "parent top guarantee gpu 1"}
+    world = World(node("n", gpu=1), policy=queues(**declarations))
+    before = count_covers()
+
+    def tick():
+        world.engine.advance(world.now)
+        if is_leader:
+            world.run()
+
+    for number in range(20):
+        team = {"team": f"t{number}"}
+        world.add(job("waits", 2, team), job("other", 2, team, **place))
+        tick()
+        world.delete("waits", "other")
+        tick()
+    assert count_covers() - before <= 3
+
+
+def test_reloads_leave_no_cover_behind():
+    pods = job("b1", 1, node="n"), job("b2", 1, node="n"), job("b3", 1, node="n"), job("a1", 1)
+    world, before = World(node("n", gpu=3), *pods), count_covers()
+    for weight in range(1, 20):
+        declarations = {"a": f"guarantee gpu 1 weight {weight}", "b": "guarantee gpu 1"}
+        world.engine.set_bundle(bundle_of(queues(**declarations)))
+        world.run()
+    assert len(world.evicted) == 1
+    assert count_covers() - before <= 2

@@ -82,8 +82,12 @@ class Order:
                 del self._by_queue[queue][lane]
                 if not self._by_queue[queue]:
                     del self._by_queue[queue]
+                    self._view.cluster.queues.changed.add(queue)  # it may now be forgotten
             for index in self._moving.values():
                 index.discard(lane)
+
+    def has_jobs_in(self, queue: str) -> bool:
+        return queue in self._by_queue
 
     def set_active(self, job_class: JobClass, *, active: bool) -> None:
         """Call it again whenever the head of an active class changes."""

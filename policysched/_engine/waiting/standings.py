@@ -81,6 +81,7 @@ class Standings:
                 del levels[sample.grade]
             if not levels:
                 del self._levels[cover]
+                self._changed.get(cover.level, {}).pop(cover, None)  # a standby looks at none
 
     def covers_changed(self, covers: Iterable[QueueCover]) -> None:
         for cover in filter(self._levels.__contains__, covers):

@@ -52,6 +52,10 @@ class Applicants:
         self._due: dict[QueueCover, dict[CoverRank, Totals]] = {}  # their sums
         self._rooms: dict[QueueCover, dict[float, Room]] = {}  # by grade
 
+    def clear(self) -> None:
+        """For when the covers are made anew."""
+        self._dues, self._due, self._rooms = {}, {}, {}
+
     def reserved(self, room: AssignedPod) -> None:
         queue, coverage = room.standing.queue, room.standing.coverage
         if queue is None or coverage is None:

@@ -92,12 +92,13 @@ class Covers:
             self._chains[queue] = chain
         return chain
 
-    def forget(self, queue: str) -> None:
-        """For a queue with no pod left, as `"*"` may declare any number of them."""
-        if queue not in self._cluster.queues.tree.specs:
-            self._chains.pop(queue, None)
-            for key in ((queue, False), (queue, True)):
-                self._covers.pop(key, None)
+    def forget(self, queue: str) -> list[QueueCover]:
+        """Drops and returns the covers of an empty queue, as `"*"` may declare any number."""
+        if queue in self._cluster.queues.tree.specs:
+            return []
+        self._chains.pop(queue, None)
+        keys = (queue, False), (queue, True)
+        return [self._covers.pop(key) for key in keys if key in self._covers]
 
     def running(self, queue: str, job: str) -> Sequence[RunningJob]:
         """For a gang's name or a lone pod's UID. The minimum comes first."""

@@ -38,13 +38,13 @@ class Quota:
         self._named_pools: dict[str | None, tuple[_Pools, _Pools]] = {}
 
     def declare(self, bundle: Bundle, reserved: Iterable[AssignedPod], now: float) -> None:
+        self.applicants.clear()
         self.meter.bring_up_to_date(self._queues.past, now)
         self._cluster.declare_queues(bundle.queues, bundle.queue_resources)
         self.shares.declare()
         self.covers.declare(self.shares.resources() if bundle.reclaims_shares else ())
         self._named_pools.clear()
         for room in reserved:
-            self.applicants.withdrawn(room.pod.uid)
             self.applicants.reserved(room)
 
     def record(self, old: AssignedPod | None, new: AssignedPod | None) -> None:
@@ -52,10 +52,10 @@ class Quota:
         self.covers.record(old, new)
         self.shares.outside_changes += _held_outside(old) != _held_outside(new)
 
-    def queue_changed(self, name: str) -> None:
+    def queue_changed(self, name: str, *, has_waiting_jobs: bool) -> None:
         self.shares.queue_changed(name)
-        if name not in self._queues.in_use() and name not in self.shares.demand.waiting:
-            self.covers.forget(name)
+        if not (has_waiting_jobs or name in self._queues.in_use()):
+            self.applicants.forget_rooms(self.covers.forget(name))
 
     def take_changed_covers(self) -> Sequence[QueueCover]:
         changed, self.covers.changed = list(self.covers.changed), {}
