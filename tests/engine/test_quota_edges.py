@@ -5,6 +5,7 @@ import gc
 import pytest
 
 from policysched._engine.state.quota.cover import Cover
+from policysched._model import Branch
 from tests.engine.test_covers import job, jobs
 from tests.engine.test_pools import POOLS, site
 from tests.engine.test_queues import borrowing, queues
@@ -69,3 +70,18 @@ def test_reloads_leave_no_cover_behind():
         world.run()
     assert len(world.evicted) == 1
     assert count_covers() - before <= 2
+
+
+def test_a_walk_is_linear_in_the_sizes_of_the_jobs_behind_one_that_does_not_fit():
+    class Size(int):
+        comparisons = 0
+
+        def __le__(self, other):
+            Size.comparisons += 1
+            return int(self) <= other
+
+    cover = Cover("q", Branch(), {"memory": 10**6}, is_share=False)
+    for start, size in enumerate([10**7, *range(1, 201)]):
+        cover.put(start, (0, 0), (start,), {"memory": Size(size)})
+    assert len(cover.walk()) == 200
+    assert 200 <= Size.comparisons < 1000

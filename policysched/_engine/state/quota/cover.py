@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -109,16 +108,17 @@ class _Run(Generic[Job]):
         return self._resolve_doubts()
 
     def _stragglers(self, left: Totals) -> Iterator[_Entry[Job]]:
+        """It stops once no size is left that may fit, which in a full cover is at once."""
         sizes = {size: count for size, count in self.tail_sizes.items() if fits(size, left)}
-        for entry in islice(self.entries, self.cut, None) if sizes else ():
-            if entry.charge in sizes:
+        for index in range(self.cut, len(self.entries)):
+            if not sizes:
+                return
+            entry = self.entries[index]
+            if (count := sizes.pop(entry.charge, 0)) and fits(entry.charge, left):
                 yield entry
                 add_to(left, entry.charge, -1)
-                sizes[entry.charge] -= 1
-                if not (
-                    sizes := {e: count for e, count in sizes.items() if count and fits(e, left)}
-                ):
-                    return
+                if count > 1 and fits(entry.charge, left):
+                    sizes[entry.charge] = count - 1
 
     def _resolve_doubts(self) -> list[Job]:
         stragglers, changed = set(self.stragglers), []
