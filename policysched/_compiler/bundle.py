@@ -54,6 +54,8 @@ from policysched._plugins import Attempt, DeviceRules
 _BUILTIN_FILE = "kubernetes.pol"
 # These can change without waking a waiting pod, if the change alone does not let it in.
 _CHANGING_UNSEEN = ~(Reads.CLOCK | Reads.POD | Reads.GANG | Reads.NAMESPACES | Reads.NODE)
+_ABOUT_THE_POD = Reads.POD | Reads.NAMESPACES | Reads.QUEUE
+_STANDING_FIELDS = frozenset({"pod.borrowing", "queue.share", "queue.requested"})
 
 
 class InvalidBundleError(Exception):
@@ -80,6 +82,15 @@ class CompiledPolicy:
     def name(self) -> str:
         return self.policy.name
 
+    @property
+    def node_filters(self) -> tuple[PolicyFilter, ...]:
+        """None if it may apply to a pod at one time, or in one pool, and not another."""
+        when = self.policy.when
+        paths = {each.path for each in walk(when) if isinstance(each, Field)}
+        if _reads([when]) & ~_ABOUT_THE_POD or paths & _STANDING_FIELDS:
+            return ()
+        return tuple(each for each in self.filters if each.plugin.reads_only_node)
+
     def applies(self, scope: Scope) -> bool:
         return self.when is None or self.when(scope)
 
@@ -95,6 +106,10 @@ class Rules:
     reads: Reads  # of the filters, and of every `when` in the bundle, since its result may change
     reads_age: bool  # whether any of those reads `pod.age`
     clock: Clock  # when time alone can change what they say
+    # The filters that read only the node and apply for all of the pod's life, and a key for them
+    # that is the same in any bundle.
+    node_filters: tuple[PolicyFilter, ...]
+    node_filters_key: str
     _input_readers: tuple[Evaluate, ...]
     for_devices: DeviceRules = field(init=False)
 
@@ -195,6 +210,7 @@ class Bundle:
         # Ages that are equal when they are read, at different times, are not of one instant.
         instants = (children(each)[0] for each in walk(*deciding) if is_age(each))
         readers += [read for each in instants for read in self._compiler.compile(each).inputs]
+        node_filters = tuple(rule for policy in applying for rule in policy.node_filters)
         return Rules(
             filters,
             prefers=tuple(rule for policy in applying for rule in policy.prefers),
@@ -203,6 +219,8 @@ class Bundle:
             reads=_reads(deciding),
             reads_age=any(isinstance(e, Field) and e.path == "pod.age" for e in walk(*deciding)),
             clock=Clock(deciding, self._compiler.compile, _CHANGING_UNSEEN),
+            node_filters=node_filters,
+            node_filters_key=repr(_structure(tuple(each.rule.expr for each in node_filters))),
             _input_readers=tuple(dict.fromkeys(readers)),
         )
 
@@ -225,13 +243,16 @@ def compile_checked(bundle: CheckedBundle, sources: Mapping[str, str]) -> Bundle
     metrics = metrics_in(*(rule.expr for policy in checked for rule in policy.rules))
     specs, of_queues = queue_specs(bundle.queues), queue_fields(checked)
     builtin = replace(builtin, filters=(*builtin.filters, *queue_filters(bundle, queue_by)))
+    pooling: list[object] = [(pool.name, pool.when) for pool in bundle.pools]
+    if bundle.pools and queue_by.rules:  # a pod counts as demand in the pools that it may use
+        pooling += [(e.policy.when, rule.rule.expr) for e in policies for rule in e.node_filters]
     return Bundle(
         hash=bundle_hash(sources),
         sources=MappingProxyType(sources),
         warnings=bundle.diagnostics,
         policies=(builtin, *policies),
         orders=tuple(rule for policy in policies for rule in policy.orders),
-        grouping=_structure((grouping, *((pool.name, pool.when) for pool in bundle.pools))),
+        grouping=_structure((grouping, *pooling)),
         grouping_reads=_reads(expr for rule in grouping for expr in rule),
         ordering_reads=_reads(expr for each in policies for expr in _ordering(each)),
         checked=bundle,

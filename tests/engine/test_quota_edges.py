@@ -85,3 +85,20 @@ def test_a_walk_is_linear_in_the_sizes_of_the_jobs_behind_one_that_does_not_fit(
         cover.put(start, (0, 0), (start,), {"memory": Size(size)})
     assert len(cover.walk()) == 200
     assert 200 <= Size.comparisons < 1000
+
+
+def test_a_gang_is_tried_in_the_pools_that_are_open_to_it_only_as_a_borrower():
+    rules = """
+    policy covered when not pod.borrowing { filter node.pool == "new" }
+    policy lent when pod.borrowing { filter node.pool == "old" }
+    """
+    world = site(*jobs("a", 2, labels=gang("g", 2)), a="")
+    world.engine.set_bundle(bundle_of(POOLS + queues(a="") + rules))
+    assert world.run().nodes_of("a0", "a1") == ["old-0", "old-0"]
+
+
+def test_demand_follows_a_reloaded_filter_to_its_pool():
+    world = site(*jobs("a", 8), rules='filter node.pool == "new"', a="").run()
+    world.engine.set_bundle(bundle_of(POOLS + queues('filter node.pool == "old"', a="")))
+    shares = world.engine.fair_shares()["a"]
+    assert (shares.get("gpu in new"), shares.get("gpu in old")) == (None, 4)

@@ -20,11 +20,11 @@ class Reach:
 
     @classmethod
     def of(cls, attempt: Attempt, rules: Rules) -> "Reach":
-        filters = [rule for rule in rules.filters if rule.plugin.reads_only_node]
+        filters = rules.node_filters
         spec, has_gpus = attempt.pod.spec, amount_of(attempt.pod, "gpu") > 0
-        inputs = [(rule, rule.inputs(attempt)) for rule in filters if not rule.builtin]
+        inputs = [rule.inputs(attempt) for rule in filters if not rule.builtin]
         asked = spec.node_selector, spec.node_affinity, spec.tolerations, spec.node_features
-        return cls((has_gpus, *asked, *inputs), attempt, filters)
+        return cls((has_gpus, rules.node_filters_key, *asked, *inputs), attempt, filters)
 
     def pools(self, cluster: Cluster) -> frozenset[str | None]:
         def compute() -> frozenset[str | None]:
