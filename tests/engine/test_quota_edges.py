@@ -4,6 +4,7 @@ import gc
 
 import pytest
 
+from policysched._engine.state.quota import reach
 from policysched._engine.state.quota.cover import Cover
 from policysched._model import Branch
 from tests.engine.test_covers import job, jobs
@@ -102,3 +103,29 @@ def test_demand_follows_a_reloaded_filter_to_its_pool():
     world.engine.set_bundle(bundle_of(POOLS + queues('filter node.pool == "old"', a="")))
     shares = world.engine.fair_shares()["a"]
     assert (shares.get("gpu in new"), shares.get("gpu in old")) == (None, 4)
+
+
+@pytest.mark.parametrize("labels", [{}, gang("g", 2)])
+@pytest.mark.parametrize("name", ["old-0", "new-0"])
+def test_a_job_that_may_not_borrow_starts_once_its_pool_has_a_node(labels, name):
+    pods, rules = jobs("a", 2, labels=labels), "filter not pod.borrowing"
+    world = site(*pods, nodes=["new-0"], rules=rules, a="guarantee gpu 4 in old").run()
+    assert world.bind_order == []
+    world.add(node(name, gpu=4, labels={"model": "old"})).run()
+    assert world.nodes_of("a0", "a1") == [name, name]
+
+
+def test_a_job_reclaims_a_node_that_is_relabelled_into_its_pool():
+    pods = job("b1", 4, node="new-0"), job("a1", 4)
+    world = site(*pods, nodes=["new-0"], a="guarantee gpu 4 in old", b="").run()
+    assert world.add(node("new-0", gpu=4, labels={"model": "old"})).run().evicted == ["b1"]
+
+
+def test_the_pools_of_many_selectors_are_not_worked_out_again_for_each_new_pod(monkeypatch):
+    pinned = [job(f"a{i}", 1, nodeSelector={"host": f"h{i}"}) for i in range(600)]
+    world = site(*pinned, a="", b="")
+    world.engine.fair_shares()
+    asked, passing = [], reach.passing
+    monkeypatch.setattr(reach, "passing", lambda *given: asked.append(given) or passing(*given))
+    world.add(job("b1", 1)).engine.fair_shares()
+    assert len(asked) == 1

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from policysched._compiler import Preemptor, Rules, Subgroup
 from policysched._engine.state.precedence import Precedence, Rank, rank_of
+from policysched._engine.state.quota.reach import Reach
 from policysched._model import (
     EMPTY,
     NO_QUEUE,
@@ -30,6 +31,7 @@ class PoolRange(NamedTuple):
     is_gang: bool = False
     has_gpus: bool = False
     reserved: frozenset[str | None] = frozenset()  # where it has room set aside
+    reaches: frozenset[Reach] = frozenset()  # of the members that `usable` goes by
 
 
 class PoolOption(NamedTuple):

@@ -12,16 +12,16 @@ def pool_range(store: PodStore, pods: Enrolled) -> PoolRange | None:
     if not store.cluster.pools.names:
         return None
     with_gpus = [each for each in pods if amount_of(each[0], "gpu")]
-    reaches = {store.reach_of(*each) for each in with_gpus or pods}
+    reaches = frozenset(store.reach_of(*each) for each in with_gpus or pods)
     usable = frozenset().union(*(each.pools(store.cluster) for each in reaches))
     reserved = filter(None, (store.reservations.get(pod.uid) for pod, _ in with_gpus or pods))
     rooms = frozenset(each.room.standing.pool for each in reserved)
     if (gang := store.gangs.get(pods[0][1].gang)) is None and len(pods) == 1:
-        return PoolRange(usable, False, bool(with_gpus), rooms)
+        return PoolRange(usable, False, bool(with_gpus), rooms, reaches)
     siblings = _siblings(store, gang, pods) if gang and with_gpus else ()
     fixed = frozenset(each.standing.pool for each in siblings if amount_of(each.pod, "gpu"))
     anywhere = frozenset([None, *store.cluster.pools.names])
-    return PoolRange(fixed or usable or anywhere, True, bool(with_gpus), rooms)
+    return PoolRange(fixed or usable or anywhere, True, bool(with_gpus), rooms, reaches)
 
 
 def _siblings(store: PodStore, gang: Gang, pods: Enrolled) -> list[AssignedPod]:

@@ -102,7 +102,7 @@ class SchedulingQueue:
         """The job stays in the queue, until it is removed or `park` is told that it failed."""
         self._room.review_ceilings()
         self.order.refresh(self._room.rerank_lane, active_only=not self._room.has_offers)
-        for job_class in self.wakeups.contests.take_due():
+        for job_class in (*self.wakeups.contests.take_due(), *self.wakeups.reaches.take_widened()):
             self.wake(job_class)
         while self._promoted and not self._is_behind_active(self._promoted.peek()[0]):
             self.wake(self._promoted.peek()[1])

@@ -13,6 +13,7 @@ from policysched._engine.waiting.contests import Contests
 from policysched._engine.waiting.entries import JobClass, QueuedJob
 from policysched._engine.waiting.hints import Hints
 from policysched._engine.waiting.hold_line import HoldLine
+from policysched._engine.waiting.reaches import Reaches
 from policysched._engine.waiting.room import RoomIndex
 from policysched._model import Change, Event
 
@@ -38,6 +39,7 @@ class Wakeups:
     ) -> None:
         self.room = RoomIndex(store, placer, rank_width)
         self.contests = Contests(store, placer)
+        self.reaches = Reaches(store.cluster)
         self.timers: Timers[JobClass] = Timers()
         self.hold_line = HoldLine(placer)
         self._store = store
@@ -52,6 +54,8 @@ class Wakeups:
         # A preemptor has its victims already, so only room that is really free is news to it.
         evicts = not isinstance(outcome, Preempt) and any(each.may_preempt for each in members)
         self.room.add(job_class, members, read, evicts=evicts)
+        if pools := members[0].pool_range:
+            self.reaches.add(job_class, pools)
         for is_shared in (False, True):
             if (Subject.CONTESTS, is_shared) in read.topics:
                 self.contests.add(job_class, is_shared=is_shared)
@@ -74,7 +78,8 @@ class Wakeups:
         self.timers.push(job_class, min(outcome.retry_at, retry_at))
 
     def discard(self, job_class: JobClass) -> None:
-        for part in (self.timers, self._hints, self.room, self.hold_line, self.contests):
+        parts = self.timers, self._hints, self.room, self.hold_line, self.contests, self.reaches
+        for part in parts:
             part.discard(job_class)
         for topic in self._topics.pop(job_class, ()):
             del self._readers[topic][job_class]

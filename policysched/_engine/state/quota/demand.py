@@ -68,6 +68,11 @@ class Demand:
             self._forget(want, uid)
             self._count(want, -1)
 
+    @property
+    def kinds(self) -> int:
+        """How many totals `by_resource` goes over."""
+        return len(self._totals)
+
     def next_expiry(self) -> float:
         return self._returns.earliest()
 

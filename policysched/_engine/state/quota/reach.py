@@ -10,13 +10,16 @@ from policysched._model import GPU_UNITS, Cluster, Mask, NodeTable, amount_of
 from policysched._plugins import Attempt, passing
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Reach:
     """Equal for pods that may use the same nodes."""
 
     key: Hashable
     sample: Attempt = field(compare=False)
     filters: Sequence[PolicyFilter] = field(compare=False)
+    # There may be more reaches in use than the table of nodes remembers answers for.
+    _pools: frozenset[str | None] = field(default=frozenset(), compare=False)
+    _nodes_version: int = field(default=-1, compare=False)
 
     @classmethod
     def of(cls, attempt: Attempt, rules: Rules) -> "Reach":
@@ -35,7 +38,10 @@ class Reach:
             codes, names = cluster.pools.column()
             return frozenset(names.values[code] for code in np.unique(codes[usable]).tolist())
 
-        return cluster.nodes.until_changed(self, compute)
+        if self._nodes_version != cluster.nodes.version:
+            self._pools = cluster.nodes.until_changed(self, compute)
+            self._nodes_version = cluster.nodes.version
+        return self._pools
 
 
 def _have_gpus(nodes: NodeTable) -> Mask:

@@ -24,6 +24,7 @@ from policysched._model import (
 
 # Dividing takes time for each queue. Beyond a few, it waits for as many steps, or for this long.
 _FEW_QUEUES, _SECONDS_PER_QUEUE = 32, 0.02
+_KINDS_LIKE_A_QUEUE = 8  # so many selectors take about as long as one queue
 _A_LITTLE = 1e-9  # so that of two queues that have nothing, the one with the larger share is first
 _GRAIN = 2**20  # a share is a multiple of one over this, so that sums are exact
 
@@ -140,7 +141,8 @@ class Shares:
         self._changed.update(self._requeue(has_divided=is_stale))
 
     def _cost(self) -> int:
-        return max(len(self._queues.shares) - _FEW_QUEUES, 0)
+        effort = max(len(self._queues.shares), self.demand.kinds // _KINDS_LIKE_A_QUEUE)
+        return max(effort - _FEW_QUEUES, 0)
 
     def _pause(self) -> float:
         return self._cost() * _SECONDS_PER_QUEUE
