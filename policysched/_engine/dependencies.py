@@ -22,6 +22,7 @@ class Subject(Enum):
     NAMESPACE = auto()  # by name: its labels
     NODE = auto()  # by row: whatever else happens to a node or its pods
     NODES = auto()  # which exist, with their labels, taints and sizes
+    OVERTAKERS = auto()  # by a queue's name: whether younger pods run beneath it
     POD = auto()  # by UID: whether it is placed, reserved or evictable
     PUBLISHED_DEVICES = auto()
     QUEUE = auto()  # by name: what its pods request

@@ -212,3 +212,18 @@ def test_a_gang_that_is_displaced_for_a_limit_keeps_its_minimum_if_later_victims
     world = World(*nodes, *members, in_the_way, urgent, policy=policy).run()
 
     assert sorted(world.evicted) == ["in-the-way", "m2"]
+
+
+def test_a_pod_that_its_limit_stops_holds_room_once_a_younger_pod_has_passed_it():
+    def member(name, cpu, **fields):
+        return pod(name, cpu, labels={"team": "a"}, **fields)
+
+    policy = BY_TEAM + "queue a { limit cpu 2 }"
+    pods = member("old", 1, node="n"), member("large", 2)
+    world = World(node("n", 8), *pods, policy=policy, hold_after=10).run().wait(11)
+    assert world.engine.holder("a") is None
+
+    world.add(member("first", 1)).run().delete("old").add(member("second", 1)).run()
+    assert world.nodes_of("first", "second", "large") == ["n", None, None]
+
+    assert world.delete("first").run().node_of("large") == "n"

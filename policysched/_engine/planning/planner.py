@@ -57,7 +57,9 @@ class Planner:
                 return tried
             failures.append(Failure(variant, tried, budget, option.is_usable))
         outcome: Preempt | Reserve | Blocked = joint_outcome(placer, failures)
-        if isinstance(outcome, Blocked) and outcome.account.reason is Reason.UNSCHEDULABLE:
+        if isinstance(outcome, Blocked) and (
+            outcome.account.reason is Reason.UNSCHEDULABLE or is_limited(members, outcome)
+        ):
             outcome = self._without_victims(job, failures, outcome)
         reads = (read for each in variants for read in also_read(placer, each, outcome))
         return outcome.depending_on(reduce(or_, reads, NOTHING))

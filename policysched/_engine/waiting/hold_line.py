@@ -2,13 +2,15 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Hashable
 
 from policysched._engine.heap import KeyedHeap, Timers
 from policysched._engine.planning.holds.holding import may_take_hold
+from policysched._engine.planning.holds.overtaking import overtakes
 from policysched._engine.planning.holds.room import could_be_starved, needs_gathering
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.waiting.entries import ClassState, JobClass, Position
-from policysched._model import NO_ROWS, Amounts, Change, Event, Mask, Rows, grown
+from policysched._model import NO_ROWS, Amounts, Change, Event, Mask, Pod, Rows, grown
 
 _SECONDS_PER_MOVED_MEMBER = 0.5  # between two looks for better nodes, to keep them cheap
 _FREEING = (Change.POD_GONE, Change.POD_RELABELLED, Change.POD_RESIZED, Change.POD_STANDING)
@@ -25,6 +27,8 @@ class HoldLine:
         self._changed: dict[str | None, None] = {}  # the queues to look at
         self._if_divided: dict[Amounts, dict[JobClass, None]] = {}  # by their requests
         self._requests: dict[JobClass, Amounts] = {}
+        self._if_overtaken: dict[Hashable, dict[JobClass, None]] = {}  # by the queue at its limit
+        self._limits: dict[JobClass, set[Hashable]] = {}
         self._last_look, self._next_look = 0.0, math.inf
 
     def __contains__(self, job_class: JobClass) -> bool:
@@ -38,15 +42,22 @@ class HoldLine:
         requests = self._requests[job_class] = job_class.sample.pod.requests
         self._if_divided.setdefault(requests, {})[job_class] = None
 
+    def add_once_overtaken(self, job_class: JobClass, queue: Hashable) -> None:
+        self._if_overtaken.setdefault(queue, {})[job_class] = None
+        self._limits.setdefault(job_class, set()).add(queue)
+
     def awaits_look(self, job_class: JobClass) -> bool:
         return job_class in self._requests and self._next_look < math.inf
 
     def notice(self, event: Event) -> None:
         if self._requests and event.node_row >= 0 and event.change is not Change.POD_DETAILS:
             self._next_look = self._last_look + self._placer.settings.hold_after
+        if self._limits and event.change is Change.POD_PLACED:
+            self._placed(event.pods[0])
 
     def discard(self, job_class: JobClass) -> None:
         self._early.discard(job_class)
+        self._forget_limits(job_class)
         if (requests := self._requests.pop(job_class, None)) is not None:
             del self._if_divided[requests][job_class]
             if not self._if_divided[requests]:
@@ -95,6 +106,22 @@ class HoldLine:
                 for job_class in list(classes):
                     self.discard(job_class)
                     self.add(job_class, job_class.failed_at + pause)
+
+    def _placed(self, pod: Pod) -> None:
+        cluster = self._placer.cluster
+        queue = each.standing.queue if (each := cluster.placed(pod.uid)) else None
+        for name in cluster.queues.tree.path(queue) if queue else ():
+            for job_class in list(self._if_overtaken.get(name, ())):
+                if overtakes(pod.created, pod.priority, members := job_class.head.members):
+                    self._forget_limits(job_class)
+                    since = min(member.waiting_since for member in members)
+                    self.add(job_class, since + self._placer.settings.hold_after)
+
+    def _forget_limits(self, job_class: JobClass) -> None:
+        for queue in self._limits.pop(job_class, ()):
+            del self._if_overtaken[queue][job_class]
+            if not self._if_overtaken[queue]:
+                del self._if_overtaken[queue]
 
     def _join(self, job_class: JobClass) -> None:
         self._lines.setdefault(job_class.queue, KeyedHeap()).push(job_class, job_class.position)

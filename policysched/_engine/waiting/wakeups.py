@@ -63,6 +63,9 @@ class Wakeups:
             self.hold_line.add(job_class, read.hold_from)
         elif (Subject.DIVIDED_ROOM, None) in read.topics:
             self.hold_line.add_once_divided(job_class)
+        for subject, name in read.topics:
+            if subject is Subject.OVERTAKERS:
+                self.hold_line.add_once_overtaken(job_class, name)
         if read.topics:
             own = self._topics[job_class] = []
             for topic in dict.fromkeys(read.topics):

@@ -12,11 +12,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from policysched._engine.decisions import Reason
 from policysched._engine.dependencies import NOTHING, Dependencies, Subject
 from policysched._engine.findings import Holding
 from policysched._engine.outcomes import Blocked, Reserve
 from policysched._engine.planning.holds.backfill import latest_start, overrunners
 from policysched._engine.planning.holds.nodes import NodesToHold
+from policysched._engine.planning.holds.overtaking import is_overtaken, queues_at_limit
 from policysched._engine.planning.holds.room import (
     could_be_starved,
     idle_share,
@@ -43,13 +45,19 @@ _COSTLY_SHARE = 0.05  # of the cluster, kept idle
 def consider_holding(
     placer: Placer, job: Job, members: Sequence[PendingPod], blocked: Blocked, budget: Budget
 ) -> Reserve | Blocked:
-    """For a job that lacks room, and can evict nobody for it."""
+    """For a job that lacks room, on nodes or under a limit, and can evict nobody for it."""
     reservations, sample = placer.reservations, members[0]
     is_lone = not job.whole_gang
     if job.is_spare:
         return blocked
+    is_holding = bool(sample.nominees) and not sample.nominated_node
     once_divided = Dependencies.on(Subject.DIVIDED_ROOM) if is_lone else NOTHING
-    if is_lone and not (sample.nominees or could_be_starved(placer.cluster, sample)):
+    if blocked.account.reason is not Reason.UNSCHEDULABLE:
+        if not (queues := queues_at_limit(placer, sample)):
+            return blocked
+        if not (is_holding or is_overtaken(placer, members, queues)):
+            return blocked.depending_on(Dependencies.on(Subject.OVERTAKERS, queues))
+    elif is_lone and not (sample.nominees or could_be_starved(placer.cluster, sample)):
         return blocked.depending_on(once_divided)
     request = request_for(placer.cluster, job, members)
     history = reservations.histories.get(sample.job, HoldHistory())
