@@ -8,8 +8,10 @@ from policysched._engine.state.quota import reach
 from policysched._engine.state.quota.cover import Cover
 from policysched._model import Branch
 from tests.engine.test_covers import job, jobs
+from tests.engine.test_devices import cluster
 from tests.engine.test_pools import POOLS, site
 from tests.engine.test_queues import borrowing, queues
+from tests.support.devices import claimant, gpus, wanted
 from tests.support.objects import gang, node
 from tests.support.world import World, bundle_of
 
@@ -129,3 +131,12 @@ def test_the_pools_of_many_selectors_are_not_worked_out_again_for_each_new_pod(m
     monkeypatch.setattr(reach, "passing", lambda *given: asked.append(given) or passing(*given))
     world.add(job("b1", 1)).engine.fair_shares()
     assert len(asked) == 1
+
+
+def two_or_one(name):
+    return claimant(name, [wanted(count=2), wanted(count=1)], labels={"team": name[0]})
+
+
+def test_a_choice_of_devices_leaves_the_room_that_another_queue_keeps():
+    world = cluster(queues(a="", b="guarantee gpu 1 keep gpu 1"), n=gpus(2))
+    assert len(world.add(*two_or_one("a1")).run().devices_of("a1")) == 1

@@ -1,5 +1,6 @@
 """`keep`: the part of a guarantee that is never lent. It is an amount, and names no nodes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import partial
@@ -20,6 +21,7 @@ from policysched._model import (
     serves_cluster,
     split_pool,
 )
+from policysched._plugins.devices.fitting import Fitting, fitting_of, passes_beside_others
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 from policysched._plugins.queues.rows import hidden_requests, pods_under, queue_amounts
 
@@ -116,7 +118,7 @@ class KeptRoom(FilterPlugin):
     """It refuses nodes and not the pod, since one more node would help."""
 
     name = "queue/keep"
-    is_queue_limit = True
+    is_queue_limit = filters_devices = True
     wakes_on = frozenset[Change]()  # the engine watches how much may be lent
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
@@ -126,7 +128,16 @@ class KeptRoom(FilterPlugin):
             passes = ~_nodes_of(view.cluster, pool) | (room >= amount_of(attempt.pod, resource))
             reason = f"node(s) had only room that another queue keeps ({name})"
             verdicts.append(Verdict(passes, reason, resolvable=True))
+        if verdicts and isinstance(fitting := fitting_of(attempt), Fitting):
+            reason = "node(s) had only devices that would take room that another queue keeps"
+            verdicts.append(Verdict(passes_beside_others(fitting, self), reason, resolvable=True))
         return verdicts
+
+    def spare_gpus(self, attempt: Attempt) -> float:
+        if attempt.cluster.placed(attempt.pod.uid):  # see `Placer.can_seat`
+            return math.inf
+        rooms = (room for _, resource, room in self.headrooms(attempt) if resource == "gpu")
+        return max(min(rooms, default=math.inf) - amount_of(attempt.pod, "gpu"), 0)
 
     def headrooms(self, attempt: Attempt) -> Iterator[tuple[Hashable, str, float]]:
         for name, lendable in keeps_against(attempt):
