@@ -140,3 +140,22 @@ def two_or_one(name):
 def test_a_choice_of_devices_leaves_the_room_that_another_queue_keeps():
     world = cluster(queues(a="", b="guarantee gpu 1 keep gpu 1"), n=gpus(2))
     assert len(world.add(*two_or_one("a1")).run().devices_of("a1")) == 1
+
+
+def test_a_job_that_reclaims_takes_only_the_devices_that_its_guarantee_pays_for():
+    world = cluster(queues(a="guarantee gpu 1", b="guarantee gpu 1"), n=gpus(2))
+    assert len(world.add(*two_or_one("a1")).run().devices_of("a1")) == 2
+    assert world.add(*two_or_one("b1")).run().evicted == ["a1"]
+    world.delete("a1").release_claims().add(*two_or_one("a2")).run()
+    assert [len(world.devices_of(name)) for name in ("a2", "b1")] == [1, 1]
+    assert (world.evicted, borrowing(world)) == (["a1"], [])
+
+
+@pytest.mark.parametrize(("priority", "evicted"), [(0, []), (1, ["a1"])])
+def test_devices_beyond_a_guarantee_are_taken_only_by_priority(priority, evicted):
+    world = cluster(queues(a="", b="guarantee gpu 1"), n=gpus(2), small=gpus(1))
+    on_n = {"nodeSelector": {"kubernetes.io/hostname": "n"}}
+    world.add(*claimant("a1", wanted(count="All"), labels={"team": "a"}, **on_n)).run()
+    second = claimant("b1", wanted(count="All"), labels={"team": "b"}, priority=priority, **on_n)
+    assert world.add(*second).run().evicted == evicted
+    assert world.delete("a1").release_claims().run().node_of("b1") == "n"

@@ -18,7 +18,7 @@ from policysched._model import Mask, Rows, View
 
 def standing_of(placer: Placer, request: Request) -> Iterator[CannotReclaim | Entitled]:
     sample = request.members[0]
-    queue, _, pool, coverage, _ = sample.standing
+    queue, _, pool, coverage, *_ = sample.standing
     if queue is None:
         return
     if coverage and sample.precedence.entitled:

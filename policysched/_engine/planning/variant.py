@@ -12,6 +12,7 @@ from policysched._engine.findings import (
 from policysched._engine.outcomes import Blocked, Place, Preempt, Waiting
 from policysched._engine.planning.availability import unless_budgets_are_unread
 from policysched._engine.planning.ceilings import under_ceilings
+from policysched._engine.planning.device_sizes import device_sizes
 from policysched._engine.planning.gangs import attempt_together
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.budget import Budget
@@ -28,6 +29,20 @@ def attempt_variant(
 ) -> Place | Preempt | Blocked:
     if blocked := cannot_borrow(placer, job, members):
         return blocked
+    if (sizes := device_sizes(placer, members)) is None:
+        return _with_any_victims(placer, job, members, budget)
+    covered = _with_any_victims(placer, job, sizes.within_cover, Budget(placer, len(members)))
+    if members[0].nominated_node and not isinstance(covered, Blocked):
+        return covered
+    larger = _with_any_victims(placer, job, sizes.any_size, budget)
+    if isinstance(larger, Place):
+        return larger
+    return larger.depending_on(covered.dependencies) if isinstance(covered, Blocked) else covered
+
+
+def _with_any_victims(
+    placer: Placer, job: Job, members: Variant, budget: Budget
+) -> Place | Preempt | Blocked:
     tried, sample = _within_quota(placer, job, members, budget), members[0]
     if isinstance(tried, Blocked) and sample.precedence.entitled and sample.may_preempt:
         tried = _by_swapping(placer, job, members) or tried.depending_on(_contests(placer, sample))

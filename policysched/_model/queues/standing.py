@@ -1,5 +1,6 @@
 """Where one pod stands with the queues."""
 
+import math
 from typing import NamedTuple
 
 from policysched._model.queues.tree import Branch
@@ -22,6 +23,7 @@ class Standing(NamedTuple):
     pool: str | None = None  # that it is charged in
     coverage: Coverage | None = None
     pools: frozenset[str | None] | None = None  # set while a waiting pod is tried in only these
+    spare_gpus: float = math.inf  # set while its devices may count for only so much over the least
 
     def may_be_in(self, pool: str | None) -> bool:
         """Here and below, None is the whole cluster, as it is for an amount."""

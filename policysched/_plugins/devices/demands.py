@@ -71,6 +71,12 @@ class Demands:
             for demand in self.demands(filters)
         )
 
+    def most_excess_if_all_were_free(self) -> float:
+        return sum(
+            max(self._excess_in_all(each).max(initial=0) for each in demand.supplies)
+            for demand in self.demands(())
+        )
+
     def _excess(self, supply: Supply) -> Floats:
         """By offer: the GPUs that it counts for beyond its part of the least for its request."""
         request, alternative, offers, _ = supply

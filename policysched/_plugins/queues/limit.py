@@ -85,12 +85,10 @@ class QueueLimit(FilterPlugin):
                     )
                 reason = f"node(s) would take queue {cap.queue} past its limit of {cap.resource}"
                 verdicts.append(Verdict(~attempt.cluster.pools.nodes_in([pool]), reason))
-        if (cap_of_gpus := _tightest_for_gpus(caps)) and isinstance(
+        if (bound := _bound_on_devices(attempt, caps)) and isinstance(
             fitting := fitting_of(attempt), Fitting
         ):
-            reason = (
-                f"node(s) had only devices that would take queue {cap_of_gpus.queue} past its limit"
-            )
+            reason = f"node(s) had only devices that would take {bound}"
             verdicts.append(Verdict(passes_beside_others(fitting, self), reason))
         # A gang watches the filters that give a verdict, and a later member may yet be refused.
         return verdicts or [Verdict(True, "")] * bool(caps)
@@ -98,8 +96,9 @@ class QueueLimit(FilterPlugin):
     def spare_gpus(self, attempt: Attempt) -> float:
         cap = _tightest_for_gpus(limits_on(attempt))
         if cap is None or attempt.cluster.placed(attempt.pod.uid):  # see `Placer.can_seat`
-            return math.inf
-        return max(cap.most - cap.held - amount_of(attempt.pod, "gpu"), 0)
+            return attempt.standing.spare_gpus
+        left = max(cap.most - cap.held - amount_of(attempt.pod, "gpu"), 0)
+        return min(left, attempt.standing.spare_gpus)
 
     def headrooms(self, attempt: Attempt) -> Iterator[tuple[Hashable, str, float]]:
         for cap in limits_on(attempt):
@@ -122,6 +121,13 @@ class QueueLimit(FilterPlugin):
 
     def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
         return attempt.standing.queue
+
+
+def _bound_on_devices(attempt: Attempt, caps: Iterable[QueueCap]) -> str | None:
+    if attempt.standing.spare_gpus < math.inf:
+        return "more than its queue may reclaim"
+    cap = _tightest_for_gpus(caps)
+    return None if cap is None else f"queue {cap.queue} past its limit"
 
 
 def _tightest_for_gpus(caps: Iterable[QueueCap]) -> QueueCap | None:

@@ -161,6 +161,7 @@ class Placer:
     ) -> AssignedPod:
         """`later` are members of its gang that will follow it to that node."""
         pod, allocations = pending.pod, tuple[Allocation, ...]()
+        node, standing = self.cluster.nodes.names[row], pending.standing
         for allocator in ALLOCATORS:
             if allocator.serves(pod):
                 view = view or self.with_nominees(pending)
@@ -169,7 +170,7 @@ class Placer:
         if uses_devices(pod):
             chosen = [each for each in allocations if isinstance(each, DeviceChoice)]
             pod = self.cluster.devices.counted(pod, chosen)
-        node, standing = self.cluster.nodes.names[row], pending.standing
+            standing = standing._replace(spare_gpus=np.inf)
         if self.cluster.pools.names:
             standing = standing._replace(pool=self.cluster.pools.of(node), pools=None)
         return AssignedPod(

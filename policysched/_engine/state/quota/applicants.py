@@ -9,7 +9,7 @@ from policysched._engine.state.precedence import level_of
 from policysched._engine.state.quota.cover import Charge, CoverRank, Totals, add_to, fits, has_gpus
 from policysched._engine.state.quota.covers import Covers, QueueCover
 from policysched._engine.state.quota.jobs import RunningJob
-from policysched._model import Amounts, AssignedPod, Coverage, Queues
+from policysched._model import Amounts, AssignedPod, Coverage, Queues, is_gpu
 
 
 class Applicant(NamedTuple):
@@ -102,6 +102,17 @@ class Applicants:
                         cover.amounts[resource],
                     )
         return None
+
+    def spare_gpus(self, job: Applicant, pool: str | None) -> float:
+        """How many more GPUs it could have, and still be entitled."""
+        return max(
+            (
+                min((room.unused[e] - amount for e, amount in charge if is_gpu(e)), default=0)
+                for _, charge, room in self._chances(job, pool)
+                if fits(charge, room.unused)
+            ),
+            default=0,
+        )
 
     def as_running(self, job: Applicant, pool: str | None) -> RunningJob:
         amounts = self._queues.charge(job.amounts, pool)
