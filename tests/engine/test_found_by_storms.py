@@ -227,3 +227,15 @@ def test_a_pod_that_its_limit_stops_holds_room_once_a_younger_pod_has_passed_it(
     assert world.nodes_of("first", "second", "large") == ["n", None, None]
 
     assert world.delete("first").run().node_of("large") == "n"
+
+
+def test_room_that_is_reserved_for_a_keeper_is_not_kept_for_it_a_second_time():
+    policy = BY_TEAM + "queue k { guarantee cpu 4  keep cpu 2 }\nqueue b { }"
+    victim, keeper = (
+        pod("victim", 2, node="n", labels={"team": "b"}),
+        pod("keeper", 4, labels={"team": "k"}, priority=5),
+    )
+    world = World(node("n", 4), node("o", 1), victim, keeper, policy=policy).run()
+    assert world.evicted == ["victim"]
+
+    assert world.add(pod("small", 1, labels={"team": "b"})).run().node_of("small") == "o"

@@ -56,7 +56,13 @@ def _larger(one: Any, other: Any) -> Any:
 
 
 def _held_in(view: View, queue: str, resource: str) -> float:
-    return view.cluster.queues.requested(queue, resource) - hidden_requests(view, queue, resource)
+    """Free room that is reserved for the queue is not free in the view, so it counts as held."""
+    cluster, added = view.cluster, view.added
+    held: float = cluster.queues.requested(queue, resource) - hidden_requests(view, queue, resource)
+    if len(added) and (is_own := pods_under(cluster, queue).take(added)).any():
+        unreserved = View(cluster, added=added[~is_own], hidden=view.hidden)
+        held += free_in_pool(unreserved, resource) - free_in_pool(view, resource)
+    return held
 
 
 def _held_by_node(view: View, queue: str, resource: str) -> Floats:
