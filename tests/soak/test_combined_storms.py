@@ -1,7 +1,9 @@
-"""Queues, gangs, devices, protection and holds together, while writes fail and leaders crash.
+"""Trees of queues, pools, gangs, devices and holds together, while writes fail and leaders crash.
 
-No node, device or limit is overcommitted. No gang is bound in part, or broken by an eviction. Each
-victim may be evicted, and was not bound in that same moment. Evictions stop. The audit passes.
+No node or device is overcommitted, and the audit passes. Each bind and each eviction is held to the
+promises of `test_queue_invariants.py`, whose numbers the counts have, as are the covers and shares
+after each step, and the jobs that still wait in the end. A failed write may cost a preemptor its
+room or make a victim needless, so those two things are not checked here.
 """
 
 import pytest
@@ -11,14 +13,20 @@ from policysched._engine.state import pending
 from tests.support.storm.batches import check_storm, firsts, run_batch
 from tests.support.teams.combined import CombinedScene
 
-BATCH = 12
+BATCH = 8
 FLOORS = {
     "1 placed under a limit": 20,
+    "1 placed beside kept room": 2,
+    "2 entitled job waits": 3,
+    "3 no cover shrank": 10,
     "3 protected pod spared": 1,
     "3 victim of priority": 5,
     "3 victim of reclaim": 1,
     "4 evictions stopped": 3,
-    "7 went whole": 1,
+    "5 evicted for a gang": 1,
+    "6 went whole": 1,
+    "8 covered by a department": 10,
+    "11 share with a fraction": 100,
     "audited": 1000,
     "backfilled": 2,
     "bind failed": 8,
@@ -29,6 +37,10 @@ FLOORS = {
     "minimum lowered while running": 1,
     "time limit edited": 8,
     "write lost in a crash": 3,
+}
+CAPS = {
+    "2 entitled job waits": {"the borrowed room is held": 0.5, "a holder has the guarantee": 0.5},
+    "2 fits no free room": {"the free room is held": 0.3},
 }
 
 
@@ -43,12 +55,12 @@ def run_and_check(seed):
 
 @pytest.mark.parametrize("first", firsts(BATCH))
 def test_the_promises_hold_with_everything_at_once(first, audit):
-    check_storm(run_batch(run_and_check, first, BATCH), audit, FLOORS, caps={})
+    check_storm(run_batch(run_and_check, first, BATCH), audit, FLOORS, CAPS)
 
 
 def test_the_storm_catches_an_engine_that_tries_jobs_without_regard_to_priority(monkeypatch, audit):
     def rank_of(job, *, repairing):
-        return bool(job.borrowing), 0, not repairing
+        return -job.level, 0, not repairing
 
     audit.is_on = False
     for module in (commit, pending):

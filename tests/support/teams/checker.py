@@ -1,146 +1,189 @@
-"""Holds each decision, and each state of rest, to the invariants. It imports no product code."""
+"""Holds each decision, and each state of rest, to the promises. It imports no product code."""
 
 from collections import Counter
-from dataclasses import dataclass
 
-from tests.support.teams.model import total
-
-
-class InvariantError(AssertionError):
-    def __init__(self, invariant, what):
-        super().__init__(f"invariant {invariant}: {what}")
-
-
-def require(invariant, holds, *what):
-    if not holds:
-        raise InvariantError(invariant, " ".join(map(str, what)))
+from tests.support.teams.claims import Claims
+from tests.support.teams.covers import Covers
+from tests.support.teams.holds import Holds
+from tests.support.teams.model import CRITICAL, layout_of, without
+from tests.support.teams.promises import require
+from tests.support.teams.rest import check_waiting
 
 
-@dataclass
-class Claim:
-    """A job for which pods were evicted, until it starts."""
+class SafetyChecker:
+    """Only what holds whichever write fails."""
 
-    job: list
-    excuse: str | None = None
-
-
-class Checker:
     def __init__(self, site, holders):
         """`holders` returns the gangs' names and the pods' UIDs for which room is being held."""
         self.site = site
         self.seen = Counter()
-        self._holders = holders
-        self._claims = {}
+        self.holds = Holds(site, holders)
+        self._just_bound = set()
 
-    def bind(self, placements):
-        self._check_placements(placements)
-        job = list(placements)
-        self._note_rival(job, set(placements.values()))
-        for key in {job[0].uid, job[0].gang} & self._claims.keys():
-            del self._claims[key]
-            self.seen["5 got its room"] += 1
-
-    def _check_placements(self, placements):
-        site, job = self.site, list(placements)
-        first = job[0]
-        free = site.free(site.bound())
-        for pod, node in placements.items():
-            free[node].subtract(pod.size)
-            assert min(free[node].values()) >= 0, f"{node} is overcommitted"
-        if first.queue and site.queues[first.queue].limit:
-            ahead = [each for each in site.nominees(but=job) if self._counts_against(each, first)]
-            require(1, site.is_within_limit(job, site.bound() + ahead), job, "passes its limit")
-            self.seen["1 placed under a limit"] += 1
-            self.seen["1 placed beside a nominee"] += bool(ahead)
-        if first.gang:
-            size = len(site.running_members(first.gang)) + len(job)
-            require(7, size >= first.minimum, "part of", first.gang, "is placed")
-
-    def _counts_against(self, nominee, pod):
-        """Two nominees were each counted when the later one was nominated."""
-        is_rival = nominee.queue == pod.queue and not (pod.gang and nominee.gang == pod.gang)
-        return is_rival and nominee.priority >= pod.priority and not pod.nominated
+    def disturb(self):
+        self._just_bound.clear()
 
     def nominate(self, nominations):
-        for pod, node in nominations.items():
-            if node and (job := self.site.waiting_job(pod)):
-                self._note_rival(job, {node})
-            elif not node:  # a hold is announced to nobody, but counts towards its queue
-                for holder in self._holding_jobs([pod]):
-                    is_within_limit = self.site.is_within_limit([pod], self.site.bound() + holder)
-                    if not (is_within_limit and self.site.fits_guarantee([pod, *holder])):
-                        self._note_rival(holder, set())
-                for claim in self._claims.values():
-                    if pod in claim.job:
-                        self._note_holders(claim)
+        pass
 
-    def evict(self, preemptor, victims, causes):
-        job = self.site.waiting_job(preemptor)
-        staying = self._check_victims(job, victims, causes)
-        self._check_need(job, victims, staying)
-        key = preemptor.gang if len(job) > 1 else preemptor.uid
-        if earlier := self._claims.get(key):
-            self._note_holders(earlier)
-            self._lose(earlier, "evicts again")
-        self._claims[key] = Claim(job)
+    def queues_changed(self):
+        pass
 
-    def _check_victims(self, job, victims, causes):
-        """Returns the running pods that stay."""
-        require(5, job, victims, "go for a gang that is not complete")
-        self._check_rights(job, victims, causes)
+    def at_rest(self):
+        pass
+
+    def bind(self, placed):
+        site, first = self.site, next(iter(placed))
+        others = layout_of(site.bound())
+        assert not site.overfull_nodes(placed, others), f"{placed} overcommits a node"
+        self._check_limits(placed, others)
+        self._check_keeps(placed, others)
+        if first.gang:
+            members = layout_of(site.running_members(first.gang)) | placed
+            require(6, len(members) >= first.minimum, "part of", first.gang, "is placed")
+            require(6, len(site.pools_of_gpus(members)) <= 1, first.gang, "is in several pools")
+            on_offer = {site.pool_of(name) for name, node in site.nodes.items() if node.size["gpu"]}
+            self.seen["6 kept to one of several pools"] += len(on_offer) > 1 and (
+                sum(each.size["gpu"] > 0 for each in members) > 1
+            )
+        self._just_bound.update(placed)
+
+    def _check_limits(self, placed, others):
+        site, first = self.site, next(iter(placed))
+        ahead = layout_of(e for e in site.nominees(but=placed) if _counts_against(e, first))
+        passed = site.passed_limits(placed, others | ahead)
+        require(1, not passed, placed, "passes the limits", passed)
+        asked = site.charge(placed)
+        for queue in site.path(first.queue):
+            for key in filter(asked.get, site.queues[queue].limit):
+                self.seen["1 placed under a limit"] += 1
+                self.seen["1 placed under an ancestor's limit"] += queue != first.queue
+                self.seen["1 placed under a limit in a pool"] += " in " in key
+                self.seen["1 placed beside a nominee"] += bool(ahead)
+
+    def _check_keeps(self, placed, others):
+        taken = self.site.taken_keeps(placed, others)
+        require(1, not taken, placed, "takes kept", taken)
+        kept = self.site.kept_from(next(iter(placed)), others)
+        self.seen["1 placed beside kept room"] += bool(kept & self.site.charge(placed))
+
+    def evict(self, placed, victims, causes):
+        site = self.site
+        hasty = self._just_bound.intersection(victims)
+        require(4, not hasty, hasty, "were bound and at once evicted, for", placed)
+        self.seen["4 evicted just after a bind"] += bool(self._just_bound)
+        covers = Covers(site)
+        self._check_rights(covers, placed, victims, causes)
+        self._check_covers(covers, placed, victims, causes)
         self._check_victim_gangs(victims)
-        staying = [each for each in self.site.running() if each not in victims]
-        require(5, self.site.fits(job, staying), job, "does not fit without", victims)
-        self.seen["5 evicted for a gang"] += len(job) > 1
-        return staying
+        require(5, all(placed.values()), victims, "go, and", placed, "is not nominated")
+        staying = without(covers.running, victims)
+        require(5, not site.overfull_nodes(placed, staying), placed, "lacks room without", victims)
+        passed = site.passed_limits(placed, staying) + site.taken_keeps(placed, staying)
+        require(1, not passed, placed, "would pass", passed, "without", victims)
+        self.seen["5 evicted for a gang"] += len(placed) > 1
 
-    def _check_rights(self, job, victims, causes):
-        site, borrowers = self.site, self.site.borrowers()
+    def _check_rights(self, covers, placed, victims, causes):
+        site, first = self.site, next(iter(placed))
+        may_evict = covers.prey(placed, is_entitled=covers.is_entitled(placed))
         for victim, cause in zip(victims, causes, strict=True):
-            require(3, not site.is_protected(victim), victim, "is protected")
-            borrows = victim in borrowers
+            require(3, not site.is_protected(victim, first), victim, "is protected")
             if cause == "overrun":
                 limit = victim.time_limit
-                require(11, limit and site.now - victim.started >= limit, victim, "did not overrun")
-                is_allowed = borrows or victim.queue in (None, job[0].queue) or not job[0].queue
-            elif cause == "limit":
-                is_allowed = victim.queue == job[0].queue and victim.priority < job[0].priority
+                require(10, limit and site.now - victim.started >= limit, victim, "did not overrun")
             else:
-                is_allowed = site.may_evict(job, victim, borrows)
-            require(3, is_allowed, job, "may not evict", victim, "borrowing:", borrows)
+                require(3, may_evict(victim), placed, "may not evict", victim)
             self.seen[f"3 victim of {cause}"] += 1
-        spared = [each for each in site.running() if each not in victims]
-        self.seen["3 protected pod spared"] += any(
-            site.is_protected(each) and site.may_evict(job, each, each in borrowers)
-            for each in spared
+            self.seen["3 victim with no queue, for a queue"] += bool(
+                first.queue and not victim.queue
+            )
+        spared = [each for each in covers.running if each not in victims and may_evict(each)]
+        self.seen["3 protected pod spared"] += any(site.is_protected(e, first) for e in spared)
+        self.seen["3 pod protected from this preemptor spared"] += any(
+            first.queue and each.protected_from == first.queue for each in spared
         )
-        self.seen["3 guaranteed pod spared"] += bool(job[0].queue) and any(
-            each.queue not in (None, job[0].queue)
-            and each not in borrowers
-            and each.priority < job[0].priority
-            for each in spared
+        self.seen["3 covered pod spared"] += any(
+            covers.is_spared(placed, covers.first_of(each)) for each in spared
         )
+
+    def _check_covers(self, covers, placed, victims, causes):
+        first = next(iter(placed))
+        if first.priority >= CRITICAL:
+            self.seen["3 evicted for a critical pod"] += 1
+            return
+        shrunk = covers.shrunk(placed, victims)
+        if "overrun" in causes:  # a queue answers for its own guests
+            shrunk = [each for each in shrunk if each.queue not in self.site.path(first.queue)]
+        require(3, not shrunk, victims, "go for", placed, "and these shrink:", shrunk)
+        self.seen["3 no cover shrank"] += 1
+        own = covers.first_of(first, covers.walk(without(covers.running, victims) | placed))
+        if own:
+            self.seen[f"3 evicted for the cover of {own.kind}"] += 1
+        for cover in filter(None, map(covers.first_of, victims)):
+            is_replaced = covers.is_spared(placed, cover)
+            self.seen[f"3 covered victim {'was replaced' if is_replaced else 'yielded'}"] += 1
 
     def _check_victim_gangs(self, victims):
         for gang in {each.gang for each in victims} - {None}:
             left = [each for each in self.site.running_members(gang) if each not in victims]
-            require(7, not left or len(left) >= left[0].minimum, gang, "is left with", left)
-            self.seen["7 lost spare members" if left else "7 went whole"] += 1
+            require(6, not left or len(left) >= left[0].minimum, gang, "is left with", left)
+            self.seen["6 lost spare members" if left else "6 went whole"] += 1
 
-    def _check_need(self, job, victims, staying):
+
+def _counts_against(nominee, pod):
+    """Two nominees were each counted when the later one was nominated."""
+    is_rival = nominee.queue == pod.queue and not (pod.gang and nominee.gang == pod.gang)
+    return is_rival and nominee.priority >= pod.priority and not pod.nominated
+
+
+class Checker(SafetyChecker):
+    """Also that nothing is evicted in vain, and that no job waits in vain."""
+
+    def __init__(self, site, holders):
+        super().__init__(site, holders)
+        self._claims = Claims(site, self.holds, self.seen)
+
+    def bind(self, placed):
+        super().bind(placed)
+        self._claims.bind(placed)
+
+    def nominate(self, nominations):
+        self._claims.nominate(nominations)
+
+    def forget_claims(self):
+        self._claims = Claims(self.site, self.holds, self.seen)
+
+    def queues_changed(self):
+        self._claims.excuse_all("the queues changed")
+
+    def evict(self, placed, victims, causes):
+        super().evict(placed, victims, causes)
+        self._check_need(placed, victims)
+        self._claims.open(placed)
+
+    def _check_need(self, placed, victims):
         """Every other nomination and hold is taken to stand, which can only excuse a victim."""
-        site = self.site
-        others = staying + site.nominees(but=job)
-        if job[0].queue is None:  # it goes by priority alone, also in whose departure it awaits
-            others += [each for each in site.leaving() if each.priority >= job[0].priority]
-        held = self._held_from(job)
-        require(6, not site.fits(job, others + victims, held), job, "needs none of", victims)
-        self.seen["6 evicted while others left"] += bool(site.leaving())
-        if job[0].queue is None and len(job) > 1:  # it spares nobody on account of earlier victims
-            others = staying + site.nominees(but=job) + site.leaving()
+        site, job = self.site, list(placed)
+        others = without(layout_of(site.running() + site.nominees(but=job)), victims)
+        leaving = layout_of(site.leaving())
+        # A pod with no queue goes by priority alone, also in whose departure it awaits.
+        unawaited = {
+            pod: node
+            for pod, node in leaving.items()
+            if not job[0].queue and pod.priority >= job[0].priority
+        }
+        held = self.holds.kept_from(job)
+        everyone = others | unawaited | layout_of(victims)
+        require(5, not site.fits(job, everyone, held), job, "needs none of", victims)
+        self.seen["5 evicted while others left"] += bool(leaving)
+        # A gang with no queue spares nobody on account of earlier victims.
+        others |= leaving if not job[0].queue and len(job) > 1 else unawaited
+        pools = site.pools_of_gpus(placed)
         for spared in self._ways_to_spare(victims):
-            require(6, not site.fits(job, others + spared, held), job, "does not need", spared)
-        self.seen["6 several victims"] += len(victims) > 1
+            for each in site.placements(job):
+                fits = site.has_room(each, others | layout_of(spared), held)
+                require(5, not fits or site.pools_of_gpus(each) != pools, job, "can spare", spared)
+        self.seen["5 several victims"] += len(victims) > 1
 
     def _ways_to_spare(self, victims):
         for victim in victims:
@@ -150,90 +193,6 @@ class Checker:
             else:
                 yield [victim]
 
-    def _holding_jobs(self, job):
-        names = self._holders() - {job[0].gang or job[0].uid}
-        members = {each.gang or each.uid: each for each in self.site.waiting()}
-        holders = (each for name, each in members.items() if name in names)
-        return list(filter(None, map(self.site.waiting_job, holders)))
-
-    def _held_from(self, job):
-        """The most that holds can keep from the job on any one node."""
-        return total(
-            each
-            for holder in self._holding_jobs(job)
-            if not self._passes_hold(job, holder)
-            for each in holder
-        )
-
-    def _passes_hold(self, job, holder):
-        """Its queue's nominees use up the guarantee before it does."""
-        due = [each for each in self.site.nominees(but=job) if each.queue == job[0].queue]
-        has_right = job[0].priority > holder[0].priority or self.site.fits_guarantee(job + due)
-        return has_right and self._outranks(job, holder)
-
-    def _outranks(self, job, other, beside=()):
-        """Whether the job could evict the other, if that one ran, and the pods beside it."""
-        borrowers = self.site.borrowers(also=[*other, *beside])
-        return self.site.may_evict(job, other[0], other[0] in borrowers)
-
-    # Whether a preemptor gets its room.
-
-    def _note_rival(self, job, nodes):
-        for claim in self._claims.values():
-            first = claim.job[0]
-            if first in job or (first.gang and first.gang == job[0].gang):
-                continue
-            is_on_its_nodes = nodes & {each.nominated for each in claim.job}
-            # A hold, like a nomination, uses up its queue's guarantee.
-            holders = [each for holder in self._holding_jobs(claim.job) for each in holder]
-            nominees = self.site.nominees(but=claim.job + job)
-            nominees += [each for each in holders if each not in job + nominees]
-            if is_on_its_nodes and self._outranks(job, claim.job, beside=nominees):
-                claim.excuse = "its room went to a job that could evict it"
-            elif first.queue and first.queue == job[0].queue and job[0].priority > first.priority:
-                claim.excuse = "more urgent work of its queue came first"
-
-    def _note_holders(self, claim):
-        if any(self._outranks(holder, claim.job) for holder in self._holding_jobs(claim.job)):
-            claim.excuse = "room is held for a gang that could evict it"
-
-    def excuse_claims(self, why):
-        for claim in self._claims.values():
-            claim.excuse = why
-
-    def _lose(self, claim, how):
-        if any(each.uid not in self.site.pods for each in claim.job):
-            claim.excuse = "it was deleted"
-        require(5, claim.excuse, claim.job, how)
-        self.seen[f"excused: {claim.excuse}"] += 1
-
     def at_rest(self):
-        site = self.site
-        for claim in self._claims.values():
-            self._lose(claim, "never got its room")
-        self._claims.clear()
-        running, borrowers = site.running(), site.borrowers()
-        lasting = [each for each in running if each not in self._reclaimable(borrowers)]
-        for job in site.waiting_jobs():
-            held = self._held_from(job)
-            require(8, not site.fits(job, running, held), job, "fits free room")
-            is_held = site.fits(job, running)
-            self.seen["excused: the free room is held" if is_held else "8 waits"] += 1
-            if site.fits_guarantee(job) and not self._is_spare_of_a_borrower(job, borrowers):
-                require(2, not site.fits(job, lasting, held), job, "could reclaim")
-                is_held = site.fits(job, lasting)
-                self.seen["excused: the borrowed room is held" if is_held else "2 waits"] += 1
-
-    def _is_spare_of_a_borrower(self, job, borrowers):
-        return job[0].gang and set(self.site.running_members(job[0].gang)[:1]) & borrowers
-
-    def _reclaimable(self, borrowers):
-        """A gang with a protected member keeps its minimum."""
-        site = self.site
-        found = {each for each in borrowers if not site.is_protected(each)}
-        for gang in {each.gang for each in found} - {None}:
-            members = site.running_members(gang)
-            if not found.issuperset(members):
-                members.sort(key=found.__contains__)
-                found -= set(members[: members[0].minimum])
-        return found
+        self._claims.close_all()
+        check_waiting(self.site, self.holds, self.seen)

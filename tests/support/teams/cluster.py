@@ -19,8 +19,10 @@ policy times {
   protect pod.runtime < duration(pod.annotations["protected-for"]) ?? 0s
 }
 """
+BY_PREEMPTOR = """
+policy feuds { protect (pod.annotations["protected-from"] ?? "nobody") == (preemptor.queue ?? "") }
+"""
 QUEUE_BY = 'policy teams { queue by pod.labels["team"] }\n'
-_compiled = functools.lru_cache(64)(bundle_of)
 
 
 class Observer:
@@ -29,11 +31,14 @@ class Observer:
     def bind(self, placements):
         pass
 
-    def evict(self, preemptor, victims, causes):
-        pass
+    def evict(self, placed, victims, causes):
+        """`placed` is the layout that the preemptor's job is nominated to."""
 
     def nominate(self, nominations):
         pass
+
+    def disturb(self):
+        """Something has happened that the engine did not decide."""
 
 
 class Cluster:
@@ -47,10 +52,13 @@ class Cluster:
         self._settings = Settings(hold_after=hold_after)
         self._preamble = preamble
         self._serial = itertools.count()
+        self._compiled = functools.cache(bundle_of)
         self.start_engine()
 
     def start_engine(self):
         self.note("a leader starts with", self.site.nodes, self.site.queues)
+        self.observer.disturb()
+        self.site.missed = []  # a new leader does not know whom the last one evicted
         self.engine = Engine(self._bundle(), self._settings, self.site.now)
         for each in self._objects():
             self.engine.upsert(each)
@@ -60,16 +68,20 @@ class Cluster:
     def _objects(self):
         """All but the pods."""
         for name, node in self.site.nodes.items():
-            yield decode(objects.node(name, labels={"pool": node.pool}, **node.size))
+            yield decode(objects.node(name, labels={"model": node.model}, **node.size))
 
     def reload(self, queues):
         self.note("reload", queues)
+        self.observer.disturb()
         self.site.queues = queues
         self.engine.set_bundle(self._bundle())
 
     def _bundle(self):
-        declarations = "".join(itertools.starmap(_declaration, self.site.queues.items()))
-        return _compiled(declarations + self._preamble + RULES)
+        site = self.site
+        lines = [f'pool {each} when node.labels["model"] == "{each}"' for each in site.pools]
+        lines += itertools.starmap(_declaration, site.queues.items())
+        lines += ["reclaim fairShare"] * site.reclaims_shares
+        return self._compiled("\n".join([*lines, self._preamble, RULES]))
 
     def note(self, *what):
         self.log.append(f"{self.site.now % 100_000:.0f} " + " ".join(map(str, what)))
@@ -87,12 +99,15 @@ class Cluster:
             annotations={},
         )
         self.site.pods[pod.uid] = pod
-        self.note("create", pod, f"min {pod.minimum} pool {pod.pool} limit {pod.time_limit}")
+        self.note("create", pod, f"min {pod.minimum} model {pod.model} limit {pod.time_limit}")
+        self.observer.disturb()
+        self.site.replace_victim(pod)
         self._tell(pod)
         return pod
 
     def delete(self, pod):
         self.note("delete", pod)
+        self.observer.disturb()
         del self.site.pods[pod.uid]
         self.engine.remove("Pod", pod.uid)
 
@@ -121,11 +136,12 @@ class Cluster:
             requested = [each.size for each in self.site.bound() if each.queue == queue]
             for key in RESOURCES:
                 usage[key] = usage[key] * kept + sum(each[key] for each in requested) * (1 - kept)
+        self.observer.disturb()
         self.site.now = moment
         self.engine.advance(moment)
 
     def decide(self):
-        for _ in range(2_000):
+        for _ in range(400):
             if (decisions := self.engine.step()) is None:
                 return
             self._carry_out(decisions)
@@ -147,7 +163,10 @@ class Cluster:
                     self._bind({pods[each.pod.uid]: each.node for each in placements}, decision)
                 case Evict(victims, preemptor):
                     victims = [pods[each.pod.uid] for each in victims]
-                    self._evict(pods[preemptor.uid], victims, decision.causes)
+                    job = self.site.waiting_job(pods[preemptor.uid], nominations)
+                    assert job, f"{victims} go for a gang that is not complete"
+                    placed = {each: nominations.get(each, each.nominated) for each in job}
+                    self._evict(placed, victims, decision.causes)
         if nominations:
             self.note("nominate", nominations)
             self.observer.nominate(nominations)
@@ -167,23 +186,33 @@ class Cluster:
             pod.annotations = dict(decision.annotations)
             self._tell(pod)
 
-    def _evict(self, preemptor, victims, causes):
-        self.note("evict", victims, "for", preemptor, *causes)
-        self.observer.evict(preemptor, victims, causes)
+    def _evict(self, placed, victims, causes):
+        self.note("evict", victims, "for", placed, *causes)
+        self.observer.evict(placed, victims, causes)
         self.evictions += 1
         for each in victims:
             if each.gone_at is None:
                 each.gone_at = self.site.now + each.grace
-                self._tell(each)
+                self.site.missed.append(each)
+                self._take_down(each)
+
+    def _take_down(self, victim):
+        self._tell(victim)
 
 
 def _declaration(name, queue):
+    def amount(key, number):
+        resource, *pool = key.split()
+        return " ".join([resource, str(number), *pool])
+
     clauses = [
-        f"{word} " + ", ".join(f"{key} {amount}" for key, amount in amounts.items())
-        for word, amounts in (("guarantee", queue.guarantee), ("limit", queue.limit))
-        if amounts
+        f"{word} " + ", ".join(itertools.starmap(amount, amounts.items()))
+        for word in ("guarantee", "limit", "keep")
+        if (amounts := getattr(queue, word))
     ]
-    return f"queue {name} {{ {' '.join(clauses)} weight {queue.weight} halfLife {HALF_LIFE}s }}\n"
+    clauses += [f"parent {queue.parent}"] * bool(queue.parent)
+    clauses.append(f"weight {queue.weight} priority {queue.priority} halfLife {HALF_LIFE}s")
+    return f"queue {name} {{ {' '.join(clauses)} }}"
 
 
 def _instant(seconds):
@@ -199,6 +228,8 @@ def manifest_of(pod):
         annotations["time-limit"] = f"{pod.time_limit}s"
     if pod.protected_for:
         annotations["protected-for"] = f"{pod.protected_for}s"
+    if pod.protected_from:
+        annotations["protected-from"] = pod.protected_from
     manifest = objects.pod(
         pod.name,
         **pod.size,
@@ -206,7 +237,7 @@ def manifest_of(pod):
         annotations=annotations,
         node=pod.node,
         priority=pod.priority,
-        nodeSelector={"pool": pod.pool} if pod.pool else {},
+        nodeSelector={"model": pod.model} if pod.model else {},
         terminationGracePeriodSeconds=pod.grace,
     )
     manifest["metadata"] |= {"uid": pod.uid, "creationTimestamp": _instant(pod.created)}

@@ -4,25 +4,10 @@ import dataclasses
 import math
 from collections import Counter
 
-from tests.support.teams.checker import Checker
+from tests.support.teams.checker import SafetyChecker
+from tests.support.teams.rest import check_waiting
 from tests.support.teams.scene import Scene
 from tests.support.teams.unreliable import UnreliableCluster
-
-
-class SafetyChecker(Checker):
-    """Only what holds whichever write fails. That no job waits in vain is left to the audit."""
-
-    def bind(self, placements):
-        self._check_placements(placements)
-
-    def evict(self, preemptor, victims, causes):
-        self._check_victims(self.site.waiting_job(preemptor), victims, causes)
-
-    def nominate(self, nominations):
-        pass
-
-    def at_rest(self):
-        pass
 
 
 class CombinedScene(Scene):
@@ -46,7 +31,8 @@ class CombinedScene(Scene):
         self.crash_in_mid_write()
         self.cluster.is_calm = True
         self.come_to_rest()
-        self.stay_at_rest()
+        self.stay_at_rest()  # which also outlasts what failed writes have put off
+        check_waiting(self.site, self.checker.holds, self.seen)
         return self
 
     def _actions(self):
@@ -68,10 +54,6 @@ class CombinedScene(Scene):
         self.create_short_pod()
         self.cluster.decide_without_writing()
         self.cluster.crash()
-
-    def create_large_pod(self):
-        node = self.draw.choice(list(self.site.nodes.values()))
-        self.cluster.create(dataclasses.replace(self._draw_pod(1), size=+node.size, pool=None))
 
     def create_short_pod(self):
         """It may backfill held room, and may then outstay its limit."""

@@ -1,23 +1,35 @@
-"""What queues promise, worked out from scratch for every question. It imports no product code."""
+"""A small site, and what fits on it. The model works all out afresh, and imports no product code.
 
+A job is a list of pods: a gang's minimum, a spare member, or a pod with no gang. A layout is a
+dict that gives pods their nodes.
+"""
+
+import itertools
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 RESOURCES = ("cpu", "gpu")
+CRITICAL = 2_000_000_000  # the priority of system-cluster-critical
 
 
 @dataclass(frozen=True)
 class Queue:
+    """Amounts are by `cpu`, `gpu` and `gpu in POOL`."""
+
     guarantee: dict = field(default_factory=dict)
     limit: dict = field(default_factory=dict)
+    keep: dict = field(default_factory=dict)
     weight: int = 1
+    priority: int = 0
+    parent: str | None = None
 
 
 @dataclass(frozen=True)
 class Node:
     size: Counter
-    pool: str
+    model: str  # a label, which a pool of the same name takes
 
 
 @dataclass(eq=False)
@@ -28,8 +40,9 @@ class Pod:
     priority: int = 0
     gang: str | None = None
     minimum: int = 1
-    pool: str | None = None
+    model: str | None = None  # its node selector
     protected_for: float = 0
+    protected_from: str | None = None  # a queue
     time_limit: int | None = None
     duration: float = math.inf  # how long it really runs
     grace: int = 0
@@ -47,31 +60,48 @@ class Pod:
         return f"<{self.uid} {self.queue} p{self.priority} {dict(self.size)} {place}{leaving}>"
 
 
+class Held(NamedTuple):
+    """The most that holds can keep from a job."""
+
+    on_a_node: Counter
+    in_queues: dict  # the layout of the holders that count against limits and keeps
+
+
+NOT_HELD = Held(Counter(), {})
+
+
 def total(pods):
     return sum((each.size for each in pods), Counter())
-
-
-def within(amounts, bounds):
-    return all(amounts[resource] <= bound for resource, bound in bounds.items())
 
 
 def by_age(pods):
     return sorted(pods, key=lambda each: (each.created, each.name))
 
 
-def by_start(pods):
+def seniority(pod):
     """In whole seconds, as the API server gives it. A pod that has yet to start comes last."""
-    return sorted(by_age(pods), key=lambda each: int(each.started) if each.node else math.inf)
+    return int(pod.started) if pod.node else math.inf, pod.created, pod.name
+
+
+def layout_of(pods):
+    return {each: each.node or each.nominated for each in pods}
+
+
+def without(layout, pods):
+    return {pod: node for pod, node in layout.items() if pod not in pods}
 
 
 @dataclass
 class Site:
-    """A job is a list of pods: a gang's minimum, a spare member, or a pod with no gang."""
-
     nodes: dict
     queues: dict
     now: float
+    pools: str = ""  # the models that are declared as pools
+    reclaims_shares: bool = False
     pods: dict = field(default_factory=dict)
+    missed: list = field(default_factory=list)  # victims that nothing has replaced yet
+
+    # Pods.
 
     def bound(self):
         return [each for each in self.pods.values() if each.node]
@@ -89,105 +119,152 @@ class Site:
         return [each for each in self.waiting() if each.nominated and each not in but]
 
     def running_members(self, gang):
-        return by_age(each for each in self.running() if each.gang == gang)
+        return sorted((each for each in self.running() if each.gang == gang), key=seniority)
 
-    def waiting_job(self, pod):
+    def waiting_job(self, pod, nominations=None):
         """None while its gang has too few members."""
         missing = pod.minimum - len(self.running_members(pod.gang)) if pod.gang else 0
         if missing <= 0:
             return [pod]
         members = by_age(each for each in self.waiting() if each.gang == pod.gang)
-        members.sort(key=lambda each: not each.nominated)
+        members.sort(key=lambda each: not (nominations or {}).get(each, each.nominated))
         return members[:missing] if len(members) >= missing else None
 
     def waiting_jobs(self):
         jobs = filter(None, map(self.waiting_job, self.waiting()))
         return list({job[0].uid: job for job in jobs}.values())
 
-    # Standing.
+    def replace_victim(self, pod):
+        def kind(each):
+            return each.queue, each.size, self.pools and each.model
 
-    def borrowers(self, also=()):
-        """The running pods that borrow, if the pods in `also` ran too."""
-        jobs, gangs = [], defaultdict(list)
-        for each in by_start([*self.running(), *also]):
-            if each.queue is None:
-                continue
-            if each.gang and 0 < len(gangs[each.gang]) < each.minimum:
-                gangs[each.gang].append(each)
-                continue
-            jobs.append([each])
-            if each.gang and not gangs[each.gang]:
-                gangs[each.gang] = jobs[-1]
-        jobs.sort(key=lambda job: -job[0].priority)
-        used, borrowing = defaultdict(Counter), set()
-        for job in jobs:
-            first = job[0]
-            guarantee = self.queues[first.queue].guarantee
-            of_a_borrower = first.gang and gangs[first.gang][0] in borrowing
-            if (
-                guarantee
-                and not of_a_borrower
-                and within(used[first.queue] + total(job), guarantee)
-            ):
-                used[first.queue] += total(job)
-            else:
-                borrowing.update(job)
-        return borrowing
+        if replaced := next((each for each in self.missed if kind(each) == kind(pod)), None):
+            self.missed.remove(replaced)
 
-    def use(self, queue):
-        return total(each for each in self.running() if each.queue == queue)
+    def is_protected(self, pod, preemptor):
+        is_fresh = self.now - pod.started < pod.protected_for
+        return is_fresh or (pod.protected_from or "nobody") == preemptor.queue
 
-    def fits_guarantee(self, job):
-        """Whether its queue's use plus the job does."""
-        first = job[0]
-        guarantee = first.queue and self.queues[first.queue].guarantee
-        if not guarantee:
-            return False
-        return within(self.use(first.queue) + total(job), guarantee)
+    # The tree.
 
-    def is_protected(self, pod):
-        return self.now - pod.started < pod.protected_for
+    def path(self, queue):
+        return [queue, *self.path(self.queues[queue].parent)] if queue else []
 
-    def may_evict(self, job, victim, victim_borrows):
-        first = job[0]
-        is_lower = victim.priority < first.priority
-        if first.queue is None:
-            return is_lower
-        if victim_borrows:
-            return is_lower or (victim.queue != first.queue and self.fits_guarantee(job))
-        would_be_guaranteed = first not in self.borrowers(also=job)
-        return is_lower and would_be_guaranteed and victim.queue in (None, first.queue)
+    def children(self, queue):
+        return [name for name, each in self.queues.items() if each.parent == queue]
 
-    # Room.
+    def teams(self):
+        return [name for name in self.queues if not self.children(name)]
 
-    def is_within_limit(self, job, others):
-        """Only what the job asks for can stop it."""
-        if (queue := job[0].queue) is None:
-            return True
-        asked = total(job)
-        limit = {key: most for key, most in self.queues[queue].limit.items() if asked[key]}
-        return within(total(each for each in others if each.queue == queue) + asked, limit)
+    def height(self, queue):
+        return max((self.height(each) + 1 for each in self.children(queue)), default=0)
 
-    def free(self, others):
-        free = {name: Counter(node.size) for name, node in self.nodes.items()}
-        for each in others:
-            free[each.node or each.nominated].subtract(each.size)
-        return free
+    def guarantee(self, queue):
+        inherited = sum((Counter(self.guarantee(each)) for each in self.children(queue)), Counter())
+        if "gpu" in inherited:  # a child could be in any pool
+            inherited["gpu"] += sum(inherited.pop(f"gpu in {pool}", 0) for pool in self.pools)
+        return dict(inherited) | self.queues[queue].guarantee
 
-    def fits(self, job, others, held=None):
-        """Beside these bound and nominated pods, and with `held` kept back on every node."""
-        free = self.free(others)
-        for room in free.values():
-            room.subtract(held)
-        return self.is_within_limit(job, others) and self._can_place(job, free)
+    def guaranteed(self, queue, key):
+        """Of a resource that is named only in pools, it is the sum over them."""
+        amounts = self.guarantee(queue)
+        return amounts.get(key, sum(amounts.get(f"{key} in {pool}", 0) for pool in self.pools))
 
-    def _can_place(self, pods, free):
-        if not pods:
-            return True
-        first, *rest = pods
-        return any(
-            self._can_place(rest, {**free, name: room - first.size})
-            for name, room in free.items()
-            if first.pool in (None, self.nodes[name].pool)
-            and all(amount <= room[key] for key, amount in first.size.items())
+    # Amounts.
+
+    def pool_of(self, node):
+        model = self.nodes[node].model
+        return model if model in self.pools else None
+
+    def _counted_on(self, node, size):
+        pool = self.pool_of(node)
+        return {**size, f"gpu in {pool}": size["gpu"]} if pool else size
+
+    def charge(self, layout, queue=None):
+        """Of all its pods, or of those in and beneath a queue."""
+        amounts = Counter()
+        for pod, node in layout.items():
+            if queue is None or queue in self.path(pod.queue):
+                amounts.update(self._counted_on(node, pod.size))
+        return amounts
+
+    def capacity(self):
+        amounts = Counter()
+        for name, node in self.nodes.items():
+            amounts.update(self._counted_on(name, node.size))
+        return amounts
+
+    # Room. `placed` is the layout of one job, and `others` that of the pods beside it.
+
+    def pools_of_gpus(self, layout):
+        return {self.pool_of(node) for pod, node in layout.items() if pod.size["gpu"]}
+
+    def placements(self, job):
+        """Every layout that node selectors and the gang's one pool allow, on empty nodes."""
+        gang = job[0].gang
+        fellows = layout_of(self.running_members(gang) if gang else [])
+        choices = [
+            [name for name, node in self.nodes.items() if pod.model in (None, node.model)]
+            for pod in job
+        ]
+        found = {}
+        for nodes in itertools.product(*choices):
+            placed = dict(zip(job, nodes, strict=True))
+            shape = tuple(sorted((node, *pod.size.items()) for pod, node in placed.items()))
+            if shape not in found and len(self.pools_of_gpus(placed | fellows)) <= 1:
+                found[shape] = placed
+        return [each for each in found.values() if not self.overfull_nodes(each, {})]
+
+    def overfull_nodes(self, placed, others, held=NOT_HELD):
+        """Each with the resource that it lacks."""
+        used = Counter()
+        for pod, node in (others | placed).items():
+            for key, amount in pod.size.items():
+                used[node, key] += amount
+        asked = dict.fromkeys((node, key) for pod, node in placed.items() for key in pod.size)
+        return [
+            (node, key)
+            for node, key in asked
+            if used[node, key] + held.on_a_node[key] > self.nodes[node].size[key]
+        ]
+
+    def passed_limits(self, placed, others):
+        """Each is a queue and a resource. Only what the job asks for can stop it."""
+        asked = self.charge(placed)
+        return [
+            (queue, key)
+            for queue in self.path(next(iter(placed)).queue)
+            for key, most in self.queues[queue].limit.items()
+            if asked[key] and self.charge(others, queue)[key] + asked[key] > most
+        ]
+
+    def kept_from(self, pod, others):
+        """What the queues that it is not in or beneath lack of their `keep`."""
+
+        def lack(queue):
+            below = sum(map(lack, self.children(queue)), Counter())
+            if queue is None or queue in self.path(pod.queue) or not self.queues[queue].keep:
+                return below
+            own = Counter(self.queues[queue].keep) - self.charge(others, queue)
+            if any("gpu" in each.keep for each in self.queues.values()):  # no GPU serves two keeps
+                own["gpu"] = max(own["gpu"], sum(own[f"gpu in {pool}"] for pool in self.pools))
+            return below | own
+
+        return Counter() if pod.priority >= CRITICAL else lack(None)
+
+    def taken_keeps(self, placed, others):
+        """The resources of which the job would leave too little free."""
+        if not (kept := self.kept_from(next(iter(placed)), others)):
+            return []
+        asked, free = self.charge(placed), self.capacity() - self.charge(others | placed)
+        return [key for key, amount in kept.items() if asked[key] and free[key] < amount]
+
+    def has_room(self, placed, others, held=NOT_HELD):
+        return not (
+            self.overfull_nodes(placed, others, held)
+            or self.passed_limits(placed, others | held.in_queues)
+            or self.taken_keeps(placed, others | held.in_queues)
         )
+
+    def fits(self, job, others, held=NOT_HELD):
+        return any(self.has_room(each, others, held) for each in self.placements(job))

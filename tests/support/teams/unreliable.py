@@ -21,40 +21,33 @@ class UnreliableCluster(Cluster):
     No time passes while a write is in flight.
     """
 
-    def __init__(self, site, hold_after, *, write_seed):
+    def __init__(self, site, hold_after, *, preamble, write_seed):
         self.draw = random.Random(write_seed)
         self.has_claims = self.draw.random() < 0.5  # else GPUs are an extended resource
         self.is_calm = False
         self.seen = Counter()
-        self.just_bound = set()  # since anything happened that the engine did not decide
         self._holders = set()  # the UIDs of pods that have been told of a hold of theirs
         self._groups, self._claims, self._edited_limits = {}, {}, {}
         self._writes, self._binding, self._evicting = [], {}, set()
-        super().__init__(site, hold_after)
+        super().__init__(site, hold_after, preamble)
 
     # What users do.
 
     def create(self, template):
-        self.just_bound.clear()
         if template.gang and template.gang not in self._groups:
             self.set_minimum(template.gang, template.minimum)
         return super().create(template)
 
     def delete(self, pod):
-        self.just_bound.clear()
         self._binding.pop(pod, None)
         self._evicting.discard(pod)
         super().delete(pod)
         if pod.uid in self._claims:
             self._writes.append(partial(self._delete_claim, pod.uid))
 
-    def reload(self, queues):
-        self.just_bound.clear()
-        super().reload(queues)
-
     def set_minimum(self, gang, minimum):
         self.note("minimum of", gang, "is", minimum)
-        self.just_bound.clear()
+        self.observer.disturb()
         for each in self.site.pods.values():
             if each.gang == gang:
                 each.minimum = minimum
@@ -66,14 +59,13 @@ class UnreliableCluster(Cluster):
     def set_time_limit(self, pod, seconds):
         """The site keeps the shortest that it has had, to which it may be held."""
         self.note("time limit of", pod, "is", seconds)
-        self.just_bound.clear()
+        self.observer.disturb()
         self._edited_limits[pod] = seconds
         pod.time_limit = min(pod.time_limit, seconds)
         self._tell(pod)
 
     def crash(self):
         self.seen["write lost in a crash"] += len(self._binding) + len(self._evicting)
-        self.just_bound.clear()
         for pod in self._binding:
             pod.node = pod.started = None
         for pod in self._evicting:
@@ -92,7 +84,7 @@ class UnreliableCluster(Cluster):
             return
         yield decode(devices.device_class())
         for name, node in self.site.nodes.items():
-            yield decode(objects.node(name, node.size["cpu"], labels={"pool": node.pool}))
+            yield decode(objects.node(name, node.size["cpu"], labels={"model": node.model}))
             yield decode(devices.resource_slice(name, devices.gpus(node.size["gpu"])))
         yield from self._claims.values()
 
@@ -119,10 +111,6 @@ class UnreliableCluster(Cluster):
     def _put_claim(self, claim):
         self._claims[claim.name] = claim
         self.engine.upsert(claim)
-
-    def _advance(self, moment):
-        self.just_bound.clear()
-        super()._advance(moment)
 
     # What it decides.
 
@@ -155,7 +143,6 @@ class UnreliableCluster(Cluster):
         self.note("bind", placements)
         self.observer.bind(placements)
         self.binds += 1
-        self.just_bound.update(placements)
         if (first := next(iter(placements))).uid in self._holders:
             self.seen[f"{'gang' if first.gang else 'lone pod'} started after a hold"] += 1
         histories = self.engine._store.reservations.histories.values()
@@ -178,17 +165,9 @@ class UnreliableCluster(Cluster):
         assert [each.pool for each in own] == [placed.node] * pod.size["gpu"], f"{pod} gets {own}"
         self.seen["given devices"] += 1
 
-    def _evict(self, preemptor, victims, causes):
-        self.note("evict", victims, "for", preemptor, *causes)
-        self.observer.evict(preemptor, victims, causes)
-        self.evictions += 1
-        hasty = self.just_bound.intersection(victims)
-        assert not hasty, f"{hasty} were bound and at once evicted, for {preemptor}"
-        for each in victims:
-            if each.gone_at is None:
-                each.gone_at = self.site.now + each.grace
-                self._evicting.add(each)
-                self._writes.append(partial(self._write_eviction, each))
+    def _take_down(self, victim):
+        self._evicting.add(victim)
+        self._writes.append(partial(self._write_eviction, victim))
 
     # What becomes of that.
 
@@ -197,7 +176,7 @@ class UnreliableCluster(Cluster):
             return False
         self.note(what, pod)
         self.seen[what] += 1
-        self.just_bound.clear()
+        self.observer.disturb()
         return True
 
     def _write_binding(self, pod, annotations):
@@ -225,16 +204,17 @@ class UnreliableCluster(Cluster):
         self._evicting.remove(pod)
         if self._fails("eviction failed", pod):
             pod.gone_at = None
+            self.site.missed = [each for each in self.site.missed if each is not pod]
             self.engine.eviction_failed(pod.uid)
         else:
             self._tell(pod)
 
     def _deallocate(self, uid):
         if self.engine.state(uid) is PodState.PENDING:
-            self.just_bound.clear()
+            self.observer.disturb()
             self.seen["deallocated"] += 1
             self._put_claim(replace(self._claims[uid], given=None, reserved=()))
 
     def _delete_claim(self, uid):
-        self.just_bound.clear()
+        self.observer.disturb()
         self.engine.remove("ResourceClaim", self._claims.pop(uid).key)
