@@ -4,6 +4,7 @@ import gc
 
 import pytest
 
+from policysched._engine import Fault
 from policysched._engine.state.quota import reach
 from policysched._engine.state.quota.cover import Cover
 from policysched._model import Branch
@@ -159,3 +160,17 @@ def test_devices_beyond_a_guarantee_are_taken_only_by_priority(priority, evicted
     second = claimant("b1", wanted(count="All"), labels={"team": "b"}, priority=priority, **on_n)
     assert world.add(*second).run().evicted == evicted
     assert world.delete("a1").release_claims().run().node_of("b1") == "n"
+
+
+def test_a_filter_that_raises_for_one_pod_does_not_stop_the_dividing_of_shares(monkeypatch):
+    def passing(attempt, filters, real=reach.passing):
+        if attempt.pod.name == "a1":
+            raise ValueError("a fault")
+        return real(attempt, filters)
+
+    monkeypatch.setattr(reach, "passing", passing)
+    world = site(job("a1", 1, nodeSelector={"model": "new"}), job("b1", 1), a="", b="")
+    assert world.engine.fair_shares()["b"]["gpu in old"] == 1
+    decisions = [each for step in iter(world.engine.step, None) for each in step]
+    assert {each.pod.name for each in decisions if isinstance(each, Fault)} == {"a1"}
+    assert world.engine.cluster.placed(world.uid("b1"))

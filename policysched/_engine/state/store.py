@@ -340,9 +340,18 @@ class PodStore:
         elif queue is None or pod.terminating or state not in _WANTING:
             demand.put(pod.uid, None)
         else:
-            reach = self.reach_of(pod, membership) if self.cluster.pools.names else None
+            reach = self._reach_if_known(pod, membership) if self.cluster.pools.names else None
             want = Want(queue, self.cluster.queues.amounts_of(pod), reach)
             demand.put(pod.uid, want, waits=state is PodState.PENDING)
+
+    def _reach_if_known(self, pod: Pod, membership: Membership) -> Reach | None:
+        try:
+            reach = self.reach_of(pod, membership)
+            reach.pools(self.cluster)  # so that it raises now, and not while shares are divided
+        except Exception as error:  # it then counts in no pool
+            self._report(Fault(pod, error))
+            return None
+        return reach
 
     def _review_departure(self, pod: Pod) -> None:
         soon = pod.grace_ends - _SOON_SECONDS
