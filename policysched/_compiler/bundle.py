@@ -84,7 +84,7 @@ class CompiledPolicy:
 
     @property
     def node_filters(self) -> tuple[PolicyFilter, ...]:
-        """None if it may apply to a pod at one time, or in one pool, and not another."""
+        """Empty if it may apply to a pod at one time, or in one pool, and not another."""
         when = self.policy.when
         paths = {each.path for each in walk(when) if isinstance(each, Field)}
         if _reads([when]) & ~_ABOUT_THE_POD or paths & _STANDING_FIELDS:

@@ -106,9 +106,8 @@ class Engine:
         self._cycle.protections.forget()
         self._intake.start_afresh()
         self._announcer.start_afresh()
-        if (
-            bundle.grouping != old.grouping or bundle.queue_resources != old.queue_resources
-        ):  # it visits every placed pod, which can take seconds
+        # Regrouping visits every placed pod, which can take seconds.
+        if bundle.grouping != old.grouping or bundle.queue_resources != old.queue_resources:
             self._regroup()
 
     def restore_usage(self, means: Mapping[str, Mapping[str, float]], at: float) -> None:

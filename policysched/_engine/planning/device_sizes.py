@@ -1,7 +1,8 @@
 """A job is entitled by the least that its devices could count for, but it may be given more.
 
 If it reclaimed and took more, it would be borrowing, and its victim could reclaim in turn for ever.
-So it is tried in two ways: with the devices that its cover pays for, and with any but no title.
+So it is tried twice: as entitled, with only the devices that its cover pays for, and then with any
+devices, as a job that may evict only by priority.
 """
 
 from dataclasses import replace

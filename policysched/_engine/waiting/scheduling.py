@@ -131,11 +131,9 @@ class SchedulingQueue:
         """
         while (level := self._standings.next_level) is not None:
             first = self.order.first_active()
-            heads = [first.position[0]] if first else []
-            if (
-                min(heads + ([self._promoted.peek()[0][0]] if self._promoted else []), default=0)
-                < -level
-            ):
+            heads = [first.position] if first else []
+            heads += [self._promoted.peek()[0]] if self._promoted else []
+            if any(position[0] < -level for position in heads):
                 break
             for index, (job_class, sample) in enumerate(self._standings.restate_next_level()):
                 if not index:
@@ -300,9 +298,8 @@ class SchedulingQueue:
 
     def _requests_of(self, name: str) -> object:
         queues = self._store.cluster.queues
-        return dict(queues.holdings(name)), queues.shares.get(
-            name
-        ) if self._store.bundle.reads_shares else None
+        share = queues.shares.get(name) if self._store.bundle.reads_shares else None
+        return dict(queues.holdings(name)), share
 
     def _has_gained(self, job_class: JobClass) -> bool:
         """Whether it may evict more, or pass more reservations, than when it failed."""

@@ -94,9 +94,8 @@ class Standings:
         for job_class in in_doubt:
             sample = job_class.sample
             job = Applicant.of(sample)
-            if not (
-                sample.nominees or sample.has_siblings
-            ):  # it may be a job that has since left a shared class
+            # Unless it is special, the sample may be a job that has since left a shared class.
+            if not (sample.nominees or sample.has_siblings):
                 job = job._replace(gang=None, uid="")
             options = self._quota.options(job, sample.job_precedence.under(None), sample.pool_range)
             if options != sample.options:

@@ -78,11 +78,8 @@ class QueueLimit(FilterPlugin):
             resource, pool = split_pool(cap.resource)
             if (wanted := amount_of(attempt.pod, resource)) and cap.held + wanted > cap.most:
                 if cap.is_certain:
-                    return (
-                        Verdict(
-                            False, _refusal(cap, wanted, in_gang=attempt.gang.min_available > 1)
-                        ),
-                    )
+                    in_gang = attempt.gang.min_available > 1
+                    return (Verdict(False, _refusal(cap, wanted, in_gang=in_gang)),)
                 reason = f"node(s) would take queue {cap.queue} past its limit of {cap.resource}"
                 verdicts.append(Verdict(~attempt.cluster.pools.nodes_in([pool]), reason))
         if (bound := _bound_on_devices(attempt, caps)) and isinstance(

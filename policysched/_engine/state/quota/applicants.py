@@ -92,15 +92,12 @@ class Applicants:
     def excess(self, job: Applicant, pool: str | None) -> tuple[str, float, float] | None:
         """A resource that keeps it from its queue's own guarantee, the total, and the amount."""
         for cover, charge, room in self._chances(job, pool):
-            for resource, amount in (
-                charge if cover.queue == job.queue and not cover.is_share else ()
-            ):
+            if cover.queue != job.queue or cover.is_share:
+                continue
+            for resource, amount in charge:
                 if amount > (left := room.unused[resource]):
-                    return (
-                        resource,
-                        cover.amounts[resource] - left + amount,
-                        cover.amounts[resource],
-                    )
+                    guarantee = cover.amounts[resource]
+                    return resource, guarantee - left + amount, guarantee
         return None
 
     def spare_gpus(self, job: Applicant, pool: str | None) -> float:

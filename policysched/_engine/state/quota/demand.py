@@ -18,7 +18,7 @@ _RETURN_SECONDS = 300.0  # after its grace period, for a victim to be created ag
 class Want(NamedTuple):
     queue: str
     amounts: Amounts
-    reach: Reach | None  # None where there are no pools
+    reach: Reach | None  # None where there are no pools, or if its filters have raised
 
 
 class Demand:

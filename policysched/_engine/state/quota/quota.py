@@ -105,20 +105,19 @@ class Quota:
     def _for_pod(
         self, job: Applicant | None, own: Precedence, pools: PoolRange
     ) -> Iterator[PoolOption]:
+        """Pools where it would stand alike share an option, but a capped pool has its own."""
         anywhere = self._option(job, own, None)
         covered, capped = self._pools_named(job)
         groups: dict[tuple[Precedence, str | None], tuple[PoolOption, list[str | None]]] = {}
         for pool in self._in_order(pools.usable):
             option = self._option(job, own, pool) if pool in covered else anywhere
-            groups.setdefault((option.precedence, pool if pool in capped else None), (option, []))[
-                1
-            ].append(pool)
+            key = option.precedence, pool if pool in capped else None
+            _, names = groups.setdefault(key, (option, []))
+            names.append(pool)
         rest = [each for each in (*self._cluster.pools.names, None) if each not in pools.usable]
         # Its own filters keep it out of the rest, so they can go with any pools but capped ones.
-        if host := next(
-            (names for (_, cap), (_, names) in reversed(groups.items()) if cap is None), None
-        ):
-            host += rest
+        if uncapped := [names for (_, cap), (_, names) in groups.items() if cap is None]:
+            uncapped[-1] += rest
         elif rest:
             groups[own, ""] = anywhere._replace(is_usable=False), rest
         for option, names in groups.values():

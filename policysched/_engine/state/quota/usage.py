@@ -6,14 +6,14 @@ from policysched._model import Cluster, Usage, in_pool
 
 _NEGLIGIBLE = 1e-6  # of a millicore, a byte or a device
 
+_ByPool = list[tuple[str | None, float]]
+
 
 class Meter:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._queues = cluster, cluster.queues
         self._gpu_seconds: dict[tuple[str, str | None], float] = {}
-        self._gpus: dict[
-            str, tuple[float, list[tuple[str | None, float]]]
-        ] = {}  # since when, by pool
+        self._gpus: dict[str, tuple[float, _ByPool]] = {}  # what each holds, and since when
 
     def bring_up_to_date(self, names: Iterable[str], now: float) -> None:
         """Call it for a queue whenever its requests change, and before its half-life does."""
