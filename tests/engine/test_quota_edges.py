@@ -67,7 +67,7 @@ def test_queues_that_come_and_go_leave_no_cover_behind(is_leader, place):
 
 def test_reloads_leave_no_cover_behind():
     pods = job("b1", 1, node="n"), job("b2", 1, node="n"), job("b3", 1, node="n"), job("a1", 1)
-    world, before = World(node("n", gpu=3), *pods), count_covers()
+    world, before = World(node("n", gpu=3), *pods, job("b4", 1)), count_covers()
     for weight in range(1, 20):
         declarations = {"a": f"guarantee gpu 1 weight {weight}", "b": "guarantee gpu 1"}
         world.engine.set_bundle(bundle_of(queues(**declarations)))
