@@ -5,7 +5,7 @@ import gc
 import pytest
 
 from policysched._engine import Fault
-from policysched._engine.state.quota import reach
+from policysched._engine.state import reach
 from policysched._engine.state.quota.cover import Cover
 from policysched._model import Branch
 from tests.engine.test_covers import job, jobs

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from policysched._compiler import Preemptor, Rules, Subgroup
 from policysched._engine.state.precedence import Precedence, Rank, rank_of
-from policysched._engine.state.quota.reach import Reach
+from policysched._engine.state.reach import Reach
 from policysched._model import (
     EMPTY,
     NO_QUEUE,

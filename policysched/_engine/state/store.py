@@ -18,7 +18,7 @@ from policysched._engine.state.gangs.members import Member, State, as_member
 from policysched._engine.state.places import Places
 from policysched._engine.state.quota.demand import Want
 from policysched._engine.state.quota.quota import Quota
-from policysched._engine.state.quota.reach import Reach
+from policysched._engine.state.reach import Reach
 from policysched._engine.state.reservations import Reservations
 from policysched._model import (
     EMPTY,

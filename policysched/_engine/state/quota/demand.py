@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from policysched._engine.heap import Timers
-from policysched._engine.state.quota.reach import Reach
+from policysched._engine.state.reach import Reach
 from policysched._model import Amounts, Cluster, in_pool
 
 _RETURN_SECONDS = 300.0  # after its grace period, for a victim to be created again
