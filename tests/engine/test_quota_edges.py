@@ -13,7 +13,7 @@ from tests.engine.test_devices import cluster
 from tests.engine.test_pools import POOLS, site
 from tests.engine.test_queues import borrowing, queues
 from tests.support.devices import claimant, gpus, wanted
-from tests.support.objects import gang, node
+from tests.support.objects import gang, manifest, node
 from tests.support.world import World, bundle_of
 
 
@@ -134,8 +134,8 @@ def test_the_pools_of_many_selectors_are_not_worked_out_again_for_each_new_pod(m
     assert len(asked) == 1
 
 
-def two_or_one(name):
-    return claimant(name, [wanted(count=2), wanted(count=1)], labels={"team": name[0]})
+def two_or_one(name, **fields):
+    return claimant(name, [wanted(count=2), wanted(count=1)], labels={"team": name[0]}, **fields)
 
 
 def test_a_choice_of_devices_leaves_the_room_that_another_queue_keeps():
@@ -174,3 +174,15 @@ def test_a_filter_that_raises_for_one_pod_does_not_stop_the_dividing_of_shares(m
     decisions = [each for step in iter(world.engine.step, None) for each in step]
     assert {each.pod.name for each in decisions if isinstance(each, Fault)} == {"a1"}
     assert world.engine.cluster.placed(world.uid("b1"))
+
+
+@pytest.mark.parametrize(
+    "pools", ["", 'pool p when node.name == "n" pool q when node.name == "m"\n']
+)
+def test_a_group_that_is_not_preemptible_does_not_borrow_by_its_choice_of_devices(pools):
+    guarantee = "guarantee gpu 1 in p, gpu 1 in q" if pools else "guarantee gpu 1"
+    spec = {"minMember": 1, "preemptibility": "non-preemptible"}
+    group = manifest("scheduling.run.ai/v2alpha2", "PodGroup", "g", namespace="default", spec=spec)
+    world = cluster(pools + queues(a=guarantee), n=gpus(2), m=gpus(2))
+    world.add(group, *two_or_one("a1", annotations={"pod-group-name": "g"})).run()
+    assert (len(world.devices_of("a1")), borrowing(world)) == (1, [])

@@ -5,6 +5,7 @@ So it is tried twice: as entitled, with only the devices that its cover pays for
 devices, as a job that may evict only by priority.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,10 +20,16 @@ class DeviceSizes(NamedTuple):
     any_size: Variant
 
 
+def without_borrowing(placer: Placer, members: Variant) -> Variant:
+    """A job that is not preemptible keeps to its cover even in free room."""
+    sizes = None if members[0].terms.is_preemptible else device_sizes(placer, members)
+    return sizes.within_cover if sizes else members
+
+
 def device_sizes(placer: Placer, members: Variant) -> DeviceSizes | None:
-    """None unless some choice of devices would take an entitled job out of its cover."""
+    """None unless some choice of devices that is still open would uncover an entitled job."""
     sample = members[0]
-    if not sample.precedence.entitled:
+    if not sample.precedence.entitled or any(e.standing.spare_gpus < math.inf for e in members):
         return None
     fittings = {e: fitting_of(e.attempt(placer.actual)) for e in members if uses_devices(e.pod)}
     excesses = {

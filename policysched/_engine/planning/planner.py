@@ -15,6 +15,7 @@ from policysched._engine.findings import (
 )
 from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve
 from policysched._engine.planning.availability import missing_kind
+from policysched._engine.planning.device_sizes import without_borrowing
 from policysched._engine.planning.entitlement import standing_of
 from policysched._engine.planning.holds.backfill import overrunners
 from policysched._engine.planning.holds.holding import consider_holding
@@ -46,6 +47,7 @@ class Planner:
             for member in members:
                 member.overrunners = late
         variants = [members, *(self._jobs.in_option(members, each) for each in options[1:])]
+        variants = [without_borrowing(placer, each) for each in variants]
         if len(variants) > 1 and not members[0].nominated_node:  # a nominee's own pool is first
             may_start = [each for each in variants if not cannot_borrow(placer, job, each)]
             if placed := in_free_room(placer, job, may_start):

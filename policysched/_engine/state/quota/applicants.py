@@ -101,15 +101,11 @@ class Applicants:
         return None
 
     def spare_gpus(self, job: Applicant, pool: str | None) -> float:
-        """How many more GPUs it could have, and still be entitled."""
-        return max(
-            (
-                min((room.unused[e] - amount for e, amount in charge if is_gpu(e)), default=0)
-                for _, charge, room in self._chances(job, pool)
-                if fits(charge, room.unused)
-            ),
-            default=0,
-        )
+        """How many more GPUs it could have, and still fit the first cover that entitles it."""
+        for _, charge, room in self._chances(job, pool):
+            if fits(charge, room.unused):
+                return min((room.unused[e] - each for e, each in charge if is_gpu(e)), default=0)
+        return 0
 
     def as_running(self, job: Applicant, pool: str | None) -> RunningJob:
         amounts = self._queues.charge(job.amounts, pool)
