@@ -32,7 +32,7 @@ def policy(scenario):
     declarations = []
     for queue in scenario["queues"]:
         name = queue["name"]
-        guarantee = {resource: each[name] for resource, each in quotas.items() if name in each}
+        guarantee = {resource: each[name] for resource, each in quotas.items()}
         limit = {
             resource: queue[key]
             for resource, (_, key, *_) in _RESOURCES.items()
@@ -51,10 +51,11 @@ def policy(scenario):
 
 
 def guarantees(scenario, resource):
-    """Of the queues that have a quota. Children that exceed their parent's are scaled down to it.
+    """Children that exceed their parent's quota are scaled down to it.
 
     They are rounded down, since GPUs are guaranteed whole. An unlimited quota is the whole cluster,
-    or what the queue's children have if that is more. None is above the queue's limit.
+    or what the queue's children have if that is more. None is above the queue's limit. As in KAI's
+    own harness, a quota of CPU or memory that is not given is unlimited.
     """
     key, limit_key, units, _ = _RESOURCES[resource]
     everything = math.ceil(sum(each[resource] for each in scenario["nodes"].values()) * units)
@@ -64,7 +65,8 @@ def guarantees(scenario, resource):
 
     def wanted(queue):
         below = sum(map(wanted, children(queue["name"])))
-        quota = max(everything, below) if queue.get(key) == UNLIMITED else queue.get(key, below)
+        quota = queue.get(key, UNLIMITED)
+        quota = max(everything, below) if quota == UNLIMITED else quota
         limit = queue.get(limit_key, UNLIMITED)
         return quota if limit == UNLIMITED else min(quota, limit)
 
@@ -74,8 +76,7 @@ def guarantees(scenario, resource):
             amount = wanted(queue)
             if asked > room:
                 amount = amount * room // asked
-            if key in queue:
-                yield queue["name"], amount
+            yield queue["name"], amount
             yield from divide(queue["name"], amount)
 
     return dict(divide(None, math.inf))
