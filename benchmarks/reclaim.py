@@ -18,7 +18,7 @@ from policysched._simulator import SimulatedCluster
 from tests.support.world import START, bundle_of
 
 LEAST_RATIO = 0.7
-PLAIN = {"reclaim": "preemption", "reclaim-tree": "preemption-gpus"}  # the same, with no queues
+PLAIN = {"reclaim": "preemption-least", "reclaim-tree": "preemption-gpus"}  # with no queues
 # Of the victims. In the tree some go for a limit, or by priority in a pool where that costs less.
 _LEAST_RECLAIMED = {"reclaim": 1, "reclaim-tree": 2 / 3}
 

@@ -104,7 +104,13 @@ ROWS = (
     Row("Gangs of 8", "gangs", against=("identical", KUBE)),
     Row("A claim with a selector each", "devices", target=2),
     Row("Preemption", "preemption"),
-    Row("Reclaim, against our preemption", "reclaim", target=0.7, against=("preemption", OURS)),
+    Row("Reclaim, against our preemption of fewer pods", "reclaim", against=("preemption", OURS)),
+    Row(
+        "Reclaim, against our preemption of the same pods",
+        "reclaim",
+        target=0.7,
+        against=("preemption-least", OURS),
+    ),
     Row(
         "Reclaim in a tree with pools, against our preemption there",
         "reclaim-tree",

@@ -18,6 +18,8 @@ PLACED, BESIDE_PLACED = 20_000, 500
 PREEMPTORS = 1000
 DEVICE_NODES, CLAIMANTS = 1000, 4000
 STEADY_RATE, STEADY_PODS = 50, 1000
+# Picks the victims that reclaim does, one for each preemptor. A large one would serve several.
+LEAST_WORK = "policy victims { evict -pod.requests.cpu }"
 
 KUBE, OURS, BARE = "kube-scheduler", "policysched", "bare binds"
 
@@ -145,6 +147,7 @@ def workloads(scale):
         "devices": _with_devices(scaled(DEVICE_NODES), scaled(CLAIMANTS)),
         "backlog": Workload(nodes, pods, others=lambda: [_too_big(i) for i in range(pods)]),
         "preemption": preemption,
+        "preemption-least": replace(preemption, policy=LEAST_WORK),
         "reclaim": replace(preemption, policy=_read("reclaim.pol")),
         "preemption-gpus": replace(in_a_tree, policy=""),
         "reclaim-tree": in_a_tree,
