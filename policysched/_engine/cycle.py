@@ -1,5 +1,6 @@
 """One scheduling cycle: catch up with what events have put off, then try the next job."""
 
+import math
 from dataclasses import replace
 
 from policysched._engine.commit import Committer
@@ -16,7 +17,7 @@ from policysched._engine.waiting.protection import Protections
 from policysched._engine.waiting.scheduling import Turn
 from policysched._model import Mask
 
-_GANGS_PER_STEP = 64
+_GANGS_PER_STEP, _JOBS_PER_STEP = 64, 1000
 
 
 class Cycle:
@@ -57,7 +58,7 @@ class Cycle:
                 self._notice(self._store.mark_evicted(member.pod.uid, evicted=True))
             return [release]
         self.settle_queues()
-        if self.committer.restate():
+        if not self._store.quota.covers.is_settled or self.committer.restate():
             return []
         if not self._store.waiting:
             self.protections.forget()
@@ -90,7 +91,7 @@ class Cycle:
                 self._intake.add(uid)
 
     def settle_queues(self, *, at_once: bool = False) -> None:
-        """With `at_once`, fair shares are brought up to date however recently they were."""
+        """With `at_once` it does all that is left, however long that takes."""
         store, queues, quota = self._store, self._cluster.queues, self._store.quota
         if not (store.bundle.has_queues or queues.changed):
             return
@@ -102,7 +103,11 @@ class Cycle:
         redivided = quota.shares.refresh(store.now, is_read=is_read, at_once=at_once)
         for name in redivided:
             quota.covers.share_changed(name)
-        self._notice(quota.covers.settle())
+        if not quota.covers.is_settled:
+            self._notice(quota.covers.settle(math.inf if at_once else _JOBS_PER_STEP))
+            if not quota.covers.is_settled:
+                queues.changed.update(redivided)
+                return
         self._intake.queue.covers_changed(quota.take_changed_covers())
         names, queues.changed = sorted(queues.changed), set()
         quota.meter.bring_up_to_date(names, store.now)

@@ -158,6 +158,19 @@ def test_headroom_under_a_parent_goes_to_one_job_and_wakes_no_other(attempts):
     assert len(attempts) <= 3
 
 
+def test_a_crowd_hears_of_headroom_when_there_is_room_or_once_it_has_lasted(attempts):
+    policy = (
+        'queue d { limit gpu 1 }\nqueue "*" { parent d }\npolicy t { queue by pod.labels["team"] }'
+    )
+    crowd = [pod(f"p{i}", gpu=1, labels={"team": f"q{i}"}) for i in range(40)]
+    world = World(node("n", gpu=1), job("a1", 1, node="n"), *crowd, policy=policy).run()
+    attempts.clear()
+    assert world.delete("a1").add(pod("plain", gpu=1)).wait(1).bind_order == ["plain"]
+    assert len(attempts) == 1
+    assert {each.reason for each in world.wait(61).waits.values()} == {"Unschedulable"}
+    assert len(world.delete("plain").run().bind_order) == 1
+
+
 def test_a_pod_of_a_parent_is_told_that_it_has_no_queue_there():
     world = World(node("n"), job("d1", 0), policy=queues(d="", a="parent d")).run()
     assert 'queue "d" is a parent, and takes no pods of its own' in world.waits["d1"].message

@@ -91,7 +91,7 @@ def test_departments_and_pools_have_metrics_of_their_own():
 def test_gpu_seconds_stay_under_the_label_that_they_were_counted_under():
     scraped = Scraped()
     scraped.world.wait(10)
-    first = {"a h100": 20, "a": 10, "* h100": 30}
+    first = {"a h100": 20, "a": 10, "* h100": 30, "lab": 40}
     assert scraped.gpus("queue_gpu_seconds_total") == first
 
     scraped.world.engine.set_bundle(bundle_of(TREE + "queue x {}"))

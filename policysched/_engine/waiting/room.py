@@ -38,7 +38,7 @@ from policysched._engine.waiting.devices import (
 )
 from policysched._engine.waiting.entries import JobClass, Lane
 from policysched._model import NO_ROWS, Change, Event, Mask, Rows, Tally, View, grown, shared
-from policysched._plugins import room_for
+from policysched._plugins import least_requests, room_for
 
 _MOST_RESOURCES = 8  # of one demand; leaving the others out only wakes it too often
 _FEW_NODES = 8  # with offers on more, rechecking them all pays only after several misses
@@ -62,6 +62,7 @@ _COLUMNS: dict[str, type] = {
     **dict.fromkeys(("entitled", "serves_cluster", "stray"), np.bool_),
     "ceiling": np.int64,  # a hash of the one that it waits under; 0 for none
     "headroom": np.float64,  # that it needs there
+    "if_room": np.bool_,  # that is on offer only if some node has room for it
     "evicts": np.bool_,
     "yields": np.bool_,  # whether it sleeps while reservations, even its own, take the room
     "runs_for": np.float64,
@@ -90,7 +91,7 @@ class RoomIndex:
     def __init__(self, store: PodStore, placer: Placer, rank_width: int) -> None:
         self._store = store
         self._jobs = Jobs(store)
-        self._ceilings = Ceilings(store.cluster)
+        self._ceilings = Ceilings(store)
         self._placer = placer
         self._cluster = placer.cluster
         self._entries: list[_Entry | None] = []
@@ -140,6 +141,7 @@ class RoomIndex:
             sample = max(members, key=lambda each: each.precedence.priority)
             entitled = any(each.precedence.entitled for each in options)
             values = {"ceiling": hash(ceiling), "headroom": headroom, "evicts": evicts}
+            values["demand"] = hash(least_requests(each.pod for each in members))
             standing = sample.precedence._replace(entitled=entitled)._asdict()
             self._enter(_Entry(job_class, sample, {}, b"", 0, "", None, ceiling), values | standing)
         self.rerank(job_class)
@@ -147,14 +149,21 @@ class RoomIndex:
     def review_ceilings(self) -> None:
         """Headroom that has opened is on offer until it is used up, as freed room is."""
         columns = self._columns
-        for ceiling, headroom, has_risen in self._ceilings.changes():
-            under = columns["ceiling"] == hash(ceiling)
-            lowest = self._cluster.pods.lowest_priority()
-            may_displace = columns["evicts"] & (
-                columns["entitled"] | (columns["priority"] > lowest)
-            )
-            helps = (columns["headroom"] <= headroom) | may_displace
-            columns["offered"][under] = (helps & (columns["offered"] | has_risen))[under]
+        for opening in self._ceilings.openings():
+            rows = np.flatnonzero(columns["ceiling"] == hash(opening.ceiling))
+            is_higher = columns["priority"][rows] > self._cluster.pods.lowest_priority()
+            may_displace = columns["evicts"][rows] & (columns["entitled"][rows] | is_higher)
+            is_within = columns["headroom"][rows] <= opening.headroom
+            if not is_within.any():
+                self._ceilings.lasting.discard(opening.ceiling)
+            is_sure = (columns["offered"] & ~columns["if_room"])[rows] | opening.for_all
+            is_sure |= may_displace & opening.has_risen
+            is_news = is_sure | columns["offered"][rows] | opening.for_those_with_room
+            columns["offered"][rows] = (is_within & is_news) | (may_displace & is_sure)
+            columns["if_room"][rows] = ~is_sure
+
+    def next_deadline(self) -> float:
+        return self._ceilings.lasting.earliest()
 
     def _add_demands(self, base: _Entry, demands: Sequence[Demand], *, evicts: bool) -> None:
         nodes, sample = self._cluster.nodes, base.sample
@@ -242,6 +251,8 @@ class RoomIndex:
             self._offer_to_evictors(event.pods[0].uid, event.node_row)
         if (row := event.node_row) < 0:
             return
+        if event.change in _FREES_ROOM or not event.pods:
+            self._ceilings.room_may_be_free()
         if not event.pods:
             self._node_changes += 1
             self._changes()[row] = self._node_changes
@@ -260,7 +271,9 @@ class RoomIndex:
         while len(rows := np.flatnonzero(offered)):
             first, columns = self._first(rows), self._columns
             if columns["ceiling"][first]:
-                return self._entry(first).job_class
+                if not columns["if_room"][first] or self._has_room(first):
+                    return self._entry(first).job_class
+                continue
             if columns["claims"][first] and not self._has_devices(first):
                 offered[self._without_devices(first)] = False
                 continue
@@ -367,6 +380,19 @@ class RoomIndex:
         if not self._may_evict(row):
             return NO_ROWS
         return evictable(self._placer, replace(self._entry(row).sample, now=self._store.now))
+
+    def _has_room(self, row: int) -> bool:
+        """On any node that a member may use. If not, its offer lapses, and perhaps its like's."""
+        placer, columns = self._placer, self._columns
+        members = self._entry(row).job_class.head.members
+        has_room = room_for(least_requests(each.pod for each in members), placer.actual) > 0
+        if not has_room.any():
+            is_alike = (columns["demand"] == columns["demand"][row]) & (columns["ceiling"] != 0)
+            columns["offered"][is_alike & columns["if_room"]] = False
+        elif any(has_room[placer.eligible(each, in_any_pool=True)].any() for each in members):
+            return True
+        columns["offered"][row] = False
+        return False
 
     def _has_devices(self, row: int) -> bool:
         members = self._members(row)

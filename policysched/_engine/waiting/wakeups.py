@@ -103,9 +103,8 @@ class Wakeups:
         return list(self._readers.get(topic, ()))
 
     def next_deadline(self) -> float:
-        return min(
-            self.timers.earliest(), self.hold_line.next_deadline(), self.contests.next_deadline()
-        )
+        parts = (self.hold_line, self.contests, self.room)
+        return min(self.timers.earliest(), *(each.next_deadline() for each in parts))
 
 
 def _topics_of(event: Event) -> Iterator[Topic]:

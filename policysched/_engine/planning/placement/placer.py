@@ -124,9 +124,11 @@ class Placer:
         waiting = self._store.waiting
         return self.cluster.pods.numbers("waits", lambda each: each.pod.uid in waiting) > 0
 
-    def eligible(self, pending: PendingPod) -> Mask:
+    def eligible(self, pending: PendingPod, *, in_any_pool: bool = False) -> Mask:
         """The nodes that pass the filters which no pod's arrival or departure can affect."""
         filters = [rule for rule in pending.rules.filters if rule.plugin.reads_only_node]
+        if in_any_pool:
+            filters = [rule for rule in filters if not rule.plugin.is_about_pools]
         return passing(pending.attempt(self.actual), filters, self.candidates())
 
     def best(self, pending: PendingPod, feasible: Mask) -> int:

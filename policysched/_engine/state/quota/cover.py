@@ -52,7 +52,7 @@ class _Entry(Generic[Job]):
     rank: CoverRank
     start: tuple[Any, ...]  # no two are equal
     charge: Charge
-    is_covered: bool = False
+    is_covered: bool | None = None  # until a walk has said
 
 
 _start = attrgetter("start")
@@ -124,8 +124,8 @@ class _Run(Generic[Job]):
         stragglers, changed = set(self.stragglers), []
         last = self.entries[self.cut - 1].start if self.cut else ()
         for entry in self.in_doubt | stragglers:
-            if entry.is_covered != (entry.start <= last or entry in stragglers):
-                entry.is_covered = not entry.is_covered
+            if entry.is_covered != (is_covered := entry.start <= last or entry in stragglers):
+                entry.is_covered = is_covered
                 changed.append(entry.job)
         self.in_doubt.clear()
         return changed
@@ -176,7 +176,7 @@ class Cover(Generic[Job]):
         return charge if is_named else ()
 
     def has(self, job: Job) -> bool:
-        return (entry := self._entries.get(job)) is not None and entry.is_covered
+        return (entry := self._entries.get(job)) is not None and bool(entry.is_covered)
 
     def resize(self, amounts: Mapping[str, float]) -> None:
         """They must name the same resources as before."""
@@ -208,7 +208,7 @@ class Cover(Generic[Job]):
         return True
 
     def walk(self) -> list[Job]:
-        """Returns the jobs that have come into the cover, or have dropped out of it."""
+        """Returns the jobs that are new, have come into the cover or have dropped out of it."""
         changed = []
         while self._stale:
             runs, left = self._stale.pop().runs, dict(self.amounts)

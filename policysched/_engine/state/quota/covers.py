@@ -30,7 +30,7 @@ class Covers:
         self._jobs: dict[_Unit, list[RunningJob]] = {}
         self._stale: dict[_Unit, None] = {}
         self._unwalked: dict[int, dict[QueueCover, None]] = defaultdict(dict)  # by level
-        self._unmarked: set[RunningJob] = set()  # whose pods' standings may be out of date
+        self._unmarked: dict[RunningJob, None] = {}  # whose pods' standings may be out of date
         self._contested: dict[QueueCover, list[Coverage]] = {}
 
     def declare(self, shared: Sequence[str]) -> None:
@@ -65,19 +65,24 @@ class Covers:
             cover.resize(self._share_of(queue))
             self._unwalked[cover.level][cover] = None
 
-    def settle(self) -> list[Event]:
-        """Brings the covers up to date, and then the running pods' standings."""
-        if not (self._stale or self._unwalked or self._unmarked):
-            return []
-        while self._stale:
+    @property
+    def is_settled(self) -> bool:
+        return not (self._stale or self._unwalked or self._unmarked)
+
+    def settle(self, most: float = math.inf) -> list[Event]:
+        """Brings the covers up to date, and then the pods' standings, for about `most` jobs."""
+        while self._stale and (most := most - 1) > 0:
             unit, _ = self._stale.popitem()
             self._replace(unit, self._jobs_in(unit, self._pods.get(unit, {}).values()))
-        self._walk()
-        for cover in self.changed:
+        most -= self._walk(most)
+        jobs = [
+            self._unmarked.popitem()[0] for _ in range(int(min(len(self._unmarked), max(most, 0))))
+        ]
+        for cover in self.changed if self.is_settled else ():
             self._contested.pop(cover, None)
             if grades := set(cover.contested()):
                 self._contested[cover] = list(map(cover.coverage, grades))
-        jobs, self._unmarked = sorted(self._unmarked, key=lambda job: job.start), set()
+        jobs.sort(key=lambda job: job.start)
         return [event for job in jobs for event in self._mark(job)]
 
     def chain(self, queue: str) -> list[QueueCover]:
@@ -177,41 +182,45 @@ class Covers:
 
     def _replace(self, unit: _Unit, jobs: list[RunningJob]) -> None:
         for job in self._jobs.pop(unit, ()):
-            self._unmarked.discard(job)
+            self._unmarked.pop(job, None)
             for cover in self.chain(job.queue):
                 if cover.discard(job):
                     self._unwalked[cover.level][cover] = None
         if jobs:
             self._jobs[unit] = jobs
-            self._unmarked.update(jobs)
+            self._unmarked.update(dict.fromkeys(jobs))
             for job in jobs:
                 self._enter(job)
 
     def _enter(self, job: RunningJob) -> None:
-        """Gives the job its rank in each cover of its chain, going by the latest walks."""
+        """Gives the job its rank along its chain, as far as a cover that must first be walked."""
         job.cover = None
         for cover in self.chain(job.queue):
             # A covered spare would keep a borrowing gang from ever being evicted whole.
             if job.minimum and job.minimum.level < cover.level:
-                is_news = cover.discard(job)
-            else:
-                is_news = cover.put(job, (job.level, job.grade), job.start, job.amounts)
-            if is_news:
+                if cover.discard(job):
+                    self._unwalked[cover.level][cover] = None
+            elif cover.put(job, (job.level, job.grade), job.start, job.amounts):
                 self._unwalked[cover.level][cover] = None
+                return
             elif job.cover is None and cover.has(job):
                 job.cover = cover
 
-    def _walk(self) -> None:
-        while self._unwalked:
-            for cover in self._unwalked.pop(max(self._unwalked)):
-                self.changed[cover] = None
-                for job in cover.walk():
-                    first = job.cover
-                    self._enter(job)
-                    self._unmarked.add(job)
-                    for spare in job.spares if job.cover is not first else ():
-                        self._enter(spare)
-                        self._unmarked.add(spare)
+    def _walk(self, most: float = math.inf) -> int:
+        """Returns for how many jobs a cover has changed. It stops soon after `most`."""
+        count = 0
+        while self._unwalked and count < most:
+            covers = self._unwalked[level := max(self._unwalked)]
+            cover, _ = covers.popitem()
+            if not covers:
+                del self._unwalked[level]
+            self.changed[cover] = None
+            for job in sorted(cover.walk(), key=lambda each: each.start):
+                count += 1
+                for each in (job, *job.spares):
+                    self._enter(each)
+                    self._unmarked[each] = None
+        return count
 
     def _mark(self, job: RunningJob) -> Iterator[Event]:
         coverage = job.coverage
