@@ -30,7 +30,7 @@ from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.request import request_for
 from policysched._engine.state.job import Job
 from policysched._engine.state.pending import Assignment, PendingPod
-from policysched._engine.state.precedence import Rank
+from policysched._engine.state.precedence import Rank, rank_of
 from policysched._engine.state.reservations import HoldHistory
 from policysched._model import Mask
 
@@ -67,8 +67,11 @@ def consider_holding(
     queue = sample.standing.queue
     # Where a gang's minimum is one, each member is a job, and only one of them holds room.
     is_holder = reservations.holders.get(queue) == sample.job and bool(sample.nominees)
-    if sample.now < due or not (is_holder or may_take_hold(placer, queue, sample.rank)):
+    in_line_as = rank_of(sample.options[0].precedence, repairing=sample.repairing)
+    if sample.now < due or not (is_holder or may_take_hold(placer, queue, in_line_as)):
         return blocked.depending_on(Dependencies(hold_from=due))
+    if not (is_holder or may_take_hold(placer, queue, sample.rank)):  # it stands worse in this pool
+        return blocked.depending_on(Dependencies.on(Subject.RESERVATIONS))
 
     nodes = NodesToHold(placer, request, history, budget)
     assignments = nodes.best()
