@@ -66,7 +66,7 @@ class PendingPod:
     amounts: Amounts = EMPTY  # what the whole job asks of its queue
     grade: float = 0.0  # the job's, in a cover
     pool_range: PoolRange | None = None  # None where there are no pools
-    options: tuple[PoolOption, ...] = ()  # the first is the one that it is queued under
+    options: tuple[PoolOption, ...] = ()  # the first is tried first
     may_swap: bool = False  # it also looks at covered pods whose place another job could take
     runs_for: float = math.inf  # its time limit
     within: tuple[str, ...] = ()
@@ -93,6 +93,14 @@ class PendingPod:
     @property
     def rank(self) -> Rank:
         return rank_of(self.job_precedence, repairing=self.repairing)
+
+    @property
+    def best_standing(self) -> float:
+        """The first part of its rank, in the pools where that is lowest."""
+        if len(self.options) == 1:
+            return self.rank[0]
+        usable = [each for each in self.options if each.is_usable] or self.options
+        return min(rank_of(each.precedence, repairing=False)[0] for each in usable)
 
     @property
     def preemptor(self) -> Preemptor:

@@ -78,7 +78,7 @@ class JobClass:
     @property
     def position_in_lane(self) -> Position:
         """Its jobs' own positions leave out the standing, which changes for all of them at once."""
-        standing = self.sample.rank[0] if self.demoted_to is None else self.demoted_to
+        standing = self.sample.best_standing if self.demoted_to is None else self.demoted_to
         return (standing, *self.jobs.peek()[0][1:])
 
     @property
