@@ -239,3 +239,52 @@ def test_room_that_is_reserved_for_a_keeper_is_not_kept_for_it_a_second_time():
     assert world.evicted == ["victim"]
 
     assert world.add(pod("small", 1, labels={"team": "b"})).run().node_of("small") == "o"
+
+
+def test_a_borrower_leaves_a_departments_limit_to_the_guaranteed_pod_that_evicted_for_it():
+    queues = "queue p { limit cpu 4 }\nqueue a { parent p  guarantee cpu 2 }\nqueue b { parent p }"
+    victims = [pod(name, 1, node="n", labels={"team": "b"}) for name in "xy"]
+    urgent = pod("urgent", 2, node="n", labels={"team": "b"}, priority=9)
+    due = pod("due", 2, labels={"team": "a"})
+    world = World(node("n", 8), *victims, urgent, due, policy=BY_TEAM + queues).run()
+    assert sorted(world.evicted) == ["x", "y"]
+
+    world.delete("x").add(pod("again", 1, labels={"team": "b"}, priority=5)).run()
+
+    assert world.node_of("again") is None
+    assert world.delete("y").run().node_of("due") == "n"
+
+
+POOLS = "".join(f'pool {each} when node.name == "{each}"\n' for each in "xy") + BY_TEAM
+
+
+def test_a_pod_that_stands_best_in_a_pool_that_it_cannot_hold_is_not_called_for_ever():
+    policy = POOLS + "queue a { guarantee gpu 2 in y  limit gpu 2 in y }"
+    full = [pod(f"s{i}", 1, gpu=1, node="x", priority=9) for i in range(2)]
+    mine = pod("mine", 1, gpu=1, node="y", labels={"team": "a"}, priority=9)
+    holder = pod(
+        "holder", 1, gpu=2, labels={"team": "a"}, nodeSelector={"kubernetes.io/hostname": "x"}
+    )
+    nodes = node("x", 4, gpu=2), node("y", 4, gpu=2)
+    world = World(*nodes, *full, mine, holder, policy=policy, hold_after=10).run().wait(11)
+    assert world.engine.holder("a") == world.uid("holder")
+
+    world.terminate("mine").add(
+        pod("late", 1, gpu=2, labels={"team": "a"}, preemptionPolicy="Never")
+    ).run()
+
+    assert world.wait(11).attempts < 50
+
+
+def test_a_pod_that_holds_room_in_one_pool_keeps_its_turn_in_another_where_it_stands_better():
+    policy = POOLS + "queue a { guarantee gpu 2 in y }\nqueue b { }"
+    full = [pod(f"s{i}", 1, gpu=1, node="x", priority=9) for i in range(2)]
+    first = pod("first", 1, gpu=2, node="y", priority=9)
+    due = pod("due", 1, gpu=2, labels={"team": "a"})
+    nodes = node("x", 4, gpu=2), node("y", 4, gpu=2)
+    world = World(*nodes, *full, first, due, policy=policy, hold_after=10).run().wait(11)
+    assert world.waits["due"].hold.node == "x"
+
+    world.add(pod("borrower", 1, gpu=1, labels={"team": "b"}, priority=5)).delete("first").run()
+
+    assert (world.node_of("due"), world.evicted) == ("y", [])

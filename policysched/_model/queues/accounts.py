@@ -11,6 +11,7 @@ from policysched._model.queues.amounts import USUAL_RESOURCES, amount_of, in_poo
 from policysched._model.queues.standing import Standing
 from policysched._model.queues.tree import QueueSpec, QueueTree
 from policysched._model.sharing import EMPTY, Amounts, FrozenMap, Memo
+from policysched._model.tables.pods import SYSTEM_CRITICAL
 
 _Key = TypeVar("_Key")
 
@@ -19,19 +20,21 @@ class _Nominated:
     """What a queue's nominated pods ask for."""
 
     def __init__(self) -> None:
-        self._by_priority: dict[int, Counter[str]] = {}
+        self._by_rank: dict[tuple[int, tuple[int, int]], Counter[str]] = {}
         self._by_job: dict[str, Counter[str]] = {}  # by UID, and by gang too
 
-    def add(self, pod: Pod, job: str, amounts: Mapping[str, int]) -> None:
-        _add(self._by_priority, pod.priority, amounts)
+    def add(self, pod: Pod, standing: Standing, job: str, amounts: Mapping[str, int]) -> None:
+        _add(self._by_rank, (pod.priority, standing.tier), amounts)
         for key in {job, pod.uid}:
             _add(self._by_job, key, amounts)
 
-    def total(self, resource: str, priority: float, besides: str) -> int:
+    def total(self, resource: str, pod: Pod, standing: Standing, besides: str) -> int:
         if not self._by_job:
             return 0
         total = sum(
-            each[resource] for level, each in self._by_priority.items() if level >= priority
+            each[resource]
+            for (priority, tier), each in self._by_rank.items()
+            if priority >= pod.priority or (tier > standing.tier and pod.priority < SYSTEM_CRITICAL)
         )
         own = self._by_job.get(besides)
         return max(total - (own[resource] if own else 0), 0)
@@ -128,10 +131,12 @@ class Queues:
         is_parent = name in self._accounts and self.tree.children(name)
         return self._accounts[name].own if is_parent else self.holdings(name)
 
-    def nominated(self, name: str, resource: str, priority: float, besides: str) -> int:
-        """By its nominees of at least this priority, other than one gang or pod."""
+    def nominated(
+        self, name: str, resource: str, pod: Pod, standing: Standing, besides: str
+    ) -> int:
+        """By its nominees with no lower priority or a better cover, other than one gang or pod."""
         account = self._accounts.get(name)
-        return account.nominated.total(resource, priority, besides) if account else 0
+        return account.nominated.total(resource, pod, standing, besides) if account else 0
 
     def count(self, pod: Pod, standing: Standing, job: str, sign: int, *, placed: bool) -> None:
         """Adds a placed or nominated pod to the accounts, or takes it out."""
@@ -147,7 +152,7 @@ class Queues:
                 for resource, amount in amounts.items():
                     account.requested[resource] += amount
             else:
-                account.nominated.add(pod, job, amounts)
+                account.nominated.add(pod, standing, job, amounts)
             if placed and name == standing.queue and self.tree.children(name):
                 account.own.update(amounts)
             self.changed.add(name)

@@ -25,6 +25,12 @@ class Standing(NamedTuple):
     pools: frozenset[str | None] | None = None  # set while a waiting pod is tried in only these
     spare_gpus: float = math.inf  # set while its devices may count for only so much over the least
 
+    @property
+    def tier(self) -> tuple[int, int]:
+        """Higher for a first cover that comes earlier."""
+        coverage = self.coverage
+        return (2 - coverage.is_share, -coverage.branch.height) if coverage else (0, 0)
+
     def may_be_in(self, pool: str | None) -> bool:
         """Here and below, None is the whole cluster, as it is for an amount."""
         return pool is None or self.pools is None or pool in self.pools

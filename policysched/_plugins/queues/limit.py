@@ -31,7 +31,9 @@ def limits_on(attempt: Attempt) -> Iterator[QueueCap]:
         for resource, most in spec.limit.items() if (spec := queues.spec(name)) else ():
             _, pool = split_pool(resource)
             if standing.may_be_in(pool):
-                nominated = queues.nominated(name, resource, pod.priority, attempt.gang.job_of(pod))
+                nominated = queues.nominated(
+                    name, resource, pod, standing, attempt.gang.job_of(pod)
+                )
                 placed = queues.requested(name, resource) - hidden_requests(
                     attempt.view, name, resource
                 )
