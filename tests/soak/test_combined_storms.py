@@ -11,6 +11,7 @@ import pytest
 from policysched._engine import commit
 from policysched._engine.state import pending
 from tests.support.storm.batches import check_storm, firsts, run_batch
+from tests.support.teams.checker import HASTE_CAPS
 from tests.support.teams.combined import CombinedScene
 
 BATCH = 8
@@ -40,6 +41,7 @@ FLOORS = {
 }
 CAPS = {
     "2 entitled job waits": {"the borrowed room is held": 0.5, "a holder has the guarantee": 0.5},
+    "3 no cover shrank": HASTE_CAPS,
     "2 fits no free room": {"the free room is held": 0.3},
 }
 

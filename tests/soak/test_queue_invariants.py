@@ -31,6 +31,7 @@ from policysched._engine.state.quota import covers, division, jobs
 from policysched._plugins.queues import keep, limit, pool
 from tests.support.storm.batches import check_storm, run_batch
 from tests.support.teams.backfill import start_of_gang
+from tests.support.teams.checker import HASTE_CAPS
 from tests.support.teams.overtaking import OBSTACLES, overtake
 from tests.support.teams.promises import BrokenPromiseError, require
 from tests.support.teams.puzzles import Puzzles
@@ -101,6 +102,7 @@ CAPS = {
         "the lower limit moved shares that are enforced": 0.4,
     },
     "2 entitled job waits": {"the borrowed room is held": 0.3, "a holder has the guarantee": 0.3},
+    "3 no cover shrank": HASTE_CAPS,
     "2 fits no free room": {"the free room is held": 0.15},
     "5 got its room": LOST_ROOM,
 }

@@ -9,6 +9,12 @@ from tests.support.teams.model import CRITICAL, layout_of, without
 from tests.support.teams.promises import require
 from tests.support.teams.rest import check_waiting
 
+# The most evictions of a pod that has only just been bound, as a share of all.
+HASTE_CAPS = {
+    "it was covered, and could be replaced only once it ran": 0.07,
+    "a pod with no queue started, and so moved the shares": 0.07,
+}
+
 
 class SafetyChecker:
     """Only what holds whichever write fails."""
@@ -69,10 +75,8 @@ class SafetyChecker:
 
     def evict(self, placed, victims, causes):
         site = self.site
-        hasty = self._just_bound.intersection(victims)
-        require(4, not hasty, hasty, "were bound and at once evicted, for", placed)
-        self.seen["4 evicted just after a bind"] += bool(self._just_bound)
         covers = Covers(site)
+        self._check_haste(covers, placed, victims)
         self._check_rights(covers, placed, victims, causes)
         self._check_covers(covers, placed, victims, causes)
         self._check_victim_gangs(victims)
@@ -82,6 +86,17 @@ class SafetyChecker:
         passed = site.passed_limits(placed, staying) + site.taken_keeps(placed, staying)
         require(1, not passed, placed, "would pass", passed, "without", victims)
         self.seen["5 evicted for a gang"] += len(placed) > 1
+
+    def _check_haste(self, covers, placed, victims):
+        hasty = self._just_bound.intersection(victims)
+        if not hasty:
+            self.seen["4 evicted just after a bind"] += bool(self._just_bound)
+        elif all(covers.is_replaced(each, placed, victims) for each in hasty):
+            self.seen["excused: it was covered, and could be replaced only once it ran"] += 1
+        else:
+            moved = self.site.reclaims_shares and any(not each.queue for each in self._just_bound)
+            require(4, moved, hasty, "were bound and at once evicted, for", placed)
+            self.seen["excused: a pod with no queue started, and so moved the shares"] += 1
 
     def _check_rights(self, covers, placed, victims, causes):
         site, first = self.site, next(iter(placed))
@@ -119,8 +134,8 @@ class SafetyChecker:
         own = covers.first_of(first, covers.walk(without(covers.running, victims) | placed))
         if own:
             self.seen[f"3 evicted for the cover of {own.kind}"] += 1
-        for cover in filter(None, map(covers.first_of, victims)):
-            is_replaced = covers.is_spared(placed, cover)
+        for victim in filter(covers.first_of, victims):
+            is_replaced = covers.is_replaced(victim, placed, victims)
             self.seen[f"3 covered victim {'was replaced' if is_replaced else 'yielded'}"] += 1
 
     def _check_victim_gangs(self, victims):

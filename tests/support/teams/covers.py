@@ -159,6 +159,14 @@ class Covers:
 
         return may_evict
 
+    def is_replaced(self, victim, placed, victims):
+        """Whether it is covered, and may go only since other jobs take its place."""
+        cover, pod = self.first_of(victim), next(iter(placed))
+        after = self.walk(without(self.running, victims) | placed)
+        if cover and cover == self.first_of(pod, after):
+            return _place_of(victim, self.now[cover]).rank <= _place_of(pod, after[cover]).rank
+        return self.is_spared(placed, cover)
+
     def is_spared(self, placed, cover):
         """Whether the job has to leave as it is a first cover, which may be None."""
         pod = next(iter(placed))
