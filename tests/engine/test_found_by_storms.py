@@ -288,3 +288,15 @@ def test_a_pod_that_holds_room_in_one_pool_keeps_its_turn_in_another_where_it_st
     world.add(pod("borrower", 1, gpu=1, labels={"team": "b"}, priority=5)).delete("first").run()
 
     assert (world.node_of("due"), world.evicted) == ("y", [])
+
+
+def test_a_pod_that_lacks_both_a_node_and_unkept_room_evicts_for_each():
+    queues = "queue a { guarantee cpu 2 }\nqueue b { }\nqueue k { guarantee cpu 1  keep cpu 1 }"
+    borrowers = [
+        pod(f"on-{on}", cpu, node=on, labels={"team": "b"}) for on, cpu in (("n", 2), ("o", 1))
+    ]
+    due = pod("due", 2, labels={"team": "a"})
+
+    world = World(node("n", 2), node("o", 1), *borrowers, due, policy=BY_TEAM + queues).run()
+
+    assert sorted(world.evicted) == ["on-n", "on-o"]

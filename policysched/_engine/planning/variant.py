@@ -18,10 +18,12 @@ from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.request import request_for
 from policysched._engine.planning.single import attempt_single
-from policysched._engine.planning.victims.limits import displace
+from policysched._engine.planning.victims.limits import displace, weakest_of
 from policysched._engine.planning.victims.swaps import swappable
 from policysched._engine.state.job import Job
 from policysched._engine.state.pending import PendingPod, Variant
+from policysched._model import split_pool
+from policysched._plugins import keeps_against
 
 
 def attempt_variant(
@@ -48,7 +50,7 @@ def _with_any_victims(
         tried = _by_swapping(placer, job, members) or tried.depending_on(_contests(placer, sample))
     if isinstance(tried, Preempt):
         tried = unless_budgets_are_unread(tried, placer.actual)
-    if isinstance(tried, Place) or not is_limited(members, tried):
+    if isinstance(tried, Place) or not _is_capped(placer, members, tried):
         return tried
     request = request_for(placer.cluster, job, members)
     return replace(tried, dependencies=under_ceilings(placer, request, tried.dependencies))
@@ -61,7 +63,7 @@ def _within_quota(
         return _attempt(placer, job, members, Budget(placer, len(members)))
 
     tried = _attempt(placer, job, members, budget)
-    if isinstance(tried, Place) or not is_limited(members, tried):
+    if isinstance(tried, Place) or not _is_capped(placer, members, tried):
         return tried
     return displace(placer, request_for(placer.cluster, job, members), tried, again)
 
@@ -111,3 +113,14 @@ def is_limited(members: Sequence[PendingPod], outcome: Waiting) -> bool:
         for rules in {each.rules for each in members}
         for rule in rules.filters
     )
+
+
+def _is_capped(placer: Placer, members: Variant, outcome: Waiting) -> bool:
+    """A keep is not named for a node that lacks room anyway, but still stands behind that lack."""
+    if is_limited(members, outcome):
+        return True
+    if not placer.cluster.queues.tree.kept:
+        return False
+    sample = weakest_of(placer, members)
+    keeps = keeps_against(sample.attempt(placer.with_nominees(sample)))
+    return any(sample.amounts[split_pool(name)[0]] > lendable for name, lendable in keeps)
