@@ -130,10 +130,10 @@ class Committer:
     def restate(self) -> bool:
         """Whom a reservation keeps out must follow its job's standing.
 
-        Returns whether any did.
+        Returns whether there is more to settle before the next attempt.
         """
         owners = (each.head.name for each in self.intake.queue.restate() if each.sample.nominees)
-        return sum(map(self._restate_room, owners)) > 0
+        return sum(map(self._restate_room, owners)) > 0 or self.intake.queue.is_restating
 
     # The ledger
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from policysched._engine.state.quota.cover import Cover
-from policysched._model import Branch
+from policysched._model import Branch, FrozenMap
 from tests.engine.test_queues import borrowing, causes, queues, settled
 from tests.engine.test_victims import instant
 from tests.support.objects import gang, node, pod
@@ -42,7 +42,7 @@ def test_a_walk_that_resumes_covers_what_a_fresh_one_would():
             asks = {draw.choice(["gpu in x", "gpu in y"]): draw.randint(1, 4)}
             asks |= {"cpu": draw.randint(1, 9)} if name > 1500 and draw.random() < 0.5 else {}
             present[name] = (0, draw.randrange(3)), (draw.random(),), asks
-            cover.put(name, *present[name])
+            cover.put(name, *present[name][:2], FrozenMap(asks))
         if draw.random() < 0.5:
             cover.walk()
             left = dict(amounts)

@@ -7,7 +7,7 @@ import pytest
 from policysched._engine import Fault
 from policysched._engine.state import reach
 from policysched._engine.state.quota.cover import Cover
-from policysched._model import Branch
+from policysched._model import Branch, FrozenMap
 from tests.engine.test_covers import job, jobs
 from tests.engine.test_devices import cluster
 from tests.engine.test_pools import POOLS, site
@@ -86,8 +86,8 @@ def test_a_walk_is_linear_in_the_sizes_of_the_jobs_behind_one_that_does_not_fit(
 
     cover = Cover("q", Branch(), {"memory": 10**6}, is_share=False)
     for start, size in enumerate([10**7, *range(1, 201)]):
-        cover.put(start, (0, 0), (start,), {"memory": Size(size)})
-    assert len(cover.walk()) == 200
+        cover.put(start, (0, 0), (start,), FrozenMap(FrozenMap(memory=Size(size))))
+    assert sum(map(cover.has, cover.walk())) == 200
     assert 200 <= Size.comparisons < 1000
 
 

@@ -330,12 +330,14 @@ class RoomIndex:
             for applies, charges in shifts:
                 room = room + applies * float(charges[name])
             fits &= requests <= np.maximum(room, 0)
-        rows = np.flatnonzero(fits)
+        if not len(rows := np.flatnonzero(fits)):
+            return rows
         hashes = columns["nodes"].take(rows)
-        # Neighbours mostly have the same nodes, so one of each run is asked.
+        # Neighbours mostly have the same nodes, so the runs of them are compared and not each.
         starts = np.flatnonzero(np.diff(hashes, prepend=~hashes[:1]))
-        answers = [self._entry(each).has_node(node_row) for each in rows[starts].tolist()]
-        listed = np.repeat(np.array(answers, np.bool_), np.diff(starts, append=len(rows)))
+        _, firsts, kinds = np.unique(hashes[starts], return_index=True, return_inverse=True)
+        answers = [self._entry(each).has_node(node_row) for each in rows[starts[firsts]].tolist()]
+        listed = np.repeat(np.array(answers, np.bool_)[kinds], np.diff(starts, append=len(rows)))
         usable: Rows = rows[listed | (columns["since"].take(rows) < self._changes()[node_row])]
         return usable
 

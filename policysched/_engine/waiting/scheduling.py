@@ -41,6 +41,7 @@ class SchedulingQueue:
         self.jobs: dict[str, QueuedJob] = {}
         self.order = Order(store, placer.actual, report)
         self.wakeups = Wakeups(store, placer, self.order.numeric_width, report)
+        self.is_restating = False  # whether `restate` has more to do before the next attempt
         self._store = store
         self._room = self.wakeups.room
         self._classes: dict[tuple[Hashable, Lane], JobClass] = {}
@@ -129,13 +130,14 @@ class SchedulingQueue:
         Each class is asked only after the caller has dealt with the one before. Otherwise two that
         have room reserved would both take what is left of a cover, then both give way, and so on.
         """
-        while (level := self._standings.next_level) is not None:
+        self.is_restating = False
+        while not self.is_restating and (level := self._standings.next_level) is not None:
             first = self.order.first_active()
             heads = [first.position] if first else []
             heads += [self._promoted.peek()[0]] if self._promoted else []
             if any(position[0] < -level for position in heads):
                 break
-            for index, (job_class, sample) in enumerate(self._standings.restate_next_level()):
+            for index, (job_class, sample) in enumerate(self._standings.restate(level)):
                 if not index:
                     self.order.refresh(self._room.rerank_lane, active_only=False)
                 job_class.sample = sample
@@ -144,6 +146,7 @@ class SchedulingQueue:
                     self._standings.add(job_class)
                 self._reposition(job_class)
                 yield job_class
+            self.is_restating = self._standings.is_midway(level)
 
     def demote(self, turn: Turn, standing: float) -> bool:
         """For a job that fits where it stands worse than its place says. Whether it must wait."""
@@ -265,7 +268,7 @@ class SchedulingQueue:
             del self._requested[name]
             self.changed((Subject.QUEUE, name))
 
-    def covers_changed(self, covers: Iterable[QueueCover]) -> None:
+    def covers_changed(self, covers: Collection[QueueCover]) -> None:
         self._standings.covers_changed(covers)
 
     def count(self, state: ClassState) -> int:

@@ -7,7 +7,7 @@ classes are kept sorted by each amount, and only those between the old and the n
 import math
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from policysched._engine.state.pending import PendingPod
@@ -16,6 +16,8 @@ from policysched._engine.state.quota.covers import QueueCover
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import JobClass
 from policysched._model import split_pool
+
+_CLASSES_AT_A_TIME = 128
 
 _Classes = dict[int, JobClass]  # by number
 
@@ -38,11 +40,16 @@ class Standings:
         self._levels: dict[QueueCover, dict[float, _Level]] = {}
         self._listed: dict[JobClass, tuple[PendingPod, Sequence[QueueCover]]] = {}
         self._changed: dict[int, dict[QueueCover, None]] = defaultdict(dict)  # by level
+        self._unasked: dict[int, dict[JobClass, None]] = defaultdict(dict)  # likewise
+        self._asked: set[JobClass] = set()  # since any cover last changed
 
     @property
     def next_level(self) -> int | None:
         """The highest of the covers whose changes are still to be looked at."""
-        return max(self._changed, default=None)
+        return max((*self._changed, *self._unasked), default=None)
+
+    def is_midway(self, level: int) -> bool:
+        return level in self._unasked
 
     def add(self, job_class: JobClass) -> None:
         sample, number = job_class.sample, job_class.number
@@ -67,6 +74,7 @@ class Standings:
                 insort(entries, (sample.amounts[resource], number))
 
     def discard(self, job_class: JobClass) -> None:
+        self._asked.discard(job_class)
         if job_class not in self._listed:
             return
         (sample, chain), number = self._listed.pop(job_class), job_class.number
@@ -83,15 +91,28 @@ class Standings:
                 del self._levels[cover]
                 self._changed.get(cover.level, {}).pop(cover, None)  # a standby looks at none
 
-    def covers_changed(self, covers: Iterable[QueueCover]) -> None:
+    def covers_changed(self, covers: Collection[QueueCover]) -> None:
+        if covers:
+            self._asked.clear()
         for cover in filter(self._levels.__contains__, covers):
             self._changed[cover.level][cover] = None
 
-    def restate_next_level(self) -> Iterator[tuple[JobClass, PendingPod]]:
-        """The classes whose standing has changed, each with a sample that has the new one."""
-        covers = self._changed.pop(max(self._changed))
-        in_doubt = dict.fromkeys(each for cover in covers for each in self._in_doubt(cover))
-        for job_class in in_doubt:
+    def restate(self, level: int) -> Iterator[tuple[JobClass, PendingPod]]:
+        """The classes whose standing has changed, each with a sample that has the new one.
+
+        It asks only so many at a time. The level is then still among those to be looked at.
+        """
+        unasked = self._unasked[level]
+        for cover in self._changed.pop(level, ()):
+            unasked.update(dict.fromkeys(self._in_doubt(cover)))
+        batch = [unasked.popitem()[0] for _ in range(min(len(unasked), _CLASSES_AT_A_TIME))]
+        if not unasked:
+            del self._unasked[level]
+        for job_class in reversed(batch):
+            if job_class not in self._listed or job_class in self._asked:
+                continue
+            if not job_class.sample.nominees:  # what is due to it may change with each answer
+                self._asked.add(job_class)
             sample = job_class.sample
             job = Applicant.of(sample)
             # Unless it is special, the sample may be a job that has since left a shared class.

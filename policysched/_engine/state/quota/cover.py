@@ -8,11 +8,12 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from policysched._engine.state.precedence import level_of
-from policysched._model import Branch, Coverage, is_gpu
+from policysched._model import Amounts, Branch, Coverage, is_gpu, shared
 
 Job = TypeVar("Job", bound=Hashable)
 Charge = tuple[tuple[str, float], ...]  # of the resources that a cover names, with no zeros
@@ -159,6 +160,7 @@ class Cover(Generic[Job]):
         self.queue, self.branch, self.is_share = queue, branch, is_share
         self.level = level_of(branch.height, is_share=is_share)
         self.amounts = amounts
+        self._resources = shared(frozenset(amounts))
         self._entries: dict[Job, _Entry[Job]] = {}
         self._lanes: dict[str, _Lane[Job]] = defaultdict(_Lane)  # by resource
         self._stale: set[_Lane[Job]] = set()
@@ -169,11 +171,9 @@ class Cover(Generic[Job]):
     def coverage(self, grade: float) -> Coverage:
         return Coverage(self.queue, self.branch, self.is_share, grade)
 
-    def charge_of(self, amounts: Mapping[str, float]) -> Charge:
+    def charge_of(self, amounts: Amounts) -> Charge:
         """Empty for a job that asks for nothing that it names, or for GPUs that it leaves out."""
-        charge = tuple([each for each in amounts.items() if each[0] in self.amounts])
-        is_named = "gpu" not in amounts or any(is_gpu(resource) for resource, _ in charge)
-        return charge if is_named else ()
+        return _charge_of(amounts, self._resources)
 
     def has(self, job: Job) -> bool:
         return (entry := self._entries.get(job)) is not None and bool(entry.is_covered)
@@ -183,9 +183,7 @@ class Cover(Generic[Job]):
         self._stale.update(v for k, v in self._lanes.items() if amounts[k] != self.amounts[k])
         self.amounts = amounts
 
-    def put(
-        self, job: Job, rank: CoverRank, start: tuple[Any, ...], amounts: Mapping[str, float]
-    ) -> bool:
+    def put(self, job: Job, rank: CoverRank, start: tuple[Any, ...], amounts: Amounts) -> bool:
         """Returns whether that is news. The job is not covered until the next walk."""
         old = self._entries.get(job)
         if (old and old.rank == rank) or not (
@@ -241,3 +239,10 @@ class Cover(Generic[Job]):
                 for entry in run.entries:
                     lane.add(entry)
         return lane
+
+
+@lru_cache(maxsize=4096)
+def _charge_of(amounts: Amounts, named: frozenset[str]) -> Charge:
+    charge = tuple([each for each in amounts.items() if each[0] in named])
+    has_its_gpus = "gpu" not in amounts or any(is_gpu(resource) for resource, _ in charge)
+    return charge if has_its_gpus else ()

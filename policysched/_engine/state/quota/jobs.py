@@ -1,13 +1,13 @@
 """From running pods to the jobs that covers count: a gang's minimum, or any other pod."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from policysched._engine.state.gangs.gang import Gang
 from policysched._engine.state.quota.cover import Cover, grade_of
-from policysched._model import AssignedPod, Cluster, Coverage
+from policysched._model import Amounts, AssignedPod, Cluster, Coverage, FrozenMap
 
 
 @dataclass(slots=True, eq=False)
@@ -15,7 +15,7 @@ class RunningJob:
     queue: str
     grade: float
     start: tuple[Any, ...]
-    amounts: Mapping[str, float]
+    amounts: Amounts
     uids: Sequence[str] = ()
     pool: str | None = None
     minimum: "RunningJob | None" = None  # of a spare member's gang
@@ -73,7 +73,7 @@ def jobs_in(
     return [minimum, *minimum.spares]
 
 
-def _charge_of(cluster: Cluster, pods: Sequence[AssignedPod]) -> Mapping[str, float]:
+def _charge_of(cluster: Cluster, pods: Sequence[AssignedPod]) -> Amounts:
     queues = cluster.queues
     charges = [queues.charge(queues.amounts_of(each.pod), each.standing.pool) for each in pods]
     if len(charges) == 1:
@@ -81,4 +81,4 @@ def _charge_of(cluster: Cluster, pods: Sequence[AssignedPod]) -> Mapping[str, fl
     total: Counter[str] = Counter()
     for charge, count in Counter(charges).items():
         total.update({resource: amount * count for resource, amount in charge.items()})
-    return dict(sorted(total.items()))
+    return FrozenMap(sorted(total.items()))
