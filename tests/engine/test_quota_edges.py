@@ -86,7 +86,7 @@ def test_a_walk_is_linear_in_the_sizes_of_the_jobs_behind_one_that_does_not_fit(
 
     cover = Cover("q", Branch(), {"memory": 10**6}, is_share=False)
     for start, size in enumerate([10**7, *range(1, 201)]):
-        cover.put(start, (0, 0), (start,), FrozenMap(FrozenMap(memory=Size(size))))
+        cover.put(start, (0, 0), (start,), FrozenMap(memory=Size(size)))
     assert sum(map(cover.has, cover.walk())) == 200
     assert 200 <= Size.comparisons < 1000
 
