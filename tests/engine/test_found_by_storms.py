@@ -300,3 +300,14 @@ def test_a_pod_that_lacks_both_a_node_and_unkept_room_evicts_for_each():
     world = World(node("n", 2), node("o", 1), *borrowers, due, policy=BY_TEAM + queues).run()
 
     assert sorted(world.evicted) == ["on-n", "on-o"]
+
+
+def test_a_limit_spares_the_borrower_that_must_take_a_covered_victims_place():
+    queues = "queue p { guarantee cpu 6 }\nqueue b { parent p  guarantee cpu 1  limit cpu 3 }"
+    covered = pod("covered", 1, node="n", labels={"team": "b"})
+    borrower = pod("borrower", 1, node="o", labels={"team": "b"})
+    urgent = pod("urgent", 2, labels={"team": "b"}, priority=5)
+
+    world = World(node("n", 2), node("o", 1), covered, borrower, urgent, policy=BY_TEAM + queues)
+
+    assert world.run().evicted == ["covered"]

@@ -28,6 +28,8 @@ from policysched._plugins import (
     uses_devices,
 )
 
+_MOST_CHOICES = 4
+
 
 @dataclass(slots=True)
 class _Excess:
@@ -45,15 +47,30 @@ def displace(
     attempt: Callable[[], Place | Preempt | Blocked],
 ) -> Preempt | Blocked:
     """Finds the victims and the nodes with which the job would start. `attempt` tries it."""
-    cluster, weakest = placer.cluster, weakest_of(placer, request.members)
+    weakest, spared = weakest_of(placer, request.members), list[int]()
     if not (weakest.may_preempt and outranks_any(placer, weakest)):
         return stopped
     margin = 0.0 if stopped.assignments else _most_beyond_least(placer, request.members)
-    if not (over_limit := _cover_excess(placer, weakest, margin)):
-        return stopped.depending_on(obstacles_of(placer, weakest))
-    with cluster.transaction():
+    # The cheapest victim may be the very borrower that would take a covered victim's place.
+    for _ in range(_MOST_CHOICES if weakest.may_swap else 1):
+        if not (over_limit := _cover_excess(placer, weakest, margin, spared)):
+            return stopped.depending_on(obstacles_of(placer, weakest))
+        if (stopped := _displacing(placer, request, stopped, attempt, over_limit)).assignments:
+            break
+        spared.append(placer.cluster.row_of(over_limit[0]))
+    return stopped
+
+
+def _displacing(
+    placer: Placer,
+    request: Request,
+    stopped: Preempt | Blocked,
+    attempt: Callable[[], Place | Preempt | Blocked],
+    over_limit: list[str],
+) -> Preempt | Blocked:
+    with placer.cluster.transaction():
         for uid in over_limit:
-            cluster.unplace(uid)
+            placer.cluster.unplace(uid)
         within = attempt()
     if not isinstance(within, Place):
         read = stopped.dependencies._replace(demands=()) | within.dependencies
@@ -102,7 +119,9 @@ def _excesses(placer: Placer, sample: PendingPod, margin: float) -> Iterator[_Ex
             yield _Excess(sample.amounts[resource] - lendable, queue_amounts(cluster, name).copy())
 
 
-def _cover_excess(placer: Placer, sample: PendingPod, margin: float) -> list[str]:
+def _cover_excess(
+    placer: Placer, sample: PendingPod, margin: float, spared: list[int]
+) -> list[str]:
     """The cheapest pods, as many as bring the job within every limit and keep.
 
     If there are enough of them, they also make room for `margin` more GPUs.
@@ -124,6 +143,7 @@ def _cover_excess(placer: Placer, sample: PendingPod, margin: float) -> list[str
         if (
             any(each.relief[row] for each in unmet)
             and row not in gone
+            and row not in spared
             and not after.is_protected(one)[0]
         ):
             rows = after.with_broken_gangs(one)
