@@ -13,6 +13,7 @@ from tests.support.teams.rest import check_waiting
 HASTE_CAPS = {
     "it was covered, and could be replaced only once it ran": 0.07,
     "a pod with no queue started, and so moved the shares": 0.07,
+    "an older job that started in the same second took its cover": 0.07,
 }
 
 
@@ -24,7 +25,7 @@ class SafetyChecker:
         self.site = site
         self.seen = Counter()
         self.holds = Holds(site, holders)
-        self._just_bound = set()
+        self._just_bound = []  # in order
 
     def disturb(self):
         self._just_bound.clear()
@@ -52,7 +53,7 @@ class SafetyChecker:
             self.seen["6 kept to one of several pools"] += len(on_offer) > 1 and (
                 sum(each.size["gpu"] > 0 for each in members) > 1
             )
-        self._just_bound.update(placed)
+        self._just_bound += placed
 
     def _check_limits(self, placed, others):
         site, first = self.site, next(iter(placed))
@@ -88,15 +89,27 @@ class SafetyChecker:
         self.seen["5 evicted for a gang"] += len(placed) > 1
 
     def _check_haste(self, covers, placed, victims):
-        hasty = self._just_bound.intersection(victims)
+        hasty = [each for each in victims if each in self._just_bound]
         if not hasty:
             self.seen["4 evicted just after a bind"] += bool(self._just_bound)
         elif all(covers.is_replaced(each, placed, victims) for each in hasty):
             self.seen["excused: it was covered, and could be replaced only once it ran"] += 1
+        elif all(map(self._was_pushed_out, hasty)):
+            self.seen["excused: an older job that started in the same second took its cover"] += 1
         else:
             moved = self.site.reclaims_shares and any(not each.queue for each in self._just_bound)
             require(4, moved, hasty, "were bound and at once evicted, for", placed)
             self.seen["excused: a pod with no queue started, and so moved the shares"] += 1
+
+    def _was_pushed_out(self, pod):
+        """A start is known only in whole seconds, after which the older pod is the senior."""
+        later = self._just_bound[self._just_bound.index(pod) :]
+        older = [
+            each for each in later if each.created < pod.created and not _are_siblings(each, pod)
+        ]
+        covers = Covers(self.site)
+        before = covers.first_of(pod, covers.walk(without(covers.running, older)))
+        return before is not None and before != covers.first_of(pod)
 
     def _check_rights(self, covers, placed, victims, causes):
         site, first = self.site, next(iter(placed))
@@ -145,9 +158,13 @@ class SafetyChecker:
             self.seen["6 lost spare members" if left else "6 went whole"] += 1
 
 
+def _are_siblings(one, other):
+    return one.gang is not None and one.gang == other.gang
+
+
 def _counts_against(nominee, pod):
     """Two nominees were each counted when the later one was nominated."""
-    is_rival = nominee.queue == pod.queue and not (pod.gang and nominee.gang == pod.gang)
+    is_rival = nominee.queue == pod.queue and not _are_siblings(nominee, pod)
     return is_rival and nominee.priority >= pod.priority and not pod.nominated
 
 

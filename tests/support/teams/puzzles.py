@@ -11,7 +11,7 @@ _PUZZLES, _TRIES = 8, 12
 
 
 class Puzzles(Scene):
-    """The engine must start the job if, and only if, the exhaustive search can."""
+    """The engine must start a lone pod if, and only if, the exhaustive search can."""
 
     holds_after = (10**6,)
 

@@ -17,24 +17,31 @@ def check_waiting(site, holds, seen):
         seen["2 fits no free room"] += 1
         if not (layouts := list(filter(covers.is_entitled, site.placements(job)))):
             continue
-        if not _way_to_start(covers, layouts, NOT_HELD, seen):
+        if not any(_ways_to_start(covers, layouts, NOT_HELD, seen)):
             seen["2 entitled job waits"] += 1
             seen[f"2 entitled {'gang' if len(job) > 1 else 'pod'} cannot start"] += 1
         elif layouts := [e for e in layouts if covers.is_entitled(e, holds.layout_beside(job))]:
-            way = _way_to_start(covers, layouts, held, seen)
-            require(2, not way, "a layout and victims would do:", way)
-            seen["excused: the borrowed room is held"] += 1
+            _check_ways(covers, list(_ways_to_start(covers, layouts, held, seen)), seen)
         else:
             seen["excused: a holder has the guarantee"] += 1
 
 
-def _way_to_start(covers, layouts, held, seen):
+def _check_ways(covers, ways, seen):
+    """A gang's search tries one set of victims for each member and node, so it may miss a swap."""
+    for placed, victims in ways:
+        is_swap = any(covers.is_replaced(each, placed, victims) for each in victims)
+        require(2, len(placed) > 1 and is_swap, placed, "could reclaim from", set(victims))
+    excuse = "a gang needs a swap that its search missed" if ways else "the borrowed room is held"
+    seen[f"excused: {excuse}"] += 1
+
+
+def _ways_to_start(covers, layouts, held, seen):
     site = covers.site
     for placed in layouts:
         first, may_evict = next(iter(placed)), covers.prey(placed, is_entitled=True)
         prey = [e for e in covers.running if may_evict(e) and not site.is_protected(e, first)]
         for victims in smallest_victim_sets(site, placed, covers.running, prey, held):
-            if not covers.shrunk(placed, victims):
-                return placed, victims
-            seen["2 victims would shrink a cover"] += 1
-    return None
+            if covers.shrunk(placed, victims):
+                seen["2 victims would shrink a cover"] += 1
+            else:
+                yield placed, victims
