@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from policysched._plugins import (
     uses_devices,
 )
 
-_MOST_CHOICES = 4
+_MOST_CHOICES = 8
 
 
 @dataclass(slots=True)
@@ -47,17 +48,19 @@ def displace(
     attempt: Callable[[], Place | Preempt | Blocked],
 ) -> Preempt | Blocked:
     """Finds the victims and the nodes with which the job would start. `attempt` tries it."""
-    weakest, spared = weakest_of(placer, request.members), list[int]()
+    weakest = weakest_of(placer, request.members)
     if not (weakest.may_preempt and outranks_any(placer, weakest)):
         return stopped
     margin = 0.0 if stopped.assignments else _most_beyond_least(placer, request.members)
     # The cheapest victim may be the very borrower that would take a covered victim's place.
-    for _ in range(_MOST_CHOICES if weakest.may_swap else 1):
-        if not (over_limit := _cover_excess(placer, weakest, margin, spared)):
+    to_spare: list[list[int]] = [[]]
+    for spared in islice(to_spare, _MOST_CHOICES if weakest.may_swap else 1):
+        if over_limit := _cover_excess(placer, weakest, margin, spared):
+            if (stopped := _displacing(placer, request, stopped, attempt, over_limit)).assignments:
+                break
+            to_spare += [[*spared, placer.cluster.row_of(uid)] for uid in over_limit]
+        elif not spared:
             return stopped.depending_on(obstacles_of(placer, weakest))
-        if (stopped := _displacing(placer, request, stopped, attempt, over_limit)).assignments:
-            break
-        spared.append(placer.cluster.row_of(over_limit[0]))
     return stopped
 
 
