@@ -13,6 +13,7 @@ from tests.support.teams.rest import check_waiting
 HASTE_CAPS = {
     "it was covered, and could be replaced only once it ran": 0.07,
     "a pod with no queue started, and so moved the shares": 0.07,
+    "its nomination stood against a job that may evict it": 0.07,
     "an older job that started in the same second took its cover": 0.07,
 }
 
@@ -26,6 +27,7 @@ class SafetyChecker:
         self.seen = Counter()
         self.holds = Holds(site, holders)
         self._just_bound = []  # in order
+        self._once_nominated = set()
 
     def disturb(self):
         self._just_bound.clear()
@@ -54,6 +56,7 @@ class SafetyChecker:
                 sum(each.size["gpu"] > 0 for each in members) > 1
             )
         self._just_bound += placed
+        self._once_nominated.update(each for each in placed if each.nominated)
 
     def _check_limits(self, placed, others):
         site, first = self.site, next(iter(placed))
@@ -94,6 +97,8 @@ class SafetyChecker:
             self.seen["4 evicted just after a bind"] += bool(self._just_bound)
         elif all(covers.is_replaced(each, placed, victims) for each in hasty):
             self.seen["excused: it was covered, and could be replaced only once it ran"] += 1
+        elif self._once_nominated.issuperset(hasty):
+            self.seen["excused: its nomination stood against a job that may evict it"] += 1
         elif all(map(self._was_pushed_out, hasty)):
             self.seen["excused: an older job that started in the same second took its cover"] += 1
         else:
