@@ -241,7 +241,7 @@ def test_room_that_is_reserved_for_a_keeper_is_not_kept_for_it_a_second_time():
     assert world.add(pod("small", 1, labels={"team": "b"})).run().node_of("small") == "o"
 
 
-def test_a_borrower_leaves_a_departments_limit_to_the_guaranteed_pod_that_evicted_for_it():
+def test_a_sibling_leaves_a_departments_limit_to_the_guaranteed_pod_that_evicted_for_it():
     queues = "queue p { limit cpu 4 }\nqueue a { parent p  guarantee cpu 2 }\nqueue b { parent p }"
     victims = [pod(name, 1, node="n", labels={"team": "b"}) for name in "xy"]
     urgent = pod("urgent", 2, node="n", labels={"team": "b"}, priority=9)
@@ -311,3 +311,21 @@ def test_a_limit_spares_the_borrower_that_must_take_a_covered_victims_place():
     world = World(node("n", 2), node("o", 1), covered, borrower, urgent, policy=BY_TEAM + queues)
 
     assert world.run().evicted == ["covered"]
+
+
+def test_a_covered_sibling_of_higher_priority_leaves_a_nominee_its_part_of_their_limit():
+    queues = """
+        queue p { limit cpu 4 }
+        queue a { parent p  guarantee cpu 2 }
+        queue b { parent p  guarantee cpu 2 }
+        queue c { parent p }
+    """
+    victims = [pod(name, 1, node="n", labels={"team": "c"}) for name in "xy"]
+    mine, due = pod("mine", 2, node="n", labels={"team": "b"}), pod("due", 2, labels={"team": "a"})
+    world = World(node("n", 8), *victims, mine, due, policy=BY_TEAM + queues).run()
+
+    urgent = pod("urgent", 1, labels={"team": "b"}, priority=5, preemptionPolicy="Never")
+    world.delete("x").add(urgent).run()
+
+    assert world.node_of("urgent") is None
+    assert world.delete("y").run().node_of("due") == "n"

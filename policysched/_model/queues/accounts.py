@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from policysched._model.objects.pod import Pod
 from policysched._model.queues.amounts import USUAL_RESOURCES, amount_of, in_pool, split_pool
-from policysched._model.queues.standing import Standing
+from policysched._model.queues.standing import Coverage, Standing
 from policysched._model.queues.tree import QueueSpec, QueueTree
 from policysched._model.sharing import EMPTY, Amounts, FrozenMap, Memo
 from policysched._model.tables.pods import SYSTEM_CRITICAL
@@ -20,11 +20,11 @@ class _Nominated:
     """What a queue's nominated pods ask for."""
 
     def __init__(self) -> None:
-        self._by_rank: dict[tuple[int, tuple[int, int]], Counter[str]] = {}
+        self._by_rank: dict[tuple[int, Coverage | None], Counter[str]] = {}
         self._by_job: dict[str, Counter[str]] = {}  # by UID, and by gang too
 
     def add(self, pod: Pod, standing: Standing, job: str, amounts: Mapping[str, int]) -> None:
-        _add(self._by_rank, (pod.priority, standing.tier), amounts)
+        _add(self._by_rank, (pod.priority, standing.coverage), amounts)
         for key in {job, pod.uid}:
             _add(self._by_job, key, amounts)
 
@@ -33,8 +33,9 @@ class _Nominated:
             return 0
         total = sum(
             each[resource]
-            for (priority, tier), each in self._by_rank.items()
-            if priority >= pod.priority or (tier > standing.tier and pod.priority < SYSTEM_CRITICAL)
+            for (priority, coverage), each in self._by_rank.items()
+            if priority >= pod.priority
+            or (standing.stands_behind(coverage) and pod.priority < SYSTEM_CRITICAL)
         )
         own = self._by_job.get(besides)
         return max(total - (own[resource] if own else 0), 0)
@@ -134,7 +135,7 @@ class Queues:
     def nominated(
         self, name: str, resource: str, pod: Pod, standing: Standing, besides: str
     ) -> int:
-        """By its nominees with no lower priority or a better cover, other than one gang or pod."""
+        """By the nominees that this pod must leave room for, other than one gang or pod."""
         account = self._accounts.get(name)
         return account.nominated.total(resource, pod, standing, besides) if account else 0
 

@@ -25,11 +25,14 @@ class Standing(NamedTuple):
     pools: frozenset[str | None] | None = None  # set while a waiting pod is tried in only these
     spare_gpus: float = math.inf  # set while its devices may count for only so much over the least
 
-    @property
-    def tier(self) -> tuple[int, int]:
-        """Higher for a first cover that comes earlier."""
-        coverage = self.coverage
-        return (2 - coverage.is_share, -coverage.branch.height) if coverage else (0, 0)
+    def stands_behind(self, other: Coverage | None) -> bool:
+        """Whether the other is an earlier first cover than this pod's, or one beside it."""
+        own = self.coverage
+        if own is None or other is None:
+            return other is not None
+        is_same = (other.queue, other.is_share) == (own.queue, own.is_share)
+        order = (other.is_share, other.branch.height), (own.is_share, own.branch.height)
+        return not is_same and order[0] <= order[1]
 
     def may_be_in(self, pool: str | None) -> bool:
         """Here and below, None is the whole cluster, as it is for an amount."""
