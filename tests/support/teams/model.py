@@ -240,12 +240,13 @@ class Site:
 
     def kept_from(self, pod, others):
         """What the queues that it is not in or beneath lack of their `keep`."""
+        bound = layout_of(each for each in others if each.node)
 
         def lack(queue):
             below = sum(map(lack, self.children(queue)), Counter())
             if queue is None or queue in self.path(pod.queue) or not self.queues[queue].keep:
                 return below
-            own = Counter(self.queues[queue].keep) - self.charge(others, queue)
+            own = Counter(self.queues[queue].keep) - self.charge(bound, queue)
             if any("gpu" in each.keep for each in self.queues.values()):  # no GPU serves two keeps
                 own["gpu"] = max(own["gpu"], sum(own[f"gpu in {pool}"] for pool in self.pools))
             return below | own
