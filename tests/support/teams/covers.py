@@ -121,10 +121,12 @@ class Covers:
         pod = next(iter(placed))
         after = self.walk(without(self.running, victims) | placed)
         own, found = self.first_of(pod, after), []
-        for cover, places in self.now.items():
+        # A broken gang may outgrow a cover as it becomes whole, which is no victim's loss.
+        is_repair = pod.gang and 0 < len(self.site.running_members(pod.gang)) < pod.minimum
+        for cover, places in (self.walk(self.running | placed) if is_repair else self.now).items():
             if cover == own:
                 floor = _place_of(pod, after[own]).rank
-                has_grown = self._has_less(own, places, after[own], floor)
+                has_grown = is_repair or self._has_less(own, places, after[own], floor)
                 if self._has_less(own, after[own], places, floor) or not has_grown:
                     found.append(own)
             elif self._has_less(cover, after[cover], places):
