@@ -11,6 +11,7 @@ from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.planner import Planner
 from policysched._engine.state.claims import recount
 from policysched._engine.state.job import Jobs
+from policysched._engine.state.reach import pools_with_gpus
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.protection import Protections
@@ -84,8 +85,11 @@ class Cycle:
     def settle_devices(self) -> None:
         if not (self._cluster.devices.has_any or self._store.claims_changed):
             return
+        pools = pools_with_gpus(self._cluster)
         events, waiting = recount(self._store, self._cluster)
         self._notice(events)
+        if pools_with_gpus(self._cluster) != pools:  # a job may stand better in such a pool
+            waiting = list(self._store.waiting)
         for uid in waiting:
             if uid not in self._intake.backing_off:
                 self._intake.add(uid)

@@ -329,3 +329,12 @@ def test_a_covered_sibling_of_higher_priority_leaves_a_nominee_its_part_of_their
 
     assert world.node_of("urgent") is None
     assert world.delete("y").run().node_of("due") == "n"
+
+
+def test_a_pod_is_queued_by_its_guarantee_in_a_pool_whose_devices_were_only_just_published():
+    cluster = node("x", 4), device_class(), resource_slice("x", gpus(1))
+    pods = *claimant("stray", cpu=1), *claimant("due", cpu=1, labels={"team": "a"})
+
+    world = World(*cluster, *pods, policy=POOLS + "queue a { guarantee gpu 1 in x }").run()
+
+    assert (world.node_of("due"), world.evicted) == ("x", [])

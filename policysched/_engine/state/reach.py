@@ -47,3 +47,13 @@ class Reach:
 def _have_gpus(nodes: NodeTable) -> Mask:
     have: Mask = np.any([nodes.ledger(name).allocatable > 0 for name in GPU_UNITS], axis=0)
     return have
+
+
+def pools_with_gpus(cluster: Cluster) -> frozenset[int]:
+    """By code. It is empty where there are no pools."""
+
+    def compute() -> frozenset[int]:
+        return frozenset(cluster.pools.column().codes[_have_gpus(cluster.nodes)].tolist())
+
+    has_pools = bool(cluster.pools.names)
+    return cluster.nodes.until_changed(pools_with_gpus, compute) if has_pools else frozenset()
