@@ -8,7 +8,7 @@ import pytest
 import policysched
 from policysched._engine import Cause, Evict
 from policysched._engine.state.quota.applicants import Applicants
-from policysched._engine.waiting.room import RoomIndex
+from policysched._engine.waiting.offers.room import RoomIndex
 from tests.engine.test_backfill import LIMITS, limited
 from tests.engine.test_holds import busy, stream, team
 from tests.engine.test_queues import job, queues

@@ -2,7 +2,7 @@
 
 import pytest
 
-from policysched._engine.waiting.room import RoomIndex
+from policysched._engine.waiting.offers.room import RoomIndex
 from policysched._model import Selector
 from tests.support.objects import container, gang, manifest, namespace, node, pod
 from tests.support.world import World

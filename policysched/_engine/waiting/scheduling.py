@@ -101,7 +101,7 @@ class SchedulingQueue:
 
     def next(self) -> Turn | None:
         """The job stays in the queue, until it is removed or `park` is told that it failed."""
-        self._room.review_ceilings()
+        self._room.ceilings.review()
         self.order.refresh(self._room.rerank_lane, active_only=not self._room.has_offers)
         for job_class in (*self.wakeups.contests.take_due(), *self.wakeups.reaches.take_widened()):
             self.wake(job_class)

@@ -13,8 +13,8 @@ from policysched._engine.waiting.contests import Contests
 from policysched._engine.waiting.entries import JobClass, QueuedJob
 from policysched._engine.waiting.hints import Hints
 from policysched._engine.waiting.hold_line import HoldLine
+from policysched._engine.waiting.offers.room import RoomIndex
 from policysched._engine.waiting.reaches import Reaches
-from policysched._engine.waiting.room import RoomIndex
 from policysched._model import Change, Event
 
 # Even if nothing wakes it, a class is tried again after this long, and then ever more rarely. That
@@ -103,7 +103,7 @@ class Wakeups:
         return list(self._readers.get(topic, ()))
 
     def next_deadline(self) -> float:
-        parts = (self.hold_line, self.contests, self.room)
+        parts = (self.hold_line, self.contests, self.room.ceilings)
         return min(self.timers.earliest(), *(each.next_deadline() for each in parts))
 
 
