@@ -14,7 +14,7 @@ from tests.support.storm.batches import check_storm, firsts, run_batch
 from tests.support.teams.checker import HASTE_CAPS
 from tests.support.teams.combined import CombinedScene
 
-BATCH = 8
+BATCH = 12
 FLOORS = {
     "1 placed under a limit": 20,
     "1 placed beside kept room": 2,
