@@ -92,6 +92,7 @@ class Attempt:
         "gang",
         "nodes",
         "now",
+        "passed_holds",
         "pod",
         "standing",
         "view",
@@ -105,8 +106,10 @@ class Attempt:
         gang: GangFacts = NO_GANG,
         standing: Standing = NO_QUEUE,
         device_rules: DeviceRules = _NO_DEVICE_RULES,
+        passed_holds: Collection[str] = (),
     ) -> None:
         self.device_rules = device_rules
+        self.passed_holds = passed_holds  # jobs whose holds do not count against its limits
         self.standing = standing
         self.pod = pod
         self.view = view
@@ -117,7 +120,8 @@ class Attempt:
         self._memo: dict[Hashable, Any] = {}
 
     def seeing(self, view: View) -> "Attempt":
-        return Attempt(self.pod, view, self.now, self.gang, self.standing, self.device_rules)
+        rules, passed = self.device_rules, self.passed_holds
+        return Attempt(self.pod, view, self.now, self.gang, self.standing, rules, passed)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """For what several rules need."""

@@ -338,3 +338,46 @@ def test_a_pod_is_queued_by_its_guarantee_in_a_pool_whose_devices_were_only_just
     world = World(*cluster, *pods, policy=POOLS + "queue a { guarantee gpu 1 in x }").run()
 
     assert (world.node_of("due"), world.evicted) == ("x", [])
+
+
+def test_a_pod_evicts_nobody_for_held_room_that_it_could_backfill_only_now():
+    long = pod("long", 2, node="n", priority=9, activeDeadlineSeconds=100)
+    low = pod("low", 2, node="n", activeDeadlineSeconds=100)
+    members = [pod(f"m{i}", 2, labels=gang("g", 2), priority=5) for i in range(2)]
+    world = World(node("n", 4), long, low, *members, hold_after=10).run().wait(11)
+    assert world.engine.holder() == "default/g"
+
+    world.add(pod("short", 2, priority=5, activeDeadlineSeconds=88)).run()
+
+    assert world.evicted == []
+    assert world.delete("low").run().node_of("short") == "n"
+
+
+def test_a_pod_that_could_reclaim_in_one_pool_waits_for_a_pod_that_is_leaving_another():
+    policy = POOLS + "queue a { guarantee gpu 1 in x }\nqueue b { }"
+    borrowers = [pod(f"on-{on}", 1, gpu=1, node=on, labels={"team": "b"}) for on in "xy"]
+    world = World(node("x", 4, gpu=1), node("y", 4, gpu=1), *borrowers, policy=policy).run()
+
+    world.terminate("on-y").add(pod("due", 1, gpu=1, labels={"team": "a"})).run()
+
+    assert world.evicted == []
+    assert world.delete("on-y").run().node_of("due") == "y"
+
+
+def test_a_later_hold_of_a_borrower_leaves_a_nominee_its_part_of_their_limit():
+    queues = """
+        queue p { limit gpu 3 }
+        queue a { parent p  guarantee gpu 1, cpu 2 }
+        queue b { parent p }
+        queue c { }
+    """
+    nodes, team = (node("n", 2, gpu=1), node("o", 4, gpu=3)), {"team": "b"}
+    victim = pod("victim", 2, node="n", labels={"team": "c"})
+    due = pod("due", 2, gpu=1, labels={"team": "a"})
+    members = [pod(f"m{i}", 2, gpu=1, labels=gang("g", 2) | team, priority=5) for i in range(2)]
+    younger = pod("younger", gpu=1, node="o", labels=team, priority=5)
+    pods = victim, *small_pods(4, on="o"), due, *members, younger
+    world = World(*nodes, *pods, policy=BY_TEAM + queues, hold_after=10).run().wait(11)
+    assert (world.evicted, world.engine.holder("b")) == (["victim"], "default/g")
+
+    assert world.delete("victim").run().node_of("due") == "n"

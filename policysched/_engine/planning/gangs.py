@@ -69,6 +69,7 @@ def attempt_together(
         dependencies |= Dependencies.on(Subject.GANG, [job.gang.name])
     outcome: Preempt | Blocked = Blocked(account, dependencies)
     if request.may_preempt and _victims_could_help(request, obstacle):
+        request = request._replace(members=[each.as_preemptor() for each in request.members])
         outcome = _with_victims(placer, request, budget, Blocked(account, dependencies))
     return replace(outcome, gave_up=budget.ran_out and not outcome.assignments)
 

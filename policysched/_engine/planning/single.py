@@ -36,7 +36,7 @@ def attempt_single(placer: Placer, pending: PendingPod) -> Place | Preempt | Blo
         return blocked
     if not pending.may_preempt:
         return blocked.finding(NeverPreempts())
-    return _with_victims(placer, pending, diagnosis, blocked)
+    return _with_victims(placer, pending.as_preemptor(), diagnosis, blocked)
 
 
 def _with_victims(

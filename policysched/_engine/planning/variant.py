@@ -59,13 +59,15 @@ def _with_any_victims(
 def _within_quota(
     placer: Placer, job: Job, members: Variant, budget: Budget
 ) -> Place | Preempt | Blocked:
-    def again() -> Place | Preempt | Blocked:
-        return _attempt(placer, job, members, Budget(placer, len(members)))
-
     tried = _attempt(placer, job, members, budget)
     if isinstance(tried, Place) or not _is_capped(placer, members, tried):
         return tried
-    return displace(placer, request_for(placer.cluster, job, members), tried, again)
+    preemptors = [each.as_preemptor() for each in members]
+
+    def again() -> Place | Preempt | Blocked:
+        return _attempt(placer, job, preemptors, Budget(placer, len(members)))
+
+    return displace(placer, request_for(placer.cluster, job, preemptors), tried, again)
 
 
 def _attempt(

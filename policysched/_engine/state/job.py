@@ -83,6 +83,9 @@ class Jobs:
             grade = grade_of(priority, has_gpus=amounts["gpu"] > 0, is_spare=is_spare)
             applicant = Applicant(membership.queue, amounts, grade, facts.name, first.uid, nominees)
         options = store.quota.options(applicant, own, pools)
+        passed: tuple[str, ...] = ()
+        if nodes and applicant:
+            passed = reservations.holders_passed_by(facts.name or first.uid, options[0].precedence)
 
         def member(pod: Pod, enrolled: Membership) -> PendingPod:
             standing, precedence = options[0].for_member(pod, pools)
@@ -114,6 +117,7 @@ class Jobs:
                 nominated_node=nodes.get(pod.uid, ""),
                 nominees=nominees,
                 cleared_nodes=cleared,
+                passed_holds=passed,
             )
 
         members = list(starmap(member, pods))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from policysched._compiler import Preemptor, Rules, Subgroup
@@ -80,6 +80,7 @@ class PendingPod:
     # reservation, and the nodes on which victims were evicted for them.
     nominees: frozenset[str] = frozenset()
     cleared_nodes: frozenset[str] = frozenset()
+    passed_holds: tuple[str, ...] = ()  # jobs whose holds leave a nominee its part of a limit
     overrunners: frozenset[str] = frozenset()  # pods that outstayed their limit on its held room
     failed_nodes: Mapping[str, int] = EMPTY  # how often its bind has failed on each
     choice: tuple[int, Choice] | None = None  # the last node that was found best for it, and why
@@ -126,8 +127,13 @@ class PendingPod:
         other.job_precedence = option.precedence
         return other
 
+    def as_preemptor(self) -> "PendingPod":
+        """It starts only once others have left, so its time limit opens no held room to it."""
+        return self if self.runs_for == math.inf else replace(self, runs_for=math.inf)
+
     def attempt(self, view: View) -> Attempt:
-        return Attempt(self.pod, view, self.now, self.gang, self.standing, self.rules.for_devices)
+        rules, passed = self.rules.for_devices, self.passed_holds
+        return Attempt(self.pod, view, self.now, self.gang, self.standing, rules, passed)
 
     def shape(self, view: View) -> Hashable:
         """Equal for two pods that every filter treats alike, apart from labels and volumes."""

@@ -134,6 +134,18 @@ class Reservations:
         room, terms = nomination
         return terms.yields_to is not None and terms.yields_to == self.holder_of(room.node)
 
+    def holders_passed_by(self, nominee: str, precedence: Precedence) -> tuple[str, ...]:
+        """Those that could not evict it. A hold may be granted beside a nominee under one limit."""
+        return tuple(
+            owner
+            for owner in self.holders.values()
+            if owner != nominee
+            if all(
+                may_use_held_room(precedence, terms.precedence, urgent=True)
+                for _, terms in self._by_owner[owner].values()
+            )
+        )
+
     def add(self, reservation: Reservation) -> None:
         room, terms = reservation
         uid = room.pod.uid

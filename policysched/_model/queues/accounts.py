@@ -14,31 +14,37 @@ from policysched._model.sharing import EMPTY, Amounts, FrozenMap, Memo
 from policysched._model.tables.pods import SYSTEM_CRITICAL
 
 _Key = TypeVar("_Key")
+_ByRank = dict[tuple[int, Coverage | None], Counter[str]]
 
 
 class _Nominated:
     """What a queue's nominated pods ask for."""
 
     def __init__(self) -> None:
-        self._by_rank: dict[tuple[int, Coverage | None], Counter[str]] = {}
-        self._by_job: dict[str, Counter[str]] = {}  # by UID, and by gang too
+        self._all: _ByRank = {}
+        self._by_job: dict[str, _ByRank] = {}  # by UID, and by gang too
 
     def add(self, pod: Pod, standing: Standing, job: str, amounts: Mapping[str, int]) -> None:
-        _add(self._by_rank, (pod.priority, standing.coverage), amounts)
+        rank = pod.priority, standing.coverage
+        _add(self._all, rank, amounts)
         for key in {job, pod.uid}:
-            _add(self._by_job, key, amounts)
+            _add(self._by_job.setdefault(key, {}), rank, amounts)
+            if not self._by_job[key]:
+                del self._by_job[key]
 
-    def total(self, resource: str, pod: Pod, standing: Standing, besides: str) -> int:
-        if not self._by_job:
+    def total(self, resource: str, pod: Pod, standing: Standing, besides: Iterable[str]) -> int:
+        if not self._all:
             return 0
-        total = sum(
-            each[resource]
-            for (priority, coverage), each in self._by_rank.items()
-            if priority >= pod.priority
-            or (standing.stands_behind(coverage) and pod.priority < SYSTEM_CRITICAL)
-        )
-        own = self._by_job.get(besides)
-        return max(total - (own[resource] if own else 0), 0)
+
+        def ahead(nominees: _ByRank) -> int:
+            return sum(
+                each[resource]
+                for (priority, coverage), each in nominees.items()
+                if priority >= pod.priority
+                or (standing.stands_behind(coverage) and pod.priority < SYSTEM_CRITICAL)
+            )
+
+        return ahead(self._all) - sum(ahead(self._by_job.get(job, {})) for job in besides)
 
 
 @dataclass(slots=True)
@@ -133,9 +139,9 @@ class Queues:
         return self._accounts[name].own if is_parent else self.holdings(name)
 
     def nominated(
-        self, name: str, resource: str, pod: Pod, standing: Standing, besides: str
+        self, name: str, resource: str, pod: Pod, standing: Standing, besides: Iterable[str]
     ) -> int:
-        """By the nominees that this pod must leave room for, other than one gang or pod."""
+        """By the nominees that this pod must leave room for, other than some gangs or pods."""
         account = self._accounts.get(name)
         return account.nominated.total(resource, pod, standing, besides) if account else 0
 

@@ -27,13 +27,12 @@ class QueueCap(NamedTuple):
 def limits_on(attempt: Attempt) -> Iterator[QueueCap]:
     """Those that may apply to the pod, from its own queue up."""
     queues, pod, standing = attempt.cluster.queues, attempt.pod, attempt.standing
+    besides = (attempt.gang.job_of(pod), *attempt.passed_holds)
     for name in () if standing.queue is None else queues.tree.path(standing.queue):
         for resource, most in spec.limit.items() if (spec := queues.spec(name)) else ():
             _, pool = split_pool(resource)
             if standing.may_be_in(pool):
-                nominated = queues.nominated(
-                    name, resource, pod, standing, attempt.gang.job_of(pod)
-                )
+                nominated = queues.nominated(name, resource, pod, standing, besides)
                 placed = queues.requested(name, resource) - hidden_requests(
                     attempt.view, name, resource
                 )

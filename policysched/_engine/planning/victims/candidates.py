@@ -51,7 +51,11 @@ def outranked(placer: Placer, pending: PendingPod, among: Mask | None = None) ->
 def outranks_any(placer: Placer, pending: PendingPod) -> bool:
     """A quick test that is never wrongly false."""
     has_own = pending.overrunners or pending.cleared_nodes
-    return bool(has_own) or placer.has_rival(pending.precedence)
+    if has_own or placer.has_rival(pending.precedence):
+        return True
+    # A job that could reclaim in one pool first counts on the pods that are leaving the others.
+    could_reclaim = any(each.precedence.entitled for each in pending.options)
+    return could_reclaim and bool(placer.cluster.pods.leaving().any())
 
 
 def unprotected(placer: Placer, pending: PendingPod) -> Rows:
