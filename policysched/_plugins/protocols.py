@@ -109,7 +109,7 @@ class Attempt:
         passed_holds: Collection[str] = (),
     ) -> None:
         self.device_rules = device_rules
-        self.passed_holds = passed_holds  # jobs whose holds do not count against its limits
+        self.passed_holds = passed_holds  # jobs whose holds count against no limit or keep
         self.standing = standing
         self.pod = pod
         self.view = view

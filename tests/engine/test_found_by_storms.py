@@ -381,3 +381,21 @@ def test_a_later_hold_of_a_borrower_leaves_a_nominee_its_part_of_their_limit():
     assert (world.evicted, world.engine.holder("b")) == (["victim"], "default/g")
 
     assert world.delete("victim").run().node_of("due") == "n"
+
+
+def test_a_later_hold_leaves_a_nominee_its_part_of_the_room_that_is_not_kept():
+    queues = """
+        queue a { guarantee cpu 2 }
+        queue b { guarantee cpu 4 }
+        queue c { }
+        queue k { guarantee cpu 1  keep cpu 1 }
+    """
+    victim = pod("victim", 2, node="n", labels={"team": "c"})
+    due = pod("due", 2, labels={"team": "a"})
+    members = [pod(f"m{i}", 2, labels=gang("g", 2) | {"team": "b"}) for i in range(2)]
+    pods = victim, *small_pods(4, on="o"), due, *members
+    world = World(node("n", 2), node("o", 5), *pods, policy=BY_TEAM + queues, hold_after=10)
+    world.run().wait(11)
+    assert (world.evicted, world.engine.holder("b")) == (["victim"], "default/g")
+
+    assert world.delete("victim").run().node_of("due") == "n"

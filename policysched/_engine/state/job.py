@@ -84,7 +84,7 @@ class Jobs:
             applicant = Applicant(membership.queue, amounts, grade, facts.name, first.uid, nominees)
         options = store.quota.options(applicant, own, pools)
         passed: tuple[str, ...] = ()
-        if nodes and applicant:
+        if nodes and store.bundle.has_queues:
             passed = reservations.holders_passed_by(facts.name or first.uid, options[0].precedence)
 
         def member(pod: Pod, enrolled: Membership) -> PendingPod:

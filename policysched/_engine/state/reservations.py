@@ -135,7 +135,7 @@ class Reservations:
         return terms.yields_to is not None and terms.yields_to == self.holder_of(room.node)
 
     def holders_passed_by(self, nominee: str, precedence: Precedence) -> tuple[str, ...]:
-        """Those that could not evict it. A hold may be granted beside a nominee under one limit."""
+        """Those that could not evict it. Their holds must not make its evictions vain from afar."""
         return tuple(
             owner
             for owner in self.holders.values()

@@ -101,9 +101,19 @@ def _kept_resources(attempt: Attempt) -> Iterator[str]:
             yield name
 
 
+def _view_of(attempt: Attempt) -> View:
+    """Without the holds that the pod passes."""
+    view, passed = attempt.view, attempt.passed_holds
+    if not (passed and len(view.added)):
+        return view
+    rooms = map(view.cluster.pods.assigned, view.added)
+    counts = [(each.gang or each.pod.uid) not in passed for each in rooms]
+    return view.adding(view.added[counts])
+
+
 def keeps_against(attempt: Attempt) -> Iterator[tuple[str, float]]:
     """Each resource that the pod would take and that others lack, with how much may be lent."""
-    view, queue = attempt.view, attempt.standing.queue
+    view, queue = _view_of(attempt), attempt.standing.queue
     for name in _kept_resources(attempt):
         if kept := _kept(view.cluster.queues, queue, name, partial(_held_in, view)):
             yield name, free_in_pool(view, name) - kept
@@ -111,7 +121,7 @@ def keeps_against(attempt: Attempt) -> Iterator[tuple[str, float]]:
 
 def _lendable_by_node(attempt: Attempt) -> Iterator[tuple[str, Floats]]:
     """The room that a keeper's own victim leaves may be kept, and so be of no use."""
-    view, queue = attempt.view, attempt.standing.queue
+    view, queue = _view_of(attempt), attempt.standing.queue
     staying = View(view.cluster, added=view.added, hidden=view.hidden)
     for name in _kept_resources(attempt):
         resource, _ = split_pool(name)
