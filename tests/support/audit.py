@@ -55,11 +55,12 @@ class Audit:
         if last == (cluster.version, engine._store.now):
             return
         if self._draw.random() * count <= _RESTS_IN_FULL:
-            version, work, jobs = cluster.version, engine._placer.work, list(queue.jobs.values())
+            version, jobs, placer = cluster.version, list(queue.jobs.values()), engine._placer
+            work = placer.work, placer.work_on_swaps
             for job in self._draw.sample(jobs, min(len(jobs), _MOST_JOBS)):
                 self._check(engine, job)
             # The trials have counted as changes and as work, which must not alter what comes next.
-            engine._placer.work = work
+            placer.work, placer.work_on_swaps = work
             for job in jobs:
                 if job.job_class.cluster_version == version:
                     job.job_class.cluster_version = cluster.version
