@@ -55,7 +55,8 @@ class Committer:
             return [bind]
         has_ousted = self._reserve(job, members, outcome)
         evictions = self._evict(outcome) if isinstance(outcome, Preempt) else []
-        self._notice_withdrawn(freed)
+        had_hold = had_room and not members[0].nominated_node
+        self._notice_withdrawn(freed, has_ended=had_hold and isinstance(outcome, Preempt))
         if isinstance(outcome, Preempt):
             self._stop_yielding(members[0], outcome.assignments)
             self._displace_outranked(members[0].job, outcome.assignments)
@@ -146,7 +147,7 @@ class Committer:
         return events
 
     def _notice_withdrawn(self, freed: Sequence[Event], *, has_ended: bool = False) -> None:
-        """With `has_ended`, a reservation has been taken up, which frees no room."""
+        """With `has_ended`, a reservation was taken up or is a hold no more. That frees no room."""
         self.notice(freed)
         if freed or has_ended:
             self.intake.queue.changed((Subject.RESERVATIONS, None))
@@ -179,7 +180,7 @@ class Committer:
             else:
                 terms = Terms.of_preemptor(pending, precedence, self._store.view)
                 if room.node not in sample.cleared_nodes:
-                    terms = terms._replace(yields_to=reservations.holder_of(room.node))
+                    terms = terms._replace(yields_to=reservations.holder_ahead(pending, room.node))
             reservations.add(Reservation(room, terms))
         return bool(rivals)
 

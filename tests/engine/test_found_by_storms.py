@@ -399,3 +399,67 @@ def test_a_later_hold_leaves_a_nominee_its_part_of_the_room_that_is_not_kept():
     assert (world.evicted, world.engine.holder("b")) == (["victim"], "default/g")
 
     assert world.delete("victim").run().node_of("due") == "n"
+
+
+def test_a_departments_cover_takes_jobs_with_gpus_first_so_they_are_tried_first():
+    queues = "queue p { guarantee cpu 4, gpu 1 }\nqueue a { parent p }\nqueue b { parent p }"
+    plain = pod("plain", 2, labels={"team": "a"}, priority=5)
+    with_gpu = pod("with-gpu", 2, gpu=1, labels={"team": "b"})
+
+    world = World(node("n", 2, gpu=1), plain, with_gpu, policy=BY_TEAM + queues).run()
+
+    assert (world.node_of("with-gpu"), world.evicted) == ("n", [])
+
+
+def test_a_covered_spare_stands_in_for_the_sibling_that_a_more_urgent_spare_evicts():
+    def member(name, on, **fields):
+        return pod(name, 1, node=on, labels=gang(name[:-1], 1) | {"team": "a"}, **fields)
+
+    running = member("low0", "x"), member("low1", "y"), member("high0", "x", priority=5)
+    spare = member("high1", None, priority=5, nodeSelector={"side": "x"})
+    nodes = node("x", 2, labels={"side": "x"}), node("y", 1)
+
+    world = World(*nodes, *running, spare, policy=BY_TEAM + "queue a { guarantee cpu 4 }").run()
+
+    assert world.evicted == ["low0"]
+
+
+def test_a_pod_holds_room_only_once_it_is_overtaken_under_the_deepest_limit_that_stops_it():
+    queues = "queue p { limit cpu 3 }\nqueue a { parent p  limit cpu 1 }\nqueue b { parent p }"
+    mine = pod("mine", 1, node="n", labels={"team": "a"})
+    older, stopped = pod("older", 1, labels={"team": "b"}), pod("stopped", 1, labels={"team": "a"})
+    younger = pod("younger", 1, node="n", labels={"team": "b"})
+    pods = mine, older, stopped, younger
+
+    world = World(node("n", 8), *pods, policy=BY_TEAM + queues, hold_after=10).run().wait(11)
+
+    assert world.engine.holder("a") is None
+
+
+def test_a_node_can_be_held_again_once_its_holder_is_nominated_to_it():
+    policy = BY_TEAM + "queue a { }\npolicy p { protect pod.runtime < 30s }"
+    low, high = pod("low", 1, labels={"team": "a"}), pod("high", 3, priority=9)
+    world = World(node("n", 4), low, high, policy=policy, hold_after=10).run()
+    first = [pod(f"first{i}", "500m", labels=gang("first", 2), priority=5) for i in range(2)]
+    second = [pod(f"second{i}", 1, labels=gang("second", 2) | {"team": "a"}) for i in range(2)]
+    world.add(*first, *second).run().wait(11)
+    assert (world.engine.holder(), world.engine.holder("a")) == ("default/first", None)
+
+    world.wait(20)
+
+    assert (world.evicted, world.engine.holder("a")) == (["low"], "default/second")
+
+
+def test_a_nominee_that_passed_a_hold_keeps_its_room_when_it_is_entitled_no_more():
+    queues = "queue a { guarantee gpu 1 }\nqueue b { }"
+    victim = pod("victim", gpu=1, node="n", labels={"team": "b"}, priority=5)
+    lasting = pod("lasting", gpu=1, node="n", priority=9)
+    members = [pod(f"m{i}", gpu=1, labels=gang("g", 2)) for i in range(2)]
+    pods = victim, lasting, *members
+    world = World(node("n", gpu=2), *pods, policy=BY_TEAM + queues, hold_after=10).run().wait(11)
+    world.add(pod("due", gpu=1, labels={"team": "a"})).run()
+    assert (world.evicted, world.engine.holder()) == (["victim"], "default/g")
+
+    world.add(node("o", gpu=1), pod("mine", gpu=1, node="o", labels={"team": "a"})).run()
+
+    assert world.delete("victim").run().node_of("due") == "n"

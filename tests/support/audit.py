@@ -4,6 +4,7 @@ The queue saves attempts: equal jobs fail together, and only some are woken. The
 so wherever the two differ a wake-up is missing. `tests/conftest.py` runs it in every test.
 """
 
+import math
 import random
 from collections import Counter
 from weakref import WeakKeyDictionary
@@ -24,6 +25,7 @@ CAPS = {
     "audited": {
         "it pauses after a costly attempt": 0.01,
         "its search gave up, and another may not": 0.01,
+        "it waits for the next round of swaps": 0.01,
         "its rules read the clock": 0.01,
         "it rests with an equal job whose hold has expired": 0.01,
         "a lone pod looks for a hold only once in holdAfter": 0.03,
@@ -104,6 +106,11 @@ def _excuse(engine, job_class, members, fresh):
         return "it pauses after a costly attempt"
     if last.gave_up:
         return "its search gave up, and another may not"
+    if isinstance(fresh, Preempt) and fresh.assignments[0][0].may_swap:
+        contests = engine._intake.queue.wakeups.contests
+        is_listed = any(job_class in each for each in contests._concerned())
+        if is_listed and engine._store.now < contests.next_deadline() < math.inf:
+            return "it waits for the next round of swaps"
     if is_due_soon and any(Reads.CLOCK in each.rules.reads for each in members):
         return "its rules read the clock"
     histories = engine._store.reservations.histories

@@ -29,6 +29,8 @@ Rank = tuple[float, int, bool]  # lower goes first
 
 # The levels of a leaf's covers. Each step towards the root is one less, and no cover at all is 0.
 _GUARANTEED, _SHARED = 64, 32
+# A grade is a kind of job, such as a spare member with GPUs, and then a priority.
+_KINDS, GRADES_OF_A_KIND = 8, 2.0**33
 
 
 class Precedence(NamedTuple):
@@ -145,4 +147,6 @@ def rank_of(job: Precedence, *, repairing: bool) -> Rank:
     """No job ranks before one that may evict it. A broken gang wastes its nodes, so it leads."""
     # A pod with no queue yields to every cover, and to no borrower.
     level = math.inf if (job.priority >= SYSTEM_CRITICAL) else job.level if job.queue else 0.5
+    if job.first < job.last:  # between a department's teams, the kind of job outweighs priority
+        level -= 1 - (job.grade // GRADES_OF_A_KIND + 1) / _KINDS
     return -level, -job.priority, not repairing

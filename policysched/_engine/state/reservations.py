@@ -129,6 +129,13 @@ class Reservations:
     def holder_of(self, node: str) -> str | None:
         return next((e.owner for e in self.on_node(node).values() if e.terms.is_hold), None)
 
+    def holder_ahead(self, pending: PendingPod, node: str) -> str | None:
+        """The node's holder, if this pod must leave room for it."""
+        holder = self.holder_of(node)
+        held = (uid for uid, each in self.on_node(node).items() if each.owner == holder)
+        rows = map(self._cluster.nominated_row, held)
+        return holder if any(row in self.ahead_of(pending) for row in rows) else None
+
     def yields(self, nomination: Reservation) -> bool:
         """Whether the hold that was on its node first is still there."""
         room, terms = nomination

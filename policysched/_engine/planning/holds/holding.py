@@ -18,7 +18,7 @@ from policysched._engine.findings import Holding
 from policysched._engine.outcomes import Blocked, Reserve
 from policysched._engine.planning.holds.backfill import latest_start, overrunners
 from policysched._engine.planning.holds.nodes import NodesToHold
-from policysched._engine.planning.holds.overtaking import is_overtaken, queues_at_limit
+from policysched._engine.planning.holds.overtaking import is_overtaken, queue_at_limit
 from policysched._engine.planning.holds.room import (
     could_be_starved,
     idle_share,
@@ -53,10 +53,10 @@ def consider_holding(
     is_holding = bool(sample.nominees) and not sample.nominated_node
     once_divided = Dependencies.on(Subject.DIVIDED_ROOM) if is_lone else NOTHING
     if blocked.account.reason is not Reason.UNSCHEDULABLE:
-        if not (queues := queues_at_limit(placer, sample)):
+        if not (limited := queue_at_limit(placer, sample)):
             return blocked
-        if not (is_holding or is_overtaken(placer, members, queues)):
-            return blocked.depending_on(Dependencies.on(Subject.OVERTAKERS, queues))
+        if not (is_holding or is_overtaken(placer, members, limited)):
+            return blocked.depending_on(Dependencies.on(Subject.OVERTAKERS, [limited]))
     elif is_lone and not (sample.nominees or could_be_starved(placer.cluster, sample)):
         return blocked.depending_on(once_divided)
     request = request_for(placer.cluster, job, members)

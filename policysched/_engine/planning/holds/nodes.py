@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from policysched._engine.planning.holds.backfill import LikelyWaits, latest_start
-from policysched._engine.planning.holds.overtaking import queues_at_limit
+from policysched._engine.planning.holds.overtaking import queue_at_limit
 from policysched._engine.planning.holds.room import (
     excess,
     needs_gathering,
@@ -124,7 +124,7 @@ class NodesToHold:
         nodes, reservations, sample = self._cluster.nodes, self._placer.reservations, self._sample
         allowed = nodes.present.copy() if sample.allowed is None else sample.allowed.copy()
         is_lone = len(self._request.members) == 1 and not sample.repairing
-        if is_lone and not queues_at_limit(self._placer, sample):
+        if is_lone and not queue_at_limit(self._placer, sample):
             allowed &= needs_gathering(self._cluster, sample)
         for queue, owner in reservations.holders.items():
             held, history = reservations.owned_by(owner).values(), reservations.histories.get(owner)

@@ -13,23 +13,22 @@ from policysched._model import split_pool
 from policysched._plugins import limits_on, pods_under
 
 
-def queues_at_limit(placer: Placer, sample: PendingPod) -> list[str]:
-    """Those whose limit the job would pass now, and not if it were alone."""
-    return [
-        cap.queue
-        for cap in limits_on(sample.attempt(placer.actual))
-        if cap.is_certain
-        and max(cap.most - cap.held, 0) < sample.amounts[split_pool(cap.resource)[0]] <= cap.most
-    ]
+def queue_at_limit(placer: Placer, sample: PendingPod) -> str | None:
+    """The deepest whose limit the job would pass now, and not if it were alone."""
+    for cap in limits_on(sample.attempt(placer.actual)):
+        asked = sample.amounts[split_pool(cap.resource)[0]]
+        if cap.is_certain and max(cap.most - cap.held, 0) < asked <= cap.most:
+            return cap.queue
+    return None
 
 
-def is_overtaken(placer: Placer, members: Sequence[PendingPod], queues: Sequence[str]) -> bool:
-    """By a running pod in or beneath one of these queues."""
+def is_overtaken(placer: Placer, members: Sequence[PendingPod], queue: str) -> bool:
+    """By a running pod in or beneath this queue."""
     pods = placer.cluster.pods
     passed = pods.counted & overtakes(
         pods.numbers("created", lambda each: each.pod.created), pods.priorities(), members
     )
-    return any((passed & pods_under(placer.cluster, each)).any() for each in queues)
+    return bool((passed & pods_under(placer.cluster, queue)).any())
 
 
 def overtakes(created: Any, priority: Any, members: Sequence[PendingPod]) -> Any:

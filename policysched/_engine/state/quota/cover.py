@@ -12,7 +12,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from policysched._engine.state.precedence import level_of
+from policysched._engine.state.precedence import GRADES_OF_A_KIND, level_of
 from policysched._model import Amounts, Branch, Coverage, is_gpu, shared
 
 Job = TypeVar("Job", bound=Hashable)
@@ -20,7 +20,7 @@ Charge = tuple[tuple[str, float], ...]  # of the resources that a cover names, w
 Totals = dict[str, float]
 CoverRank = tuple[int, float]  # the level of an earlier cover that has the job, and its grade
 
-_GPUS, _MINIMUM, _IN_LIMIT = 2.0**33, 2.0**34, 2.0**35
+_GPUS, _MINIMUM, _IN_LIMIT = GRADES_OF_A_KIND, 2 * GRADES_OF_A_KIND, 4 * GRADES_OF_A_KIND
 
 
 def grade_of(priority: int, *, has_gpus: bool, is_spare: bool, is_oversized: bool = False) -> float:
@@ -223,8 +223,8 @@ class Cover(Generic[Job]):
         for (level, grade), run in self._runs():
             if not level and run.has_borrowers:
                 yield grade
-                if grade % _IN_LIMIT < _MINIMUM:  # a spare can stand in for any sibling
-                    yield grade + _MINIMUM
+            if not level and grade % _IN_LIMIT < _MINIMUM:  # any spare can stand in for a sibling
+                yield grade + _MINIMUM
 
     def _runs(self) -> Iterator[tuple[CoverRank, _Run[Job]]]:
         return (each for lane in set(self._lanes.values()) for each in lane.runs.items())
