@@ -173,12 +173,15 @@ class Committer:
         for rival in rivals:
             self.release(reservations.owned_by(rival))
             self.intake.queue.wake_job(rival)
+        is_counting = isinstance(outcome, Preempt) and self._store.bundle.has_queues
+        counted = reservations.holds_counted_by(sample) if is_counting else frozenset()
         for pending, room in self._rooms(outcome):
             precedence = pending.precedence._replace(priority=sample.precedence.priority)
             if isinstance(outcome, Reserve):
                 terms = Terms(pending.precedence, is_hold=True, latest_start=outcome.latest_start)
             else:
                 terms = Terms.of_preemptor(pending, precedence, self._store.view)
+                terms = terms._replace(counted_holds=counted)
                 if room.node not in sample.cleared_nodes:
                     terms = terms._replace(yields_to=reservations.holder_ahead(pending, room.node))
             reservations.add(Reservation(room, terms))

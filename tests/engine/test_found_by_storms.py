@@ -463,3 +463,18 @@ def test_a_nominee_that_passed_a_hold_keeps_its_room_when_it_is_entitled_no_more
     world.add(node("o", gpu=1), pod("mine", gpu=1, node="o", labels={"team": "a"})).run()
 
     assert world.delete("victim").run().node_of("due") == "n"
+
+
+def test_a_nominee_waits_for_the_victim_that_went_to_leave_an_earlier_hold_its_part_of_a_limit():
+    queues = "queue p { limit gpu 4 }\nqueue a { parent p }\nqueue b { parent p }"
+    labels = gang("g", 2) | {"team": "b"}
+    members = [pod(f"m{i}", 2, gpu=1, labels=labels, priority=5) for i in range(2)]
+    victim = pod("victim", gpu=2, node="n", labels={"team": "a"})
+    nodes = node("n", 1, gpu=4), node("o", 4, gpu=2)
+    pods = victim, *small_pods(4, on="o"), *members
+    world = World(*nodes, *pods, policy=BY_TEAM + queues, hold_after=10).run().wait(11)
+    assert world.engine.holder("b") == "default/g"
+
+    world.add(pod("urgent", gpu=2, labels={"team": "a"}, priority=5)).run()
+
+    assert (world.evicted, world.node_of("urgent")) == (["victim"], None)

@@ -85,7 +85,7 @@ class Jobs:
         options = store.quota.options(applicant, own, pools)
         passed: tuple[str, ...] = ()
         if nodes and store.bundle.has_queues:
-            passed = reservations.holders_passed_by(facts.name or first.uid, options[0].precedence)
+            passed = reservations.holders_passed_by(reserved[next(iter(nodes))])
 
         def member(pod: Pod, enrolled: Membership) -> PendingPod:
             standing, precedence = options[0].for_member(pod, pools)

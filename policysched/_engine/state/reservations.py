@@ -41,6 +41,11 @@ class ClosedDomain(NamedTuple):
     inputs: Hashable  # what the rule reads of the preemptor
 
 
+class HoldInPool(NamedTuple):
+    owner: str
+    pool: str | None
+
+
 class Terms(NamedTuple):
     """All that decides whom a reservation keeps out."""
 
@@ -52,6 +57,7 @@ class Terms(NamedTuple):
     closes_node: bool = False
     closed_domains: tuple[ClosedDomain, ...] = ()  # only to the pods that the filter would count
     yields_to: str | None = None  # a job that held its node first; its victims make room for both
+    counted_holds: frozenset[HoldInPool] = frozenset()  # likewise, under limits and keeps
 
     @classmethod
     def of_preemptor(cls, pending: PendingPod, precedence: Precedence, view: View) -> "Terms":
@@ -141,17 +147,25 @@ class Reservations:
         room, terms = nomination
         return terms.yields_to is not None and terms.yields_to == self.holder_of(room.node)
 
-    def holders_passed_by(self, nominee: str, precedence: Precedence) -> tuple[str, ...]:
-        """Those that could not evict it. Their holds must not make its evictions vain from afar."""
+    def holds_counted_by(self, pending: PendingPod) -> frozenset[HoldInPool]:
+        """Those that were there, under its limits and keeps, when its victims were chosen."""
+        passed = pending.passed_holds
+        return frozenset(each for each, _ in self._holds() if each.owner not in passed)
+
+    def holders_passed_by(self, nomination: Reservation) -> tuple[str, ...]:
+        """Those that came later, and could not evict it. They must not make its evictions vain."""
+        own = nomination.terms
         return tuple(
-            owner
-            for owner in self.holders.values()
-            if owner != nominee
-            if all(
-                may_use_held_room(precedence, terms.precedence, urgent=True)
-                for _, terms in self._by_owner[owner].values()
-            )
+            each.owner
+            for each, terms in self._holds()
+            if each.owner != nomination.owner and each not in own.counted_holds
+            if may_use_held_room(own.precedence, terms.precedence, urgent=True)
         )
+
+    def _holds(self) -> Iterator[tuple[HoldInPool, Terms]]:
+        for owner in self.holders.values():
+            room, terms = next(e for e in self._by_owner[owner].values() if e.terms.is_hold)
+            yield HoldInPool(owner, room.standing.pool), terms
 
     def add(self, reservation: Reservation) -> None:
         room, terms = reservation

@@ -60,7 +60,8 @@ class SafetyChecker:
 
     def _check_limits(self, placed, others):
         site, first = self.site, next(iter(placed))
-        ahead = layout_of(e for e in site.nominees(but=placed) if _counts_against(e, first))
+        nominees = (each for each in site.nominees(but=placed) if _counts_against(each, first))
+        ahead = layout_of(filter(self._still_has_room, nominees))
         passed = site.passed_limits(placed, others | ahead)
         require(1, not passed, placed, "passes the limits", passed)
         asked = site.charge(placed)
@@ -70,6 +71,15 @@ class SafetyChecker:
                 self.seen["1 placed under an ancestor's limit"] += queue != first.queue
                 self.seen["1 placed under a limit in a pool"] += " in " in key
                 self.seen["1 placed beside a nominee"] += bool(ahead)
+
+    def _still_has_room(self, nominee):
+        """A nomination ends when its room is taken, and the pod hears of that at its next turn."""
+        site = self.site
+        job = [e for e in site.nominees(but=()) if e is nominee or _are_siblings(e, nominee)]
+        others = layout_of(site.running() + site.nominees(but=job))
+        is_taken = bool(site.overfull_nodes(layout_of(job), others))
+        self.seen["1 placed beside a nominee whose room was taken"] += is_taken
+        return not is_taken
 
     def _check_keeps(self, placed, others):
         taken = self.site.taken_keeps(placed, others)
