@@ -478,3 +478,52 @@ def test_a_nominee_waits_for_the_victim_that_went_to_leave_an_earlier_hold_its_p
     world.add(pod("urgent", gpu=2, labels={"team": "a"}, priority=5)).run()
 
     assert (world.evicted, world.node_of("urgent")) == (["victim"], None)
+
+
+def test_a_pod_that_overran_takes_no_covered_victims_place():
+    queues = "queue a { guarantee cpu 2 }\nqueue b { guarantee cpu 1 }"
+    covered = pod("covered", 1, node="n", labels={"team": "b"}, activeDeadlineSeconds=100)
+    due = pod("due", 2, labels={"team": "a"})
+    world = World(node("n", 2), covered, due, policy=BY_TEAM + queues, hold_after=10).run().wait(11)
+    world.add(pod("guest", 1, labels={"team": "b"}, activeDeadlineSeconds=5)).run()
+    assert world.node_of("guest") == "n"
+
+    assert world.wait(20).evicted == []
+
+
+def test_a_pod_that_a_limit_stops_wakes_when_a_nominee_under_it_becomes_a_victim():
+    queues = "queue p { limit cpu 2 }\nqueue a { parent p  guarantee cpu 2 }\nqueue b { parent p }"
+    running = pod("running", 1, node="o", labels={"team": "b"}, priority=5)
+    victim = pod("victim", 1, node="n", labels={"team": "c"})
+    nominee = pod("nominee", 1, labels={"team": "b"}, priority=5, nodeSelector={"side": "n"})
+    nodes = node("n", 1, labels={"side": "n"}), node("o", 4)
+    world = World(*nodes, running, victim, nominee, policy=BY_TEAM + queues + "\nqueue c { }").run()
+    assert world.add(pod("due", 2, labels={"team": "a"})).run().evicted == ["victim"]
+
+    assert sorted(world.delete("victim").run().evicted) == ["nominee", "running", "victim"]
+
+
+def test_a_holder_that_fits_where_it_stands_worse_first_lets_in_those_that_its_hold_kept_back():
+    policy = POOLS + "queue a { guarantee gpu 2 in x  limit cpu 1 }"
+    full = [pod(f"{on}{i}", 1, gpu=1, node=on, priority=9) for on in "xy" for i in range(2)]
+    holder = pod("holder", 1, gpu=2, labels={"team": "a"})
+    nodes = node("x", 4, gpu=2), node("y", 4, gpu=2, labels={"side": "y"})
+    world = World(*nodes, *full, holder, policy=policy, hold_after=10).run().wait(11)
+    assert world.waits["holder"].hold.node == "x"
+    urgent = pod("urgent", 1, gpu=1, labels={"team": "a"}, priority=5, nodeSelector={"side": "y"})
+
+    world.add(urgent).run().delete("y0", "y1").run()
+
+    assert (world.node_of("urgent"), world.evicted) == ("y", [])
+
+
+def test_a_member_without_gpus_repairs_its_gang_with_the_standing_of_a_job_that_has_some():
+    queues = "queue p { guarantee cpu 3, gpu 1 }\nqueue a { parent p }\nqueue b { parent p }"
+    labels = gang("g", 2) | {"team": "a"}
+    worker = pod("worker", 2, gpu=1, node="n", labels=labels)
+    plain = pod("plain", 1, node="n", labels={"team": "b"})
+    launcher = pod("launcher", 1, labels=labels)
+
+    world = World(node("n", 3, gpu=1), worker, plain, launcher, policy=BY_TEAM + queues).run()
+
+    assert world.evicted == ["plain"]

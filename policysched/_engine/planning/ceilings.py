@@ -31,6 +31,8 @@ def under_ceilings(placer: Placer, request: Request, read: Dependencies) -> Depe
     path = tree.path(sample.standing.queue) if sample.standing.queue else ()
     more |= Dependencies.on(Subject.QUEUE, [e.name for e in tree.keepers if e.name in path])
     if outranks_any(placer, sample):
+        if any(cap.nominated for cap in limits_on(sample.attempt(placer.actual))):
+            more |= Dependencies.on(Subject.RESERVATIONS)  # once bound, they may be victims
         return read | more | Dependencies.on(Subject.STANDINGS)
     # Freed room is of no use to it until then.
     is_everywhere = any(sample.standing.must_be_in(split_pool(e.resource)[1]) for e in unmet)

@@ -14,7 +14,7 @@ from policysched._engine.state.quota.applicants import Applicant
 from policysched._engine.state.quota.cover import grade_of
 from policysched._engine.state.store import PodStore
 from policysched._language import Reads
-from policysched._model import EMPTY, Amounts, Pod, Standing
+from policysched._model import EMPTY, Amounts, Pod, Standing, amount_of
 from policysched._plugins import NO_GANG, Attempt
 
 
@@ -80,7 +80,8 @@ class Jobs:
             own = Precedence.of_pod(first, Standing(membership.queue))._replace(priority=priority)
         if membership.queue is not None:
             is_spare = has_siblings and not (status and status.missing)
-            grade = grade_of(priority, has_gpus=amounts["gpu"] > 0, is_spare=is_spare)
+            has_gpus = amounts["gpu"] > 0 or (not is_spare and self._runs_on_gpus(gang))
+            grade = grade_of(priority, has_gpus=has_gpus, is_spare=is_spare)
             applicant = Applicant(membership.queue, amounts, grade, facts.name, first.uid, nominees)
         options = store.quota.options(applicant, own, pools)
         passed: tuple[str, ...] = ()
@@ -122,6 +123,10 @@ class Jobs:
 
         members = list(starmap(member, pods))
         return sorted(members, key=_seniority) if len(members) > 1 else members
+
+    def _runs_on_gpus(self, gang: Gang | None) -> bool:
+        placed = filter(None, map(self._store.cluster.placed, gang.placed if gang else ()))
+        return any(amount_of(each.pod, "gpu") for each in placed)
 
     def in_option(self, members: Sequence[PendingPod], option: PoolOption) -> list[PendingPod]:
         store, copies = self._store, [each.under(option) for each in members]

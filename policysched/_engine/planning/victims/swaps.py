@@ -29,13 +29,12 @@ def keeps_covers(placer: Placer, start: Assignment, victims: Iterable[AssignedPo
     pending, row = start
     if not pending.may_swap:
         return True
-    going = [
-        each
-        for each in victims
-        if not (each.pod.terminating or each.pod.uid in pending.overrunners)
-    ]
-    if all(may_evict(pending.precedence, Precedence.of(each)) for each in going):
+    late, queue = pending.overrunners, pending.standing.queue
+    going = [each for each in victims if not each.pod.terminating]
+    if all(e.pod.uid in late or may_evict(pending.precedence, Precedence.of(e)) for e in going):
         return True
+    # A queue answers for its own overrunners. Another's can take no victim's place.
+    going = [e for e in going if not (e.pod.uid in late and e.standing.queue == queue)]
     placer.work += _WORK_OF_A_WALK
     cluster, quota, pool = placer.cluster, placer.quota, pending.standing.pool
     if not pending.keeps_to_one_pool:
