@@ -11,6 +11,7 @@ from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reas
 from policysched._engine.dependencies import Dependencies, Subject
 from policysched._engine.findings import Account, NotItsTurn, Verbatim
 from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
+from policysched._engine.planning.holds.backfill import overrunners
 from policysched._engine.planning.placement.placer import Placer, with_later
 from policysched._engine.reporting.news import HEAD_COUNT_SECONDS, Announcer, SilentAnnouncer
 from policysched._engine.state.claims import deallocations
@@ -59,13 +60,15 @@ class Committer:
         self._notice_withdrawn(freed, has_ended=had_hold and isinstance(outcome, Preempt))
         if isinstance(outcome, Preempt):
             self._stop_yielding(members[0], outcome.assignments)
-            self._displace_outranked(members[0].job, outcome.assignments)
+            has_ousted |= self._displace_outranked(members[0].job, outcome.assignments)
         if had_room or outcome.assignments:
             members = self._with_reservations(job, members)
         stale = () if isinstance(outcome, Preempt) else job.uids
         unneeded = deallocations(self._store, self._placer.cluster, stale)
         waits = self._park(job, members, outcome, work)
-        if has_ousted:  # the hold that it has replaced may have been all that was in its way
+        # All that is in its way may be a reservation that it ended, or an earlier hold's guest.
+        is_new_hold = isinstance(outcome, Reserve) and not had_hold
+        if has_ousted or (is_new_hold and overrunners(self._placer, members[0])):
             self.intake.queue.wake_job(job.name)
         return [*evictions, *unneeded, *waits]
 
@@ -197,10 +200,11 @@ class Committer:
         rows = dict.fromkeys(row for _, row in assignments)
         return [each for row in rows for each in on_node(names[row]).values()]
 
-    def _displace_outranked(self, owner: str, taken: Sequence[Assignment]) -> None:
+    def _displace_outranked(self, owner: str, taken: Sequence[Assignment]) -> bool:
         """Withdraws the nominations whose room a job has just taken, so that none is void.
 
         Otherwise a third nominee of the node would leave room for both, and evict a second time.
+        Returns whether there was any.
         """
         cluster, ranks = self._placer.cluster, {each.precedence for each, _ in taken}
         outranked = {
@@ -209,6 +213,7 @@ class Committer:
             if each.owner != owner and not each.terms.is_hold
             if any(may_evict(rank, each.terms.precedence) for rank in ranks)
         }
+        has_displaced = False
         for uid in filter(self._store.waiting.__contains__, outranked.values()):
             job = self._jobs.of_pod(uid)
             nominated = [
@@ -219,6 +224,8 @@ class Committer:
             leaving = np.flatnonzero(cluster.pods.counted & (cluster.pods.leaving() > 0))
             if not self._placer.would_fit(nominated, View(cluster, hidden=leaving)):
                 self.release(job.uids)
+                has_displaced = True
+        return has_displaced
 
     def _stop_yielding(self, taker: PendingPod, taken: Sequence[Assignment]) -> None:
         """Where a job has taken held room, no nominee is to evict a second time for the hold."""

@@ -527,3 +527,29 @@ def test_a_member_without_gpus_repairs_its_gang_with_the_standing_of_a_job_that_
     world = World(node("n", 3, gpu=1), worker, plain, launcher, policy=BY_TEAM + queues).run()
 
     assert world.evicted == ["plain"]
+
+
+def test_a_nominee_is_tried_again_when_the_one_that_it_displaces_leaves_it_the_guarantee():
+    policy = BY_TEAM + "queue a { guarantee gpu 2 }"
+    leaving = pod("leaving", 1, gpu=3, node="n")
+    world = World(node("n", 8, gpu=4), leaving, policy=policy).run().terminate("leaving")
+    world.add(pod("first", 1, gpu=2, labels={"team": "a"}, priority=5)).run()
+    world.add(pod("stray", 1, gpu=2, priority=9)).run()
+
+    world.add(pod("urgent", 1, gpu=1, labels={"team": "a"}, priority=9)).run()
+
+    assert world.node_of("urgent") == "n"
+
+
+def test_a_job_that_holds_its_node_again_evicts_a_guest_that_overran_in_between():
+    policy = BY_TEAM + "queue a { guarantee gpu 1 }"
+    long = pod("long", 2, node="n", activeDeadlineSeconds=100)
+    world = World(node("n", 4, gpu=2), long, pod("big", 3, gpu=1), policy=policy, hold_after=10)
+    world.run().wait(11).add(*(pod(f"g{i}", 1, activeDeadlineSeconds=5) for i in range(2))).run()
+    world.delete("long").run().wait(100)
+    assert len(world.evicted) == 1
+
+    due = pod("due", 1, labels={"team": "a"}, gpu=1)
+    world.add(due).run()
+
+    assert len(world.evicted) == 2
