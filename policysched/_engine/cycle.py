@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from policysched._engine.commit import Committer
 from policysched._engine.decisions import Decision, Fault, ReportFault, internal_error
-from policysched._engine.outcomes import Outcome, Place, Preempt, Reserve
+from policysched._engine.outcomes import Place, Reserve
 from policysched._engine.planning.holds.holding import review_hold
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.planner import Planner
 from policysched._engine.state.claims import recount
 from policysched._engine.state.job import Jobs
-from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.reach import pools_with_gpus
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
@@ -156,9 +155,6 @@ class Cycle:
             self._report(Fault(self._store.pods[job.uids[0]], error))
             self.committer.release(job.uids)
             return self.committer.fail(job.uids, internal_error(error))
-        if _leaves_a_better_hold(members[0], outcome):
-            self.committer.release(job.uids)
-            return []
         if outcome.assignments and self._intake.queue.demote(
             turn, outcome.assignments[0][0].rank[0]
         ):
@@ -166,12 +162,3 @@ class Cycle:
         work = placer.work - placer.work_on_swaps - work  # `Contests` paces those
         self._intake.queue.charge(turn, work, failed=not isinstance(outcome, Place))
         return self.committer.commit(job, members, outcome, work)
-
-
-def _leaves_a_better_hold(sample: PendingPod, outcome: Outcome) -> bool:
-    """Under a limit, that hold may have kept back the jobs that could evict it where it fits."""
-    is_holding = bool(sample.nominees) and not sample.nominated_node
-    if not (is_holding and isinstance(outcome, Place | Preempt)):
-        return False
-    there = outcome.assignments[0][0]
-    return there.standing.pool != sample.standing.pool and there.rank > sample.rank

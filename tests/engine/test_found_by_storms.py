@@ -503,18 +503,16 @@ def test_a_pod_that_a_limit_stops_wakes_when_a_nominee_under_it_becomes_a_victim
     assert sorted(world.delete("victim").run().evicted) == ["nominee", "running", "victim"]
 
 
-def test_a_holder_that_fits_where_it_stands_worse_first_lets_in_those_that_its_hold_kept_back():
-    policy = POOLS + "queue a { guarantee gpu 2 in x  limit cpu 1 }"
-    full = [pod(f"{on}{i}", 1, gpu=1, node=on, priority=9) for on in "xy" for i in range(2)]
-    holder = pod("holder", 1, gpu=2, labels={"team": "a"})
-    nodes = node("x", 4, gpu=2), node("y", 4, gpu=2, labels={"side": "y"})
-    world = World(*nodes, *full, holder, policy=policy, hold_after=10).run().wait(11)
-    assert world.waits["holder"].hold.node == "x"
-    urgent = pod("urgent", 1, gpu=1, labels={"team": "a"}, priority=5, nodeSelector={"side": "y"})
+def test_a_job_that_ousts_a_holder_and_then_fits_where_it_stands_worse_starts_there():
+    policy = POOLS + "queue a { guarantee gpu 2 in y }"
+    full = [pod(f"y{i}", 1, gpu=1, node="y", priority=9) for i in range(2)]
+    nodes, team = (node("x", 4, gpu=2), node("y", 2, gpu=2)), {"team": "a"}
+    pods = *full, *small_pods(2, on="x"), pod("big", 4, labels=team)
+    world = World(*nodes, *pods, policy=policy, hold_after=10).run().wait(11)
 
-    world.add(urgent).run().delete("y0", "y1").run()
+    world.add(pod("due", 1, gpu=2, labels=team)).run().wait(11)
 
-    assert (world.node_of("urgent"), world.evicted) == ("y", [])
+    assert world.node_of("due") == "x"
 
 
 def test_a_member_without_gpus_repairs_its_gang_with_the_standing_of_a_job_that_has_some():
