@@ -51,8 +51,9 @@ class Committer:
         if isinstance(outcome, Place):
             bind = self._bind(job, outcome.assignments)
             self._notice_withdrawn(freed, has_ended=had_room)
-            self._stop_yielding(members[0], outcome.assignments)
-            self._displace_outranked(members[0].job, outcome.assignments)
+            if self._reservations:
+                self._stop_yielding(members[0], outcome.assignments)
+                self._displace_outranked(members[0].job, outcome.assignments)
             return [bind]
         has_ousted = self._reserve(job, members, outcome)
         evictions = self._evict(outcome) if isinstance(outcome, Preempt) else []
@@ -157,6 +158,8 @@ class Committer:
 
     def _withdraw_before(self, job: Job, outcome: Outcome) -> list[Event]:
         """Returns events only for the room that the outcome opens to others."""
+        if not self._reservations:
+            return []
         kept = {
             (pending.pod.uid, row)
             for pending, row in outcome.assignments

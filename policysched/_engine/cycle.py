@@ -58,9 +58,10 @@ class Cycle:
             for member in release.pods:
                 self._notice(self._store.mark_evicted(member.pod.uid, evicted=True))
             return [release]
-        self.settle_queues()
-        if not self._store.quota.covers.is_settled or self.committer.restate():
-            return []
+        if self._has_queues():
+            self.settle_queues()
+            if not self._store.quota.covers.is_settled or self.committer.restate():
+                return []
         if not self._store.waiting:
             self.protections.forget()
         self._notice(self.protections.ended(self._store.now, idle=False))
@@ -97,7 +98,7 @@ class Cycle:
     def settle_queues(self, *, at_once: bool = False) -> None:
         """With `at_once` it does all that is left, however long that takes."""
         store, queues, quota = self._store, self._cluster.queues, self._store.quota
-        if not (store.bundle.has_queues or queues.changed):
+        if not self._has_queues():
             return
         for name in list(queues.changed):
             for uid in filter(store.pods.__contains__, quota.oversized.take_forgiven(name)):
@@ -118,6 +119,10 @@ class Cycle:
         for name in (*names, *redivided):
             quota.queue_changed(name, has_waiting_jobs=self._intake.queue.order.has_jobs_in(name))
             self._intake.queue.queue_changed(name)
+
+    def _has_queues(self) -> bool:
+        """Or has had, until the last of them is settled."""
+        return self._store.bundle.has_queues or bool(self._cluster.queues.changed)
 
     def _review_hold(self, owner: str, freed: Mask | None) -> None:
         queued = self._intake.queue.jobs.get(owner)

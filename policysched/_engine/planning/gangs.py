@@ -111,6 +111,8 @@ def _with_victims(
     if plan and not over_quota(placer, [each for each, _ in plan.assignments], request.needed):
         going = disruptions_of(placer, request.leader, plan.victims)
         return Preempt(blocked.account, blocked.dependencies, plan.assignments, disruptions=going)
+    if not request.leader.may_take_victims:
+        return blocked
     blocked = blocked.depending_on(obstacles_of(placer, request.leader))
     if not budget.ran_out:
         return blocked.finding(*victims_that_stay(placer, request, budget))

@@ -27,7 +27,7 @@ from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.request import request_for
 from policysched._engine.planning.variant import attempt_variant, cannot_borrow, is_limited
 from policysched._engine.state.job import Job, Jobs
-from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.pending import PendingPod, Variant
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
 
@@ -55,6 +55,8 @@ class Planner:
         failures: list[Failure] = []
         for variant, option in zip(variants, options, strict=True):
             budget = Budget(placer, len(members))
+            if failures:
+                _rule_out_the_worse(variant, failures)
             if isinstance(tried := attempt_variant(placer, job, variant, budget), Place):
                 return tried
             failures.append(Failure(variant, tried, budget, option.is_usable))
@@ -102,3 +104,12 @@ class Planner:
             names = ", ".join(sorted(name or "no queue" for name in queues))
             return GangInvalid(f"its members name different queues: {names}")
         return None
+
+
+def _rule_out_the_worse(variant: Variant, earlier: Sequence[Failure]) -> None:
+    """Saves the searches whose result `joint_outcome` would not choose."""
+    for members, plan, _, _ in earlier:
+        if isinstance(plan, Preempt):
+            for each in variant:
+                each.may_preempt &= bool(plan.disruptions)
+                each.may_take_victims &= each.rank <= members[0].rank

@@ -51,6 +51,8 @@ def _with_victims(
             plan.assignments,
             disruptions=disruptions_of(placer, pending, plan.victims),
         )
+    if not pending.may_take_victims:
+        return blocked
     without = diagnose_preemption(placer, pending, diagnosis.resolvable)
     blocked = blocked.finding(NoVictims(without.finding)).depending_on(_read_by(without, pending))
     if PROTECTED_VICTIMS not in without.reasons:

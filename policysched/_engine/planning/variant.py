@@ -46,7 +46,8 @@ def _with_any_victims(
     placer: Placer, job: Job, members: Variant, budget: Budget
 ) -> Place | Preempt | Blocked:
     tried, sample = _within_quota(placer, job, members, budget), members[0]
-    if isinstance(tried, Blocked) and sample.precedence.entitled and sample.may_preempt:
+    may_reclaim = sample.precedence.entitled and sample.may_preempt and sample.may_take_victims
+    if isinstance(tried, Blocked) and may_reclaim:
         tried = _by_swapping(placer, job, members) or tried.depending_on(_contests(placer, sample))
     if isinstance(tried, Preempt):
         tried = unless_budgets_are_unread(tried, placer.actual)

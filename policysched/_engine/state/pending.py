@@ -67,6 +67,7 @@ class PendingPod:
     grade: float = 0.0  # the job's, in a cover
     pool_range: PoolRange | None = None  # None where there are no pools
     options: tuple[PoolOption, ...] = ()  # the first is tried first
+    may_take_victims: bool = True  # if not, it counts only on the pods that leave anyway
     may_swap: bool = False  # it also looks at covered pods whose place another job could take
     runs_for: float = math.inf  # its time limit
     within: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ from policysched._model import (
     SYSTEM_CRITICAL,
     AssignedPod,
     Cluster,
+    Coded,
     Coverage,
     Dictionary,
     Mask,
@@ -105,16 +106,18 @@ def _reclaims(job: Precedence, other: Precedence) -> Any:
 
 
 def pods_for_which(test: _Test, job: Precedence, cluster: Cluster) -> Mask:
-    """By row of the pod table. Pods are of far fewer kinds than there are rows."""
-    kinds = cluster.pods.coded("precedence", Precedence.of)
-    mask: Mask = _kinds_for_which(test, job, kinds.dictionary, len(kinds.dictionary)).take(
-        kinds.codes
-    )
+    """By row of the pod table."""
+    return kinds_for_which(test, job, cluster.pods.coded("precedence", Precedence.of))
+
+
+def kinds_for_which(test: _Test, job: Precedence, others: Coded) -> Mask:
+    """For a column of precedences, which has far fewer values than rows."""
+    mask: Mask = _by_code(test, job, others.dictionary, len(others.dictionary)).take(others.codes)
     return mask
 
 
 @lru_cache(maxsize=8)
-def _kinds_for_which(test: _Test, job: Precedence, kinds: Dictionary, _count: int) -> Mask:
+def _by_code(test: _Test, job: Precedence, kinds: Dictionary, _count: int) -> Mask:
     """A dictionary only grows, so its length tells whether an answer still holds."""
     others = Precedence(*(kinds.table(n, partial(_field, n), np.float64) for n in range(len(job))))
     mask: Mask = test(job, others._replace(stray=others.stray > 0))

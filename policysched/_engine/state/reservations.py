@@ -12,7 +12,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.precedence import Precedence, Rank, may_evict, may_use_held_room
+from policysched._engine.state.precedence import (
+    Precedence,
+    Rank,
+    kinds_for_which,
+    may_evict,
+    may_use_held_room,
+)
 from policysched._engine.state.quota.applicants import Applicants
 from policysched._model import (
     EMPTY,
@@ -20,10 +26,13 @@ from policysched._model import (
     AssignedPod,
     Change,
     Cluster,
+    Coded,
+    Dictionary,
     Event,
     Memo,
     Rows,
     View,
+    grown,
 )
 from policysched._plugins import FilterPlugin
 
@@ -113,7 +122,8 @@ class Reservations:
         self._by_uid: dict[str, Reservation] = {}
         self._by_owner: dict[str, dict[str, Reservation]] = {}
         self._by_node: dict[str, dict[str, Reservation]] = {}
-        self._rows: dict[Terms, dict[str, int]] = {}  # in the pod table
+        self._rows: dict[Terms, dict[str, int]] = {}  # of those that hold or close a node
+        self._nominees = Coded(np.zeros(0, np.intp), Dictionary())  # their precedence, by row
         self._held: Counter[str | None] = Counter()
         self._answers = Memo(32)
 
@@ -173,7 +183,10 @@ class Reservations:
         self._by_uid[uid] = reservation
         self._by_owner.setdefault(reservation.owner, {})[uid] = reservation
         self._by_node.setdefault(room.node, {})[uid] = reservation
-        self._rows.setdefault(terms, {})[uid] = self._cluster.nominate(room)
+        row = self._cluster.nominate(room)
+        self._mark(row, None if terms.is_hold else terms.precedence)
+        if terms.is_hold or terms.closes_node:
+            self._rows.setdefault(terms, {})[uid] = row
         self._applicants.reserved(room)
         if terms.is_hold:
             self.holders[room.standing.queue] = reservation.owner
@@ -187,7 +200,9 @@ class Reservations:
                 room, terms = reservation
                 _unlist(self._by_owner, reservation.owner, uid)
                 _unlist(self._by_node, room.node, uid)
-                _unlist(self._rows, terms, uid)
+                self._mark(self._cluster.nominated_row(uid), None)
+                if terms.is_hold or terms.closes_node:
+                    _unlist(self._rows, terms, uid)
                 self._applicants.withdrawn(uid)
                 if terms.is_hold:
                     queue = room.standing.queue
@@ -205,7 +220,7 @@ class Reservations:
         ends_by = pending.now + pending.runs_for
         own = (pending.nominees, pending.cleared_nodes)
         key = (pending.precedence, pending.repairing, *own, ends_by, holds)
-        return self._answers.get(key, lambda: np.fromiter(self._ahead_of(pending, holds), np.intp))
+        return self._answers.get(key, lambda: self._ahead_of(pending, holds=holds))
 
     def closing_to(self, pending: PendingPod) -> Rows:
         """The rows of those that keep this pod off their nodes altogether."""
@@ -236,25 +251,42 @@ class Reservations:
             if terms.closes_node and may_evict(terms.precedence, pending.precedence):
                 yield from _rows_without(rows, pending.nominees)
 
-    def _ahead_of(self, pending: PendingPod, holds: bool) -> Iterator[int]:
+    def _ahead_of(self, pending: PendingPod, *, holds: bool) -> Rows:
+        """Every queue may have nominees, so those are judged as a column."""
+        is_ahead = self._nominees.present() & ~kinds_for_which(
+            may_evict, pending.precedence, self._nominees
+        )
+        is_ahead[
+            [self._cluster.nominated_row(e) for e in pending.nominees if e in self._by_uid]
+        ] = False
+        held = np.fromiter(self._held_from(pending) if holds else (), np.intp)
+        return np.concatenate([np.flatnonzero(is_ahead), held])
+
+    def _held_from(self, pending: PendingPod) -> Iterator[int]:
         mine, ends_by = pending.precedence, pending.now + pending.runs_for
         for terms, rows in self._rows.items():
-            theirs = terms.precedence
-            skipped: Collection[str] = pending.nominees
-            if not terms.is_hold:
-                if may_evict(mine, theirs):
-                    continue
-            elif (
-                not holds
+            theirs, skipped = terms.precedence, pending.nominees
+            if (
+                not terms.is_hold
                 or ends_by <= terms.latest_start
                 or may_use_held_room(mine, theirs, urgent=pending.repairing)
             ):
                 continue
-            elif pending.cleared_nodes and may_use_held_room(mine, theirs, urgent=True):
+            if pending.cleared_nodes and may_use_held_room(mine, theirs, urgent=True):
                 # Its victims were evicted on these nodes, and that must not be in vain.
                 cleared = (uid for node in pending.cleared_nodes for uid in self.on_node(node))
                 skipped = pending.nominees.union(cleared)
             yield from _rows_without(rows, skipped)
+
+    def _mark(self, row: int, precedence: Precedence | None) -> None:
+        codes, kinds = self._nominees
+        if len(codes) <= row:
+            codes = grown(codes, self._cluster.pods.size)
+        if len(kinds) > 2 * len(self._by_uid) + 256:  # most of its values have gone
+            old, kinds = kinds.values, Dictionary()
+            codes[codes > 0] = [kinds.encode(old[each]) for each in codes[codes > 0].tolist()]
+        codes[row] = kinds.encode(precedence)
+        self._nominees = Coded(codes, kinds)
 
 
 def _unlist(index: dict[_Key, dict[str, _Value]], key: _Key, uid: str) -> None:

@@ -101,10 +101,9 @@ class SchedulingQueue:
 
     def next(self) -> Turn | None:
         """The job stays in the queue, until it is removed or `park` is told that it failed."""
-        self._room.ceilings.review()
+        if self._store.bundle.has_queues or self._store.bundle.pools:
+            self._wake_for_quota()
         self.order.refresh(self._room.rerank_lane, active_only=not self._room.has_offers)
-        for job_class in (*self.wakeups.contests.take_due(), *self.wakeups.reaches.take_widened()):
-            self.wake(job_class)
         while self._promoted and not self._is_behind_active(self._promoted.peek()[0]):
             self.wake(self._promoted.peek()[1])
         while called := self.wakeups.hold_line.take_next(self._store.now):
@@ -294,6 +293,11 @@ class SchedulingQueue:
                 self._accepted = offered
                 break
         return None
+
+    def _wake_for_quota(self) -> None:
+        self._room.ceilings.review()
+        for job_class in (*self.wakeups.contests.take_due(), *self.wakeups.reaches.take_widened()):
+            self.wake(job_class)
 
     def _is_behind_active(self, position: Position) -> bool:
         first = self.order.first_active()

@@ -52,6 +52,7 @@ class _Account:
     pods: int = 0
     requested: Counter[str] = field(default_factory=Counter)
     own: Counter[str] = field(default_factory=Counter)  # a parent's part, from when it was a leaf
+    claimed: Counter[str] = field(default_factory=Counter)  # by the placed and the nominated
     nominated: _Nominated = field(default_factory=_Nominated)
 
 
@@ -145,6 +146,16 @@ class Queues:
         account = self._accounts.get(name)
         return account.nominated.total(resource, pod, standing, besides) if account else 0
 
+    def is_far_from_limits(self, name: str, pod: Pod) -> bool:
+        """Whether the pod is within them all in any pool, even beside every nominee."""
+        amounts = self.amounts_of(pod)
+        return all(
+            (account.claimed[key] if (account := self._accounts.get(above)) else 0)
+            + amounts[resource]
+            <= most
+            for above, key, resource, most in self.tree.limits(name)
+        )
+
     def count(self, pod: Pod, standing: Standing, job: str, sign: int, *, placed: bool) -> None:
         """Adds a placed or nominated pod to the accounts, or takes it out."""
         assert standing.queue is not None
@@ -155,10 +166,10 @@ class Queues:
                 self.total[resource] += amount
         for name in self.tree.path(standing.queue):
             account = self._accounts.get(name) or self._accounts.setdefault(name, _Account())
-            if placed:
-                for resource, amount in amounts.items():
-                    account.requested[resource] += amount
-            else:
+            for resource, amount in amounts.items():
+                account.claimed[resource] += amount
+                account.requested[resource] += amount * placed
+            if not placed:
                 account.nominated.add(pod, standing, job, amounts)
             if placed and name == standing.queue and self.tree.children(name):
                 account.own.update(amounts)

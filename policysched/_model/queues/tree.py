@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from policysched._model.queues.amounts import split_pool
 from policysched._model.sharing import EMPTY, Amounts
 
 OTHER_QUEUES = "*"  # the declaration for every name that has none of its own
@@ -40,6 +41,10 @@ class QueueTree:
         self.has_tiers = len(tiers) > 1  # whether some queue may be served before a sibling
         self._children: dict[str | None, list[str]] = defaultdict(list)
         self._branches: dict[str, Branch] = {}
+        self._limits = {
+            name: [(key, split_pool(key)[0], most) for key, most in spec.limit.items()]
+            for name, spec in specs.items()
+        }
         self._ancestors: dict[str, tuple[str, ...]] = {}
         for name in sorted(specs):
             self._children[specs[name].parent].append(name)
@@ -59,6 +64,15 @@ class QueueTree:
     def path(self, name: str) -> tuple[str, ...]:
         """The queue, and then its ancestors from the nearest."""
         return (name, *self._ancestors[spec.name]) if (spec := self.spec(name)) else (name,)
+
+    def limits(self, name: str) -> Sequence[tuple[str, str, str, int]]:
+        """On its path: each one's queue, its resource with and without the pool, and its amount."""
+        if (spec := self.spec(name)) is None:
+            return ()
+        own = [(name, *each) for each in self._limits[spec.name]]
+        return own + [
+            (above, *each) for above in self._ancestors[spec.name] for each in self._limits[above]
+        ]
 
     def branch(self, name: str | None) -> Branch:
         """Every queue that `"*"` declares has the same."""

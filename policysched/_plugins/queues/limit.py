@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 from policysched._model import Change, Cluster, Pod, View, amount_of, split_pool
 from policysched._plugins.amounts import show_resource
+from policysched._plugins.devices.filter import uses_devices
 from policysched._plugins.devices.fitting import Fitting, fitting_of, passes_beside_others
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
 from policysched._plugins.queues.rows import hidden_requests
 
 _FREES_A_QUEUE = frozenset((Change.POD_GONE, Change.POD_RESIZED, Change.POD_STANDING))
+# A gang watches the filters that give a verdict, and a later member may yet be refused.
+_FOR_NOW = (Verdict(True, ""),)
 
 
 class QueueCap(NamedTuple):
@@ -74,6 +77,10 @@ class QueueLimit(FilterPlugin):
             return (Verdict(False, f'queue "{name}" is not declared, and there is no queue "*"'),)
         if tree.children(name):
             return (Verdict(False, f'queue "{name}" is a parent, and takes no pods of its own'),)
+        if not uses_devices(attempt.pod) and attempt.cluster.queues.is_far_from_limits(
+            name, attempt.pod
+        ):
+            return _FOR_NOW if tree.limits(name) else ()
         caps, verdicts = list(limits_on(attempt)), []
         for cap in caps:
             resource, pool = split_pool(cap.resource)
@@ -88,8 +95,7 @@ class QueueLimit(FilterPlugin):
         ):
             reason = f"node(s) had only devices that would take {bound}"
             verdicts.append(Verdict(passes_beside_others(fitting, self), reason))
-        # A gang watches the filters that give a verdict, and a later member may yet be refused.
-        return verdicts or [Verdict(True, "")] * bool(caps)
+        return verdicts or (_FOR_NOW if caps else ())
 
     def spare_gpus(self, attempt: Attempt) -> float:
         cap = _tightest_for_gpus(limits_on(attempt))

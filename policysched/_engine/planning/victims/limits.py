@@ -49,7 +49,7 @@ def displace(
 ) -> Preempt | Blocked:
     """Finds the victims and the nodes with which the job would start. `attempt` tries it."""
     weakest = weakest_of(placer, request.members)
-    if not (weakest.may_preempt and outranks_any(placer, weakest)):
+    if not (weakest.may_preempt and weakest.may_take_victims and outranks_any(placer, weakest)):
         return stopped
     margin = 0.0 if stopped.assignments else _most_beyond_least(placer, request.members)
     # The cheapest victim may be the very borrower that would take a covered victim's place.

@@ -42,7 +42,7 @@ def _plan(
         soon = FreeRoom(placer, View(placer.cluster, hidden=leaving))
         if plan := Search(placer, request, soon, budget).run():
             return plan
-    if budget.ran_out:  # there may be room without any further victim
+    if budget.ran_out or not sample.may_take_victims:  # there may be room without a further victim
         return None
     request = request._replace(
         members=[_where_it_need_not_wait(placer, each) for each in request.members]
