@@ -551,3 +551,12 @@ def test_a_job_that_holds_its_node_again_evicts_a_guest_that_overran_in_between(
     world.add(due).run()
 
     assert len(world.evicted) == 2
+
+
+def test_a_nominee_hears_of_a_release_that_comes_right_after_its_nomination():
+    world = World(device_class(), node("n"), resource_slice("n", gpus(1)), pod("other", node="n"))
+    world.add(*claimant("old")).run()
+    world.delete("old").run().add(*claimant("urgent", priority=9)).step()
+    assert world.waits["urgent"].nominated_node == "n"
+
+    assert world.release_claims().run().node_of("urgent") == "n"

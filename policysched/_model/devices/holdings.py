@@ -124,7 +124,7 @@ class Holdings:
         self._accounts: dict[str, _Account] = {}
         self._uses = _Uses()
         self._shared: set[str] = set()  # claims of several pods
-        self._change: Counter[tuple[DeviceId, Amounts | None]] = Counter()
+        self._change: Counter[tuple[DeviceId, Amounts | None, bool]] = Counter()
         self._device_rows: tuple[object, Rows] = (None, np.zeros(0, np.intp))
 
     def given_to(self, claim: str) -> Given | None:
@@ -175,8 +175,15 @@ class Holdings:
         self._sync(key)
 
     def take_freed(self) -> list[DeviceId]:
-        """The devices of which less is held than at the last call."""
-        freed = [device for (device, _), change in self._change.items() if change < 0]
+        """The devices of which less is held than at the last call.
+
+        A nomination does not make up for a release, since the nominee waits to hear of it.
+        """
+        freed = [
+            device
+            for (device, consumed, is_nominal), change in self._change.items()
+            if change < 0 and (not is_nominal or change + self._change[device, consumed, False] < 0)
+        ]
         self._change.clear()
         return freed
 
@@ -253,8 +260,8 @@ class Holdings:
         old = [uses.items[row] for row in account.rows]
         if wanted != old:
             self.version += 1
-            self._change.subtract((each.device, each.consumed) for each in old if each)
-            self._change.update((each.device, each.consumed) for each in wanted)
+            self._change.subtract((e.device, e.consumed, e.is_nominal) for e in old if e)
+            self._change.update((e.device, e.consumed, e.is_nominal) for e in wanted)
             for row in account.rows:
                 uses.remove(row)
             account.rows = list(map(uses.add, wanted))
