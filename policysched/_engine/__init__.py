@@ -40,5 +40,5 @@ from policysched._engine.reporting.queues import (
 )
 from policysched._engine.settings import Settings
 from policysched._engine.state.pending import Assignment, PendingPod, PoolOption
-from policysched._engine.state.store import PodState
+from policysched._engine.state.pod_states import PodState
 from policysched._engine.what_if import Trial, WhatIf

@@ -84,7 +84,7 @@ class Cycle:
         return [*(waits or ())] if waits is not None or is_ranking else None
 
     def settle_devices(self) -> None:
-        if not (self._cluster.devices.has_any or self._store.claims_changed):
+        if not (self._cluster.devices.has_any or self._store.claimants.changed):
             return
         pools = pools_with_gpus(self._cluster)
         events, waiting = recount(self._store, self._cluster)

@@ -15,8 +15,9 @@ from policysched._engine.reporting.wording import message_of
 from policysched._engine.state.gangs.markers import ALONE
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import PendingPod
+from policysched._engine.state.pod_states import PodState
 from policysched._engine.state.reservations import UNKNOWN
-from policysched._engine.state.store import PodState, PodStore
+from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.order import Order
 from policysched._language import Span
 from policysched._model import AssignedPod, Pod, Pools, QueueSpec, Standing, in_pool

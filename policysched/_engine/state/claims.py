@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from policysched._engine.decisions import Deallocate
-from policysched._engine.state.store import PodState, PodStore
+from policysched._engine.state.pod_states import PodState
+from policysched._engine.state.store import PodStore
 from policysched._model import Cluster, Event, claim_keys
 
 
@@ -11,10 +12,10 @@ def recount(store: PodStore, cluster: Cluster) -> tuple[list[Event], list[str]]:
     """Goes over the pods whose claims or devices have changed, and lists those to queue afresh."""
     events = cluster.devices.settle()
     if (keys := cluster.devices.take_miscounted()) is None:
-        store.claims_changed |= dict.fromkeys(_miscounted(store, cluster))
+        store.claimants.changed |= dict.fromkeys(_miscounted(store, cluster))
     for key in sorted(keys or ()):
-        store.claim_changed(key)
-    uids, store.claims_changed, waiting = store.claims_changed, {}, []
+        store.claimants.claim_changed(key)
+    uids, store.claimants.changed, waiting = store.claimants.changed, {}, []
     for uid in filter(store.pods.__contains__, uids):
         events += store.reindex(uid)
         if uid in store.waiting:
@@ -26,7 +27,7 @@ def _miscounted(store: PodStore, cluster: Cluster) -> Iterable[str]:
     """After a change of devices, classes or nodes. Of pods that count alike, one is checked."""
     is_wrong: dict[object, bool] = {}
     devices = cluster.devices
-    for uid, keys in store.claims_by_pod.items():
+    for uid, keys in store.claimants.claims.items():
         pod, is_waiting = store.pods[uid], uid in store.waiting
         specs = [each.spec for each in map(devices.claims.get, keys) if each]
         likeness = (pod.spec, pod.resources, is_waiting, *specs)

@@ -17,7 +17,8 @@ from itertools import combinations, islice
 from policysched._engine.decisions import Placement, Reason, Release
 from policysched._engine.heap import Timers
 from policysched._engine.state.gangs.gang import Gang
-from policysched._engine.state.store import PodState, PodStore
+from policysched._engine.state.pod_states import PodState
+from policysched._engine.state.store import PodStore
 from policysched._model import Cluster, Pod
 
 START_ANNOTATION = "policysched.io/gang-start"

@@ -3,7 +3,6 @@
 import math
 from collections import Counter, OrderedDict
 from collections.abc import Mapping
-from enum import Enum, auto
 
 import msgspec
 
@@ -16,9 +15,18 @@ from policysched._engine.state.gangs.index import Gangs
 from policysched._engine.state.gangs.markers import ALONE, Membership, membership_of
 from policysched._engine.state.gangs.members import Member, State, as_member
 from policysched._engine.state.places import Places
+from policysched._engine.state.pod_states import (
+    SETTLED,
+    TRANSITIONS,
+    UNBOUND,
+    WANTING,
+    PodState,
+    state_shown_by,
+)
 from policysched._engine.state.quota.demand import Want
 from policysched._engine.state.quota.quota import Quota
 from policysched._engine.state.reach import Reach
+from policysched._engine.state.references import Claimants, Owners
 from policysched._engine.state.reservations import Reservations
 from policysched._model import (
     EMPTY,
@@ -30,7 +38,6 @@ from policysched._model import (
     Pod,
     Standing,
     View,
-    claim_keys,
     device_choices,
 )
 from policysched._plugins import Attempt, GangFacts
@@ -39,33 +46,6 @@ _SOON_SECONDS = 120.0  # a pod that will be gone within this time is waited for
 _OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
 _UNEVICTABLE_SECONDS = 300.0  # after a deletion was refused
 _NOT_PREEMPTIBLE = "is in a PodGroup that is not preemptible"
-
-
-class PodState(Enum):
-    IGNORED = auto()  # unbound, and either another scheduler's or being deleted
-    GATED = auto()  # ours, and held by its schedulingGates
-    PENDING = auto()  # ours, and in the scheduling queue
-    ASSUMED = auto()  # charged to the node that we chose, while the bind is unconfirmed
-    BOUND = auto()
-    FINISHED = auto()
-
-    __hash__ = object.__hash__  # Enum's own is a Python call, which shows in profiles
-
-
-_UNBOUND = frozenset({PodState.IGNORED, PodState.GATED, PodState.PENDING})
-_SETTLED = frozenset({PodState.BOUND, PodState.FINISHED})
-_WANTING = frozenset({PodState.PENDING, PodState.ASSUMED, PodState.BOUND})
-
-# The states that may follow each state. A pod can be deleted in any of them. An update that asks
-# for another transition is an old copy of the pod, since binding and finishing cannot be undone.
-TRANSITIONS: Mapping[PodState, frozenset[PodState]] = {
-    PodState.IGNORED: _UNBOUND | _SETTLED,
-    PodState.GATED: _UNBOUND | _SETTLED,
-    PodState.PENDING: _UNBOUND | _SETTLED | {PodState.ASSUMED},
-    PodState.ASSUMED: _UNBOUND | _SETTLED | {PodState.ASSUMED},  # unbound again only by `forget`
-    PodState.BOUND: _SETTLED,
-    PodState.FINISHED: frozenset({PodState.FINISHED}),
-}
 
 
 class PodStore:
@@ -84,9 +64,8 @@ class PodStore:
         self.quota = Quota(cluster, self.gangs)
         self.places = Places(cluster)
         self.reservations = Reservations(cluster, self.quota.applicants)
-        self.claims_by_pod: dict[str, list[str]] = {}  # of the pods that devices may serve
-        self.claims_changed: dict[str, None] = {}  # pods, until the cycle has gone over them
-        self._pods_by_claim: dict[str, dict[str, None]] = {}
+        self.owners = Owners()
+        self.claimants = Claimants()
         self._changed_gangs: OrderedDict[str, None] = OrderedDict()
         self._taken_gangs: set[str] = set()
         self.cluster = cluster
@@ -96,28 +75,27 @@ class PodStore:
         self._evicted: dict[str, float] = {}  # our victims, and when each should be gone
         self._waiting_since: dict[str, float] = {}
         self._priorities: Counter[int] = Counter()  # of the pods that have a node or wait for one
-        self._by_owner: dict[tuple[str, str], dict[str, None]] = {}
         self._failed_nodes: dict[str, Counter[str]] = {}
         self._unevictable: dict[str, str] = {}  # and why
         self._reviews: Timers[str] = Timers()  # when a pod may become unevictable, or cease to be
 
     def put(self, pod: Pod) -> list[Event]:
         old = self.states.get(pod.uid)
-        state = self._state_shown_by(pod)
-        if old is PodState.ASSUMED and state in _UNBOUND:
+        state = state_shown_by(pod, self.settings)
+        if old is PodState.ASSUMED and state in UNBOUND:
             state = PodState.ASSUMED
         if old is not None and state not in TRANSITIONS[old]:
             return []
-        if old is None and state in _UNBOUND:
+        if old is None and state in UNBOUND:
             self.places.take(pod)
         elif pod.terminating and pod.preempted:
             self.places.vacate(pod)
-        self._index_owner(self.pods.get(pod.uid), pod)
-        self._index_claims(pod.uid, pod)
-        is_new_low = state in _WANTING and pod.priority < self.least_priority < math.inf
+        self.owners.replace(self.pods.get(pod.uid), pod)
+        self.claimants.put(pod.uid, pod)
+        is_new_low = state in WANTING and pod.priority < self.least_priority < math.inf
         self.pods[pod.uid] = pod
         self._set_state(pod.uid, state)
-        if state in _SETTLED:
+        if state in SETTLED:
             self._failed_nodes.pop(pod.uid, None)
         if state is PodState.BOUND and pod.terminating:
             self._review_departure(pod)
@@ -125,8 +103,8 @@ class PodStore:
 
     def remove(self, uid: str) -> list[Event]:
         self._set_state(uid, None)
-        self._index_owner(self.pods.get(uid), None)
-        self._index_claims(uid, None)
+        self.owners.replace(self.pods.get(uid), None)
+        self.claimants.put(uid, None)
         for known in (self.pods, self.waiting, self._failed_nodes, self._unevictable):
             known.pop(uid, None)
         self._evicted.pop(uid, None)
@@ -149,14 +127,14 @@ class PodStore:
             self.quota.shares.demand.started(uid)
         self.cluster.census.add(assigned.pod)
         for choice in device_choices(assigned):
-            if choice.is_new and len(self._pods_by_claim.get(choice.claim, ())) > 1:
-                self.claim_changed(choice.claim)  # the pods that share it now have its devices
+            if choice.is_new and self.claimants.is_shared(choice.claim):
+                self.claimants.claim_changed(choice.claim)  # the others now have its devices
         return self.cluster.place(assigned)
 
     def forget(self, uid: str, node: str) -> list[Event]:
         """Undoes `assume`, for a pod whose bind has failed for certain."""
         self._failed_nodes.setdefault(uid, Counter())[node] += 1
-        self._set_state(uid, self._state_shown_by(self.pods[uid]))
+        self._set_state(uid, state_shown_by(self.pods[uid], self.settings))
         self._evicted.pop(uid, None)
         return self.reindex(uid)
 
@@ -253,16 +231,13 @@ class PodStore:
 
     def counted(self, pod: Pod) -> Pod:
         """With its devices among its resources: those it has, or the least that it could get."""
-        if pod.uid not in self.claims_by_pod:
+        if pod.uid not in self.claimants.claims:
             return pod
         has_node = self.states[pod.uid] in (PodState.ASSUMED, PodState.BOUND)
         old = self.cluster.placed(pod.uid)
         return self.cluster.devices.counted(
             pod, (device_choices(old) if old else ()) if has_node else None
         )
-
-    def claim_changed(self, key: str) -> None:
-        self.claims_changed.update(self._pods_by_claim.get(key, {}))
 
     def take_changed_gang(self) -> str | None:
         if not self._changed_gangs:
@@ -291,9 +266,6 @@ class PodStore:
         except Exception as error:
             self._report(Fault(pod, error))
             return Membership(problem=internal_error(error))
-
-    def owned_by(self, namespace: str, name: str) -> list[str]:
-        return list(self._by_owner.get((namespace, name), ()))
 
     def gang_of(self, uid: str) -> Gang | None:
         return self.gangs.get(self.waiting[uid].gang)
@@ -337,7 +309,7 @@ class PodStore:
         demand, queue = self.quota.shares.demand, membership.queue
         if queue is not None and pod.terminating and pod.preempted:
             demand.evicted(pod.uid, pod.grace_ends)
-        elif queue is None or pod.terminating or state not in _WANTING:
+        elif queue is None or pod.terminating or state not in WANTING:
             demand.put(pod.uid, None)
         else:
             reach = self._reach_if_known(pod, membership) if self.cluster.pools.names else None
@@ -357,41 +329,13 @@ class PodStore:
         soon = pod.grace_ends - _SOON_SECONDS
         self._reviews.push(pod.uid, soon if self.now < soon else pod.grace_ends + _OVERDUE_SECONDS)
 
-    def _index_owner(self, old: Pod | None, new: Pod | None) -> None:
-        if old and old.owner and not (new and new.owner == old.owner):
-            key = (old.namespace, old.owner.name)
-            del self._by_owner[key][old.uid]
-            if not self._by_owner[key]:
-                del self._by_owner[key]
-        if new and new.owner:
-            self._by_owner.setdefault((new.namespace, new.owner.name), {})[new.uid] = None
-
-    def _index_claims(self, uid: str, pod: Pod | None) -> None:
-        keys = (
-            claim_keys(pod)
-            if pod and not pod.finished and (pod.claims or pod.spec.extended)
-            else None
-        )
-        if keys == self.claims_by_pod.get(uid):
-            return
-        for key in self.claims_by_pod.pop(uid, ()):
-            del self._pods_by_claim[key][uid]
-            self.claim_changed(key)  # another pod may now be the one that counts it
-            if not self._pods_by_claim[key]:
-                del self._pods_by_claim[key]
-        self.claims_changed.pop(uid, None)
-        if keys is not None:
-            self.claims_by_pod[uid] = keys
-            for key in keys:
-                self._pods_by_claim.setdefault(key, {})[uid] = None
-
     def _set_state(self, uid: str, state: PodState | None) -> None:
         if (old := self.states.pop(uid, None)) is not None:
             self.counts[old] -= 1
         if state is not None:
             self.states[uid] = state
             self.counts[state] += 1
-        if change := (state in _WANTING) - (old in _WANTING):
+        if change := (state in WANTING) - (old in WANTING):
             priority = self.pods[uid].priority
             self._priorities[priority] += change
             if not self._priorities[priority]:
@@ -400,15 +344,6 @@ class PodStore:
             self._waiting_since.setdefault(uid, self.now)
         elif old is PodState.PENDING:
             del self._waiting_since[uid]
-
-    def _state_shown_by(self, pod: Pod) -> PodState:
-        if pod.finished:
-            return PodState.FINISHED
-        if pod.node_name:
-            return PodState.BOUND
-        if pod.terminating or not self.settings.takes(pod):
-            return PodState.IGNORED
-        return PodState.GATED if pod.gated else PodState.PENDING
 
     def _enrol(self, uid: str, member: Member | None) -> None:
         for name in self.gangs.enrol(uid, member):

@@ -48,6 +48,11 @@ class Gangs:
         copy.put(uid, member)
         return copy
 
+    def name_of(self, uid: str) -> str | None:
+        """The gang of which this pod is a member."""
+        member = self._members.get(uid)
+        return member.membership.gang if member else None
+
     def member(self, uid: str) -> Member | None:
         return self._members.get(uid)
 

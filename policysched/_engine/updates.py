@@ -1,0 +1,179 @@
+"""Records a changed pod, node, other object or bundle, and tells the parts that it concerns."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from policysched._compiler import Bundle
+from policysched._engine.cycle import Cycle
+from policysched._engine.planning.reads import CLOCK_SECONDS
+from policysched._engine.state.pod_states import PodState
+from policysched._engine.state.store import PodStore
+from policysched._language import Reads
+from policysched._model import (
+    AssignedPod,
+    Change,
+    DeviceClaim,
+    Event,
+    Node,
+    Pod,
+    PodGroup,
+    Record,
+    Selecting,
+)
+
+
+class Updates:
+    def __init__(self, store: PodStore, cycle: Cycle) -> None:
+        self._store, self._cluster, self._settings = store, store.cluster, store.settings
+        self._cycle, self._committer, self._starts = cycle, cycle.committer, cycle.starts
+        self._intake, self._announcer = cycle.committer.intake, cycle.committer.announcer
+        self._notice = cycle.committer.notice
+        self._regrouped_at = store.now
+        self._governing: set[tuple[str, str]] = set()  # controllers for which `governs_pods` holds
+
+    @property
+    def regroup_at(self) -> float:
+        """When the rules that put pods in gangs and queues must next see the time."""
+        reads_clock = Reads.CLOCK in self._store.bundle.grouping_reads
+        return self._regrouped_at + CLOCK_SECONDS if reads_clock else math.inf
+
+    def put_pod(self, pod: Pod) -> None:
+        store, uid = self._store, pod.uid
+        old = store.pods[uid] if uid in store.waiting else None
+        if pod.node_name and (gang := self._store.gangs.name_of(uid)):
+            self._starts.may_be_bound(gang, uid)
+            if store.states[uid] is PodState.ASSUMED:
+                self._starts.gang_changed(gang)
+        events = store.put(pod)
+        if (state := store.states[uid]) is PodState.PENDING:
+            adopted = not self._announcer.has_told(uid) and self._adopt_nomination(pod)
+            if adopted or old is None or _reads_differently(old, store.pods[uid]):
+                self._intake.add(uid)
+        elif state is not PodState.ASSUMED:
+            self._committer.stopped_waiting(uid)
+        self._notice(events)
+
+    def put_node(self, node: Node) -> None:
+        old = self._cluster.nodes.get(node.name)
+        events = self._cluster.put_node(node)
+        if old is not None and self._settings.offers(node) and not self._settings.offers(old):
+            events.append(Event(Change.NODE_ADDED, events[0].node_row))
+        self._notice(events)
+        if old is None or old.labels != node.labels:
+            self._repool(node.name)
+
+    def put_record(self, record: Record) -> None:
+        if self._cluster.put_record(record):
+            self._record_changed(record)
+
+    def remove(self, kind: str, key: str) -> None:
+        if kind == "Pod":
+            if self._store.states.get(key) is PodState.ASSUMED and (
+                gang := self._store.gangs.name_of(key)
+            ):
+                self._starts.may_be_bound(gang, key)
+            self._committer.stopped_waiting(key)
+            self._notice(self._store.remove(key))
+        elif kind == "Node":
+            self._notice(self._cluster.remove_node(key))
+            self._repool(key)
+        elif record := self._cluster.remove_record(kind, key):
+            self._record_changed(record)
+
+    def set_bundle(self, bundle: Bundle) -> None:
+        old, self._store.bundle = self._store.bundle, bundle
+        if bundle.has_queues or old.has_queues or bundle.pools or old.pools:
+            declare(self._store, bundle, has_changed=_declarations(bundle) != _declarations(old))
+        self._cycle.protections.forget()
+        self._intake.start_afresh()
+        self._announcer.start_afresh()
+        # Regrouping visits every placed pod, which can take seconds.
+        if bundle.grouping != old.grouping or bundle.queue_resources != old.queue_resources:
+            self.regroup()
+
+    def regroup(self, uids: Iterable[str] | None = None) -> None:
+        store = self._store
+        if uids is None:
+            self._regrouped_at = store.now
+        for uid in store.pods if uids is None else uids:
+            if self._settings.takes(store.pods[uid]) or self._cluster.pools.names:
+                before = store.waiting.get(uid)
+                self._notice(store.reindex(uid))
+                if store.waiting.get(uid) != before:
+                    self._intake.add(uid)
+
+    def _repool(self, node: str) -> None:
+        """A pod is charged in the pool that its node is in now, and in none once that is gone."""
+        cluster, pods = self._cluster, self._cluster.pods
+        if not cluster.pools.names or (row := cluster.nodes.row_of.get(node)) is None:
+            return
+        rows = np.flatnonzero((pods.node_rows == row) & pods.counted).tolist()
+        for each in list(map(pods.assigned, rows)):
+            if each.standing.pool != cluster.pools.of(each.node):
+                self._notice(self._store.reindex(each.pod.uid))
+
+    def _adopt_nomination(self, pod: Pod) -> bool:
+        """Until we have tried a pod ourselves, its nomination by another leader stands."""
+        had_room = self._store.reservations.get(pod.uid) is not None
+        if pod.nominated_node:
+            membership = self._store.waiting[pod.uid]
+            standing = self._store.quota.presumed(pod, membership.queue, pod.nominated_node)
+            self._committer.keep(
+                AssignedPod(pod, pod.nominated_node, membership.gang, standing=standing)
+            )
+        elif had_room:
+            self._committer.release([pod.uid])
+        return had_room or bool(pod.nominated_node)
+
+    def _record_changed(self, record: Record) -> None:
+        if isinstance(record, PodGroup):
+            for name in list(self._store.gangs.sized_by(record)):
+                self._store.note_gang_change(name)
+                if gang := self._store.gangs.get(name):  # it may give them a domain or a role
+                    uids = [*gang.waiting, *gang.placed, *gang.succeeded]
+                    self.regroup(filter(self._store.pods.__contains__, uids))
+        elif isinstance(record, DeviceClaim):
+            self._store.claimants.claim_changed(record.key)
+        elif record.kind == "Namespace":
+            if Reads.NAMESPACES in self._store.bundle.grouping_reads:
+                self.regroup(
+                    pod.uid for pod in self._store.pods.values() if pod.namespace == record.name
+                )
+            self._intake.namespace_changed(record.name)
+            self._notice([Event(Change.NAMESPACE, record=record)])
+        else:
+            if isinstance(record, Selecting):
+                self._controller_changed(record)
+            self._notice([Event(Change.RECORD, record=record)])
+
+    def _controller_changed(self, record: Selecting) -> None:
+        key = record.kind, record.key
+        if not record.governs_pods and key not in self._governing:
+            return
+        self._governing.discard(key)
+        current = self._cluster.record(record.kind, Selecting, record.name, record.namespace)
+        if current and current.governs_pods:
+            self._governing.add(key)
+        owned = self._store.owners.pods_of(record.namespace, record.name)
+        self.regroup(owned)
+        for uid in filter(self._store.waiting.__contains__, owned):
+            self._intake.add(uid)  # its time limit or its place may have changed
+
+
+def declare(store: PodStore, bundle: Bundle, *, has_changed: bool = True) -> None:
+    store.cluster.pools.declare({k: partial(test, store.view) for k, test in bundle.pools.items()})
+    if has_changed:
+        store.quota.declare(bundle, store.reservations.rooms(), store.now)
+
+
+def _declarations(bundle: Bundle) -> tuple[object, ...]:
+    return bundle.queues, bundle.queue_resources, bundle.reclaims_shares, [*bundle.pools]
+
+
+def _reads_differently(old: Pod, new: Pod) -> bool:
+    """False for our own status writes, which must wake nothing."""
+    fields = ("spec", "labels", "annotations", "owner", "active_deadline", "claims")
+    return any(getattr(old, name) != getattr(new, name) for name in fields)
