@@ -4,8 +4,8 @@ Shares follow demand, so an eviction must not change it, or each could be cause 
 therefore counts in every pool that it may use, and a victim counts until it is created again.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, KeysView, Mapping
 from typing import NamedTuple
 
 from policysched._engine.heap import Timers
@@ -24,10 +24,11 @@ class Want(NamedTuple):
 class Demand:
     def __init__(self, cluster: Cluster) -> None:
         self.changes = 0
+        self.changed: set[str] = set()  # the queues, until a reader empties it
         self.waiting: Counter[str] = Counter()  # pods, in and beneath each queue
         self._cluster = cluster
         self._pods: dict[str, tuple[Want, tuple[str, ...]]] = {}  # with the queues that it waits in
-        self._totals: dict[tuple[str, Reach | None], Counter[str]] = {}
+        self._totals: dict[str, dict[Reach | None, Counter[str]]] = {}
         self._victims: dict[Want, dict[str, None]] = {}
         self._returns: Timers[tuple[Want, str]] = Timers()
 
@@ -69,20 +70,22 @@ class Demand:
             self._count(want, -1)
 
     @property
-    def kinds(self) -> int:
-        """How many totals `by_resource` goes over."""
-        return len(self._totals)
+    def queues(self) -> KeysView[str]:
+        return self._totals.keys()
+
+    def kinds_in(self, queue: str) -> int:
+        """How many totals `of` goes over."""
+        return len(self._totals.get(queue, ()))
 
     def next_expiry(self) -> float:
         return self._returns.earliest()
 
-    def by_resource(self) -> dict[str, dict[str, float]]:
-        """And then by queue."""
-        wanted: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
-        for (queue, reach), totals in self._totals.items():
+    def of(self, queue: str) -> Mapping[str, float]:
+        """By resource, for the queue's own pods."""
+        wanted: dict[str, float] = {}
+        for reach, totals in self._totals.get(queue, {}).items():
             for resource, amount in self._in_pools(totals, reach):
-                if amount:
-                    wanted[resource][queue] += amount
+                wanted[resource] = wanted.get(resource, 0) + amount
         return wanted
 
     def _in_pools(self, totals: Counter[str], reach: Reach | None) -> Iterator[tuple[str, int]]:
@@ -99,11 +102,16 @@ class Demand:
             del self._victims[want]
 
     def _count(self, want: Want, sign: int) -> None:
-        totals = self._totals.setdefault((want.queue, want.reach), Counter())
+        by_reach = self._totals.setdefault(want.queue, {})
+        totals = by_reach.setdefault(want.reach, Counter())
         for resource, amount in ({"pods": 1} | want.amounts).items():
             totals[resource] += sign * amount
         if not totals["pods"]:
-            del self._totals[want.queue, want.reach]
+            del by_reach[want.reach]
+        if not by_reach:
+            del self._totals[want.queue]
+        # Nobody empties it while shares go unread, and tenants can make up queues.
+        (self.changed.add if by_reach else self.changed.discard)(want.queue)
         self.changes += 1
 
     def _count_waiting(self, path: tuple[str, ...], sign: int) -> None:

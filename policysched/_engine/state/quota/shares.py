@@ -1,15 +1,14 @@
 """Each queue's fair share, and how far the queue is from it."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 
 import numpy as np
 
 from policysched._engine.state.quota.demand import Demand
-from policysched._engine.state.quota.division import Family, divide, family_of, tier_of
+from policysched._engine.state.quota.division import Division, Family, family_of, tier_of
 from policysched._model import (
     EMPTY,
     USUAL_RESOURCES,
@@ -22,9 +21,10 @@ from policysched._model import (
     split_pool,
 )
 
-# Dividing takes time for each queue. Beyond a few, it waits for as many steps, or for this long.
+# Dividing takes time for each queue that it changes. Beyond a few, the next division waits for as
+# many steps, or for this long for each.
 _FEW_QUEUES, _SECONDS_PER_QUEUE = 32, 0.02
-_KINDS_LIKE_A_QUEUE = 8  # so many selectors take about as long as one queue
+_LOOKS_LIKE_A_CHANGE = 8  # so many selectors, or unchanged queues, take about as long as one
 _A_LITTLE = 1e-9  # so that of two queues that have nothing, the one with the larger share is first
 _GRAIN = 2**20  # a share is a multiple of one over this, so that sums are exact
 
@@ -36,6 +36,8 @@ class Shares:
         self._cluster = cluster
         self._queues = cluster.queues
         self._family: Family = {}
+        self._divisions: dict[str, Division] = {}  # by resource
+        self._cost = 0  # of the last division, in queues
         self._contended: dict[str, list[str]] = {}  # by queue: where it wants more than its share
         self._behind: dict[str, int] = {}
         self._leaves: set[str] = set()  # that have pods, of which `_names` adds the ancestors
@@ -56,6 +58,7 @@ class Shares:
         self._basis, self._divided_at, self._steps = (), -math.inf, 0
         self._leaves, self._names, self._family, self._capacities = set(), set(), {}, (None, {})
         self._queues.shares, self._contended, self._behind = EMPTY, {}, {}
+        self._divisions, self._cost = {}, 0
         self._surpluses.clear()
         self.demand.tree_changed()
 
@@ -133,49 +136,57 @@ class Shares:
 
     def _is_due(self) -> bool:
         effort = self._steps + self.demand.changes - self._changes_then
-        return effort > self._cost() or self._now >= self._divided_at + self._pause()
+        return effort > self._cost or self._now >= self._divided_at + self._pause()
 
     def _bring_up_to_date(self) -> None:
         if is_stale := self._is_stale():
             self._changed.update(self._divide())
         self._changed.update(self._requeue(has_divided=is_stale))
 
-    def _cost(self) -> int:
-        effort = max(len(self._queues.shares), self.demand.kinds // _KINDS_LIKE_A_QUEUE)
-        return max(effort - _FEW_QUEUES, 0)
-
     def _pause(self) -> float:
-        return self._cost() * _SECONDS_PER_QUEUE
+        return self._cost * _SECONDS_PER_QUEUE
 
     def _present_basis(self) -> tuple[object, ...]:
         return self.demand.changes, self._cluster.nodes.version, self.outside_changes
 
-    def _divide(self) -> Iterator[str]:
-        queues, wanted = self._queues, self.demand.by_resource()
+    def _divide(self) -> list[str]:
+        queues, demand, old_basis = self._queues, self.demand, self._basis
         self._basis, self._divided_at = self._present_basis(), self._now
-        self._steps, self._changes_then = 0, self.demand.changes
-        if wanted["pods"].keys() != self._leaves:
-            self._leaves = set(wanted["pods"])
-            self._names = {each for name in self._leaves for each in queues.tree.path(name)}
-            self._family = family_of(queues.tree, list(self._names))
+        self._steps, self._changes_then = 0, demand.changes
         if self._capacities[0] != self._basis[1:]:
             self._capacities = self._basis[1:], self._to_divide()
-        names = self._names
-        shares: dict[str, dict[str, float]] = {name: {} for name in names}
-        old, self._contended = (queues.shares, self._contended), defaultdict(list)
-        for resource, capacity in self._capacities[1].items():
-            parts, demands = divide(self._family, resource, capacity, wanted[resource])
-            for name, part in parts.items():
-                shares[name][resource] = share = _rounded(part, demands[name])
-                if share < demands[name] and resource in queues.resources:
-                    self._contended[name].append(resource)
-        queues.shares = shares
-        self._surpluses.clear()
-        return (
-            name
-            for name in names | old[0].keys()
-            if (shares.get(name), self._contended.get(name)) != (old[0].get(name), old[1].get(name))
-        )
+        stale, demand.changed, seen = demand.changed, set(), set[str]()
+        capacities = self._capacities[1]
+        if demand.queues != self._leaves or capacities.keys() != self._divisions.keys():
+            self._leaves = stale = set(demand.queues)
+            self._names = {each for name in self._leaves for each in queues.tree.path(name)}
+            self._family = family_of(queues.tree, list(self._names))
+            self._divisions = {each: Division(self._family, each) for each in capacities}
+            seen = self._names | queues.shares.keys()
+        elif old_basis[1:2] != self._basis[1:2]:  # nodes decide which pools a pod may use
+            stale = self._leaves
+        wanted = {name: demand.of(name) for name in stale}
+        for resource, division in self._divisions.items():
+            amounts = {name: each.get(resource, 0) for name, each in wanted.items()}
+            seen |= division.update(queues.tree, capacities[resource], amounts)
+        kinds = sum(map(demand.kinds_in, stale))
+        effort = max(len(seen), max(kinds, len(self._names)) // _LOOKS_LIKE_A_CHANGE)
+        self._cost = max(effort - _FEW_QUEUES, 0)
+        shares = queues.shares = dict(queues.shares)
+        return [name for name in seen if self._take_over(name, shares)]
+
+    def _take_over(self, name: str, shares: dict[str, Mapping[str, float]]) -> bool:
+        """Returns whether the divisions have news for this queue."""
+        old = shares.pop(name, None), self._contended.pop(name, None)
+        self._surpluses.pop(name, None)
+        if name in self._names:
+            own = shares[name] = {}
+            for resource, division in self._divisions.items():
+                if (demand := division.demands.get(name)) is not None:
+                    own[resource] = share = _rounded(division.shares[name], demand)
+                    if share < demand and resource in self._queues.resources:
+                        self._contended.setdefault(name, []).append(resource)
+        return old != (shares.get(name), self._contended.get(name))
 
     def _to_divide(self) -> dict[str, float]:
         return {
