@@ -1,7 +1,8 @@
 """Decides when a waiting pod is told why it waits, since each `Wait` costs two API writes.
 
 A pod is told at once when its reason changes. A change in the list of causes under one reason is
-told at a limited rate, and a change in their counts alone only every few minutes. All of that is
+told at a limited rate, and a change in their counts alone only every few minutes. A ceiling opens
+and closes for a whole crowd, so under one only the job that was tried hears at once. All of that is
 waived while the clock stands still, so that a simulation ends with exact messages.
 """
 
@@ -9,7 +10,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from policysched._engine.decisions import Reason, Wait
 from policysched._engine.findings import Account
@@ -57,6 +58,7 @@ class Announcer:
         self._store = store
         self._told: dict[str, _Told] = {}
         self._rounds: WeakKeyDictionary[JobClass, _Round] = WeakKeyDictionary()
+        self._under_ceilings: WeakSet[JobClass] = WeakSet()  # at any of their attempts
         self._due: Timers[JobClass] = Timers()
         self._urgent: OrderedDict[QueuedJob, None] = OrderedDict()
         self._leisurely: OrderedDict[QueuedJob, None] = OrderedDict()
@@ -82,6 +84,8 @@ class Announcer:
         """Tells the job that was tried, and arranges for the rest of its class to be told."""
         job_class, now, gist = job.job_class, self._store.now, Gist.of(outcome.account)
         self.tell_soon(each for each in untold if each is not job)
+        if outcome.dependencies.ceilings:
+            self._under_ceilings.add(job_class)
         last = self._rounds.get(job_class)
         if last is None:
             self._rounds[job_class] = _Round(gist, now)
@@ -122,7 +126,8 @@ class Announcer:
             if job_class.outcome and job in job_class.jobs and job not in job_class.untold:
                 if job_class not in gists:
                     gists[job_class] = Gist.of(job_class.outcome.account)
-                waits += self._tell_job(job, job_class.outcome, gists[job_class])
+                is_paced = jobs is self._leisurely
+                waits += self._tell_job(job, job_class.outcome, gists[job_class], is_paced=is_paced)
             if len(waits) >= _PODS_PER_STEP or (jobs is self._leisurely and self._allowance < 1):
                 break
         return waits
@@ -147,13 +152,19 @@ class Announcer:
         )
         is_news = last.gist.news != gist.news
         self._rounds[job_class] = _Round(gist, now, now if is_news else last.news_at)
-        jobs = self._urgent if is_news or now == last.at else self._leisurely
-        jobs.update(dict.fromkeys(job_class.jobs))
+        if now == last.at or (is_news and job_class not in self._under_ceilings):
+            self.tell_soon(job_class.jobs)
+            return
+        self._leisurely.update(dict.fromkeys(job_class.jobs))
+        for job in job_class.jobs if is_news else ():  # ahead of any mere change in counts
+            self._leisurely.move_to_end(job, last=False)
 
     def _message_to(self, job: QueuedJob, outcome: Waiting) -> str:
         return message_of(outcome.account, job.members, self._store.view, self._store.now)
 
-    def _tell_job(self, job: QueuedJob, outcome: Waiting, gist: Gist) -> Iterator[Wait]:
+    def _tell_job(
+        self, job: QueuedJob, outcome: Waiting, gist: Gist, *, is_paced: bool = False
+    ) -> Iterator[Wait]:
         now, account, message = self._store.now, outcome.account, self._message_to(job, outcome)
         names = self._store.cluster.nodes.names
         nodes = {pending.pod.uid: names[row] for pending, row in outcome.assignments}
@@ -166,6 +177,7 @@ class Announcer:
             old = self._told.get(uid)
             new = _Told(gist, message, nominated.get(uid, ""), now, held.get(uid))
             if old is None or old.news != new.news or _is_later(new.hold, old.hold):
+                self._allowance -= is_paced
                 yield self._tell(uid, account, new)
             elif old.message == message:
                 continue

@@ -16,6 +16,7 @@ _MAX_REASONS_LENGTH = 2000  # in characters
 # Filters and failed writes give their reasons as text, with figures that keep changing.
 _COUNT = re.compile(r"(?<![\w/.-])\d+(?:/\d+)? ")
 _FIGURE = re.compile(r"(?<![\w/#-])-?\d[\w.]*")  # with its unit
+_ASIDE = re.compile(r" \([^()]*\)")  # such as the part of a limit that is reserved
 _HINDRANCES = {
     f.Hindrance.NEVER_PREEMPTS: "it may not evict",
     f.Hindrance.PROTECTION: "the pods in its way are protected, or their gangs are",
@@ -74,7 +75,9 @@ def _points(findings: Sequence[f.Finding], *, is_detailed: bool) -> Iterator[obj
 def _point(reason: f.NodeReason, *, is_detailed: bool) -> Hashable:
     if isinstance(reason, f.Computed):
         return _FIGURE.sub("", reason.text) if is_detailed else reason.source.plain
-    return _COUNT.sub("", reason) if isinstance(reason, str) else reason
+    if not isinstance(reason, str):
+        return reason
+    return _COUNT.sub("", reason if is_detailed else _ASIDE.sub("", reason))
 
 
 class _Words(NamedTuple):
