@@ -63,6 +63,7 @@ class Ceiling(NamedTuple):
 
     queue: str | None  # None for what may be lent
     resource: str
+    priority: float = math.inf  # reservations of this or above count against a limit
 
 
 class Dependencies(NamedTuple):

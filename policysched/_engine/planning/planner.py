@@ -1,6 +1,7 @@
 """One attempt: from a job to an outcome."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 
@@ -15,6 +16,7 @@ from policysched._engine.findings import (
 )
 from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve
 from policysched._engine.planning.availability import missing_kind
+from policysched._engine.planning.ceilings import apart_from_own_room
 from policysched._engine.planning.device_sizes import without_borrowing
 from policysched._engine.planning.entitlement import standing_of
 from policysched._engine.planning.holds.backfill import overrunners
@@ -65,6 +67,9 @@ class Planner:
             outcome.account.reason is Reason.UNSCHEDULABLE or is_limited(members, outcome)
         ):
             outcome = self._without_victims(job, failures, outcome)
+        if outcome.assignments and outcome.dependencies.ceilings:
+            own = apart_from_own_room(placer.cluster, outcome.dependencies)
+            outcome = replace(outcome, dependencies=own)
         reads = (read for each in variants for read in also_read(placer, each, outcome))
         return outcome.depending_on(reduce(or_, reads, NOTHING))
 

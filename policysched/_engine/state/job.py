@@ -1,7 +1,7 @@
 """A job is what one attempt places: a single pod, or the members of a gang that must go whole."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
@@ -84,9 +84,7 @@ class Jobs:
             grade = grade_of(priority, has_gpus=has_gpus, is_spare=is_spare)
             applicant = Applicant(membership.queue, amounts, grade, facts.name, first.uid, nominees)
         options = store.quota.options(applicant, own, pools)
-        passed: tuple[str, ...] = ()
-        if nodes and store.bundle.has_queues:
-            passed = reservations.holders_passed_by(reserved[next(iter(nodes))])
+        passed = self._passed_holds(options[0], facts.name or first.uid, nodes)
 
         def member(pod: Pod, enrolled: Membership) -> PendingPod:
             standing, precedence = options[0].for_member(pod, pools)
@@ -130,10 +128,23 @@ class Jobs:
 
     def in_option(self, members: Sequence[PendingPod], option: PoolOption) -> list[PendingPod]:
         store, copies = self._store, [each.under(option) for each in members]
+        nominated = [each.pod.uid for each in members if each.nominated_node]
+        passed = self._passed_holds(option, members[0].job, nominated)
         for each in copies:
+            each.passed_holds = passed
             attempt = Attempt(each.pod, store.view, each.now, each.gang, each.standing)
             each.rules = store.bundle.rules_for(attempt)
         return copies
+
+    def _passed_holds(self, option: PoolOption, job: str, uids: Iterable[str]) -> tuple[str, ...]:
+        """`uids` are those of its members that are nominated."""
+        reservations = self._store.reservations
+        if not (reservations.holders and self._store.bundle.has_queues):
+            return ()
+        nomination = next(map(reservations.get, uids), None)
+        return tuple(
+            e for e in reservations.holders_passed_by(option.precedence, nomination) if e != job
+        )
 
     def largest_total(self, pods: Enrolled, status: GangStatus | None) -> Amounts:
         """Which members make up the minimum is not known yet, so it assumes the largest."""

@@ -81,9 +81,7 @@ class PendingPod:
     # reservation, and the nodes on which victims were evicted for them.
     nominees: frozenset[str] = frozenset()
     cleared_nodes: frozenset[str] = frozenset()
-    passed_holds: tuple[
-        str, ...
-    ] = ()  # jobs whose holds leave a nominee its part of limits and keeps
+    passed_holds: tuple[str, ...] = ()  # jobs whose holds leave it its part of limits and keeps
     overrunners: frozenset[str] = frozenset()  # pods that outstayed their limit on its held room
     failed_nodes: Mapping[str, int] = EMPTY  # how often its bind has failed on each
     choice: tuple[int, Choice] | None = None  # the last node that was found best for it, and why

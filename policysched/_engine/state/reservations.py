@@ -162,15 +162,25 @@ class Reservations:
         passed = pending.passed_holds
         return frozenset(each for each, _ in self._holds() if each.owner not in passed)
 
-    def holders_passed_by(self, nomination: Reservation) -> tuple[str, ...]:
-        """Those that came later, and could not evict it. They must not make its evictions vain."""
+    def holders_passed_by(self, job: Precedence, nomination: Reservation | None) -> tuple[str, ...]:
+        """Those whose holds count against none of this job's limits and keeps.
+
+        It would otherwise evict a running pod for the sake of a holder that it could reclaim from.
+        """
+        passed = self._later_than(nomination) if nomination else []
+        if job.entitled:
+            passed += (e.owner for e, terms in self._holds() if may_evict(job, terms.precedence))
+        return tuple(dict.fromkeys(passed))
+
+    def _later_than(self, nomination: Reservation) -> list[str]:
+        """The holders that could not evict it. They must not make its evictions vain."""
         own = nomination.terms
-        return tuple(
+        return [
             each.owner
             for each, terms in self._holds()
             if each.owner != nomination.owner and each not in own.counted_holds
             if may_use_held_room(own.precedence, terms.precedence, urgent=True)
-        )
+        ]
 
     def _holds(self) -> Iterator[tuple[HoldInPool, Terms]]:
         for owner in self.holders.values():

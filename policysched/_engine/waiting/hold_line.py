@@ -112,7 +112,7 @@ class HoldLine:
         queue = each.standing.queue if (each := cluster.placed(pod.uid)) else None
         for name in cluster.queues.tree.path(queue) if queue else ():
             for job_class in list(self._if_overtaken.get(name, ())):
-                if overtakes(pod.created, pod.priority, members := job_class.head.members):
+                if each and overtakes(self._placer, each, members := job_class.head.members, name):
                     self._forget_limits(job_class)
                     since = min(member.waiting_since for member in members)
                     self.add(job_class, since + self._placer.settings.hold_after)

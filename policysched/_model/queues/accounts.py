@@ -32,6 +32,9 @@ class _Nominated:
             if not self._by_job[key]:
                 del self._by_job[key]
 
+    def from_priority(self, resource: str, least: float) -> int:
+        return sum(each[resource] for rank, each in self._all.items() if rank[0] >= least)
+
     def total(self, resource: str, pod: Pod, standing: Standing, besides: Iterable[str]) -> int:
         if not self._all:
             return 0
@@ -145,6 +148,11 @@ class Queues:
         """By the nominees that this pod must leave room for, other than some gangs or pods."""
         account = self._accounts.get(name)
         return account.nominated.total(resource, pod, standing, besides) if account else 0
+
+    def nominated_from(self, name: str, resource: str, priority: float) -> int:
+        """By the nominees of this priority or above."""
+        account = self._accounts.get(name)
+        return account.nominated.from_priority(resource, priority) if account else 0
 
     def is_far_from_limits(self, name: str, pod: Pod) -> bool:
         """Whether the pod is within them all in any pool, even beside every nominee."""

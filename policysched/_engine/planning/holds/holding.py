@@ -18,7 +18,7 @@ from policysched._engine.findings import Holding
 from policysched._engine.outcomes import Blocked, Reserve
 from policysched._engine.planning.holds.backfill import latest_start, overrunners
 from policysched._engine.planning.holds.nodes import NodesToHold
-from policysched._engine.planning.holds.overtaking import is_overtaken, queue_at_limit
+from policysched._engine.planning.holds.overtaking import holder_under, is_overtaken, queue_at_limit
 from policysched._engine.planning.holds.room import (
     could_be_starved,
     idle_share,
@@ -57,6 +57,8 @@ def consider_holding(
             return blocked
         if not (is_holding or is_overtaken(placer, members, limited)):
             return blocked.depending_on(Dependencies.on(Subject.OVERTAKERS, [limited]))
+        if not is_holding and (room := holder_under(placer, sample, limited)):
+            return blocked.depending_on(Dependencies.on(Subject.POD, [room.pod.uid]))
     elif is_lone and not (sample.nominees or could_be_starved(placer.cluster, sample)):
         return blocked.depending_on(once_divided)
     request = request_for(placer.cluster, job, members)
