@@ -135,6 +135,23 @@ def test_a_gang_logs_one_line_for_each_reason_and_every_member_is_told(caplog):
     ]
 
 
+def test_a_gang_that_lacks_members_is_told_so_only_if_that_lasts():
+    placed, refused, lasting = members = [waiting(name) for name in ("a", "b", "c")]
+
+    async def move_on(reporter, around):
+        assert len(reporter) == 0
+        reporter.stopped_waiting(placed.uid)
+        reporter.waiting(Wait(refused, Reason.UNSCHEDULABLE, FULL))
+        reporter.waiting(Wait(lasting, Reason.WAITING_FOR_GANG, "2 of 3 exist"))
+        assert len(reporter) == 2
+        while len(around.writes) < 4:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+    waits = [Wait(each, Reason.WAITING_FOR_GANG, "1 of 3 exist") for each in members]
+    notes = [body.get("note") for _, body in report(waits, move_on).writes]
+    assert Counter(notes) == {FULL: 1, "2 of 3 exist": 1, None: 2}
+
+
 def test_the_age_of_the_oldest_untried_pod_grows_without_the_schedulers_help(monkeypatch):
     metrics = Metrics("policysched", None)
 

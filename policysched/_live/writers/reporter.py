@@ -8,7 +8,7 @@ import zlib
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
-from policysched._engine import Engine, Notice, Wait
+from policysched._engine import Engine, Notice, Reason, Wait
 from policysched._kube import (
     Client,
     Event,
@@ -25,6 +25,8 @@ from policysched._model import Hold, Pod
 
 # `kubectl describe` shows why a pod waits only through its events, which expire after an hour.
 _REMINDER_SECONDS = 30 * 60
+# Most gangs that lack members are still being created, and will soon have other news or a node.
+_CREATION_SECONDS = 1.0
 _WAITS = "FailedScheduling"
 
 _Said = tuple[str, str, str, Hold | None]  # a reason, a message, a nominated node and a hold
@@ -34,6 +36,7 @@ _Said = tuple[str, str, str, Hold | None]  # a reason, a message, a nominated no
 class _Waiting:
     wait: Wait
     announced: float = -math.inf
+    is_put_off: bool = False  # its first announcement
     written: bool = False  # if so, the watch's copy of the pod may not show our write yet
 
 
@@ -69,9 +72,12 @@ class Reporter:
             waiting = self._waiting[uid] = _Waiting(wait)
             self._reminders_with(uid).add(uid)
             is_news = not _was_told(wait)
+            if is_news and wait.reason is Reason.WAITING_FOR_GANG:
+                waiting.is_put_off = True
+                asyncio.get_running_loop().call_later(_CREATION_SECONDS, self._catch_up, waiting)
         if logged:
             self._log.add(wait)
-        if is_news:
+        if is_news and not (waiting.is_put_off and wait.reason is Reason.WAITING_FOR_GANG):
             self._announce(waiting)
 
     def stopped_waiting(self, uid: str) -> None:
@@ -117,6 +123,8 @@ class Reporter:
                 self.remind(second)
 
     async def drain(self) -> None:
+        for waiting in self._waiting.values():
+            self._catch_up(waiting)
         if self._client.permit.is_held:
             await self._conditions.drain()
         await self._events.drain()
@@ -127,9 +135,13 @@ class Reporter:
     def _reminders_with(self, uid: str) -> set[str]:
         return self._reminders[zlib.crc32(uid.encode()) % _REMINDER_SECONDS]
 
+    def _catch_up(self, waiting: _Waiting) -> None:
+        if waiting.is_put_off and self._waiting.get(waiting.wait.pod.uid) is waiting:
+            self._announce(waiting)
+
     def _announce(self, waiting: _Waiting) -> None:
         wait, pod = waiting.wait, waiting.wait.pod
-        waiting.announced = time.monotonic()
+        waiting.announced, waiting.is_put_off = time.monotonic(), False
         self._conditions.put(pod.uid, wait, pod.namespace)
         event = Event(_subject(pod), "Warning", _WAITS, "Scheduling", bounded(wait.message))
         self._events.put(pod.uid, event, pod.namespace)
