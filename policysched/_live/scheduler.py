@@ -38,11 +38,11 @@ from policysched._model import DeviceChoice, VolumeChoice
 
 log = logging.getLogger(__name__)
 
-# A slice is the deciding between two turns of the watches and the writers. Short ones keep a lone
-# pod's latency low. They grow with a burst, because each turn also empties the processor's cache.
+# A slice is the deciding between two pauses for the watches and the writers. Short ones keep a lone
+# pod's latency low. They grow with a burst, because each pause also empties the processor's cache.
 _SHORTEST_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.001, 0.01
 _SLICES_IN_A_BURST = 40
-_BINDS_AHEAD = 128  # with more waiting, slices stay short so that the API server is never idle
+_TURNS_A_PAUSE = 4  # so many take a reply to the next request, and keep the API server busy
 _BURST_SECONDS = 0.05
 _LONG_ATTEMPT_SECONDS, _LONGEST_GIVING_WAY_SECONDS = 0.03, 0.25
 _SHORTEST_SLEEP_SECONDS = 0.004
@@ -231,7 +231,7 @@ class Scheduler:
             self._has_started = True
             log.info("ready: scheduling")
         began = resumed = time.monotonic()
-        while self._decide_for(self._slice_seconds(resumed - began)):
+        while self._decide_for(_slice_seconds(resumed - began)):
             if time.monotonic() - began > _BURST_SECONDS:
                 self._urgent.note_progress()
             await self._give_way(time.monotonic() - resumed)
@@ -242,15 +242,12 @@ class Scheduler:
 
     async def _give_way(self, slice_seconds: float) -> None:
         """An eviction needs many turns of the loop, and would wait for a long attempt at each."""
-        await asyncio.sleep(0)
+        for _ in range(_TURNS_A_PAUSE):
+            await asyncio.sleep(0)
         if slice_seconds > _LONG_ATTEMPT_SECONDS:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(slice_seconds, _LONGEST_GIVING_WAY_SECONDS)):
                     await self._evictor.drain()
-
-    def _slice_seconds(self, burst_seconds: float) -> float:
-        grown = 0.0 if len(self._binder) > _BINDS_AHEAD else burst_seconds / _SLICES_IN_A_BURST
-        return min(max(grown, _SHORTEST_SLICE_SECONDS), _LONGEST_SLICE_SECONDS)
 
     def _decide_for(self, seconds: float) -> bool:
         """Returns whether there may be more to decide."""
@@ -319,3 +316,8 @@ class Scheduler:
 
     def _eviction_cancelled(self, uid: str) -> None:
         self.engine_now().eviction_cancelled(uid)
+
+
+def _slice_seconds(burst_seconds: float) -> float:
+    grown = burst_seconds / _SLICES_IN_A_BURST
+    return min(max(grown, _SHORTEST_SLICE_SECONDS), _LONGEST_SLICE_SECONDS)
