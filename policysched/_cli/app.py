@@ -1,5 +1,6 @@
 """The `policysched` command: its subcommands, and how each kind of failure ends it."""
 
+import gc
 import io
 import os
 import sys
@@ -37,6 +38,7 @@ from policysched._files import InputError
 FINDINGS = 1
 COULD_NOT_RUN = 2
 INTERRUPTED = 130
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(
     help="A Kubernetes scheduler whose placement rules are a few lines of a small typed language.",
@@ -82,6 +84,8 @@ def _options(
 
 
 def main() -> None:
+    # Our objects are many, long-lived and almost free of cycles: the default pace wastes CPU.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

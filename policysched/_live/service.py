@@ -30,15 +30,12 @@ from policysched._model import KINDS
 log = logging.getLogger(__name__)
 
 _COPY_GRACE_SECONDS = 3.0
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 _Policies = DiskPolicies | ConfigMapPolicies
 
 
 def serve(options: Options) -> None:
     """Raises `KubeError` if it cannot start or loses its Lease. Other faults are retried."""
-    # Our objects are many, long-lived and almost free of cycles: the default pace wastes CPU.
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
         asyncio.run(_Service(options).run())
     except ExceptionGroup as group:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import lru_cache
 
 from policysched._escaping import inert
 
@@ -22,13 +23,12 @@ class LogLevel(StrEnum):
 
 
 class _TextFormatter(logging.Formatter):
-    converter = staticmethod(time.gmtime)
-    default_time_format = "%Y-%m-%dT%H:%M:%S"
-    default_msec_format = "%s.%03dZ"
-
     def format(self, record: logging.LogRecord) -> str:
-        message = inert(super().format(record))
-        return f"{self.formatTime(record)} {record.levelname.lower()} {message}"
+        return f"{_time_of(record)} {record.levelname.lower()} {self._message(record)}"
+
+    def _message(self, record: logging.LogRecord) -> str:
+        has_traceback = record.exc_info or record.stack_info
+        return inert(super().format(record) if has_traceback else record.getMessage())
 
 
 class _JsonFormatter(_TextFormatter):
@@ -36,13 +36,22 @@ class _JsonFormatter(_TextFormatter):
 
     def format(self, record: logging.LogRecord) -> str:
         entry: dict[str, object] = {
-            "time": self.formatTime(record),
+            "time": _time_of(record),
             "level": record.levelname.lower(),
-            "message": inert(logging.Formatter.format(self, record)),
+            "message": self._message(record),
         }
         if isinstance(record.args, Mapping):
             entry |= {key: inert(str(value)) for key, value in record.args.items()}
         return json.dumps(entry)
+
+
+def _time_of(record: logging.LogRecord) -> str:
+    return f"{_second(int(record.created))}.{int(record.msecs):03}Z"
+
+
+@lru_cache(maxsize=1)
+def _second(epoch: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(epoch))
 
 
 def log_to_stderr(form: LogFormat, level: LogLevel) -> None:
