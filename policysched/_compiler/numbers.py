@@ -20,7 +20,7 @@ def finite(value: Value) -> Value:
     if type(value) is float:
         return value if math.isfinite(value) else math.nan
     infinite = np.isinf(value)
-    return np.where(infinite, np.nan, value) if infinite.any() else value
+    return np.where(infinite, np.nan, value) if np.count_nonzero(infinite) else value
 
 
 def _finite_only(operation: Binary) -> Binary:

@@ -59,6 +59,7 @@ from policysched._plugins import (
 )
 
 _LONGEST_REASON = 200
+_READS_OF_PODS = Reads.USAGE | Reads.PLACED_PODS
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -100,8 +101,7 @@ class PolicyFilter(_CompiledRule):
     def minds_arrivals(self) -> bool:
         """Whether a pod that takes only spare room on a node could make it fail there."""
         reads = self.rule.expr.reads
-        reads_pods = bool(reads & (Reads.USAGE | Reads.PLACED_PODS))
-        return not self.builtin and Reads.NODE in reads and reads_pods
+        return not self.builtin and Reads.NODE in reads and bool(reads & _READS_OF_PODS)
 
     def minded_domains(self, attempt: Attempt) -> list[str]:
         """The labels in whose domain an arrival on another node could make it fail."""
@@ -225,6 +225,7 @@ class _ExpressionFilter(FilterPlugin):
         self.reads_only_node = self._reads_node and self._reads in Reads.NODE | Reads.POD
         lead = "node(s) failed filter" if self._reads_node else "refused by filter"
         self.refusal = f"{lead} {rule.name}"
+        self._has_reason = rule.reason is not None
         self._own_reason = compile_reason(rule, compiler)
 
     def verdicts(self, attempt: Attempt) -> Sequence[Verdict]:
@@ -237,7 +238,7 @@ class _ExpressionFilter(FilterPlugin):
         return (Verdict(passes, self._reason(attempt, passes), resolvable=self._resolvable),)
 
     def _reason(self, attempt: Attempt, passes: Mask | bool) -> str:
-        return self.refusal if passes is True else self.refusal_of(attempt)
+        return self.refusal_of(attempt) if self._has_reason and passes is not True else self.refusal
 
     def refusal_of(self, attempt: Attempt) -> str:
         own = self._own_reason(attempt)

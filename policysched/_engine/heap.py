@@ -53,9 +53,9 @@ class Timers(KeyedHeap[Key, float]):
     __slots__ = ()
 
     def earliest(self) -> float:
-        return self.peek()[0] if self else float("inf")
+        return self.peek()[0] if self._entries else float("inf")
 
     def take_due(self, now: float) -> Iterator[Key]:
-        while self and (first := self.peek())[0] <= now:
+        while self._entries and (first := self.peek())[0] <= now:
             self.discard(first[1])
             yield first[1]

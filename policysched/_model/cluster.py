@@ -19,7 +19,6 @@ from policysched._model.devices.claims import DeviceClaim
 from policysched._model.devices.index import Devices
 from policysched._model.load import Load, LoadSample
 from policysched._model.objects.node import Node
-from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Namespace, Record
 from policysched._model.pools import Pools
 from policysched._model.queues.accounts import Queues
@@ -125,11 +124,10 @@ class Cluster:
     def assigned_pods(self) -> Iterator[AssignedPod]:
         return (self.pods.assigned(row) for row in self._placed_rows.values())
 
-    def allocators_for(self, pod: Pod) -> list[Reserver]:
-        return [each for each in self.allocators if each.serves(pod)]
-
     def unwritten(self, assigned: AssignedPod) -> tuple[Allocation, ...]:
-        allocators = self.allocators_for(assigned.pod) if assigned.allocations else ()
+        if not assigned.allocations:
+            return ()
+        allocators = (each for each in self.allocators if each.serves(assigned.pod))
         return tuple(found for each in allocators for found in each.unwritten(self, assigned))
 
     def place(self, assigned: AssignedPod) -> Event:
@@ -144,7 +142,7 @@ class Cluster:
     def unplace(self, uid: str) -> Event:
         row = self._placed_rows.pop(uid)
         assigned = self.pods.assigned(row)
-        self.nodes.charge(int(self.pods.node_rows[row]), assigned.pod.resources.charges, -1)
+        self.nodes.charge(self.pods.node_rows.item(row), assigned.pod.resources.charges, -1)
         self._changed(assigned, placed=False)
         return self._vacate(row)
 
@@ -168,7 +166,7 @@ class Cluster:
             self.version += old.since != assigned.since
             return []
         row = self._placed_rows[uid]
-        node_row = int(self.pods.node_rows[row])
+        node_row = self.pods.node_rows.item(row)
         if _holdings(old) == _holdings(assigned):  # no ledger, queue or allocator need hear of it
             self.pods.replace(row, assigned)
             self.version += 1
@@ -249,7 +247,7 @@ class Cluster:
         for row in (
             (*self._placed_rows.values(), *self._nominated_rows.values()) if was_in_use else ()
         ):
-            self._count_in_queue(row, 1)
+            self._count_in_queue(self.pods.assigned(row), row, 1)
 
     def set_unavailable(self, kind: str, why: str | None) -> None:
         if why is None:
@@ -279,22 +277,23 @@ class Cluster:
 
     def _occupy(self, assigned: AssignedPod, node_row: int, *, counted: bool) -> int:
         row = self.pods.add(assigned, node_row, counted=counted)
-        self._count_in_queue(row, 1)
-        for allocator in self.allocators_for(assigned.pod):
-            allocator.reserve(self, row)
+        self._count_in_queue(assigned, row, 1)
+        for allocator in self.allocators:
+            if allocator.serves(assigned.pod):
+                allocator.reserve(self, row)
         return row
 
     def _vacate(self, row: int) -> Event:
-        pod, node_row = self.pods.assigned(row).pod, int(self.pods.node_rows[row])
-        for allocator in self.allocators_for(pod):
-            allocator.release(self, row)
-        self._count_in_queue(row, -1)
+        assigned, node_row = self.pods.assigned(row), self.pods.node_rows.item(row)
+        for allocator in self.allocators:
+            if allocator.serves(assigned.pod):
+                allocator.release(self, row)
+        self._count_in_queue(assigned, row, -1)
         self.pods.remove(row)
         self.nodes.release_row(node_row)
-        return Event(Change.POD_GONE, node_row, (pod,))
+        return Event(Change.POD_GONE, node_row, (assigned.pod,))
 
-    def _count_in_queue(self, row: int, sign: int) -> None:
-        each = self.pods.assigned(row)
+    def _count_in_queue(self, each: AssignedPod, row: int, sign: int) -> None:
         if each.standing.queue is not None:
             job, placed = each.gang or each.pod.uid, bool(self.pods.counted[row])
             self.queues.count(each.pod, each.standing, job, sign, placed=placed)

@@ -48,7 +48,7 @@ class Tally(NamedTuple):
 class View:
     """A what-if holds rows of the pod table, so it is stale once one of those pods moves."""
 
-    __slots__ = ("_shifts", "_signs", "added", "cluster", "hidden", "is_actual", "removed")
+    __slots__ = ("_rows", "_shifts", "_signs", "added", "cluster", "hidden", "is_actual", "removed")
 
     def __init__(
         self,
@@ -62,7 +62,8 @@ class View:
         self.added = added
         self.removed = removed
         self.hidden = hidden
-        self.is_actual = not (len(added) or len(removed) or len(hidden))
+        self._rows = np.concatenate([added, removed, hidden])
+        self.is_actual = not len(self._rows)
         self._shifts: dict[str, Floats] = {}
         self._signs: tuple[Floats, Mask] | None = None
 
@@ -78,7 +79,9 @@ class View:
         ledger = self.cluster.nodes.ledger(resource)
         if self.is_actual or not ledger.total_allocatable:
             return ledger.free
-        return (ledger.allocatable - self.requested(resource)).clip(0, np.inf)
+        free = ledger.requested + self._shift(resource)
+        np.subtract(ledger.allocatable, free, out=free)
+        return np.maximum(free, 0.0, out=free)
 
     def free_gpus(self) -> Floats:
         """Of every kind. A device may be offered under one name and taken under another."""
@@ -165,10 +168,10 @@ class View:
     def _shift(self, resource: str) -> Floats:
         shift = self._shifts.get(resource)
         if shift is None:
-            pods = self.cluster.pods
-            rows = np.concatenate([self.added, self.removed, self.hidden])
+            pods, rows = self.cluster.pods, self._rows
             amounts = pods.charges(resource).take(rows)
-            amounts[len(self.added) :] *= -1
+            if len(rows) > len(self.added):
+                amounts[len(self.added) :] *= -1
             shift = _sum_by(pods.node_rows.take(rows), amounts, self.cluster.nodes.size)
             self._shifts[resource] = shift
         return shift

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from policysched._model import SCORED, Amounts, Floats, Mask, Memo, NodeTable, R
 from policysched._plugins.protocols import Attempt
 
 _KEPT_COLUMNS = 8
-_Formula = Callable[[View, Amounts, Rows | slice], Floats]
+_Where = int | Rows | slice
+_Formula = Callable[[View, Amounts, _Where], Any]  # for one row it gives a scalar, and much sooner
 _EVERY_ROW = slice(None)
 
 
@@ -31,39 +32,32 @@ class Balanced:
         return _by_node(_balanced, attempt.view, requests)
 
 
-def _least_allocated(view: View, own: Amounts, rows: Rows | slice) -> Floats:
+def _least_allocated(view: View, own: Amounts, rows: _Where) -> Any:
     nodes = view.cluster.nodes
+    total: Any = 0.0
     sizes = _sizes(nodes)
-
-    def percent_left(resource: str) -> Floats:
+    for resource, counted_as in SCORED.items():
         size = nodes.ledger(resource).allocatable[rows]
-        used = view.requested(SCORED[resource])[rows] + own.get(resource, 0)
-        left: Floats = np.subtract(size, np.minimum(used, size, out=used), out=used)
+        left = size - np.minimum(view.requested(counted_as)[rows] + own.get(resource, 0), size)
         left *= 100
         left /= sizes.divisors[resource][rows]
-        return np.floor(left, out=left)
-
-    total = percent_left("cpu")
-    total += percent_left("memory")
+        total += np.floor(left)
     total *= sizes.mean_factor[rows]
-    return np.floor(total, out=total)
+    return np.floor(total)
 
 
-def _balanced(view: View, own: Amounts, rows: Rows | slice) -> Floats:
+def _balanced(view: View, own: Amounts, rows: _Where) -> Any:
     sizes = _sizes(view.cluster.nodes)
 
-    def share_used(resource: str) -> Floats:
+    def share_used(resource: str) -> Any:
         size = sizes.divisors[resource][rows]
-        used = view.requested(resource)[rows] + own.get(resource, 0)
-        return np.divide(np.minimum(used, size, out=used), size, out=used)
+        share = np.minimum(view.requested(resource)[rows] + own.get(resource, 0), size)
+        share /= size
+        return share
 
-    score = share_used("cpu")
-    score -= share_used("memory")
-    np.abs(score, out=score)
-    score *= sizes.deviation_factor[rows]
-    np.subtract(1, score, out=score)
-    score *= 100
-    return np.floor(score, out=score)
+    deviation = abs(share_used("cpu") - share_used("memory"))
+    deviation *= sizes.deviation_factor[rows]
+    return np.floor((1 - deviation) * 100)
 
 
 @dataclass(slots=True)
@@ -75,13 +69,14 @@ class _Column:
 def _by_node(formula: _Formula, view: View, own: Amounts) -> Floats:
     """For a run of pods of one size, only the nodes that pods came to or left are scored again."""
     if not view.is_actual:
-        return formula(view, own, _EVERY_ROW)
+        values: Floats = formula(view, own, _EVERY_ROW)
+        return values
     pods, kept = view.cluster.pods, view.cluster.nodes.until_changed(_by_node, _new_memo)
     column = kept.get((formula, own), lambda: _Column(formula(view, own, _EVERY_ROW), pods.moves))
     if (moves := pods.moves_since(column.moves)) is None:
         column.values = formula(view, own, _EVERY_ROW)
     elif moves:
-        rows = np.array([each.node_row for each in moves])
+        rows = np.array([each.node_row for each in moves]) if moves[1:] else moves[0].node_row
         column.values = column.values.copy()  # an earlier caller may still hold it
         column.values[rows] = formula(view, own, rows)
     column.moves = pods.moves

@@ -92,7 +92,8 @@ class PodStore:
             self.places.vacate(pod)
         self.owners.replace(self.pods.get(pod.uid), pod)
         self.claimants.put(pod.uid, pod)
-        is_new_low = state in WANTING and pod.priority < self.least_priority < math.inf
+        is_new = state in WANTING and pod.priority not in self._priorities
+        is_new_low = is_new and pod.priority < self.least_priority < math.inf
         self.pods[pod.uid] = pod
         self._set_state(pod.uid, state)
         if state in SETTLED:
@@ -350,6 +351,7 @@ class PodStore:
             self.note_gang_change(name)
 
     def _unplace(self, uid: str) -> list[Event]:
-        old = self.cluster.placed(uid)
+        if (old := self.cluster.placed(uid)) is None:
+            return []
         self.quota.record(old, None)
-        return [self.cluster.unplace(uid)] if old else []
+        return [self.cluster.unplace(uid)]

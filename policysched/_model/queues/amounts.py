@@ -45,6 +45,8 @@ def amount_of(pod: Pod, resource: str) -> int:
     charges = pod.resources.charges
     if resource != "gpu":
         return charges.get(resource, 0)
+    if charges.keys().isdisjoint(GPU_UNITS):
+        return 0
     whole, part = divmod(
         sum([charges.get(e, 0) * 1000 // unit for e, unit in GPU_UNITS.items()]), 1000
     )

@@ -81,8 +81,8 @@ class Ledger:
             del self._charged[row]
         if self._requested is not None:
             self._requested[row] = requested
-        if row in self._offered:
-            self.free[row] = max(self._offered[row] - requested, 0)
+        if offered := self._offered.get(row):
+            self.free[row] = offered - requested if requested < offered else 0
 
 
 @lru_cache(maxsize=8)
@@ -176,7 +176,7 @@ class NodeTable(Table[Node]):
 
     def charge(self, row: int, amounts: Mapping[str, int], sign: int) -> None:
         for resource, amount in amounts.items():
-            ledger = self._open_ledger(resource)
+            ledger = self._ledgers.get(resource) or self._open_ledger(resource)
             ledger.charge(row, sign * amount)
             if sign < 0 and ledger.unused:
                 del self._ledgers[resource]

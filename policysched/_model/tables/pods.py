@@ -13,6 +13,7 @@ from policysched._model.allocation import Allocation
 from policysched._model.objects.constraints import PodTerm
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.selectors import Requirement, Selector
+from policysched._model.objects.spec import Spec
 from policysched._model.queues.standing import NO_QUEUE, Standing, queue_code
 from policysched._model.sharing import Labels
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Index, Mask, Rows, grown
@@ -97,10 +98,11 @@ class PodTable(Table[AssignedPod]):
         self.node_rows[row] = node_row
         self.counted[row] = counted
         self._write(row, assigned)
-        self._rare_labels.add(row, assigned.labels)
-        for index, terms in self._terms_of(assigned.pod):
+        self._rare_labels.add(row, assigned.pod.labels)
+        spec = assigned.pod.spec
+        for index, terms in self._terms_of(spec) if spec.pod_terms else ():
             index.add(row, terms)
-        for trait in _traits_of(assigned):
+        for trait in _traits_of(spec) if spec.ports else ():
             self.traits.add(trait, row)
         if counted:
             self._record(Move(assigned, node_row, 1))
@@ -114,16 +116,23 @@ class PodTable(Table[AssignedPod]):
         self._write(row, None)
         self._rare_labels.remove(row, assigned.labels)
         self._spare_rows.append(row)
-        for trait in _traits_of(assigned):
+        spec = assigned.pod.spec
+        for trait in _traits_of(spec) if spec.ports else ():
             self.traits.discard(trait, row)
-        for index, terms in self._terms_of(assigned.pod):
+        for index, terms in self._terms_of(spec) if spec.pod_terms else ():
             index.remove(row, terms)
 
     def replace(self, row: int, assigned: AssignedPod) -> None:
-        """Swaps in a changed copy of a placed pod, which keeps its row."""
-        node_row = int(self.node_rows[row])
-        self.remove(row)
-        self.add(assigned, node_row, counted=True)
+        """Swaps in a changed copy of a placed pod, which has the same spec and keeps its row."""
+        old, node_row = self.assigned(row), self.node_rows.item(row)
+        if is_relabelled := old.pod.labels != assigned.pod.labels:
+            self._write(row, None)
+            self._rare_labels.remove(row, old.labels)
+        self._write(row, assigned)
+        if is_relabelled:
+            self._rare_labels.add(row, assigned.labels)
+        self._journal.extend((Move(old, node_row, -1), Move(assigned, node_row, 1)))
+        self.moves += 2
 
     def refresh(self, row: int, assigned: AssignedPod) -> None:
         """Swaps in a newer copy that differs, to a rule, at most in when it got its node."""
@@ -217,13 +226,10 @@ class PodTable(Table[AssignedPod]):
         rows = self.selected_by(selector)
         return rows[self.namespaces().at(rows).among((namespace,))]
 
-    def _terms_of(self, pod: Pod) -> Iterator[tuple[TermIndex, tuple[PodTerm, ...]]]:
-        if terms := pod.spec.pod_terms:
-            yield self.forbidding_terms, tuple(t for t in terms if t.repels and t.weight is None)
-            yield (
-                self.scoring_terms,
-                tuple(t for t in terms if not t.repels or t.weight is not None),
-            )
+    def _terms_of(self, spec: Spec) -> Iterator[tuple[TermIndex, tuple[PodTerm, ...]]]:
+        terms = spec.pod_terms
+        yield self.forbidding_terms, tuple(t for t in terms if t.repels and t.weight is None)
+        yield self.scoring_terms, tuple(t for t in terms if not t.repels or t.weight is not None)
 
     def _record(self, move: Move) -> None:
         self.moves += 1
@@ -240,7 +246,7 @@ class PodTable(Table[AssignedPod]):
         self._journal = deque(self._journal, _SHORTEST_JOURNAL + self.size // _ROWS_PER_MOVE)
 
 
-def _traits_of(assigned: AssignedPod) -> Iterator[Hashable]:
-    for port in assigned.pod.spec.ports:
+def _traits_of(spec: Spec) -> Iterator[Hashable]:
+    for port in spec.ports:
         yield port
         yield (port.protocol, port.port)

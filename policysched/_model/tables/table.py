@@ -147,14 +147,15 @@ class Table(Generic[Item]):
 
     def _write_labels(self, row: int, old: Item | None, new: Item | None) -> None:
         counts, columns = self._label_keys, self._label_columns
-        for key in old.labels if old else ():
+        before, after = old.labels if old else (), new.labels if new else ()
+        for key in before:
             if key in columns:
                 columns[key].values[row] = 0
-        for key in new.labels if new else ():
+        for key in after:
             counts[key] += 1
             if key in columns:
                 columns[key].write(row, new)
-        for key in old.labels if old else ():
+        for key in before:
             counts[key] -= 1
             if not counts[key]:
                 del counts[key]

@@ -62,7 +62,8 @@ class Diagnosis:
                     self.blockers[rule] = None
                     self.undecided &= ~failed
                     curable = test.resolvable() if callable(test.resolvable) else test.resolvable
-                    self.resolvable &= ~failed | curable
+                    if curable is not True:
+                        self.resolvable &= ~failed if curable is False else ~failed | curable
 
     def _count(self, nodes: Mask, reason: NodeReason) -> int:
         if count := int(np.count_nonzero(nodes)):

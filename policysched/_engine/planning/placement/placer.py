@@ -84,9 +84,8 @@ class Placer:
         for limit in (among, pending.allowed, still_open):
             if limit is not None:
                 mask &= limit
-        nominations = self.reservations.ahead_of(pending)
-        if len(nominations):
-            mask = passing(pending.attempt(view.adding(nominations)), filters, mask)
+        if self.reservations and mask.any() and len(ahead := self.reservations.ahead_of(pending)):
+            mask = passing(pending.attempt(view.adding(ahead)), filters, mask)
         return mask
 
     def open_to(self, pending: PendingPod) -> Mask | None:
@@ -162,7 +161,8 @@ class Placer:
         view: View | None = None,
     ) -> AssignedPod:
         """`later` are members of its gang that will follow it to that node."""
-        pod, allocations = pending.pod, tuple[Allocation, ...]()
+        pod = pending.pod
+        allocations: tuple[Allocation, ...] = ()
         node, standing = self.cluster.nodes.names[row], pending.standing
         for allocator in ALLOCATORS:
             if allocator.serves(pod):

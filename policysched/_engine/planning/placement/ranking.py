@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -26,43 +26,51 @@ def best_node(attempt: Attempt, rules: Rules, feasible: Mask) -> tuple[int, Choi
 
     def totals(rows: Rows) -> Floats | None:
         terms.extend(score_terms(attempt, rules, feasible, rows) if rules.scores else ())
-        return np.asarray(sum(points for _, points in terms)) if terms else None
+        return reduce(np.add, (points for _, points in terms)) if terms else None
 
     def alternatives(rows: Rows) -> Floats | None:
         return None if (ranks := alternative_ranks(attempt)) is None else ranks.take(rows)
 
     steps: list[_Step] = [
-        *((rule.name, partial(values_at, rule, attempt, feasible)) for rule in rules.prefers),
+        (rule.name, partial(values_at, rule, attempt, feasible)) for rule in rules.prefers
+    ]
+    steps += (
         (_TOTAL, totals),
         (Grounds.ALTERNATIVE, alternatives),
         (Grounds.KUBE_SCORE, partial(values_at, KUBE_SCORE, attempt, feasible)),
-        (Grounds.NAME, lambda rows: _earliness(attempt.nodes).take(rows)),
-    ]
-    index, rows, values, best = _deciding_step(steps, rows)
-    by, is_other = steps[index][0], rows != best
-    others = highest(rows[is_other], values[is_other], TOLERANCE * (by == _TOTAL))
-    second = int(others[0])
-    if len(others) > 1:  # scores count only among the nodes that every `prefer` has left
-        second = _deciding_step([e for e in steps[index + 1 :] if e[0] != _TOTAL], others)[-1]
-    if by == _TOTAL:
-        one, other = rows.searchsorted([best, second])
-        by = max(terms, key=lambda term: float(term[1][one] - term[1][other]))[0]
-    return best, Choice(by, attempt.nodes.names[second])
-
-
-def _deciding_step(steps: list[_Step], rows: Rows) -> tuple[int, Rows, Floats, int]:
-    """The first step to leave one node: its index, the nodes before it, their values, that node."""
-    for index, (name, values_of) in enumerate(steps):
-        if (values := values_of(rows)) is not None:
-            left = highest(rows, values, TOLERANCE * (name == _TOTAL))
-            if len(left) == 1:
-                return index, rows, values, int(left[0])
+    )
+    nodes, later = attempt.nodes, iter(steps)
+    for by, values_of in later:
+        if (values := values_of(rows)) is None:
+            continue
+        tolerance = TOLERANCE * (by == _TOTAL)
+        if len(left := highest(rows, values, tolerance)) > 1:
             rows = left
-    raise AssertionError("two nodes have one name")
+            continue
+        best, is_other = int(left[0]), rows != left[0]
+        second = _runner_up(nodes, highest(rows[is_other], values[is_other], tolerance), later)
+        if by == _TOTAL:
+            one, other = rows.searchsorted([best, second])
+            rule, _ = max(terms, key=lambda term: float(term[1][one] - term[1][other]))
+            return best, Choice(rule, nodes.names[second])
+        return best, Choice(by, nodes.names[second])
+    best, second = _first_two_by_name(nodes, rows)
+    return best, Choice(Grounds.NAME, nodes.names[second])
 
 
-def _earliness(nodes: NodeTable) -> Floats:
-    return nodes.until_changed(_earliness, lambda: -nodes.name_ranks().astype(np.float64))
+def _runner_up(nodes: NodeTable, rows: Rows, later: Iterator[_Step]) -> int:
+    """Totals are left out, since they count only among the nodes that every `prefer` has left."""
+    for name, values_of in later:
+        if len(rows) > 1 and name != _TOTAL and (values := values_of(rows)) is not None:
+            rows = highest(rows, values)
+    return _first_two_by_name(nodes, rows)[0] if len(rows) > 1 else int(rows[0])
+
+
+def _first_two_by_name(nodes: NodeTable, rows: Rows) -> tuple[int, int]:
+    ranks = nodes.name_ranks().take(rows)
+    first = ranks.argmin()
+    ranks[first] = nodes.size
+    return rows.item(first), rows.item(ranks.argmin())
 
 
 def preferred(attempt: Attempt, rules: Rules, feasible: Mask) -> Rows:
@@ -81,7 +89,8 @@ def score_terms(
         values = values_at(score, attempt, feasible, rows)
         points = values if score.rule.raw else _scaled(values)
         points[np.isnan(points)] = 0
-        yield score.name, points * float(score.rule.weight)
+        points *= score.weight
+        yield score.name, points
     yield "kube.preferences", values_at(KUBE_PREFERENCES, attempt, feasible, rows)
 
 
@@ -93,10 +102,15 @@ def values_at(score: Score, attempt: Attempt, feasible: Mask, rows: Rows) -> Flo
 def highest(rows: Rows, values: Floats, tolerance: float = 0) -> Rows:
     """Anything beats missing, and where all are missing all stay."""
     top = float(np.fmax.reduce(values))
-    return rows if math.isnan(top) else rows[values >= top - tolerance]
+    return rows if math.isnan(top) else rows.compress(values >= top - tolerance)
 
 
 def _scaled(values: Floats) -> Floats:
+    """It may write to `values`."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    scaled: Floats = (values - low) / (high - low) * 100 if low < high else values * 0 + 100
-    return scaled
+    if not low < high:
+        return values * 0 + 100
+    values -= low
+    values /= high - low
+    values *= 100
+    return values

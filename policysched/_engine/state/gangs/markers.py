@@ -85,6 +85,7 @@ _CONVENTIONS = (
         _Marker(f"its controller's annotation {GROUP_MIN_MEMBER}", _controller_minimum),
     ),
 )
+_GROUP_READERS = tuple(each.group.read for each in _CONVENTIONS)
 
 
 class Membership(NamedTuple):
@@ -106,8 +107,7 @@ Enrolled = Sequence[tuple[Pod, Membership]]
 
 def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
     pod, cluster, declared = attempt.pod, attempt.view.cluster, bundle.gang_of(attempt)
-    marked = (each.group.read(pod, cluster) for each in _CONVENTIONS)
-    group = declared.by or next(filter(None, marked), None)
+    group = declared.by or _marked_group(pod, cluster)
     if group is None:
         return Membership(within=declared.within) if declared.within else ALONE
     name = f"{pod.namespace}/{group}"
@@ -128,6 +128,13 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
         return member  # its workers, who carry the same minimum, are created once it has a node
     marked_member = _with_marked_minimum(member, pod, cluster)
     return marked_member or member._replace(problem=declared.unreadable or "")
+
+
+def _marked_group(pod: Pod, cluster: Cluster) -> str | None:
+    for read in _GROUP_READERS:
+        if name := read(pod, cluster):
+            return name
+    return None
 
 
 def _pod_group_named_by(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
