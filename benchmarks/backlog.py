@@ -132,7 +132,7 @@ def measure(cluster, backlog, share, finished, budget):
     run.decide()
     run.advance(Settings().hold_after + 1)
     run.decide()
-    faults = ["no gang holds room"] if backlog.members > 1 and not run.engine.holder() else []
+    faults = ["no gang holds room"] if backlog.members > 1 and not run.engine.holders() else []
     first_pass = run.cpu
 
     run.churn(WARM_UP)

@@ -24,7 +24,7 @@ from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import QueuedJob
 from policysched._engine.waiting.hold_line import Reviews
 from policysched._engine.waiting.intake import Intake
-from policysched._model import AssignedPod, Choice, Event, Grounds, View
+from policysched._model import AssignedPod, Choice, Event, Grounds, View, device_choices
 from policysched._plugins import uses_devices
 
 
@@ -47,15 +47,16 @@ class Committer:
         self, job: Job, members: Sequence[PendingPod], outcome: Outcome, work: int
     ) -> list[Decision]:
         had_room = bool(members[0].nominees)
-        freed = self._withdraw_before(job, outcome)
+        withdrawn = self._withdraw(job.uids)
         if isinstance(outcome, Place):
             bind = self._bind(job, outcome.assignments)
-            self._notice_withdrawn(freed, has_ended=had_room)
+            self._notice_withdrawn(self._opened(withdrawn, outcome), has_ended=had_room)
             if self._reservations:
                 self._stop_yielding(members[0], outcome.assignments)
                 self._displace_outranked(members[0].job, outcome.assignments)
             return [bind]
         has_ousted = self._reserve(job, members, outcome)
+        freed = self._opened(withdrawn, outcome)
         evictions = self._evict(outcome) if isinstance(outcome, Preempt) else []
         had_hold = had_room and not members[0].nominated_node
         self._notice_withdrawn(freed, has_ended=had_hold and isinstance(outcome, Preempt))
@@ -81,10 +82,10 @@ class Committer:
         self.intake.queue.revise(queued.job_class, outcome)
         self._reservations.histories[job.name] = outcome.history
         if before != after:
-            freed = self._withdraw_before(job, outcome)
+            withdrawn = self._withdraw(job.uids)
             if self._reserve(job, members, outcome):
                 self.intake.queue.wake_job(job.name)
-            self._notice_withdrawn(freed)
+            self._notice_withdrawn(self._opened(withdrawn, outcome))
             self.announcer.tell_soon([queued])
 
     def defer(self, job: QueuedJob) -> list[Decision]:
@@ -117,7 +118,7 @@ class Committer:
         self._reservations.add(reservation)
 
     def release(self, uids: Iterable[str]) -> None:
-        self._notice_withdrawn(self._withdraw(uids))
+        self._notice_withdrawn([event for _, event in self._withdraw(uids)])
 
     def stopped_waiting(self, uid: str) -> None:
         self.intake.remove(uid)
@@ -142,13 +143,13 @@ class Committer:
 
     # The ledger
 
-    def _withdraw(self, uids: Iterable[str]) -> list[Event]:
-        events = []
-        for room, terms in filter(None, map(self._reservations.get, list(uids))):
-            events += self._reservations.withdraw([room.pod.uid])
-            if terms.is_hold:
-                self.intake.queue.wakeups.hold_line.hold_changed(room.standing.queue)
-        return events
+    def _withdraw(self, uids: Iterable[str]) -> list[tuple[Reservation, Event]]:
+        withdrawn = []
+        for each in filter(None, map(self._reservations.get, list(uids))):
+            withdrawn.append((each, self._reservations.withdraw(each)))
+            if each.terms.is_hold:
+                self.intake.queue.wakeups.hold_line.hold_changed(each.slot)
+        return withdrawn
 
     def _notice_withdrawn(self, freed: Sequence[Event], *, has_ended: bool = False) -> None:
         """With `has_ended`, a reservation was taken up or is a hold no more. That frees no room."""
@@ -156,17 +157,21 @@ class Committer:
         if freed or has_ended:
             self.intake.queue.changed((Subject.RESERVATIONS, None))
 
-    def _withdraw_before(self, job: Job, outcome: Outcome) -> list[Event]:
-        """Returns events only for the room that the outcome opens to others."""
-        if not self._reservations:
-            return []
-        kept = {
-            (pending.pod.uid, row)
-            for pending, row in outcome.assignments
-            if (old := self._reservations.get(pending.pod.uid))
-            if not _lets_in_more(old.terms, pending, outcome)
-        }
-        return [e for e in self._withdraw(job.uids) if (e.pods[0].uid, e.node_row) not in kept]
+    def _opened(self, withdrawn: list[tuple[Reservation, Event]], outcome: Outcome) -> list[Event]:
+        """The events for the room that an outcome, now carried out, has opened to others."""
+        taken = {(e.pod.uid, row): e for e, row in outcome.assignments} if withdrawn else {}
+
+        def is_kept(old: Reservation, row: int) -> bool:
+            pending, new = (
+                taken.get((old.room.pod.uid, row)),
+                self._reservations.get(old.room.pod.uid),
+            )
+            has_other_devices = new and device_choices(new.room) != device_choices(old.room)
+            return not (
+                pending is None or has_other_devices or _lets_in_more(old.terms, pending, outcome)
+            )
+
+        return [event for old, event in withdrawn if not is_kept(old, event.node_row)]
 
     def _reserve(self, job: Job, members: Sequence[PendingPod], outcome: Waiting) -> bool:
         """Returns whether another job has lost its hold."""
@@ -191,12 +196,12 @@ class Committer:
                 if room.node not in sample.cleared_nodes:
                     terms = terms._replace(yields_to=reservations.holder_ahead(pending, room.node))
             reservations.add(Reservation(room, terms))
+            self.intake.queue.wakeups.hold_line.look_again()  # it may have filled a limit
         return bool(rivals)
 
     def _rival_holders(self, sample: PendingPod, outcome: Reserve) -> list[str]:
         rivals = {each.owner for each in self._beside(outcome.assignments) if each.terms.is_hold}
-        of_its_queue = self._reservations.holders.get(sample.standing.queue)
-        return sorted(filter(None, {*rivals, of_its_queue}))
+        return sorted(rivals.union(self._reservations.holders_ousted_by(sample)))
 
     def _beside(self, assignments: Sequence[Assignment]) -> list[Reservation]:
         names, on_node = self._placer.cluster.nodes.names, self._reservations.on_node
@@ -312,10 +317,10 @@ class Committer:
         return Bind(tuple(placements), self._store.bundle.hash, gang.name if gang else None, note)
 
     def _admit_guest(self, pending: PendingPod, node: str) -> None:
-        """A pod that comes onto held room is held to the time limit that it has now."""
-        histories = self._reservations.histories
-        for each in self._reservations.on_node(node).values() if pending.runs_for < np.inf else ():
-            if each.terms.is_hold and (history := histories.get(each.owner)):
+        """A pod that backfills held room is held to the time limit that it has now."""
+        histories, ends_by = self._reservations.histories, pending.now + pending.runs_for
+        for each in self._reservations.on_node(node).values():
+            if ends_by <= each.terms.latest_start and (history := histories.get(each.owner)):
                 guests = {**history.guests, pending.pod.uid: pending.runs_for}
                 histories[each.owner] = history._replace(guests=guests)
                 return

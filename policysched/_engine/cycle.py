@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from policysched._engine.commit import Committer
 from policysched._engine.decisions import Decision, Fault, ReportFault, internal_error
-from policysched._engine.outcomes import Place, Reserve
+from policysched._engine.outcomes import Outcome, Place, Preempt, Reserve
 from policysched._engine.planning.holds.holding import review_hold
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.planner import Planner
@@ -160,10 +160,19 @@ class Cycle:
             self._report(Fault(self._store.pods[job.uids[0]], error))
             self.committer.release(job.uids)
             return self.committer.fail(job.uids, internal_error(error))
-        if outcome.assignments and self._intake.queue.demote(
-            turn, outcome.assignments[0][0].rank[0]
-        ):
+        if self._is_premature(turn, outcome):
             return []
         work = placer.work - placer.work_on_swaps - work  # `Contests` paces those
         self._intake.queue.charge(turn, work, failed=not isinstance(outcome, Place))
         return self.committer.commit(job, members, outcome, work)
+
+    def _is_premature(self, turn: Turn, outcome: Outcome) -> bool:
+        """A job with a choice of pools is in line by the best one, but may get another."""
+        queue = self._intake.queue
+        if not outcome.assignments or len((member := outcome.assignments[0][0]).options) == 1:
+            return False
+        # A holder there may have lost the cover by which it keeps this job from free room.
+        may_be_needless = isinstance(outcome, Preempt) and self._store.reservations.holders
+        return queue.demote(turn, member.rank[0]) or bool(
+            may_be_needless and queue.restate_all_first()
+        )

@@ -18,6 +18,7 @@ from policysched._engine.reporting.wording import message_of
 from policysched._engine.settings import Settings
 from policysched._engine.state.claims import deallocations
 from policysched._engine.state.pod_states import PodState
+from policysched._engine.state.reservations import HoldSlot
 from policysched._engine.state.store import PodStore
 from policysched._engine.updates import Updates, declare
 from policysched._engine.waiting.entries import ClassState
@@ -192,9 +193,9 @@ class Engine:
         message = message_of(account, job.members, store.view, store.now)
         return Wait(store.pods[uid], account.reason, message, rules=account.rules)
 
-    def holder(self, queue: str | None = None) -> str | None:
-        """The gang, or the lone pod's UID, for which room is held in a queue or in none."""
-        return self._store.reservations.holders.get(queue)
+    def holders(self) -> Mapping[HoldSlot, str]:
+        """The gangs' names and the lone pods' UIDs for which room is held."""
+        return self._store.reservations.holders
 
     def usage(self) -> dict[str, dict[str, float]]:
         """Each queue's decayed usage, by resource."""

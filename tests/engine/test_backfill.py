@@ -17,7 +17,7 @@ def holding():
     """The gang holds the node, half of which is in use for an hour."""
     world = World(node("n"), limited("long", "2", "1h"), policy=LIMITS).run()
     world.add(*(pod(f"big{i}", "2", labels=gang("big", 2)) for i in range(2))).run().wait(60)
-    assert world.engine.holder() == "default/big"
+    assert world.holder() == "default/big"
     return world
 
 
@@ -71,7 +71,7 @@ def test_gangs_of_two_queues_hold_different_nodes_at_once():
     gangs = [pod(f"{q}{i}", "4", labels=gang(q, 2) | {"team": q}) for q in "ab" for i in range(2)]
     running = [pod(f"on-{name}", "3", node=name) for name in "wxyz"]
     world = World(*map(node, "wxyz"), *running, *gangs, policy=policy).run().wait(60)
-    assert [world.engine.holder(queue) for queue in "ab"] == ["default/a", "default/b"]
+    assert [world.holder(queue) for queue in "ab"] == ["default/a", "default/b"]
     # The first to hold took the nodes of the youngest pods.
     assert world.delete("on-w", "on-x").run().nodes_of("a0", "b0") == [None, "w"]
 

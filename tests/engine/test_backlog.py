@@ -117,9 +117,9 @@ def test_under_fair_share_a_departure_reranks_only_the_teams_that_it_changes(mon
 
 def test_a_gang_that_shared_a_failure_has_waited_long_enough_to_hold_room():
     world = World(*full(4), *gangs(3)).run().wait(60)
-    assert world.engine.holder() == "default/g0"
+    assert world.holder() == "default/g0"
     world.delete("g0-0", "g0-1", "g0-2", "g0-3").run()
-    assert world.engine.holder() == "default/g1"
+    assert world.holder() == "default/g1"
 
 
 def test_pods_that_finish_cause_no_flood_of_changed_counts():

@@ -25,7 +25,7 @@ def test_gangs_whose_members_differ_in_priority_settle_on_a_hold(teams):
     members = [member(f"{team}{rank}", 4, rank) for team in teams for rank in (0, 5)]
     world = World(node("m"), node("n"), *running, *members, policy=TEAMS).run()
     assert comes_to_rest(world, 61)
-    assert [world.engine.holder(team) for team in "ab"] == ["default/a", None]
+    assert [world.holder(team) for team in "ab"] == ["default/a", None]
 
 
 def test_gangs_do_not_trade_a_hold_by_the_priorities_of_their_highest_members():
@@ -34,7 +34,7 @@ def test_gangs_do_not_trade_a_hold_by_the_priorities_of_their_highest_members():
     members = [member(f"{team}{rank}", 8, rank) for team in "ab" for rank in (0, 5)]
     world = World(*nodes, *running, *members, policy=TEAMS).run()
     assert comes_to_rest(world, 61)
-    assert [world.engine.holder(team) for team in "ab"] == ["default/a", None]
+    assert [world.holder(team) for team in "ab"] == ["default/a", None]
 
 
 def test_a_preemptor_hears_that_a_gang_which_it_may_not_break_has_gained_a_spare_member():
@@ -50,4 +50,4 @@ def test_a_gang_settles_on_a_hold_that_leaves_out_the_member_which_gives_it_its_
     rival = pod("rival", 4, node="m", labels={"team": "a"})
     world = World(node("m"), oldest, rival, member("a1", 2), member("a2", 2), policy=policy).run()
     assert comes_to_rest(world, 61)
-    assert world.engine.holder("a") == "default/a"
+    assert world.holder("a") == "default/a"

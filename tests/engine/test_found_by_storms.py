@@ -28,7 +28,7 @@ def test_a_gang_that_its_limit_stops_holds_no_room_although_its_members_differ()
     world = World(node("n", 4), running, *small_pods(2), *members, policy=policy, hold_after=10)
     world.run().wait(11)
 
-    assert world.engine.holder("a") is None
+    assert world.holder("a") is None
     assert world.waits["m0"].reason == "RefusedByPolicy"
 
 
@@ -39,7 +39,7 @@ def test_a_hold_loses_its_guarantee_with_the_edit_that_removes_it():
     others = BY_TEAM + "queue b { weight 1 }\nqueue c { guarantee cpu 1 }\n"
     policy = others + "queue a { guarantee cpu 4 }"
     world = World(*nodes, borrower, *small_pods(1), *members, policy=policy, hold_after=10)
-    assert world.run().wait(11).engine.holder("a") == "default/g"
+    assert world.run().wait(11).holder("a") == "default/g"
 
     world.add(pod("due", 1, labels={"team": "c"}))
     world.engine.set_bundle(bundle_of(others + "queue a { weight 1 }"))
@@ -91,17 +91,14 @@ def test_an_urgent_pod_keeps_the_node_whose_device_is_about_to_be_released():
     assert world.evicted == []
 
 
-def test_a_lone_pod_holds_no_node_where_only_a_nomination_is_in_its_way():
+def test_a_lone_pod_keeps_its_hold_while_a_nominee_takes_the_room_of_a_gang():
     victims = [pod(f"victim-{on}", 3, node=on, labels=gang("low", 2)) for on in "no"]
     urgent = [pod(f"urgent{i}", 2 + i, priority=5, labels=gang("g", 2)) for i in range(2)]
     cluster = node("n", 4), node("o", 3), *small_pods(1), *victims
     world = World(*cluster, *urgent, pod("lone", 2), hold_after=10).run().wait(11)
 
-    world.delete("victim-n").run().wait(11)
-    assert world.engine.holder() is None
-
-    world.delete("victim-o").run().wait(11)
-    assert world.engine.holder() == world.uid("lone")
+    for victim in ("victim-n", "victim-o"):
+        assert world.delete(victim).run().wait(11).holder() == world.uid("lone")
 
 
 def test_a_preemptor_keeps_its_room_from_a_hold_that_replaces_the_one_it_came_after():
@@ -111,9 +108,9 @@ def test_a_preemptor_keeps_its_room_from_a_hold_that_replaces_the_one_it_came_af
     running = pod("victim", 2, node="n"), *small_pods(6)
     world = World(node("n", 8), *running, *members("low", 0), hold_after=10).run()
     world.wait(5).add(*members("equal", 5)).run()
-    assert world.wait(6).engine.holder() == "default/low"
+    assert world.wait(6).holder() == "default/low"
     world.add(pod("preemptor", 2, priority=5)).run()
-    assert world.wait(5).engine.holder() == "default/equal"
+    assert world.wait(5).holder() == "default/equal"
 
     world.delete("victim").run()
 
@@ -127,7 +124,7 @@ def test_a_preemptor_evicts_nobody_more_for_a_hold_whose_room_another_pod_has_ta
     world = World(node("n", 6), *running, *members, hold_after=10).run().wait(11)
     first_victims = list(world.add(pod("preemptor", 1, priority=5)).run().evicted)
     world.add(pod("urgent", 1, priority=9)).run()
-    assert (world.engine.holder(), world.node_of("urgent")) == ("default/g", "n")
+    assert (world.holder(), world.node_of("urgent")) == ("default/g", "n")
 
     world.delete(*first_victims).run()
 
@@ -146,11 +143,11 @@ def test_a_pod_starts_as_soon_as_a_preemptor_has_taken_the_claim_that_they_share
 
 def test_a_lone_pod_holds_a_node_that_smaller_pods_have_filled_with_no_departure():
     world = World(node("n", 2), pod("equal", 2, node="n"), pod("lone", 2), hold_after=10).run()
-    assert world.wait(11).engine.holder() is None
+    assert world.wait(11).holder() is None
 
     world.add(node("o", 2), *small_pods(2, on="o")).run().wait(10)
 
-    assert world.engine.holder() == world.uid("lone")
+    assert world.holder() == world.uid("lone")
 
 
 def test_the_first_lesser_pod_does_not_take_room_that_a_leaving_pod_is_about_to_complete():
@@ -169,7 +166,7 @@ def test_two_holders_that_a_cover_has_room_for_only_one_of_do_not_take_turns_at_
     nodes = node("n", 4), node("o", 4), node("x", 4, unschedulable=True)
     queues = "queue a { parent p }\nqueue b { parent p }\nqueue p { guarantee cpu 4 }"
     world = World(*nodes, *running, *large, policy=BY_TEAM + queues, hold_after=10)
-    assert all(map(world.run().wait(11).engine.holder, "ab"))
+    assert all(map(world.run().wait(11).holder, "ab"))
 
     assert world.delete("old").run().attempts < 50
 
@@ -221,7 +218,7 @@ def test_a_pod_that_its_limit_stops_holds_room_once_a_younger_pod_has_passed_it(
     policy = BY_TEAM + "queue a { limit cpu 2 }"
     pods = member("old", 1, node="n"), member("large", 2)
     world = World(node("n", 8), *pods, policy=policy, hold_after=10).run().wait(11)
-    assert world.engine.holder("a") is None
+    assert world.holder("a") is None
 
     world.add(member("first", 1)).run().delete("old").add(member("second", 1)).run()
     assert world.nodes_of("first", "second", "large") == ["n", None, None]
@@ -267,7 +264,7 @@ def test_a_pod_that_stands_best_in_a_pool_that_it_cannot_hold_is_not_called_for_
     )
     nodes = node("x", 4, gpu=2), node("y", 4, gpu=2)
     world = World(*nodes, *full, mine, holder, policy=policy, hold_after=10).run().wait(11)
-    assert world.engine.holder("a") == world.uid("holder")
+    assert world.holder("a") == world.uid("holder")
 
     world.terminate("mine").add(
         pod("late", 1, gpu=2, labels={"team": "a"}, preemptionPolicy="Never")
@@ -280,6 +277,8 @@ def test_a_pod_that_holds_room_in_one_pool_keeps_its_turn_in_another_where_it_st
     policy = POOLS + "queue a { guarantee gpu 2 in y }\nqueue b { }"
     full = [pod(f"s{i}", 1, gpu=1, node="x", priority=9) for i in range(2)]
     first = pod("first", 1, gpu=2, node="y", priority=9)
+    daemons = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "d"}
+    first["metadata"]["ownerReferences"] = [daemons | {"controller": True}]  # never waited for
     due = pod("due", 1, gpu=2, labels={"team": "a"})
     nodes = node("x", 4, gpu=2), node("y", 4, gpu=2)
     world = World(*nodes, *full, first, due, policy=policy, hold_after=10).run().wait(11)
@@ -345,7 +344,7 @@ def test_a_pod_evicts_nobody_for_held_room_that_it_could_backfill_only_now():
     low = pod("low", 2, node="n", activeDeadlineSeconds=100)
     members = [pod(f"m{i}", 2, labels=gang("g", 2), priority=5) for i in range(2)]
     world = World(node("n", 4), long, low, *members, hold_after=10).run().wait(11)
-    assert world.engine.holder() == "default/g"
+    assert world.holder() == "default/g"
 
     world.add(pod("short", 2, priority=5, activeDeadlineSeconds=88)).run()
 
@@ -378,7 +377,7 @@ def test_a_later_hold_of_a_borrower_leaves_a_nominee_its_part_of_their_limit():
     younger = pod("younger", gpu=1, node="o", labels=team, priority=5)
     pods = victim, *small_pods(4, on="o"), due, *members, younger
     world = World(*nodes, *pods, policy=BY_TEAM + queues, hold_after=10).run().wait(11)
-    assert (world.evicted, world.engine.holder("b")) == (["victim"], "default/g")
+    assert (world.evicted, world.holder("b")) == (["victim"], "default/g")
 
     assert world.delete("victim").run().node_of("due") == "n"
 
@@ -396,7 +395,7 @@ def test_a_later_hold_leaves_a_nominee_its_part_of_the_room_that_is_not_kept():
     pods = victim, *small_pods(4, on="o"), due, *members
     world = World(node("n", 2), node("o", 5), *pods, policy=BY_TEAM + queues, hold_after=10)
     world.run().wait(11)
-    assert (world.evicted, world.engine.holder("b")) == (["victim"], "default/g")
+    assert (world.evicted, world.holder("b")) == (["victim"], "default/g")
 
     assert world.delete("victim").run().node_of("due") == "n"
 
@@ -433,7 +432,7 @@ def test_a_pod_holds_room_only_once_it_is_overtaken_under_the_deepest_limit_that
 
     world = World(node("n", 8), *pods, policy=BY_TEAM + queues, hold_after=10).run().wait(11)
 
-    assert world.engine.holder("a") is None
+    assert world.holder("a") is None
 
 
 def test_a_node_can_be_held_again_once_its_holder_is_nominated_to_it():
@@ -443,11 +442,11 @@ def test_a_node_can_be_held_again_once_its_holder_is_nominated_to_it():
     first = [pod(f"first{i}", "500m", labels=gang("first", 2), priority=5) for i in range(2)]
     second = [pod(f"second{i}", 1, labels=gang("second", 2) | {"team": "a"}) for i in range(2)]
     world.add(*first, *second).run().wait(11)
-    assert (world.engine.holder(), world.engine.holder("a")) == ("default/first", None)
+    assert (world.holder(), world.holder("a")) == ("default/first", None)
 
     world.wait(20)
 
-    assert (world.evicted, world.engine.holder("a")) == (["low"], "default/second")
+    assert (world.evicted, world.holder("a")) == (["low"], "default/second")
 
 
 def test_a_nominee_that_passed_a_hold_keeps_its_room_when_it_is_entitled_no_more():
@@ -458,7 +457,7 @@ def test_a_nominee_that_passed_a_hold_keeps_its_room_when_it_is_entitled_no_more
     pods = victim, lasting, *members
     world = World(node("n", gpu=2), *pods, policy=BY_TEAM + queues, hold_after=10).run().wait(11)
     world.add(pod("due", gpu=1, labels={"team": "a"})).run()
-    assert (world.evicted, world.engine.holder()) == (["victim"], "default/g")
+    assert (world.evicted, world.holder()) == (["victim"], "default/g")
 
     world.add(node("o", gpu=1), pod("mine", gpu=1, node="o", labels={"team": "a"})).run()
 
@@ -473,7 +472,7 @@ def test_a_nominee_waits_for_the_victim_that_went_to_leave_an_earlier_hold_its_p
     nodes = node("n", 1, gpu=4), node("o", 4, gpu=2)
     pods = victim, *small_pods(4, on="o"), *members
     world = World(*nodes, *pods, policy=BY_TEAM + queues, hold_after=10).run().wait(11)
-    assert world.engine.holder("b") == "default/g"
+    assert world.holder("b") == "default/g"
 
     world.add(pod("urgent", gpu=2, labels={"team": "a"}, priority=5)).run()
 

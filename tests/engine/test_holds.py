@@ -130,7 +130,7 @@ def test_a_question_takes_no_hold():
     world.engine.advance(world.now + 60)
     with world.engine.what_if().tried_next(world.engine.pod(world.uid("big0"))) as trial:
         assert isinstance(trial.outcome, Reserve)
-    assert world.engine.holder() is None
+    assert world.holder() is None
 
 
 def test_evicting_a_pod_elsewhere_is_no_ticket_to_the_held_room():

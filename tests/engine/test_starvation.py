@@ -54,6 +54,21 @@ def test_a_lone_pod_holds_room_once_smaller_pods_have_shared_out_a_large_ones():
     assert hours_behind_small_pods(world.delete("r").run(), small) < 0.75
 
 
+def test_a_stream_of_gangs_that_need_every_node_cannot_keep_an_older_pod_out():
+    world = World(node("m"), node("n"), *team("g0")).run().add(pod("lone", "1"))
+    for turn in range(3):
+        world.add(*team(f"g{turn + 1}")).run().wait(61).wait(61)
+        if world.node_of("lone"):
+            break
+        world.delete(f"g{turn}0", f"g{turn}1").run()
+    assert world.node_of("lone")
+
+
+def test_a_gang_gathers_room_while_an_older_lone_pod_holds_its_node():
+    world = World(*busy(*"xyz"), pod("lone", "4")).run().wait(61).add(*team()).run().wait(61)
+    assert set(world.engine.holders().values()) == {world.uid("lone"), "default/big"}
+
+
 def test_a_pod_that_is_kept_off_names_the_lone_pod_that_holds():
     world = World(*busy("x"), pod("big", "4")).delete("x0").run().wait(60)
     assert world.waits["big"].message.endswith("Room is being held for it.")
@@ -103,7 +118,7 @@ def test_it_is_held_to_that_limit_after_a_gap_in_the_hold(holding, gap):
     holding.delete("endless").add(limited("quick", "2", "10s")).run()
     holding.update("quick", metadata={"annotations": {"limit": "720h"}}).run()
     if gap == "expires":
-        while holding.engine.holder():
+        while holding.holder():
             holding.wait(holding.engine.next_deadline() - holding.now)
     else:
         holding.delete("big1").run().add(team(cpu="2")[1]).run()
@@ -146,8 +161,8 @@ def test_lowering_a_running_gangs_minimum_wakes_a_preemptor():
 
 def test_a_joining_node_starts_a_hold():
     world = World(*busy("x"), *team()).run().wait(60)
-    assert world.engine.holder() is None
-    assert world.add(*busy("y")).run().engine.holder() == "default/big"
+    assert world.holder() is None
+    assert world.add(*busy("y")).run().holder() == "default/big"
 
 
 @pytest.mark.parametrize("tells_pods", [True, False], ids=["run", "replay"])

@@ -6,13 +6,20 @@ after each step, and the jobs that still wait in the end. A failed write may cos
 room or make a victim needless, so those two things are not checked here.
 """
 
+from collections import Counter
+from functools import partial
+
 import pytest
 
 from policysched._engine import commit
-from policysched._engine.state import pending
+from policysched._engine.state import pending, reservations
 from tests.support.storm.batches import check_storm, firsts, run_batch
 from tests.support.teams.checker import HASTE_CAPS
+from tests.support.teams.cluster import NO_NAMES, QUEUE_BY
 from tests.support.teams.combined import CombinedScene
+from tests.support.teams.overtaking import OBSTACLES, overtake
+from tests.support.teams.promises import require
+from tests.support.teams.unreliable import UnreliableCluster
 
 BATCH = 12
 FLOORS = {
@@ -60,12 +67,33 @@ def test_the_promises_hold_with_everything_at_once(first, audit):
     check_storm(run_batch(run_and_check, first, BATCH), audit, FLOORS, CAPS)
 
 
+@pytest.mark.parametrize("first", firsts(2)[:3])
+@pytest.mark.parametrize("obstacle", OBSTACLES)
+def test_no_job_is_overtaken_for_ever_while_writes_fail(obstacle, first):
+    for seed in (first, first + 1):
+        unreliable = partial(UnreliableCluster, preamble=QUEUE_BY, write_seed=f"{obstacle} {seed}")
+        require(7, overtake(seed, obstacle, cluster_class=unreliable)[0], "seed", seed, "waits")
+
+
+@pytest.mark.parametrize("first", firsts(3))
+def test_a_queue_rule_that_never_gives_a_name_changes_nothing_while_writes_fail(first, audit):
+    audit.is_on = False
+    seen = Counter()
+    for seed in range(first, first + 3):
+        plain, other = (
+            CombinedScene(seed, has_queues=False, preamble=each).run() for each in ("", NO_NAMES)
+        )
+        require(9, plain.cluster.log == other.cluster.log, "seed", seed)
+        seen += plain.seen
+    assert seen["bind failed"]
+
+
 def test_the_storm_catches_an_engine_that_tries_jobs_without_regard_to_priority(monkeypatch, audit):
     def rank_of(job, *, repairing):
         return -job.level, 0, not repairing
 
     audit.is_on = False
-    for module in (commit, pending):
+    for module in (commit, pending, reservations):
         monkeypatch.setattr(module, "rank_of", rank_of)
     with pytest.raises(AssertionError, match="bound and at once evicted"):
         run_batch(run_and_check, 0, BATCH)

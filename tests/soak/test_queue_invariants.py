@@ -32,6 +32,7 @@ from policysched._plugins.queues import keep, limit, pool
 from tests.support.storm.batches import check_storm, run_batch
 from tests.support.teams.backfill import start_of_gang
 from tests.support.teams.checker import HASTE_CAPS
+from tests.support.teams.cluster import NO_NAMES
 from tests.support.teams.overtaking import OBSTACLES, overtake
 from tests.support.teams.promises import BrokenPromiseError, require
 from tests.support.teams.puzzles import Puzzles
@@ -168,15 +169,9 @@ def test_without_holds_the_same_stream_does_starve_a_job_that_lacks(obstacle, au
 @pytest.mark.parametrize("first", BATCHES)
 def test_a_queue_rule_that_never_gives_a_name_changes_no_decision(first, audit):
     audit.is_on = False
-    unused = """
-        queue top { limit cpu 1 }
-        queue "*" { parent top  weight 0 }
-        reclaim fairShare
-        policy teams { queue by pod.labels["absent"] }
-    """
     evictions = 0
     for seed in range(first, first + 4):
-        plain, other = (Scene(seed, has_queues=False, preamble=e).run() for e in ("", unused))
+        plain, other = (Scene(seed, has_queues=False, preamble=e).run() for e in ("", NO_NAMES))
         require(9, plain.cluster.log == other.cluster.log, "seed", seed)
         assert [*plain.cluster.messages.values()] == [*other.cluster.messages.values()], seed
         evictions += plain.cluster.evictions

@@ -30,6 +30,7 @@ CAPS = {
         "it rests with an equal job whose hold has expired": 0.01,
         "a lone pod looks for a hold only once in holdAfter": 0.03,
         "spread counts no terminating pod, but a nominee waits until its victims go": 0.01,
+        "a nominee within its guarantee does not watch for a chance to borrow instead": 0.01,
     }
 }
 
@@ -124,9 +125,16 @@ def _excuse(engine, job_class, members, fresh):
             return "a lone pod looks for a hold only once in holdAfter"
     if isinstance(last, Preempt) and isinstance(fresh, Place) and _spread_awaits(engine, members):
         return "spread counts no terminating pod, but a nominee waits until its victims go"
+    if isinstance(last, Preempt) and isinstance(fresh, Place) and _moves_to_borrow(last, fresh):
+        return "a nominee within its guarantee does not watch for a chance to borrow instead"
     return None
 
 
 def _spread_awaits(engine, members):
     is_leaving = any(each.is_leaving for each in engine.cluster.assigned_pods())
     return is_leaving and any(each.pod.spec.spread for each in members)
+
+
+def _moves_to_borrow(last, fresh):
+    (old, _), (new, _) = last.assignments[0], fresh.assignments[0]
+    return not old.standing.borrowing and new.standing.borrowing and new.precedence.level > 0

@@ -86,6 +86,11 @@ class World:
         given = self.engine.cluster.devices.claims[f"{namespace}/{claim}"].given
         return given and [each.device.name for each in given.results]
 
+    def holder(self, queue=None):
+        owners = [each for slot, each in self.engine.holders().items() if slot.queue == queue]
+        assert len(owners) <= 1, owners
+        return next(iter(owners), None)
+
     def uid(self, name):
         return self.pods[name]["metadata"]["uid"]
 

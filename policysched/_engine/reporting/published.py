@@ -6,7 +6,7 @@ from policysched._engine.planning.holds.backfill import latest_start
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.reservations import UNKNOWN, Reservation, Terms
+from policysched._engine.state.reservations import UNKNOWN, HoldSlot, Reservation, Terms
 from policysched._engine.state.store import PodStore
 from policysched._model import EMPTY
 
@@ -44,7 +44,7 @@ def _held(
     rows = store.cluster.nodes.row_of
     told = [(e, hold) for e in members if (hold := e.pod.hold) and hold.node in rows]
     is_out_of_date = job.is_spare or not job.is_ready
-    if is_out_of_date or not told or members[0].standing.queue in store.reservations.holders:
+    if is_out_of_date or not told or HoldSlot.of(members[0]) in store.reservations.holders:
         return
     said = told[0][1].latest_start or UNKNOWN
     start = latest_start(store.cluster, [(each, rows[hold.node]) for each, hold in told], EMPTY)

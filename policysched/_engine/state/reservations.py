@@ -18,6 +18,7 @@ from policysched._engine.state.precedence import (
     kinds_for_which,
     may_evict,
     may_use_held_room,
+    rank_of,
 )
 from policysched._engine.state.quota.applicants import Applicants
 from policysched._model import (
@@ -48,6 +49,24 @@ class ClosedDomain(NamedTuple):
     key: str
     rule: FilterPlugin
     inputs: Hashable  # what the rule reads of the preemptor
+
+
+class HoldSlot(NamedTuple):
+    """A queue has one hold for a gang, and one for a lone pod.
+
+    With one for both, a gang would gather nothing until every older large pod had started.
+    """
+
+    queue: str | None
+    is_for_gang: bool
+
+    @classmethod
+    def of(cls, pending: PendingPod) -> "HoldSlot":
+        return cls(pending.standing.queue, pending.gang.name is not None)
+
+    @property
+    def other(self) -> "HoldSlot":
+        return HoldSlot(self.queue, not self.is_for_gang)
 
 
 class HoldInPool(NamedTuple):
@@ -91,6 +110,10 @@ class Reservation(NamedTuple):
     def owner(self) -> str:
         return self.room.gang or self.room.pod.uid
 
+    @property
+    def slot(self) -> HoldSlot:
+        return HoldSlot(self.room.standing.queue, self.room.gang is not None)
+
 
 class HoldHistory(NamedTuple):
     """How one job's holds have fared. It outlasts each of them."""
@@ -103,9 +126,7 @@ class HoldHistory(NamedTuple):
     guests: Mapping[str, float] = EMPTY  # pods that came since, with the time limits that they gave
     expiries: int = 0
     not_before: float = -math.inf
-    outlasted: Mapping[str, int] = (
-        EMPTY  # running pods, by how many costly holds each has outlasted
-    )
+    outlasted: Mapping[str, int] = EMPTY  # how many costly holds each running pod has survived
     losses: int = 0  # moves that gave up gathered room; each waits twice as long, so that they end
     may_lose_at: float = -math.inf
 
@@ -116,7 +137,7 @@ _NONE: Mapping[str, Reservation] = EMPTY
 class Reservations:
     def __init__(self, cluster: Cluster, applicants: Applicants) -> None:
         self._applicants = applicants
-        self.holders: dict[str | None, str] = {}  # the one owner that holds room, for each queue
+        self.holders: dict[HoldSlot, str] = {}
         self.histories: dict[str, HoldHistory] = {}  # by owner
         self._cluster = cluster
         self._by_uid: dict[str, Reservation] = {}
@@ -124,7 +145,7 @@ class Reservations:
         self._by_node: dict[str, dict[str, Reservation]] = {}
         self._rows: dict[Terms, dict[str, int]] = {}  # of those that hold or close a node
         self._nominees = Coded(np.zeros(0, np.intp), Dictionary())  # their precedence, by row
-        self._held: Counter[str | None] = Counter()
+        self._held: Counter[HoldSlot] = Counter()
         self._answers = Memo(32)
 
     def __bool__(self) -> bool:
@@ -141,6 +162,22 @@ class Reservations:
 
     def on_node(self, name: str) -> Mapping[str, Reservation]:
         return self._by_node.get(name, _NONE)
+
+    def may_hold(self, slot: HoldSlot, job: Precedence, *, repairing: bool) -> bool:
+        """It must rank before its queue's holders, but a gang need only be safe from a lone pod."""
+        rank, other = rank_of(job, repairing=repairing), self._hold_in(slot.other)
+        if other and may_evict(other.terms.precedence, job):
+            return False
+        owners = (self.holders.get(e, "") for e in {slot, slot._replace(is_for_gang=True)})
+        return all(rank < each.rank for each in filter(None, map(self.histories.get, owners)))
+
+    def holders_ousted_by(self, pending: PendingPod) -> list[str]:
+        """Those of its own queue. A lower one would keep a part of its guarantee from it."""
+        slot = HoldSlot.of(pending)
+        own, other = self._hold_in(slot), self._hold_in(slot.other)
+        if other and not may_evict(pending.job_precedence, other.terms.precedence):
+            other = None
+        return [each.owner for each in (own, other) if each]
 
     def holder_of(self, node: str) -> str | None:
         return next((e.owner for e in self.on_node(node).values() if e.terms.is_hold), None)
@@ -183,9 +220,12 @@ class Reservations:
         ]
 
     def _holds(self) -> Iterator[tuple[HoldInPool, Terms]]:
-        for owner in self.holders.values():
-            room, terms = next(e for e in self._by_owner[owner].values() if e.terms.is_hold)
-            yield HoldInPool(owner, room.standing.pool), terms
+        for each in filter(None, map(self._hold_in, self.holders)):
+            yield HoldInPool(each.owner, each.room.standing.pool), each.terms
+
+    def _hold_in(self, slot: HoldSlot) -> Reservation | None:
+        owned = self.owned_by(self.holders.get(slot, "")).values()
+        return next((each for each in owned if each.terms.is_hold), None)
 
     def add(self, reservation: Reservation) -> None:
         room, terms = reservation
@@ -199,29 +239,25 @@ class Reservations:
             self._rows.setdefault(terms, {})[uid] = row
         self._applicants.reserved(room)
         if terms.is_hold:
-            self.holders[room.standing.queue] = reservation.owner
-            self._held[room.standing.queue] += 1
+            self.holders[reservation.slot] = reservation.owner
+            self._held[reservation.slot] += 1
         self._answers.clear()
 
-    def withdraw(self, uids: Iterable[str]) -> list[Event]:
-        events = []
-        for uid in uids:
-            if reservation := self._by_uid.pop(uid, None):
-                room, terms = reservation
-                _unlist(self._by_owner, reservation.owner, uid)
-                _unlist(self._by_node, room.node, uid)
-                self._mark(self._cluster.nominated_row(uid), None)
-                if terms.is_hold or terms.closes_node:
-                    _unlist(self._rows, terms, uid)
-                self._applicants.withdrawn(uid)
-                if terms.is_hold:
-                    queue = room.standing.queue
-                    self._held[queue] -= 1
-                    if not self._held[queue]:
-                        del self._held[queue], self.holders[queue]
-                events.append(self._cluster.withdraw(uid))
-                self._answers.clear()
-        return events
+    def withdraw(self, reservation: Reservation) -> Event:
+        room, terms = reservation
+        del self._by_uid[uid := room.pod.uid]
+        _unlist(self._by_owner, reservation.owner, uid)
+        _unlist(self._by_node, room.node, uid)
+        self._mark(self._cluster.nominated_row(uid), None)
+        if terms.is_hold or terms.closes_node:
+            _unlist(self._rows, terms, uid)
+        self._applicants.withdrawn(uid)
+        if terms.is_hold:
+            self._held[slot := reservation.slot] -= 1
+            if not self._held[slot]:
+                del self._held[slot], self.holders[slot]
+        self._answers.clear()
+        return self._cluster.withdraw(uid)
 
     def ahead_of(self, pending: PendingPod, *, holds: bool = True) -> Rows:
         """The pod table's rows of the reservations that this pod must leave room for."""

@@ -2,130 +2,138 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 from policysched._engine.heap import KeyedHeap, Timers
-from policysched._engine.planning.holds.holding import may_take_hold
-from policysched._engine.planning.holds.overtaking import overtakes
-from policysched._engine.planning.holds.room import could_be_starved, needs_gathering
+from policysched._engine.planning.holds.overtaking import overtakes, queue_at_limit
+from policysched._engine.planning.holds.room import could_be_starved
 from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.state.reservations import HoldSlot
 from policysched._engine.waiting.entries import ClassState, JobClass, Position
+from policysched._engine.waiting.groups import Groups
 from policysched._model import NO_ROWS, Amounts, Change, Event, Mask, Pod, Rows, grown
 
 _SECONDS_PER_MOVED_MEMBER = 0.5  # between two looks for better nodes, to keep them cheap
 _FREEING = (Change.POD_GONE, Change.POD_RELABELLED, Change.POD_RESIZED, Change.POD_STANDING)
 
 
+class _Size(NamedTuple):
+    charges: Amounts
+    limited: str | None  # the pod's queue, if a limit binds it
+
+
 class HoldLine:
-    """The classes that would hold room. Only the first of each queue is woken to take it."""
+    """The classes that would hold room. Only the first for each slot is woken to take it."""
 
     def __init__(self, placer: Placer) -> None:
         self._placer = placer
         self._early: Timers[JobClass] = Timers()
-        self._lines: dict[str | None, KeyedHeap[JobClass, Position]] = {}
-        self._called: dict[str | None, JobClass] = {}  # until it has had its attempt
-        self._changed: dict[str | None, None] = {}  # the queues to look at
-        self._if_divided: dict[Amounts, dict[JobClass, None]] = {}  # by their requests
-        self._requests: dict[JobClass, Amounts] = {}
-        self._if_overtaken: dict[Hashable, dict[JobClass, None]] = {}  # by the queue at its limit
-        self._limits: dict[JobClass, set[Hashable]] = {}
+        self._lines: dict[HoldSlot, KeyedHeap[JobClass, Position]] = {}
+        self._called: dict[HoldSlot, JobClass] = {}  # until it has had its attempt
+        self._changed: dict[HoldSlot, None] = {}  # the lines to look at
+        self._if_divided: Groups[_Size, JobClass] = Groups()
+        self._if_overtaken: Groups[Hashable, JobClass] = Groups()  # by the queue at its limit
         self._last_look, self._next_look = 0.0, math.inf
 
     def __contains__(self, job_class: JobClass) -> bool:
-        return job_class in self._early or job_class in self._lines.get(job_class.queue, ())
+        return job_class in self._early or job_class in self._lines.get(_slot(job_class), ())
 
     def add(self, job_class: JobClass, due: float) -> None:
         self._early.push(job_class, due)
 
     def add_once_divided(self, job_class: JobClass) -> None:
-        """For a lone pod that needs no hold until smaller pods have the room that it lacks."""
-        requests = self._requests[job_class] = job_class.sample.pod.requests
-        self._if_divided.setdefault(requests, {})[job_class] = None
+        """For a lone pod that needs no hold until others share out its room or fill its limit."""
+        queue, tree = job_class.queue, self._placer.cluster.queues.tree
+        limited = queue if queue and tree.limits(queue) else None
+        self._if_divided.add(job_class, [_Size(job_class.sample.pod.resources.charges, limited)])
 
-    def add_once_overtaken(self, job_class: JobClass, queue: Hashable) -> None:
-        self._if_overtaken.setdefault(queue, {})[job_class] = None
-        self._limits.setdefault(job_class, set()).add(queue)
+    def add_once_overtaken(self, job_class: JobClass, queues: Iterable[Hashable]) -> None:
+        self._if_overtaken.add(job_class, queues)
 
     def awaits_look(self, job_class: JobClass) -> bool:
-        return job_class in self._requests and self._next_look < math.inf
+        return job_class in self._if_divided and self._next_look < math.inf
 
     def notice(self, event: Event) -> None:
-        if self._requests and event.node_row >= 0 and event.change is not Change.POD_DETAILS:
-            self._next_look = self._last_look + self._placer.settings.hold_after
-        if self._limits and event.change is Change.POD_PLACED:
+        if event.node_row >= 0 and event.change is not Change.POD_DETAILS:
+            self.look_again()
+        if self._if_overtaken and event.change is Change.POD_PLACED:
             self._placed(event.pods[0])
 
+    def look_again(self) -> None:
+        if self._if_divided:
+            self._next_look = self._last_look + self._placer.settings.hold_after
+
     def discard(self, job_class: JobClass) -> None:
-        self._early.discard(job_class)
-        self._forget_limits(job_class)
-        if (requests := self._requests.pop(job_class, None)) is not None:
-            del self._if_divided[requests][job_class]
-            if not self._if_divided[requests]:
-                del self._if_divided[requests]
-        if (line := self._lines.get(job_class.queue)) is not None:
+        for part in (self._early, self._if_overtaken, self._if_divided):
+            part.discard(job_class)
+        if (line := self._lines.get(slot := _slot(job_class))) is not None:
             line.discard(job_class)
             if not line:
-                del self._lines[job_class.queue]
+                del self._lines[slot]
 
     def rerank(self, job_class: JobClass) -> None:
-        if job_class in self._lines.get(job_class.queue, ()):
+        if job_class in self._lines.get(_slot(job_class), ()):
             self._join(job_class)
 
-    def hold_changed(self, queue: str | None) -> None:
-        if queue in self._lines:
-            self._changed[queue] = None
+    def hold_changed(self, slot: HoldSlot) -> None:
+        self._changed.update({each: None for each in (slot, slot.other) if each in self._lines})
 
     def take_next(self, now: float) -> JobClass | None:
         if now >= self._next_look:
             self._look_for_divided_room(now)
         for job_class in self._early.take_due(now):
             self._join(job_class)
-        for queue, called in list(self._called.items()):
+        for slot, called in list(self._called.items()):
             if not (called.jobs and called.state is ClassState.ACTIVE):
-                del self._called[queue]
-                self._changed[queue] = None
+                del self._called[slot]
+                self._changed[slot] = None
         while self._changed:
-            queue, _ = self._changed.popitem()
-            if queue not in self._called and (line := self._lines.get(queue)):
+            slot, _ = self._changed.popitem()
+            if slot not in self._called and (line := self._lines.get(slot)):
                 first = line.peek()[1]
-                if may_take_hold(self._placer, queue, first.sample.rank):
-                    self._called[queue] = first
+                job, is_broken = first.sample.job_precedence, first.sample.repairing
+                if self._placer.reservations.may_hold(slot, job, repairing=is_broken):
+                    self._called[slot] = first
                     return first
         return None
 
     def next_deadline(self) -> float:
-        return min(self._early.earliest(), self._next_look if self._requests else math.inf)
+        return min(self._early.earliest(), self._next_look if self._if_divided else math.inf)
 
     def _look_for_divided_room(self, now: float) -> None:
         """At most once in `hold_after`, and once for all the pods of one size."""
         self._last_look, self._next_look = now, math.inf
-        cluster, pause = self._placer.cluster, self._placer.settings.hold_after
-        for classes in list(self._if_divided.values()):
-            sample = next(iter(classes)).sample
-            if could_be_starved(cluster, sample) and needs_gathering(cluster, sample).any():
-                for job_class in list(classes):
+        placer, cluster = self._placer, self._placer.cluster
+        is_divided: dict[Amounts, bool] = {}
+        for size in self._if_divided.all_keys():
+            classes = self._if_divided.members(size)
+            sample = classes[0].sample
+            if size.charges not in is_divided:
+                is_divided[size.charges] = could_be_starved(cluster, sample)
+            if is_divided[size.charges] or (size.limited and queue_at_limit(placer, sample)):
+                for job_class in classes:
                     self.discard(job_class)
-                    self.add(job_class, job_class.failed_at + pause)
+                    self.add(job_class, job_class.failed_at + placer.settings.hold_after)
 
     def _placed(self, pod: Pod) -> None:
         cluster = self._placer.cluster
         queue = each.standing.queue if (each := cluster.placed(pod.uid)) else None
         for name in cluster.queues.tree.path(queue) if queue else ():
-            for job_class in list(self._if_overtaken.get(name, ())):
+            for job_class in self._if_overtaken.members(name):
                 if each and overtakes(self._placer, each, members := job_class.head.members, name):
-                    self._forget_limits(job_class)
+                    self._if_overtaken.discard(job_class)
                     since = min(member.waiting_since for member in members)
                     self.add(job_class, since + self._placer.settings.hold_after)
 
-    def _forget_limits(self, job_class: JobClass) -> None:
-        for queue in self._limits.pop(job_class, ()):
-            del self._if_overtaken[queue][job_class]
-            if not self._if_overtaken[queue]:
-                del self._if_overtaken[queue]
-
     def _join(self, job_class: JobClass) -> None:
-        self._lines.setdefault(job_class.queue, KeyedHeap()).push(job_class, job_class.position)
-        self._changed[job_class.queue] = None
+        slot = _slot(job_class)
+        self._lines.setdefault(slot, KeyedHeap()).push(job_class, job_class.position)
+        self._changed[slot] = None
+
+
+def _slot(job_class: JobClass) -> HoldSlot:
+    return HoldSlot.of(job_class.sample)
 
 
 class Reviews:

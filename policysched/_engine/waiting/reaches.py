@@ -8,6 +8,7 @@ from typing import NamedTuple
 from policysched._engine.state.pending import PoolRange
 from policysched._engine.state.reach import Reach
 from policysched._engine.waiting.entries import JobClass
+from policysched._engine.waiting.groups import Groups
 from policysched._model import Cluster
 
 
@@ -19,21 +20,14 @@ class _Watch(NamedTuple):
 class Reaches:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._classes: dict[_Watch, dict[JobClass, None]] = {}
-        self._watches: dict[JobClass, list[_Watch]] = {}
+        self._watches: Groups[_Watch, JobClass] = Groups()
         self._version = -1
 
     def add(self, job_class: JobClass, pools: PoolRange) -> None:
-        watches = [_Watch(each, each.pools(self._cluster)) for each in pools.reaches]
-        self._watches[job_class] = watches
-        for watch in watches:
-            self._classes.setdefault(watch, {})[job_class] = None
+        self._watches.add(job_class, (_Watch(e, e.pools(self._cluster)) for e in pools.reaches))
 
     def discard(self, job_class: JobClass) -> None:
-        for watch in self._watches.pop(job_class, ()):
-            del self._classes[watch][job_class]
-            if not self._classes[watch]:
-                del self._classes[watch]
+        self._watches.discard(job_class)
 
     def take_widened(self) -> list[JobClass]:
         if self._version == self._cluster.nodes.version:
@@ -41,7 +35,7 @@ class Reaches:
         self._version = self._cluster.nodes.version
         return [
             job_class
-            for (reach, pools), classes in self._classes.items()
-            if not reach.pools(self._cluster) <= pools
-            for job_class in classes
+            for watch in self._watches.all_keys()
+            if not watch.reach.pools(self._cluster) <= watch.pools
+            for job_class in self._watches.members(watch)
         ]

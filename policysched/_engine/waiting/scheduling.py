@@ -42,6 +42,7 @@ class SchedulingQueue:
         self.order = Order(store, placer.actual, report)
         self.wakeups = Wakeups(store, placer, self.order.numeric_width, report)
         self.is_restating = False  # whether `restate` has more to do before the next attempt
+        self._restates_all = False
         self._store = store
         self._room = self.wakeups.room
         self._classes: dict[tuple[Hashable, Lane], JobClass] = {}
@@ -134,7 +135,7 @@ class SchedulingQueue:
             first = self.order.first_active()
             heads = [first.position] if first else []
             heads += [self._promoted.peek()[0]] if self._promoted else []
-            if any(position[0] < -level for position in heads):
+            if not self._restates_all and any(position[0] < -level for position in heads):
                 break
             for index, (job_class, sample) in enumerate(self._standings.restate(level)):
                 if not index:
@@ -146,6 +147,12 @@ class SchedulingQueue:
                 self._reposition(job_class)
                 yield job_class
             self.is_restating = self._standings.is_midway(level)
+        self._restates_all &= self.is_restating
+
+    def restate_all_first(self) -> bool:
+        """Returns whether any standing was left for later."""
+        self._restates_all = self._standings.next_level is not None
+        return self._restates_all
 
     def demote(self, turn: Turn, standing: float) -> bool:
         """For a job that fits where it stands worse than its place says. Whether it must wait."""

@@ -11,6 +11,7 @@ from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.contests import Contests
 from policysched._engine.waiting.entries import JobClass, QueuedJob
+from policysched._engine.waiting.groups import Groups
 from policysched._engine.waiting.hints import Hints
 from policysched._engine.waiting.hold_line import HoldLine
 from policysched._engine.waiting.offers.room import RoomIndex
@@ -44,8 +45,7 @@ class Wakeups:
         self.hold_line = HoldLine(placer)
         self._store = store
         self._hints: Hints[JobClass] = Hints(store.cluster, report)
-        self._readers: dict[Topic, dict[JobClass, None]] = {}
-        self._topics: dict[JobClass, list[Topic]] = {}
+        self._readers: Groups[Topic, JobClass] = Groups()
 
     def add(self, job: QueuedJob, outcome: Waiting) -> None:
         job_class, members = job.job_class, job.members
@@ -63,16 +63,9 @@ class Wakeups:
             self.hold_line.add(job_class, read.hold_from)
         elif (Subject.DIVIDED_ROOM, None) in read.topics:
             self.hold_line.add_once_divided(job_class)
-        for subject, name in read.topics:
-            if subject is Subject.OVERTAKERS:
-                self.hold_line.add_once_overtaken(job_class, name)
-        if read.topics:
-            own = self._topics[job_class] = []
-            for topic in dict.fromkeys(read.topics):
-                readers = self._readers.setdefault(topic, {})
-                if topic[0] is not Subject.HOLDER or len(readers) < _MOST_TOLD_OF_A_HOLD:
-                    readers[job_class] = None
-                    own.append(topic)
+        limited = (name for subject, name in read.topics if subject is Subject.OVERTAKERS)
+        self.hold_line.add_once_overtaken(job_class, limited)
+        self._readers.add(job_class, filter(self._takes_a_reader, read.topics))
         self.set_timer(job_class, outcome)
 
     def set_timer(self, job_class: JobClass, outcome: Waiting) -> None:
@@ -82,12 +75,8 @@ class Wakeups:
 
     def discard(self, job_class: JobClass) -> None:
         parts = self.timers, self._hints, self.room, self.hold_line, self.contests, self.reaches
-        for part in parts:
+        for part in (*parts, self._readers):
             part.discard(job_class)
-        for topic in self._topics.pop(job_class, ()):
-            del self._readers[topic][job_class]
-            if not self._readers[topic]:
-                del self._readers[topic]
 
     def woken_by(self, event: Event) -> list[JobClass]:
         """Freed room wakes nobody here. It is put on offer, and the queue hands it out in order."""
@@ -96,15 +85,18 @@ class Wakeups:
         self.contests.notice(event)
         woken = list(self._hints.helped_by(event))
         for topic in _topics_of(event) if self._readers else ():
-            woken += self._readers.get(topic, ())
+            woken += self._readers.members(topic)
         return woken
 
     def readers_of(self, topic: Topic) -> list[JobClass]:
-        return list(self._readers.get(topic, ()))
+        return self._readers.members(topic)
 
     def next_deadline(self) -> float:
         parts = (self.hold_line, self.contests, self.room.ceilings)
         return min(self.timers.earliest(), *(each.next_deadline() for each in parts))
+
+    def _takes_a_reader(self, topic: Topic) -> bool:
+        return topic[0] is not Subject.HOLDER or self._readers.size_of(topic) < _MOST_TOLD_OF_A_HOLD
 
 
 def _topics_of(event: Event) -> Iterator[Topic]:

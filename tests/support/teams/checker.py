@@ -15,6 +15,7 @@ HASTE_CAPS = {
     "a pod with no queue started, and so moved the shares": 0.07,
     "its nomination stood against a job that may evict it": 0.07,
     "an older job that started in the same second took its cover": 0.07,
+    "its start ended a reservation that had kept the preemptor out": 0.07,
 }
 
 
@@ -28,9 +29,12 @@ class SafetyChecker:
         self.holds = Holds(site, holders)
         self._just_bound = []  # in order
         self._once_nominated = set()
+        self._reserved = set()
+        self._reserved_before = {}  # by each pod that was just bound
 
     def disturb(self):
         self._just_bound.clear()
+        self._reserved_before.clear()
 
     def nominate(self, nominations):
         pass
@@ -40,6 +44,17 @@ class SafetyChecker:
 
     def at_rest(self):
         pass
+
+    def before_step(self):
+        self._reserved = self._with_room()
+
+    def _with_room(self):
+        holders = self.holds.names()
+        return {
+            each
+            for each in self.site.waiting()
+            if (each.gang or each.uid) in holders or (each.nominated and self._still_has_room(each))
+        }
 
     def bind(self, placed):
         site, first = self.site, next(iter(placed))
@@ -56,12 +71,14 @@ class SafetyChecker:
                 sum(each.size["gpu"] > 0 for each in members) > 1
             )
         self._just_bound += placed
+        self._reserved_before |= dict.fromkeys(placed, self._reserved)
         self._once_nominated.update(each for each in placed if each.nominated)
 
     def _check_limits(self, placed, others):
         site, first = self.site, next(iter(placed))
-        nominees = (each for each in site.nominees(but=placed) if _counts_against(each, first))
+        nominees = [each for each in site.nominees(but=placed) if _counts_against(each, first)]
         ahead = layout_of(filter(self._still_has_room, nominees))
+        self.seen["1 placed beside a nominee whose room was taken"] += len(nominees) - len(ahead)
         passed = site.passed_limits(placed, others | ahead)
         require(1, not passed, placed, "passes the limits", passed)
         asked = site.charge(placed)
@@ -77,9 +94,7 @@ class SafetyChecker:
         site = self.site
         job = [e for e in site.nominees(but=()) if e is nominee or _are_siblings(e, nominee)]
         others = layout_of(site.running() + site.nominees(but=job))
-        is_taken = bool(site.overfull_nodes(layout_of(job), others))
-        self.seen["1 placed beside a nominee whose room was taken"] += is_taken
-        return not is_taken
+        return not site.overfull_nodes(layout_of(job), others)
 
     def _check_keeps(self, placed, others):
         taken = self.site.taken_keeps(placed, others)
@@ -111,10 +126,21 @@ class SafetyChecker:
             self.seen["excused: its nomination stood against a job that may evict it"] += 1
         elif all(map(self._was_pushed_out, hasty)):
             self.seen["excused: an older job that started in the same second took its cover"] += 1
+        elif all(self._ended_a_reservation(each, next(iter(placed))) for each in hasty):
+            self.seen["excused: its start ended a reservation that had kept the preemptor out"] += 1
         else:
             moved = self.site.reclaims_shares and any(not each.queue for each in self._just_bound)
             require(4, moved, hasty, "were bound and at once evicted, for", placed)
             self.seen["excused: a pod with no queue started, and so moved the shares"] += 1
+
+    def _ended_a_reservation(self, pod, preemptor):
+        """Of the preemptor's queue: one of no lower priority, or the pod's own in another pool."""
+        job = self.site.waiting_job(preemptor)
+        return any(
+            each.priority >= preemptor.priority or (each is pod and bool(self.site.pools))
+            for each in self._reserved_before[pod] - self._with_room()
+            if each.queue and each.queue == preemptor.queue and each not in job
+        )
 
     def _was_pushed_out(self, pod):
         """A start is known only in whole seconds, after which the older pod is the senior."""

@@ -23,10 +23,19 @@ BY_PREEMPTOR = """
 policy feuds { protect (pod.annotations["protected-from"] ?? "nobody") == (preemptor.queue ?? "") }
 """
 QUEUE_BY = 'policy teams { queue by pod.labels["team"] }\n'
+NO_NAMES = """
+queue top { limit cpu 1 }
+queue "*" { parent top  weight 0 }
+reclaim fairShare
+policy teams { queue by pod.labels["absent"] }
+"""
 
 
 class Observer:
     """Is shown each decision before it takes effect."""
+
+    def before_step(self):
+        pass
 
     def bind(self, placements):
         pass
@@ -142,10 +151,14 @@ class Cluster:
 
     def decide(self):
         for _ in range(400):
-            if (decisions := self.engine.step()) is None:
+            if (decisions := self._step()) is None:
                 return
             self._carry_out(decisions)
         raise AssertionError("the engine never comes to rest")
+
+    def _step(self):
+        self.observer.before_step()
+        return self.engine.step()
 
     def _carry_out(self, decisions):
         pods = self.site.pods

@@ -14,8 +14,8 @@ class CombinedScene(Scene):
     cluster_class, checker_class = UnreliableCluster, SafetyChecker
     holds_after = (2, 2, 20)
 
-    def __init__(self, seed):
-        super().__init__(seed, write_seed=f"writes {seed}")
+    def __init__(self, seed, **options):
+        super().__init__(seed, write_seed=f"writes {seed}", **options)
         self.cluster.seen = self.seen
 
     def run(self, steps=40):

@@ -7,10 +7,10 @@ from tests.support.teams.model import Held, total
 class Holds:
     def __init__(self, site, holders):
         self.site = site
-        self._holders = holders
+        self.names = holders
 
     def jobs_beside(self, job):
-        names = self._holders() - {job[0].gang or job[0].uid}
+        names = self.names() - {job[0].gang or job[0].uid}
         members = {each.gang or each.uid: each for each in self.site.waiting()}
         holders = (each for name, each in members.items() if name in names)
         return list(filter(None, map(self.site.waiting_job, holders)))

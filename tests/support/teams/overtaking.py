@@ -31,7 +31,7 @@ def _department(**amounts):
     return {"a": Queue(parent="p"), "b": Queue(parent="p"), "p": Queue(**amounts)}
 
 
-def overtake(seed, obstacle, hold_after=HOLD_AFTER):
+def overtake(seed, obstacle, hold_after=HOLD_AFTER, cluster_class=Cluster):
     """Whether the job starts, and how many younger pods start before it."""
     draw = random.Random(seed)
     members = 1 + seed % 2
@@ -40,7 +40,7 @@ def overtake(seed, obstacle, hold_after=HOLD_AFTER):
     nodes = {f"n{i}": Node(Counter(cpu=8, gpu=gpus), "x") for i in range(count)}
     queues, senders = (OBSTACLES | SHARED_GUARANTEE)[obstacle](members * gpus)
     site = Site(nodes, queues, START, pools="x")
-    cluster = Cluster(site, hold_after)
+    cluster = cluster_class(site, hold_after)
     cluster.observer = SafetyChecker(site, set)
     small = []
 

@@ -86,8 +86,7 @@ class Scene:
             self._delete_job(self.draw.choice(list(idle.values())))
 
     def _holders(self):
-        names = map(self.cluster.engine.holder, [None, *self.teams])
-        return {name.removeprefix("default/") for name in names if name}
+        return {name.removeprefix("default/") for name in self.cluster.engine.holders().values()}
 
     def _draw_pod(self, most_cpu):
         draw = self.draw

@@ -117,7 +117,7 @@ class UnreliableCluster(Cluster):
     def decide(self, *, finishing=True):
         """Unless `finishing`, it may leave writes in flight."""
         for _ in range(500):
-            if (decisions := self.engine.step()) is not None:
+            if (decisions := self._step()) is not None:
                 self._carry_out(decisions)
             elif not (self._writes and (finishing or self.draw.random() < 0.7)):
                 return
@@ -126,7 +126,7 @@ class UnreliableCluster(Cluster):
         raise AssertionError("the engine never comes to rest")
 
     def decide_without_writing(self):
-        while (decisions := self.engine.step()) is not None:
+        while (decisions := self._step()) is not None:
             self._carry_out(decisions)
 
     def _carry_out(self, decisions):

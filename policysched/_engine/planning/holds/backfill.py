@@ -59,6 +59,7 @@ def overrunners(placer: Placer, sample: PendingPod) -> frozenset[str]:
         each.pod.uid
         for each in filter(None, map(placer.cluster.placed, history.guests))
         if each.node in nodes and _promised_end(each, history.guests) < sample.now
+        if not each.is_leaving
         # Another queue's cover is no more shrunk for this than for a reclaim.
         if each.standing.queue in (None, sample.standing.queue)
         or yields_to(sample.precedence, Precedence.of(each))

@@ -1,16 +1,17 @@
 """Whether a job holds room, and for how long.
 
-One job of each queue may hold room: it reserves the nodes where it would fit once their pods have
-gone, and it moves when other nodes become likely to free sooner. A hold under which nothing frees
-up expires. The job then goes without for a while, and its next hold lasts twice as long, so that in
-the end it outlasts pods of any finite length. Where that would keep much of the cluster idle, it
-waits for the pods that outlast it to end before it holds their nodes again.
+A holder reserves the nodes where it would fit once their pods have gone, and it moves when other
+nodes become likely to free sooner. A hold under which nothing frees up expires. The job then goes
+without for a while, and its next hold lasts twice as long, so that in the end it outlasts pods of
+any finite length. Where that would keep much of the cluster idle, it waits for the pods that
+outlast it to end before it holds their nodes again.
 """
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from policysched._engine.decisions import Reason
 from policysched._engine.dependencies import NOTHING, Dependencies, Subject
@@ -30,8 +31,7 @@ from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.request import request_for
 from policysched._engine.state.job import Job
 from policysched._engine.state.pending import Assignment, PendingPod
-from policysched._engine.state.precedence import Rank, rank_of
-from policysched._engine.state.reservations import HoldHistory
+from policysched._engine.state.reservations import HoldHistory, HoldSlot
 from policysched._model import Mask
 
 # How long a first hold lasts without progress, in multiples of `hold_after`. Within these bounds it
@@ -59,24 +59,25 @@ def consider_holding(
             return blocked.depending_on(Dependencies.on(Subject.OVERTAKERS, [limited]))
         if not is_holding and (room := holder_under(placer, sample, limited)):
             return blocked.depending_on(Dependencies.on(Subject.POD, [room.pod.uid]))
-    elif is_lone and not (sample.nominees or could_be_starved(placer.cluster, sample)):
+    elif is_lone and not (sample.nominees or needs_more_than_its_turn(placer, sample)):
         return blocked.depending_on(once_divided)
     request = request_for(placer.cluster, job, members)
     history = reservations.histories.get(sample.job, HoldHistory())
     complete_at = sorted(each.waiting_since for each in request.members)[request.needed - 1]
     due = -math.inf if sample.repairing else complete_at + placer.settings.hold_after
     due = max(due, history.not_before)
-    queue = sample.standing.queue
+    slot = HoldSlot.of(sample)
     # Where a gang's minimum is one, each member is a job, and only one of them holds room.
-    is_holder = reservations.holders.get(queue) == sample.job and bool(sample.nominees)
-    in_line_as = rank_of(sample.options[0].precedence, repairing=sample.repairing)
-    if sample.now < due or not (is_holder or may_take_hold(placer, queue, in_line_as)):
+    is_holder = reservations.holders.get(slot) == sample.job and bool(sample.nominees)
+    may_hold = partial(reservations.may_hold, slot, repairing=sample.repairing)
+    if sample.now < due or not (is_holder or may_hold(sample.options[0].precedence)):
         return blocked.depending_on(Dependencies(hold_from=due))
-    if not (is_holder or may_take_hold(placer, queue, sample.rank)):  # it stands worse in this pool
+    if not (is_holder or may_hold(sample.job_precedence)):  # it stands worse in this pool
         return blocked.depending_on(Dependencies.on(Subject.RESERVATIONS))
 
     nodes = NodesToHold(placer, request, history, budget)
-    assignments = nodes.best()
+    with placer.cluster.devices.anticipating():  # a claim is released some time after its pod
+        assignments = nodes.best()
     blocked = replace(blocked, gave_up=budget.ran_out and not is_lone)
     blocked = blocked.depending_on(Dependencies.on(Subject.NODES))
     if not assignments:
@@ -94,11 +95,10 @@ def consider_holding(
     return Reserve(account, read, assignments, gave_up, latest_start=start, history=history)
 
 
-def may_take_hold(placer: Placer, queue: str | None, rank: Rank) -> bool:
-    """Whether a queue's hold is free, or that of a job that ranks after this."""
-    holder = placer.reservations.holders.get(queue)
-    rival = placer.reservations.histories.get(holder) if holder else None
-    return rival is None or rank < rival.rank
+def needs_more_than_its_turn(placer: Placer, lone: PendingPod) -> bool:
+    return bool(
+        lone.repairing or could_be_starved(placer.cluster, lone) or queue_at_limit(placer, lone)
+    )
 
 
 def review_hold(

@@ -7,10 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from policysched._engine.planning.holds.backfill import LikelyWaits, latest_start
-from policysched._engine.planning.holds.overtaking import queue_at_limit
 from policysched._engine.planning.holds.room import (
     excess,
-    needs_gathering,
     nodes_of,
     permanent,
     shortfall,
@@ -88,8 +86,6 @@ class NodesToHold:
 
     def could_ever_fit(self) -> bool:
         """A quick test that is never wrongly false."""
-        if not self._worth_holding.any():
-            return False
         empty = View(self._cluster, hidden=self._cluster.pods.counted.nonzero()[0])
         slots = room_for(least_requests(each.pod for each in self._request.members), empty)
         return bool(slots[self._placer.candidates()].sum() >= self._request.needed)
@@ -121,24 +117,16 @@ class NodesToHold:
         return LikelyWaits(self._cluster, self._emptied.hidden, self._sample.now)
 
     @cached_property
-    def _worth_holding(self) -> Mask:
-        is_lone = len(self._request.members) == 1 and not self._sample.repairing
-        if is_lone and not queue_at_limit(self._placer, self._sample):
-            return needs_gathering(self._cluster, self._sample)
-        return self._cluster.nodes.present
-
-    @cached_property
     def _allowed(self) -> Mask:
         """Jobs hold different nodes, unless one may take the other's room anyway."""
         nodes, reservations, sample = self._cluster.nodes, self._placer.reservations, self._sample
-        allowed = self._worth_holding & (
-            nodes.present if sample.allowed is None else sample.allowed
-        )
-        for queue, owner in reservations.holders.items():
+        allowed = nodes.present.copy() if sample.allowed is None else sample.allowed.copy()
+        ousted = reservations.holders_ousted_by(sample)
+        for owner in reservations.holders.values():
             held, history = reservations.owned_by(owner).values(), reservations.histories.get(owner)
             # Two broken gangs are equally urgent, and would take a hold from each other in turn.
             is_urgent = sample.repairing and not (history and history.is_repairing)
-            for room, terms in held if queue != sample.standing.queue else ():
+            for room, terms in () if owner in ousted else held:
                 # By its lowest member, or two gangs could each outrank a member of the other.
                 if not may_use_held_room(sample.job_precedence, terms.precedence, urgent=is_urgent):
                     allowed[nodes.row_of[room.node]] = False

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from policysched._engine.state.pending import Assignment, PendingPod
-from policysched._model import Cluster, Floats, Mask, Rows, View, serves_a_node
+from policysched._model import DEVICE_GPUS, Cluster, Floats, Mask, Rows, View, serves_a_node
 from policysched._plugins import room_for
 
 
@@ -37,7 +37,9 @@ def excess(cluster: Cluster, adding: Mapping[str, int | Floats]) -> Floats:
 
 
 def size_of(pending: PendingPod) -> dict[str, int]:
-    return {"pods": 1, **pending.pod.requests}
+    """The GPUs that it claims count too, by their number alone."""
+    claimed = pending.pod.resources.charges.get(DEVICE_GPUS)
+    return {"pods": 1, **pending.pod.requests, **({DEVICE_GPUS: claimed} if claimed else {})}
 
 
 def wanted(cluster: Cluster, assignments: Sequence[Assignment]) -> Mapping[str, Floats]:
@@ -65,27 +67,21 @@ def idle_share(cluster: Cluster, assignments: Sequence[Assignment]) -> float:
 
 
 def could_be_starved(cluster: Cluster, pending: PendingPod) -> bool:
-    """A quick test: whether a lone pod lacks some resource of which a running pod has less."""
-    return any(
-        ledger.lacking(amount).any()
-        and ledger.allocatable.max() >= amount > _least_charge(cluster, resource)
-        for resource, amount in pending.pod.requests.items()
-        for ledger in [cluster.nodes.ledger(resource)]
+    """Whether a lone pod's room may pass from one job to the next on some node, turn or no turn."""
+    pods, nodes = cluster.pods, cluster.nodes
+    is_quicker, is_short = np.zeros_like(pods.counted), np.zeros(nodes.size, np.bool_)
+    for resource, amount in size_of(pending).items():
+        if (is_lacking := nodes.ledger(resource).lacking(amount) > 0).any():
+            is_short |= is_lacking
+            is_quicker |= is_lacking.take(pods.node_rows) & _is_quicker(cluster, resource, amount)
+    quicker = (is_quicker & ~permanent(cluster)).nonzero()[0]
+    return bool(
+        len(quicker) and room_for(size_of(pending), View(cluster, hidden=quicker))[is_short].any()
     )
 
 
-def needs_gathering(cluster: Cluster, pending: PendingPod) -> Mask:
-    """The nodes where smaller pods have the room that it needs. Elsewhere its turn is enough."""
+def _is_quicker(cluster: Cluster, resource: str, amount: int) -> Mask:
+    """The running pods whose like get room first: smaller ones fit sooner, and gangs hold it."""
     pods = cluster.pods
-    is_smaller, is_short = np.zeros_like(pods.counted), np.zeros(cluster.nodes.size, np.bool_)
-    for resource, amount in size_of(pending).items():
-        is_lacking = cluster.nodes.ledger(resource).lacking(amount) > 0
-        is_short |= is_lacking
-        is_smaller |= is_lacking.take(pods.node_rows) & (pods.charges(resource) < amount)
-    smaller = (is_smaller & pods.counted & ~permanent(cluster)).nonzero()[0]
-    return is_short & (room_for(pending.pod.requests, View(cluster, hidden=smaller)) > 0)
-
-
-def _least_charge(cluster: Cluster, resource: str) -> float:
-    charges = cluster.pods.charges(resource)
-    return float(charges.min(initial=np.inf, where=cluster.pods.counted & (charges > 0)))
+    is_quicker: Mask = pods.counted & ((pods.charges(resource) < amount) | pods.gangs().present())
+    return is_quicker
