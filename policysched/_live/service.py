@@ -16,6 +16,7 @@ from policysched._live.election.leadership import Leadership, catch_up, version_
 from policysched._live.feeds.availability import ESSENTIAL_KINDS, Availability
 from policysched._live.feeds.feed import Feed
 from policysched._live.feeds.volcano import VolcanoAdmission
+from policysched._live.garbage import collect_in_small_steps
 from policysched._live.load.poller import LoadPoller
 from policysched._live.options import FromDisk, Options
 from policysched._live.reload.cluster_check import ClusterCheck, Findings
@@ -47,10 +48,9 @@ def serve(options: Options) -> None:
         raise
 
 
-async def _freeze_caches(scheduler: Scheduler) -> None:
-    """Spares the garbage collector what the first lists brought: it stops the loop as it scans."""
+async def _collect_garbage(scheduler: Scheduler) -> None:
     await scheduler.until_warm()
-    gc.freeze()
+    await collect_in_small_steps()
 
 
 class _Service:
@@ -129,7 +129,7 @@ class _Service:
         async with asyncio.TaskGroup() as group:
             jobs = [self._follow(kind, reflectors) for kind in reflectors]
             jobs += [policies.run(), scheduler.run(), admission.run(), usage.run()]
-            jobs += [load.run(), check.run(), _freeze_caches(scheduler)]
+            jobs += [load.run(), check.run(), _collect_garbage(scheduler)]
             tasks = [group.create_task(job) for job in jobs]
             if self._leadership:
                 tasks.append(group.create_task(self._join_election(self._leadership, scheduler)))
