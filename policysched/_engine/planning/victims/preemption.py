@@ -16,7 +16,7 @@ from policysched._engine.planning.victims.swaps import keeps_covers
 from policysched._engine.state.gangs.gang import Gang
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.quota.jobs import seniority
-from policysched._model import AssignedPod, Cluster, Mask, Rows, View
+from policysched._model import NO_ROWS, AssignedPod, Cluster, Mask, Rows, View
 from policysched._plugins import uses_devices
 
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -60,8 +60,10 @@ def _plan(
 
 
 def _leaving(placer: Placer, pending: PendingPod) -> Rows:
-    rows = outranked(placer, pending)
-    return np.extract(placer.cluster.pods.leaving().take(rows) > 0, rows)
+    pods = placer.cluster.pods
+    is_leaving = pods.counted & (pods.leaving() > 0)
+    rows = outranked(placer, pending) if is_leaving.any() else NO_ROWS
+    return np.extract(is_leaving.take(rows), rows)
 
 
 def passes_waiting_filters(placer: Placer, assignments: Sequence[Assignment]) -> bool:

@@ -89,6 +89,11 @@ class Applicants:
                     return first, True
         return first, False
 
+    def depends_on_pool(self, job: Applicant) -> bool:
+        """Whether its standing may differ from one pool to another."""
+        runs = self._covers.running(job.queue, job.gang or job.uid)
+        return bool(runs) or any(map(job.amounts.get, self._queues.pooled))
+
     def excess(self, job: Applicant, pool: str | None) -> tuple[str, float, float] | None:
         """A resource that keeps it from its queue's own guarantee, the total, and the amount."""
         for cover, charge, room in self._chances(job, pool):

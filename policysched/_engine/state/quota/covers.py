@@ -195,16 +195,17 @@ class Covers:
     def _enter(self, job: RunningJob) -> None:
         """Gives the job its rank along its chain, as far as a cover that must first be walked."""
         job.cover = None
+        rank = job.level, job.grade
         for cover in self.chain(job.queue):
             # A covered spare would keep a borrowing gang from ever being evicted whole.
             if job.minimum and job.minimum.level < cover.level:
                 if cover.discard(job):
                     self._unwalked[cover.level][cover] = None
-            elif cover.put(job, (job.level, job.grade), job.start, job.amounts):
+            elif cover.put(job, rank, job.start, job.amounts):
                 self._unwalked[cover.level][cover] = None
                 return
             elif job.cover is None and cover.has(job):
-                job.cover = cover
+                job.cover, rank = cover, (cover.level, job.grade)
 
     def _walk(self, most: float = math.inf) -> int:
         """Returns for how many jobs a cover has changed. It stops soon after `most`."""

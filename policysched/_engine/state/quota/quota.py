@@ -108,6 +108,8 @@ class Quota:
         """Pools where it would stand alike share an option, but a capped pool has its own."""
         anywhere = self._option(job, own, None)
         covered, capped = self._pools_named(job)
+        if job and not self.applicants.depends_on_pool(job):
+            covered = frozenset()
         groups: dict[tuple[Precedence, str | None], tuple[PoolOption, list[str | None]]] = {}
         for pool in self._in_order(pools.usable):
             option = self._option(job, own, pool) if pool in covered else anywhere

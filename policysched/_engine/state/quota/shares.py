@@ -48,7 +48,7 @@ class Shares:
         self._divided_at, self._changes_then, self._steps = -math.inf, 0, 0
         self._now, self._is_read = -math.inf, False
         self._changed: set[str] = set()  # since the last `refresh`
-        self._surpluses: dict[str | None, float] = {}
+        self._surpluses = np.zeros(0), Dictionary()  # by code; NaN for those that are unknown
 
     def resources(self) -> list[str]:
         queues, pools = self._queues, self._cluster.pools.names
@@ -59,7 +59,7 @@ class Shares:
         self._leaves, self._names, self._family, self._capacities = set(), set(), {}, (None, {})
         self._queues.shares, self._contended, self._behind = EMPTY, {}, {}
         self._divisions, self._cost = {}, 0
-        self._surpluses.clear()
+        self._surpluses[0].fill(np.nan)
         self.demand.tree_changed()
 
     def refresh(self, now: float, *, is_read: bool, at_once: bool = False) -> list[str]:
@@ -83,7 +83,9 @@ class Shares:
         return min(due, self.demand.next_expiry())
 
     def queue_changed(self, name: str) -> None:
-        self._surpluses.pop(name, None)
+        surpluses, names = self._surpluses
+        if 0 <= (code := names.find(name)) < len(surpluses):
+            surpluses[code] = np.nan
 
     def turn_of(self, name: str, now: float) -> float:
         """Lower goes first: by its siblings that wait, and then by how much of its share it uses.
@@ -105,8 +107,12 @@ class Shares:
         """By the code of a queue's name: what it holds, as a multiple of its share."""
         if not self._is_read and self._is_due():
             self._bring_up_to_date()
-        known = self._surpluses
-        return np.array([known[e] if e in known else self._surplus_of(e) for e in names.values])
+        known = self._surpluses[0] if self._surpluses[1] is names else np.zeros(0)
+        surpluses = np.concatenate([known, np.full(len(names) - len(known), np.nan)])
+        for code in np.flatnonzero(np.isnan(surpluses)).tolist():
+            surpluses[code] = self._surplus_of(names.values[code])
+        self._surpluses = surpluses, names
+        return surpluses
 
     def held_outside(self) -> dict[str, float]:
         """By the pods that have no queue."""
@@ -116,13 +122,10 @@ class Shares:
         }
 
     def _surplus_of(self, name: str | None) -> float:
-        held = (
-            [(self._queues.requested(name, e), share) for e, share in self._scarce(name)]
-            if name
-            else []
-        )
-        self._surpluses[name] = max((_ratio(*each) for each in held if each[0]), default=0)
-        return self._surpluses[name]
+        if name is None:
+            return 0
+        held = ((self._queues.requested(name, each), share) for each, share in self._scarce(name))
+        return max((_ratio(*each) for each in held if each[0]), default=0)
 
     def _scarce(self, name: str) -> Iterator[tuple[str, float]]:
         """The resources that a queue is judged by, each with its share."""
@@ -178,7 +181,7 @@ class Shares:
     def _take_over(self, name: str, shares: dict[str, Mapping[str, float]]) -> bool:
         """Returns whether the divisions have news for this queue."""
         old = shares.pop(name, None), self._contended.pop(name, None)
-        self._surpluses.pop(name, None)
+        self.queue_changed(name)
         if name in self._names:
             own = shares[name] = {}
             for resource, division in self._divisions.items():
