@@ -47,12 +47,13 @@ class Updates:
             self._starts.may_be_bound(gang, uid)
             if store.states[uid] is PodState.ASSUMED:
                 self._starts.gang_changed(gang)
+        is_known = uid in store.pods
         events = store.put(pod)
         if (state := store.states[uid]) is PodState.PENDING:
             adopted = not self._announcer.has_told(uid) and self._adopt_nomination(pod)
             if adopted or old is None or _reads_differently(old, store.pods[uid]):
                 self._intake.add(uid)
-        elif state is not PodState.ASSUMED:
+        elif is_known and state is not PodState.ASSUMED:
             self._committer.stopped_waiting(uid)
         self._notice(events)
 
