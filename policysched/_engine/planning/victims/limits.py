@@ -49,7 +49,7 @@ def displace(
 ) -> Preempt | Blocked:
     """Finds the victims and the nodes with which the job would start. `attempt` tries it."""
     weakest = weakest_of(placer, request.members)
-    if not (weakest.may_preempt and weakest.may_take_victims and outranks_any(placer, weakest)):
+    if not (weakest.may_preempt and outranks_any(placer, weakest)):
         return stopped
     margin = 0.0 if stopped.assignments else _most_beyond_least(placer, request.members)
     # The cheapest victim may be the very borrower that would take a covered victim's place.
@@ -130,12 +130,12 @@ def _cover_excess(
     If there are enough of them, they also make room for `margin` more GPUs.
     """
     pods, excesses = placer.cluster.pods, list(_excesses(placer, sample, margin))
-    allowed = evictable(placer, sample) if excesses else NO_ROWS
-    helpful = (
-        allowed[np.any([each.relief.take(allowed) > 0 for each in excesses], axis=0)]
-        if excesses
-        else allowed
-    )
+    if not excesses:
+        return []
+    allowed = evictable(placer, sample)
+    if not sample.may_take_victims:
+        allowed = allowed[pods.leaving().take(allowed) > 0]
+    helpful = allowed[np.any([each.relief.take(allowed) > 0 for each in excesses], axis=0)]
     if not len(helpful):
         return []
     victim_gangs, gone = VictimGangs(placer.cluster, placer.gangs, allowed), NO_ROWS
