@@ -12,7 +12,8 @@ from functools import partial
 import pytest
 
 from policysched._engine import commit
-from policysched._engine.state import pending, reservations
+from policysched._engine.planning.holds import holding
+from policysched._engine.state import pending
 from tests.support.storm.batches import check_storm, firsts, run_batch
 from tests.support.teams.checker import HASTE_CAPS
 from tests.support.teams.cluster import NO_NAMES, QUEUE_BY
@@ -93,7 +94,7 @@ def test_the_storm_catches_an_engine_that_tries_jobs_without_regard_to_priority(
         return -job.level, 0, not repairing
 
     audit.is_on = False
-    for module in (commit, pending, reservations):
+    for module in (commit, holding, pending):
         monkeypatch.setattr(module, "rank_of", rank_of)
     with pytest.raises(AssertionError, match="bound and at once evicted"):
-        run_batch(run_and_check, 0, BATCH)
+        run_batch(run_and_check, BATCH + 3, BATCH)

@@ -18,7 +18,6 @@ from policysched._engine.state.precedence import (
     kinds_for_which,
     may_evict,
     may_use_held_room,
-    rank_of,
 )
 from policysched._engine.state.quota.applicants import Applicants
 from policysched._model import (
@@ -163,13 +162,14 @@ class Reservations:
     def on_node(self, name: str) -> Mapping[str, Reservation]:
         return self._by_node.get(name, _NONE)
 
-    def may_hold(self, slot: HoldSlot, job: Precedence, *, repairing: bool) -> bool:
-        """It must rank before its queue's holders, but a gang need only be safe from a lone pod."""
-        rank, other = rank_of(job, repairing=repairing), self._hold_in(slot.other)
-        if other and may_evict(other.terms.precedence, job):
-            return False
-        owners = (self.holders.get(e, "") for e in {slot, slot._replace(is_for_gang=True)})
-        return all(rank < each.rank for each in filter(None, map(self.histories.get, owners)))
+    def may_hold(self, slot: HoldSlot, rank: Rank) -> bool:
+        """It must rank before its queue's holders, but a gang need only equal a lone pod."""
+        for each in (slot, slot.other):
+            if rival := self.histories.get(self.holders.get(each, "")):
+                is_enough = rank == rival.rank and slot.is_for_gang and not each.is_for_gang
+                if not (rank < rival.rank or is_enough):
+                    return False
+        return True
 
     def holders_ousted_by(self, pending: PendingPod) -> list[str]:
         """Those of its own queue. A lower one would keep a part of its guarantee from it."""

@@ -92,8 +92,7 @@ class HoldLine:
             slot, _ = self._changed.popitem()
             if slot not in self._called and (line := self._lines.get(slot)):
                 first = line.peek()[1]
-                job, is_broken = first.sample.job_precedence, first.sample.repairing
-                if self._placer.reservations.may_hold(slot, job, repairing=is_broken):
+                if self._placer.reservations.may_hold(slot, first.sample.rank):
                     self._called[slot] = first
                     return first
         return None

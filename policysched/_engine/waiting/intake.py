@@ -105,7 +105,8 @@ class Intake:
         queue.remove(name)
         for uid in uids:
             job = queue.jobs.get(uid)
-            if job is None or self._reads_gang(job):
+            was_spare = job is not None and job.members[0].has_siblings
+            if job is None or was_spare != bool(gang.placed) or self._reads_gang(job):
                 self._queue(Job.of(uid, gang, status))
 
     def start_afresh(self) -> None:

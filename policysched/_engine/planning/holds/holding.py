@@ -11,7 +11,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from policysched._engine.decisions import Reason
 from policysched._engine.dependencies import NOTHING, Dependencies, Subject
@@ -31,6 +30,7 @@ from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.request import request_for
 from policysched._engine.state.job import Job
 from policysched._engine.state.pending import Assignment, PendingPod
+from policysched._engine.state.precedence import rank_of
 from policysched._engine.state.reservations import HoldHistory, HoldSlot
 from policysched._model import Mask
 
@@ -69,10 +69,10 @@ def consider_holding(
     slot = HoldSlot.of(sample)
     # Where a gang's minimum is one, each member is a job, and only one of them holds room.
     is_holder = reservations.holders.get(slot) == sample.job and bool(sample.nominees)
-    may_hold = partial(reservations.may_hold, slot, repairing=sample.repairing)
-    if sample.now < due or not (is_holder or may_hold(sample.options[0].precedence)):
+    in_line_as = rank_of(sample.options[0].precedence, repairing=sample.repairing)
+    if sample.now < due or not (is_holder or reservations.may_hold(slot, in_line_as)):
         return blocked.depending_on(Dependencies(hold_from=due))
-    if not (is_holder or may_hold(sample.job_precedence)):  # it stands worse in this pool
+    if not (is_holder or reservations.may_hold(slot, sample.rank)):  # it stands worse in this pool
         return blocked.depending_on(Dependencies.on(Subject.RESERVATIONS))
 
     nodes = NodesToHold(placer, request, history, budget)
