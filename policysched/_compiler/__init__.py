@@ -10,6 +10,6 @@ from policysched._compiler.bundle import (
 )
 from policysched._compiler.devices import BY_OFFER, by_offer
 from policysched._compiler.expressions import Compiler
-from policysched._compiler.gangs import Subgroup
+from policysched._compiler.gangs import DeclaredGang, Subgroup
 from policysched._compiler.rules import ComputedRefusal, PolicyFilter, PolicyScore, compile_reason
 from policysched._compiler.scope import MILLI, Preemptor, Scope, Value, is_missing, resource_of

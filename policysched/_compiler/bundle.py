@@ -146,6 +146,7 @@ class Bundle:
     reads_shares: bool  # whether any rule reads `queue.share`
     has_queues: bool  # whether any rule gives pods a queue
     reads_usage: bool  # whether any rule reads `node.usage`
+    reads_workloads: bool  # whether anything reads the workload of `pod` or `p`
     metrics_read: frozenset[str]  # the keys of `node.metrics`
     _queue_by: FirstValue
     _runs_for: FirstValue
@@ -167,6 +168,15 @@ class Bundle:
             [rule for policy in self._with_gangs if policy.applies(scope) for rule in policy.gangs],
             scope,
         )
+
+    def needs_workload(self, attempt: Attempt) -> bool:
+        """Whether the pod's workload could make a difference to its placement."""
+        scope = Scope(attempt)
+        for each in self.policies:
+            when, *rules = _placing(each.policy)
+            if rules and _reads_workload([when, *rules] if each.applies(scope) else [when], "pod"):
+                return True
+        return False
 
     def queue_of(self, attempt: Attempt) -> str | None:
         name: str | None = self._queue_by.of(attempt)
@@ -265,6 +275,7 @@ def compile_checked(bundle: CheckedBundle, sources: Mapping[str, str]) -> Bundle
         reads_shares=any(each.path == "queue.share" for each in of_queues),
         has_queues=bool(queue_by.rules),
         reads_usage=any(is_usage for is_usage, _ in metrics),
+        reads_workloads=any(_reads_workload(each.expressions(), "pod", "p") for each in checked),
         metrics_read=frozenset(name for is_usage, name in metrics if not is_usage),
         _queue_by=queue_by,
         _runs_for=runs_for,
@@ -302,14 +313,25 @@ def _compile_policy(policy: Policy, compiler: Compiler) -> CompiledPolicy:
 
 
 def _clauses(rule: GangRule) -> tuple[Expr | None, ...]:
-    """Each in a place of its own, so that `gang by` and `subgroup by` differ."""
-    groups = (None, rule.by) if rule.is_subgroup else (rule.by, None)
+    """Each in a place of its own, so that `gang by`, `subgroup by` and `role by` differ."""
+    groups = (rule.by if rule.kind == kind else None for kind in ("gang", "subgroup", "role"))
     return (*groups, rule.min_available, *rule.within)
 
 
 def _ordering(compiled: CompiledPolicy) -> Iterable[Expr | None]:
     for order in compiled.orders:
         yield from (compiled.policy.when, order.rule.expr)
+
+
+def _placing(policy: Policy) -> Iterable[Expr | None]:
+    """Its `when`, and then the expressions of its rules that are about a waiting pod."""
+    rules = tuple(each for each in policy.rules if each.kind not in ("protect", "evict"))
+    return replace(policy, rules=rules).expressions()
+
+
+def _reads_workload(exprs: Iterable[Expr | None], *roots: str) -> bool:
+    paths = tuple(f"{root}.workload." for root in roots)
+    return any(isinstance(each, Field) and each.path.startswith(paths) for each in walk(*exprs))
 
 
 def _reads(exprs: Iterable[Expr | None]) -> Reads:

@@ -47,8 +47,8 @@ def compile_field(field: Field, key: Evaluate) -> Evaluate:
         case fields.PreemptorField():
             read, absent = _in_thousandths(field, definition.get), missing(field.type)
             return lambda scope: absent if scope.preemptor is None else read(scope.preemptor)
-        case fields.NamespaceLabelsField():
-            return _other_namespace_label(key)
+        case fields.NamespaceField():
+            return _other_namespace_look_up(definition, key)
         case fields.PodField(shape=fields.Shape.MAP | fields.Shape.METHOD):
             return _other_pod_look_up(field, definition, key)
         case fields.NodeField(shape=fields.Shape.MAP | fields.Shape.METHOD):
@@ -62,8 +62,8 @@ def compile_field(field: Field, key: Evaluate) -> Evaluate:
 def own_container(field: Field) -> Evaluate | None:
     """For a field of `pod` that takes a key, the whole map or list that the key is looked up in."""
     match fields.FIELDS[field.path] if field.path.startswith("pod.") else None:
-        case fields.NamespaceLabelsField():
-            return lambda scope: scope.attempt.cluster.namespace_labels(scope.attempt.pod.namespace)
+        case fields.NamespaceField(get=of_namespace):
+            return lambda scope: of_namespace(scope.attempt.cluster, scope.attempt.pod.namespace)
         case fields.PodField(shape=fields.Shape.MAP | fields.Shape.METHOD, get=get):
             return lambda scope: get(scope.attempt.pod)
     return None
@@ -219,17 +219,17 @@ def _node_look_up(field: Field, definition: fields.NodeField, key: Evaluate) -> 
     return evaluate
 
 
-def _other_namespace_label(key: Evaluate) -> Evaluate:
+def _other_namespace_look_up(definition: fields.NamespaceField, key: Evaluate) -> Evaluate:
     # Results are cached by argument, so the version keeps them from outliving a Namespace's edit.
     def label(namespace: str, wanted: str, cluster: Cluster, _version: int) -> str | None:
-        return cluster.namespace_labels(namespace).get(wanted)
+        return definition.get(cluster, namespace).get(wanted)
 
     label_of_each = Vectorized(label, Type.STRING)
 
     def evaluate(scope: Scope) -> Value:
         cluster = scope.attempt.cluster
         if scope.other is not None:
-            return cluster.namespace_labels(scope.other.assigned.pod.namespace).get(key(scope))
+            return definition.get(cluster, scope.other.assigned.pod.namespace).get(key(scope))
         version = cluster.record_version("Namespace")
         return label_of_each(cluster.pods.namespaces(), key(scope), cluster, version)
 

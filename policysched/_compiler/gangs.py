@@ -1,4 +1,4 @@
-"""What a bundle's `gang` and `subgroup` rules say about a pod."""
+"""What a bundle's `gang`, `subgroup` and `role` rules say about a pod."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -21,6 +21,8 @@ class DeclaredGang(NamedTuple):
     within: tuple[str, ...] = ()
     unreadable: str | None = None  # why there is no minimum, where the pod tried to give one
     subgroup: Subgroup | None = None
+    role: tuple[str, float] | None = None  # its name and its minimum
+    unreadable_role: str | None = None
 
 
 NOTHING_DECLARED = DeclaredGang()
@@ -70,21 +72,27 @@ class CompiledGang:
                     return message
             elif expr.name in ("number", "bytes"):
                 wanted = "a number" if expr.name == "number" else "an amount of bytes"
-                return f'cannot read the gang\'s minAvailable: "{value}" is not {wanted}'
+                return (
+                    f'cannot read the {self.rule.kind}\'s minAvailable: "{value}" is not {wanted}'
+                )
         return None
 
 
 def declared(rules: Iterable[CompiledGang], scope: Scope) -> DeclaredGang:
-    by, minimum, within, unreadable, subgroup = NOTHING_DECLARED
+    by, minimum, within, unreadable, subgroup, role, unreadable_role = NOTHING_DECLARED
     for rule in rules:
-        if rule.rule.is_subgroup:
+        if rule.rule.kind == "subgroup":
             subgroup = subgroup or rule.subgroup(scope)
-            continue
-        if by is None:
-            by = rule.by(scope)
-        if minimum is None:
-            minimum = rule.min_available(scope)
-        if minimum is None:
-            unreadable = unreadable or rule.unreadable(scope)
-        within = within or rule.within(scope)
-    return DeclaredGang(by, minimum, within, unreadable if minimum is None else None, subgroup)
+        elif rule.rule.kind == "gang":
+            if by is None:
+                by = rule.by(scope)
+            if minimum is None:
+                minimum = rule.min_available(scope)
+                unreadable = (unreadable or rule.unreadable(scope)) if minimum is None else None
+            within = within or rule.within(scope)
+        elif role is None and (name := rule.by(scope)):
+            if (least := rule.min_available(scope)) is None:
+                unreadable_role = unreadable_role or rule.unreadable(scope)
+            else:
+                role, unreadable_role = (name, least), None
+    return DeclaredGang(by, minimum, within, unreadable, subgroup, role, unreadable_role)

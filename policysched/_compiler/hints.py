@@ -132,6 +132,6 @@ class Relevance:
 def _reads_only_the_two_pods(aggregate: Aggregate) -> bool:
     """An event does not say what time it is, whose gang a pod is in, or how its node looked."""
     return Reads.CLOCK not in aggregate.reads and all(
-        isinstance(each, fields.PodField | fields.NamespaceLabelsField)
+        isinstance(each, fields.PodField | fields.NamespaceField)
         for each in fields.read_by(aggregate.value, aggregate.condition)
     )

@@ -113,6 +113,6 @@ def _reader(field: Field, compiler: Compiler) -> Evaluate:
     if not definition.elapsed and (field.key is None or isinstance(field.key, Constant)):
         return compiler.compile(field).evaluate
     # The value depends on when or by whom it is asked for, so all that it comes from is read.
-    if isinstance(definition, fields.NamespaceLabelsField):
+    if isinstance(definition, fields.NamespaceField):
         return lambda scope: scope.attempt.pod.namespace
     return lambda scope: definition.get(scope.attempt.pod)

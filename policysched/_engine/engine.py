@@ -101,10 +101,7 @@ class Engine:
     def set_unavailable(self, kind: str, why: str | None) -> None:
         """A kind other than Pod and Node cannot be read for this reason. None ends that."""
         if self._cluster.unavailable.get(kind) != why:
-            self._cluster.set_unavailable(kind, why)
-            for name in self._store.gangs.sized_by_kind(kind):
-                self._store.note_gang_change(name)
-            self._intake.queue.wake_all()
+            self._updates.set_unavailable(kind, why)
 
     def forget(self, uid: str, message: str) -> None:
         """The pod's bind has failed for certain."""

@@ -24,6 +24,8 @@ from policysched._model import (
     Selecting,
 )
 
+_NO_CONTROLLER = Selecting(kind="", namespace="", name="", version="", selector=None)
+
 
 class Updates:
     def __init__(self, store: PodStore, cycle: Cycle) -> None:
@@ -32,7 +34,6 @@ class Updates:
         self._intake, self._announcer = cycle.committer.intake, cycle.committer.announcer
         self._notice = cycle.committer.notice
         self._regrouped_at = store.now
-        self._governing: set[tuple[str, str]] = set()  # controllers for which `governs_pods` holds
 
     @property
     def regroup_at(self) -> float:
@@ -67,7 +68,10 @@ class Updates:
             self._repool(node.name)
 
     def put_record(self, record: Record) -> None:
+        old = self._cluster.record(record.kind, Selecting, record.name, record.namespace)
         if self._cluster.put_record(record):
+            if isinstance(record, Selecting) and record.workload:
+                self._controller_changed(old, record)
             self._record_changed(record)
 
     def remove(self, kind: str, key: str) -> None:
@@ -82,6 +86,8 @@ class Updates:
             self._notice(self._cluster.remove_node(key))
             self._repool(key)
         elif record := self._cluster.remove_record(kind, key):
+            if isinstance(record, Selecting) and record.workload:
+                self._controller_changed(record, None)
             self._record_changed(record)
 
     def set_bundle(self, bundle: Bundle) -> None:
@@ -92,18 +98,32 @@ class Updates:
         self._intake.start_afresh()
         self._announcer.start_afresh()
         # Regrouping visits every placed pod, which can take seconds.
-        if bundle.grouping != old.grouping or bundle.queue_resources != old.queue_resources:
+        if _grouping(bundle) != _grouping(old):
             self.regroup()
+
+    def set_unavailable(self, kind: str, why: str | None) -> None:
+        self._cluster.set_unavailable(kind, why)
+        store = self._store
+        for name in store.gangs.sized_by_kind(kind):
+            store.note_gang_change(name)
+        if store.bundle.reads_workloads:
+            pods = store.pods.values()
+            self.regroup([e.uid for e in pods if e.workload and e.workload.unread == kind])
+        self._intake.queue.wake_all()
 
     def regroup(self, uids: Iterable[str] | None = None) -> None:
         store = self._store
         if uids is None:
             self._regrouped_at = store.now
+        concerns_all = self._cluster.pools.names or store.bundle.reads_workloads
         for uid in store.pods if uids is None else uids:
-            if self._settings.takes(store.pods[uid]) or self._cluster.pools.names:
-                before = store.waiting.get(uid)
+            if concerns_all or self._settings.takes(store.pods[uid]):
+                before = store.waiting.get(uid), store.pods[uid].workload
                 self._notice(store.reindex(uid))
-                if store.waiting.get(uid) != before:
+                if (
+                    uid in store.waiting
+                    and (store.waiting[uid], store.pods[uid].workload) != before
+                ):
                     self._intake.add(uid)
 
     def _repool(self, node: str) -> None:
@@ -146,22 +166,25 @@ class Updates:
             self._intake.namespace_changed(record.name)
             self._notice([Event(Change.NAMESPACE, record=record)])
         else:
-            if isinstance(record, Selecting):
-                self._controller_changed(record)
             self._notice([Event(Change.RECORD, record=record)])
 
-    def _controller_changed(self, record: Selecting) -> None:
-        key = record.kind, record.key
-        if not record.governs_pods and key not in self._governing:
+    def _controller_changed(self, old: Selecting | None, new: Selecting | None) -> None:
+        store, record = self._store, new or old
+        assert record is not None
+        store.owners.count_controller(old, -1)
+        store.owners.count_controller(new, 1)
+        before, after = old or _NO_CONTROLLER, new or _NO_CONTROLLER
+        owned = partial(store.owners.pods_of, record.namespace, record.name)
+        if before.pod_terms != after.pod_terms:
+            self.regroup(owned())
+            for uid in filter(store.waiting.__contains__, owned()):
+                self._intake.add(uid)  # its time limit or its place may have changed
+        if not store.bundle.reads_workloads:
             return
-        self._governing.discard(key)
-        current = self._cluster.record(record.kind, Selecting, record.name, record.namespace)
-        if current and current.governs_pods:
-            self._governing.add(key)
-        owned = self._store.owners.pods_of(record.namespace, record.name)
-        self.regroup(owned)
-        for uid in filter(self._store.waiting.__contains__, owned):
-            self._intake.add(uid)  # its time limit or its place may have changed
+        if (before.workload, before.parent) != (after.workload, after.parent):
+            self.regroup(store.owners.pods_beneath(record.namespace, record.name))
+        elif before.retired != after.retired:
+            self.regroup(filter(store.waiting.__contains__, owned()))
 
 
 def declare(store: PodStore, bundle: Bundle, *, has_changed: bool = True) -> None:
@@ -170,11 +193,15 @@ def declare(store: PodStore, bundle: Bundle, *, has_changed: bool = True) -> Non
         store.quota.declare(bundle, store.reservations.rooms(), store.now)
 
 
+def _grouping(bundle: Bundle) -> tuple[object, ...]:
+    return bundle.grouping, bundle.queue_resources, bundle.reads_workloads
+
+
 def _declarations(bundle: Bundle) -> tuple[object, ...]:
     return bundle.queues, bundle.queue_resources, bundle.reclaims_shares, [*bundle.pools]
 
 
 def _reads_differently(old: Pod, new: Pod) -> bool:
     """False for our own status writes, which must wake nothing."""
-    fields = ("spec", "labels", "annotations", "owner", "active_deadline", "claims")
+    fields = ("spec", "labels", "annotations", "owner", "workload", "active_deadline", "claims")
     return any(getattr(old, name) != getattr(new, name) for name in fields)

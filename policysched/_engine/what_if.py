@@ -64,6 +64,7 @@ class WhatIf:
         pod = msgspec.structs.replace(pod, resources=pod.spec.resources, **fresh)
         with self.without(uid):
             pod = self._placer.cluster.devices.counted(pod)
+        pod = self._with_workload(pod)
         membership = store.membership(pod)
         gang = status = None
         if membership.gang and (member := as_member(pod, membership, placed=False)):
@@ -86,6 +87,7 @@ class WhatIf:
     def pending(self, pod: Pod) -> PendingPod:
         """The pod with the rules that apply to it, wherever it is now."""
         store = self._store
+        pod = self._with_workload(pod)
         member = store.gangs.member(pod.uid)
         membership = member.membership if member else store.membership(pod)
         gang = store.gangs.get(membership.gang)
@@ -229,6 +231,9 @@ class WhatIf:
         pools = next(filter(None, (each.standing.pools for each in chosen.values())), None)
         option = next(each for each in options if each.standing.pools == pools)
         return [chosen.get(each.pod.uid, each) for each in self._jobs.in_option(members, option)]
+
+    def _with_workload(self, pod: Pod) -> Pod:
+        return msgspec.structs.replace(pod, workload=self._store.pods.get(pod.uid, pod).workload)
 
     def _row(self, assigned: AssignedPod) -> int:
         return self._placer.cluster.row_of(assigned.pod.uid)

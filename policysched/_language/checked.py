@@ -25,6 +25,7 @@ class Type(Enum):
 
 NUMERIC = (Type.NUMBER, Type.BYTES, Type.DURATION)
 RuleKind = Literal["filter", "prefer", "score", "order", "queue", "runsFor", "protect", "evict"]
+GangKind = Literal["gang", "subgroup", "role"]  # the other two each have two of its clauses
 
 
 class Reads(Flag):
@@ -34,7 +35,7 @@ class Reads(Flag):
     POD = auto()
     GANG = auto()
     CLOCK = auto()  # `now` and every `age`
-    NAMESPACES = auto()  # `namespaceLabels`, of `pod` or `p`
+    NAMESPACES = auto()  # `namespaceLabels` and `namespaceAnnotations`, of `pod` or `p`
     NODE = auto()  # differs by node: `node.*`, `node.pods`, `domain(k).pods` and `kube.*`
     USAGE = auto()  # `node.requested`, `node.free` and `cluster.requested`
     ALL_NODES = auto()  # `cluster.allocatable`, `domain(k)` and `p.node.labels`
@@ -148,7 +149,7 @@ class GangRule:
     min_available: Expr | None
     within: tuple[Expr, ...]
     span: Span
-    is_subgroup: bool = False  # the rule is `subgroup`, which has two of the same clauses
+    kind: GangKind = "gang"
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,6 +159,13 @@ class Policy:
     rules: tuple[Rule, ...]
     gangs: tuple[GangRule, ...]
     span: Span
+
+    def expressions(self) -> Iterator[Expr | None]:
+        yield self.when
+        for rule in self.rules:
+            yield from (rule.expr, rule.reason)
+        for gang in self.gangs:
+            yield from (gang.by, gang.min_available, *gang.within)
 
 
 class Quota(NamedTuple):

@@ -16,7 +16,7 @@ from policysched._change import Change
 from policysched._language.checked import Expr, Field, Reads, Type, walk
 
 if TYPE_CHECKING:
-    from policysched._model import AssignedPod, Device, Node, Pod, Traits
+    from policysched._model import AssignedPod, Cluster, Device, Node, Pod, Traits
     from policysched._plugins import Attempt
 
 
@@ -99,8 +99,9 @@ class RunningGangField(Definition):
     """Worked out from the placed members of a running pod's gang."""
 
 
-class NamespaceLabelsField(Definition):
-    """Looked up in the labels of the pod's namespace."""
+@dataclass(frozen=True)
+class NamespaceField(Definition):
+    get: Callable[[Cluster, str], Mapping[str, str]]  # given the name of the pod's namespace
 
 
 class MetricField(Definition):
@@ -111,6 +112,12 @@ class PluginField(Definition):
     """Answered by the built-in filter or score of the same name."""
 
 
+class _NoKeys(dict[str, str]):
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0  # a field's whole map may serve as a cache key
+
+
+_NO_KEYS = _NoKeys()
 BOOL, NUMBER, STRING, DURATION = Type.BOOL, Type.NUMBER, Type.STRING, Type.DURATION
 _MAP: Mapping[str, Any] = {"shape": Shape.MAP, "optional": True}
 _AGE: Mapping[str, Any] = {"elapsed": True, "reads": Reads.CLOCK}
@@ -152,10 +159,36 @@ _POD: dict[str, Definition] = {
     "owner.name": PodField(
         STRING, _EDITED, "The name of its controller.",
         lambda pod: pod.owner.name if pod.owner else None, optional=True),
+    "workload.kind": PodField(
+        STRING, _EDITED, "The kind of its topmost controller.",
+        lambda pod: pod.workload and pod.workload.kind, optional=True),
+    "workload.name": PodField(
+        STRING, _EDITED, "The name of that workload.",
+        lambda pod: pod.workload and pod.workload.name, optional=True),
+    "workload.labels": PodField(
+        STRING, _EDITED, "A label of the workload.",
+        lambda pod: pod.workload.labels if pod.workload else _NO_KEYS, **_MAP),
+    "workload.annotations": PodField(
+        STRING, _EDITED, "An annotation of the workload.",
+        lambda pod: pod.workload.annotations if pod.workload else _NO_KEYS, **_MAP),
+    "workload.size": PodField(
+        NUMBER, _EDITED + _RELABELLED,
+        "How many pods it creates without waiting for one to run. An elastic one's minimum.",
+        lambda pod: pod.workload and pod.workload.size(pod.labels), optional=True),
+    "workload.role": PodField(
+        STRING, _EDITED + _RELABELLED, "The pod's part in the workload, such as `worker`.",
+        lambda pod: pod.workload and pod.workload.role(pod.labels), optional=True),
+    "workload.roleSize": PodField(
+        NUMBER, _EDITED + _RELABELLED, "Like `size`, for the pods of that role alone.",
+        lambda pod: pod.workload and pod.workload.role_size(pod.labels), optional=True),
     "labels": PodField(STRING, _RELABELLED, "A label.", lambda pod: pod.labels, **_MAP),
     "annotations": PodField(STRING, _EDITED, "An annotation.", lambda pod: pod.annotations, **_MAP),
-    "namespaceLabels": NamespaceLabelsField(
-        STRING, (Change.NAMESPACE,), "A label of its namespace.", reads=Reads.NAMESPACES, **_MAP),
+    "namespaceLabels": NamespaceField(
+        STRING, (Change.NAMESPACE,), "A label of its namespace.",
+        lambda cluster, name: cluster.namespace_labels(name), reads=Reads.NAMESPACES, **_MAP),
+    "namespaceAnnotations": NamespaceField(
+        STRING, (Change.NAMESPACE,), "An annotation of its namespace.",
+        lambda cluster, name: cluster.namespace_annotations(name), reads=Reads.NAMESPACES, **_MAP),
     "requests": PodField(
         NUMBER, _RESIZED, "What it requests, or 0.",
         lambda pod: pod.resources.charges, shape=Shape.RESOURCES),

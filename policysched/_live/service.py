@@ -16,6 +16,7 @@ from policysched._live.election.leadership import Leadership, catch_up, version_
 from policysched._live.feeds.availability import ESSENTIAL_KINDS, Availability
 from policysched._live.feeds.feed import Feed
 from policysched._live.feeds.volcano import VolcanoAdmission
+from policysched._live.feeds.workloads import WorkloadFeeds
 from policysched._live.garbage import collect_in_small_steps
 from policysched._live.load.poller import LoadPoller
 from policysched._live.options import FromDisk, Options
@@ -100,6 +101,7 @@ class _Service:
 
         def use(bundle: Bundle) -> None:
             scheduler.use(bundle)
+            workloads.follow(bundle)
             load.follow(bundle)
             self._metrics.cluster_warnings = 0
             check.bundle_changed()
@@ -110,14 +112,16 @@ class _Service:
         )
         check = ClusterCheck(scheduler, partial(self._report_findings, policies))
         availability = Availability(scheduler, partial(self._report_unavailable, policies))
-        feeds = {name: Feed(kind, scheduler, availability) for name, kind in KINDS.items()}
+        always = [(name, kind) for name, kind in KINDS.items() if not kind.on_demand]
+        workloads = WorkloadFeeds(client, scheduler, availability)
+        feeds = {name: Feed(kind, scheduler, availability) for name, kind in always}
         admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds.values())
         names = self._options.settings.scheduler_names or ()
         usage = UsageKeeper(client, scheduler, self._options.home, names)
 
         def list_everything() -> None:
             # The cluster may have passed another kind's old version again, and hidden the restore.
-            for reflector in reflectors.values():
+            for reflector in (*reflectors.values(), *workloads.reflectors):
                 reflector.request_list()
 
         reflectors = {
@@ -129,7 +133,12 @@ class _Service:
         async with asyncio.TaskGroup() as group:
             jobs = [self._follow(kind, reflectors) for kind in reflectors]
             jobs += [policies.run(), scheduler.run(), admission.run(), usage.run()]
-            jobs += [load.run(), check.run(), _collect_garbage(scheduler)]
+            jobs += [
+                workloads.run(reflectors["Node"]),
+                load.run(),
+                check.run(),
+                _collect_garbage(scheduler),
+            ]
             tasks = [group.create_task(job) for job in jobs]
             if self._leadership:
                 tasks.append(group.create_task(self._join_election(self._leadership, scheduler)))

@@ -7,13 +7,14 @@ from policysched._compiler import compile_bundle, compile_checked
 from policysched._files import STDIN, InputError
 from policysched._language import CheckedBundle, Diagnostic, Reads, Span, either
 from policysched._manifests import load_cluster
-from policysched._model import Namespace, Node, Pod
+from policysched._model import Namespace, Node, Pod, Selecting, Workload
 from policysched._simulator import ClusterChecker, SimulatedCluster
 
 _LABEL_MAPS = {
     Node: ("node.labels", "p.node.labels"),
     Pod: ("pod.labels", "p.labels"),
     Namespace: ("pod.namespaceLabels", "p.namespaceLabels"),
+    Selecting: ("pod.workload.labels", "p.workload.labels"),
 }
 _UNKNOWNS = {
     "the pod": Reads.POD | Reads.GANG | Reads.QUEUE | Reads.DEVICE | Reads.PLACEMENT,
@@ -36,8 +37,9 @@ class Snapshot:
             raise InputError(f"{', '.join(paths)}: there is no Node in it")
         by_kind: dict[type, dict[str, set[str]]] = {kind: {} for kind in _LABEL_MAPS}
         for each in loaded.objects:
-            if isinstance(each, Node | Pod | Namespace):
-                for key, value in each.labels.items():
+            labelled = each.workload if isinstance(each, Selecting) else each
+            if isinstance(labelled, Node | Pod | Namespace | Workload):
+                for key, value in labelled.labels.items():
                     by_kind[type(each)].setdefault(key, set()).add(value)
         self.labels = {path: by_kind[kind] for kind, maps in _LABEL_MAPS.items() for path in maps}
         self._now = now.timestamp()

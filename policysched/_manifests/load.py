@@ -14,7 +14,7 @@ from policysched._manifests.manifest import DumpedPod, Entry, Manifest, Warnings
 from policysched._manifests.read import ENGINE_KINDS, read_manifests
 from policysched._manifests.samples import read_samples
 from policysched._manifests.workloads.expand import expand_workloads
-from policysched._model import ClaimSpec, DecodeError, DeviceClaim, Object, Pod, Slice
+from policysched._model import ClaimSpec, DecodeError, DeviceClaim, Object, Pod, Selecting, Slice
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +127,10 @@ def _decode(manifest: Manifest, now: str, arrival: int, warnings: Warnings) -> O
         if not manifest.stored:
             raise manifest.error(spec.problem)
         warnings.add(manifest.place(), spec.problem)
+    if isinstance(decoded, Selecting) and decoded.workload and not manifest.stored:
+        # Its UID may be one that we made up, so a reference that was written finds it by name.
+        workload = msgspec.structs.replace(decoded.workload, uid="")
+        return msgspec.structs.replace(decoded, workload=workload)
     if not isinstance(decoded, Pod):
         return decoded
     if decoded.problem:

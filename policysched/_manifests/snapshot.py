@@ -10,8 +10,9 @@ from typing import Any
 from policysched._files import Document
 from policysched._manifests.fields.check import parse_time
 from policysched._model import (
+    EVERY_KEY,
     EXTENDED_CLAIM,
-    GROUP_MIN_MEMBER,
+    KINDS,
     MIGRATED_PLUGINS,
     SELECTED_NODE,
     Kept,
@@ -36,7 +37,7 @@ def _only(whole: str = "", /, **parts: Kept | None) -> Kept:
 
 _READ_ANNOTATIONS = _only(
     f"""{SELECTED_NODE} pv.kubernetes.io/bind-completed volume.beta.kubernetes.io/storage-class
-    storageclass.kubernetes.io/is-default-class {MIGRATED_PLUGINS} {GROUP_MIN_MEMBER}
+    storageclass.kubernetes.io/is-default-class {MIGRATED_PLUGINS}
     {EXTENDED_CLAIM}"""
 )
 _DISKS = dict.fromkeys(
@@ -54,18 +55,20 @@ _DISKS = dict.fromkeys(
 _FORMAT = "storageClassName volumeMode volumeAttributesClassName accessModes"
 _PHASE = _only("phase")
 _DEVICE_REQUESTS = _only(devices=_only("requests constraints"))
-_SELECTING = _only(spec=_only("selector"))
+_ANNOTATED = _only(metadata=kept_of(Metadata))
+_CONTROLLERS = {
+    (kind.group, kind.api_kind): _only(spec=kept_of(kind.spec), **_ANNOTATED)
+    for kind in KINDS.values()
+    if kind.spec
+}
+_CONTROLLERS["batch", "Job"] |= _only(status=_only("succeeded failedIndexes"))
 
 _KEPT: dict[str, Kept] = {
-    # These two keep their annotations, since a policy may read any of them.
+    # These keep their annotations, since a policy may read any of them.
     "Pod": kept_of(WirePod),
     "Node": kept_of(WireNode),
-    "Namespace": _only(),
-    "Service": _SELECTING,
-    "ReplicationController": _SELECTING,
-    "ReplicaSet": _SELECTING,
-    "StatefulSet": _SELECTING,
-    "Job": _only(spec=_only("activeDeadlineSeconds completions parallelism")),
+    "Namespace": _ANNOTATED,
+    "Service": _only(spec=_only("selector")),
     "PodDisruptionBudget": _only(
         spec=_only("selector"), status=_only("disruptionsAllowed disruptedPods")
     ),
@@ -121,11 +124,18 @@ def snapshot_time(document: Document) -> datetime | None:
 
 
 def trimmed(api_version: str, kind: str, body: dict[str, Any]) -> dict[str, Any]:
-    kept = {"apiVersion": api_version, "kind": kind, **_keep(body, {**_ANY_OBJECT, **_KEPT[kind]})}
+    shape = _CONTROLLERS.get((api_version.rpartition("/")[0], kind)) or _KEPT[kind]
+    kept = {"apiVersion": api_version, "kind": kind, **_keep(body, {**_ANY_OBJECT, **shape})}
     annotations = kept["metadata"].pop("annotations", {})
     if rest := {k: v for k, v in annotations.items() if not any(each in k for each in _COPIES)}:
         kept["metadata"]["annotations"] = rest
     return kept
+
+
+def is_trimmed(group: str, kind: str, spec: dict[str, Any]) -> bool:
+    """Whether a controller has no more than a snapshot keeps, which is too little to make pods."""
+    shape = _CONTROLLERS.get((group, kind))
+    return shape is not None and _keep(spec, shape["spec"]) == spec
 
 
 def _keep(value: Any, shape: Kept | None) -> Any:
@@ -133,4 +143,8 @@ def _keep(value: Any, shape: Kept | None) -> Any:
         return value
     if isinstance(value, list):
         return [_keep(each, shape) for each in value]
+    if not isinstance(value, dict):  # a CRD may allow anything here, and nobody can read that
+        return value
+    if EVERY_KEY in shape:
+        shape = dict.fromkeys(value, shape[EVERY_KEY])
     return {key: _keep(value[key], at) for key, at in shape.items() if value.get(key) is not None}

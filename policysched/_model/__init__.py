@@ -42,7 +42,7 @@ from policysched._model.load import (
     SampleRecord,
 )
 from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration, taint_number
-from policysched._model.objects.kinds import KINDS, Kind, Object
+from policysched._model.objects.kinds import KINDS, Kind, Object, controller_kind
 from policysched._model.objects.node import Node, WireNode
 from policysched._model.objects.pod import (
     EVICTION_ANNOTATION,
@@ -79,6 +79,7 @@ from policysched._model.objects.resources import (
     UNREADABLE,
 )
 from policysched._model.objects.schema import (
+    EVERY_KEY,
     Fields,
     Kept,
     Leaf,
@@ -99,6 +100,7 @@ from policysched._model.objects.selectors import (
 )
 from policysched._model.objects.spec import ANY_ADDRESS, DEFAULT_GRACE_SECONDS, HostPort
 from policysched._model.objects.wire import DecodeError, Metadata, Named, Owner, Wire
+from policysched._model.objects.workload import SUSPENDED_LABEL, Workload
 from policysched._model.pools import Pools
 from policysched._model.queues.accounts import Queues, Usage
 from policysched._model.queues.amounts import (

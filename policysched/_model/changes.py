@@ -53,6 +53,7 @@ def _details(pod: Pod) -> tuple[object, ...]:
         pod.extended_claim,
         pod.annotations,
         pod.owner,
+        pod.workload,
         pod.ready,
         pod.started,
         pod.preempted,

@@ -270,6 +270,10 @@ class Cluster:
         namespace = self.record("Namespace", Namespace, name)
         return EMPTY if namespace is None else namespace.labels
 
+    def namespace_annotations(self, name: str) -> Labels:
+        namespace = self.record("Namespace", Namespace, name)
+        return EMPTY if namespace is None else namespace.annotations
+
     def _record_changed(self, kind: str) -> None:
         self.version += 1
         self._record_versions[kind] += 1

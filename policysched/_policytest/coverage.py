@@ -91,8 +91,8 @@ def _without_each_setting(queue: Queue) -> Iterator[tuple[str, Queue]]:
 def _named_rules(policies: Sequence[Policy]) -> Iterator[tuple[str, Rule | GangRule]]:
     for policy in policies:
         yield from ((rule.name, rule) for rule in policy.rules)
-        for word in ("gang", "subgroup"):
-            rules = (each for each in policy.gangs if each.is_subgroup == (word == "subgroup"))
+        for word in ("gang", "subgroup", "role"):
+            rules = (each for each in policy.gangs if each.kind == word)
             yield from ((f"{policy.name}/{word}#{n}", rule) for n, rule in enumerate(rules, 1))
 
 

@@ -17,7 +17,6 @@ from policysched._language import (
     Expr,
     Field,
     ListOf,
-    Policy,
     Reads,
     Report,
     Rule,
@@ -116,7 +115,7 @@ class ClusterChecker:
             for key, text in _strings(gang.within):
                 if text != ANYWHERE:
                     self._check_key(key, text)
-        roots = [expr for policy in bundle.policies for expr in _expressions(policy)]
+        roots = [expr for policy in bundle.policies for expr in policy.expressions()]
         for expr in walk(*roots, *(pool.when for pool in bundle.pools)):
             # Files that hold no Namespace say nothing about their labels.
             if self._namespaces and isinstance(expr, Field) and expr.path in _NAMESPACE_LABELS:
@@ -241,14 +240,6 @@ def _promised(tree: QueueTree, queue: str, name: str) -> float:
     """A parent may name only a total, although its children name pools."""
     own = over_all_pools(tree.specs[queue].guarantee, name) or 0
     return max(own, sum(_promised(tree, each, name) for each in tree.children(queue)))
-
-
-def _expressions(policy: Policy) -> Iterator[Expr | None]:
-    yield policy.when
-    for rule in policy.rules:
-        yield from (rule.expr, rule.reason)
-    for gang in policy.gangs:
-        yield from (gang.by, gang.min_available, *gang.within)
 
 
 def _label_key(expr: Expr) -> Expr | None:

@@ -22,6 +22,7 @@ from policysched._model import (
     Node,
     Object,
     Pod,
+    Selecting,
     Slice,
     TaintRule,
     Volume,
@@ -59,6 +60,7 @@ class RecordedTrace:
         self._lives: dict[str, _Life] = {}
         self._changes: list[TraceEvent] = []
         self._claims: dict[tuple[str, str], Put] = {}
+        self._retired: dict[tuple[str, ...], int] = {}
         self._notes: Counter[str] = Counter()
         numbered = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
         self.start = self._end = self._read_header(*next(numbered))
@@ -124,6 +126,11 @@ class RecordedTrace:
                 elif isinstance(item, DeviceClaim):
                     # What befell it later is the replay's to decide.
                     self._claims.setdefault((item.key, item.uid), Put(at, item))
+                elif isinstance(item, Selecting) and item.workload:
+                    # How many of a Job's pods have ended since is the replay's to decide too.
+                    key = (item.namespace, *item.workload.identity)
+                    retired = self._retired.setdefault(key, item.retired)
+                    self._changes.append(Put(at, replace(item, retired=retired)))
                 elif at == self.start or not _follows_from_the_schedule(item):
                     self._changes.append(Put(at, item))
             # Other objects stay, as a job that starts later than it did may still need them.

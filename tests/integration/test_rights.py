@@ -29,7 +29,7 @@ IMPLIED = {
     (None, "update", "resource.k8s.io", "resourceclaims/binding", None),
     (None, "update", "", "pods/finalizers", None),
 }
-QUEUES = 'queue "*" {}\npolicy teams { queue by pod.namespace }'
+QUEUES = 'queue "*" {}\npolicy teams { queue by pod.workload.labels["queue"] ?? pod.namespace }'
 
 
 def granted():

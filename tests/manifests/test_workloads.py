@@ -46,7 +46,7 @@ def test_a_workload_makes_as_many_pods_as_its_controller_would(load_pods, each, 
 
 
 def test_a_deployments_pods_belong_to_a_replica_set_that_selects_them(load):
-    _, replica_set, made = load(workload("Deployment")).objects
+    _, _, replica_set, made = load(workload("Deployment")).objects
     assert (made.owner.kind, made.owner.name) == ("ReplicaSet", replica_set.name)
     assert replica_set.selector.matches(made.labels)
     assert not replica_set.selector.matches({"app": "web"})

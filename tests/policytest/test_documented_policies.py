@@ -32,6 +32,13 @@ pods:
     owner: Job/train
     labels: {job: train, workers: 2}
     annotations: {example.com/workers: 2}
+objects:
+  - apiVersion: batch/v1
+    kind: Job
+    metadata: {name: train}
+    spec:
+      parallelism: 2
+      template: {spec: {restartPolicy: Never, containers: [{name: main, image: main}]}}
 cases: [{name: any, expect: [{evicted: []}]}]
 """
 

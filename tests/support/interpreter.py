@@ -251,6 +251,9 @@ class Interpreter:
                 return owners[0][name.removeprefix("owner.")] if owners else None
             case "namespaceLabels":
                 return labels(self.world.namespaces.get(metadata["namespace"])).get(key)
+            case "namespaceAnnotations":
+                namespace = self.world.namespaces.get(metadata["namespace"])
+                return namespace and namespace["metadata"].get("annotations", {}).get(key)
             case "node.labels":
                 return labels(self._node_of(pod)).get(key)
             case "requests":

@@ -24,6 +24,17 @@ def missing_kind(members: Sequence[PendingPod], bundle: Bundle, view: View) -> B
     return None
 
 
+def missing_workload(members: Sequence[PendingPod], bundle: Bundle, view: View) -> Blocked | None:
+    for member in members if bundle.reads_workloads else ():
+        workload = member.pod.workload
+        if workload and workload.unread and bundle.needs_workload(member.attempt(view)):
+            why = f"{workload.kind} {workload.name!r}, which the scheduler has not read"
+            if workload.unread in view.cluster.unavailable:
+                why = view.cluster.why_unavailable(workload.unread)
+            return Blocked(Account(Reason.ERROR, (Unreadable(why),)))
+    return None
+
+
 def unless_budgets_are_unread(outcome: Preempt, view: View) -> Preempt | Blocked:
     if not (outcome.disruptions and _BUDGETS in view.cluster.unavailable):
         return outcome

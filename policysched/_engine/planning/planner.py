@@ -15,7 +15,7 @@ from policysched._engine.findings import (
     GangOverdue,
 )
 from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve
-from policysched._engine.planning.availability import missing_kind
+from policysched._engine.planning.availability import missing_kind, missing_workload
 from policysched._engine.planning.ceilings import apart_from_own_room
 from policysched._engine.planning.device_sizes import without_borrowing
 from policysched._engine.planning.entitlement import standing_of
@@ -91,6 +91,8 @@ class Planner:
         return outcome.finding(*standing_of(placer, request_for(placer.cluster, job, best.members)))
 
     def _unfit_to_try(self, job: Job, members: Sequence[PendingPod]) -> Blocked | None:
+        if unread := missing_workload(members, self._store.bundle, self._placer.actual):
+            return unread
         if finding := self._what_the_gang_lacks(job, members):
             return Blocked(Account(Reason.WAITING_FOR_GANG, (finding,)))
         return missing_kind(members, self._store.bundle, self._placer.actual)

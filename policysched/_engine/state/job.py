@@ -178,6 +178,7 @@ class Jobs:
         pod, rules, attempt = pending.pod, pending.rules, pending.attempt(self._store.view)
         return (
             pod.spec,
+            pod.workload if pod.workload and pod.workload.unread else None,
             rules,
             rules.inputs(attempt),
             pending.within,

@@ -1,14 +1,34 @@
 """From the objects that pods refer to, back to those pods."""
 
-from policysched._model import Pod, claim_keys
+from collections import Counter
+
+from policysched._engine.state.gangs.members import tally
+from policysched._model import Pod, Selecting, claim_keys
 
 
 class Owners:
     def __init__(self) -> None:
         self._pods: dict[tuple[str, str], dict[str, None]] = {}
+        self._controllers: dict[tuple[str, str], Counter[str]] = {}  # their names, by parent
 
     def pods_of(self, namespace: str, name: str) -> list[str]:
         return list(self._pods.get((namespace, name), ()))
+
+    def pods_beneath(self, namespace: str, name: str) -> list[str]:
+        """At any depth. Controllers go by name alone here, so it may give a few too many."""
+        names, unvisited = {name: None}, [name]
+        while unvisited:
+            children = self._controllers.get((namespace, unvisited.pop()), ())
+            unvisited += (new := [each for each in children if each not in names])
+            names |= dict.fromkeys(new)
+        return [uid for each in names for uid in self._pods.get((namespace, each), ())]
+
+    def count_controller(self, record: Selecting | None, change: int) -> None:
+        if record and record.parent:
+            key = (record.namespace, record.parent.name)
+            tally(self._controllers.setdefault(key, Counter()), record.name, change)
+            if not self._controllers[key]:
+                del self._controllers[key]
 
     def replace(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.owner and not (new and new.owner == old.owner):

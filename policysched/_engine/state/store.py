@@ -28,6 +28,7 @@ from policysched._engine.state.quota.quota import Quota
 from policysched._engine.state.reach import Reach
 from policysched._engine.state.references import Claimants, Owners
 from policysched._engine.state.reservations import Reservations
+from policysched._engine.state.workloads import with_workload
 from policysched._model import (
     EMPTY,
     NO_QUEUE,
@@ -46,6 +47,7 @@ _SOON_SECONDS = 120.0  # a pod that will be gone within this time is waited for
 _OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
 _UNEVICTABLE_SECONDS = 300.0  # after a deletion was refused
 _NOT_PREEMPTIBLE = "is in a PodGroup that is not preemptible"
+_WORKLOAD_UNREAD = "has a workload that the scheduler cannot read now"
 
 
 class PodStore:
@@ -90,7 +92,9 @@ class PodStore:
             self.places.take(pod)
         elif pod.terminating and pod.preempted:
             self.places.vacate(pod)
-        self.owners.replace(self.pods.get(pod.uid), pod)
+        self.owners.replace(known := self.pods.get(pod.uid), pod)
+        if known and known.workload:
+            pod = msgspec.structs.replace(pod, workload=known.workload)
         self.claimants.put(pod.uid, pod)
         is_new = state in WANTING and pod.priority not in self._priorities
         is_new_low = is_new and pod.priority < self.least_priority < math.inf
@@ -186,7 +190,12 @@ class PodStore:
     def reindex(self, uid: str) -> list[Event]:
         """Brings the gangs and the cluster in line with the pod, its state and the bundle."""
         state = self.states[uid]
-        pod = self.pods[uid] = self.counted(self.pods[uid])
+        pod = self.pods[uid]
+        if self.bundle.reads_workloads:
+            pod = with_workload(pod, self.cluster, has_node=state not in UNBOUND)
+        elif pod.workload:
+            pod = msgspec.structs.replace(pod, workload=None)
+        pod = self.pods[uid] = self.counted(pod)
         if uid in self._evicted:
             ends = min(self._evicted[uid], pod.grace_ends or math.inf)
             pod = msgspec.structs.replace(pod, terminating=True, preempted=True, grace_ends=ends)
@@ -211,13 +220,15 @@ class PodStore:
         since = old.since if old else pod.scheduled or pod.started or pod.created
         if old and pod.node_name and not old.pod.node_name:  # its bind may have waited for volumes
             since = max(since, min(pod.scheduled or self.now, self.now))
-        is_immune = not (membership.terms.is_preemptible or pod.terminating)
+        immunity = "" if membership.terms.is_preemptible else _NOT_PREEMPTIBLE
+        if pod.workload and pod.workload.unread in self.cluster.unavailable:
+            immunity = _WORKLOAD_UNREAD  # its queue, its gang and its protection may all be wrong
         assigned = AssignedPod(
             pod,
             node,
             membership.gang,
             allocations,
-            self._unevictable.get(uid, _NOT_PREEMPTIBLE if is_immune else ""),
+            self._unevictable.get(uid, "" if pod.terminating else immunity),
             standing,
             since,
             ends_by=since + self.runs_for(pod, membership.gang),

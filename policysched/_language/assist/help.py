@@ -28,6 +28,7 @@ KEYWORDS = {
     "minAvailable": "No member is bound until this many exist and fit together.",
     "within": "Node label keys, tried in turn. The members' nodes share one value of the label.",
     "subgroup": "Keeps the members of a gang that have the same value in one domain.",
+    "role": "Gives the members of a gang that have the same value a minimum of their own.",
     "queue": "`queue NAME { ... }` declares a queue, and `queue by` names the queue of a pod.",
     "guarantee": "What the queue's pods can take back from other queues.",
     "limit": "The most that the pods in and beneath the queue may request in all.",

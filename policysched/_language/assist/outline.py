@@ -55,6 +55,5 @@ def _symbols(body: Sequence[syntax.Node]) -> Iterator[Symbol]:
                 seen[keyword] += 1
                 text = label.text if label else f"{keyword}#{seen[keyword]}"
                 yield Symbol(text, SymbolKind.RULE, keyword, span, label.span if label else span)
-            case syntax.Gang(span, is_subgroup=is_subgroup):
-                text = "subgroup" if is_subgroup else "gang"
-                yield Symbol(text, SymbolKind.RULE, text, span, span)
+            case syntax.Gang(span, kind=word):
+                yield Symbol(word, SymbolKind.RULE, word, span, span)

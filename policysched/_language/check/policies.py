@@ -170,14 +170,14 @@ class FileChecker:
         return Fraction(weight.value if weight else 1)
 
     def _gang(self, gang: syntax.Gang) -> GangRule:
-        restriction = restrictions.SUBGROUP if gang.is_subgroup else restrictions.GANG
+        restriction = restrictions.GANGS[gang.kind]
 
         def clause(node: syntax.Node | None, user: str, *types: Type) -> Expr | None:
             if node is None:
                 return None
             return self._check(node, types, user, restriction)
 
-        by = clause(gang.by, "`by`", Type.STRING, *([Type.NUMBER] if gang.is_subgroup else []))
+        by = clause(gang.by, "`by`", Type.STRING, *[Type.NUMBER] * (gang.kind == "subgroup"))
         minimum = clause(gang.min_available, "`minAvailable`", Type.NUMBER)
         keys = [clause(key, "`within`", Type.STRING) for key in gang.within]
-        return GangRule(by, minimum, tuple(filter(None, keys)), gang.span, gang.is_subgroup)
+        return GangRule(by, minimum, tuple(filter(None, keys)), gang.span, gang.kind)

@@ -35,20 +35,20 @@ _WHEN_ADVICE = "`when` reads only `pod`, `queue` and `now`; move this test into 
 WHEN = Restriction("`when`", _BEYOND_THE_POD & ~Reads.QUEUE, _WHEN_ADVICE)
 # A pod's standing and runtime follow from its gang, queue and time limit, so cannot decide them.
 WHEN_OF_GROUPING = Restriction(
-    "the `when` of a policy with `gang`, `subgroup`, `queue by` or `runsFor`",
+    "the `when` of a policy with `gang`, `subgroup`, `role`, `queue by` or `runsFor`",
     Reads.QUEUE,
     "those rules are settled before the pod's queue and node; give them a policy of their own",
     fields=_RUNTIME,
 )
-GANG, SUBGROUP = (
-    Restriction(
-        rule,
+GANGS = {
+    kind: Restriction(
+        f"a `{kind}` rule",
         _BEYOND_THE_POD,
-        f"{rule} reads only `pod` and `now`, and not the pod's queue or runtime",
+        f"a `{kind}` rule reads only `pod` and `now`, and not the pod's queue or runtime",
         fields=_RUNTIME,
     )
-    for rule in ("a `gang` rule", "a `subgroup` rule")
-)
+    for kind in ("gang", "subgroup", "role")
+}
 QUEUE_BY, RUNS_FOR = (
     Restriction(
         rule,

@@ -18,7 +18,7 @@ from policysched._language.syntax.parse import parse_file
 WIDTH = 100
 _STEP = 2
 _DEEPEST_INDENT = 60  # beyond it, wrapping gains no room and output would grow quadratically
-_STATEMENT_WORDS = frozenset({"let", "policy", *RULE_WORDS}) - {"queue"}
+_STATEMENT_WORDS = frozenset({"let", "policy", *RULE_WORDS}) - {"queue", "role"}
 
 
 class UnparsableError(Exception):

@@ -10,7 +10,7 @@ from policysched._language.syntax.grammar import END, Token, between
 LOOP_FORMS = "write `count(p in SET if condition)` or `sum(value for p in SET if condition)`"
 
 RULE_WORDS = (
-    *("filter", "prefer", "score", "order", "gang", "subgroup"),
+    *("filter", "prefer", "score", "order", "gang", "subgroup", "role"),
     *("queue", "runsFor", "protect", "evict"),
 )
 SETTING_WORDS = ("guarantee", "limit", "keep", "parent", "priority", "weight", "halfLife")
@@ -109,6 +109,8 @@ def _describe(expected: Collection[str]) -> str:
         return "a name"
     if "WITHIN" in expected and END not in expected:
         return "`within`"
+    if "MINAVAILABLE" in expected and END not in expected:
+        return "`minAvailable`"
     return next(words for kind, words in _EXPECTATIONS.items() if kind in expected)
 
 
@@ -178,6 +180,8 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
         return f"`{found.text}` ends a `filter` rule"
     if found.text in SETTING_WORDS and "LET" in expected:
         return f"`{found.text}` belongs inside `queue NAME {{ ... }}`"
+    if found.text == "role" or ("MINAVAILABLE" in expected and END not in expected):
+        return "the form is `role by ... minAvailable ...`"
     if after == "SUBGROUP" or ("WITHIN" in expected and END not in expected):
         return "the form is `subgroup by ... within ...`"
     if found.kind in ("BY", "MINAVAILABLE", "WITHIN"):

@@ -174,7 +174,11 @@ class _Builder(Transformer[Any, syntax.Node]):
 
     def subgroup(self, keyword: Token, *clauses: Any) -> syntax.Node:
         by, within = clauses[1::2]
-        return syntax.Gang(between(keyword, within.last), by, None, within.nodes, is_subgroup=True)
+        return syntax.Gang(between(keyword, within.last), by, None, within.nodes, "subgroup")
+
+    def role(self, keyword: Token, *clauses: Any) -> syntax.Node:
+        by, minimum = clauses[1::2]
+        return syntax.Gang(between(keyword, minimum), by, minimum, (), "role")
 
     def conditional(self, keyword: Token, *parts: syntax.Node) -> syntax.Node:
         condition, then, otherwise = parts[::2]

@@ -36,7 +36,7 @@ _STATEMENTS = _IN_FILE | _RULES
 _OPERAND_ENDS = frozenset(
     {"IDENT", "NUMBER", "STRING", "RPAR", "RSQB", "END_TABLE", "STRAY", "RAW"}
 )
-_CONTEXTUAL = frozenset({"pool", "reclaim", "fairShare", "parent", "priority", "keep"})
+_CONTEXTUAL = frozenset({"pool", "reclaim", "fairShare", "parent", "priority", "keep", "role"})
 _NAME_PART = re.compile(r"[A-Za-z0-9_+-]+")
 
 
@@ -93,6 +93,8 @@ class _Parser:
                 self._tokens[at] = token._replace(kind="POOL")
             elif token.text == "reclaim" and self._tokens[at + 1].text == "fairShare":
                 self._tokens[at] = token._replace(kind="RECLAIM")
+            elif token.text == "role" and self._tokens[at + 1].kind == "BY":
+                self._tokens[at] = token._replace(kind="ROLE")
         self._at = 0
         self._report = report
         self._resumed_at = -1
@@ -135,7 +137,7 @@ class _Parser:
 
     def may_follow(self) -> Collection[str] | None:
         parser = grammar().parse_interactive(start="statement")
-        self._as_keyword(_IN_FILE)
+        self._as_keyword(_STATEMENTS)
         try:
             while self._token.kind != END:
                 self._feed(parser)
@@ -280,7 +282,7 @@ class _Parser:
 
     def _ends_statement(self, choices: Collection[str]) -> bool:
         token = self._token
-        if token.kind in (END, "LBRACE", "RBRACE", "QUEUE", "DECLARATION"):
+        if token.kind in (END, "LBRACE", "RBRACE", "QUEUE", "DECLARATION", "ROLE"):
             return True
         if len(choices) == 1 and END in choices:
             return True

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from policysched._language.checked import RuleKind
+from policysched._language.checked import GangKind, RuleKind
 from policysched._language.source import Span
 
 
@@ -120,7 +120,7 @@ class Gang(Node):
     by: Node | None
     min_available: Node | None
     within: tuple[Node, ...]
-    is_subgroup: bool = False  # the rule is `subgroup`, which has two of the same clauses
+    kind: GangKind = "gang"
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -62,8 +62,13 @@ class Availability:
             self._time_the_grace()
 
     def watched(self, kind: str) -> None:
-        if self._unavailable.pop(kind, None):
+        if kind in self._unavailable:
             log.info("%s is available again", kind)
+        self.forget(kind)
+
+    def forget(self, kind: str) -> None:
+        """Nothing waits for this kind any longer."""
+        if self._unavailable.pop(kind, None):
             self._scheduler.engine.set_unavailable(kind, None)
             self._publish(dict(self._unavailable))
             self._scheduler.wake()

@@ -38,11 +38,13 @@ def _kubeflow(unread: str, replicas: str, **known: Shape) -> Fields:
 
 
 _JOB_SET = _fields(
-    """coordinator failurePolicy managedBy network successPolicy ttlSecondsAfterFinished""",
+    "failurePolicy managedBy successPolicy ttlSecondsAfterFinished",
+    coordinator=_fields(replicatedJob=TEXT, jobIndex=COUNT, podIndex=COUNT),
+    network=_fields("enableDNSHostnames publishNotReadyAddresses", subdomain=TEXT),
     suspend=BOOL,
     startupPolicy=_fields(startupPolicyOrder=("AnyOrder", "InOrder")),
     replicatedJobs=ListOf(
-        _fields("groupName", name=TEXT, replicas=COUNT, dependsOn=ANY, template=JOB_TEMPLATE)
+        _fields(name=TEXT, groupName=TEXT, replicas=COUNT, dependsOn=ANY, template=JOB_TEMPLATE)
     ),
 )
 _JOB_SET_TEMPLATE = Fields(metadata=METADATA, spec=_JOB_SET)
@@ -153,7 +155,15 @@ _VOLCANO_JOB = _fields(
 )
 
 CUSTOM_SHAPES = {
-    "PyTorchJob.kubeflow.org": _kubeflow("elasticPolicy nprocPerNode", "pytorchReplicaSpecs"),
+    "PyTorchJob.kubeflow.org": _kubeflow(
+        "nprocPerNode",
+        "pytorchReplicaSpecs",
+        elasticPolicy=_fields(
+            """maxReplicas maxRestarts metrics nProcPerNode rdzvBackend rdzvConf rdzvHost rdzvId
+            rdzvPort standalone""",
+            minReplicas=COUNT,
+        ),
+    ),
     "TFJob.kubeflow.org": _kubeflow("enableDynamicWorker successPolicy", "tfReplicaSpecs"),
     "MPIJob.kubeflow.org": _kubeflow(
         """cleanPodPolicy mainContainer mpiImplementation runLauncherAsWorker slotsPerWorker

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from policysched._manifests.manifest import Entry, Manifest, Warnings
+from policysched._manifests.snapshot import is_trimmed
 from policysched._manifests.workloads import core, sets, training
 from policysched._manifests.workloads.children import Children, Existing, is_finished
 
@@ -51,7 +52,7 @@ def _plan(entry: Entry, existing: Existing) -> Sequence[Children]:
         return ()
     if "deletionTimestamp" in entry.metadata or entry.spec.get("suspend") or is_finished(entry):
         return ()
-    if entry.stored and entry.spec.keys() <= {"selector"}:  # all that a snapshot keeps
+    if entry.stored and is_trimmed(entry.group, entry.kind, entry.spec):
         return ()
     return [each for each in controller(entry, existing) if each.number > 0]
 

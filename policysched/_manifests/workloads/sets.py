@@ -29,6 +29,10 @@ _EXCLUSIVE_SUBGROUPS = f"{_LWS}/subgroup-exclusive-topology"
 def job_set(owner: Manifest, existing: Existing) -> Iterator[Children]:
     required(owner, "spec", "replicatedJobs")
     replicas = [each.get("replicas", 1) for each in owner.spec["replicatedJobs"]]
+    groups = [each.get("groupName") or "default" for each in owner.spec["replicatedJobs"]]
+
+    def in_group(position: int, end: int | None) -> int:
+        return sum(n for n, e in zip(replicas[:end], groups, strict=False) if e == groups[position])
 
     def job(position: int, before: int, index: int) -> Manifest:
         replicated = required(owner, "spec", "replicatedJobs", position)
@@ -36,6 +40,7 @@ def job_set(owner: Manifest, existing: Existing) -> Iterator[Children]:
         name = f"{owner.name}-{replicated.get('name', '')}-{index}"
         values = {
             "jobset-name": owner.name,
+            "jobset-uid": owner.uid,
             "replicatedjob-name": replicated.get("name", ""),
             "replicatedjob-replicas": replicas[position],
             "global-replicas": sum(replicas),
@@ -43,6 +48,10 @@ def job_set(owner: Manifest, existing: Existing) -> Iterator[Children]:
             "job-index": index,
             "job-global-index": before + index,
             "job-key": _key(owner.namespace, name),
+            "group-name": groups[position],
+            "group-replicas": in_group(position, None),
+            "job-group-index": in_group(position, position) + index,
+            **_coordinator(owner),
         }
         marks = prefixed(_JOB_SET, values)
         made = make(owner, "batch/v1", "Job", name, marked(replicated["template"], marks, marks))
@@ -58,6 +67,14 @@ def job_set(owner: Manifest, existing: Existing) -> Iterator[Children]:
     for position, number in enumerate(replicas):
         yield Children(number, partial(job, position, before), ("spec", "replicatedJobs", position))
         before += number
+
+
+def _coordinator(job_set: Manifest) -> dict[str, str]:
+    if not (chosen := job_set.spec.get("coordinator")):
+        return {}
+    job = f"{job_set.name}-{chosen.get('replicatedJob', '')}-{chosen.get('jobIndex', 0)}"
+    subdomain = job_set.spec.get("network", {}).get("subdomain") or job_set.name
+    return {"coordinator": f"{job}-{chosen.get('podIndex', 0)}.{subdomain}"}
 
 
 def _place_job_exclusively(job: Manifest, exclusive: dict[str, str]) -> None:

@@ -1,18 +1,20 @@
 """Every kind of object that the engine reads, where the API serves it, and how to decode it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
 from policysched._model.devices import slices
 from policysched._model.devices.claims import decode_device_claim
+from policysched._model.objects import headcounts as specs
 from policysched._model.objects import records as objects
+from policysched._model.objects.controllers import controller_decoder
 from policysched._model.objects.node import Node, decode_node
 from policysched._model.objects.pod import Pod, decode_pod
 from policysched._model.objects.pod_group import decode_pod_group
 from policysched._model.objects.records import Record
-from policysched._model.objects.wire import DecodeError, Named
+from policysched._model.objects.wire import DecodeError, Named, Owner
 from policysched._model.storage import decode as storage
 from policysched._quantity import QuantityError
 
@@ -29,6 +31,8 @@ class Kind:
     namespaced: bool = True
     optional: bool = False
     only_version: bool = False  # its earlier versions have another shape
+    spec: type[specs.ControllerSpec] | None = None  # what we read of a controller's
+    on_demand: bool = False  # it is watched only while the bundle reads a workload
 
     @property
     def api_kind(self) -> str:
@@ -54,6 +58,15 @@ def _pod_group(group: str, version: str) -> Kind:
     return Kind(name, group, version, "podgroups", decode_pod_group, optional=True)
 
 
+def _controller(name: str, group: str, version: str, spec: type[specs.ControllerSpec]) -> Kind:
+    plural, decode = f"{name.partition('.')[0].lower()}s", controller_decoder(spec)
+    return Kind(name, group, version, plural, decode, optional="." in group, spec=spec)
+
+
+def _workload(name: str, group: str, version: str, spec: type[specs.ControllerSpec]) -> Kind:
+    return replace(_controller(name, group, version, spec), on_demand=True)
+
+
 def _storage_kind(name: str, plural: str, decode: Callable[[str, bytes], Object]) -> Kind:
     group = "" if name.startswith("PersistentVolume") else "storage.k8s.io"
     namespaced = name in ("PersistentVolumeClaim", "CSIStorageCapacity")
@@ -70,17 +83,22 @@ KINDS = {
     for kind in (
         Kind("Namespace", "", "v1", "namespaces", objects.decode_namespace, namespaced=False),
         Kind("Node", "", "v1", "nodes", lambda _, raw: decode_node(raw), namespaced=False),
-        Kind("Service", "", "v1", "services", objects.decode_selecting_by_map),
-        Kind(
-            "ReplicationController",
-            "",
-            "v1",
-            "replicationcontrollers",
-            objects.decode_selecting_by_map,
-        ),
-        Kind("ReplicaSet", "apps", "v1", "replicasets", objects.decode_selecting),
-        Kind("StatefulSet", "apps", "v1", "statefulsets", objects.decode_selecting),
-        Kind("Job", "batch", "v1", "jobs", objects.decode_job),
+        Kind("Service", "", "v1", "services", objects.decode_service),
+        _controller("ReplicationController", "", "v1", specs.ReplicationControllerSpec),
+        _controller("ReplicaSet", "apps", "v1", specs.ReplicaSetSpec),
+        _controller("StatefulSet", "apps", "v1", specs.StatefulSetSpec),
+        _controller("Job", "batch", "v1", specs.JobSpec),
+        _workload("Deployment", "apps", "v1", specs.DeploymentSpec),
+        _workload("DaemonSet", "apps", "v1", specs.ControllerSpec),
+        _workload("JobSet", "jobset.x-k8s.io", "v1alpha2", specs.JobSetSpec),
+        _workload("LeaderWorkerSet", "leaderworkerset.x-k8s.io", "v1", specs.LeaderWorkerSetSpec),
+        _workload("PyTorchJob", "kubeflow.org", "v1", specs.PyTorchJobSpec),
+        _workload("TFJob", "kubeflow.org", "v1", specs.TFJobSpec),
+        _workload("MPIJob", "kubeflow.org", "v2beta1", specs.MPIJobSpec),
+        _workload("TrainJob", "trainer.kubeflow.org", "v1alpha1", specs.ControllerSpec),
+        _workload("RayCluster", "ray.io", "v1", specs.RayClusterSpec),
+        _workload("RayJob", "ray.io", "v1", specs.RayJobSpec),
+        _workload("Job.batch.volcano.sh", "batch.volcano.sh", "v1alpha1", specs.VolcanoJobSpec),
         Kind("PodDisruptionBudget", "policy", "v1", "poddisruptionbudgets", objects.decode_budget),
         _storage_kind("StorageClass", "storageclasses", storage.decode_class),
         _storage_kind("PersistentVolume", "persistentvolumes", storage.decode_volume),
@@ -101,3 +119,11 @@ KINDS = {
         Kind("Pod", "", "v1", "pods", lambda _, raw: decode_pod(raw)),
     )
 }
+_CONTROLLERS = {(kind.group, kind.api_kind): name for name, kind in KINDS.items() if kind.spec}
+
+
+def controller_kind(owner: Owner) -> str | None:
+    """Its key in KINDS, if it is of a kind that we read."""
+    if not owner.api_version and owner.kind in _CONTROLLERS.values():  # written by hand
+        return owner.kind
+    return _CONTROLLERS.get((owner.api_version.rpartition("/")[0], owner.kind))

@@ -28,6 +28,7 @@ from policysched._model.objects.spec import (
     read_spec,
 )
 from policysched._model.objects.wire import Metadata, Owner, Wire, seconds
+from policysched._model.objects.workload import Workload
 from policysched._model.sharing import EMPTY, Amounts, Labels, shared, shared_map
 from policysched._model.storage.mounts import Mount
 
@@ -66,6 +67,7 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     labels: Labels = field(default_factory=lambda: EMPTY)
     annotations: Labels = field(default_factory=lambda: EMPTY)
     owner: Owner | None = None
+    workload: Workload | None = None  # the engine fills it in, while the bundle reads one
     mounts: tuple[Mount, ...] = ()
     claims: tuple[PodClaim, ...] = ()
     extended_claim: str = ""  # the ResourceClaim that serves its extended resources

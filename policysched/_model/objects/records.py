@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Struct, field
 
 from policysched._model.objects.selectors import Selector, WireSelector, read_selector
-from policysched._model.objects.wire import Metadata, Named, Wire, seconds
+from policysched._model.objects.wire import Metadata, Named, Owner, Wire
+from policysched._model.objects.workload import Workload
 from policysched._model.sharing import Labels, shared_map
 
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
@@ -42,25 +43,30 @@ def identity(kind: str, metadata: Metadata) -> dict[str, Any]:
 
 class Namespace(Record, frozen=True, kw_only=True):
     labels: Labels
+    annotations: Labels
 
 
 def decode_namespace(kind: str, raw: bytes) -> Namespace:
     metadata = msgspec.json.decode(raw, type=Named).metadata
-    return Namespace(**identity(kind, metadata), labels=shared_map(metadata.labels))
+    labels, annotations = shared_map(metadata.labels), shared_map(metadata.kept_annotations)
+    return Namespace(**identity(kind, metadata), labels=labels, annotations=annotations)
 
 
 class Selecting(Record, frozen=True, kw_only=True):
-    """A Service or a controller: its pods are spread by default."""
+    """A Service or a controller. The pods that it selects are spread by default."""
 
     selector: Selector | None
     group_minimum: str | None = None  # as written, where a controller makes its pods a gang
     active_deadline: int | None = None  # a Job's, in seconds
     submitted: float = 0.0  # when a Job that runs all of its pods at once was created
+    retired: int = 0  # how many of the pods that a Job runs at once it will never replace
+    parent: Owner | None = None
+    workload: Workload | None = None  # what it is to the pods whose topmost controller it is
 
     @property
-    def governs_pods(self) -> bool:
-        """Whether it gives its pods a gang, a time limit or a place in line."""
-        return self.group_minimum is not None or bool(self.active_deadline or self.submitted)
+    def pod_terms(self) -> tuple[str | None, int | None, float]:
+        """What it gives its own pods under any bundle: a gang, a time limit and a place in line."""
+        return self.group_minimum, self.active_deadline, self.submitted
 
 
 class _MapSpec(Wire):
@@ -79,42 +85,10 @@ class _WithSelector(Named):
     spec: _SelectorSpec = field(default_factory=_SelectorSpec)
 
 
-def decode_selecting_by_map(kind: str, raw: bytes) -> Selecting:
+def decode_service(kind: str, raw: bytes) -> Selecting:
     wire = msgspec.json.decode(raw, type=_WithMap)
     selector = Selector.of(wire.spec.selector) if wire.spec.selector else None
     return Selecting(**identity(kind, wire.metadata), selector=selector)
-
-
-def decode_selecting(kind: str, raw: bytes) -> Selecting:
-    wire = msgspec.json.decode(raw, type=_WithSelector)
-    return Selecting(
-        **identity(kind, wire.metadata),
-        selector=read_selector(wire.spec.selector),
-        group_minimum=(wire.metadata.annotations or {}).get(GROUP_MIN_MEMBER),
-    )
-
-
-class _JobSpec(Wire):
-    active_deadline_seconds: int | None = None
-    completions: int | None = None
-    parallelism: int | None = None
-
-
-class _WireJob(Named):
-    spec: _JobSpec = field(default_factory=_JobSpec)
-
-
-def decode_job(kind: str, raw: bytes) -> Selecting:
-    """A Job's pods are not spread by default, so its selector is of no use."""
-    wire = msgspec.json.decode(raw, type=_WireJob)
-    runs_at_once = (wire.spec.completions or 1) <= (wire.spec.parallelism or 1)
-    return Selecting(
-        **identity(kind, wire.metadata),
-        selector=None,
-        group_minimum=(wire.metadata.annotations or {}).get(GROUP_MIN_MEMBER),
-        active_deadline=wire.spec.active_deadline_seconds,
-        submitted=seconds(wire.metadata.creation_timestamp) if runs_at_once else 0.0,
-    )
 
 
 class DisruptionBudget(Record, frozen=True, kw_only=True):

@@ -57,6 +57,7 @@ class InSnapshot(Enum):
 
 
 Shape = Leaf | ListOf | MapOf | Fields | tuple[str, ...]  # a tuple lists the allowed words
+EVERY_KEY = "*"  # in a `Kept`, for a map whose keys the user chooses
 Kept = dict[str, "Kept | None"]  # None keeps a value whole
 Count = Annotated[int, Leaf.COUNT]
 
@@ -98,6 +99,9 @@ def kept_of(struct: type[Struct]) -> Kept:
 
 
 def _kept_within(annotation: Any) -> Kept | None:
+    if get_origin(annotation) is dict:
+        each = _kept_within(get_args(annotation)[1])
+        return None if each is None else {EVERY_KEY: each}
     if arguments := get_args(annotation):  # a list, an optional or an annotated type
         return None if InSnapshot.WHOLE in arguments else _kept_within(arguments[0])
     is_struct = isinstance(annotation, type) and issubclass(annotation, Struct)

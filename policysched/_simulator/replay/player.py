@@ -179,6 +179,8 @@ class _Player(SimulatedCluster):
                 self.release_claims()
                 self._succeeded.setdefault(life.job, []).append(life.pod.uid)
             else:
+                if life.pod.workload and life.pod.node_name:  # its Job may have more pods to come
+                    self.engine.upsert(replace(life.pod, phase="Succeeded"))
                 done = () if life.job.unfinished else self._succeeded.pop(life.job, ())
                 for uid in (life.pod.uid, *done):
                     self._delete(uid)
@@ -198,6 +200,7 @@ class _Player(SimulatedCluster):
         life, now = self._lives[placement.pod.uid], self._now + self._epoch
         life.pod = replace(
             life.pod,
+            workload=placement.pod.workload,  # by its eviction, another may have that name
             node_name=placement.node,
             phase="Running",
             scheduled=now,

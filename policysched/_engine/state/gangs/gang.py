@@ -56,12 +56,16 @@ class Gang(Members):
 
     def status(self, cluster: Cluster) -> GangStatus:
         kinds = self.kinds
-        size, done = sum(kinds.values()), len(self.succeeded)
-        asked = {self._requirement(each, cluster) for each in {kind.membership for kind in kinds}}
+        memberships = {kind.membership for kind in kinds}
+        # A Job's status still counts the pods that have been deleted since they ended.
+        done = max([len(self.succeeded), *(each.retired for each in memberships)])
+        size = len(self.waiting) + len(self.placed) + done
+        asked = {self._requirement(each, cluster) for each in memberships}
+        ruled = {Role(e.role, e.role_minimum) for e in memberships if e.role and e.role_minimum}
         minimum = max((each.minimum for each in asked), default=1)
         problems = [each.problem for each in asked if each.problem]
         roles, to_keep, lacking = Counter[str](), Counter[str](), Counter[str]()
-        for role in sorted({role for each in asked for role in each.roles}):
+        for role in sorted(ruled.union(*(each.roles for each in asked))):
             have = self._in_role(role.name)
             needed = max(role.minimum, roles[role.name])
             if role.multiple > 1:

@@ -4,8 +4,16 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from policysched._compiler import Bundle, Subgroup
-from policysched._model import GROUP_MIN_MEMBER, Cluster, EvictionTerms, Pod, PodGroup, Selecting
+from policysched._compiler import Bundle, DeclaredGang, Subgroup
+from policysched._model import (
+    GROUP_MIN_MEMBER,
+    Cluster,
+    EvictionTerms,
+    Pod,
+    PodGroup,
+    Selecting,
+    controller_kind,
+)
 from policysched._plugins import Attempt, GangFacts
 
 _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,9}")
@@ -94,7 +102,9 @@ class Membership(NamedTuple):
     minimum: int | None = 1  # None if its PodGroup gives it
     pod_group: tuple[str, str] | None = None  # that object's kind and name
     terms: EvictionTerms = EvictionTerms()
-    role: str | None = None  # to which its PodGroup may give a minimum of its own
+    role: str | None = None  # to which a rule or its PodGroup may give a minimum of its own
+    role_minimum: int = 0  # a rule's
+    retired: int = 0  # members of the minimum that its Job counts as ended, and will not replace
     subgroup: Subgroup | None = None
     problem: str = ""
     caution: str = ""  # why other members may not be created while this one waits
@@ -117,9 +127,28 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
     if named := _pod_group_named_by(pod, cluster):
         found = cluster.record(named[0], PodGroup, named[1], pod.namespace)
         member = member._replace(pod_group=named, terms=found.terms if found else member.terms)
+    member = _with_minimum(member, declared, pod, cluster)
+    if declared.role is None:
+        return member._replace(problem=e) if (e := declared.unreadable_role) else member
+    role, minimum = declared.role
+    if problem := _unless_a_count(f"the minAvailable of role {role[:40]!r}", minimum):
+        return member._replace(problem=problem)
+    return member._replace(role=role, role_minimum=int(minimum))
+
+
+def _unless_a_count(what: str, number: float) -> str:
+    is_count = number >= 0 and number == int(number)
+    return "" if is_count else f"{what} is {number:g}, not a count of pods"
+
+
+def _with_minimum(
+    member: Membership, declared: DeclaredGang, pod: Pod, cluster: Cluster
+) -> Membership:
     if (minimum := declared.min_available) is not None:
-        if minimum < 0 or minimum != int(minimum):
-            return member._replace(problem=f"minAvailable is {minimum:g}, not a count of pods")
+        if problem := _unless_a_count("minAvailable", minimum):
+            return member._replace(problem=problem)
+        if pod.workload and minimum == pod.workload.size(pod.labels):  # it counts no late pod
+            member = member._replace(retired=_retired(pod, cluster), caution="")
         return member._replace(minimum=max(int(minimum), 1))
     if pod.annotations.get(_KOORDINATOR_GROUPS, "").count(",") and declared.by is None:
         problem = f"annotation {_KOORDINATOR_GROUPS} ties it to other gangs, which is not supported"
@@ -128,6 +157,13 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
         return member  # its workers, who carry the same minimum, are created once it has a node
     marked_member = _with_marked_minimum(member, pod, cluster)
     return marked_member or member._replace(problem=declared.unreadable or "")
+
+
+def _retired(pod: Pod, cluster: Cluster) -> int:
+    if pod.owner is None or controller_kind(pod.owner) != "Job":
+        return 0
+    job = cluster.record("Job", Selecting, pod.owner.name, pod.namespace)
+    return job.retired if job else 0
 
 
 def _marked_group(pod: Pod, cluster: Cluster) -> str | None:

@@ -2,6 +2,7 @@
 
 A run lasts for as long as the gang has a member that waits or is on a node. A pod that has
 succeeded is part of it if the two overlapped, or if it has the controller of a present member.
+Where the bundle reads workloads, the Jobs that one of them starts together are one controller.
 """
 
 import math
@@ -43,12 +44,13 @@ class Member(NamedTuple):
 def as_member(pod: Pod, membership: Membership, *, placed: bool) -> Member | None:
     if membership.gang is None or pod.gated or pod.terminating or pod.phase == "Failed":
         return None
-    owner = pod.owner
+    owner, workload = pod.owner, pod.workload
+    controller = owner.uid if owner else None
     return Member(
         membership,
         State.SUCCEEDED if pod.finished else State.PLACED if placed else State.WAITING,
         pod.priority,
-        owner.uid if owner else None,
+        workload.cohort(pod.labels) if workload and not workload.unread else controller,
         pod.requests,
         pod.name,
         pod.created,

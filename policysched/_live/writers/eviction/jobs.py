@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from msgspec import field
 
 from policysched._kube import Resource
-from policysched._model import Metadata, Owner, Pod, Wire
+from policysched._model import SUSPENDED_LABEL, Metadata, Owner, Pod, Wire
 
-SUSPENDED_LABEL, SUSPENDED_VERSION = "policysched.io/suspended", "v1"
+SUSPENDED_VERSION = "v1"
 
 _KUEUE = "kueue.x-k8s.io/"
 _ROLE, _REPLICA_TYPE = "training.kubeflow.org/job-role", "training.kubeflow.org/replica-type"

@@ -29,7 +29,6 @@ from policysched._kube import (
 )
 from policysched._live.writers.eviction.jobs import (
     JOB_KINDS,
-    SUSPENDED_LABEL,
     SUSPENDED_VERSION,
     Job,
     JobKind,
@@ -40,7 +39,7 @@ from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.messages import bounded
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.retries import with_retries
-from policysched._model import Named, Owner, Pod
+from policysched._model import SUSPENDED_LABEL, Named, Owner, Pod
 
 log = logging.getLogger(__name__)
 
