@@ -31,6 +31,7 @@ class Preemptor(NamedTuple):
     priority: int
     queue: str | None
     borrowing: bool
+    entitled: bool = False
 
 
 class Scope:

@@ -289,6 +289,9 @@ _PREEMPTOR: dict[str, Definition] = {
     "borrowing": PreemptorField(
         BOOL, _NO_EVENT, "Whether that job would run beyond its queue's guarantee.",
         lambda preemptor: preemptor.borrowing),
+    "entitled": PreemptorField(
+        BOOL, _NO_EVENT, "Whether it may reclaim, by a guarantee at any level or by a share.",
+        lambda preemptor: preemptor.entitled),
 }
 _QUEUE: dict[str, Definition] = {
     "name": QueueField(

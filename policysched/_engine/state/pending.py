@@ -106,7 +106,8 @@ class PendingPod:
 
     @property
     def preemptor(self) -> Preemptor:
-        return Preemptor(self.pod.priority, self.standing.queue, self.standing.borrowing)
+        queue, borrowing, *_ = self.standing
+        return Preemptor(self.pod.priority, queue, borrowing, self.precedence.entitled)
 
     @property
     def is_confined(self) -> bool:
