@@ -1,6 +1,6 @@
 """An index in both directions between keys and those who wait on them."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
@@ -17,6 +17,9 @@ class Groups(Generic[Key, Member]):
     def __len__(self) -> int:
         return len(self._keys)
 
+    def __iter__(self) -> Iterator[Member]:
+        return iter(self._keys)
+
     def __contains__(self, member: Member) -> bool:
         return member in self._keys
 
@@ -31,8 +34,7 @@ class Groups(Generic[Key, Member]):
 
     def add(self, member: Member, keys: Iterable[Key]) -> None:
         """For a member that is in no group."""
-        if own := tuple(dict.fromkeys(keys)):
-            self._keys[member] = own
+        own = self._keys[member] = tuple(dict.fromkeys(keys))
         for key in own:
             self._members.setdefault(key, {})[member] = None
 

@@ -6,51 +6,45 @@ from typing import Generic, TypeVar
 
 from policysched._engine.decisions import Fault, ReportFault
 from policysched._engine.dependencies import Watch
+from policysched._engine.waiting.groups import Groups
 from policysched._model import Change, Cluster, Event, Pod
 from policysched._plugins import Attempt, FilterPlugin, Topics
 
 Waiter = TypeVar("Waiter", bound=Hashable)
+_ANY = None  # the topic of those who depend on every pod
 
 
 class TopicIndex(Generic[Waiter]):
     """Those who depend on one rule, by the topics of the pods that they depend on."""
 
-    _ANY = (None,)
-
     def __init__(self, about: Topics | None, report: ReportFault) -> None:
         self._about = about
         self._report = report
-        self._topics: dict[Waiter, Collection[Hashable]] = {}
-        self._waiters: dict[Hashable, dict[Waiter, None]] = {}
+        self._waiters: Groups[Hashable, Waiter] = Groups()
 
     def __len__(self) -> int:
-        return len(self._topics)
+        return len(self._waiters)
 
     def add(self, waiter: Waiter, topics: Collection[Hashable] | None) -> None:
-        self._topics[waiter] = self._ANY if topics is None else frozenset(topics)
-        for topic in self._topics[waiter]:
-            self._waiters.setdefault(topic, {})[waiter] = None
+        self._waiters.add(waiter, [_ANY] if topics is None else topics)
 
     def discard(self, waiter: Waiter) -> None:
-        for topic in self._topics.pop(waiter, ()):
-            del self._waiters[topic][waiter]
-            if not self._waiters[topic]:
-                del self._waiters[topic]
+        self._waiters.discard(waiter)
 
-    def concerned_by(self, event: Event, cluster: Cluster) -> Collection[Waiter]:
+    def concerned_by(self, event: Event, cluster: Cluster) -> Iterable[Waiter]:
         if self._about is None or not event.pods:
-            return self._topics
-        found = dict(self._waiters.get(None, {}))
-        for pod in event.pods if len(found) < len(self._topics) else ():
+            return self._waiters
+        found = dict.fromkeys(self._waiters.members(_ANY))
+        for pod in event.pods if len(found) < len(self._waiters) else ():
             try:
                 topics = self._about.topics_of(pod, event.node_row, cluster)
             except Exception as error:
                 self._report(Fault(pod, error))
                 topics = None
             if topics is None:
-                return self._topics
+                return self._waiters
             for topic in topics:
-                found.update(self._waiters.get(topic, ()))
+                found.update(dict.fromkeys(self._waiters.members(topic)))
         return found
 
 

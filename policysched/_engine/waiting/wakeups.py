@@ -63,9 +63,10 @@ class Wakeups:
             self.hold_line.add(job_class, read.hold_from)
         elif (Subject.DIVIDED_ROOM, None) in read.topics:
             self.hold_line.add_once_divided(job_class)
-        limited = (name for subject, name in read.topics if subject is Subject.OVERTAKERS)
-        self.hold_line.add_once_overtaken(job_class, limited)
-        self._readers.add(job_class, filter(self._takes_a_reader, read.topics))
+        if limited := [name for subject, name in read.topics if subject is Subject.OVERTAKERS]:
+            self.hold_line.add_once_overtaken(job_class, limited)
+        if read.topics:
+            self._readers.add(job_class, filter(self._takes_a_reader, read.topics))
         self.set_timer(job_class, outcome)
 
     def set_timer(self, job_class: JobClass, outcome: Waiting) -> None:
