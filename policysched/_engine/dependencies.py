@@ -44,7 +44,7 @@ class Watch(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Demand:
+class RoomDemand:
     """Room for `count` pods of one size on some nodes, counting what the job may evict.
 
     Freed room wakes a job only if it is on one of the nodes of one of the job's demands, and that
@@ -69,7 +69,7 @@ class Ceiling(NamedTuple):
 class Dependencies(NamedTuple):
     watches: tuple[Watch, ...] = ()
     topics: tuple[Topic, ...] = ()
-    demands: tuple[Demand, ...] = ()
+    demands: tuple[RoomDemand, ...] = ()
     ceilings: tuple[tuple[Ceiling, float], ...] = ()  # each with the headroom that it needs
     retry_at: float = math.inf  # when time alone may change the outcome
     hold_from: float = math.inf  # from when it would take its queue's hold, given the chance

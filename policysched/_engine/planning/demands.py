@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from policysched._engine.dependencies import Demand
+from policysched._engine.dependencies import RoomDemand
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.backtracking import Request, Search
 from policysched._engine.planning.search.bound import plugins_of
@@ -21,7 +21,7 @@ from policysched._model import NO_ROWS, Floats, Mask, Tally, View
 from policysched._plugins import Need, Unplaced, head_count, least_requests, room_for
 
 
-def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]:
+def demands_of(placer: Placer, search: Search, request: Request) -> list[RoomDemand]:
     sample = request.leader
     may_evict = request.may_preempt and outranks_any(placer, sample)
     emptiest = View(placer.cluster, hidden=evictable(placer, sample) if may_evict else NO_ROWS)
@@ -29,7 +29,7 @@ def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]
     spare = len(request.members) - request.needed
     by_role = Counter(each.role for each in request.members)
     rooms: dict[Unplaced, Floats] = {}
-    any_class: list[Demand] = []
+    any_class: list[RoomDemand] = []
     for each in search.classes:
         placer.work += 1
         pod, count, eligible = each.sample.pod, len(each.members), placer.eligible(each.sample)
@@ -37,7 +37,7 @@ def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]
         room = rooms[members] = room_for(pod.requests, with_nominees) * eligible
         role = each.sample.role
         fewest = max(count - spare, request.roles[role] - (by_role[role] - count) if role else 0)
-        anywhere = Demand(pod.requests, eligible, max(fewest, 1))
+        anywhere = RoomDemand(pod.requests, eligible, max(fewest, 1))
         demands = _confined(anywhere, each.sample.within, search.domains)
         if fewest > 0 and not any(_is_met(placer, demand, room) for demand in demands):
             return demands
@@ -50,7 +50,7 @@ def demands_of(placer: Placer, search: Search, request: Request) -> list[Demand]
     return any_class
 
 
-def _confined(demand: Demand, within: Within, domains: Domains) -> list[Demand]:
+def _confined(demand: RoomDemand, within: Within, domains: Domains) -> list[RoomDemand]:
     if not within or ANYWHERE in within:
         return [demand]
     return [
@@ -70,9 +70,9 @@ def _needs(
         yield Need(gang, view.cluster.nodes.present, head_count(gang) - spare)
 
 
-def _as_demand(need: Need) -> Demand:
+def _as_demand(need: Need) -> RoomDemand:
     eligible: Mask = np.any([each.slots > 0 for each in need.members], axis=0)
-    return Demand(
+    return RoomDemand(
         least_requests(each.pod for each in need.members),
         need.nodes & eligible,
         need.fewest,
@@ -80,7 +80,7 @@ def _as_demand(need: Need) -> Demand:
     )
 
 
-def _is_met(placer: Placer, demand: Demand, room: Floats) -> bool:
+def _is_met(placer: Placer, demand: RoomDemand, room: Floats) -> bool:
     room = room * demand.nodes
     if not demand.topology_key:
         return bool(room.sum() >= demand.count)

@@ -1,7 +1,7 @@
 """One attempt for a pod that goes by itself."""
 
 from policysched._engine.decisions import Reason
-from policysched._engine.dependencies import Demand, Dependencies, Watch
+from policysched._engine.dependencies import Dependencies, RoomDemand, Watch
 from policysched._engine.findings import Account, NeverPreempts, NoVictims, Verbatim
 from policysched._engine.outcomes import Blocked, Place, Preempt
 from policysched._engine.planning.placement.diagnosis import Diagnosis, diagnose
@@ -31,7 +31,7 @@ def attempt_single(placer: Placer, pending: PendingPod) -> Place | Preempt | Blo
     # More room on a node that has enough already would not help.
     room = [rule for rule in pending.rules.filters if rule.plugin.is_about_room]
     short = placer.eligible(pending) & ~placer.feasible(pending, filters=room)
-    blocked = blocked.depending_on(Dependencies(demands=(Demand(pending.pod.requests, short),)))
+    blocked = blocked.depending_on(Dependencies(demands=(RoomDemand(pending.pod.requests, short),)))
     if not diagnosis.node_count:
         return blocked
     if not pending.may_preempt:

@@ -30,13 +30,13 @@ class Supply(NamedTuple):
     usable: Mask  # by offer
 
 
-class Demand(NamedTuple):
+class DeviceDemand(NamedTuple):
     claim: int  # its index among the unallocated ones
     supplies: list[Supply]
     only_on: Mask | None  # for an extended resource: the nodes that have it through devices
 
 
-class Demands:
+class DeviceDemands:
     def __init__(self, attempt: Attempt, needs: list[Needed], afresh: Collection[str] = ()) -> None:
         view, self._devices = attempt.view, attempt.cluster.devices
         self.attempt = attempt
@@ -44,10 +44,10 @@ class Demands:
         self.unallocated = [each for each in needs if each.given is None]
         self.occupancy = self._devices.occupancy(view.added, view.removed, view.hidden, afresh)
         self.problem = ""
-        self._demands: dict[tuple[FilterPlugin, ...], list[Demand]] = {}
+        self._demands: dict[tuple[FilterPlugin, ...], list[DeviceDemand]] = {}
         self._demands[()] = list(self._demands_of_claims())
 
-    def demands(self, filters: tuple[FilterPlugin, ...] | None = None) -> list[Demand]:
+    def demands(self, filters: tuple[FilterPlugin, ...] | None = None) -> list[DeviceDemand]:
         """With the offers that pass these filters, or else all of the pod's."""
         filters = self.attempt.device_rules.filters if filters is None else filters
         if filters not in self._demands:
@@ -89,7 +89,7 @@ class Demands:
             by_node = (offers.by_node(offers.gpus) - least) / np.maximum(np.diff(offers.starts), 1)
             return by_node.take(offers.nodes)
 
-        return self.attempt.once((Demands, request, alternative), compute)
+        return self.attempt.once((DeviceDemands, request, alternative), compute)
 
     def _excess_in_all(self, supply: Supply) -> Floats:
         """By offer, if each of the alternative's devices were like it."""
@@ -97,7 +97,7 @@ class Demands:
         counts = np.diff(offers.starts).take(offers.nodes) if count == ALL else count
         return self._excess(supply) * counts
 
-    def _demands_of_claims(self) -> Iterator[Demand]:
+    def _demands_of_claims(self) -> Iterator[DeviceDemand]:
         for index, needed in enumerate(self.unallocated):
             for position, request in enumerate(needed.spec.requests):
                 supplies = [self._supply(request, each) for each in request.alternatives]
@@ -109,7 +109,7 @@ class Demands:
                             claim = needed.key.partition("/")[2]
                             place = f'resourceclaim "{claim}", request {each.alternative.name}'
                             self.problem = f"{place}: {each.offers.problem}"
-                    yield Demand(index, supplies, only_on)
+                    yield DeviceDemand(index, supplies, only_on)
 
     def _supply(self, request: DeviceRequest, alternative: Alternative) -> Supply:
         offers, occupancy = self._devices.catalogue.offers(alternative.wanted), self.occupancy
@@ -135,5 +135,5 @@ class Demands:
         return supply if passes is True else supply._replace(usable=supply.usable & passes)
 
 
-def applies(demand: Demand, row: int) -> bool:
+def applies(demand: DeviceDemand, row: int) -> bool:
     return demand.only_on is None or bool(demand.only_on[row])

@@ -23,7 +23,7 @@ from policysched._model import (
     Offers,
     device_choices,
 )
-from policysched._plugins.devices.demands import Demand, Demands, Supply, applies
+from policysched._plugins.devices.demands import DeviceDemand, DeviceDemands, Supply, applies
 from policysched._plugins.devices.search import (
     MOST_STEPS,
     Ask,
@@ -70,7 +70,7 @@ def fitting_of(attempt: Attempt) -> "Fitting | str | None":
     )
 
 
-class Fitting(Demands):
+class Fitting(DeviceDemands):
     def __init__(self, attempt: Attempt, needs: list[Needed], afresh: Collection[str] = ()) -> None:
         super().__init__(attempt, needs, afresh)
         self.gave_up = np.zeros(attempt.nodes.size, np.bool_)
@@ -192,7 +192,12 @@ class Fitting(Demands):
         return {row: others for row, others in found.items() if row in mixed}
 
     def options_on(
-        self, row: int, demand: Demand, merits: dict[Offers, Floats] | None, *, is_limited: bool
+        self,
+        row: int,
+        demand: DeviceDemand,
+        merits: dict[Offers, Floats] | None,
+        *,
+        is_limited: bool,
     ) -> list[Option]:
         """`merits` ranks each supply's offers, the lowest first."""
         options = []
@@ -225,7 +230,7 @@ class Fitting(Demands):
         return solve([own, *siblings], row, afresh) is not None
 
     def _searched(
-        self, demands: list[Demand], among: Mask, filters: Hashable, spare: float
+        self, demands: list[DeviceDemand], among: Mask, filters: Hashable, spare: float
     ) -> Mask:
         supplies = [each for demand in demands for each in demand.supplies]
         nowhere = np.zeros_like(among)

@@ -21,7 +21,7 @@ class Want(NamedTuple):
     reach: Reach | None  # None where there are no pools, or if its filters have raised
 
 
-class Demand:
+class QueueDemand:
     def __init__(self, cluster: Cluster) -> None:
         self.changes = 0
         self.changed: set[str] = set()  # the queues, until a reader empties it

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from policysched._engine.state.quota.demand import Demand
+from policysched._engine.state.quota.demand import QueueDemand
 from policysched._engine.state.quota.division import Division, Family, family_of, tier_of
 from policysched._model import (
     EMPTY,
@@ -31,7 +31,7 @@ _GRAIN = 2**20  # a share is a multiple of one over this, so that sums are exact
 
 class Shares:
     def __init__(self, cluster: Cluster) -> None:
-        self.demand = Demand(cluster)
+        self.demand = QueueDemand(cluster)
         self.outside_changes = 0  # of the placed pods that have no queue
         self._cluster = cluster
         self._queues = cluster.queues

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from policysched._engine.dependencies import Demand, Dependencies
+from policysched._engine.dependencies import Dependencies, RoomDemand
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.job import Jobs
 from policysched._engine.state.pending import PendingPod
@@ -122,7 +122,7 @@ class RoomIndex:
         self.ceilings.open = False
         return None
 
-    def _add_demands(self, base: Entry, demands: Sequence[Demand], *, evicts: bool) -> None:
+    def _add_demands(self, base: Entry, demands: Sequence[RoomDemand], *, evicts: bool) -> None:
         nodes, sample = self._cluster.nodes, base.sample
         passes = sample.repairing, sample.nominees, sample.runs_for
         terms = (sample.precedence, sample.standing.pools, evicts, *passes)
