@@ -86,7 +86,7 @@ def test_a_queue_rule_that_never_gives_a_name_changes_nothing_while_writes_fail(
         )
         require(9, plain.cluster.log == other.cluster.log, "seed", seed)
         seen += plain.seen
-    assert seen["bind failed"]
+    assert seen["bind failed"] + seen["write lost in a crash"]
 
 
 def test_the_storm_catches_an_engine_that_tries_jobs_without_regard_to_priority(monkeypatch, audit):

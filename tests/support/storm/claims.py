@@ -262,7 +262,7 @@ class ClaimStorm:
         running = [each for each in self.pods.values() if node_of(each)]
         in_use = {name for each in running for name in claims_of(each)}
         waiting = [uid for uid, each in self.pods.items() if not node_of(each)]
-        holders = set(map(_name, self.engine.holders().values()))
+        holders = {each.removeprefix("default/") for each in self.engine.holders().values()}
         nominated = [uid for uid in waiting if holders & {uid, group_of(self.pods[uid])}]
         assert held.keys() == in_use, "a job that did not start has devices"
         for job in self._jobs():

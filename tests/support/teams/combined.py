@@ -28,6 +28,8 @@ class CombinedScene(Scene):
             if self.draw.random() < 0.7:
                 self.cluster.decide(finishing=False)
                 self.check_marks()
+        self.create_pod()  # so that some entitled job is often left waiting
+        self.create_gang()
         self.crash_in_mid_write()
         self.cluster.is_calm = True
         self.come_to_rest()
