@@ -102,6 +102,12 @@ ROWS = (
     Row("Hard zone spread", "spread", target=4),
     Row("Identical, under 20 rules", "rules", target=1.5, against=("identical", KUBE)),
     Row("Gangs of 8", "gangs", against=("identical", KUBE)),
+    Row(
+        "Jobs' gangs and queues from pod.workload, against our own from labels",
+        "jobs",
+        target=0.9,
+        against=("jobs-by-labels", OURS),
+    ),
     Row("A claim with a selector each", "devices", target=2),
     Row("Preemption", "preemption"),
     Row("Reclaim, against our preemption of fewer pods", "reclaim", against=("preemption", OURS)),

@@ -40,9 +40,16 @@ def _api_server_identity():
 
 def _create(api, manifests):
     def create(manifest):
+        metadata = manifest["metadata"]
+        for owner in metadata.get("ownerReferences", ()):
+            if "uid" not in owner:  # it was created in an earlier batch
+                kind = f"{owner['apiVersion']}/{owner['kind']}"
+                owner["uid"] = api.get(kind, owner["name"], metadata["namespace"])["metadata"][
+                    "uid"
+                ]
         api.create(manifest)
         if manifest["kind"] == "Pod" and "status" in manifest:
-            name, namespace = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
+            name, namespace = metadata["name"], metadata["namespace"]
             api.patch("Pod", name, {"status": manifest["status"]}, namespace, "status")
 
     with ThreadPoolExecutor(16) as pool:

@@ -11,7 +11,7 @@ from benchmarks.full_cluster import FullCluster
 from benchmarks.lending import Lending
 from tests.support import devices
 from tests.support.invariants import partly_bound
-from tests.support.objects import gang
+from tests.support.objects import gang, manifest
 
 NODES = PODS = 5000
 PLACED, BESIDE_PLACED = 20_000, 500
@@ -20,6 +20,17 @@ DEVICE_NODES, CLAIMANTS = 1000, 4000
 STEADY_RATE, STEADY_PODS = 50, 1000
 # Picks the victims that reclaim does, one for each preemptor. A large one would serve several.
 LEAST_WORK = "policy victims { evict -pod.requests.cpu }"
+# Two ways to give the same pods the same gangs and queues.
+BY_WORKLOAD = """queue "*" {}
+policy jobs {
+  queue by pod.workload.labels["team"]
+  gang by pod.workload.name minAvailable pod.workload.size
+}"""
+BY_LABELS = """queue "*" {}
+policy jobs {
+  queue by pod.labels["team"]
+  gang by pod.labels["job"] minAvailable number(pod.labels["workers"])
+}"""
 
 KUBE, OURS, BARE = "kube-scheduler", "policysched", "bare binds"
 
@@ -84,6 +95,26 @@ def _member(index):
     return clusters.plain(f"pod-{index}", labels=gang(f"gang-{index // 8}", 8))
 
 
+def _job(index):
+    spec = {
+        "parallelism": 8,
+        "template": {"spec": clusters.plain("", restartPolicy="Never")["spec"]},
+    }
+    labels = {"team": f"team-{index % 10}"}
+    return manifest(
+        "batch/v1", "Job", f"job-{index}", namespace="default", labels=labels, spec=spec
+    )
+
+
+def _job_pod(index):
+    job = _job(index // 8)["metadata"]
+    labels = job["labels"] | {"job": job["name"], "workers": "8"}
+    made = clusters.plain(f"pod-{index}", labels=labels)
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": job["name"], "controller": True}
+    made["metadata"]["ownerReferences"] = [owner]
+    return made
+
+
 def _too_big(index):
     return clusters.plain(f"big-{index}", 100, f"{256 + index}Mi")
 
@@ -137,6 +168,7 @@ def workloads(scale):
         nodes, scaled(PREEMPTORS), _preemptor, lambda: [_filling(i) for i in range(nodes)]
     )
     in_a_tree = _in_a_tree(FullCluster(scale))
+    jobs = Workload(nodes, pods - pods % 8, _job_pod, lambda: [_job(i) for i in range(pods // 8)])
     return {
         "identical": Workload(nodes, pods),
         "different": Workload(nodes, pods, clusters.different),
@@ -144,6 +176,8 @@ def workloads(scale):
         "spread": Workload(nodes, pods, clusters.spread, check=check_spread),
         "rules": Workload(nodes, pods, check=check_rules, policy=_read("twenty-rules.pol")),
         "gangs": Workload(nodes, pods - pods % 8, _member, check=check_gangs),
+        "jobs": replace(jobs, policy=BY_WORKLOAD),
+        "jobs-by-labels": replace(jobs, policy=BY_LABELS),
         "devices": _with_devices(scaled(DEVICE_NODES), scaled(CLAIMANTS)),
         "backlog": Workload(nodes, pods, others=lambda: [_too_big(i) for i in range(pods)]),
         "preemption": preemption,

@@ -50,10 +50,13 @@ class CheckResult:
     def __init__(
         self, sources: Mapping[str, str], checked: CheckedBundle, reported: CheckedBundle
     ) -> None:
+        from policysched._language import workload_fields
+
         self._sources = sources
         self._checked = checked
         self._diagnostics = reported.diagnostics  # with the warnings that need a cluster
         self._has_queues = any(rule.kind == "queue" for p in checked.policies for rule in p.rules)
+        self._reads_workloads = any(workload_fields(p.expressions()) for p in checked.policies)
         self.ok = checked.ok
         self.diagnostics = tuple(
             Diagnostic(

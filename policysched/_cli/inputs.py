@@ -79,7 +79,7 @@ def load_scene(
     place = _api.parsed("--configmap", configmap, configmap_place)
     load = read_load_sources(config, files)
     rules = _load_policy_in_force(policy, files, place, kubeconfig, context)
-    cluster = load_cluster(files, moment, kubeconfig, context)
+    cluster = load_cluster(files, moment, kubeconfig, context, [rules])
     if load:
         load_samples(cluster, load, [rules], kubeconfig, context)
     if not files and rules._has_queues:
@@ -153,14 +153,23 @@ def default_scheduler(cluster: _api.Cluster) -> frozenset[str]:
 
 
 def load_cluster(
-    files: Sequence[str], now: datetime, kubeconfig: str | None = None, context: str | None = None
+    files: Sequence[str],
+    now: datetime,
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    policies: Sequence[_api.CheckResult] = (),
 ) -> _api.Cluster:
-    """From the files or, if there are none, from the API server."""
+    """From the files or, if there are none, what the API server has that these policies need."""
     if not files:
         from policysched._live import read_cluster
 
+        workloads = any(each._reads_workloads for each in policies)
         with Progress("objects read") as progress:
-            objects = call_cluster(kubeconfig, context, lambda at: read_cluster(at, warn, progress))
+            objects = call_cluster(
+                kubeconfig,
+                context,
+                lambda at: read_cluster(at, warn, progress, workloads=workloads),
+            )
         return _api.Cluster(objects, now)
     if kubeconfig or context:
         raise InputError("-f reads files and no cluster; drop it, or --kubeconfig and --context")

@@ -35,6 +35,7 @@ from policysched._compiler.rules import (
 from policysched._compiler.scope import Evaluate, Preemptor, Scope, read_inputs, without_a_pod
 from policysched._language import (
     CheckedBundle,
+    Constant,
     Diagnostic,
     Expr,
     Field,
@@ -47,6 +48,7 @@ from policysched._language import (
     children,
     is_age,
     walk,
+    workload_fields,
 )
 from policysched._model import Floats, Mask, Memo, QueueSpec, View
 from policysched._plugins import Attempt, DeviceRules
@@ -147,6 +149,7 @@ class Bundle:
     has_queues: bool  # whether any rule gives pods a queue
     reads_usage: bool  # whether any rule reads `node.usage`
     reads_workloads: bool  # whether anything reads the workload of `pod` or `p`
+    workload_keys: frozenset[str] | None  # of its labels and annotations; None if one is computed
     metrics_read: frozenset[str]  # the keys of `node.metrics`
     _queue_by: FirstValue
     _runs_for: FirstValue
@@ -174,7 +177,8 @@ class Bundle:
         scope = Scope(attempt)
         for each in self.policies:
             when, *rules = _placing(each.policy)
-            if rules and _reads_workload([when, *rules] if each.applies(scope) else [when], "pod"):
+            read = workload_fields([when, *rules] if each.applies(scope) else [when])
+            if rules and any(one.path.startswith("pod.") for one in read):
                 return True
         return False
 
@@ -253,6 +257,7 @@ def compile_checked(bundle: CheckedBundle, sources: Mapping[str, str]) -> Bundle
     metrics = metrics_in(*(rule.expr for policy in checked for rule in policy.rules))
     specs, of_queues = queue_specs(bundle.queues), queue_fields(checked)
     builtin = replace(builtin, filters=(*builtin.filters, *queue_filters(bundle, queue_by)))
+    of_workloads = workload_fields(expr for policy in checked for expr in policy.expressions())
     pooling: list[object] = [(pool.name, pool.when) for pool in bundle.pools]
     if bundle.pools and queue_by.rules:  # a pod counts as demand in the pools that it may use
         pooling += [(e.policy.when, rule.rule.expr) for e in policies for rule in e.node_filters]
@@ -275,7 +280,8 @@ def compile_checked(bundle: CheckedBundle, sources: Mapping[str, str]) -> Bundle
         reads_shares=any(each.path == "queue.share" for each in of_queues),
         has_queues=bool(queue_by.rules),
         reads_usage=any(is_usage for is_usage, _ in metrics),
-        reads_workloads=any(_reads_workload(each.expressions(), "pod", "p") for each in checked),
+        reads_workloads=bool(of_workloads),
+        workload_keys=_keys_of(of_workloads),
         metrics_read=frozenset(name for is_usage, name in metrics if not is_usage),
         _queue_by=queue_by,
         _runs_for=runs_for,
@@ -329,9 +335,10 @@ def _placing(policy: Policy) -> Iterable[Expr | None]:
     return replace(policy, rules=rules).expressions()
 
 
-def _reads_workload(exprs: Iterable[Expr | None], *roots: str) -> bool:
-    paths = tuple(f"{root}.workload." for root in roots)
-    return any(isinstance(each, Field) and each.path.startswith(paths) for each in walk(*exprs))
+def _keys_of(read: Iterable[Field]) -> frozenset[str] | None:
+    keys = [each.key for each in read if each.key]
+    literal = [str(each.value) for each in keys if isinstance(each, Constant)]
+    return frozenset(literal) if len(literal) == len(keys) else None
 
 
 def _reads(exprs: Iterable[Expr | None]) -> Reads:

@@ -72,6 +72,8 @@ class Updates:
         if self._cluster.put_record(record):
             if isinstance(record, Selecting) and record.workload:
                 self._controller_changed(old, record)
+                if old and old.selector == record.selector:
+                    return  # no filter reads anything else of it
             self._record_changed(record)
 
     def remove(self, kind: str, key: str) -> None:

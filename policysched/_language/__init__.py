@@ -32,6 +32,7 @@ from policysched._language.checked import (
     is_age,
     is_list,
     walk,
+    workload_fields,
 )
 from policysched._language.diagnostics import (
     Diagnostic,

@@ -5,7 +5,7 @@ function by its body. Every expression knows its type and what it reads, and not
 fail when it runs.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from fractions import Fraction
@@ -229,6 +229,11 @@ def walk(*roots: Expr | None) -> Iterator[Expr]:
             if child not in seen:
                 seen.add(child)
                 stack.append(child)
+
+
+def workload_fields(exprs: Iterable[Expr | None]) -> list[Field]:
+    prefixes = ("pod.workload.", "p.workload.")
+    return [e for e in walk(*exprs) if isinstance(e, Field) and e.path.startswith(prefixes)]
 
 
 def is_age(expr: Expr) -> bool:

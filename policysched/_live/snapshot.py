@@ -71,11 +71,11 @@ async def write_snapshot(
 
 
 async def read_cluster(
-    credentials: CredentialSource, warn: Warn, progress: Callable[[int], None]
+    credentials: CredentialSource, warn: Warn, progress: Callable[[int], None], *, workloads: bool
 ) -> list[Object]:
     objects: list[Object] = []
     async with connect(credentials, Timeouts()) as client:
-        for kind in _KINDS:
+        for kind in (each for each in _KINDS if workloads or not each.on_demand):
             try:
                 async with aclosing(_pages(client, Resource.of(kind))) as pages:
                     async for _, items in pages:

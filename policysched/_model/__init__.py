@@ -66,10 +66,13 @@ from policysched._model.objects.remarks import (
     BUNDLE_ANNOTATION,
     CHOICE_ANNOTATION,
     HOLD_ANNOTATION,
+    WORKLOAD_ANNOTATION,
     Choice,
     Grounds,
     Hold,
+    WorkloadNote,
     instant,
+    note_on,
 )
 from policysched._model.objects.resources import (
     DEVICE_GPUS,

@@ -7,7 +7,7 @@ import pytest
 import policysched
 from policysched._cli.render.replay import tables
 from policysched._engine import Engine
-from tests.support.objects import gang, node, pod
+from tests.support.objects import gang, manifest, node, pod
 
 START = 1767225600
 HEADER = {"apiVersion": "policysched.io/v1", "kind": "Trace", "startedAt": "2026-01-01T00:00:00Z"}
@@ -221,3 +221,23 @@ def test_broken_gangs_of_two_queues_do_not_take_turns_at_one_hold_for_ever(play,
     entries += [deleted(10, "Node", "lost"), seen(20, pod("last", 4)), *ran("last", 900, 910)]
     policy = 'queue "*" {} policy teams { queue by pod.labels["team"] }'
     assert play(*entries, policy=policy)[0] == {"last": (910, 920)}
+
+
+def test_a_job_that_is_a_gang_by_its_size_runs_to_its_last_pod(play):
+    def job(at, succeeded):
+        spec = {"parallelism": 2, "completions": 3}
+        made = manifest("batch/v1", "Job", "job", namespace="default", spec=spec)
+        return seen(at, made | {"status": {"succeeded": succeeded}})
+
+    def member(at, name):
+        entry = seen(at, pod(name, 2))
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "job", "controller": True}
+        entry["object"]["metadata"]["ownerReferences"] = [owner | {"uid": "job"}]
+        return entry
+
+    entries = [seen(0, pod("old", 2, node="n")), ran("old", 0, 30)[1], job(1, 0), job(20, 2)]
+    entries += [member(2, "a"), member(2, "b"), *ran("a", 2, 12), *ran("b", 2, 12)]
+    entries += [member(50, "c"), *ran("c", 50, 55)]
+    policy = "policy a { gang by pod.workload.name minAvailable pod.workload.size }"
+    _, jobs, _ = play(*entries, policy=policy)
+    assert (jobs[0].start - START, jobs[-1].end - START) == (30, 55)

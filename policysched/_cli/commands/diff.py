@@ -47,7 +47,7 @@ def diff(
     place = _api.parsed("--configmap", configmap, values.configmap_place)
     load = inputs.read_load_sources(config, files or ())
     before, after = inputs.load_policy([old]), inputs.load_policy([new])
-    cluster = inputs.load_cluster(files or (), moment, kubeconfig, context)
+    cluster = inputs.load_cluster(files or (), moment, kubeconfig, context, [before, after])
     if load:
         inputs.load_samples(cluster, load, [before, after], kubeconfig, context)
     if not files and (before._has_queues or after._has_queues):

@@ -2,7 +2,16 @@
 
 from msgspec.structs import replace
 
-from policysched._model import Cluster, Owner, Pod, Selecting, Workload, controller_kind
+from policysched._model import (
+    WORKLOAD_ANNOTATION,
+    Cluster,
+    Owner,
+    Pod,
+    Selecting,
+    Workload,
+    WorkloadNote,
+    controller_kind,
+)
 
 _MOST_LEVELS = 8  # owner references can form a cycle
 
@@ -10,13 +19,15 @@ _MOST_LEVELS = 8  # owner references can form a cycle
 def with_workload(pod: Pod, cluster: Cluster, *, has_node: bool) -> Pod:
     """A workload that was once read outlasts its object. A pod on a node never changes its own."""
     known, found = pod.workload, _climb(pod.owner, pod.namespace, cluster) if pod.owner else None
-    if found == known:
+    if found and found == known and not found.unread:
         return pod
-    if known and not known.unread:
-        is_another = found is None or found.identity != known.identity
-        if (found and found.unread) or (has_node and is_another):
-            return pod
-    return replace(pod, workload=found)
+    if known is None or known.unread:
+        text = pod.annotations.get(WORKLOAD_ANNOTATION) if pod.node_name else None
+        known = note.workload() if text and (note := WorkloadNote.decode(text)) else None
+    is_another = known and (found is None or found.identity != known.identity)
+    is_lost = (found and found.unread) or (has_node and is_another)
+    kept = known if known and is_lost else found
+    return pod if kept is pod.workload else replace(pod, workload=kept)
 
 
 def _climb(first: Owner, namespace: str, cluster: Cluster) -> Workload:

@@ -30,7 +30,7 @@ from policysched._live.server.metrics import Metrics
 from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
-from policysched._model import CHOICE_ANNOTATION, Choice, Pod
+from policysched._model import CHOICE_ANNOTATION, WORKLOAD_ANNOTATION, Choice, Pod, note_on
 
 log = logging.getLogger(__name__)
 
@@ -145,6 +145,9 @@ class Binder:
             **bind.annotations,
             CHOICE_ANNOTATION: job.choice.encode() if job.choice else "",
         }
+        if job.pod.workload or WORKLOAD_ANNOTATION in job.pod.annotations:
+            keys = self._engine.bundle.workload_keys
+            annotations[WORKLOAD_ANNOTATION] = note_on(job.pod.workload, job.pod.labels, keys)
         try:
             await bind_pod(self._client, job.pod, job.node, bind.bundle_hash, annotations)
         except KubeError as error:

@@ -112,8 +112,9 @@ SHAPES = {
     ),
     "ReplicaSet": _workload("minReadySeconds", replicas=COUNT),
     "StatefulSet": _workload(
-        """minReadySeconds persistentVolumeClaimRetentionPolicy podManagementPolicy
-        revisionHistoryLimit serviceName updateStrategy""",
+        """minReadySeconds persistentVolumeClaimRetentionPolicy revisionHistoryLimit serviceName
+        updateStrategy""",
+        podManagementPolicy=TEXT,
         replicas=COUNT,
         ordinals=Fields(start=COUNT),
         volumeClaimTemplates=ListOf(CLAIM),

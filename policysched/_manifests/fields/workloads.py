@@ -117,7 +117,8 @@ _RAY_JOB = _fields(
     submitterPodTemplate=TEMPLATE,
 )
 _LEADER_WORKER_SET = _fields(
-    "networkConfig rolloutStrategy startupPolicy",
+    "networkConfig rolloutStrategy",
+    startupPolicy=TEXT,
     replicas=COUNT,
     leaderWorkerTemplate=_fields(
         "persistentVolumeClaimRetentionPolicy restartPolicy",

@@ -136,7 +136,7 @@ class _LeaderWorkers(Wire):
 
 
 class LeaderWorkerSetSpec(DeploymentSpec):
-    startup_policy: Any = None
+    startup_policy: str = ""
     leader_worker_template: _LeaderWorkers = field(default_factory=_LeaderWorkers)
 
     def headcount(self, annotations: Annotations) -> Headcount:

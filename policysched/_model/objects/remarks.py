@@ -1,21 +1,28 @@
-"""What the scheduler leaves on a pod for `explain` to read, with no write of its own.
+"""What the scheduler leaves on a pod for `explain` or its successor, with no write of its own.
 
-The reason for a placement is an annotation of the Binding, which the API server copies to the pod.
+The reason for a placement, and the note on its workload, are annotations of the Binding, which the
+API server copies to the pod.
 A hold is an annotation that goes with the patch of the pod's `PodScheduled` condition.
 """
 
 import math
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import Self
 
 import msgspec
 
+from policysched._model.objects.workload import Headcount, Workload
+from policysched._model.sharing import FrozenMap, Labels, shared_map
+
 BUNDLE_ANNOTATION = "policysched.io/bundle"
 CHOICE_ANNOTATION = "policysched.io/choice"
 HOLD_ANNOTATION = "policysched.io/hold"
+WORKLOAD_ANNOTATION = "policysched.io/workload"
 
 _LAST_SECOND = 253402300799  # of the year 9999
+_LONGEST_NOTE = 4096  # a pod's annotations have a limit, beyond which its bind would fail
 
 
 class Grounds(StrEnum):
@@ -66,6 +73,48 @@ class Hold(_Remark, frozen=True):
         if self.latest_start is not None:
             until = f", and will be free by {instant(self.latest_start)} at the latest"
         return f" Its room is on node {self.node}{until}."
+
+
+class WorkloadNote(_Remark, frozen=True):
+    """What the bundle read of a pod's workload, for a scheduler that cannot read it any longer.
+
+    The pod's owner can edit it, so it holds nothing that they could not put on a workload.
+    """
+
+    kind: str
+    name: str
+    uid: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    size: int | None
+    role: str | None
+    role_size: int | None
+
+    def workload(self) -> Workload:
+        roles = {self.role: self.role_size} if self.role and self.role_size is not None else {}
+        count = None if self.size is None else Headcount(self.size, (), FrozenMap(roles), self.role)
+        maps = shared_map(self.labels), shared_map(self.annotations)
+        return Workload(self.kind, self.name, self.uid, *maps, count)
+
+
+def note_on(workload: Workload | None, labels: Labels, keys: frozenset[str] | None) -> str:
+    """For a pod with these labels. It has the workload's labels and annotations with these keys."""
+    if workload is None or workload.unread:
+        return ""
+    return _note_on(workload, workload.role(labels), workload.size(labels), keys)
+
+
+@lru_cache(maxsize=256)
+def _note_on(
+    workload: Workload, role: str | None, size: int | None, keys: frozenset[str] | None
+) -> str:
+    labels, annotations = (
+        {key: value for key, value in each.items() if keys is None or key in keys}
+        for each in (workload.labels, workload.annotations)
+    )
+    role_size = workload.headcount.roles.get(role or "") if workload.headcount else None
+    note = WorkloadNote(*workload.identity, labels, annotations, size, role, role_size).encode()
+    return note if len(note) <= _LONGEST_NOTE else ""
 
 
 def instant(seconds: float) -> str:
