@@ -40,9 +40,9 @@ def busy_cluster():
     ]
 
     def namespaced(version, kind, name, **spec):
-        return manifest(
-            version, kind, name, namespace="default", annotations={"note": SECRET}, spec=spec
-        )
+        # A policy can read a workload's annotations, so a snapshot keeps those.
+        notes = LAST_APPLIED | {"note": "kept" if kind == "ReplicaSet" else SECRET}
+        return manifest(version, kind, name, namespace="default", annotations=notes, spec=spec)
 
     return [
         node("a", 8, labels={"zone": "a"}, annotations=LAST_APPLIED),
@@ -114,7 +114,8 @@ def test_a_snapshot_holds_all_that_the_engine_reads_and_no_secret(cluster, api, 
 def test_every_kind_that_the_engine_reads_has_its_list_of_fields():
     for kind in KINDS.values():
         body = {"metadata": {"name": "x"}, "data": SECRET}
-        assert set(trimmed("v1", kind.api_kind, body)) == {"apiVersion", "kind", "metadata"}
+        kept = trimmed(f"{kind.group}/{kind.version}", kind.api_kind, body)
+        assert set(kept) == {"apiVersion", "kind", "metadata"}
 
 
 def test_explain_and_diff_read_the_live_cluster_and_the_bundle_in_force(cluster, api, tmp_path):
