@@ -46,7 +46,8 @@ POD_FIELDS = {
     "bytes": "requests.memory limits.memory requests.storage",
     "duration": "age runtime",
     "string": "labels[<key>] " * 4 + "annotations[<key>] namespaceLabels[<key>] name namespace "
-    "namespaceAnnotations[<key>] gang qos owner.kind owner.name schedulerName serviceAccountName priorityClassName",
+    "namespaceAnnotations[<key>] gang qos owner.kind owner.name "
+    "schedulerName serviceAccountName priorityClassName",
 }
 FIELDS = {
     "pod": POD_FIELDS,
