@@ -8,7 +8,7 @@ from policysched._files.configmap import (
     format_configmap,
 )
 from policysched._files.documents.document import Document, FieldPath, format_path
-from policysched._files.documents.objects import read_objects
+from policysched._files.documents.objects import read_documents, read_objects
 from policysched._files.policies import MANIFEST_SUFFIXES, POLICY_SUFFIX, is_manifest, read_policies
 from policysched._files.schemas import FileFormat, advice, load_schema, read_checked
 from policysched._files.text import (

@@ -1,5 +1,6 @@
 """Reads a configuration field by field, so that any field left unread can be reported."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 from policysched._files import Document, InputError, format_path
 from policysched._quantity import INT64_MAX, QuantityError, parse_quantity
+
+_NAME = re.compile(r"[A-Za-z0-9][\w./-]*")
 
 
 class Loss(NamedTuple):
@@ -65,11 +68,21 @@ class Setting:
             raise self.error(f'must be one of {", ".join(choices)}, not "{value}"')
         return value
 
-    def integer(self, highest: int, default: int | None = None) -> int:
-        value = self.value if self else default
-        if type(value) is not int or not 0 <= value <= highest:
-            raise self.error(f"must be a whole number from 0 to {highest}, without quotes")
+    def name(self, default: str | None = None) -> str:
+        """Of an object or a resource. An empty one stands for the default."""
+        value = self.text(default) or default
+        if value is None or (value and not _NAME.fullmatch(value)):
+            raise self.error(f'must be a name that Kubernetes allows, not "{self.value}"')
         return value
+
+    def integer(self, highest: int, default: int | None = None, *, lowest: int = 0) -> int:
+        value = self.value if self else default
+        if type(value) is not int or not lowest <= value <= highest:
+            raise self.error(f"must be a whole number from {lowest} to {highest}, without quotes")
+        return value
+
+    def priority(self, default: int | None = None) -> int:
+        return self.integer(2**31 - 1, default, lowest=-(2**31))
 
     def boolean(self, *, default: bool) -> bool:
         value = self.value if self else default
@@ -106,6 +119,10 @@ class Setting:
         """This value has no bearing on the policies, so nothing beneath it is reported."""
         self._is_dropped = True
 
+    def ignore_fields(self, keys: str) -> None:
+        for key in keys.split():
+            self[key].ignore()
+
     def losses(self) -> Iterator[Loss]:
         for each, reason in self.reasons():
             yield Loss(self.document.place(each.path), f"{format_path(each.path)}: {reason}")
@@ -115,7 +132,7 @@ class Setting:
         if isinstance(self.value, dict) and not self._is_dropped:
             known = [str(key) for key in self._children]
             for key in [key for key in self.value if key not in known]:
-                close = get_close_matches(key, known, n=1)
+                close = get_close_matches(str(key), known, n=1)
                 advice = f'; did you mean "{close[0]}"?' if close else ""
                 self[key].drop(f"policies have nothing like this field{advice}")
         for reason in self._reasons:

@@ -51,7 +51,7 @@ _NOT_SIMULATED = {
 _IMPORT = "`policysched import` turns it into a `queue` declaration"
 _QUEUES = {
     ("scheduling.volcano.sh", "Queue"): _IMPORT,
-    ("scheduling.run.ai", "Queue"): "write it as a `queue` declaration",
+    ("scheduling.run.ai", "Queue"): _IMPORT,
     ("kueue.x-k8s.io", "ClusterQueue"): _IMPORT,
     ("kueue.x-k8s.io", "LocalQueue"): "`policysched import` turns it into a `queue by` rule",
     ("scheduling.x-k8s.io", "ElasticQuota"): _IMPORT,

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from benchmarks.kai import translation
 from benchmarks.kai.__main__ import main
 from benchmarks.kai.player import differences, play
 
@@ -78,17 +77,9 @@ def test_a_releasing_pod_leaves_unless_it_is_stuck(state, running):
     assert play(scenario([1], [queue("a", 1)], *jobs)) == running
 
 
-def test_children_are_scaled_down_to_their_parent_at_every_level():
-    queues = [queue("top", 4), queue("mid", 6, parent="top"), queue("side", 2, parent="top")]
-    queues += [queue("a", 4, parent="mid"), queue("b", 2, parent="mid")]
-    found = translation.guarantees(scenario([8], queues), "gpu")
-    assert found == {"top": 4, "mid": 3, "side": 1, "a": 2, "b": 1}
-
-
 def test_an_unlimited_parent_has_room_for_unlimited_children():
     queues = [queue("top", -1, -1), queue("a", -1, parent="top"), queue("b", 2, parent="top")]
     played = scenario([8], queues, job("j", "a", task("Pending"), gpu=8, preemptible=False))
-    assert translation.guarantees(played, "gpu") == {"top": 10, "a": 8, "b": 2}
     assert play(played) == {"j": 1}
 
 

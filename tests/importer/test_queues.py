@@ -8,10 +8,12 @@ import policysched
 from policysched._files import InputError, Source
 from policysched._importer import import_configuration
 from policysched._language import check_bundle, format_policy
+from tests.support import devices
 from tests.support.objects import manifest, namespace, node, pod
 from tests.support.offline import as_text, run_command
+from tests.support.sites import kueue_job
 
-SAMPLE = Path(__file__).parent / "imported/kueue.yaml"
+SAMPLE = Path(__file__).parent / "sites/kueue.yaml"
 KUEUE, GPU = "kueue.x-k8s.io/v1beta2", "nvidia.com/gpu"
 LABEL = "kueue.x-k8s.io/queue-name"
 AS_WE_PREEMPT = {
@@ -54,6 +56,31 @@ def elastic(space, name="quota", group="x-k8s.io", **spec):
     return manifest(version, "ElasticQuota", name, namespace=space, spec=spec)
 
 
+def kai(name="a", gpu=(4, -1, 1), others=(-1, -1, 1), **spec):
+    amounts = {"gpu": gpu, "cpu": others, "memory": others}
+    keys = "quota", "limit", "overQuotaWeight"
+    resources = {key: dict(zip(keys, each, strict=True)) for key, each in amounts.items()}
+    return manifest("scheduling.run.ai/v2", "Queue", name, spec={"resources": resources} | spec)
+
+
+def in_config_map(key, settings):
+    return manifest("v1", "ConfigMap", key, data={key: yaml.safe_dump(settings)})
+
+
+def configuration(version="v1beta2", **fields):
+    header = {"apiVersion": f"config.kueue.x-k8s.io/{version}", "kind": "Configuration"}
+    return in_config_map("controller_manager_config.yaml", header | fields)
+
+
+def volcano_configuration(actions="enqueue, allocate", *plugins):
+    tiers = [{"plugins": [{"name": "proportion"}, *plugins]}]
+    return in_config_map("volcano-scheduler.conf", {"actions": actions, "tiers": tiers})
+
+
+def queued(name, cpu=None, queue="q", **more):
+    return pod(name, cpu, labels={LABEL: queue}, **more)
+
+
 def imported(*objects):
     result = import_configuration(Source("q.yaml", as_text(*objects)))
     assert check_bundle({"a.pol": result.text}).diagnostics == ()
@@ -76,39 +103,20 @@ def simulate(result, *objects):
 def test_the_command_prints_the_queues_and_warns_of_each_loss_at_its_line():
     result = run_command("import", SAMPLE)
     assert (result.returncode, result.stdout) == (0, SAMPLE.with_suffix(".pol").read_text())
-    lines = [line.split(":")[2] for line in result.stderr.splitlines()]
-    assert lines == ["19", "23", "59", "48", "47", "47"]
+    placed = [line for line in result.stderr.splitlines() if SAMPLE.name in line]
+    lines = SAMPLE.read_text().splitlines()
+    lending, priority = (lines[int(each.split(":")[2]) - 1] for each in placed)
+    assert ("lendingLimit" in lending, priority) == (True, "value: 1000")
+    assert "`suspend: true` stays suspended" in result.stderr
 
 
 def test_a_folder_of_files_and_a_json_list_give_what_one_file_gives(tmp_path):
     *objects, listed = yaml.safe_load_all(SAMPLE.read_text())
     (tmp_path / "queues").mkdir()
     for number, each in enumerate(objects):
-        (tmp_path / f"queues/{number}.yaml").write_text(as_text(each))
+        (tmp_path / f"queues/{number:02}.yaml").write_text(as_text(each))
     result = run_command("import", tmp_path / "queues", "-", stdin=json.dumps(listed))
     assert result.stdout == SAMPLE.with_suffix(".pol").read_text()
-
-
-def test_kueues_queues_borrow_up_to_their_limit_on_their_flavors_nodes():
-    nodes = [node("a100", gpu=8, labels={"accelerator": "a100"}), node("a10", gpu=8)]
-    pods = [pod(f"r{n}", gpu=3, namespace="lab") for n in range(3)] + [
-        pod("guest", gpu=1, namespace="guest", labels={LABEL: "gpus"}),
-        pod("typo", namespace="shop", labels={LABEL: "gpu"}),
-        pod("unlabelled", gpu=8, namespace="shop"),
-    ]
-    placed, _ = simulate(imported(SAMPLE.read_text()), *nodes, *pods)
-    assert [placed[name] for name in ("r0", "r1", "unlabelled")] == ["a100", "a100", "a10"]
-    assert "has 6 of its limit of 6" in placed["r2"]
-    assert "its namespace may not use this queue" in placed["guest"]
-    assert 'queue "shop/gpu" is not declared' in placed["typo"]
-
-
-def test_a_kueue_queue_reclaims_its_nominal_quota():
-    running = [pod(f"r{n}", gpu=3, namespace="lab", node="n") for n in range(2)]
-    claimant = pod("p", gpu=4, namespace="shop", labels={LABEL: "gpus"})
-    machine = node("n", gpu=8, labels={"accelerator": "a100"})
-    outcome = simulate(imported(SAMPLE.read_text()), machine, *running, claimant)
-    assert outcome == ({"p": "n"}, ("lab/r1",))
 
 
 @pytest.mark.parametrize(("version", "key"), [("v1alpha1", "parent"), ("v1beta2", "parentName")])
@@ -125,8 +133,14 @@ def test_a_limit_is_the_most_that_the_tree_of_cohorts_could_give(version, key):
         cluster_queue("c", groups(16), cohortName="top"),
         cluster_queue("alone", groups(32)),
     )
-    limits = [settings(result, name).split()[-1] for name in ("a", "b", "c", "alone")]
-    assert limits == [str(1 + 4 + 3 + 20), str(1 + 4 + 8 + 20), str(100 + 2 + 16), "32"]
+    assert {name: settings(result, name) for name in ("top", "left", "a", "b", "c", "alone")} == {
+        "top": f"guarantee cpu 129 limit cpu {100 + 13 + 16}",
+        "left": f"parent top guarantee cpu 13 keep cpu 11 limit cpu {13 + 20}",
+        "a": f"parent left guarantee cpu 4 limit cpu {1 + 4 + 3 + 20}",
+        "b": "parent left guarantee cpu 8 keep cpu 5",
+        "c": f"parent top guarantee cpu 16 limit cpu {100 + 2 + 16}",
+        "alone": "guarantee cpu 32 limit cpu 32",
+    }
 
 
 @pytest.mark.parametrize(
@@ -143,7 +157,7 @@ def test_a_limit_is_the_most_that_the_tree_of_cohorts_could_give(version, key):
         ("ephemeral-storage", "1Ti", "storage 1Ti"),
         ("hugepages-2Mi", "4Mi", '"hugepages-2Mi" 4Mi'),
         ("pods", "5", "pods 5"),
-        (GPU, "2500m", f'"{GPU}" 2'),
+        (GPU, "2500m", "gpu 2"),
     ],
 )
 def test_amounts_keep_their_value(resource, amount, written):
@@ -153,9 +167,129 @@ def test_amounts_keep_their_value(resource, amount, written):
 
 def test_a_cluster_queue_gets_none_of_a_device_that_it_does_not_cover():
     result = imported(cluster_queue("a"), cluster_queue("b", groups(1, GPU)))
-    pods = [pod(name, gpu=1, labels={LABEL: name}) for name in "ab"]
-    placed, _ = simulate(result, node("n", gpu=8), *pods)
-    assert ("limit of 0" in placed["a"], placed["b"]) == (True, "n")
+    placed, _ = simulate(result, node("n", gpu=8), *(queued(e, queue=e, gpu=1) for e in "ab"))
+    assert ("does not cover gpu" in placed["a"], placed["b"]) == (True, "n")
+
+
+@pytest.mark.parametrize(
+    ("resources", "is_refused"),
+    [
+        ({}, True),
+        ({"excludeResourcePrefixes": ["example.com/"]}, False),
+        ({"quotaCheckStrategy": "IgnoreUndeclared"}, False),
+        ({"transformations": [{"input": "example.com/nic", "strategy": "Replace"}]}, False),
+    ],
+)
+def test_what_only_a_node_names_is_refused_unless_the_configuration_exempts_it(
+    resources, is_refused
+):
+    nic = {"example.com/nic": 1}
+    result = imported(
+        *kueue(), machine := node("n", resources=nic), configuration(resources=resources)
+    )
+    placed, _ = simulate(result, machine, queued("p", 1, resources=nic))
+    assert "does not cover example.com/nic" in placed["p"] if is_refused else placed["p"] == "n"
+
+
+def mapped(name, device_class):
+    mapping = {"name": name, "deviceClassNames": [device_class]}
+    return [*kueue(groups(2, name)), configuration(resources={"deviceClassMappings": [mapping]})]
+
+
+@pytest.mark.parametrize(
+    ("objects", "driver", "marks"),
+    [
+        (kueue(groups(2, GPU)), "gpu.nvidia.com", {LABEL: "q"}),
+        (mapped("whole-gpus", "gpu.nvidia.com"), "gpu.nvidia.com", {LABEL: "q"}),
+        (mapped("example.com/nic", "nic.example.com"), "nic.example.com", {LABEL: "q"}),
+        ([volcano(capability={GPU: 2})], "gpu.nvidia.com", {"volcano.sh/queue-name": "a"}),
+        ([kai(gpu=(2, 2, 1))], "gpu.nvidia.com", {"kai.scheduler/queue": "a"}),
+        ([elastic("default", max={GPU: 2})], "gpu.nvidia.com", {}),
+    ],
+)
+def test_a_quota_binds_claims(objects, driver, marks):
+    offered = devices.resource_slice("n", devices.gpus(4), driver=driver)
+    pods = [devices.claimant(f"p{n}", devices.wanted(of=driver), labels=marks) for n in range(3)]
+    cluster = node("n"), devices.device_class(driver), offered, *(e for each in pods for e in each)
+    placed, _ = simulate(imported(*objects), *cluster)
+    assert [each == "n" for each in placed.values()] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("when", "nodes"), [("MayStopSearch", ["x", "x", "y"]), ("TryNextFlavor", ["x", "y", "x"])]
+)
+def test_a_job_borrows_in_its_first_flavor_unless_it_is_to_try_the_next(when, nodes):
+    quotas = groups(1, flavors=["x", "y"])
+    result = imported(
+        cluster_queue("a", quotas, cohortName="c", flavorFungibility={"whenCanBorrow": when}),
+        cluster_queue("idle", quotas, cohortName="c"),
+        *(flavor(name, nodeLabels={"kind": name}) for name in "xy"),
+    )
+    machines = node("x", 4, labels={"kind": "x"}), node("y", 64, labels={"kind": "y"})
+    placed, _ = simulate(result, *machines, *(queued(f"p{n}", 1, "a") for n in range(3)))
+    assert list(placed.values()) == nodes
+
+
+def test_a_flavor_with_a_taint_is_only_for_pods_that_tolerate_it():
+    spot = flavor(nodeTaints=[{"key": "spot", "value": "yes", "effect": "NoSchedule"}])
+    willing = queued("willing", 1, tolerations=[{"key": "spot", "operator": "Exists"}])
+    result = imported(cluster_queue("a"), local_queue(), spot)
+    placed, _ = simulate(result, node("n"), willing, queued("other", 1))
+    assert (placed["willing"], "not of the flavor any" in placed["other"]) == ("n", True)
+
+
+def borrowing(threshold=None, policy="LowerPriority"):
+    within = {"policy": policy, "maxPriorityThreshold": threshold}
+    return {"reclaimWithinCohort": "Any", "borrowWithinCohort": within}
+
+
+@pytest.mark.parametrize(
+    ("preemption", "config", "pods", "priority", "victims"),
+    [
+        ({}, {}, 4, 9, 0),
+        ({"reclaimWithinCohort": "LowerPriority"}, {}, 4, 5, 0),
+        ({"reclaimWithinCohort": "LowerPriority"}, {}, 4, 9, 4),
+        ({"reclaimWithinCohort": "Any"}, {}, 8, 1, 4),
+        (borrowing(policy="Never"), {}, 8, 9, 4),
+        (borrowing(), {}, 8, 9, 8),
+        (borrowing(5), {}, 8, 9, 8),
+        (borrowing(4), {}, 8, 9, 4),
+        ({"reclaimWithinCohort": "Any"}, {"fairSharing": {"preemptionStrategies": []}}, 8, 5, 6),
+        ({}, {"fairSharing": {"preemptionStrategies": []}}, 8, 5, 0),
+    ],
+)
+def test_a_queues_preemption_settings_say_what_it_takes_from_its_cohort(
+    preemption, config, pods, priority, victims
+):
+    result = imported(
+        cluster_queue("a", cohortName="c", preemption=preemption),
+        *(cluster_queue(name, cohortName="c", preemption={}) for name in ("b", "idle")),
+        configuration(**config),
+    )
+    running = [queued(f"b{n}", 1, "b", node="n", priority=5) for n in range(12)]
+    waiting = [queued(f"a{n}", 1, "a", priority=priority) for n in range(pods)]
+    assert len(simulate(result, node("n", 12), *running, *waiting)[1]) == victims
+
+
+def test_no_job_is_evicted_for_a_queue_of_another_cohort():
+    result = imported(cluster_queue("a", cohortName="x"), cluster_queue("b", groups(1)))
+    running = queued("above-its-quota", 4, "b", node="n")
+    assert simulate(result, node("n", 4), running, queued("p", 4, "a"))[1] == ()
+
+
+@pytest.mark.parametrize(
+    ("config", "managed"),
+    [
+        ({}, {"labelled"}),
+        ({"manageJobsWithoutQueueName": True}, {"labelled", "plain"}),
+        ({"integrations": {"frameworks": ["batch/job"]}}, set()),
+        ({"managedJobsNamespaceSelector": {"matchLabels": {"team": "x"}}}, set()),
+    ],
+)
+def test_the_configuration_says_which_pods_are_queued(config, managed):
+    pods = queued("labelled", 5), pod("plain", 5), pod("system", 5, namespace="kube-system")
+    placed, _ = simulate(imported(*kueue(), configuration(**config)), node("n", 64), *pods)
+    assert {name for name, where in placed.items() if where != "n"} == managed
 
 
 @pytest.mark.parametrize(
@@ -204,9 +338,37 @@ def test_volcanos_amounts_become_guarantees_and_limits():
         volcano("a", parent="org", deserved={"cpu": 8}, capability={"cpu": 9, "memory": 0}),
         volcano("b", weight=3, deserved={"cpu": 1, GPU: 2}, guarantee={"resource": {"cpu": 2}}),
     )
-    assert settings(result, "a") == f'guarantee cpu 6, "{GPU}" 0 limit cpu 6'
-    assert settings(result, "b") == f'guarantee cpu 2, "{GPU}" 2 weight 3'
-    assert settings(result, "org") == settings(result, "root") == ""
+    assert settings(result, "org") == "limit cpu 6"
+    assert settings(result, "a") == "parent org guarantee cpu 6, gpu 0 limit cpu 9"
+    assert settings(result, "b") == "guarantee cpu 2, gpu 2 keep cpu 2"
+    assert settings(result, "root") == ""
+
+
+@pytest.mark.parametrize(("actions", "victims"), [("allocate", 0), ("allocate, reclaim", 3)])
+def test_volcanos_weights_evict_only_with_the_action_reclaim(actions, victims):
+    result = imported(volcano(weight=3), volcano("b"), volcano_configuration(actions))
+    a, b = ({"volcano.sh/queue-name": name} for name in "ab")
+    pods = [pod(f"b{n}", 1, labels=b, node="n") for n in range(4)]
+    pods += [pod(f"a{n}", 1, labels=a, priority=9) for n in range(4)]
+    assert len(simulate(result, node("n"), *pods)[1]) == victims
+
+
+def test_kais_amounts_are_in_its_units_and_children_are_scaled_down_at_every_level():
+    result = imported(
+        kai("top", (4, 8, 1), (2500, -1, 1)),
+        *(kai(name, (n, -1, 1), parentQueue="top") for name, n in (("mid", 6), ("side", 2))),
+        *(kai(name, (n, -1, 1), parentQueue="mid") for name, n in (("a", 4), ("b", 2))),
+        kai("unlimited", (-1, -1, 1)),
+        kai("empty", resources=None, priority=50),
+    )
+    assert (
+        settings(result, "top") == "guarantee gpu 4, cpu 2.5, memory 2500M limit gpu 8 priority 100"
+    )
+    scaled = {name: settings(result, name).split()[-1] for name in ("mid", "side", "a", "b")}
+    assert scaled == {"mid": "3", "side": "1", "a": "2", "b": "1"}
+    assert "Queue mid, side: spec: its gpu and its siblings' add up" in result.losses[0].message
+    assert settings(result, "unlimited") == "guarantee gpu 1000000 priority 100"
+    assert "limit gpu 0, cpu 0, memory 0 priority 50 weight 0" in settings(result, "empty")
 
 
 @pytest.mark.parametrize(("reclaimable", "victims"), [(True, ("default/borrower",)), (False, ())])
@@ -262,19 +424,36 @@ KOORDINATORS = elastic("k", min={"cpu": 1}) | {
         (kueue(admissionChecksStrategy={"admissionChecks": [{}]}), "nothing is checked"),
         (kueue(stopPolicy="HoldAndDrain"), "are not evicted"),
         (kueue(fairSharing={"weight": "100u"}), "becomes 0.001"),
-        (kueue(preemption=None), "withinClusterQueue"),
+        (kueue(preemption={"withinClusterQueue": "LowerOrNewerEqualPriority"}), "own priority"),
+        (kueue(preemption={"future": 1}), "spec.preemption.future"),
+        (kueue(flavorFungibility={"future": 1}), "spec.flavorFungibility.future"),
+        ([*kueue(), configuration(future=1)], "Configuration: future"),
+        ([*kueue(), configuration(waitForPodsReady={"timeout": "5m"})], "not requeued"),
+        ([*kueue(), configuration("v1beta1", fairSharing={"enable": True})], "dominant"),
+        ([*kueue(), configuration(integrations={"frameworks": ["a/spark"]})], "pods of spark"),
+        ([*kueue(), flavor("b", topologyName="gone")], "Topology is not in the input"),
+        ([*kueue(), manifest(KUEUE, "AdmissionCheck", "c")], "AdmissionCheck c: this kind"),
         (kueue(cohort="v1beta1s-name"), 'did you mean "cohortName"?'),
         (kueue(groups(1, flavors=["gone"])), "ResourceFlavor gone is not in the input"),
         ([*kueue(groups(1, flavors=["any", "b"])), flavor("b")], "are added up"),
         ([*kueue(), flavor("b", tolerations=[{}])], "ResourceFlavor b: spec.tolerations"),
         ([*kueue(), local_queue("b", "gone")], "LocalQueue default/b: spec: its ClusterQueue"),
         ([*kueue(), cluster_queue("b"), cluster_queue("c")], "ClusterQueue b, c: spec: no Local"),
-        ([*kueue(), manifest(KUEUE, "WorkloadPriorityClass", "w")], "use a PriorityClass"),
-        ([*kueue(), manifest("scheduling.run.ai/v2", "Queue", "k")], "KAI's queues"),
+        ([*kueue(), manifest(KUEUE, "WorkloadPriorityClass", "w", value=-1)], "PriorityClass"),
+        ([kai(), kai("b", parentQueue="gone")], "KAI ignores what is beneath it"),
+        ([kai(gpu=(0.5, -1, 1))], "rounded down"),
+        ([kai(gpu=(4, 2, 1))], "lowered to the queue's limit"),
+        ([kai(future=1)], "spec.future"),
+        ([kai(), manifest("kai.scheduler/v1", "SchedulingShard", "s")], "SchedulingShard s"),
+        ([volcano(capability={GPU: 1, "amd.com/gpu": 1})], "by a claim count in none"),
+        ([volcano(), volcano_configuration("allocate, shuffle")], "nothing like shuffle"),
+        ([volcano(), volcano_configuration("allocate", {"name": "tdm"})], "the plugin tdm"),
+        (
+            [volcano(), volcano_configuration("", {"name": "gang", "enableJobReady": False})],
+            "Ready",
+        ),
+        ([volcano() | {"metadata": {"name": "a", "labels": {"volcano.sh/x": ""}}}], "volcano.sh/x"),
         ([*kueue(), KOORDINATORS], "Koordinator's"),
-        ([volcano(weight=2)], "no share to reclaim"),
-        ([volcano(deserved={"cpu": 2}, guarantee={"resource": {"cpu": 1}})], "not kept idle"),
-        ([volcano(deserved={"cpu": 1}, priority=5)], "`priority` is not imported"),
         ([volcano(deserved={"cpu": 1}, parent="gone")], "not in the input"),
         ([volcano(deserved={"cpu": 1}, extendClusters=[{}])], "extendClusters"),
         ([elastic("a", min={"cpu": 1})], "the sum of every `min`"),
@@ -301,8 +480,14 @@ def test_what_cannot_be_carried_over_is_named_in_the_text_too(objects, named):
         ([volcano(parent="b"), volcano("b", parent="a")], "makes a cycle: a, b, a"),
         ([volcano(reclaimable="false")], "must be true or false"),
         ([volcano(deserved=["cpu"])], "spec.deserved must be a mapping"),
-        ([local_queue()], "its ClusterQueue is not in the input"),
-        ([manifest("scheduling.run.ai/v2", "Queue", "k")], "KAI's queues are not imported"),
+        ([local_queue()], "the input has no ClusterQueue"),
+        ([cluster_queue("*")], "must be a name that Kubernetes allows"),
+        (kueue(cohortName='x" } policy y {'), "must be a name that Kubernetes allows"),
+        (kueue(preemption={"reclaimWithinCohort": "never"}), "must be one of Never"),
+        ([volcano(deserved={"gpu in x": 1})], "must be a name that Kubernetes allows"),
+        ([kai(reclaimMinRuntime="soon")], "spec.reclaimMinRuntime must be a duration"),
+        ([kai(gpu=(-2, -1, 1))], "spec.resources.gpu.quota must not be negative"),
+        ([kai(f"q{n}", parentQueue=f"q{n + 1}") for n in range(20)], "more than 16 levels"),
     ],
 )
 def test_a_mistake_is_refused_with_its_place(objects, message):
@@ -312,19 +497,41 @@ def test_a_mistake_is_refused_with_its_place(objects, message):
 
 
 def test_any_names_become_queues_and_distinct_policies():
-    names = ["ml.prod", "ml-prod", "1st", "by", "limit", "kueue", "a--b", "2024"]
-    objects = [each for name in names for each in (cluster_queue(name), local_queue(name, name))]
+    names = ["ml.prod", "ml-prod", "1st", "by", "limit", "kueue", "a--b", "2024", "in", "top"]
+    queues = [cluster_queue(name, groups(4, borrowingLimit=0), cohortName=name) for name in names]
+    objects = [*queues, *(local_queue(name, name) for name in names)]
     pods = [pod(f"p{n}", 5, labels={LABEL: name}) for n, name in enumerate(names)]
     placed, _ = simulate(imported(as_text(*objects).replace("'2024'", "2024")), node("n", 8), *pods)
-    assert all(f"queue {name} has 0" in placed[f"p{n}"] for n, name in enumerate(names))
+    assert all(f"queue {name}-cohort has 0" in placed[f"p{n}"] for n, name in enumerate(names))
+
+
+def test_a_label_that_looks_like_policy_text_stays_a_value():
+    value = 'x" or true # {same_queue}\n'
+    result = imported(cluster_queue("a"), local_queue(), flavor(nodeLabels={value: value}))
+    assert "not of the flavor any" in simulate(result, node("n"), queued("p", 1))[0]["p"]
+
+
+def test_three_projects_share_one_file():
+    result = imported(SAMPLE.read_text(), volcano("v"), kai("k"))
+    assert all(f"\nqueue {name} {{" in result.text for name in ("vision", "v", "k"))
+
+
+@pytest.mark.parametrize("suspend", [True, False])
+def test_simulate_says_that_a_suspended_job_stays_so(suspend):
+    job = kueue_job("default", "j", 2)
+    job["spec"]["suspend"] = suspend
+    warnings = policysched.load_cluster(node("n"), job).warnings
+    assert ["policysched does not resume it" in each for each in warnings] == [True] * suspend
 
 
 def test_a_configuration_and_queues_share_one_file():
-    result = imported(SAMPLE.with_name("profiles.yaml").read_text(), volcano())
+    result = imported((SAMPLE.parents[1] / "imported/profiles.yaml").read_text(), volcano())
     assert ("when pod.schedulerName" in result.text, "queue a {" in result.text) == (True, True)
 
 
-@pytest.mark.parametrize("queue", [cluster_queue("a"), local_queue(), volcano(), elastic("a")])
+@pytest.mark.parametrize(
+    "queue", [cluster_queue("a"), local_queue(), volcano(), kai(), elastic("a")]
+)
 def test_a_queue_among_a_clusters_files_points_to_import(queue):
     [warning] = policysched.load_cluster(node("n"), queue).warnings
     assert "`policysched import`" in warning

@@ -23,7 +23,7 @@ def import_(
         typer.Argument(
             metavar="PATH...",
             help="Files, folders, or - for stdin. They may hold a KubeSchedulerConfiguration, "
-            "Kueue's or Volcano's queues, and ElasticQuotas.",
+            "the queues and settings of Kueue, Volcano or KAI, and ElasticQuotas.",
         ),
     ],
 ) -> None:
@@ -34,6 +34,8 @@ def import_(
     imported = import_configuration(*(read_source(e, MAX_SMALL_FILE_MEBIBYTES) for e in files))
     for loss in imported.losses:
         report("warning", f"{loss.place}: {loss.message}")
+    for caution in imported.cautions:
+        report("warning", caution)
     sys.stdout.buffer.write(imported.text.encode())
 
 

@@ -1,1 +1,1 @@
-"""The queues of Kueue, Volcano and scheduler-plugins, as declarations and policies."""
+"""The queues of Kueue, Volcano, KAI and scheduler-plugins, as declarations and policies."""

@@ -6,8 +6,10 @@ from policysched._manifests.manifest import Entry, Manifest, Warnings
 from policysched._manifests.snapshot import is_trimmed
 from policysched._manifests.workloads import core, sets, training
 from policysched._manifests.workloads.children import Children, Existing, is_finished
+from policysched._model import SUSPENDED_LABEL
 
 MAX_MADE_PODS = 500_000
+_STAYS_SUSPENDED = "has no pods, and policysched does not resume it as Kueue does; unset `suspend`"
 
 CONTROLLERS: dict[tuple[str, str], Callable[[Manifest, Existing], Iterable[Children]]] = {
     ("apps", "Deployment"): core.deployment,
@@ -34,6 +36,8 @@ def expand_workloads(entries: Sequence[Entry], warnings: Warnings) -> list[Entry
     plans = [_plan(entry, existing) for entry in entries]
     total = 0
     for entry, plan in zip(entries, plans, strict=True):  # first, so that a refusal is quick
+        if isinstance(entry, Manifest) and not plan and _awaits_resuming(entry):
+            warnings.add(entry.place(), f"a suspended {entry.kind} {_STAYS_SUSPENDED}")
         for children in plan:
             if (total := total + _pods_in(children, existing)) > MAX_MADE_PODS:
                 assert isinstance(entry, Manifest)
@@ -44,6 +48,13 @@ def expand_workloads(entries: Sequence[Entry], warnings: Warnings) -> list[Entry
         for entry, plan in zip(entries, plans, strict=True)
         for each in _with_descendants(entry, plan, existing)
     ]
+
+
+def _awaits_resuming(entry: Manifest) -> bool:
+    if (entry.group, entry.kind) not in CONTROLLERS or entry.kind == "CronJob":
+        return False
+    is_suspended = entry.spec.get("suspend") or entry.spec.get("runPolicy", {}).get("suspend")
+    return bool(is_suspended) and SUSPENDED_LABEL not in entry.metadata.get("labels", {})
 
 
 def _plan(entry: Entry, existing: Existing) -> Sequence[Children]:

@@ -20,6 +20,7 @@ from policysched._manifests.workloads.children import (
 from policysched._manifests.workloads.core import mount_claim
 
 _PLUGINS_LABEL = "scheduling.x-k8s.io/pod-group"
+_MAY_GO = "volcano.sh/preemptable"  # which a Volcano Job passes on to its pods
 _VOLCANO_ANNOTATION = "scheduling.k8s.io/group-name"
 _KUBEFLOW = "training.kubeflow.org"
 _STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
@@ -281,6 +282,7 @@ def volcano_job(owner: Manifest, existing: Existing) -> Iterator[Children]:
         labels = marks | {"volcano.sh/job-namespace": owner.namespace}
         if size := task.get("partitionPolicy", {}).get("partitionSize"):
             labels["volcano.sh/partition-id"] = index // size
+        marks |= {k: v for k, v in owner.metadata.get("annotations", {}).items() if k == _MAY_GO}
         template = gang.joined(marked(template, labels, marks), task["name"])
         made = make_pod(owner, f"{owner.name}-{task['name']}-{index}", template)
         made.spec.setdefault("schedulerName", spec.get("schedulerName", "volcano"))

@@ -1,0 +1,1 @@
+"""KAI's Queues, and what its pod-grouper reads from jobs."""

@@ -1,0 +1,1 @@
+"""Kueue's ClusterQueues, with their LocalQueues, cohorts, flavors and Configuration."""

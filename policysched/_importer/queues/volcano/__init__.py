@@ -1,0 +1,1 @@
+"""Volcano's Queues, and the actions and plugins that give them their meaning."""
