@@ -97,7 +97,7 @@ def _topology_rules(inputs: Inputs) -> list[str]:
     rules = [
         "gang within required",
         f'gang within {", ".join(fallbacks)}, if has(preferred) then "*" else preferred',
-        'subgroup by (pod.owner.name ?? "") + "/" + slice'
+        'subgroup by (pod.owner.name ?? "") + "/" + (pod.workload.role ?? "") + "/" + slice'
         f' within pod.annotations["{_KUEUE}/podset-slice-required-topology"]',
     ]
     return with_lets(lets, rules)

@@ -85,7 +85,10 @@ def _cautions(inputs: Inputs, config: Configuration) -> Iterator[str]:
     if config.refuses_uncovered and not inputs.facts("Node"):
         yield "no Node is in the input, so a device that no ClusterQueue names is not refused"
     if inputs[TOPOLOGY]:
-        yield "nodes with one value of a topology label are one domain, whatever is above them"
+        yield (
+            "nodes with one value of a topology label are one domain, whatever is above them, "
+            "and a job's pod sets that ask for the same level share one domain"
+        )
 
 
 def _counted_names(members: list[Member], config: Configuration) -> _Names:
