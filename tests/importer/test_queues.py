@@ -444,6 +444,7 @@ KOORDINATORS = elastic("k", min={"cpu": 1}) | {
         ([kai(gpu=(0.5, -1, 1))], "rounded down"),
         ([kai(gpu=(4, 2, 1))], "lowered to the queue's limit"),
         ([kai(future=1)], "spec.future"),
+        ([kai(), kai("b") | {"kind": "QUEUE"}], "did you mean `Queue`?"),
         ([kai(), manifest("kai.scheduler/v1", "SchedulingShard", "s")], "SchedulingShard s"),
         ([volcano(capability={GPU: 1, "amd.com/gpu": 1})], "by a claim count in none"),
         ([volcano(), volcano_configuration("allocate, shuffle")], "nothing like shuffle"),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from policysched._files import Document, Source, format_path, read_documents
 from policysched._importer.settings import Loss, Setting
+from policysched._language import did_you_mean
 
 # Names and label values stay as written, even those that look like numbers.
 TEXT_KEYS = frozenset(
@@ -81,7 +82,9 @@ class Inputs:
         of_group = [each for each in namesakes if group in map(_group, each.api_versions)]
         if not (of_group or (namesakes and not group)):
             if group.endswith(_PROJECTS):
-                root.drop("this kind is not imported")
+                known = (e.name for e in _KINDS if group in map(_group, e.api_versions))
+                guess = did_you_mean(root["kind"].text(), known)
+                root.drop("this kind is not imported" + (f"; {guess}" if guess else ""))
                 self._titled.append((root["kind"].text(), root["metadata"]["name"].text(""), root))
             return
         kind, metadata = (of_group or namesakes)[0], root["metadata"]
