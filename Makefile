@@ -71,13 +71,17 @@ deploy: ## Install in the kind cluster, or update and restart, keeping its polic
 
 # The opt-in policy goes first, or new pods would name a scheduler that is gone. Most clusters do not
 # serve its kinds, and kubectl fails on those in spite of --ignore-not-found.
-remove: ## Remove it from the kind cluster; its policies, pods and PodGroups stay
+remove: | $(BIN)/policysched ## Remove it from the kind cluster; its policies, pods and PodGroups stay
 	@if $(KUBECTL) api-resources --api-group=admissionregistration.k8s.io --output=name \
 		| grep -q '^mutatingadmissionpolicies'; then \
 		$(KUBECTL) delete --ignore-not-found mutatingadmissionpolicy/policysched \
 			mutatingadmissionpolicybinding/policysched-labelled \
 			mutatingadmissionpolicybinding/policysched-unlabelled; fi
 	$(KUBECTL) delete --kustomize=deploy --selector='!policysched.io/keep' --ignore-not-found
+	$(BIN)/policysched cleanup --context=$(CONTEXT)
+
+$(BIN)/policysched:
+	@$(MAKE) --no-print-directory .venv/.runtime
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \

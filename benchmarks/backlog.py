@@ -56,7 +56,11 @@ class Run:
         self._timed(self.engine.advance, self.now)
 
     def decide(self, until=lambda: False):
-        while not until() and (decisions := self._timed(self.engine.step)) is not None:
+        def step():
+            decisions = self.engine.step()
+            return self.engine.reword() if decisions is None else decisions
+
+        while not until() and (decisions := self._timed(step)) is not None:
             for decision in decisions:
                 match decision:
                     case Bind(placements):

@@ -125,6 +125,15 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters]
     verbs: [get]
+  # Keeping autoscalers from removing a node on which room is held.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  # Showing each team its own queues. A server-side apply creates under this one name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [policysched-policies-queues]
+    verbs: [create, list, patch]
   # Only `snapshot` reads these, for the manifests that are tried beside one.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
@@ -211,7 +220,7 @@ spec:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [UPDATE]
-        resources: [pods/status]
+        resources: [nodes, pods/status]
       - apiGroups: [kubeflow.org, ray.io]
         apiVersions: ["*"]
         operations: [UPDATE]
@@ -222,6 +231,8 @@ spec:
   variables:
     - name: both
       expression: "[dyn(oldObject), dyn(object)]"
+    - name: isNode
+      expression: request.resource.resource == "nodes"
     # Each part of the object before and after, and the keys in which the two may differ.
     - name: parts
       expression: |-
@@ -229,10 +240,13 @@ spec:
           [dyn(variables.both.map(o, o.metadata)),
             dyn(["annotations", "finalizers", "generation", "labels", "managedFields"])],
           [dyn(variables.both.map(o, o.metadata.?annotations.orValue({}))),
-            dyn(["policysched.io/eviction", "policysched.io/hold"])],
+            dyn(variables.isNode
+              ? ["policysched.io/held", "karpenter.sh/do-not-disrupt",
+                "cluster-autoscaler.kubernetes.io/scale-down-disabled"]
+              : ["policysched.io/eviction", "policysched.io/hold"])],
           [dyn(variables.both.map(o, o.metadata.?labels.orValue({}))),
             dyn(request.resource.group == "" ? [] : ["policysched.io/suspended"])],
-          [dyn(variables.both.map(o, request.resource.group == "" ? {} : o.?spec.orValue({}))),
+          [dyn(variables.both.map(o, request.resource.resource == "pods" ? {} : o.?spec.orValue({}))),
             dyn(["runPolicy", "suspend"])],
           [dyn(variables.both.map(o, o.?spec.?runPolicy.orValue({}))), dyn(["suspend"])],
           [dyn(variables.both.map(o, o.?status.orValue({}))),

@@ -46,6 +46,8 @@ podLabels: {}
 priorityClassName: ""
 # Gives Lease renewals the API server's leader-election priority level.
 flowSchema: true
+# Runs `policysched cleanup` in a Job after `helm uninstall`, which waits for it.
+cleanupHook: true
 
 # Who may read /metrics, which names every queue with its use and its backlog.
 networkPolicy:

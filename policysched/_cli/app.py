@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from policysched import __version__
+from policysched._cli.commands.cleanup import cleanup
 from policysched._cli.commands.configmap import configmap
 from policysched._cli.commands.diff import diff
 from policysched._cli.commands.explain import explain
@@ -55,6 +56,7 @@ app.command()(configmap)
 app.command(cls=RunCommand)(run)
 app.command()(status)
 app.command()(rollback)
+app.command()(cleanup)
 app.command(cls=ExplainCommand)(queues)
 app.command()(simulate)
 app.command(cls=ExplainCommand)(explain)

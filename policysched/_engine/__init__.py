@@ -34,10 +34,13 @@ from policysched._engine.reporting.queues import (
     QueueStatus,
     Victim,
     WaitingJob,
+    counted_resources,
     may_reclaim,
     standings_by_pool,
     victims_of,
 )
+from policysched._engine.reporting.teams import TeamSurvey
+from policysched._engine.reporting.wording import BEYOND_LIMIT
 from policysched._engine.settings import Settings
 from policysched._engine.state.pending import Assignment, PendingPod, PoolOption
 from policysched._engine.state.pod_states import PodState

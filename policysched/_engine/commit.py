@@ -14,6 +14,7 @@ from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reser
 from policysched._engine.planning.holds.backfill import overrunners
 from policysched._engine.planning.placement.placer import Placer, with_later
 from policysched._engine.reporting.news import HEAD_COUNT_SECONDS, Announcer, SilentAnnouncer
+from policysched._engine.reporting.rations import Rations
 from policysched._engine.state.claims import deallocations
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import Assignment, PendingPod
@@ -34,6 +35,7 @@ class Committer:
     ) -> None:
         self.announcer = (Announcer if store.settings.tells_pods else SilentAnnouncer)(store)
         self.intake = Intake(store, placer, report, self.announcer.has_told, self._share_failure)
+        self.rations = Rations(store, self.intake, report)
         self.reviews = Reviews(placer)
         self._store = store
         self._placer = placer
@@ -124,6 +126,7 @@ class Committer:
         self.intake.remove(uid)
         self.intake.forget_errors(uid)
         self.announcer.forget(uid)
+        self.rations.forget(uid)
         self._reservations.histories.pop(uid, None)
         self.release([uid])
 
@@ -300,6 +303,7 @@ class Committer:
             events.append(self._store.assume(assigned))
             self.intake.remove(pending.pod.uid)
             self.announcer.forget(pending.pod.uid)
+            self.rations.forget(pending.pod.uid)
             self._admit_guest(pending, assigned.node)
             best, choice = pending.choice or (None, None)
             choice = choice if best == row else Choice(Grounds.GANG)

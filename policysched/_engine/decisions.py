@@ -51,6 +51,7 @@ class Wait:
     rules: tuple[str, ...] = ()  # the rules that refused some node
     gang: str | None = None
     hold: Hold | None = None
+    is_minor: bool = False  # only its turn under a limit has changed, which is not worth an event
 
 
 class Cause(StrEnum):

@@ -14,6 +14,7 @@ from policysched._engine.cycle import Cycle
 from policysched._engine.decisions import Decision, Fault, Wait
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.reporting.published import published_reservations
+from policysched._engine.reporting.teams import TeamSurvey
 from policysched._engine.reporting.wording import message_of
 from policysched._engine.settings import Settings
 from policysched._engine.state.claims import deallocations
@@ -50,7 +51,7 @@ class Engine:
         self._cycle = Cycle(self._store, self._placer, self._faults.append)
         self._committer, self._starts = self._cycle.committer, self._cycle.starts
         self._intake, self._announcer = self._committer.intake, self._committer.announcer
-        self._notice = self._committer.notice
+        self._notice, self._rations = self._committer.notice, self._committer.rations
         self._updates = Updates(self._store, self._cycle)
 
     # Events
@@ -144,10 +145,18 @@ class Engine:
     def step(self) -> list[Decision] | None:
         """One attempt, for the next pod or gang. None when nothing is ready."""
         decisions = [self._outbox.popleft()] if self._outbox else self._cycle.run()
+        decisions = self._rations.apply(decisions)
         if self._faults:
             decisions = [*(decisions or ()), *self._faults]
             self._faults.clear()
         return decisions
+
+    def reword(self) -> list[Wait] | None:
+        """For when `step` has nothing: pods that have gained or lost their turn to ask for a node.
+
+        It is apart from `step` so that no attempt can depend on it. None when there are no more.
+        """
+        return self._rations.catch_up()
 
     # Questions, which change nothing
 
@@ -193,6 +202,15 @@ class Engine:
     def holders(self) -> Mapping[HoldSlot, str]:
         """The gangs' names and the lone pods' UIDs for which room is held."""
         return self._store.reservations.holders
+
+    def reserved_nodes(self) -> Collection[str]:
+        """Those on which a waiting pod holds room, or is nominated."""
+        return self._store.reservations.nodes()
+
+    def survey_teams(self) -> TeamSurvey:
+        if len(self._store.waiting) <= 1:  # with more, shares are kept up to date anyway
+            self._cycle.settle_queues(at_once=True)
+        return TeamSurvey(self._store, self._placer, self._intake.queue, self._rations)
 
     def usage(self) -> dict[str, dict[str, float]]:
         """Each queue's decayed usage, by resource."""
@@ -250,6 +268,9 @@ class Engine:
             if self.bundle.has_queues:
                 due = min(due, self._store.quota.shares.next_deadline())
         return None if due == math.inf else due
+
+    def next_rewording(self) -> float:
+        return self._rations.next_deadline()
 
     def adopt_holds(self) -> None:
         """For an engine that is only asked questions about a cluster that another one runs."""

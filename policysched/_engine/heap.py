@@ -41,6 +41,17 @@ class KeyedHeap(Generic[Key, Order]):
             self._heap = list(self._entries.values())
             heapq.heapify(self._heap)
 
+    def order_of(self, key: Key) -> Order:
+        return self._entries[key][0]
+
+    def in_order(self) -> Iterator[tuple[Order, Key]]:
+        """As they are when the first is read."""
+        entries = list(self._entries.values())
+        heapq.heapify(entries)
+        while entries:
+            order, _, key = heapq.heappop(entries)
+            yield order, key
+
     def peek(self) -> tuple[Order, Key]:
         while self._entries.get(self._heap[0][2]) is not self._heap[0]:
             heapq.heappop(self._heap)

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from policysched._engine import (
+    BEYOND_LIMIT,
     GATED_MESSAGE,
     Assignment,
     Domain,
@@ -115,6 +116,9 @@ class Explainer:
 
     def _discrepancy(self, record: Record, found: Explanation) -> str | None:
         if record.state == "waiting" and record.reason != found.reason:
+            is_rationed = (record.message or "").startswith(BEYOND_LIMIT)
+            if is_rationed and found.reason == Reason.UNSCHEDULABLE:
+                return "It is judged as if it were next, but pods ahead of it need the same limit."
             ahead = found.node and found.place and found.place.overall > 1
             return (
                 f"The scheduler last said {record.reason}. "

@@ -16,13 +16,16 @@ from policysched._kube.calls.claims import (
 from policysched._kube.calls.configmaps import (
     ConfigMap,
     ConfigMapMetadata,
+    apply_configmap,
     create_configmap,
+    delete_configmap,
     patch_configmap,
     read_configmap,
     write_configmap,
 )
 from policysched._kube.calls.events import Event, ObjectReference, create_event, shorten
 from policysched._kube.calls.leases import Lease, LeaseSpec, read_lease, write_lease
+from policysched._kube.calls.nodes import mark_node
 from policysched._kube.calls.pods import (
     bind_pod,
     delete_pod,

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 _JSON = "application/json"
 _JSON_MERGE = "application/merge-patch+json"
+_APPLY = "application/apply-patch+yaml"
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _REFRESH_SECONDS = 60.0
 _SHORTEST_REFRESH_SECONDS = 1.0
@@ -78,12 +79,13 @@ class Client:
         body: object = None,
         *,
         json_merge: bool = False,
+        apply: bool = False,
         accept: str = _JSON,
     ) -> bytes:
         """The reply's body, unparsed. `path` is already quoted.
 
-        A PATCH is a strategic merge, unless `json_merge`, which custom resources need. A body of
-        bytes is protobuf.
+        A PATCH is a strategic merge, unless `json_merge`, which custom resources need, or a
+        server-side `apply`. A body of bytes is protobuf.
         """
         if method != "GET":
             if self.permit.dry_run:
@@ -92,7 +94,7 @@ class Client:
             await self.permit.admit(path)
         log.debug("%s %s", method, path)
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
-        patch_type = _JSON_MERGE if json_merge else _STRATEGIC_MERGE
+        patch_type = _APPLY if apply else _JSON_MERGE if json_merge else _STRATEGIC_MERGE
         whole_type = PROTOBUF if isinstance(body, bytes) else _JSON
         content_type = patch_type if method == "PATCH" else whole_type
         try:
@@ -164,7 +166,7 @@ class Client:
             common.append(("Authorization", credentials.authorization))
         self._headers = {
             (sent, accept): CIMultiDict([*common, ("Content-Type", sent), ("Accept", accept)])
-            for sent in (_JSON, _JSON_MERGE, _STRATEGIC_MERGE, PROTOBUF)
+            for sent in (_JSON, _APPLY, _JSON_MERGE, _STRATEGIC_MERGE, PROTOBUF)
             for accept in (_JSON, PROTOBUF)
         }
 

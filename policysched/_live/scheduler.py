@@ -64,9 +64,9 @@ class Scheduler:
         self.engine = engine
         self._metrics = metrics
         self._dry_run = DryRun(engine) if client.permit.dry_run else None
-        self._urgent = UrgentWork()
-        self._reporter = Reporter(client, engine, self._urgent)
-        self._binder = Binder(client, engine, self._reporter, self._urgent, metrics, self._forget)
+        self.urgent = UrgentWork()
+        self._reporter = Reporter(client, engine, self.urgent)
+        self._binder = Binder(client, engine, self._reporter, self.urgent, metrics, self._forget)
         self.signals = Signals()
         self._allocation_writes = FairQueue(_ALLOCATION_WRITES_PER_NAMESPACE)
         self._devices = DeviceWriter(
@@ -83,7 +83,7 @@ class Scheduler:
             self._reporter,
             self.signals,
             self._allocation_writes,
-            self._urgent,
+            self.urgent,
             writers,
             self._binder.submit,
             self._abandon,
@@ -93,7 +93,7 @@ class Scheduler:
             client,
             engine,
             self._reporter,
-            self._urgent,
+            self.urgent,
             metrics,
             self._eviction_failed,
             self._eviction_cancelled,
@@ -114,8 +114,8 @@ class Scheduler:
         self._resumed.set()
         self.wake()
 
-    async def until_deciding(self) -> None:
-        while self._pauses:
+    async def until_deciding(self, *, with_queues: bool = False) -> None:
+        while self._pauses or (with_queues and not self.engine.bundle.has_queues):
             self._resumed.clear()
             await self._resumed.wait()
 
@@ -233,7 +233,7 @@ class Scheduler:
         began = resumed = time.monotonic()
         while self._decide_for(_slice_seconds(resumed - began)):
             if time.monotonic() - began > _BURST_SECONDS:
-                self._urgent.note_progress()
+                self.urgent.note_progress()
             await self._give_way(time.monotonic() - resumed)
             if self._pauses:
                 return
@@ -257,7 +257,10 @@ class Scheduler:
             started, attempts = time.monotonic(), self.engine.attempts
             decisions = self.engine.step()
             if decisions is None:
-                return False
+                waits = self.engine.reword()
+                for wait in waits or ():
+                    self._carry_out(wait, started)
+                return waits is not None
             if decisions or self.engine.attempts > attempts:
                 self._metrics.attempted(decisions, started)
             for decision in decisions:
@@ -292,8 +295,10 @@ class Scheduler:
                 assert_never(decision)
 
     async def _sleep(self) -> None:
-        deadline = None if self._pauses else self.engine.next_deadline()
-        if deadline is not None and deadline < self._alarm_at:
+        deadline, engine = math.inf, self.engine
+        if not self._pauses:
+            deadline = min(engine.next_deadline() or math.inf, engine.next_rewording())
+        if deadline < self._alarm_at:
             if self._alarm:
                 self._alarm.cancel()
             delay = max(deadline - time.time(), _SHORTEST_SLEEP_SECONDS)

@@ -18,6 +18,7 @@ from policysched._live.feeds.feed import Feed
 from policysched._live.feeds.volcano import VolcanoAdmission
 from policysched._live.feeds.workloads import WorkloadFeeds
 from policysched._live.garbage import collect_in_small_steps
+from policysched._live.held_nodes import HeldNodes
 from policysched._live.load.poller import LoadPoller
 from policysched._live.options import FromDisk, Options
 from policysched._live.reload.cluster_check import ClusterCheck, Findings
@@ -26,6 +27,7 @@ from policysched._live.reload.disk import DiskPolicies
 from policysched._live.scheduler import Scheduler
 from policysched._live.server.endpoints import Endpoints
 from policysched._live.server.metrics import Metrics
+from policysched._live.teams.publisher import TeamPublisher
 from policysched._live.usage.keeper import UsageKeeper
 from policysched._model import KINDS
 
@@ -118,6 +120,9 @@ class _Service:
         admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds.values())
         names = self._options.settings.scheduler_names or ()
         usage = UsageKeeper(client, scheduler, self._options.home, names)
+        teams = TeamPublisher(client, scheduler, self._options.home, names)
+        held = HeldNodes(client, scheduler, self._options.settings)
+        feeds["Node"].observer = held.observe
 
         def list_everything() -> None:
             # The cluster may have passed another kind's old version again, and hidden the restore.
@@ -137,6 +142,8 @@ class _Service:
                 workloads.run(reflectors["Node"]),
                 load.run(),
                 check.run(),
+                teams.run(),
+                held.run(),
                 _collect_garbage(scheduler),
             ]
             tasks = [group.create_task(job) for job in jobs]
@@ -147,6 +154,8 @@ class _Service:
             await self._stop.wait()
             taking_over.cancel()
             await self._shut_down(scheduler, policies, usage)
+            if not self._leadership:
+                await held.unmark_all(_COPY_GRACE_SECONDS)
             for task in tasks:
                 task.cancel()
 

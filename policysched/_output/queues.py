@@ -1,11 +1,12 @@
 """The output of `queues`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, Self
 
 from msgspec import UNSET, UnsetType
 
 from policysched._engine import Prospect, QueueReport, QueueStatus, Reason, WaitingJob
+from policysched._model import split_pool
 from policysched._output.base import Output
 from policysched._output.parts import (
     Amounts,
@@ -21,7 +22,7 @@ from policysched._output.parts import (
 from policysched._simulator import PoolStatus
 
 
-class Job(Output):
+class Job(Output, kw_only=True):
     position: int
     namespace: str
     name: str
@@ -32,13 +33,14 @@ class Job(Output):
     borrowing: bool
     cover: Cover | None
     may_reclaim: bool
-    by_pool: list[PoolStanding] | UnsetType
+    by_pool: list[PoolStanding] | UnsetType = UNSET
     outcome: Literal["starts", "preempts", "waits"]
     reason: Reason | None
     message: str | None
     nodes: list[str]
     victims: list[Victim]
-    hold: Hold | UnsetType
+    hold: Hold | UnsetType = UNSET
+    position_in_queue: int | UnsetType = UNSET
 
     @classmethod
     def of(cls, position: int, job: WaitingJob, prospect: Prospect) -> Self:
@@ -78,9 +80,11 @@ class Queue(QueueSettings):
     waiting: list[Job]
 
     @classmethod
-    def of(cls, queue: QueueStatus, report: QueueReport) -> Self:
+    def of(cls, queue: QueueStatus, resources: Sequence[str], waiting: list[Job]) -> Self:
+        unpooled = (each for each in resources if split_pool(each)[1] is None)
+
         def of_each_resource(found: Mapping[str, float]) -> Amounts:
-            return amounts({each: found.get(each, 0) for each in report.resources})
+            return amounts({each: found.get(each, 0) for each in resources})
 
         return cls(
             name=queue.name,
@@ -88,11 +92,11 @@ class Queue(QueueSettings):
             requested=of_each_resource(queue.requested),
             borrowed=of_each_resource(queue.borrowed),
             fair_share=amounts(queue.share),
-            usage=amounts({each: queue.usage.get(each, 0) for each in report.unpooled}),
+            usage=amounts({each: queue.usage.get(each, 0) for each in unpooled}),
             running_pods=queue.running,
             borrowing_pods=queue.borrowers,
             waiting_pods=queue.waiting_pods,
-            waiting=[Job.of(at, job, report.prospect(job)) for at, job in queue.waiting.items()],
+            waiting=waiting,
             **settings(queue.spec, queue.span),
         )
 
@@ -100,11 +104,18 @@ class Queue(QueueSettings):
 class QueuesOutput(Output):
     queues: list[Queue]
     pools: list[Pool]
-    gpus_outside_queues: float
+    gpus_outside_queues: float | None
+    # These are set for the view from one namespace.
+    namespace: str | UnsetType = UNSET
+    as_of: str | UnsetType = UNSET
+    jobs_left_out: int | UnsetType = UNSET
 
     @classmethod
     def of(
         cls, report: QueueReport, chosen: Iterable[QueueStatus], pools: Iterable[PoolStatus]
     ) -> Self:
-        queues = [Queue.of(each, report) for each in chosen]
+        def jobs(queue: QueueStatus) -> list[Job]:
+            return [Job.of(at, job, report.prospect(job)) for at, job in queue.waiting.items()]
+
+        queues = [Queue.of(each, report.resources, jobs(each)) for each in chosen]
         return cls(queues, list(map(Pool.of, pools)), report.gpus_outside_queues)

@@ -124,6 +124,8 @@ class SimulatedCluster:
             for decision in decisions:
                 self._carry_out(decision)
             yield from decisions
+        for waits in iter(self.engine.reword, None):
+            yield from waits
 
     def _carry_out(self, decision: Decision) -> None:
         match decision:

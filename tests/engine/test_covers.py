@@ -167,7 +167,9 @@ def test_a_crowd_hears_of_headroom_when_there_is_room_or_once_it_has_lasted(atte
     attempts.clear()
     assert world.delete("a1").add(pod("plain", gpu=1)).wait(1).bind_order == ["plain"]
     assert len(attempts) == 1
-    assert {each.reason for each in world.wait(61).waits.values()} == {"Unschedulable"}
+    waits = world.wait(61).waits.values()
+    assert sum("Insufficient" in each.message for each in waits) == 40
+    assert sum(each.reason == "Unschedulable" for each in waits) == 1
     assert len(world.delete("plain").run().bind_order) == 1
 
 

@@ -113,13 +113,14 @@ def test_a_crowd_is_told_at_a_limited_rate_that_its_limit_has_opened():
     world.add(of("other", "successor", node="n")).delete("old").run()
 
     def told():
-        return sum(each.reason == "Unschedulable" for each in world.waits.values())
+        return sum("Insufficient" in each.message for each in world.waits.values())
 
     world.wait(61)
     assert len(TEAMS) <= told() <= 100
     for _ in range(8):
         world.wait(30)
     assert told() == 400
+    assert sum(each.reason == "Unschedulable" for each in world.waits.values()) == 1
 
 
 def test_a_new_pod_has_shares_divided_again_only_on_its_own_path(monkeypatch):

@@ -105,7 +105,8 @@ def test_by_default_the_chart_is_the_kustomize_base(cluster):
     base = objects(cluster.kubectl("kustomize", DEPLOY))
     del base["Namespace", NAME]
 
-    assert objects(helm(cluster, "template", NAME, CHART, f"--namespace={NAME}")) == base
+    installed = helm(cluster, "template", NAME, CHART, f"--namespace={NAME}", "--no-hooks")
+    assert objects(installed) == base
 
 
 def test_the_config_component_mounts_what_the_chart_mounts(cluster, tmp_path):
@@ -184,7 +185,7 @@ def test_a_release_with_every_option_has_the_same_rights_and_schedules(cluster, 
     assert rights_of(cluster, "placer", "tools") == rights_of(cluster, NAME, NAME)
 
     api.create(pod_group())
-    helm(cluster, "uninstall", "placer", "--namespace=tools")
+    helm(cluster, "uninstall", "placer", "--namespace=tools", "--no-hooks")
     assert api.get("ClusterRole", "placer") is None
     assert api.get(POD_GROUP, "job")
 

@@ -23,12 +23,15 @@ PATH = re.compile(
     r"/(?P<plural>[^/]+)(?:/(?P<name>[^/]+)(?P<subresource>/[^/]+)?)?"
 )
 KUBEFLOW_JOBS = ("JAXJob", "MPIJob", "MXJob", "PaddleJob", "PyTorchJob", "TFJob", "XGBoostJob")
-# No request names these: the API server asks for them as it admits an allocation, or an owner.
+VIEW = "policysched-policies-queues"
+# No request names these: the API server asks for them for an allocation, an owner or an apply.
 IMPLIED = {
     (None, "patch", "resource.k8s.io", "resourceclaims/binding", None),
     (None, "update", "resource.k8s.io", "resourceclaims/binding", None),
     (None, "update", "", "pods/finalizers", None),
+    (None, "create", "", "configmaps", VIEW),
 }
+MARKED = {"policysched.io/held": '{"version":1,"schedulerNames":["policysched"],"added":[]}'}
 QUEUES = 'queue "*" {}\npolicy teams { queue by pod.workload.labels["queue"] ?? pod.namespace }'
 
 
@@ -55,6 +58,8 @@ def needed_for(request):
         verb = "watch" if "watch" in url.query else "list"
         name = url.query.get("fieldSelector", "").partition("metadata.name=")[2] or None
     right = (verb, parts["group"] or "", parts["plural"] + (parts["subresource"] or ""))
+    if name == VIEW:
+        return (None, *right, name)
     is_our_own = parts["namespace"] == "policysched" and parts["plural"] != "events"
     return ("policysched", *right, name) if is_our_own else (None, *right, None)
 
@@ -81,7 +86,7 @@ def create_victims_to_suspend(api):
 
 def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(cluster, api):
     initial = configmap({"queues.pol": QUEUES}, "policysched-policies-initial")
-    api.create_all([initial, node("only", cpu="2")])
+    api.create_all([initial, node("only", cpu="2"), node("left", "0", annotations=MARKED)])
     api.create_all([storage_class(), storage_class("fast", DRIVER), volume("disk")])
     api.patch("PersistentVolume", "disk", {"status": {"phase": "Available"}}, subresource="status")
     api.create_all([claim("static"), claim("dynamic", of="fast"), user("db", "static", "dynamic")])

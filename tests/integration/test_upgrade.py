@@ -56,7 +56,7 @@ def apply_base(cluster, *flags):
 def rendered(cluster, tool):
     if tool == "kustomize":
         return cluster.kubectl("kustomize", DEPLOY)
-    return helm(cluster, "template", NAME, CHART, f"--namespace={NAME}")
+    return helm(cluster, "template", NAME, CHART, f"--namespace={NAME}", "--no-hooks")
 
 
 def two_nodes():
@@ -240,7 +240,7 @@ def test_a_release_schedules_at_once_and_never_touches_the_policies(cluster, api
     assert (stored(cluster), replicas(cluster)) == (before, 3)
     run("rollback", NAME)
     assert (stored(cluster), replicas(cluster)) == (before, 2)
-    run("uninstall", NAME)
+    run("uninstall", NAME, "--no-hooks")  # there is no kubelet to run the Job
     upgrade()
     assert stored(cluster) == before
 

@@ -59,7 +59,7 @@ class Container(Process):
         fields = {"status.podIP": self.ip}
         env = {
             each["name"]: fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
-            for each in self._spec["env"]
+            for each in self._spec.get("env", ())
         }
         words = self._spec["command"] + self._spec["args"]
         command = [re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], word) for word in words]

@@ -104,6 +104,10 @@ class World:
         self.decisions, self.attempts = [], 0
         while self.step(confirm):
             assert self.attempts < 50_000, "the engine never comes to rest"
+        for waits in iter(self.engine.reword, None):
+            self.decisions += waits
+            for wait in waits:
+                self._apply(wait, confirm)
         return self
 
     def step(self, confirm=True):

@@ -115,6 +115,13 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["{{ $name }}-policies-queues"]
+    verbs: [create, list, patch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [list]
@@ -192,7 +199,7 @@ spec:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [UPDATE]
-        resources: [pods/status]
+        resources: [nodes, pods/status]
       - apiGroups: [kubeflow.org, ray.io]
         apiVersions: ["*"]
         operations: [UPDATE]
@@ -203,16 +210,21 @@ spec:
   variables:
     - name: both
       expression: "[dyn(oldObject), dyn(object)]"
+    - name: isNode
+      expression: request.resource.resource == "nodes"
     - name: parts
       expression: |-
         [
           [dyn(variables.both.map(o, o.metadata)),
             dyn(["annotations", "finalizers", "generation", "labels", "managedFields"])],
           [dyn(variables.both.map(o, o.metadata.?annotations.orValue({}))),
-            dyn(["policysched.io/eviction", "policysched.io/hold"])],
+            dyn(variables.isNode
+              ? ["policysched.io/held", "karpenter.sh/do-not-disrupt",
+                "cluster-autoscaler.kubernetes.io/scale-down-disabled"]
+              : ["policysched.io/eviction", "policysched.io/hold"])],
           [dyn(variables.both.map(o, o.metadata.?labels.orValue({}))),
             dyn(request.resource.group == "" ? [] : ["policysched.io/suspended"])],
-          [dyn(variables.both.map(o, request.resource.group == "" ? {} : o.?spec.orValue({}))),
+          [dyn(variables.both.map(o, request.resource.resource == "pods" ? {} : o.?spec.orValue({}))),
             dyn(["runPolicy", "suspend"])],
           [dyn(variables.both.map(o, o.?spec.?runPolicy.orValue({}))), dyn(["suspend"])],
           [dyn(variables.both.map(o, o.?status.orValue({}))),

@@ -20,7 +20,7 @@ from policysched._engine.state.reservations import UNKNOWN
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.order import Order
 from policysched._language import Span
-from policysched._model import AssignedPod, Pod, Pools, QueueSpec, Standing, in_pool
+from policysched._model import AssignedPod, ClusterReader, Pod, Pools, QueueSpec, Standing, in_pool
 
 GATED_MESSAGE = "it is held by its spec.schedulingGates"
 
@@ -128,6 +128,25 @@ class QueueStatus:
         return self.path[-2] if len(self.path) > 1 else None
 
 
+def empty_status(store: PodStore, name: str | None) -> QueueStatus:
+    """With none of its pods counted yet."""
+    queues = store.cluster.queues
+    spec = queues.spec(name)
+    status = QueueStatus(name, spec, store.bundle.queue_spans[spec.name] if spec else None)
+    if name is not None:
+        status.path = queues.tree.path(name)[::-1]
+        status.is_parent = bool(queues.tree.children(name))
+        status.usage = {each: queues.usage(name, each, store.now) for each in queues.resources}
+        status.share = queues.shares.get(name, {})
+    return status
+
+
+def counted_resources(cluster: ClusterReader) -> list[str]:
+    """In pools too."""
+    queues, pools = cluster.queues, cluster.pools.names
+    return [*queues.resources, *(in_pool(each, pool) for each in queues.pooled for pool in pools)]
+
+
 def may_reclaim(members: Sequence[PendingPod]) -> bool:
     return bool(members[0].precedence.entitled) and all(each.may_preempt for each in members)
 
@@ -161,11 +180,9 @@ class QueueReport:
         self._jobs = Jobs(store)
         self._outcomes: dict[Hashable, Outcome] = {}
         self._by_name: dict[str | None, QueueStatus] = {}
-        queues, pools = placer.cluster.queues, placer.cluster.pools.names
-        pooled = (in_pool(each, pool) for each in queues.pooled for pool in pools)
-        self.unpooled, self.resources = queues.resources, (*queues.resources, *pooled)
+        self.resources = counted_resources(placer.cluster)
 
-        for name in (*store.bundle.queues, *queues.past):
+        for name in (*store.bundle.queues, *placer.cluster.queues.past):
             self._upwards(name)
         for each in placer.cluster.assigned_pods():
             self._count(each)
@@ -209,15 +226,7 @@ class QueueReport:
 
     def _status(self, name: str | None) -> QueueStatus:
         if name not in self._by_name:
-            queues, now = self._placer.cluster.queues, self._store.now
-            spec = queues.spec(name)
-            span = self._store.bundle.queue_spans[spec.name] if spec else None
-            self._by_name[name] = status = QueueStatus(name, spec, span)
-            if name is not None:
-                status.path = queues.tree.path(name)[::-1]
-                status.is_parent = bool(queues.tree.children(name))
-                status.usage = {each: queues.usage(name, each, now) for each in self.unpooled}
-                status.share = queues.shares.get(name, {})
+            self._by_name[name] = empty_status(self._store, name)
         return self._by_name[name]
 
     def _upwards(self, name: str | None) -> list[QueueStatus]:

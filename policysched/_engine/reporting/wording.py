@@ -12,6 +12,7 @@ from policysched._engine.state.pending import PendingPod
 from policysched._model import View
 from policysched._plugins import show_resource
 
+BEYOND_LIMIT = "It asks for no new node"
 _MAX_REASONS_LENGTH = 2000  # in characters
 # Filters and failed writes give their reasons as text, with figures that keep changing.
 _COUNT = re.compile(r"(?<![\w/.-])\d+(?:/\d+)? ")
@@ -33,6 +34,11 @@ def message_of(account: f.Account, members: Sequence[PendingPod], view: View, no
     """For any job of the shape that the account is about."""
     words = _Words(account, members, view, now)
     return " ".join(map(words.of, account.findings))
+
+
+def beyond_limit(queue: str, resource: str, most: int) -> str:
+    limit = f"queue {queue}'s limit of {show_resource(most, resource)} {resource}"
+    return f"{BEYOND_LIMIT}, as the pods ahead of it leave too little of {limit}."
 
 
 class Gist(NamedTuple):

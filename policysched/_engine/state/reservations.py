@@ -153,6 +153,9 @@ class Reservations:
     def rooms(self) -> list[AssignedPod]:
         return [each.room for each in self._by_uid.values()]
 
+    def nodes(self) -> Collection[str]:
+        return self._by_node
+
     def get(self, uid: str) -> Reservation | None:
         return self._by_uid.get(uid)
 

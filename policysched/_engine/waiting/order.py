@@ -89,6 +89,21 @@ class Order:
     def has_jobs_in(self, queue: str) -> bool:
         return queue in self._by_queue
 
+    def queues(self) -> Iterable[str]:
+        return self._by_queue
+
+    def lanes(self) -> list[Lane]:
+        return list(self._lanes.values())
+
+    def lanes_in(self, queue: str) -> Iterable[Lane]:
+        return self._by_queue.get(queue, ())
+
+    def values_now(self, lane: Lane) -> dict[int, float]:
+        """What `refresh` would give it."""
+        if lane not in self._stale:
+            return lane.values
+        return {at: self._moving_value(at, lane.sample) for at in lane.values}
+
     def set_active(self, job_class: JobClass, *, active: bool) -> None:
         """Call it again whenever the head of an active class changes."""
         lane = job_class.lane

@@ -6,7 +6,7 @@ same whether ten such jobs wait or ten thousand.
 
 import itertools
 import math
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,6 +42,9 @@ class SchedulingQueue:
         self.order = Order(store, placer.actual, report)
         self.wakeups = Wakeups(store, placer, self.order.numeric_width, report)
         self.is_restating = False  # whether `restate` has more to do before the next attempt
+        # For reporting: something is new in this queue, and this job has joined a class.
+        self.on_change: Callable[[str | None], None] = lambda _: None
+        self.on_new_class: Callable[[QueuedJob], None] = lambda _: None
         self._restates_all = False
         self._store = store
         self._room = self.wakeups.room
@@ -88,7 +91,9 @@ class SchedulingQueue:
         if uids != job.uids or untried:
             job_class.untold[job] = None
         job_class.pod_count += len(uids) - len(job.uids)
-        job.uids, job.members = uids, members
+        is_new_class, job.uids, job.members = not job.uids, uids, members
+        if is_new_class:
+            self.on_new_class(job)
         job_class.jobs.push(job, position)
         if untried or job in self._turns.untried:
             job_class.untried[job] = self._turns.untried[job] = None
@@ -178,6 +183,7 @@ class SchedulingQueue:
         """The job has failed, and with it its whole class."""
         job_class, now, read = job.job_class, self._store.now, outcome.dependencies
         self._set_state(job_class, ClassState.UNSCHEDULABLE)
+        self.on_change(job_class.queue)
         # The rest is with the wake-ups, which keep each demand's mask of nodes packed.
         job_class.outcome = replace(outcome, dependencies=Dependencies(retry_at=read.retry_at))
         job_class.failed_as = job.members[0].options
@@ -269,6 +275,7 @@ class SchedulingQueue:
 
     def queue_changed(self, name: str) -> None:
         self.order.queue_changed(name)
+        self.on_change(name)
         # A reservation changes a queue too, but nothing that a rule can read of it.
         if name in self._requested and self._requested[name] != self._requests_of(name):
             del self._requested[name]
@@ -348,6 +355,7 @@ class SchedulingQueue:
             self._promoted.discard(job_class)
 
     def _reposition(self, job_class: JobClass) -> None:
+        self.on_change(job_class.queue)
         if job_class.state is ClassState.ACTIVE:
             self.order.set_active(job_class, active=True)
         else:
@@ -366,6 +374,7 @@ class SchedulingQueue:
         if job_class.jobs:
             self._reposition(job_class)
             return
+        self.on_change(job_class.queue)
         self._unlist(job_class)
         self._standings.discard(job_class)
         del self._classes[job_class.shape, job_class.lane], job_class.lane.classes[job_class]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
+from urllib.parse import urlencode
 
 import msgspec
 
@@ -68,3 +69,24 @@ async def write_configmap(client: Client, configmap: ConfigMap) -> None:
         if error.status != HTTPStatus.NOT_FOUND:
             raise
         await create_configmap(client, configmap)
+
+
+async def apply_configmap(
+    client: Client, configmap: ConfigMap, labels: Mapping[str, str], manager: str
+) -> None:
+    """Creates it, or sets this manager's keys. Unlike a POST, RBAC can allow it for one name."""
+    namespace, name = configmap.metadata.namespace, configmap.metadata.name
+    metadata = {"name": name, "labels": labels}
+    body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": configmap.data}
+    query = urlencode({"fieldManager": manager, "force": "true"})
+    path = f"/api/v1/namespaces/{namespace}/configmaps/{name}?{query}"
+    await client.request("PATCH", path, body, apply=True)
+
+
+async def delete_configmap(client: Client, place: ConfigMapMetadata) -> None:
+    path = f"/api/v1/namespaces/{place.namespace}/configmaps/{place.name}"
+    try:
+        await client.request("DELETE", path)
+    except StatusError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise

@@ -65,7 +65,7 @@ class Reporter:
                 return
             is_news = _said_by(replace(waiting.wait, hold=wait.hold)) != _said_by(wait)
             waiting.wait = wait
-            if not is_news:  # only its hold has moved, which is not worth an event
+            if wait.is_minor or not is_news:  # a hold that has moved is not worth an event either
                 self._conditions.put(uid, wait, wait.pod.namespace)
                 return
         else:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from policysched._model.objects.constraints import Taint
+from policysched._model.objects.remarks import MARK_ANNOTATION, NodeMark
 from policysched._model.objects.schema import (
     Fields,
     Leaf,
@@ -30,6 +31,8 @@ class Node(Struct, frozen=True, kw_only=True, gc=False):
     images: Amounts  # bytes, under each of an image's names
     features: frozenset[str]  # those that its kubelet declares
     conditions: Labels  # each one's status, without the times that every heartbeat changes
+    # What it names is not among `annotations`, so that our own writes change no decision.
+    mark: NodeMark | None = None
 
     @property
     def key(self) -> str:
@@ -96,12 +99,17 @@ def decode_node(raw: bytes) -> Node:
     }
     # In a manifest, an unquoted True arrives as "true".
     conditions = {each.type: each.status.capitalize() for each in status.conditions or ()}
+    annotations = wire.metadata.kept_annotations or {}
+    if mark := NodeMark.among(annotations):
+        for key in (MARK_ANNOTATION, *mark.added):
+            del annotations[key]
     return Node(
         name=shared(wire.metadata.name),
         version=wire.metadata.resource_version,
         created=seconds(wire.metadata.creation_timestamp),
         labels=shared_map(wire.metadata.labels),
-        annotations=shared_map(wire.metadata.kept_annotations),
+        annotations=shared_map(annotations),
+        mark=mark,
         taints=shared(spec.taints or ()),
         cordoned=spec.unschedulable,
         allocatable=shared_map(allocatable),

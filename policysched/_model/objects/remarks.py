@@ -3,9 +3,11 @@
 The reason for a placement, and the note on its workload, are annotations of the Binding, which the
 API server copies to the pod.
 A hold is an annotation that goes with the patch of the pod's `PodScheduled` condition.
+The node of a hold gets a mark, which does take a write.
 """
 
 import math
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import lru_cache
@@ -20,6 +22,12 @@ BUNDLE_ANNOTATION = "policysched.io/bundle"
 CHOICE_ANNOTATION = "policysched.io/choice"
 HOLD_ANNOTATION = "policysched.io/hold"
 WORKLOAD_ANNOTATION = "policysched.io/workload"
+MARK_ANNOTATION = "policysched.io/held"
+# Each keeps an autoscaler from removing a node on which it is "true".
+KEEPING_ANNOTATIONS = (
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "karpenter.sh/do-not-disrupt",
+)
 
 _LAST_SECOND = 253402300799  # of the year 9999
 _LONGEST_NOTE = 4096  # a pod's annotations have a limit, beyond which its bind would fail
@@ -115,6 +123,26 @@ def _note_on(
     role_size = workload.headcount.roles.get(role or "") if workload.headcount else None
     note = WorkloadNote(*workload.identity, labels, annotations, size, role, role_size).encode()
     return note if len(note) <= _LONGEST_NOTE else ""
+
+
+class NodeMark(_Remark, frozen=True):
+    """Which of a node's `KEEPING_ANNOTATIONS` a scheduler has added, and must take off again."""
+
+    scheduler_names: tuple[str, ...]
+    added: tuple[str, ...]
+
+    @classmethod
+    def among(cls, annotations: Mapping[str, str]) -> Self | None:
+        """Its `added` leaves out those that somebody has changed or removed since."""
+        if MARK_ANNOTATION not in annotations or not (
+            mark := cls.decode(annotations[MARK_ANNOTATION])
+        ):
+            return None
+        kept = (e for e in KEEPING_ANNOTATIONS if e in mark.added and annotations.get(e) == "true")
+        return cls(mark.scheduler_names, tuple(kept))
+
+    def is_by(self, scheduler_names: Collection[str]) -> bool:
+        return any(name in scheduler_names for name in self.scheduler_names)
 
 
 def instant(seconds: float) -> str:

@@ -1,0 +1,57 @@
+"""Removes what a scheduler that is gone has left on nodes and in teams' namespaces."""
+
+from collections.abc import Callable, Collection
+from contextlib import aclosing
+from http import HTTPStatus
+
+import tenacity
+
+from policysched._kube import (
+    CredentialSource,
+    KubeError,
+    Resource,
+    Timeouts,
+    connect,
+    delete_configmap,
+    has_status,
+    list_pages,
+    mark_node,
+)
+from policysched._live.options import FromConfigMap
+from policysched._live.snapshot import decoded
+from policysched._live.teams import stored
+from policysched._live.writers.retries import with_retries
+from policysched._model import KINDS, Node
+
+_again_on_conflict = tenacity.retry(
+    retry=tenacity.retry_if_exception(
+        lambda error: isinstance(error, KubeError) and has_status(error, HTTPStatus.CONFLICT)
+    ),
+    stop=tenacity.stop_after_attempt(10),
+    reraise=True,
+)
+
+
+async def clean_up(
+    credentials: CredentialSource,
+    policies: FromConfigMap,
+    scheduler_names: Collection[str],
+    warn: Callable[[str], None],
+) -> tuple[int, int]:
+    """Returns how many nodes it has unmarked, and how many ConfigMaps it has deleted."""
+    kind, marked = KINDS["Node"], []
+    async with connect(credentials, Timeouts()) as client:
+        async with aclosing(list_pages(client, Resource.of(kind))) as pages:
+            async for page in pages:
+                marked += [
+                    node.name
+                    for node in decoded(kind, page.items or [], warn)
+                    if isinstance(node, Node) and node.mark and node.mark.is_by(scheduler_names)
+                ]
+        unmark = with_retries(_again_on_conflict(mark_node))
+        for name in marked:
+            await unmark(client, name, scheduler_names, is_held=False)
+        views = await stored.in_all_namespaces(client, policies.name + stored.SUFFIX)
+        for each in views:
+            await with_retries(delete_configmap)(client, each.metadata)
+    return len(marked), len(views)

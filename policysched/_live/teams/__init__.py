@@ -1,0 +1,1 @@
+"""Shows each team its own queues, through a ConfigMap in its namespace."""
