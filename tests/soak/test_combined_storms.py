@@ -65,7 +65,7 @@ def run_and_check(seed):
 
 @pytest.mark.parametrize("first", firsts(BATCH))
 def test_the_promises_hold_with_everything_at_once(first, audit):
-    check_storm(run_batch(run_and_check, first, BATCH), audit, FLOORS, CAPS)
+    check_storm(run_batch(run_and_check, first, BATCH, FLOORS), audit, FLOORS, CAPS)
 
 
 @pytest.mark.parametrize("first", firsts(2)[:3])

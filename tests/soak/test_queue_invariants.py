@@ -134,7 +134,7 @@ def check_backfill(seed):
 
 @pytest.mark.parametrize("first", BATCHES)
 def test_every_decision_and_every_state_of_rest_keeps_the_promises(first, audit):
-    counts = run_batch(run_and_check, first, BATCH)
+    counts = run_batch(run_and_check, first, BATCH, FLOORS)
     check_storm(counts, audit, FLOORS, CAPS)
     excused = sum(counts[f"excused: {each}"] for each in LOST_ROOM)
     assert excused <= MOST_SHARE_EXCUSED * (excused + counts["5 got its room"])
@@ -142,7 +142,7 @@ def test_every_decision_and_every_state_of_rest_keeps_the_promises(first, audit)
 
 @pytest.mark.parametrize("first", BATCHES)
 def test_an_entitled_job_finds_victims_exactly_if_an_exhaustive_search_does(first, audit):
-    counts = run_batch(solve_puzzles, first // BATCH * PUZZLE_BATCH, PUZZLE_BATCH)
+    counts = run_batch(solve_puzzles, first // BATCH * PUZZLE_BATCH, PUZZLE_BATCH, PUZZLE_FLOORS)
     check_storm(counts, audit, PUZZLE_FLOORS, {"2 entitled gang found victims": MISSED_SWAPS})
 
 

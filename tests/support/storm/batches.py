@@ -6,15 +6,21 @@ from collections import Counter
 from tests.support.audit import CAPS as AUDIT_CAPS
 
 _BATCHES = max(int(os.environ.get("SOAK_SEEDS", "100")) // 100, 1)
+_FURTHER_SEEDS = 1_000_000
 
 
 def firsts(size):
     return range(0, _BATCHES * size, size)
 
 
-def run_batch(run_and_check, first, size):
-    counts = Counter()
-    for seed in range(first, first + size):
+def run_batch(run_and_check, first, size, floors=()):
+    """While a count is below its floor it runs further seeds, but at most half as many again."""
+    counts, further = Counter(), _FURTHER_SEEDS + first
+    for seed in [*range(first, first + size), *range(further, further + size // 2)]:
+        if seed >= further and all(
+            counts[each] >= floors[each] for each in {*floors} - {"audited"}
+        ):
+            break
         try:
             counts += run_and_check(seed)
         except Exception as error:

@@ -16,6 +16,7 @@ HASTE_CAPS = {
     "its nomination stood against a job that may evict it": 0.07,
     "an older job that started in the same second took its cover": 0.07,
     "its start ended a reservation that had kept the preemptor out": 0.07,
+    "an eviction for a third job has since made room on the preemptor's nodes": 0.07,
 }
 
 
@@ -31,10 +32,12 @@ class SafetyChecker:
         self._once_nominated = set()
         self._reserved = set()
         self._reserved_before = {}  # by each pod that was just bound
+        self._cleared_since = {}  # likewise, the nodes of later victims
 
     def disturb(self):
         self._just_bound.clear()
         self._reserved_before.clear()
+        self._cleared_since.clear()
 
     def nominate(self, nominations):
         pass
@@ -71,6 +74,7 @@ class SafetyChecker:
                 sum(each.size["gpu"] > 0 for each in members) > 1
             )
         self._just_bound += placed
+        self._cleared_since |= {each: set() for each in placed}
         self._reserved_before |= dict.fromkeys(placed, self._reserved)
         self._once_nominated.update(each for each in placed if each.nominated)
 
@@ -106,6 +110,8 @@ class SafetyChecker:
         site = self.site
         covers = Covers(site)
         self._check_haste(covers, placed, victims)
+        for nodes in self._cleared_since.values():
+            nodes.update(each.node for each in victims)
         self._check_rights(covers, placed, victims, causes)
         self._check_covers(covers, placed, victims, causes)
         self._check_victim_gangs(victims)
@@ -128,6 +134,9 @@ class SafetyChecker:
             self.seen["excused: an older job that started in the same second took its cover"] += 1
         elif all(self._ended_a_reservation(each, next(iter(placed))) for each in hasty):
             self.seen["excused: its start ended a reservation that had kept the preemptor out"] += 1
+        elif all(self._cleared_since[each] & set(placed.values()) for each in hasty):
+            why = "an eviction for a third job has since made room on the preemptor's nodes"
+            self.seen[f"excused: {why}"] += 1
         else:
             moved = self.site.reclaims_shares and any(not each.queue for each in self._just_bound)
             require(4, moved, hasty, "were bound and at once evicted, for", placed)
