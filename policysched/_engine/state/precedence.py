@@ -150,6 +150,6 @@ def rank_of(job: Precedence, *, repairing: bool) -> Rank:
     """No job ranks before one that may evict it. A broken gang wastes its nodes, so it leads."""
     # A pod with no queue yields to every cover, and to no borrower.
     level = math.inf if (job.priority >= SYSTEM_CRITICAL) else job.level if job.queue else 0.5
-    if job.level:  # as in a cover, the kind of job outweighs priority
+    if job.first < job.last:  # between a department's teams, the kind of job outweighs priority
         level -= 1 - (job.grade // GRADES_OF_A_KIND + 1) / _KINDS
     return -level, -job.priority, not repairing

@@ -14,7 +14,7 @@ HASTE_CAPS = {
     "it was covered, and could be replaced only once it ran": 0.07,
     "a pod with no queue started, and so moved the shares": 0.07,
     "its nomination stood against a job that may evict it": 0.07,
-    "an older job that started in the same second took its cover": 0.07,
+    "a job that started in the same second took its cover": 0.07,
     "its start ended a reservation that had kept the preemptor out": 0.07,
     "an eviction for a third job has since made room on the preemptor's nodes": 0.07,
 }
@@ -131,7 +131,7 @@ class SafetyChecker:
         elif self._once_nominated.issuperset(hasty):
             self.seen["excused: its nomination stood against a job that may evict it"] += 1
         elif all(map(self._was_pushed_out, hasty)):
-            self.seen["excused: an older job that started in the same second took its cover"] += 1
+            self.seen["excused: a job that started in the same second took its cover"] += 1
         elif all(self._ended_a_reservation(each, next(iter(placed))) for each in hasty):
             self.seen["excused: its start ended a reservation that had kept the preemptor out"] += 1
         elif all(self._cleared_since[each] & set(placed.values()) for each in hasty):
@@ -152,13 +152,16 @@ class SafetyChecker:
         )
 
     def _was_pushed_out(self, pod):
-        """A start is known only in whole seconds, after which the older pod is the senior."""
+        """By one with GPUs, or by an older one, since a start is known only in whole seconds."""
         later = self._just_bound[self._just_bound.index(pod) :]
-        older = [
-            each for each in later if each.created < pod.created and not _are_siblings(each, pod)
+        seniors = [
+            each
+            for each in later
+            if each.created < pod.created or (each.size["gpu"] and not pod.size["gpu"])
+            if not _are_siblings(each, pod)
         ]
         covers = Covers(self.site)
-        before = covers.first_of(pod, covers.walk(without(covers.running, older)))
+        before = covers.first_of(pod, covers.walk(without(covers.running, seniors)))
         return before is not None and before != covers.first_of(pod)
 
     def _check_rights(self, covers, placed, victims, causes):

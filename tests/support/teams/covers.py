@@ -7,6 +7,7 @@ from tests.support.teams.model import CRITICAL, layout_of, seniority, without
 from tests.support.teams.shares import fair_shares
 
 _UNCOVERED = (2, 0)
+_ROUNDING = 1e-9  # of a share
 
 
 class Cover(NamedTuple):
@@ -51,7 +52,7 @@ def can_take(amounts, used, charge):
     if charge["gpu"] and "gpu" not in amounts and not (pools and amounts.keys() >= set(pools)):
         return False
     return any(charge[key] for key in amounts) and all(
-        used[key] + charge[key] <= most for key, most in amounts.items()
+        used[key] + charge[key] <= most + _ROUNDING for key, most in amounts.items()
     )
 
 
@@ -117,10 +118,17 @@ class Covers:
         return False
 
     def shrunk(self, placed, victims):
-        """The covers that shrink, other than in the ways that the job's own cover allows."""
+        """The covers that shrink, other than in the ways that a cover which the job joins allows.
+
+        It need not be its first: within their department's guarantee, teams still have shares.
+        """
         pod = next(iter(placed))
         after = self.walk(without(self.running, victims) | placed)
-        own, found = self.first_of(pod, after), []
+        joined = [cover for cover, places in after.items() if _place_of(pod, places)]
+        return min((self._shrunk_for(own, placed, after) for own in joined or [None]), key=len)
+
+    def _shrunk_for(self, own, placed, after):
+        pod, found = next(iter(placed)), []
         # A broken gang may outgrow a cover as it becomes whole, which is no victim's loss.
         is_repair = pod.gang and 0 < len(self.site.running_members(pod.gang)) < pod.minimum
         for cover, places in (self.walk(self.running | placed) if is_repair else self.now).items():

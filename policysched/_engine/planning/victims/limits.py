@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from policysched._engine.dependencies import NOTHING
 from policysched._engine.outcomes import Blocked, Place, Preempt
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.backtracking import Request, Solution
@@ -55,12 +56,12 @@ def displace(
     # The cheapest victim may be the very borrower that would take a covered victim's place.
     to_spare: list[list[int]] = [[]]
     for spared in islice(to_spare, _MOST_CHOICES if weakest.may_swap else 1):
-        if over_limit := _cover_excess(placer, weakest, margin, spared):
-            if (stopped := _displacing(placer, request, stopped, attempt, over_limit)).assignments:
-                break
-            to_spare += [[*spared, placer.cluster.row_of(uid)] for uid in over_limit]
-        elif not spared:
-            return stopped.depending_on(obstacles_of(placer, weakest))
+        over_limit, is_enough = _cover_excess(placer, weakest, margin, spared)
+        if not is_enough:
+            stopped = stopped.depending_on(NOTHING if spared else obstacles_of(placer, weakest))
+        elif (stopped := _displacing(placer, request, stopped, attempt, over_limit)).assignments:
+            break
+        to_spare += [[*spared, placer.cluster.row_of(uid)] for uid in over_limit]
     return stopped
 
 
@@ -124,20 +125,20 @@ def _excesses(placer: Placer, sample: PendingPod, margin: float) -> Iterator[_Ex
 
 def _cover_excess(
     placer: Placer, sample: PendingPod, margin: float, spared: list[int]
-) -> list[str]:
-    """The cheapest pods, as many as bring the job within every limit and keep.
+) -> tuple[list[str], bool]:
+    """The cheapest pods, as many as bring the job within every limit and keep, and whether they do.
 
     If there are enough of them, they also make room for `margin` more GPUs.
     """
     pods, excesses = placer.cluster.pods, list(_excesses(placer, sample, margin))
     if not excesses:
-        return []
+        return [], False
     allowed = evictable(placer, sample)
     if not sample.may_take_victims:
         allowed = allowed[pods.leaving().take(allowed) > 0]
     helpful = allowed[np.any([each.relief.take(allowed) > 0 for each in excesses], axis=0)]
     if not len(helpful):
-        return []
+        return [], False
     victim_gangs, gone = VictimGangs(placer.cluster, placer.gangs, allowed), NO_ROWS
     for row in Costs(placer, victim_gangs, sample.now).cheapest_first(helpful).tolist():
         if not (unmet := [each for each in excesses if each.amount + each.margin > 0]):
@@ -157,4 +158,5 @@ def _cover_excess(
                 for each in excesses:
                     each.amount -= each.relief[rows].sum()
     placer.work += 4 + len(gone)
-    return [] if any(e.amount > 0 for e in excesses) else [pods.assigned(e).pod.uid for e in gone]
+    is_enough = len(gone) > 0 and all(each.amount <= 0 for each in excesses)
+    return [pods.assigned(row).pod.uid for row in gone], is_enough

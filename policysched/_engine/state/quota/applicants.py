@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Collection, Iterator
+from itertools import compress
 from typing import NamedTuple
 
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.precedence import level_of
 from policysched._engine.state.quota.cover import Charge, CoverRank, Totals, add_to, fits, has_gpus
-from policysched._engine.state.quota.covers import Covers, QueueCover
+from policysched._engine.state.quota.covers import Covers, QueueCover, is_borrowing
 from policysched._engine.state.quota.jobs import RunningJob
 from policysched._model import Amounts, AssignedPod, Coverage, Queues, is_gpu
+
+_OWN = level_of(0, is_share=False)
 
 
 class Applicant(NamedTuple):
@@ -34,6 +37,7 @@ class Room(NamedTuple):
 
     at_rank: Totals  # beside the jobs that are walked before it
     unused: Totals  # beside all, except that a job with GPUs leaves no room for those without
+    if_guaranteed: Totals  # the same, for a job that its own queue covers and so ranks earlier
 
 
 class _Due(NamedTuple):
@@ -83,10 +87,11 @@ class Applicants:
                 return running.coverage, running.cover is not None
         first = None
         for cover, charge, room in self._chances(job, pool):
-            if fits(charge, room.at_rank):
-                first = first or cover.coverage(job.grade)
-                if fits(charge, room.unused):
-                    return first, True
+            is_guaranteed = not is_borrowing(job.queue, first)
+            if first is None and fits(charge, room.at_rank):
+                first = cover.coverage(job.grade)
+            if first and fits(charge, room.if_guaranteed if is_guaranteed else room.unused):
+                return first, True
         return first, False
 
     def depends_on_pool(self, job: Applicant) -> bool:
@@ -119,7 +124,7 @@ class Applicants:
     def room(self, cover: QueueCover, grade: float) -> Room:
         rooms = self._rooms.setdefault(cover, {})
         if grade not in rooms:
-            room = rooms[grade] = Room(dict(cover.amounts), dict(cover.amounts))
+            room = rooms[grade] = Room(*(dict(cover.amounts) for _ in Room._fields))
             dues = [(rank, tuple(sums.items())) for rank, sums in self._due.get(cover, {}).items()]
             for rank, charge in (*cover.taken(), *dues):
                 _take(room, grade, rank, charge, -1)
@@ -138,7 +143,7 @@ class Applicants:
                 continue
             room = self.room(cover, job.grade)
             if own:
-                room = Room(dict(room.at_rank), dict(room.unused))
+                room = Room(*map(dict, room))
                 for due in own:
                     if due.cover is cover:
                         _take(room, job.grade, due.rank, due.charge, 1)
@@ -157,8 +162,7 @@ class Applicants:
 
 
 def _take(room: Room, grade: float, rank: CoverRank, charge: Charge, sign: int) -> None:
-    is_ahead = rank >= (0, grade)
-    if is_ahead:
-        add_to(room.at_rank, charge, sign)
-    if is_ahead or has_gpus(rank[1]) or not has_gpus(grade):
-        add_to(room.unused, charge, sign)
+    is_equal = has_gpus(rank[1]) or not has_gpus(grade)
+    counts = rank >= (0, grade), rank >= (0, grade) or is_equal, rank >= (_OWN, grade) or is_equal
+    for totals in compress(room, counts):
+        add_to(totals, charge, sign)

@@ -222,7 +222,7 @@ class Cover(Generic[Job]):
         """The grades at which a borrower might take the place of a job with no earlier cover."""
         for (level, grade), run in self._runs():
             if not level and run.has_borrowers:
-                yield grade
+                yield from (grade, grade - _MINIMUM)  # a gang goes with its spare members
             if not level and grade % _IN_LIMIT < _MINIMUM:  # any spare can stand in for a sibling
                 yield grade + _MINIMUM
 
