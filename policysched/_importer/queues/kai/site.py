@@ -21,7 +21,7 @@ from policysched._importer.settings import Setting
 
 _UNITS = {GPU: Fraction(1), "cpu": Fraction(1, 1000), "memory": Fraction(10**6)}
 _UNLIMITED = -1
-_EVERY_GPU = Fraction(10**6)  # a guarantee that names no GPU gives none, so it needs a number
+_ALL = Fraction(10**6)  # a guarantee covers no job that it does not name, so it needs a number
 _USUAL_PRIORITY = 100
 
 
@@ -40,8 +40,10 @@ def add_kai(inputs: Inputs, output: Output) -> list[Declaration]:
     for siblings in children_of(queues.values()).values():
         _compare(siblings)
     for name in leaves(queues.values()):
-        above = (e for q in map(queues.__getitem__, paths[name]) for e in (q.guarantee, q.limit))
-        queues[name].guarantee.setdefault(GPU, min(each.get(GPU, _EVERY_GPU) for each in above))
+        above = [e for q in map(queues.__getitem__, paths[name]) for e in (q.guarantee, q.limit)]
+        queues[name].guarantee.setdefault(GPU, min(each.get(GPU, _ALL) for each in above))
+        if not any("cpu" in each for each in above):  # or its jobs with no GPU would all borrow
+            queues[name].guarantee["cpu"] = _ALL
     settle(queues.values())
 
     output.remarks.append("Imported from KAI.")
