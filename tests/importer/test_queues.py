@@ -367,7 +367,7 @@ def test_kais_amounts_are_in_its_units_and_children_are_scaled_down_at_every_lev
     scaled = {name: settings(result, name).split()[-1] for name in ("mid", "side", "a", "b")}
     assert scaled == {"mid": "3", "side": "1", "a": "2", "b": "1"}
     assert "Queue mid, side: spec: its gpu and its siblings' add up" in result.losses[0].message
-    assert settings(result, "unlimited") == "guarantee gpu 1000000 priority 100"
+    assert settings(result, "unlimited") == "guarantee gpu 1000000, cpu 1000000 priority 100"
     assert "limit gpu 0, cpu 0, memory 0 priority 50 weight 0" in settings(result, "empty")
 
 
