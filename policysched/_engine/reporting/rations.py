@@ -27,7 +27,7 @@ from policysched._engine.waiting.scheduling import SchedulingQueue
 _PODS_PER_STEP = 128
 _LONGEST_BUSY_SECONDS = 1.0  # until then, reviews and their news wait for the engine to go idle
 # What a review adds to the pause before the next. A short pause is waived.
-_SECONDS_PER_CLASS, _SECONDS_PER_ADMITTED_POD, _SECONDS_PER_REWORDED_POD = 0.02, 0.002, 0.05
+_SECONDS_PER_CLASS, _SECONDS_PER_ADMITTED_POD, _SECONDS_PER_REWORDED_POD = 0.03, 0.002, 0.05
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 60.0
 
 

@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import islice
 from typing import NamedTuple, cast
 
 import msgspec
@@ -144,14 +144,17 @@ class TeamSurvey:
                     heads.append((first, jobs))
                 yield
         heapq.heapify(heads)  # as `heapq.merge` would, which starts every class in one go
-        places, in_queue = count(1), Counter[str]()
+        seen, in_queue = set[QueuedJob](), Counter[str]()
         while heads:
             (_, _, job), jobs = heads[0]
             if following := next(jobs, None):
                 heapq.heapreplace(heads, (following, jobs))
             else:
                 heapq.heappop(heads)
-            overall, name = next(places), job.job_class.queue
+            if job in seen:  # it has joined another class meanwhile
+                continue
+            seen.add(job)
+            overall, name = len(seen), job.job_class.queue
             if name is not None:
                 namespace = job.members[0].pod.namespace
                 in_queue[name] += 1

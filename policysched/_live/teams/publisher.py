@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_ROUND_SECONDS = 5.0
 _SHARE_OF_A_CORE = 0.005  # for surveys, and for finding that views are unchanged
+_GIVE_WAY_SECONDS = 0.002  # a pod takes several turns of the loop from the watch to its bind
 _WRITES_PER_SECOND = 3.0
 _BYTES_PER_WRITE = 32_000  # a larger view counts as several writes
 _MOST_BYTES_OF_JOBS = 300_000
@@ -117,7 +118,7 @@ class TeamPublisher:
                 if time.monotonic() >= ends_at:
                     return
             else:
-                await asyncio.sleep(0)
+                await asyncio.sleep(_GIVE_WAY_SECONDS)
 
     async def _survey(self) -> TeamSurvey:
         with self._charged():
@@ -127,7 +128,7 @@ class TeamPublisher:
             with self._charged():
                 if next(slices, StopIteration):
                     return survey
-            await asyncio.sleep(0.001)  # lets a pod's whole way from the watch to its bind go first
+            await asyncio.sleep(_GIVE_WAY_SECONDS)
 
     def _refresh(self, survey: TeamSurvey, namespace: str) -> int:
         """Returns how many bytes it has to write."""
