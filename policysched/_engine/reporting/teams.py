@@ -84,9 +84,17 @@ class TeamSurvey:
         return is_declared or namespace in self._queues
 
     def queues_of(self, namespace: str) -> list[QueueStatus]:
-        default = self._defaults.get(namespace)
-        names = self._queues.get(namespace) or ([] if default is None else [default])
-        return list(map(self._status, sorted(names)[:_MOST_QUEUES]))
+        return list(map(self._status, self._names_in(namespace)))
+
+    def outline_of(self, namespace: str) -> int:
+        """A cheap hash of what only the bundle and its queues' own pods change."""
+        figures = [
+            (name, self._waiting[name], frozenset(self._running.get(name, {}).items()))
+            for name in self._names_in(namespace)
+        ]
+        waits = (self._rations.told(e.job.uids[0]) for e in self._places.get(namespace, ()))
+        jobs = frozenset((each.pod.uid, each.reason) for each in waits if each)
+        return hash((self._store.bundle.hash, *figures, jobs))
 
     def count_jobs(self, namespace: str) -> int:
         return sum(self._is_waiting(each.job) for each in self._places.get(namespace, ()))
@@ -106,6 +114,11 @@ class TeamSurvey:
                 nodes = sorted({each.nominated_node for each in waits} - {""})
                 told = Prospect(waits[0].reason, waits[0].message, nodes)
             yield OwnJob(name, overall, in_queue, waiting, told)
+
+    def _names_in(self, namespace: str) -> list[str]:
+        default = self._defaults.get(namespace)
+        names = self._queues.get(namespace) or ([] if default is None else [default])
+        return sorted(names)[:_MOST_QUEUES]
 
     def _is_waiting(self, job: QueuedJob) -> bool:
         return self._queue.jobs.get(job.name) is job and job.uids[0] in self._store.waiting
