@@ -497,6 +497,14 @@ def test_a_mistake_is_refused_with_its_place(objects, message):
     assert message in str(refusal.value)
 
 
+def test_jobs_that_would_escape_their_queue_or_never_start_are_named():
+    models = [flavor(name, nodeLabels={"model": name}) for name in "xy"]
+    pooled = [*kueue(groups(1, GPU, flavors="xy")), *models]
+    said = [" ".join(imported(*each).cautions) for each in (pooled, kueue(), [kai()])]
+    assert ["needs two never starts" in each for each in said] == [True, False, False]
+    assert all("a kind that is not read" in each for each in said)
+
+
 def test_any_names_become_queues_and_distinct_policies():
     names = ["ml.prod", "ml-prod", "1st", "by", "limit", "kueue", "a--b", "2024", "in", "top"]
     queues = [cluster_queue(name, groups(4, borrowingLimit=0), cohortName=name) for name in names]

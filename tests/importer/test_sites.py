@@ -142,6 +142,19 @@ def test_kueue_keeps_a_job_to_the_topology_that_it_asks_for():
     assert (nodes[::2], len(set(nodes))) == (nodes[1::2], 3)
 
 
+@pytest.mark.parametrize(("group", "racks"), [({}, 2), ({f"{KUEUE}/podset-group-name": "g"}, 0)])
+def test_kueue_gives_each_pod_set_a_domain_of_its_own_unless_they_are_a_group(group, racks):
+    marks = {f"{KUEUE}/podset-required-topology": "rack"} | group
+    each = {"spec": {"parallelism": 3, "template": template(model="h100", marks=marks)}}
+    spec = {"replicatedJobs": [{"name": name, "template": each} for name in "ab"]}
+    kind, labels = ("jobset.x-k8s.io/v1alpha2", "JobSet"), {f"{KUEUE}/queue-name": "gpus"}
+    site = Site("kueue")
+    site.submit(manifest(*kind, "set", namespace="ads", labels=labels, spec=spec))
+    rack_of = [int(name[-1]) // 2 for name in site.nodes("set")]
+    assert len(set(rack_of)) == racks
+    assert rack_of == rack_of[:1] * 3 + rack_of[-1:] * 3
+
+
 def test_kueue_refuses_what_it_would_not_admit_and_leaves_other_jobs_alone():
     site = Site("kueue")
     site.submit(

@@ -13,6 +13,10 @@ PREEMPTOR_LETS = {
 }
 ONLY_RECLAIM = "protect only-reclaim: other_queue and over_quota"
 TRAINING_KINDS = ["JobSet", "TrainJob", "PyTorchJob", "TFJob", "MPIJob", "RayJob", "RayCluster"]
+UNREAD_KINDS = (
+    "a job of a kind that is not read, such as a JAXJob or an AppWrapper, is no gang, and its "
+    "queue's label counts only on its pods"
+)
 _LEADERS = "leaderworkerset.sigs.k8s.io"
 
 

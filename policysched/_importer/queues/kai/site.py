@@ -16,7 +16,7 @@ from policysched._importer.queues.declarations import (
 from policysched._importer.queues.inputs import KAI_QUEUE, Inputs
 from policysched._importer.queues.kai.jobs import MANAGED, add_jobs
 from policysched._importer.queues.kai.min_runtimes import min_runtime_rules
-from policysched._importer.queues.rules import ONLY_RECLAIM, PREEMPTOR_LETS
+from policysched._importer.queues.rules import ONLY_RECLAIM, PREEMPTOR_LETS, UNREAD_KINDS
 from policysched._importer.settings import Setting
 
 _UNITS = {GPU: Fraction(1), "cpu": Fraction(1, 1000), "memory": Fraction(10**6)}
@@ -53,6 +53,7 @@ def add_kai(inputs: Inputs, output: Output) -> list[Declaration]:
         "the queue and the priority of a KAI PodGroup are not read, so its pods need the labels",
         "no running job is moved to make room, a pod that asks for a fraction of a GPU by "
         "annotation is refused, and resources such as nvidia.com/mig-1g.5gb count in no quota",
+        UNREAD_KINDS,
     ]
     output.statements += tree_text(queues.values())
     output.add_once("reclaim fairShare")

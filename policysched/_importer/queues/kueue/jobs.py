@@ -88,6 +88,9 @@ def _topology_rules(inputs: Inputs) -> list[str]:
     lets = {
         "required": f'pod.annotations["{_KUEUE}/podset-required-topology"]',
         "preferred": f'pod.annotations["{_KUEUE}/podset-preferred-topology"]',
+        "sliced": f'pod.annotations["{_KUEUE}/podset-slice-required-topology"]',
+        "pod_set": f'pod.annotations["{_KUEUE}/podset-group-name"] ?? pod.workload.role',
+        "one_of_several": "has(required) and pod.workload.roleSize < pod.workload.size",
         "above": table(above),
         "slice_size": f'number(pod.annotations["{_KUEUE}/podset-slice-size"])',
         "replica": f'pod.labels["{_REPLICA}"] ?? pod.labels["{_KUEUE}/pod-group-pod-index"]',
@@ -95,9 +98,10 @@ def _topology_rules(inputs: Inputs) -> list[str]:
         "slice": 'string(floor(number(index) / slice_size)) ?? ""',
     }
     rules = [
-        "gang within required",
+        'gang within if one_of_several and not has(sliced) then "*" else required',
         f'gang within {", ".join(fallbacks)}, if has(preferred) then "*" else preferred',
         'subgroup by (pod.owner.name ?? "") + "/" + (pod.workload.role ?? "") + "/" + slice'
-        f' within pod.annotations["{_KUEUE}/podset-slice-required-topology"]',
+        " within sliced",
+        "subgroup by pod_set within if one_of_several then required else sliced",
     ]
     return with_lets(lets, rules)

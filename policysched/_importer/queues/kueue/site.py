@@ -34,7 +34,7 @@ from policysched._importer.queues.kueue.configuration import (
 from policysched._importer.queues.kueue.flavors import Flavors
 from policysched._importer.queues.kueue.jobs import add_jobs
 from policysched._importer.queues.kueue.preemption import protections
-from policysched._importer.queues.rules import one_of, table
+from policysched._importer.queues.rules import UNREAD_KINDS, one_of, table
 from policysched._importer.settings import Setting
 
 _LEAST_WEIGHT = Fraction(1, 1000)
@@ -58,7 +58,7 @@ def add_kueue(inputs: Inputs, output: Output) -> list[Declaration]:
         declaration.weight = _weight(member.spec["fairSharing"]["weight"], config)
 
     output.remarks.append("Imported from Kueue.")
-    output.cautions += _cautions(inputs, config)
+    output.cautions += _cautions(inputs, config, flavors)
     output.statements += filter(None, ["\n".join(flavors.pools()), *tree_text(declarations)])
     if config.evicts_for_shares:
         output.add_once("reclaim fairShare")
@@ -72,11 +72,14 @@ def add_kueue(inputs: Inputs, output: Output) -> list[Declaration]:
     return declarations
 
 
-def _cautions(inputs: Inputs, config: Configuration) -> Iterator[str]:
+def _cautions(inputs: Inputs, config: Configuration, flavors: Flavors) -> Iterator[str]:
     yield (
         "a Kueue job that is submitted with `suspend: true` stays suspended, and no job is "
         "stopped for its maximum execution time or for pods that never become ready"
     )
+    yield UNREAD_KINDS
+    if any(flavors.pools()):
+        yield "a job's pods with GPUs all get one flavor, so one that needs two never starts"
     if inputs.only(KUEUE_CONFIGURATION) is None:
         yield (
             "Kueue's Configuration is not in the input, so there is no fair sharing, and a job is "
@@ -84,10 +87,10 @@ def _cautions(inputs: Inputs, config: Configuration) -> Iterator[str]:
         )
     if config.refuses_uncovered and not inputs.facts("Node"):
         yield "no Node is in the input, so a device that no ClusterQueue names is not refused"
-    if inputs[TOPOLOGY]:
+    if any(root["spec"]["topologyName"] for root in inputs[FLAVOR].values()):
         yield (
             "nodes with one value of a topology label are one domain, whatever is above them, "
-            "and a job's pod sets that ask for the same level share one domain"
+            "and a job's pod sets that prefer the same level, or have slices, share one domain"
         )
 
 
