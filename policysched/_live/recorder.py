@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +34,10 @@ _Write = Callable[[Entry], None]
 
 
 async def record(
-    credentials: CredentialSource, write_line: Callable[[bytes], object], seconds: float | None
+    credentials: CredentialSource,
+    write_line: Callable[[bytes], object],
+    seconds: float | None,
+    annotations: Collection[str],
 ) -> None:
     """Until a signal comes, or for so long. `write_line` must not buffer."""
     heading, stop = header(time.time()), asyncio.Event()
@@ -67,7 +70,7 @@ async def record(
 
     async with connect(credentials, Timeouts(), WritePermit(granted=False)) as client:
         sinks = {
-            name: (_Pods if name == "Pod" else _Objects)(kind, write, start)
+            name: (_Pods if name == "Pod" else _Objects)(kind, write, start, annotations)
             for name, kind in KINDS.items()
         }
         reflectors = {name: Reflector(client, each.resource, each) for name, each in sinks.items()}
@@ -86,11 +89,14 @@ async def record(
 class _Objects:
     """Writes an object when it is first seen, and again when what we keep of it changes."""
 
-    def __init__(self, kind: Kind, write: _Write, start: float) -> None:
+    def __init__(
+        self, kind: Kind, write: _Write, start: float, annotations: Collection[str]
+    ) -> None:
         self.resource = Resource.of(kind)
         self._kind = kind
         self._write = write
         self._start = start
+        self._annotations = annotations
         self._digests: dict[str, int] = {}
         self._listed: set[str] | None = None
         self._has_listed = False
@@ -131,7 +137,8 @@ class _Objects:
 
     def _see(self, key: str, at: float, body: dict[str, Any], grace: float | None = None) -> None:
         kind = self._kind
-        kept = trimmed(f"{kind.group}/{kind.version}".removeprefix("/"), kind.api_kind, body)
+        version = f"{kind.group}/{kind.version}".removeprefix("/")
+        kept = trimmed(version, kind.api_kind, body, self._annotations)
         kept["metadata"].pop("resourceVersion", None)
         encoded = msgspec.json.encode(kept)
         if self._digests.get(key) != hash(encoded):
@@ -161,8 +168,10 @@ class _Progress:
 class _Pods(_Objects):
     """A pod is written whole only until it has a node. Its bind and its end are a line each."""
 
-    def __init__(self, kind: Kind, write: _Write, start: float) -> None:
-        super().__init__(kind, write, start)
+    def __init__(
+        self, kind: Kind, write: _Write, start: float, annotations: Collection[str]
+    ) -> None:
+        super().__init__(kind, write, start, annotations)
         self._progress: dict[str, _Progress] = {}
         self._heard_at = start
         self._is_late = False  # what comes now happened at some time since `_heard_at`

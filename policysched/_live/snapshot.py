@@ -1,6 +1,6 @@
 """Reading a whole cluster once: into a snapshot file, or into objects for an engine."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator
 from contextlib import aclosing
 from datetime import datetime
 from http import HTTPStatus
@@ -47,6 +47,7 @@ async def write_snapshot(
     write: Callable[[bytes], object],
     now: datetime,
     load: LoadSources,
+    annotations: Collection[str],
     warn: Warn,
     progress: Callable[[int], None],
 ) -> None:
@@ -60,7 +61,8 @@ async def write_snapshot(
             try:
                 async with aclosing(_pages(client, resource)) as pages:
                     async for version, items in pages:
-                        kept = (trimmed(version, kind, msgspec.json.decode(raw)) for raw in items)
+                        bodies = map(msgspec.json.decode, items)
+                        kept = (trimmed(version, kind, body, annotations) for body in bodies)
                         write(pending + b"".join(b",\n" + msgspec.json.encode(o) for o in kept))
                         pending, count = b"", count + len(items)
                         progress(count)

@@ -4,6 +4,7 @@ Of a pod or a node it keeps the fields that we decode, and of other kinds those 
 other field leaves the cluster.
 """
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +13,8 @@ from policysched._manifests.fields.check import parse_time
 from policysched._model import (
     EVERY_KEY,
     EXTENDED_CLAIM,
+    GROUP_MIN_MEMBER,
+    HEADCOUNT_ANNOTATIONS,
     KINDS,
     MIGRATED_PLUGINS,
     SELECTED_NODE,
@@ -40,6 +43,13 @@ _READ_ANNOTATIONS = _only(
     storageclass.kubernetes.io/is-default-class {MIGRATED_PLUGINS}
     {EXTENDED_CLAIM}"""
 )
+# Those of workloads and namespaces that we read, or that an imported bundle does. The rest are kept
+# only on request, since tools leave command lines and whole pod templates there.
+_POLICY_ANNOTATIONS = _only(
+    f"""{GROUP_MIN_MEMBER} {" ".join(HEADCOUNT_ANNOTATIONS)} scheduling.volcano.sh/queue-name
+    kueue.x-k8s.io/job-min-parallelism kai.scheduler/batch-min-member kai.scheduler/topology
+    kai.scheduler/topology-required-placement kai.scheduler/topology-preferred-placement"""
+)
 _DISKS = dict.fromkeys(
     (
         "awsElasticBlockStore",
@@ -55,19 +65,18 @@ _DISKS = dict.fromkeys(
 _FORMAT = "storageClassName volumeMode volumeAttributesClassName accessModes"
 _PHASE = _only("phase")
 _DEVICE_REQUESTS = _only(devices=_only("requests constraints"))
-_ANNOTATED = _only(metadata=kept_of(Metadata))
 _CONTROLLERS = {
-    (kind.group, kind.api_kind): _only(spec=kept_of(kind.spec), **_ANNOTATED)
+    (kind.group, kind.api_kind): _only(spec=kept_of(kind.spec))
     for kind in KINDS.values()
     if kind.spec
 }
 _CONTROLLERS["batch", "Job"] |= _only(status=_only("succeeded failedIndexes"))
 
 _KEPT: dict[str, Kept] = {
-    # These keep their annotations, since a policy may read any of them.
+    # These two keep their annotations, since a policy may read any of them.
     "Pod": kept_of(WirePod),
     "Node": kept_of(WireNode),
-    "Namespace": _ANNOTATED,
+    "Namespace": _only(),
     "Service": _only(spec=_only("selector")),
     "PodDisruptionBudget": _only(
         spec=_only("selector"), status=_only("disruptionsAllowed disruptedPods")
@@ -104,7 +113,7 @@ _KEPT: dict[str, Kept] = {
         spec=_only("attacher nodeName", source=_only("persistentVolumeName"))
     ),
 }
-_ANY_OBJECT = _only(metadata=kept_of(Metadata) | {"annotations": _READ_ANNOTATIONS})
+_METADATA = kept_of(Metadata)
 
 
 def snapshot_header(now: datetime) -> dict[str, str]:
@@ -123,9 +132,15 @@ def snapshot_time(document: Document) -> datetime | None:
     return parse_time(str(document.value.get("takenAt"))) if ours else None
 
 
-def trimmed(api_version: str, kind: str, body: dict[str, Any]) -> dict[str, Any]:
-    shape = _CONTROLLERS.get((api_version.rpartition("/")[0], kind)) or _KEPT[kind]
-    kept = {"apiVersion": api_version, "kind": kind, **_keep(body, {**_ANY_OBJECT, **shape})}
+def trimmed(
+    api_version: str, kind: str, body: dict[str, Any], asked: Collection[str] = ()
+) -> dict[str, Any]:
+    """`asked` names further annotations to keep of a workload or a namespace."""
+    controller, named = _CONTROLLERS.get((api_version.rpartition("/")[0], kind)), _READ_ANNOTATIONS
+    if controller or kind == "Namespace":
+        named = _POLICY_ANNOTATIONS | dict.fromkeys(asked)
+    shape = _only(metadata=_METADATA | {"annotations": named}) | (controller or _KEPT[kind])
+    kept = {"apiVersion": api_version, "kind": kind, **_keep(body, shape)}
     annotations = kept["metadata"].pop("annotations", {})
     if rest := {k: v for k, v in annotations.items() if not any(each in k for each in _COPIES)}:
         kept["metadata"]["annotations"] = rest

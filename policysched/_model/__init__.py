@@ -42,6 +42,7 @@ from policysched._model.load import (
     SampleRecord,
 )
 from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration, taint_number
+from policysched._model.objects.headcounts import HEADCOUNT_ANNOTATIONS
 from policysched._model.objects.kinds import KINDS, Kind, Object, controller_kind
 from policysched._model.objects.node import Node, WireNode
 from policysched._model.objects.pod import (

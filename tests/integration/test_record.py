@@ -21,6 +21,7 @@ class Recorder(Process):
     def __init__(self, cluster, path, kubeconfig=None):
         self.path = path
         flags = ["-o", path, "--kubeconfig", kubeconfig or cluster.scheduler_kubeconfig]
+        flags += ["--annotation", "queue"]
         super().__init__([*COMMAND, "record", *flags], cluster.new_path("record", ".log"))
         cluster.adopt(self)
         wait_for(lambda: "recording" in self.log or self.check_running(), "the recorder to start")
@@ -36,6 +37,7 @@ class Recorder(Process):
 
 def test_a_recorded_workload_replays_in_the_order_in_which_it_ran(cluster, api, tmp_path):
     api.create_all([configmap(POLICY), node("n", cpu=4), pod("old", 4, node="n")])
+    cluster.kubectl("annotate", "namespace", "default", "queue=asked-for", "token=hunter2")
     scheduler, recorder = Scheduler(cluster), Recorder(cluster, tmp_path / "trace")
     secret = container("main", {"cpu": 4}, env=[{"name": "PASSWORD", "value": "hunter2"}])
     for name, rank in (("c", "3"), ("a", "1"), ("d", "4")):
@@ -52,6 +54,7 @@ def test_a_recorded_workload_replays_in_the_order_in_which_it_ran(cluster, api, 
 
     assert recorder.wait() == 0
     assert "hunter2" not in recorder.path.read_text()
+    assert "asked-for" in recorder.path.read_text()
     header = json.loads(recorder.path.read_text().splitlines()[0])
     began = datetime.fromisoformat(header["startedAt"]).timestamp()
     assert recorder.entries("seen")[0]["at"] == began, "or `old` is taken for a job that arrived"

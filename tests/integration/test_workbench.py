@@ -40,8 +40,7 @@ def busy_cluster():
     ]
 
     def namespaced(version, kind, name, **spec):
-        # A policy can read a workload's annotations, so a snapshot keeps those.
-        notes = LAST_APPLIED | {"note": "kept" if kind == "ReplicaSet" else SECRET}
+        notes = LAST_APPLIED | {"note": "asked for" if kind == "ReplicaSet" else SECRET}
         return manifest(version, kind, name, namespace="default", annotations=notes, spec=spec)
 
     return [
@@ -87,7 +86,9 @@ def test_a_snapshot_holds_all_that_the_engine_reads_and_no_secret(cluster, api, 
     for each in busy_cluster():
         api.create(each)
     snapshot, dump = tmp_path / "snapshot.json", tmp_path / "dump.json"
-    taken = run_command("snapshot", "-o", snapshot, "--kubeconfig", cluster.kubeconfig)
+    taken = run_command(
+        "snapshot", "-o", snapshot, "--annotation", "note", "--kubeconfig", cluster.kubeconfig
+    )
     assert (taken.returncode, taken.stdout, taken.stderr) == (0, "", "")
     dump.write_text(cluster.kubectl("get", DUMPED, "-A", "-o", "json"), "utf-8")
 
@@ -99,7 +100,9 @@ def test_a_snapshot_holds_all_that_the_engine_reads_and_no_secret(cluster, api, 
     def decoded(path):
         loaded = load_cluster([str(path)], NOW)
         assert loaded.warnings == []
-        return {(e.kind, e.key): msgspec.structs.replace(e, version="") for e in loaded.objects}
+        found = {(e.kind, e.key): msgspec.structs.replace(e, version="") for e in loaded.objects}
+        own = "Namespace", "policysched"  # its annotations are for Argo CD and Flux
+        return found | {own: msgspec.structs.replace(found[own], annotations={})}
 
     assert decoded(snapshot) == decoded(dump)
     ours, theirs = (run_command("simulate", "-f", each).stdout for each in (snapshot, dump))

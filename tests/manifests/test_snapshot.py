@@ -1,6 +1,7 @@
 """A snapshot keeps what the decoders read, and nothing that may hold a secret."""
 
 import json
+import re
 
 import pytest
 from msgspec import inspect
@@ -13,6 +14,7 @@ from policysched._model.storage import decode as _storage_wire
 from tests.conformance.dice import Dice
 from tests.conformance.storage import Storage
 from tests.support.objects import manifest, pod
+from tests.support.sites import bundle_text
 from tests.support.world import decode
 
 WIRE_TYPES = {
@@ -126,3 +128,14 @@ def test_a_snapshot_keeps_when_a_pod_was_bound():
 def test_a_snapshot_keeps_time_limits(api_version, kind):
     body = manifest(api_version, kind, "a", spec={"activeDeadlineSeconds": 90})
     assert decode(kept(body)).active_deadline == 90
+
+
+@pytest.mark.parametrize(("version", "kind"), [("v1", "Namespace"), ("apps/v1", "Deployment")])
+def test_of_a_workloads_annotations_only_those_that_are_read_or_asked_for_are_kept(version, kind):
+    imports = "".join(map(bundle_text, ("kueue", "volcano", "kai")))
+    read = re.findall(r'(?:workload\.a|namespaceA)nnotations\[\s*"(.+?)"', imports)
+    assert len(read) >= 6
+    wanted = dict.fromkeys([*read, "example.com/queue"], "1")
+    cause = {"kubernetes.io/change-cause": "kubectl set env deploy/a PASSWORD=hunter2"}
+    body = manifest(version, kind, "a", annotations=wanted | cause)
+    assert trimmed(version, kind, body, ["example.com/queue"])["metadata"]["annotations"] == wanted

@@ -111,7 +111,7 @@ def snapshot_of(path):
     for each in complete(read_manifests([path], Warnings(), lambda _: None), Warnings()):
         if each.kind not in ("ClusterTrainingRuntime", "CronJob"):
             each.metadata["resourceVersion"] = "1"
-            items.append(trimmed(each.body.get("apiVersion", "v1"), each.kind, each.body))
+            items.append(trimmed(each.body.get("apiVersion", "v1"), each.kind, each.body, ["note"]))
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
 
 
@@ -143,7 +143,10 @@ def test_a_job_with_exclusive_topology_counts_as_its_first_pod(tmp_path):
     marks = {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}
     spec = {"replicatedJobs": JOBS}
     top = manifest("jobset.x-k8s.io/v1alpha2", "JobSet", "top", annotations=marks, spec=spec)
-    assert {e[4:] for e in workloads_in(write(tmp_path, top))} == {(3, "a", 1), (3, "b", 2)}
+    seen = workloads_in(path := write(tmp_path, top))
+    assert {e[4:] for e in seen} == {(3, "a", 1), (3, "b", 2)}
+    (tmp_path / "snapshot.json").write_text(snapshot_of(path))
+    assert workloads_in(str(tmp_path / "snapshot.json")) == seen
 
 
 def test_a_job_sets_pods_have_its_uid_their_group_and_the_coordinator(load_pods):

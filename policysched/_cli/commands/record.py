@@ -20,6 +20,7 @@ def record(
         str | None,
         typer.Option("--for", metavar="DURATION", help="Stop after this long, such as 168h."),
     ] = None,
+    annotations: shared.AnnotationOption = None,
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
 ) -> None:
@@ -41,6 +42,10 @@ def record(
                 file.write(line)
                 file.flush()
 
-            inputs.call_cluster(kubeconfig, context, lambda source: record(source, write, seconds))
+            inputs.call_cluster(
+                kubeconfig,
+                context,
+                lambda source: record(source, write, seconds, annotations or ()),
+            )
     except OSError as error:
         raise InputError(f"{output}: cannot be written: {error.strerror}") from None

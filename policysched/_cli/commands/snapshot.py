@@ -19,6 +19,7 @@ def snapshot(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to write; - is stdout.")
     ] = "-",
+    annotations: shared.AnnotationOption = None,
     config: shared.ConfigOption = None,
     kubeconfig: shared.KubeconfigOption = None,
     context: shared.ContextOption = None,
@@ -36,7 +37,9 @@ def snapshot(
         inputs.call_cluster(
             kubeconfig,
             context,
-            lambda source: write_snapshot(source, file.write, now, load, inputs.warn, progress),
+            lambda source: write_snapshot(
+                source, file.write, now, load, annotations or (), inputs.warn, progress
+            ),
         )
 
 

@@ -52,6 +52,14 @@ ConfigOption = Annotated[
         help="The scheduler's config file, read only for where samples of load come from.",
     ),
 ]
+AnnotationOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--annotation",
+        metavar="KEY",
+        help="Keep this annotation of workloads and namespaces, for a policy to read. Repeatable.",
+    ),
+]
 NodeSelectorOption = Annotated[
     str, typer.Option(metavar="SELECTOR", help="As given to `run`.", show_default=False)
 ]

@@ -8,12 +8,13 @@ from msgspec import field
 
 from policysched._model.objects.selectors import Selector, WireSelector, read_selector
 from policysched._model.objects.wire import Wire
-from policysched._model.objects.workload import Headcount, Stage
+from policysched._model.objects.workload import REDIS_CLEANUP, Headcount, Stage
 from policysched._model.sharing import FrozenMap
 
 _EXCLUSIVE_JOBS = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 _LABELLED_NODES = "alpha.jobset.sigs.k8s.io/node-selector"
 _EXCLUSIVE_GROUPS = "leaderworkerset.sigs.k8s.io/exclusive-topology"
+HEADCOUNT_ANNOTATIONS = (_EXCLUSIVE_JOBS, _LABELLED_NODES, _EXCLUSIVE_GROUPS)
 _KUBEFLOW_ROLES = ("training.kubeflow.org/replica-type", "training.kubeflow.org/job-role")
 
 Annotations = dict[str, str]
@@ -160,9 +161,9 @@ class _Kubeflow(ControllerSpec):
     run_policy: _RunPolicy | None = None
 
     def _counted(self, roles: dict[str, int], late: str = "") -> Headcount:
-        """A `minAvailable` below the total makes some of the workers spare."""
+        """A `minAvailable` below the total makes some workers spare, unless `late` needs all."""
         policy = self.run_policy and self.run_policy.scheduling_policy
-        if policy and policy.min_available and "worker" in roles:
+        if policy and policy.min_available and "worker" in roles and not late:
             spare = max(sum(roles.values()) - policy.min_available, 0)
             roles["worker"] = max(roles["worker"] - spare, 0)
         size = sum(count for role, count in roles.items() if role != late)
@@ -230,7 +231,8 @@ class RayClusterSpec(ControllerSpec):
         roles = Counter(headgroup=1)
         for each in self.worker_group_specs or ():
             roles[each.group_name] += each.pods(autoscaling=bool(self.enable_in_tree_autoscaling))
-        return Headcount(roles.total(), ("ray.io/group",), FrozenMap(roles))
+        stages = FrozenMap({REDIS_CLEANUP: Stage(("deletion",), 1)})
+        return Headcount(roles.total(), ("ray.io/group",), FrozenMap(roles), stages=stages)
 
 
 class RayJobSpec(ControllerSpec):

@@ -8,6 +8,8 @@ from policysched._model.sharing import EMPTY, FrozenMap, Labels
 
 SUSPENDED_LABEL = "policysched.io/suspended"
 
+REDIS_CLEANUP = "redis-cleanup"  # KubeRay's Job, whose pod otherwise has the labels of a head
+
 _RESTARTS = "jobset.sigs.k8s.io/restart-attempt"
 
 
@@ -38,6 +40,7 @@ class Workload(Struct, frozen=True, gc=False):
     annotations: Labels = field(default_factory=lambda: EMPTY)
     headcount: Headcount | None = None
     unread: str = ""  # its key in KINDS, if only a reference to it has been seen
+    is_noted: bool = False  # it is taken from an annotation of the pod, and was not read
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -46,6 +49,8 @@ class Workload(Struct, frozen=True, gc=False):
     def role(self, labels: Labels) -> str | None:
         if self.headcount is None:
             return None
+        if labels.get("ray.io/node-type") == REDIS_CLEANUP:
+            return REDIS_CLEANUP
         named = filter(None, map(labels.get, self.headcount.role_labels))
         return next(named, self.headcount.other_role)
 
