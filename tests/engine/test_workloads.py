@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from policysched._model import WORKLOAD_ANNOTATION, note_on
+from policysched._model import WORKLOAD_ANNOTATION, WorkloadNote, note_on
 from tests.support.objects import manifest, namespace, node, pod
 from tests.support.offline import ROOT
 from tests.support.operators import owned
@@ -152,6 +152,29 @@ def test_after_a_restart_the_note_of_its_bind_stands_in_for_the_workload():
     assert belonging(later.add(top))[0] == "b"
 
 
+def test_a_forged_note_counts_for_nothing_beside_a_workload_that_is_read_or_on_a_bare_pod():
+    forged = WorkloadNote("Job", "other", "", {"team": "rich"}, {}, 1, None, None).encode()
+    job, marks = workload("Job", "job", labels={"team": "a"}), {WORKLOAD_ANNOTATION: forged}
+    running = [
+        *pods_of(job, "a", node="n", annotations=marks),
+        pod("b", node="n", annotations=marks),
+    ]
+    for objects in ([job, *running], [*running, job]):
+        world = World(node("n"), *objects, policy=QUEUES)
+        assert [belonging(world, name)[0] for name in "ab"] == ["a", "shared"]
+
+
+@pytest.mark.parametrize(("key", "is_noted"), [('"read"', True), ("pod.name", False)])
+def test_a_note_has_no_annotation_that_the_bundle_does_not_name(key, is_noted):
+    job = workload("Job", "job")
+    job["metadata"]["annotations"] = {"read": "asked-for", "token": "hunter2"}
+    policy = f"policy a {{ gang by pod.workload.annotations[{key}] }}"
+    world = World(node("n"), job, *pods_of(job, "a"), policy=policy).run()
+    bound = world.engine.pod(world.uid("a"))
+    note = note_on(bound.workload, bound.labels, world.engine.bundle.workload_keys)
+    assert ("asked-for" in note, "hunter2" in note) == (is_noted, False)
+
+
 def test_a_running_pod_with_no_note_is_not_evicted_while_its_kind_cannot_be_read():
     job = workload("Job", "job")
     world = World(node("n", 1), *pods_of(job, "a", node="n"), policy=SIMPLE)
@@ -204,8 +227,13 @@ def test_evicted_workers_come_back_after_another_job_of_their_set_has_finished()
 
 def mpi_job():
     specs = {"Launcher": {}, "Worker": {"replicas": 2}}
+    policy = {"schedulingPolicy": {"minAvailable": 2}}  # the launcher still waits for both workers
     job = workload(
-        "MPIJob", "j", mpiReplicaSpecs=specs, launcherCreationPolicy="WaitForWorkersReady"
+        "MPIJob",
+        "j",
+        mpiReplicaSpecs=specs,
+        launcherCreationPolicy="WaitForWorkersReady",
+        runPolicy=policy,
     )
     launcher, role = workload("Job", "launcher", job), "training.kubeflow.org/job-role"
     early = [job, launcher, *pods_of(job, "a", "b", labels={role: "worker"})]
@@ -230,6 +258,17 @@ def test_a_late_member_blocks_nothing_and_makes_no_other_spare(job):
     assert world.add(node("n", 3)).run().nodes_of("a", "b") == ["n", "n"]
     assert world.add(*late).run().node_of("late") == "n"
     assert sorted(world.add(pod("urgent", 1, priority=9)).run().evicted) == ["a", "b", "late"]
+
+
+@pytest.mark.parametrize("owner", [None, workload("RayJob", "deleted")])
+def test_a_ray_cluster_that_is_being_deleted_can_clean_up_its_redis(owner):
+    groups = [{"groupName": "g", "replicas": 2}]
+    cluster = workload("RayCluster", "c", owner, workerGroupSpecs=groups)
+    cluster["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    job = workload("Job", "c-redis-cleanup", cluster)
+    labels = {"ray.io/group": "headgroup", "ray.io/node-type": "redis-cleanup"}
+    world = World(node("n"), cluster, job, *pods_of(job, "a", labels=labels), policy=RECIPE)
+    assert world.run().node_of("a") == "n"
 
 
 @pytest.mark.parametrize(

@@ -21,13 +21,21 @@ def with_workload(pod: Pod, cluster: Cluster, *, has_node: bool) -> Pod:
     known, found = pod.workload, _climb(pod.owner, pod.namespace, cluster) if pod.owner else None
     if found and found == known and not found.unread:
         return pod
-    if known is None or known.unread:
-        text = pod.annotations.get(WORKLOAD_ANNOTATION) if pod.node_name else None
-        known = note.workload() if text and (note := WorkloadNote.decode(text)) else None
-    is_another = known and (found is None or found.identity != known.identity)
-    is_lost = (found and found.unread) or (has_node and is_another)
-    kept = known if known and is_lost else found
+    if known and known.unread:
+        known = None
+    kept: Workload | None
+    if found and found.unread:
+        kept = known or _noted(pod) or found
+    elif has_node and known and not known.is_noted:
+        kept = found if found and found.identity == known.identity else known
+    else:
+        kept = found
     return pod if kept is pod.workload else replace(pod, workload=kept)
+
+
+def _noted(pod: Pod) -> Workload | None:
+    text = pod.annotations.get(WORKLOAD_ANNOTATION) if pod.node_name else None
+    return note.workload() if text and (note := WorkloadNote.decode(text)) else None
 
 
 def _climb(first: Owner, namespace: str, cluster: Cluster) -> Workload:

@@ -57,7 +57,7 @@ def _controller(kind: str, metadata: Metadata, spec: ControllerSpec) -> Selectin
         **identity(kind, metadata),
         selector=spec.spreading(),
         group_minimum=annotations.get(GROUP_MIN_MEMBER),
-        parent=_parent(metadata),
+        parent=_parent(kind, metadata),
         workload=Workload(
             kind.partition(".")[0],
             metadata.name,
@@ -69,9 +69,11 @@ def _controller(kind: str, metadata: Metadata, spec: ControllerSpec) -> Selectin
     )
 
 
-def _parent(metadata: Metadata) -> Owner | None:
-    """A LeaderWorkerSet owns its workers' StatefulSets only through the leaders' pods."""
+def _parent(kind: str, metadata: Metadata) -> Owner | None:
+    if kind == "RayCluster" and metadata.deletion_timestamp:
+        return None  # it still starts a pod to clean up, when its RayJob may be gone
     parent = metadata.controller
+    # A LeaderWorkerSet owns its workers' StatefulSets only through the leaders' pods.
     if parent and parent.kind == "Pod" and (name := (metadata.labels or {}).get(_LWS_NAME)):
         return Owner("LeaderWorkerSet", name, api_version="leaderworkerset.x-k8s.io/v1")
     return parent

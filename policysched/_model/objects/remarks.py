@@ -86,7 +86,7 @@ class Hold(_Remark, frozen=True):
 class WorkloadNote(_Remark, frozen=True):
     """What the bundle read of a pod's workload, for a scheduler that cannot read it any longer.
 
-    The pod's owner can edit it, so it holds nothing that they could not put on a workload.
+    The pod's owner can edit it, so it counts only while the workload cannot be read.
     """
 
     kind: str
@@ -102,22 +102,23 @@ class WorkloadNote(_Remark, frozen=True):
         roles = {self.role: self.role_size} if self.role and self.role_size is not None else {}
         count = None if self.size is None else Headcount(self.size, (), FrozenMap(roles), self.role)
         maps = shared_map(self.labels), shared_map(self.annotations)
-        return Workload(self.kind, self.name, self.uid, *maps, count)
+        return Workload(self.kind, self.name, self.uid, *maps, count, is_noted=True)
 
 
 def note_on(workload: Workload | None, labels: Labels, keys: frozenset[str] | None) -> str:
-    """For a pod with these labels. It has the workload's labels and annotations with these keys."""
-    if workload is None or workload.unread:
+    """For a pod with these labels. It has the workload's labels and annotations with these keys.
+
+    If they are not known there is no note, as a copy of every annotation could give a secret away.
+    """
+    if workload is None or workload.unread or keys is None:
         return ""
     return _note_on(workload, workload.role(labels), workload.size(labels), keys)
 
 
 @lru_cache(maxsize=256)
-def _note_on(
-    workload: Workload, role: str | None, size: int | None, keys: frozenset[str] | None
-) -> str:
+def _note_on(workload: Workload, role: str | None, size: int | None, keys: frozenset[str]) -> str:
     labels, annotations = (
-        {key: value for key, value in each.items() if keys is None or key in keys}
+        {key: value for key, value in each.items() if key in keys}
         for each in (workload.labels, workload.annotations)
     )
     role_size = workload.headcount.roles.get(role or "") if workload.headcount else None
