@@ -5,6 +5,7 @@ import random
 import pytest
 
 from policysched._engine import Wait
+from policysched._engine.reporting.rations import Rations
 from tests.support.objects import gang, node, pod
 from tests.support.world import World, bundle_of
 
@@ -144,3 +145,15 @@ def test_whatever_comes_and_goes_the_askers_are_the_first_that_fit(seed):
         assert asking(world) == sorted(expected), step
         turned_away += len(world.waits) - len(expected)
     assert turned_away > 20
+
+
+def test_a_change_in_fair_shares_alone_reviews_no_limit(monkeypatch):
+    pods = [job(f"{team}{i}", 4, f"t{team}") for team in range(20) for i in range(2)]
+    world = site('queue "*" { limit gpu 8 }', node("n", gpu=8), *pods)
+    reviewed, review = [], Rations._review
+    monkeypatch.setattr(Rations, "_review", lambda *given: reviewed.append(1) or review(*given))
+
+    world.add(node("too-small", gpu=3)).run()
+
+    assert world.engine.fair_shares()["t7"]["gpu"] == pytest.approx(11 / 20)
+    assert not reviewed

@@ -275,7 +275,6 @@ class SchedulingQueue:
 
     def queue_changed(self, name: str) -> None:
         self.order.queue_changed(name)
-        self.on_change(name)
         # A reservation changes a queue too, but nothing that a rule can read of it.
         if name in self._requested and self._requested[name] != self._requests_of(name):
             del self._requested[name]

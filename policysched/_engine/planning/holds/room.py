@@ -70,18 +70,16 @@ def could_be_starved(cluster: Cluster, pending: PendingPod) -> bool:
     """Whether a lone pod's room may pass from one job to the next on some node, turn or no turn."""
     pods, nodes = cluster.pods, cluster.nodes
     is_quicker, is_short = np.zeros_like(pods.counted), np.zeros(nodes.size, np.bool_)
+    could_help = False
     for resource, amount in size_of(pending).items():
         if (is_lacking := nodes.ledger(resource).lacking(amount) > 0).any():
+            # Smaller pods fit sooner than it does, and gangs hold room.
+            charges = pods.charges(resource)
+            found = ((charges < amount) | pods.gangs().present()) & is_lacking.take(pods.node_rows)
+            could_help |= bool(charges[found & pods.counted].any())
+            is_quicker |= found
             is_short |= is_lacking
-            is_quicker |= is_lacking.take(pods.node_rows) & _is_quicker(cluster, resource, amount)
-    quicker = (is_quicker & ~permanent(cluster)).nonzero()[0]
-    return bool(
-        len(quicker) and room_for(size_of(pending), View(cluster, hidden=quicker))[is_short].any()
-    )
-
-
-def _is_quicker(cluster: Cluster, resource: str, amount: int) -> Mask:
-    """The running pods whose like get room first: smaller ones fit sooner, and gangs hold it."""
-    pods = cluster.pods
-    is_quicker: Mask = pods.counted & ((pods.charges(resource) < amount) | pods.gangs().present())
-    return is_quicker
+    if not could_help:
+        return False
+    without = View(cluster, hidden=(is_quicker & pods.counted & ~permanent(cluster)).nonzero()[0])
+    return bool(room_for(size_of(pending), without)[is_short].any())
