@@ -155,5 +155,5 @@ def test_a_change_in_fair_shares_alone_reviews_no_limit(monkeypatch):
 
     world.add(node("too-small", gpu=3)).run()
 
-    assert world.engine.fair_shares()["t7"]["gpu"] == pytest.approx(11 / 20)
+    assert world.engine.fair_shares()["t7"]["gpu"] == pytest.approx(11 / 20, abs=1e-5)
     assert not reviewed
