@@ -140,6 +140,15 @@ def test_every_decision_and_every_state_of_rest_keeps_the_promises(first, audit)
     assert excused <= MOST_SHARE_EXCUSED * (excused + counts["5 got its room"])
 
 
+def test_a_hold_that_moves_takes_no_lendable_room_from_a_nominee():
+    assert run_and_check(865)["5 got its room"]
+
+
+@pytest.mark.parametrize("seed", [693, 942, 2084])
+def test_a_swap_is_found_beside_spare_members_or_under_a_departments_limit(seed):
+    assert solve_puzzles(seed)["2 entitled pod found victims"]
+
+
 @pytest.mark.parametrize("first", BATCHES)
 def test_an_entitled_job_finds_victims_exactly_if_an_exhaustive_search_does(first, audit):
     counts = run_batch(solve_puzzles, first // BATCH * PUZZLE_BATCH, PUZZLE_BATCH, PUZZLE_FLOORS)

@@ -68,9 +68,11 @@ class HoldSlot(NamedTuple):
         return HoldSlot(self.queue, not self.is_for_gang)
 
 
-class HoldInPool(NamedTuple):
+class HoldAt(NamedTuple):
+    """A hold that moves counts as a new one, since it may take more of what can be lent."""
+
     owner: str
-    pool: str | None
+    nodes: frozenset[str]
 
 
 class Terms(NamedTuple):
@@ -84,7 +86,7 @@ class Terms(NamedTuple):
     closes_node: bool = False
     closed_domains: tuple[ClosedDomain, ...] = ()  # only to the pods that the filter would count
     yields_to: str | None = None  # a job that held its node first; its victims make room for both
-    counted_holds: frozenset[HoldInPool] = frozenset()  # likewise, under limits and keeps
+    counted_holds: frozenset[HoldAt] = frozenset()  # likewise, under limits and keeps
 
     @classmethod
     def of_preemptor(cls, pending: PendingPod, precedence: Precedence, view: View) -> "Terms":
@@ -197,10 +199,10 @@ class Reservations:
         room, terms = nomination
         return terms.yields_to is not None and terms.yields_to == self.holder_of(room.node)
 
-    def holds_counted_by(self, pending: PendingPod) -> frozenset[HoldInPool]:
+    def holds_counted_by(self, pending: PendingPod) -> frozenset[HoldAt]:
         """Those that were there, under its limits and keeps, when its victims were chosen."""
         passed = pending.passed_holds
-        return frozenset(each for each, _ in self._holds() if each.owner not in passed)
+        return frozenset(self._where(e) for e in self.holders.values() if e not in passed)
 
     def holders_passed_by(self, job: Precedence, nomination: Reservation | None) -> tuple[str, ...]:
         """Those whose holds count against none of this job's limits and keeps.
@@ -209,7 +211,7 @@ class Reservations:
         """
         passed = self._later_than(nomination) if nomination else []
         if job.entitled:
-            passed += (e.owner for e, terms in self._holds() if may_evict(job, terms.precedence))
+            passed += (e.owner for e in self._holds() if may_evict(job, e.terms.precedence))
         return tuple(dict.fromkeys(passed))
 
     def _later_than(self, nomination: Reservation) -> list[str]:
@@ -217,14 +219,17 @@ class Reservations:
         own = nomination.terms
         return [
             each.owner
-            for each, terms in self._holds()
-            if each.owner != nomination.owner and each not in own.counted_holds
-            if may_use_held_room(own.precedence, terms.precedence, urgent=True)
+            for each in self._holds()
+            if each.owner != nomination.owner and self._where(each.owner) not in own.counted_holds
+            if may_use_held_room(own.precedence, each.terms.precedence, urgent=True)
         ]
 
-    def _holds(self) -> Iterator[tuple[HoldInPool, Terms]]:
-        for each in filter(None, map(self._hold_in, self.holders)):
-            yield HoldInPool(each.owner, each.room.standing.pool), each.terms
+    def _holds(self) -> Iterator[Reservation]:
+        """One of each holder's."""
+        return filter(None, map(self._hold_in, self.holders))
+
+    def _where(self, holder: str) -> HoldAt:
+        return HoldAt(holder, frozenset(each.room.node for each in self._by_owner[holder].values()))
 
     def _hold_in(self, slot: HoldSlot) -> Reservation | None:
         owned = self.owned_by(self.holders.get(slot, "")).values()
