@@ -79,8 +79,8 @@ class Committer:
     def revise_hold(self, job: Job, members: Sequence[PendingPod], outcome: Reserve) -> None:
         names, queued = self._placer.cluster.nodes.names, self.intake.queue.jobs[job.name]
         old = self._reservations.owned_by(job.name).values()
-        before = {(room.pod.uid, room.node, terms.latest_start) for room, terms in old}
-        after = {(e.pod.uid, names[row], outcome.latest_start) for e, row in outcome.assignments}
+        before = {(e.room.pod.uid, e.room.node, e.terms) for e in old}
+        after = {(e.pod.uid, names[row], _hold_terms(e, outcome)) for e, row in outcome.assignments}
         self.intake.queue.revise(queued.job_class, outcome)
         self._reservations.histories[job.name] = outcome.history
         if before != after:
@@ -192,7 +192,7 @@ class Committer:
         for pending, room in self._rooms(outcome):
             precedence = pending.precedence._replace(priority=sample.precedence.priority)
             if isinstance(outcome, Reserve):
-                terms = Terms(pending.precedence, is_hold=True, latest_start=outcome.latest_start)
+                terms = _hold_terms(pending, outcome)
             else:
                 terms = Terms.of_preemptor(pending, precedence, self._store.view)
                 terms = terms._replace(counted_holds=counted)
@@ -369,6 +369,10 @@ class Committer:
     def _share_failure(self, job: QueuedJob) -> None:
         """The job has joined a class whose failure stands for now, so it gets no attempt."""
         self.announcer.tell_soon(self.intake.queue.take_untold(job.job_class))
+
+
+def _hold_terms(pending: PendingPod, outcome: Reserve) -> Terms:
+    return Terms(pending.precedence, is_hold=True, latest_start=outcome.latest_start)
 
 
 def _lets_in_more(old: Terms, pending: PendingPod, outcome: Outcome) -> bool:

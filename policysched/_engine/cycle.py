@@ -118,9 +118,7 @@ class Cycle:
         quota.meter.bring_up_to_date(names, store.now)
         for name in (*names, *redivided):
             quota.queue_changed(name, has_waiting_jobs=self._intake.queue.order.has_jobs_in(name))
-            self._intake.queue.queue_changed(name)
-        for name in names:  # a new share leaves as much of a limit as before
-            self._intake.queue.on_change(name)
+        self._intake.queue.queues_changed(names, redivided)
 
     def _has_queues(self) -> bool:
         """Or has had, until the last of them is settled."""

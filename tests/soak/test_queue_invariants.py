@@ -144,6 +144,11 @@ def test_a_hold_that_moves_takes_no_lendable_room_from_a_nominee():
     assert run_and_check(865)["5 got its room"]
 
 
+def test_a_holder_that_loses_its_cover_between_attempts_lets_a_more_urgent_pod_hold(audit):
+    run_and_check(508)
+    assert audit.seen["audited"]
+
+
 @pytest.mark.parametrize("seed", [693, 942, 2084])
 def test_a_swap_is_found_beside_spare_members_or_under_a_departments_limit(seed):
     assert solve_puzzles(seed)["2 entitled pod found victims"]

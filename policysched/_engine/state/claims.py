@@ -27,7 +27,8 @@ def _miscounted(store: PodStore, cluster: Cluster) -> Iterable[str]:
     """After a change of devices, classes or nodes. Of pods that count alike, one is checked."""
     is_wrong: dict[object, bool] = {}
     devices = cluster.devices
-    for uid, keys in store.claimants.claims.items():
+    for uid in store.claimants.pods:
+        keys = store.claimants.pods.keys_of(uid) or ()
         pod, is_waiting = store.pods[uid], uid in store.waiting
         specs = [each.spec for each in map(devices.claims.get, keys) if each]
         likeness = (pod.spec, pod.resources, is_waiting, *specs)

@@ -2,17 +2,18 @@
 
 from collections import Counter
 
+from policysched._engine.groups import Groups
 from policysched._engine.state.gangs.members import tally
 from policysched._model import Pod, Selecting, claim_keys
 
 
 class Owners:
     def __init__(self) -> None:
-        self._pods: dict[tuple[str, str], dict[str, None]] = {}
+        self._pods: Groups[tuple[str, str], str] = Groups()
         self._controllers: dict[tuple[str, str], Counter[str]] = {}  # their names, by parent
 
     def pods_of(self, namespace: str, name: str) -> list[str]:
-        return list(self._pods.get((namespace, name), ()))
+        return self._pods.members((namespace, name))
 
     def pods_beneath(self, namespace: str, name: str) -> list[str]:
         """At any depth. Controllers go by name alone here, so it may give a few too many."""
@@ -21,7 +22,7 @@ class Owners:
             children = self._controllers.get((namespace, unvisited.pop()), ())
             unvisited += (new := [each for each in children if each not in names])
             names |= dict.fromkeys(new)
-        return [uid for each in names for uid in self._pods.get((namespace, each), ())]
+        return [uid for each in names for uid in self.pods_of(namespace, each)]
 
     def count_controller(self, record: Selecting | None, change: int) -> None:
         if record and record.parent:
@@ -30,42 +31,35 @@ class Owners:
             if not self._controllers[key]:
                 del self._controllers[key]
 
-    def replace(self, old: Pod | None, new: Pod | None) -> None:
-        if old and old.owner and not (new and new.owner == old.owner):
-            key = (old.namespace, old.owner.name)
-            del self._pods[key][old.uid]
-            if not self._pods[key]:
-                del self._pods[key]
-        if new and new.owner:
-            self._pods.setdefault((new.namespace, new.owner.name), {})[new.uid] = None
+    def put(self, uid: str, pod: Pod | None) -> None:
+        keys = ((pod.namespace, pod.owner.name),) if pod and pod.owner else None
+        if keys != self._pods.keys_of(uid):
+            self._pods.discard(uid)
+            if keys:
+                self._pods.add(uid, keys)
 
 
 class Claimants:
     """The pods that devices may serve."""
 
     def __init__(self) -> None:
-        self.claims: dict[str, list[str]] = {}  # by pod
+        self.pods: Groups[str, str] = Groups()  # by claim
         self.changed: dict[str, None] = {}  # pods, until the cycle has gone over them
-        self._pods: dict[str, dict[str, None]] = {}  # by claim
 
     def put(self, uid: str, pod: Pod | None) -> None:
         is_claimant = pod and (pod.claims or pod.spec.extended) and not pod.finished
-        keys = claim_keys(pod) if pod and is_claimant else None
-        if keys == self.claims.get(uid):
+        keys = tuple(dict.fromkeys(claim_keys(pod))) if pod and is_claimant else None
+        if keys == (old := self.pods.keys_of(uid)):
             return
-        for key in self.claims.pop(uid, ()):
-            del self._pods[key][uid]
+        self.pods.discard(uid)
+        for key in old or ():
             self.claim_changed(key)  # another pod may now be the one that counts it
-            if not self._pods[key]:
-                del self._pods[key]
         self.changed.pop(uid, None)
         if keys is not None:
-            self.claims[uid] = keys
-            for key in keys:
-                self._pods.setdefault(key, {})[uid] = None
+            self.pods.add(uid, keys)
 
     def is_shared(self, key: str) -> bool:
-        return len(self._pods.get(key, ())) > 1
+        return self.pods.size_of(key) > 1
 
     def claim_changed(self, key: str) -> None:
-        self.changed.update(self._pods.get(key, {}))
+        self.changed.update(dict.fromkeys(self.pods.members(key)))

@@ -92,7 +92,8 @@ class PodStore:
             self.places.take(pod)
         elif pod.terminating and pod.preempted:
             self.places.vacate(pod)
-        self.owners.replace(known := self.pods.get(pod.uid), pod)
+        known = self.pods.get(pod.uid)
+        self.owners.put(pod.uid, pod)
         if known and known.workload:
             pod = msgspec.structs.replace(pod, workload=known.workload)
         self.claimants.put(pod.uid, pod)
@@ -108,7 +109,7 @@ class PodStore:
 
     def remove(self, uid: str) -> list[Event]:
         self._set_state(uid, None)
-        self.owners.replace(self.pods.get(uid), None)
+        self.owners.put(uid, None)
         self.claimants.put(uid, None)
         for known in (self.pods, self.waiting, self._failed_nodes, self._unevictable):
             known.pop(uid, None)
@@ -243,7 +244,7 @@ class PodStore:
 
     def counted(self, pod: Pod) -> Pod:
         """With its devices among its resources: those it has, or the least that it could get."""
-        if pod.uid not in self.claimants.claims:
+        if pod.uid not in self.claimants.pods:
             return pod
         has_node = self.states[pod.uid] in (PodState.ASSUMED, PodState.BOUND)
         old = self.cluster.placed(pod.uid)

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from policysched._engine.decisions import Fault, ReportFault
 from policysched._engine.dependencies import Watch
-from policysched._engine.waiting.groups import Groups
+from policysched._engine.groups import Groups
 from policysched._model import Change, Cluster, Event, Pod
 from policysched._plugins import Attempt, FilterPlugin, Topics
 

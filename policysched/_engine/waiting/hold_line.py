@@ -5,13 +5,13 @@ from bisect import bisect_right
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from policysched._engine.groups import Groups
 from policysched._engine.heap import KeyedHeap, Timers
 from policysched._engine.planning.holds.overtaking import overtakes, queue_at_limit
 from policysched._engine.planning.holds.room import could_be_starved
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.reservations import HoldSlot
 from policysched._engine.waiting.entries import ClassState, JobClass, Position
-from policysched._engine.waiting.groups import Groups
 from policysched._model import NO_ROWS, Amounts, Change, Event, Mask, Pod, Rows, grown
 
 _SECONDS_PER_MOVED_MEMBER = 0.5  # between two looks for better nodes, to keep them cheap

@@ -5,10 +5,10 @@ It was tried only in the pools that it could use then, and may stand quite diffe
 
 from typing import NamedTuple
 
+from policysched._engine.groups import Groups
 from policysched._engine.state.pending import PoolRange
 from policysched._engine.state.reach import Reach
 from policysched._engine.waiting.entries import JobClass
-from policysched._engine.waiting.groups import Groups
 from policysched._model import Cluster
 
 

@@ -273,12 +273,16 @@ class SchedulingQueue:
         for job_class in self.wakeups.readers_of(topic):
             self.wake(job_class)
 
-    def queue_changed(self, name: str) -> None:
-        self.order.queue_changed(name)
-        # A reservation changes a queue too, but nothing that a rule can read of it.
-        if name in self._requested and self._requested[name] != self._requests_of(name):
-            del self._requested[name]
-            self.changed((Subject.QUEUE, name))
+    def queues_changed(self, names: Sequence[str], redivided: Iterable[str]) -> None:
+        """The first use other amounts now, and the second have another share."""
+        for name in (*names, *redivided):
+            self.order.queue_changed(name)
+            # A reservation changes a queue too, but nothing that a rule can read of it.
+            if name in self._requested and self._requested[name] != self._requests_of(name):
+                del self._requested[name]
+                self.changed((Subject.QUEUE, name))
+        for name in names:  # a new share leaves as much of a limit as before
+            self.on_change(name)
 
     def covers_changed(self, covers: Collection[QueueCover]) -> None:
         self._standings.covers_changed(covers)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from policysched._engine.decisions import ReportFault
 from policysched._engine.dependencies import Subject, Topic
+from policysched._engine.groups import Groups
 from policysched._engine.heap import Timers
 from policysched._engine.outcomes import Preempt, Waiting
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.contests import Contests
 from policysched._engine.waiting.entries import JobClass, QueuedJob
-from policysched._engine.waiting.groups import Groups
 from policysched._engine.waiting.hints import Hints
 from policysched._engine.waiting.hold_line import HoldLine
 from policysched._engine.waiting.offers.room import RoomIndex

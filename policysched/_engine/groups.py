@@ -1,4 +1,4 @@
-"""An index in both directions between keys and those who wait on them."""
+"""An index in both directions between keys and their members."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
@@ -25,6 +25,9 @@ class Groups(Generic[Key, Member]):
 
     def all_keys(self) -> list[Key]:
         return list(self._members)
+
+    def keys_of(self, member: Member) -> tuple[Key, ...] | None:
+        return self._keys.get(member)
 
     def members(self, key: Key) -> list[Member]:
         return list(self._members.get(key, ()))
