@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, reduce
 from importlib.resources import files
@@ -10,6 +10,7 @@ from operator import or_
 from pathlib import PurePath
 from types import MappingProxyType
 
+from policysched._compiler.arrival import as_filter, on_arrival
 from policysched._compiler.clock import Clock
 from policysched._compiler.devices import BY_OFFER
 from policysched._compiler.eviction import EvictionRules
@@ -79,6 +80,7 @@ class CompiledPolicy:
     scores: tuple[PolicyScore, ...] = ()
     orders: tuple[PolicyScore, ...] = ()
     gangs: tuple[CompiledGang, ...] = ()
+    when_placed: Evaluate | None = None  # its `when` for `expel`, if placing a pod can change that
 
     @property
     def name(self) -> str:
@@ -95,6 +97,12 @@ class CompiledPolicy:
 
     def applies(self, scope: Scope) -> bool:
         return self.when is None or self.when(scope)
+
+    def filters_for(self, scope: Scope, *, applies: bool) -> Iterable[PolicyFilter]:
+        if self.when_placed is None:
+            return self.filters if applies else ()
+        expels = self.when_placed(scope)
+        return (each for each in self.filters if (expels if each.rule.kind == "expel" else applies))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -151,6 +159,9 @@ class Bundle:
     reads_workloads: bool  # whether anything reads the workload of `pod` or `p`
     workload_keys: frozenset[str] | None  # of its labels and annotations; None if one is computed
     metrics_read: frozenset[str]  # the keys of `node.metrics`
+    has_movable: bool
+    has_expel: bool
+    expel_reads: Reads  # of the `expel` rules and their `when`
     _queue_by: FirstValue
     _runs_for: FirstValue
     _eviction: EvictionRules
@@ -200,25 +211,49 @@ class Bundle:
 
     def protected(self, view: View, now: float, preemptor: Preemptor | None = None) -> Mask | None:
         """By row of the pod table. None if there is no `protect` rule."""
-        return self._eviction.protected(without_a_pod(view, now, preemptor))
+        return self._eviction.protect.any_true(without_a_pod(view, now, preemptor))
 
     def next_protection_change(
         self, view: View, now: float, soon: float, preemptor: Preemptor | None = None
     ) -> float:
-        return self._eviction.next_change(without_a_pod(view, now, preemptor), soon)
+        return self._eviction.protect.next_change(without_a_pod(view, now, preemptor), soon)
 
     def protector_of(
         self, view: View, now: float, row: int, preemptor: Preemptor | None = None
     ) -> Rule | None:
-        return self._eviction.protector_of(without_a_pod(view, now, preemptor), row)
+        (found,) = self._eviction.protect.first_true(without_a_pod(view, now, preemptor), [row])
+        return found[0] if found else None
+
+    def movable(self, view: View, now: float) -> Mask | None:
+        """By row of the pod table. None if there is no `movable` rule."""
+        return self._eviction.movable.any_true(without_a_pod(view, now))
+
+    def next_movable_change(self, view: View, now: float, soon: float) -> float:
+        return self._eviction.movable.next_change(without_a_pod(view, now), soon)
+
+    def expelled(self, view: View, now: float) -> Mask | None:
+        """By row of the pod table. None if there is no `expel` rule."""
+        return self._eviction.expel.any_true(without_a_pod(view, now))
+
+    def next_expulsion_change(self, view: View, now: float, soon: float) -> float:
+        return self._eviction.expel.next_change(without_a_pod(view, now), soon)
+
+    def expulsion_of(self, view: View, now: float, rows: Iterable[int]) -> list[tuple[str, str]]:
+        """For each row, the name and reason of the first `expel` that is true, or empty texts."""
+        found = self._eviction.expel.first_true(without_a_pod(view, now), list(rows))
+        return [(each[0].name, each[1]) if each else ("", "") for each in found]
 
     def eviction_values(self, view: View, now: float) -> list[Floats]:
         """A column over the pod table for each `evict` rule. NaN where it gives no value."""
         return self._eviction.values(without_a_pod(view, now))
 
     def _gather(self, scope: Scope) -> Rules:
-        applying = [policy for policy in self.policies if policy.applies(scope)]
-        filters = tuple(rule for policy in applying for rule in policy.filters)
+        applying = {policy: None for policy in self.policies if policy.applies(scope)}
+        filters = tuple(
+            rule
+            for each in self.policies
+            for rule in each.filters_for(scope, applies=each in applying)
+        )
         deciding = [*(each.rule.expr for each in filters), *(p.policy.when for p in self.policies)]
         readers = [read for each in filters for read in each.input_readers]
         # Ages that are equal when they are read, at different times, are not of one instant.
@@ -283,11 +318,14 @@ def compile_checked(bundle: CheckedBundle, sources: Mapping[str, str]) -> Bundle
         reads_workloads=bool(of_workloads),
         workload_keys=_keys_of(of_workloads),
         metrics_read=frozenset(name for is_usage, name in metrics if not is_usage),
+        has_movable=bool(eviction.movable.rules),
+        has_expel=bool(eviction.expel.rules),
+        expel_reads=_reads(eviction.expel.exprs),
         _queue_by=queue_by,
         _runs_for=runs_for,
         _eviction=eviction,
         _compiler=compiler,
-        _conditions=tuple(policy.when for policy in policies if policy.when),
+        _conditions=tuple(when for e in policies for when in (e.when, e.when_placed) if when),
         _with_gangs=tuple(policy for policy in policies if policy.gangs),
         _rules=Memo(1024 + 4 * len(policies)),  # each team may have a policy of its own
     )
@@ -305,17 +343,32 @@ def _compile_policy(policy: Policy, compiler: Compiler) -> CompiledPolicy:
     def ranking(kind: str) -> tuple[PolicyScore, ...]:
         return tuple(compile_score(rule, compiler) for rule in policy.rules if rule.kind == kind)
 
+    filters = tuple(compile_filter(rule, compiler) for rule in _filters(policy, compiler))
+    when_placed = None
+    if policy.when and any(each.rule.kind == "expel" for each in filters):
+        placed = on_arrival(policy.when)
+        when_placed = None if placed is policy.when else compiler.compile(placed).evaluate
     return CompiledPolicy(
         policy,
         when=compiler.compile(policy.when).evaluate if policy.when else None,
-        filters=tuple(
-            compile_filter(rule, compiler) for rule in policy.rules if rule.kind == "filter"
-        ),
+        when_placed=when_placed,
+        filters=filters,
         prefers=ranking("prefer"),
         scores=ranking("score"),
         orders=ranking("order"),
         gangs=tuple(CompiledGang(rule, compiler) for rule in policy.gangs),
     )
+
+
+def _filters(policy: Policy, compiler: Compiler) -> Iterator[Rule]:
+    for rule in policy.rules:
+        if rule.kind == "filter":
+            yield rule
+        elif rule.kind == "expel":
+            stays = as_filter(rule)
+            # `pod.runtime > 4h` is true of no pod that has just arrived.
+            if stays.expr.reads or not compiler.constant(stays.expr):
+                yield stays
 
 
 def _clauses(rule: GangRule) -> tuple[Expr | None, ...]:
@@ -331,7 +384,7 @@ def _ordering(compiled: CompiledPolicy) -> Iterable[Expr | None]:
 
 def _placing(policy: Policy) -> Iterable[Expr | None]:
     """Its `when`, and then the expressions of its rules that are about a waiting pod."""
-    rules = tuple(each for each in policy.rules if each.kind not in ("protect", "evict"))
+    rules = tuple(each for each in policy.rules if each.kind not in ("protect", "evict", "movable"))
     return replace(policy, rules=rules).expressions()
 
 

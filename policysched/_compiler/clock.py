@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from policysched._compiler.scope import MILLI, Compiled, Evaluate, Scope
-from policysched._language import Apply, Expr, Field, Reads, children, fields, is_age, walk
+from policysched._language import Apply, Expr, Field, Reads, children, fields, is_age
 
 _HOUR = 3600.0
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 class Clock:
-    """It knows two cases exactly: `now.*`, and an age that is compared with something timeless.
+    """It knows two cases exactly: `now.*`, and a comparison of an age with something timeless,
+    where more that is timeless may be added to the age or taken from it.
 
     `changing` is what can alter such a comparison with no new look being taken. If a rule reads
     the time in any other way, there is nothing for it but to look again soon.
@@ -27,19 +28,22 @@ class Clock:
     ) -> None:
         self._is_hourly = self._is_unknown = False
         self._ages_and_bounds: list[tuple[Evaluate, Evaluate]] = []
-        for parent in walk(*exprs):
-            for part in children(parent):
-                is_field = isinstance(part, Field) and Reads.CLOCK in fields.FIELDS[part.path].reads
-                if not (is_field or is_age(part)):
-                    continue
-                bound = _bound_of(part, parent)
-                if isinstance(part, Field) and part.path.startswith("now."):
-                    self._is_hourly = True
-                elif bound is None or parent.reads & changing:
-                    self._is_unknown = True
-                else:
-                    pair = compile_expr(part).evaluate, compile_expr(bound).evaluate
-                    self._ages_and_bounds.append(pair)
+        stack, seen = [each for each in exprs if each], set()
+        while stack:
+            if (expr := stack.pop()) in seen or Reads.CLOCK not in expr.reads:
+                continue
+            seen.add(expr)
+            if (sides := _closing_sides(expr)) and not expr.reads & changing:
+                age, bound = (compile_expr(each).evaluate for each in sides)
+                self._ages_and_bounds.append((age, bound))
+                continue
+            if isinstance(expr, Field) and expr.path.startswith("now."):
+                self._is_hourly = True
+            elif is_age(expr) or (
+                isinstance(expr, Field) and Reads.CLOCK in fields.FIELDS[expr.path].reads
+            ):
+                self._is_unknown = True
+            stack += children(expr)
 
     def next_change(self, scope: Scope, soon: float) -> float:
         """`soon` is the number of seconds to wait where the moment is unknown."""
@@ -55,10 +59,28 @@ class Clock:
         return due
 
 
-def _bound_of(part: Expr, parent: Expr) -> Expr | None:
-    is_elapsed = not isinstance(part, Field) or fields.FIELDS[part.path].elapsed
-    if is_elapsed and isinstance(parent, Apply):
-        others = [each for each in parent.arguments if Reads.CLOCK not in each.reads]
-        if parent.name in _COMPARISONS and others:
-            return others[0]
-    return None
+def _closing_sides(expr: Expr) -> tuple[Expr, ...]:
+    """Of a comparison: the side that gains a second on the other each second, and that other."""
+    if not (isinstance(expr, Apply) and expr.name in _COMPARISONS):
+        return ()
+    left, right = expr.arguments
+    gain = _pace(left) - _pace(right)
+    return (left, right) if gain == 1 else (right, left) if gain == -1 else ()
+
+
+def _pace(expr: Expr) -> float:
+    """By how many seconds it grows in a second. NaN if that is not steady."""
+    match expr:
+        case _ if Reads.CLOCK not in expr.reads:
+            return 0
+        case Field(path) if fields.FIELDS[path].elapsed:
+            return 1
+        case Apply("age", (text,)) if Reads.CLOCK not in text.reads:
+            return 1
+        case Apply("+", (left, right)):
+            return _pace(left) + _pace(right)
+        case Apply("-", (left, right)):
+            return _pace(left) - _pace(right)
+        case Apply("neg", (operand,)):
+            return -_pace(operand)
+    return math.nan

@@ -1,4 +1,4 @@
-"""`protect` and `evict`, which are about a running pod, and are evaluated for all of them at once.
+"""The rules that are about a running pod, which are evaluated for all such pods at once.
 
 Each name is compiled to a column over the pod table, as those under `p` are.
 """
@@ -11,7 +11,8 @@ import numpy as np
 
 from policysched._compiler.clock import Clock
 from policysched._compiler.expressions import Compiler
-from policysched._compiler.fields import compile_field, queue_reader
+from policysched._compiler.fields import compile_field, node_look_up, queue_reader
+from policysched._compiler.rules import as_reason
 from policysched._compiler.scope import (
     MILLI,
     Compiled,
@@ -42,16 +43,21 @@ class _ColumnCompiler(Compiler):
             return _queue_column(field, definition)
         if isinstance(definition, fields.RunningGangField):
             return _longest_in_gang(compile_field(replace(field, path="p.runtime"), key))
-        if field.path == "node.pool":
-            return _pool_column
+        if isinstance(definition, fields.NodeField) and field.key:
+            return node_look_up(field, definition, key, by_pod=True)
+        if field.path.startswith("node."):
+            return _of_its_node(compile_field(field, key))
         if field.path.startswith(("now.", "preemptor.")):
             return compile_field(field, key)
         return compile_field(replace(field, path=f"p.{field.path.removeprefix('pod.')}"), key)
 
 
-def _pool_column(scope: Scope) -> Coded:
-    cluster = scope.attempt.cluster
-    return cluster.pools.column().at(cluster.pods.node_rows)
+def _of_its_node(by_node: Evaluate) -> Evaluate:
+    def evaluate(scope: Scope) -> Value:
+        column, rows = by_node(scope), scope.attempt.cluster.pods.node_rows
+        return column.at(rows) if type(column) is Coded else column.take(rows)
+
+    return evaluate
 
 
 def _longest_in_gang(runtime: Evaluate) -> Evaluate:
@@ -94,59 +100,88 @@ class _ColumnRule(NamedTuple):
     when: Expr | None
     governs: Evaluate
     evaluate: Evaluate
+    reason: Evaluate
+
+
+def _column_rules(kind: str, policies: Sequence[Policy], compiler: Compiler) -> list[_ColumnRule]:
+    return [
+        _ColumnRule(
+            rule,
+            policy.when,
+            compiler.compile(policy.when).evaluate if policy.when else lambda _: True,
+            compiler.compile(rule.expr).evaluate,
+            compiler.compile(rule.reason).evaluate if rule.reason else lambda _: None,
+        )
+        for policy in policies
+        for rule in policy.rules
+        if rule.kind == kind
+    ]
+
+
+class _BoolRules:
+    """Those of one kind. None is true for a row that holds no placed pod."""
+
+    def __init__(self, rules: Sequence[_ColumnRule], compiler: Compiler) -> None:
+        self.rules = rules
+        self.exprs = [expr for each in rules for expr in (each.when, each.rule.expr)]
+        self._clock = Clock(self.exprs, compiler.compile, Reads.NOTHING)
+
+    def next_change(self, scope: Scope, soon: float) -> float:
+        """When time alone can next change an answer."""
+        return self._clock.next_change(scope, soon)
+
+    def any_true(self, scope: Scope) -> Mask | None:
+        found: Mask | None = None
+        for _, holds in self._answers(scope):
+            found = holds if found is None else found | holds
+        return found
+
+    def first_true(self, scope: Scope, rows: Sequence[int]) -> list[tuple[Rule, str] | None]:
+        """For each of the rows, the rule and its reason."""
+        found: dict[int, tuple[Rule, str]] = {}
+        for each, holds in self._answers(scope):
+            if new := [row for row in rows if holds[row] and row not in found]:
+                reasons = each.reason(scope)
+                found |= {row: (each.rule, _reason_at(reasons, row)) for row in new}
+        return [found.get(row) for row in rows]
+
+    def _answers(self, scope: Scope) -> Iterator[tuple[_ColumnRule, Mask]]:
+        cluster = scope.attempt.cluster
+        for each in self.rules:
+            holds = _placed(scope, each.governs(scope) & each.evaluate(scope))
+            if each.rule.kind != "protect":  # an unknown node's missing labels must evict nobody
+                holds &= cluster.nodes.present.take(cluster.pods.node_rows)
+            yield each, holds
 
 
 class EvictionRules:
-    """A row that holds no placed pod is not protected, and has no value."""
-
     def __init__(self, policies: Sequence[Policy]) -> None:
         compiler = _ColumnCompiler()
-        self._protects, self._evicts = (
-            [
-                _ColumnRule(
-                    rule,
-                    policy.when,
-                    compiler.compile(policy.when).evaluate if policy.when else lambda _: True,
-                    compiler.compile(rule.expr).evaluate,
-                )
-                for policy in policies
-                for rule in policy.rules
-                if rule.kind == kind
-            ]
-            for kind in ("protect", "evict")
+        self.protect, self.movable, self.expel = (
+            _BoolRules(_column_rules(kind, policies, compiler), compiler)
+            for kind in ("protect", "movable", "expel")
         )
-        exprs = [expr for each in self._protects for expr in (each.when, each.rule.expr)]
-        self._clock = Clock(exprs, compiler.compile, Reads.NOTHING)
-        asked = _about_the_preemptor(each.rule.expr for each in self._protects)
+        self._evicts = _column_rules("evict", policies, compiler)
+        asked = _about_the_preemptor(each.rule.expr for each in self.protect.rules)
         self._of_preemptor = [compiler.compile(each).evaluate for each in dict.fromkeys(asked)]
         self.reads_preemptor = bool(self._of_preemptor)
 
     def preemptor_key(self, preemptor: Preemptor | None) -> Hashable:
         return read_inputs(self._of_preemptor, Scope(_NO_ATTEMPT, preemptor=preemptor))
 
-    def next_change(self, scope: Scope, soon: float) -> float:
-        """When time alone can next start or end a protection."""
-        return self._clock.next_change(scope, soon)
-
-    def protected(self, scope: Scope) -> Mask | None:
-        protected: Mask | None = None
-        for _, holds in self._protections(scope):
-            protected = holds if protected is None else protected | holds
-        return protected
-
-    def protector_of(self, scope: Scope, row: int) -> Rule | None:
-        return next((rule for rule, holds in self._protections(scope) if holds[row]), None)
-
     def values(self, scope: Scope) -> list[Floats]:
+        """A row that holds no placed pod has no value."""
         columns = []
         for each in self._evicts:
             values = each.evaluate(scope) / (1.0 if each.rule.expr.type is Type.BOOL else MILLI)
             columns.append(np.where(_placed(scope, each.governs(scope)), values, np.nan))
         return columns
 
-    def _protections(self, scope: Scope) -> Iterator[tuple[Rule, Mask]]:
-        for each in self._protects:
-            yield each.rule, _placed(scope, each.governs(scope) & each.evaluate(scope))
+
+def _reason_at(reasons: Value, row: int) -> str:
+    if type(reasons) is Coded:
+        reasons = reasons.dictionary.values[reasons.codes[row]]
+    return as_reason(reasons)
 
 
 def _about_the_preemptor(exprs: Iterable[Expr]) -> Iterator[Expr]:

@@ -65,6 +65,10 @@ class Compiler:
 
         return Compiled(cached, ())
 
+    def constant(self, expr: Expr) -> Value:
+        """The value of one that reads nothing."""
+        return self._part(expr).evaluate(_NO_SCOPE)
+
     def summation(self, expr: Aggregate) -> Summation:
         if expr not in self._summations:
             value = self._part(expr.value) if expr.value else _ONE
@@ -121,9 +125,7 @@ class Compiler:
                 )
             case Lookup(key, keys, items):
                 entries = list(zip(keys, items, strict=True))
-                constants = {
-                    k: self._part(v).evaluate(_NO_SCOPE) for k, v in entries if not v.reads
-                }
+                constants = {k: self.constant(v) for k, v in entries if not v.reads}
                 others = {k: self._operand(expr, v) for k, v in entries if v.reads}
                 return compile_lookup(expr.type, self._operand(expr, key), constants, others)
             case Apply(name="in" | "not in", arguments=(needle, items)):
@@ -149,7 +151,7 @@ class Compiler:
                 self._membership(expr, needle, items.otherwise),
             )
         listed = children(items)
-        constants = [self._part(item).evaluate(_NO_SCOPE) for item in listed if not item.reads]
+        constants = [self.constant(item) for item in listed if not item.reads]
         others = [self._operand(expr, item) for item in listed if item.reads]
         return compile_in(needle.type, self._operand(expr, needle), constants, others)
 

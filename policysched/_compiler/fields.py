@@ -52,7 +52,7 @@ def compile_field(field: Field, key: Evaluate) -> Evaluate:
         case fields.PodField(shape=fields.Shape.MAP | fields.Shape.METHOD):
             return _other_pod_look_up(field, definition, key)
         case fields.NodeField(shape=fields.Shape.MAP | fields.Shape.METHOD):
-            return _node_look_up(field, definition, key)
+            return node_look_up(field, definition, key, by_pod=root == "p")
     value = _unkeyed(field, root)
     if definition.elapsed:
         return lambda scope: round(scope.attempt.now * MILLI) - value(scope)
@@ -193,10 +193,12 @@ def _other_pod_look_up(field: Field, definition: fields.PodField, key: Evaluate)
     return evaluate
 
 
-def _node_look_up(field: Field, definition: fields.NodeField, key: Evaluate) -> Evaluate:
-    """For `node.*` the column has a row for each node, and for `p.node.*` one for each pod."""
+def node_look_up(
+    field: Field, definition: fields.NodeField, key: Evaluate, *, by_pod: bool
+) -> Evaluate:
+    """The column has a row for each node, or for each pod."""
     path, of = field.path.removeprefix("p."), field.type
-    by_pod, get, look_up = path != field.path, definition.get, definition.look_up
+    get, look_up = definition.get, definition.look_up
     look_up_each, column_of = Vectorized(look_up, of), _column_maker(of)
 
     def evaluate(scope: Scope) -> Value:

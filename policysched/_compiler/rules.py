@@ -59,6 +59,12 @@ from policysched._plugins import (
 )
 
 _LONGEST_REASON = 200
+_REFUSALS = {  # by the kind of rule, and whether it reads the node
+    ("filter", True): "node(s) failed filter",
+    ("filter", False): "refused by filter",
+    ("expel", True): "node(s) would expel it under rule",
+    ("expel", False): "would be expelled at once under rule",
+}
 _READS_OF_PODS = Reads.USAGE | Reads.PLACED_PODS
 
 
@@ -166,10 +172,12 @@ def compile_reason(rule: Rule, compiler: Compiler) -> Callable[[Attempt], str]:
         text = str(rule.reason.value) if rule.reason else ""
         return lambda _: text
     evaluate = compiler.compile(rule.reason).evaluate
-    # It may hold a tenant's text, of any length.
-    return lambda attempt: inert(
-        (evaluate(Scope(without_local_changes(attempt))) or "")[:_LONGEST_REASON]
-    )
+    return lambda attempt: as_reason(evaluate(Scope(without_local_changes(attempt))))
+
+
+def as_reason(computed: str | None) -> str:
+    """It may hold a tenant's text, of any length."""
+    return inert((computed or "")[:_LONGEST_REASON])
 
 
 def compile_score(rule: Rule, compiler: Compiler) -> PolicyScore:
@@ -223,8 +231,7 @@ class _ExpressionFilter(FilterPlugin):
         )
         self._reads = rule.expr.reads
         self.reads_only_node = self._reads_node and self._reads in Reads.NODE | Reads.POD
-        lead = "node(s) failed filter" if self._reads_node else "refused by filter"
-        self.refusal = f"{lead} {rule.name}"
+        self.refusal = f"{_REFUSALS[rule.kind, self._reads_node]} {rule.name}"
         self._has_reason = rule.reason is not None
         self._own_reason = compile_reason(rule, compiler)
 

@@ -24,7 +24,10 @@ class Type(Enum):
 
 
 NUMERIC = (Type.NUMBER, Type.BYTES, Type.DURATION)
-RuleKind = Literal["filter", "prefer", "score", "order", "queue", "runsFor", "protect", "evict"]
+RuleKind = Literal[
+    "filter", "prefer", "score", "order", "queue", "runsFor", "protect", "evict", "movable", "expel"
+]
+RUNNING_KINDS = ("protect", "evict", "movable", "expel")  # in these, `pod` is a running pod
 GangKind = Literal["gang", "subgroup", "role"]  # the other two each have two of its clauses
 
 

@@ -277,7 +277,7 @@ _GANG: dict[str, Definition] = {
         shape=Shape.RESOURCES),
     "runtime": RunningGangField(
         DURATION, _NO_EVENT,
-        "In `protect` and `evict`, the runtime of the member that has run longest.",
+        "For a running pod, the runtime of the member that has run longest.",
         optional=True, elapsed=True, reads=Reads.CLOCK | Reads.RUNNING_GANG),
 }
 _PREEMPTOR: dict[str, Definition] = {

@@ -17,7 +17,7 @@ KEYWORDS = {
     "let": "Names a value or a function, from here to the end of the policy or file.",
     "export": "Lets every file of the bundle use this `let`.",
     "filter": "Removes the nodes where this is false.",
-    "reason": "Your own words for the message of a pod that this filter keeps waiting.",
+    "reason": "Your own words for the message of a pod that this rule keeps waiting, or expels.",
     "wait": "Nobody is evicted to make this filter pass.",
     "prefer": "Keeps the nodes that have the best value: true, or the highest.",
     "score": "Favours nodes with a high value. Scores are scaled from 0 to 100, and added.",
@@ -41,6 +41,8 @@ KEYWORDS = {
     "runsFor": "The pod's time limit.",
     "protect": "While this is true, the running pod is not evicted.",
     "evict": "Among equal victims, the highest value goes first. Negative values are costs.",
+    "movable": "While this is true, the running pod may be moved to make room for another job.",
+    "expel": "Evicts the running pod once this is true. No pod is placed where it is true at once.",
 }
 _KEYS = {Shape.VALUE: "", Shape.MAP: "[key]", Shape.METHOD: "(key)", Shape.RESOURCES: ".RESOURCE"}
 _DOMAIN = "The nodes that have this node's value of a label."

@@ -26,13 +26,14 @@ _RULE_TYPES = {
     "runsFor": (Type.DURATION,),
     "protect": (Type.BOOL,),
     "evict": (*NUMERIC, Type.BOOL),
+    "movable": (Type.BOOL,),
+    "expel": (Type.BOOL,),
 }
 _RESTRICTIONS = {
     "order": (restrictions.ORDER,),
     "queue": (restrictions.QUEUE_BY,),
     "runsFor": (restrictions.RUNS_FOR,),
-    "protect": (restrictions.PROTECT,),
-    "evict": (restrictions.EVICT,),
+    **{kind: (restriction,) for kind, restriction in restrictions.RUNNING.items()},
 }
 
 
@@ -104,9 +105,15 @@ class FileChecker:
         return binding
 
     def _check(
-        self, node: syntax.Node, wanted: Collection[Type], user: str, *rules: Restriction
+        self,
+        node: syntax.Node,
+        wanted: Collection[Type],
+        user: str,
+        *rules: Restriction,
+        kind: str = "",
     ) -> Expr | None:
-        narrow = (each for each, users in restrictions.ONLY_FOR if user not in users)
+        """`kind` is that of the rule that it is a part of."""
+        narrow = (each for each, kinds in restrictions.ONLY_FOR if kind not in kinds)
         return self._expressions.check_as(node, self._scope, wanted, user, *narrow, *rules)
 
     def _policy(self, policy: syntax.Policy, scope: Scope) -> CheckedPolicy:
@@ -150,10 +157,13 @@ class FileChecker:
     def _rule(self, rule: syntax.Rule, name: str) -> Rule | None:
         wanted, restricted = _RULE_TYPES[rule.kind], _RESTRICTIONS.get(rule.kind, ())
         user = "`queue by`" if rule.kind == "queue" else f"`{rule.kind}`"
-        expr = self._check(rule.value, wanted, user, *restricted)
+        expr = self._check(rule.value, wanted, user, *restricted, kind=rule.kind)
         reason = None
         if rule.reason:
-            reason = self._check(rule.reason, (Type.STRING,), "`reason`", restrictions.REASON)
+            of_reason = (restrictions.REASON, *restricted)
+            reason = self._check(
+                rule.reason, (Type.STRING,), "`reason`", *of_reason, kind=rule.kind
+            )
         weight = self._weight(rule.weights)
         if expr is None:
             return None

@@ -3,7 +3,16 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from policysched._language.checked import Aggregate, Apply, Expr, Field, Reads, children, walk
+from policysched._language.checked import (
+    RUNNING_KINDS,
+    Aggregate,
+    Apply,
+    Expr,
+    Field,
+    Reads,
+    children,
+    walk,
+)
 from policysched._language.diagnostics import ErrorCode
 from policysched._language.fields import FIELDS, POD_SETS
 
@@ -29,7 +38,9 @@ _RUNTIME = ("pod.runtime",)
 _OWN_READS = {"age": Reads.CLOCK, "domain": Reads.NODE | Reads.ALL_NODES}
 _NOW = (*(path for path in FIELDS if path.startswith("now.")), "age(...)")
 _OF_NODE_OR_GANG = frozenset(path for path in FIELDS if path.startswith(("node.", "gang.")))
-_OF_A_VICTIM = Reads.QUEUE | Reads.NODE | Reads.GANG | Reads.RUNNING_GANG | Reads.PREEMPTOR
+_OF_A_VICTIM = (
+    Reads.QUEUE | Reads.NODE | Reads.LOAD | Reads.GANG | Reads.RUNNING_GANG | Reads.PREEMPTOR
+)
 _WHEN_ADVICE = "`when` reads only `pod`, `queue` and `now`; move this test into a `filter`"
 
 WHEN = Restriction("`when`", _BEYOND_THE_POD & ~Reads.QUEUE, _WHEN_ADVICE)
@@ -58,25 +69,25 @@ QUEUE_BY, RUNS_FOR = (
     )
     for rule in ("`queue by`", "`runsFor`")
 )
-PROTECT, EVICT = (
-    Restriction(
-        rule,
+RUNNING = {
+    kind: Restriction(
+        f"`{kind}`",
         _BEYOND_THE_POD & ~_OF_A_VICTIM,
-        f"{rule} is about one running pod, and reads only `pod`, `queue`, `now`, `gang.runtime`, "
-        "`node.labels` and `node.pool`",
-        fields=_OF_NODE_OR_GANG - {"node.labels", "node.pool", "gang.runtime"},
+        f"`{kind}` is about one running pod, and reads only `pod`, `queue`, `now`, `gang.runtime` "
+        "and `node`, without the node's `pods`, `requested`, `free` and `usage`",
+        fields=("gang.size", "gang.minAvailable", "gang.requests"),
     )
-    for rule in ("`protect`", "`evict`")
-)
+    for kind in RUNNING_KINDS
+}
 # Each of these holds everywhere but in the rules beside it.
 ONLY_FOR = (
     (
         Restriction(
             "this part of the bundle",
             Reads.RUNNING_GANG,
-            "only `protect` and `evict` can, since they are about a running pod",
+            "only `protect`, `evict`, `movable` and `expel` can, which are about a running pod",
         ),
-        ("`protect`", "`evict`"),
+        RUNNING_KINDS,
     ),
     (
         Restriction(
@@ -84,7 +95,7 @@ ONLY_FOR = (
             Reads.PREEMPTOR,
             "only `protect` can, since it is asked again for each job that wants the room",
         ),
-        ("`protect`",),
+        ("protect",),
     ),
 )
 POOL = Restriction(

@@ -11,14 +11,14 @@ from itertools import accumulate, pairwise
 from policysched._language.diagnostics import Diagnostic, GaveUpError, Report
 from policysched._language.format.layout import Group, Groups, Words, Wrap
 from policysched._language.syntax import tree as syntax
-from policysched._language.syntax.errors import RULE_WORDS
+from policysched._language.syntax.errors import RULE_WORDS, SOFT_RULE_WORDS
 from policysched._language.syntax.grammar import mark_tables, tokenize
 from policysched._language.syntax.parse import parse_file
 
 WIDTH = 100
 _STEP = 2
 _DEEPEST_INDENT = 60  # beyond it, wrapping gains no room and output would grow quadratically
-_STATEMENT_WORDS = frozenset({"let", "policy", *RULE_WORDS}) - {"queue", "role"}
+_STATEMENT_WORDS = frozenset({"let", "policy", *RULE_WORDS}) - {"queue", "role", *SOFT_RULE_WORDS}
 
 
 class UnparsableError(Exception):

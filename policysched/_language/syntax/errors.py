@@ -11,8 +11,10 @@ LOOP_FORMS = "write `count(p in SET if condition)` or `sum(value for p in SET if
 
 RULE_WORDS = (
     *("filter", "prefer", "score", "order", "gang", "subgroup", "role"),
-    *("queue", "runsFor", "protect", "evict"),
+    *("queue", "runsFor", "protect", "evict", "movable", "expel"),
 )
+# These start a rule only where no name could stand, so any file may also use them as names.
+SOFT_RULE_WORDS = frozenset({"movable", "expel"})
 SETTING_WORDS = ("guarantee", "limit", "keep", "parent", "priority", "weight", "halfLife")
 
 _KEYWORDS = (
@@ -176,8 +178,10 @@ def _advise(found: Token, previous: Token | None, expected: Collection[str]) -> 
         return "a label follows the rule's keyword, as in `filter no-spot: ...`"
     if found.kind in ("RAW", "WEIGHT"):
         return f"`{found.text}` ends a `score` rule"
-    if found.kind in ("REASON", "WAIT"):
-        return f"`{found.text}` ends a `filter` rule"
+    if found.kind == "REASON":
+        return "`reason` ends a `filter` or `expel` rule"
+    if found.kind == "WAIT":
+        return "`wait` ends a `filter` rule"
     if found.text in SETTING_WORDS and "LET" in expected:
         return f"`{found.text}` belongs inside `queue NAME {{ ... }}`"
     if found.text == "role" or ("MINAVAILABLE" in expected and END not in expected):

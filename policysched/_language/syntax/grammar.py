@@ -135,6 +135,10 @@ class _Builder(Transformer[Any, syntax.Node]):
         kind = cast(RuleKind, keyword.text)
         return syntax.Rule(between(keyword, value), kind, _label(label), value)
 
+    def expel(self, keyword: Token, label: Token | None, *rest: Any) -> syntax.Node:
+        value, _, reason = rest
+        return syntax.Rule(between(keyword, reason or value), "expel", _label(label), value, reason)
+
     def unlabelled(self, keyword: Token, *rest: Any) -> syntax.Node:
         return self.labelled(keyword, None, rest[-1])
 

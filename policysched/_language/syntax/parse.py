@@ -16,6 +16,7 @@ from policysched._language.syntax.errors import (
     LOOP_FORMS,
     RULE_WORDS,
     SETTING_WORDS,
+    SOFT_RULE_WORDS,
     explain_unexpected,
 )
 from policysched._language.syntax.grammar import (
@@ -36,7 +37,16 @@ _STATEMENTS = _IN_FILE | _RULES
 _OPERAND_ENDS = frozenset(
     {"IDENT", "NUMBER", "STRING", "RPAR", "RSQB", "END_TABLE", "STRAY", "RAW"}
 )
-_CONTEXTUAL = frozenset({"pool", "reclaim", "fairShare", "parent", "priority", "keep", "role"})
+_SOFT_RULES = frozenset(word.upper() for word in SOFT_RULE_WORDS)
+_CONTEXTUAL = SOFT_RULE_WORDS | {
+    "pool",
+    "reclaim",
+    "fairShare",
+    "parent",
+    "priority",
+    "keep",
+    "role",
+}
 _NAME_PART = re.compile(r"[A-Za-z0-9_+-]+")
 
 
@@ -95,6 +105,8 @@ class _Parser:
                 self._tokens[at] = token._replace(kind="RECLAIM")
             elif token.text == "role" and self._tokens[at + 1].kind == "BY":
                 self._tokens[at] = token._replace(kind="ROLE")
+            elif token.text in SOFT_RULE_WORDS and self._tokens[at + 1].kind == "LABEL":
+                self._tokens[at] = token._replace(kind=token.text.upper())
         self._at = 0
         self._report = report
         self._resumed_at = -1
@@ -153,7 +165,7 @@ class _Parser:
         elif head is not None:
             self._unexpected({"LBRACE"})
         body: list[syntax.Let | syntax.Rule | syntax.Gang] = []
-        while (kind := self._token.kind) not in ("RBRACE", "POLICY", END):
+        while (kind := self._as_keyword(_SOFT_RULES).kind) not in ("RBRACE", "POLICY", END):
             if kind == "DECLARATION":
                 message = "a queue cannot be declared inside a policy"
                 advice = "move it after the policy's `}`"
@@ -286,6 +298,9 @@ class _Parser:
             return True
         if len(choices) == 1 and END in choices:
             return True
+        if token.text in SOFT_RULE_WORDS and END in choices:
+            # Only after a comma could it be either.
+            return "IDENT" not in choices or self._precedes_an_operand()
         if not self._could_start_statement():
             # A line that cannot continue a whole statement is a mistake of its own.
             is_foreign = token.kind in ("IDENT", "LABEL", "VERSION") or token.text.startswith("//")
@@ -296,6 +311,14 @@ class _Parser:
             return False
         # The line break only decides which error an invalid file gets.
         return END in choices or self._starts_line()
+
+    def _precedes_an_operand(self) -> bool:
+        following = self._tokens[self._at + 1]
+        if following.kind in ("NOT", "GANG"):
+            after = self._tokens[self._at + 2].kind
+            return after != "IN" if following.kind == "NOT" else after == "DOT"
+        is_operand = following.kind in ("LABEL", "IDENT", "NUMBER", "STRING", "IF")
+        return is_operand and following.text not in SOFT_RULE_WORDS
 
     def _could_start_statement(self) -> bool:
         return (
@@ -323,6 +346,8 @@ class _Parser:
         braces = 0
         while (kind := self._token.kind) != END:
             previous = self._tokens[self._at - 1]
+            if self._starts_line() and self._token.text not in self._variables:
+                self._as_keyword(_SOFT_RULES)
             if self._could_start_statement() and (
                 self._starts_line() or previous.kind in _OPERAND_ENDS
             ):
