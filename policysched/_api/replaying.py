@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from policysched._api import arguments
@@ -19,6 +21,10 @@ if TYPE_CHECKING:
     from policysched._compiler import Bundle
     from policysched._model import Object
     from policysched._simulator import Comparison, Summary
+
+
+_RELEASE_AFTER = 300.0  # as for `run`
+_LONGEST_SECONDS = 32e9
 
 
 class Trace:
@@ -51,6 +57,7 @@ class JobOutcome:
     reason: str | None  # why it waited, if it did
     message: str | None
     pool: str | None = None  # in which it first had GPUs
+    faults: int = 0  # how often a node went down under it
 
 
 class ReplayRun:
@@ -60,6 +67,7 @@ class ReplayRun:
         self._summary = summary
         self.policy = policy
         self.mean_wait = summary.overall.wait.mean if summary.overall.wait else None
+        self.goodput = summary.overall.goodput
 
     @cached_property
     def jobs(self) -> list[JobOutcome]:
@@ -115,39 +123,67 @@ def replay(
     *,
     policy: Policy | None = None,
     against: Policy | None = None,
+    faults: StrPath | None = None,
+    checkpoint: float = 0,
+    restart: float = 0,
     hold_after: float | None = None,
+    release_after: float | None = None,
     gpu_drivers: str | Iterable[str] = (),
     progress: Progress | None = None,
 ) -> ReplayResult:
     """Play a workload over simulated time, as `policysched replay` does.
 
-    A recording needs no `cluster`. `hold_after` is in seconds, and may be `math.inf`. `progress`
-    is called with the number of arrivals that have ended so far, over both runs.
+    A recording needs no `cluster`. `faults` is a CSV file of the times when nodes are down.
+    `checkpoint` and `restart` are for the jobs that have none of their own. Durations are in
+    seconds, and `hold_after` may be `math.inf`. `progress` is called with the number of arrivals
+    that have ended so far, over both runs.
     """
     from policysched import _simulator
+    from policysched._model import Node
+    from policysched._trace import read_faults
 
     played = (trace if isinstance(trace, Trace) else load_trace(trace))._trace
     objects = () if cluster is None else objects_of(cluster)
-    if not (played.has_nodes or any(each.kind == "Node" for each in objects)):
+    nodes = {*played.nodes, *(each.name for each in objects if isinstance(each, Node))}
+    if not nodes:
         raise InputError("neither the trace nor the cluster's files have a Node; give some with -f")
     settings = arguments.settings(gpu_drivers=gpu_drivers)
     if hold_after is not None:
-        if not hold_after >= 0:
-            raise InputError(f"hold_after: {hold_after} is not a number of seconds")
-        settings = replace(settings, hold_after=hold_after)
+        settings = replace(settings, hold_after=_seconds("hold_after", hold_after, math.inf))
+    release_after = _RELEASE_AFTER if release_after is None else release_after
+    settings = replace(settings, release_after=_seconds("release_after", release_after, math.inf))
+    recovery = _simulator.Recovery(_seconds("checkpoint", checkpoint), _seconds("restart", restart))
+    down = None if faults is None else read_faults(os.fspath(faults), played, nodes)
     policies = [policy] if against is None else [policy, against]
     bundles, report = list(map(bundle_of, policies)), progress or ignore
 
     def run(index: int) -> ReplayRun:
         before = index * played.arrivals
         history = _simulator.replay(
-            bundles[index], objects, played, settings, lambda ended: report(before + ended)
+            bundles[index],
+            objects,
+            played,
+            settings,
+            lambda ended: report(before + ended),
+            faults=down.events if down else (),
+            recovery=recovery,
         )
         return ReplayRun(_name_of(policies[index]), _simulator.summarise(history))
 
     warnings = (*played.warnings_on(objects), *_lasting_gpus(objects, played))
     warnings += _unsampled(objects, bundles)
-    return ReplayResult(tuple(map(run, range(len(policies)))), warnings)
+    runs = tuple(map(run, range(len(policies))))
+    if down:
+        warnings += tuple(down.warnings)
+        if not (down.events and down.events[0].at <= runs[0]._summary.history.end):
+            warnings += (f"{down.name}: no fault falls between the first arrival and the last end",)
+    return ReplayResult(runs, warnings)
+
+
+def _seconds(name: str, value: float, most: float = _LONGEST_SECONDS) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) <= most):
+        raise InputError(f"{name}: {value!r} is not a number of seconds")
+    return float(value)
 
 
 def _lasting_gpus(objects: Sequence[Object], trace: _trace.Trace) -> tuple[str, ...]:

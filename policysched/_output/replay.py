@@ -53,6 +53,7 @@ class Job(Output):
     end: float | None
     wait: float | None = field(name="waitSeconds")
     evictions: int
+    faults: int
     lost_gpu_hours: float
     withdrawn: bool
     reason: str | None
@@ -65,6 +66,7 @@ class Run(Output):
     start: float
     end: float
     capacity_gpu_hours: float
+    down_gpu_hours: float
     idle_gpu_hours_while_jobs_wait: float
     overall: Figures
     by_queue: list[QueueFigures]
@@ -81,6 +83,7 @@ class Run(Output):
             start=summary.history.start,
             end=summary.history.end,
             capacity_gpu_hours=summary.capacity_gpu_hours,
+            down_gpu_hours=summary.down_gpu_hours,
             idle_gpu_hours_while_jobs_wait=summary.idle_gpu_hours_while_waiting,
             overall=summary.overall,
             by_queue=[QueueFigures(k, **asdict(v)) for k, v in summary.by_queue.items()],
@@ -134,6 +137,7 @@ def jobs_of(summary: Summary) -> Iterator[Job]:
             end=each.end,
             wait=wait_of(each),
             evictions=each.evictions,
+            faults=each.faults,
             lost_gpu_hours=float(summary.lost_gpu_hours[each.number]),
             withdrawn=each.is_withdrawn,
             reason=each.reason,

@@ -31,6 +31,7 @@ from policysched._simulator.replay.figures import (
 from policysched._simulator.replay.history import JobRecord
 from policysched._simulator.replay.player import replay
 from policysched._simulator.replay.timeline import Timeline
+from policysched._simulator.replay.work import Recovery
 from policysched._simulator.simulation import Outcome, Preemption, Simulation, simulate
 from policysched._simulator.summary import (
     GPU_DEVICES,

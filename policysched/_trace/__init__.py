@@ -9,5 +9,6 @@ from policysched._trace.events import (
     Trace,
     TraceEvent,
 )
+from policysched._trace.faults import NodeDown, NodeUp, read_faults
 from policysched._trace.format import Bound, Deleted, Ended, Entry, Gap, Seen, Tick, header
 from policysched._trace.read import read_trace

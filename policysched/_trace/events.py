@@ -23,6 +23,8 @@ class Arrival(NamedTuple):
     share: float = (
         0.0  # of one GPU, for each pod; the engine knows it only where a GPU can serve it
     )
+    checkpoint: float | None = None  # this and `restart` are None where the trace does not say
+    restart: float | None = None
 
 
 class Put(NamedTuple):
@@ -50,7 +52,7 @@ class Trace(Protocol):
     start: float
     epoch: float  # the Unix time of its second 0
     arrivals: int
-    has_nodes: bool
+    nodes: Collection[str]  # the names of its own
     warnings: list[str]
 
     def events(self, beside: Sequence[Object]) -> Iterator[TraceEvent]:

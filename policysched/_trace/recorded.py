@@ -68,7 +68,8 @@ class RecordedTrace:
             self._read(number, line)
         arrivals = list(self._arrivals())
         self.arrivals = len(arrivals)
-        self.has_nodes = any(isinstance(e, Put) and e.item.kind == "Node" for e in self._changes)
+        items = (each.item for each in self._changes if isinstance(each, Put))
+        self.nodes: Collection[str] = {each.name for each in items if isinstance(each, Node)}
         self.warnings = [f"{name}: {note.format(count)}" for note, count in self._notes.items()]
         self._events = sorted(
             [*self._changes, *self._claim_events(), *arrivals], key=lambda each: each.at

@@ -96,3 +96,16 @@ def test_a_recording_keeps_only_the_allocations_of_pods_that_were_running(tmp_pa
     [run] = policysched.replay(tmp_path / "trace").runs
     assert times(run, START) == {"a": (20, 30), "b": (30, 35)}
     assert [job.gpus for job in run.jobs] == [1, 1]
+
+
+@pytest.mark.parametrize("gpu", [0.6, 2])
+def test_a_pod_on_a_node_that_is_down_keeps_its_devices_and_its_replacement_gets_others(
+    play, table, gpu
+):
+    beside = [*SHARED, node("e"), resource_slice("e", gpus(2, shareable=True))]
+    rows = (f"a,0,1000,{gpu}", "later,600,10,2")
+    options = {"policy": 'policy p { prefer node.name == "d" }', "nodes": 0, "beside": beside}
+    run = play(
+        "name,submit,duration,gpu", *rows, faults=table("node,start,end", "d,100,900"), **options
+    )
+    assert times(run) == {"a": (0, 1400), "later": (900, 910)}

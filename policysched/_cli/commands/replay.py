@@ -34,9 +34,25 @@ def replay(
         list[str] | None,
         typer.Option(metavar="PATH", help="A second bundle to compare with, such as today's."),
     ] = None,
+    faults: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A CSV table of when nodes are down: node, start, end."),
+    ] = None,
+    checkpoint: Annotated[
+        str,
+        typer.Option(metavar="DURATION", help="How often a job saves its work. 0 is never."),
+    ] = "0",
+    restart: Annotated[
+        str,
+        typer.Option(metavar="DURATION", help="What each start after a job's first costs it."),
+    ] = "0",
     hold_after: Annotated[
         str | None,
         typer.Option(metavar="DURATION", help="As given to `run`, or `never`. [default: 60s]"),
+    ] = None,
+    release_after: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="As given to `run`. 0 is never. [default: 5min]"),
     ] = None,
     gpu_drivers: shared.GpuDriversOption = None,
     now: Annotated[
@@ -48,10 +64,17 @@ def replay(
     ] = TextJsonOrHtml.TEXT,
 ) -> None:
     """Play a workload over simulated time, and report who waited and for how long."""
-    inputs.refuse_second_stdin(trace, *(files or ()), *(policy or ()), *(against or ()))
+    inputs.refuse_second_stdin(
+        trace, faults or "", *(files or ()), *(policy or ()), *(against or ())
+    )
     if output is TextJsonOrHtml.HTML and not find_spec("matplotlib"):
         raise InputError("--format html draws with matplotlib; install it, or our extra `charts`")
     seconds = None if hold_after is None else _api.parsed("--hold-after", hold_after, _patience)
+    release = (
+        None if release_after is None else _api.parsed("--release-after", release_after, _patience)
+    )
+    saves_every = _api.parsed("--checkpoint", checkpoint, values.duration)
+    restart_costs = _api.parsed("--restart", restart, values.duration)
     drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
     epoch = None if now is None else inputs.read_now(now)
     rules = inputs.load_policy(policy or ())
@@ -68,7 +91,11 @@ def replay(
             cluster,
             policy=rules,
             against=baseline,
+            faults=faults,
+            checkpoint=saves_every,
+            restart=restart_costs,
             hold_after=seconds,
+            release_after=release,
             gpu_drivers=drivers,
             progress=progress,
         )

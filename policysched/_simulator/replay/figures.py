@@ -54,6 +54,8 @@ class Figures(Struct, frozen=True, kw_only=True, rename="camel"):
     stranded_gpu_hours: float
     evictions: int
     lost_gpu_hours: float
+    faults: int
+    goodput: float  # the GPU-hours of work that was kept, as a share of all that were up
 
 
 class QueueHours(Struct, frozen=True, rename="camel"):
@@ -85,6 +87,7 @@ class Summary:
     by_pool: list[PoolFigures]
     by_size: dict[str, Figures]
     capacity_gpu_hours: float
+    down_gpu_hours: float
     idle_gpu_hours_while_waiting: float
     gpu_hours: Floats  # this and `lost_gpu_hours` are indexed by `JobRecord.number`
     lost_gpu_hours: Floats
@@ -125,14 +128,15 @@ def departments(teams: Mapping[str | None, list[K]], tree: QueueTree) -> dict[st
 
 def summarise(history: History) -> Summary:
     used, lost = (_hours_by_job(spans, len(history.jobs)) for spans in (history.runs, history.lost))
-    capacity = _hours(history.capacity, history.end)
+    capacity, down = _hours(history.capacity, history.end), _hours(history.down, history.end)
+    up = capacity - down
 
     def figures(records: Sequence[JobRecord], stranded: float | None = None) -> Figures:
         numbers = [each.number for each in records]
         jobs = [each for each in records if each.is_job]
         waits = [wait for each in jobs if (wait := wait_of(each)) is not None]
         done = [(each.end - each.submit, each.duration) for each in jobs if each.end is not None]
-        gpu_hours = float(used[numbers].sum())
+        gpu_hours, lost_hours = float(used[numbers].sum()), float(lost[numbers].sum())
         own_stranded = sum(each.stranded_gpu_seconds for each in jobs) / HOUR
         return Figures(
             jobs=len(jobs),
@@ -145,7 +149,9 @@ def summarise(history: History) -> Summary:
             gpu_use=gpu_hours / capacity if capacity else 0.0,
             stranded_gpu_hours=own_stranded if stranded is None else stranded,
             evictions=sum(each.evictions for each in records),
-            lost_gpu_hours=float(lost[numbers].sum()),
+            lost_gpu_hours=lost_hours,
+            faults=sum(each.faults for each in records),
+            goodput=max(gpu_hours - lost_hours, 0) / up if up > 0 else 0.0,
         )
 
     jobs = sorted((each for each in history.jobs if each.is_job), key=lambda each: each.position)
@@ -161,6 +167,7 @@ def summarise(history: History) -> Summary:
         by_pool=[each for each in pools if each.pool is not None or each.capacity_gpu_hours],
         by_size={name: figures(by_size[name]) for name in _SIZE_NAMES if name in by_size},
         capacity_gpu_hours=capacity,
+        down_gpu_hours=down,
         idle_gpu_hours_while_waiting=_hours(history.idle_while_waiting, history.end),
         gpu_hours=used,
         lost_gpu_hours=lost,

@@ -27,6 +27,8 @@ class JobRecord:
     start: float | None = None  # the first
     end: float | None = None
     evictions: int = 0
+    evicted_at: float | None = None  # the latest time
+    faults: int = 0  # how often a node went down under it
     is_withdrawn: bool = False  # it was deleted while it waited
     reason: str | None = None  # why it waited, late in its latest wait
     message: str | None = None
@@ -75,7 +77,7 @@ class GpuHistory:
     """Of the whole cluster's GPUs, or of one pool's."""
 
     runs: Spans = field(default_factory=Spans)  # of pods, with their GPUs
-    lost: Spans = field(default_factory=Spans)  # those of the runs that ended in an eviction
+    lost: Spans = field(default_factory=Spans)  # as much of each run as gave no kept work
     capacity: Steps = field(default_factory=Steps)
 
 
@@ -88,5 +90,6 @@ class History(GpuHistory):
     pools: dict[str | None, GpuHistory] = field(default_factory=dict)  # None is for no pool
     jobs: list[JobRecord] = field(default_factory=list)
     waits: Spans = field(default_factory=Spans)  # of jobs, with their GPUs
-    stranded: Steps = field(default_factory=Steps)  # both count GPUs
+    stranded: Steps = field(default_factory=Steps)  # these count GPUs
+    down: Steps = field(default_factory=Steps)
     idle_while_waiting: Steps = field(default_factory=Steps)

@@ -4,11 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from policysched._engine import Engine
-from policysched._model import Amounts, Pod, amount_of
+from policysched._model import Amounts, Pod, amount_of, counted
 from policysched._simulator.gpus import size_of
 from policysched._simulator.pools import gpus_by_pool
 from policysched._simulator.replay.history import GpuHistory, History, JobRecord
 from policysched._simulator.replay.stranding import Stranding
+from policysched._simulator.replay.work import Recovery, Work
 from policysched._trace import Arrival
 
 
@@ -20,21 +21,33 @@ class LivePod:
     arrival: Arrival
     job: JobRecord
     gpus: float
-    started: float | None = None  # its present run
+    work: Work
+    started: float | None = None  # its present run; None while it waits, or its node is down
+    kept: float = 0.0  # the seconds of that run that are in checkpoints from before a halt
     pool: str | None = None  # of that run
     meter: float = 0.0
     phase: int = 0  # changes with each start and stop, which voids the timers set before
 
 
 class Ledger:
-    def __init__(self, engine: Engine, history: History, sizes: Collection[Amounts]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        history: History,
+        sizes: Collection[Amounts],
+        usual: Recovery,
+        down: Collection[str],
+    ) -> None:
+        """`down` names the nodes that are down, and the caller keeps it up to date."""
         self.unfinished_jobs = 0
         self._engine = engine
         self._history = history
         self._nodes = engine.cluster.nodes
-        self._stranding = Stranding(engine.cluster, sizes)
+        self._usual = usual
+        self._down = down
+        self._stranding = Stranding(engine.cluster, sizes, down)
         self._gangs: dict[str, JobRecord] = {}  # the latest job of each
-        self._gpus_in_use = self._gpu_pods_waiting = 0.0
+        self._gpus_in_use = self._gpus_down = self._gpu_pods_waiting = 0.0
         self._have_nodes_changed = True
         history.tree = engine.cluster.queues.tree
         history.pools = {name: GpuHistory() for name in gpus_by_pool(engine.cluster)}
@@ -43,8 +56,18 @@ class Ledger:
         """The engine already has the pods."""
         job = self._job_of(arrival, now)
         self.unfinished_jobs += job.is_job and not job.unfinished
+        recovery = Recovery(
+            self._usual.checkpoint if arrival.checkpoint is None else arrival.checkpoint,
+            self._usual.restart if arrival.restart is None else arrival.restart,
+        )
         lives = [
-            LivePod(pod, arrival, job, self._gpus_of(pod, now) or arrival.share)
+            LivePod(
+                pod,
+                arrival,
+                job,
+                self._gpus_of(pod, now) or arrival.share,
+                Work(arrival.runs, recovery, arrival.ran),
+            )
             for pod in arrival.pods
         ]
         job.pods += len(lives)
@@ -74,6 +97,7 @@ class Ledger:
         life.gpus = given
         if life.job.start is None:
             life.job.start = now
+        life.kept = 0.0
         life.started, life.pool = now, self._engine.cluster.pools.of(life.pod.node_name)
         if given and not life.job.has_had_gpus:
             life.job.pool, life.job.has_had_gpus = life.pool, True
@@ -81,18 +105,20 @@ class Ledger:
         self._gpus_in_use += life.gpus
 
     def stops(self, life: LivePod, now: float, *, is_lost: bool) -> None:
+        """`is_lost` is about the work since its last halt."""
         job, started, life.started = life.job, life.started, None
         assert started is not None
         meter = self._stranding.touch(life.pod.node_name, now, -job.is_job)
         job.stranded_gpu_seconds += (meter - life.meter) * job.is_job
         self._gpus_in_use -= life.gpus
+        since = life.work.since
+        worked_from = now if is_lost else min(started if since is None else since, now)
         if life.gpus:
             for history in filter(None, (self._history, self._history.pools.get(life.pool))):
                 history.runs.add(started, now, job, life.gpus)
-                if is_lost:
-                    history.lost.add(started, now, job, life.gpus)
+                history.lost.add(started + life.kept, worked_from, job, life.gpus)
         if not is_lost:
-            job.duration = max(job.duration, now - started)
+            job.duration = max(job.duration, life.work.done + (now - worked_from))
 
     def leaves(self, life: LivePod, now: float) -> None:
         """For good."""
@@ -114,11 +140,18 @@ class Ledger:
         self._stranding.settle()
         if history.capacity.set(now, capacity) or self._have_nodes_changed:
             self._have_nodes_changed = False
+            self._gpus_down = self._gpus_on(self._down) if self._down else 0
+            history.down.set(now, self._gpus_down)
             for name, gpus in gpus_by_pool(self._engine.cluster).items():
                 history.pools[name].capacity.set(now, gpus)
         history.stranded.set(now, self._stranding.total)
-        idle = max(capacity - self._gpus_in_use, 0) if self._gpu_pods_waiting else 0
-        history.idle_while_waiting.set(now, idle)
+        idle = max(capacity - self._gpus_down - self._gpus_in_use, 0)
+        history.idle_while_waiting.set(now, idle if self._gpu_pods_waiting else 0)
+
+    def _gpus_on(self, names: Collection[str]) -> int:
+        nodes = self._nodes
+        gpus = counted("gpu", lambda name: nodes.ledger(name).allocatable)
+        return round(sum(gpus[row] for row, e in enumerate(nodes.items) if e and e.name in names))
 
     def _gpus_of(self, pod: Pod, now: float) -> float:
         if pod.claims:

@@ -3,18 +3,26 @@
 import heapq
 import itertools
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace as with_changes
 
 from msgspec.structs import replace
 
 from policysched._compiler import Bundle
-from policysched._engine import Bind, Evict, Placement, Settings
+from policysched._engine import Bind, Placement, Settings
 from policysched._model import DeviceClaim, Node, Object, Pod, SampleRecord, Slice, serves_a_node
 from policysched._simulator.cluster import SimulatedCluster, beside_other_schedulers
 from policysched._simulator.replay.history import History, JobRecord
 from policysched._simulator.replay.ledger import Ledger, LivePod
-from policysched._trace import Arrival, Gone, NodeGone, Put, Trace, TraceEvent
+from policysched._simulator.replay.outages import (
+    Outage,
+    is_replaced_while_terminating,
+    tolerated_for,
+    unreachable,
+)
+from policysched._simulator.replay.work import Recovery
+from policysched._trace import Arrival, Gone, NodeDown, NodeGone, NodeUp, Put, Trace, TraceEvent
 
 # With nothing left to arrive or end, a time rule may still let a job in. This outlasts a week.
 _PATIENCE_SECONDS = 8 * 86400.0
@@ -29,15 +37,26 @@ def replay(
     trace: Trace,
     settings: Settings,
     progress: Callable[[int], None] = lambda finished: None,
+    *,
+    faults: Sequence[NodeDown | NodeUp] = (),
+    recovery: Recovery,
 ) -> History:
-    return _Player(bundle, objects, trace, with_changes(settings, tells_pods=False)).play(progress)
+    """`recovery` is for the jobs of which the trace does not say."""
+    quiet = with_changes(settings, tells_pods=False)
+    return _Player(bundle, objects, trace, quiet, faults, recovery).play(progress)
 
 
 class _Player(SimulatedCluster):
     """`self._now` is on the trace's clock, and the engine's is `self._epoch` ahead of it."""
 
     def __init__(
-        self, bundle: Bundle, objects: Sequence[Object], trace: Trace, settings: Settings
+        self,
+        bundle: Bundle,
+        objects: Sequence[Object],
+        trace: Trace,
+        settings: Settings,
+        faults: Sequence[NodeDown | NodeUp],
+        recovery: Recovery,
     ) -> None:
         self._now, self._epoch = trace.start, trace.epoch
         began = trace.start + trace.epoch
@@ -50,7 +69,10 @@ class _Player(SimulatedCluster):
         self._events = heapq.merge(trace.events(objects), lasting, key=_order)
         self._history = History(trace.start, trace.start, trace.epoch)
         sizes = {*trace.sizes(objects), *(pod.requests for pod in pods)}
-        self._ledger = Ledger(self.engine, self._history, sizes)
+        self._faults = deque(faults)
+        self._outages: dict[str, Outage] = {}
+        self._last_fault = trace.start
+        self._ledger = Ledger(self.engine, self._history, sizes, recovery, self._outages)
         for node in filter(None, self.engine.cluster.nodes.items):
             self._ledger.node_changed(node.name, trace.start)
         self._lives: dict[str, LivePod] = {}
@@ -58,6 +80,9 @@ class _Player(SimulatedCluster):
         self._questions: list[tuple[float, int, LivePod, int, float]] = []
         self._ended: list[LivePod] = []
         self._succeeded: dict[JobRecord, list[str]] = {}
+        self._members: dict[JobRecord, dict[LivePod, None]] = {}  # in the order of their starts
+        self._interrupted: set[JobRecord] = set()  # the jobs that have ever lost a pod
+        self._to_review: dict[JobRecord, None] = {}
         self._serials = itertools.count()
         self._finished = 0
 
@@ -69,9 +94,13 @@ class _Player(SimulatedCluster):
             while event is not None and event.at <= self._now:
                 self._take(event)
                 event = next(self._events, None)
+            while self._faults and self._faults[0].at <= self._now:
+                self._take_fault(self._faults.popleft())
             self._decide()
             progress(self._finished)
             due = min(math.inf if event is None else event.at, self._next_timer())
+            if self._faults and (due < math.inf or self._ledger.unfinished_jobs):
+                due = min(due, self._faults[0].at)
             if due == math.inf and self._is_over():
                 if self._next_timer() == math.inf:
                     return self._close()
@@ -84,11 +113,11 @@ class _Player(SimulatedCluster):
     def _take(self, event: TraceEvent) -> None:
         now = self._history.end = self._now
         match event:
+            case Put(item=Node() as node):
+                self._put_node(node)
             case Put(item=item):
                 self.engine.upsert(item)
-                if isinstance(item, Node):
-                    self._ledger.node_changed(item.name, now)
-                elif isinstance(item, Slice) and item.node:
+                if isinstance(item, Slice) and item.node:
                     self._ledger.node_changed(item.node, now)
             case Gone(kind=kind, key=key):
                 old = self.engine.cluster.record(kind, Slice, key) if kind == Slice.KIND else None
@@ -100,36 +129,17 @@ class _Player(SimulatedCluster):
             case Arrival():
                 self._arrive(event)
 
-    def _remove_node(self, name: str) -> None:
-        lost = []
-        for life in [each for each in self._lives.values() if each.pod.node_name == name]:
-            if serves_a_node(life.pod):
-                self._end(life)
-            else:
-                lost.append(life)
-        self._clear_ended()
-        self._count_eviction([each for each in lost if not each.pod.terminating])
-        for life in lost:
-            self._create_again(life)
-        self.engine.remove("Node", name)
-        self._ledger.node_changed(name, self._now)
-
     def _arrive(self, arrival: Arrival) -> None:
         for pod in arrival.pods:
             self.engine.upsert(pod)
         lives = self._ledger.admit(arrival, self._now)
+        self._members.setdefault(lives[0].job, {}).update(dict.fromkeys(lives))
         self._ask_later(lives[0], 0.0)
         for life in lives:
             self._lives[life.pod.uid] = life
             self._set_timer(arrival.until, self._end, life, is_certain=True)
             if life.pod.node_name:
-                self._start(life, arrival.runs - arrival.ran)
-
-    def _start(self, life: LivePod, runs: float) -> None:
-        self._history.end = self._now
-        self._ledger.starts(life, self._now)
-        life.phase += 1
-        self._set_timer(self._now + runs, self._end, life)
+                self._start(life)
 
     def _end(self, life: LivePod) -> None:
         if self._lives.pop(life.pod.uid, None) is None:
@@ -137,19 +147,23 @@ class _Player(SimulatedCluster):
         if life.started is None:
             self._ledger.stops_waiting(life, self._now)
         else:
-            self._ledger.stops(life, self._now, is_lost=False)
+            self._ledger.stops(life, self._now, is_lost=_is_stalled(life))
         self._ledger.leaves(life, self._now)
         life.phase += 1
         self._ended.append(life)
-        self._finished += life.pod.uid == life.arrival.pods[0].uid
+        self._finished += life.pod.name == life.arrival.pods[0].name
+        del self._members[life.job][life]
+        if not life.job.unfinished:
+            del self._members[life.job]
+            self._interrupted.discard(life.job)
 
     def _create_again(self, life: LivePod) -> None:
-        """Its work is lost."""
-        self._ledger.stops(life, self._now, is_lost=True)
-        self.remove(life.pod.uid)
+        """As its controller would. On a node that is down, the old pod stays beside the new."""
+        self._vacate(life)
+        old = life.pod
         life.phase += 1
         life.pod = replace(
-            life.pod,
+            old,
             node_name="",
             phase="Pending",
             scheduled=0.0,
@@ -160,10 +174,31 @@ class _Player(SimulatedCluster):
             grace_ends=0.0,
             created=self._now + self._epoch,
         )
+        outage = self._outages.get(old.node_name)
+        if outage is None or outage.node is None:
+            self.remove(old.uid)
+        elif is_replaced_while_terminating(old):
+            outage.leftovers.append(old.uid)
+            life.pod = self._with_new_identity(life.pod)
+            self._lives[life.pod.uid] = self._lives.pop(old.uid)
+        else:
+            life.pod = old
+            return
         self.engine.upsert(life.pod)
-        self._ledger.waits(life, self._now)
-        if life.job.waiting == 1:
+        if life.job.waiting == 1 or outage:
             self._ask_later(life, 0.0)
+
+    def _with_new_identity(self, pod: Pod) -> Pod:
+        """With claims of its own, in place of those that were made for the old pod."""
+        serial, claims = f"~{next(self._serials)}", list(pod.claims)
+        uid = pod.uid.partition("~")[0] + serial
+        for index, each in enumerate(claims):
+            old = self.engine.cluster.devices.claims.get(f"{pod.namespace}/{each.claim}")
+            if old and each.is_generated:
+                name = old.name.partition("~")[0] + serial
+                claims[index] = replace(each, claim=name)
+                self.engine.upsert(replace(old, name=name, owner=uid, given=None, reserved=()))
+        return replace(pod, uid=uid, claims=tuple(claims), extended_claim="")
 
     def _ring_timers(self) -> None:
         while self._next_timer() <= self._now:
@@ -194,6 +229,144 @@ class _Player(SimulatedCluster):
             for name in (each.claim for each in pod.claims if each.is_generated):
                 self.engine.remove(DeviceClaim.KIND, f"{pod.namespace}/{name}")
 
+    # Nodes.
+
+    def _put_node(self, node: Node) -> None:
+        if outage := self._outages.get(node.name):
+            outage.node, node = node, unreachable(node)
+        self.engine.upsert(node)
+        self._ledger.node_changed(node.name, self._now)
+
+    def _remove_node(self, name: str) -> None:
+        if outage := self._outages.get(name):
+            outage.node = None
+            self._delete_leftovers(outage)
+        lost = []
+        for life in self._lives_on(name):
+            if serves_a_node(life.pod):
+                self._end(life)
+            else:
+                lost.append(life)
+        self._clear_ended()
+        for life in lost:
+            if life.started is not None and not life.pod.terminating:
+                self._count_eviction(life.job)
+            self._create_again(life)
+        self.engine.remove("Node", name)
+        self._ledger.node_changed(name, self._now)
+
+    def _take_fault(self, event: NodeDown | NodeUp) -> None:
+        self._last_fault = self._now
+        lives = [each for each in self._lives_on(event.name) if not serves_a_node(each.pod)]
+        if isinstance(event, NodeDown):
+            self._go_down(event.name, lives)
+        else:
+            self._come_up(event.name, lives)
+
+    def _go_down(self, name: str, lives: Sequence[LivePod]) -> None:
+        node = self.engine.cluster.nodes.get(name)
+        self._outages[name] = Outage(node)
+        if node:
+            self._put_node(node)
+        for job in {each.job for each in lives if not each.pod.terminating}:
+            job.faults += 1
+        for life in lives:
+            self._history.end = self._now
+            self._cut_off(life)
+
+    def _come_up(self, name: str, lives: Sequence[LivePod]) -> None:
+        outage = self._outages.pop(name)
+        self._delete_leftovers(outage)
+        if outage.node:
+            self._put_node(outage.node)
+        for life in lives:
+            if life.pod.terminating:
+                self._create_again(life)
+            else:
+                self._update(life, ready=True)
+                self._start(life)
+
+    def _cut_off(self, life: LivePod) -> None:
+        """Its node is down."""
+        self._vacate(life)
+        self._update(life, ready=False)
+        life.job.reason, life.job.message = None, f"Its node {life.pod.node_name} is down."
+        if life.pod.terminating:
+            self._set_timer(life.pod.grace_ends - self._epoch, self._create_again, life)
+        else:
+            self._set_timer(self._now + tolerated_for(life.pod), self._delete_for_taint, life)
+
+    def _delete_for_taint(self, life: LivePod) -> None:
+        grace_ends = self._now + self._epoch + life.pod.spec.grace
+        self._update(life, terminating=True, grace_ends=grace_ends)
+        self._create_again(life)
+
+    def _delete_leftovers(self, outage: Outage) -> None:
+        while outage.leftovers:
+            self._delete(outage.leftovers.pop())
+
+    def _lives_on(self, node: str) -> list[LivePod]:
+        return [each for each in self._lives.values() if each.pod.node_name == node]
+
+    def _update(self, life: LivePod, **changes: object) -> None:
+        life.pod = replace(life.pod, **changes)
+        self.engine.upsert(life.pod)
+
+    # Work.
+
+    def _start(self, life: LivePod) -> None:
+        if life.pod.node_name in self._outages and not serves_a_node(life.pod):
+            self._cut_off(life)  # it tolerates the taints
+            return
+        self._history.end = self._now
+        self._ledger.starts(life, self._now)
+        life.phase += 1
+        if life.job in self._interrupted:
+            members = self._members[life.job]
+            members[life] = members.pop(life)
+            self._to_review[life.job] = None
+        else:
+            self._resume(life)
+
+    def _resume(self, life: LivePod) -> None:
+        self._set_timer(life.work.resume(self._now), self._end, life)
+
+    def _halt(self, life: LivePod) -> None:
+        life.kept += life.work.halt(self._now)
+        life.phase += 1
+
+    def _interrupt(self, life: LivePod) -> None:
+        self._halt(life)
+        self._interrupted.add(life.job)
+        self._to_review[life.job] = None
+
+    def _vacate(self, life: LivePod) -> None:
+        """It no longer holds GPUs that work."""
+        self._interrupt(life)
+        if life.started is not None:
+            self._ledger.stops(life, self._now, is_lost=True)
+            self._ledger.waits(life, self._now)
+
+    def _review(self) -> None:
+        """A job's pods work only while it has all the members that it needs."""
+        for job in self._to_review:
+            members = self._members.get(job, {})
+            able = [e for e in members if e.started is not None and not e.pod.terminating]
+            is_whole = len(able) == len(members) or (bool(able) and self._has_enough(able[0]))
+            for life in able:
+                if is_whole and life.work.since is None:
+                    self._resume(life)
+                elif not is_whole and life.work.since is not None:
+                    self._halt(life)
+        self._to_review.clear()
+
+    def _has_enough(self, member: LivePod) -> bool:
+        """The engine's size of a gang includes those that wait, or are on a node that is down."""
+        gang = self.engine.what_if().pending(member.pod).gang
+        others = self._members[member.job]
+        absent = sum(each.started is None and not each.pod.terminating for each in others)
+        return gang.name is None or (gang.goes_singly and gang.size - absent >= gang.min_available)
+
     # What the engine decides.
 
     def bind(self, placement: Placement) -> None:
@@ -208,25 +381,27 @@ class _Player(SimulatedCluster):
             ready=True,
         )
         self.engine.upsert(life.pod)
-        self._start(life, life.arrival.runs)
+        self._start(life)
 
     def evict(self, victim: Placement) -> None:
-        life = self._lives[victim.pod.uid]
-        gone = self._now + min(life.pod.spec.grace, victim.grace or math.inf)
-        life.pod = replace(
-            life.pod, terminating=True, preempted=True, grace_ends=gone + self._epoch
-        )
-        life.phase += 1
-        self.engine.upsert(life.pod)
-        self._set_timer(gone, self._create_again, life)
+        life = self._lives.get(victim.pod.uid)
+        pod = life.pod if life else victim.pod
+        gone = self._now + min(pod.spec.grace, victim.grace or math.inf)
+        pod = replace(pod, terminating=True, preempted=True, grace_ends=gone + self._epoch)
+        self.engine.upsert(pod)
+        if life:  # or else it has been replaced, and lingers on a node that is down
+            life.pod = pod
+            self._count_eviction(life.job)
+            self._interrupt(life)
+            self._set_timer(gone, self._create_again, life)
 
     def _decide(self) -> None:
+        self._review()
         for decision in self.schedule():
-            if isinstance(decision, Evict):
-                self._count_eviction([self._lives[each.pod.uid] for each in decision.victims])
-            elif isinstance(decision, Bind):
+            if isinstance(decision, Bind):
                 first = decision.placements[0]
                 self._lives[first.pod.uid].job.queue = first.queue
+            self._review()
         questions = self._questions
         while questions and questions[0][0] <= self._now:
             _, _, life, phase, pause = heapq.heappop(questions)
@@ -234,9 +409,9 @@ class _Player(SimulatedCluster):
                 self._ask_why(life)
                 self._ask_later(life, 4 * pause or _FIRST_QUESTION_SECONDS)
 
-    def _count_eviction(self, victims: Sequence[LivePod]) -> None:
-        for job in {each.job for each in victims}:
-            job.evictions += 1
+    def _count_eviction(self, job: JobRecord) -> None:
+        job.evictions += job.evicted_at != self._now
+        job.evicted_at = self._now
 
     def _ask_later(self, life: LivePod, pause: float) -> None:
         """The pauses grow, so a long wait costs few questions, and the last is about its bulk."""
@@ -272,7 +447,8 @@ class _Player(SimulatedCluster):
 
     def _is_over(self) -> bool:
         """Nothing will arrive or end. If no wait can help, all are tried again for a final word."""
-        is_patient = self._engine_due() <= self._history.end + _PATIENCE_SECONDS
+        last_change = max(self._history.end, self._last_fault)
+        is_patient = self._engine_due() <= last_change + _PATIENCE_SECONDS
         if self._ledger.unfinished_jobs and is_patient:
             return False
         self.engine.set_bundle(self.engine.bundle)
@@ -287,8 +463,12 @@ class _Player(SimulatedCluster):
                 self._ask_why(life)
                 self._ledger.stops_waiting(life, end)
             else:
-                self._ledger.stops(life, end, is_lost=False)
+                self._ledger.stops(life, end, is_lost=_is_stalled(life))
         return self._history
+
+
+def _is_stalled(life: LivePod) -> bool:
+    return life.work.since is None and not life.pod.terminating
 
 
 def _order(event: TraceEvent) -> tuple[float, bool]:

@@ -20,8 +20,11 @@ class _Meter:
 
 
 class Stranding:
-    def __init__(self, cluster: ClusterReader, sizes: Collection[Amounts]) -> None:
+    def __init__(
+        self, cluster: ClusterReader, sizes: Collection[Amounts], down: Collection[str]
+    ) -> None:
         self._cluster = cluster
+        self._down = down
         self._parts = 0
         self._meters: dict[str, _Meter] = {}
         self._changed: set[str] = set()
@@ -60,7 +63,7 @@ class Stranding:
         )
         for name in self._changed:
             stranded = 0
-            if node := nodes.get(name):
+            if (node := nodes.get(name)) and name not in self._down:
                 free = free_amounts(self._cluster, node, resources).items()
                 stranded = self._stranded_by(tuple(free), tuple(devices.get(name, ())))
             self._parts += stranded - self._meters[name].stranded

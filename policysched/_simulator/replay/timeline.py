@@ -18,6 +18,9 @@ class Timeline:
     def capacity(self) -> Floats:
         return self._means(*self._history.capacity.columns(float(self.edges[-1])))
 
+    def gpus_up(self) -> Floats:
+        return self.capacity() - self._means(*self._history.down.columns(float(self.edges[-1])))
+
     def gpus_in_use(self, queues: Collection[str | None]) -> Floats:
         return self._of(self._history.runs, queues, counts=False)
 

@@ -12,6 +12,7 @@ from policysched._manifests import parse_time
 from policysched._quantity import QuantityError, parse_quantity
 
 MOST_PODS = 100_000
+LEAST_UNIX_TIME = 1e9  # in 2001
 _LEAST_SHARE, _MOST_GPUS = Fraction(1, 1000), 10**6
 _LONGEST_QUOTE = 80
 _LATEST = 32e9  # seconds, which is about a thousand years

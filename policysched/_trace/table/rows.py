@@ -1,23 +1,36 @@
 """Reads a table's rows into jobs."""
 
-import csv
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from policysched._files import InputError, Source
 from policysched._model import DEFAULT_GRACE_SECONDS
 from policysched._trace.events import MOST_JOBS
 from policysched._trace.table import cells
-from policysched._trace.table.cells import quote
-from policysched._trace.table.header import read_header
+from policysched._trace.table.header import Layout
+from policysched._trace.table.sheet import Sheet
 
-T = TypeVar("T")
-
+_OF_SLURM = {
+    "jobid": "name",
+    "jobidraw": "name",
+    "account": "namespace",
+    "elapsed": "duration",
+    "elapsedraw": "duration",
+    "nnodes": "pods",
+    "alloctres": "tres",
+    "reqtres": "tres",
+}
+_OF_PODS = ("gpu", "cpu", "memory", "pods", "priority", "grace")
+_LAYOUT = Layout(
+    required=("submit", "duration"),
+    optional=("name", "namespace", *_OF_PODS, "checkpoint", "restart"),
+    keyed=("label", "annotation"),
+    aliases=_OF_SLURM,
+)
 _PER_JOB = ("submit", "duration", "name")
 _MOST_PRIORITY = 2**31 - 1
 
@@ -32,6 +45,8 @@ class Template(NamedTuple):
     pods: int
     priority: int
     grace: float
+    checkpoint: float | None
+    restart: float | None
     labels: tuple[tuple[str, str], ...]
     annotations: tuple[tuple[str, str], ...]
 
@@ -48,14 +63,15 @@ class Row(NamedTuple):
     template: Template
 
 
-class Table:
+class Table(Sheet):
     def __init__(self, source: Source) -> None:
-        self._source = source
-        self._header = header = read_header(source)
+        super().__init__(source, _LAYOUT)
+        header = self._header
+        name = header.columns.get("name")
+        self._has_slurm_ids = name is not None and header.titles[name].lower() in _OF_SLURM
         self._shared = [at for name, at in header.columns.items() if name not in _PER_JOB]
         self._templates: dict[tuple[str, ...], Template] = {}
         self._notes: Counter[str] = Counter()
-        self._line, self._cells = header.line, list[str]()
         self._first_line = 0  # with a job
         self.has_dates: bool | None = None
         self.rows = list(self._rows())
@@ -71,34 +87,15 @@ class Table:
 
     def _rows(self) -> Iterator[Row]:
         position = 0
-        for record in self._records():
-            self._cells = record
+        for _ in self._walk():
             if self._is_a_job():
                 position += 1
                 if position > MOST_JOBS:
                     raise self._error(f"a trace may have {MOST_JOBS:,} jobs at most")
                 yield self._row(position)
 
-    def _records(self) -> Iterator[list[str]]:
-        header = self._header
-        lines = islice(self._source.lines(), header.line, None)
-        reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
-        try:
-            self._line += 1
-            for record in reader:
-                yield [each.strip() for each in record]
-                self._line = header.line + reader.line_num + 1
-        except csv.Error as error:
-            raise self._error(f"{error}; check the quotes in this row") from None
-
     def _is_a_job(self) -> bool:
-        found, titles = self._cells, self._header.titles
-        is_comment = found and found[0].startswith("#") and not any(found[1:])
-        if not any(found) or is_comment or found == titles:
-            return False
-        if any(found[len(titles) :]) or len(found) <= max(self._header.columns.values()):
-            raise self._error(f"this row has {len(found)} cells, and the header has {len(titles)}")
-        if self._header.is_slurm and "." in self._text("name"):  # a step of the job above
+        if self._has_slurm_ids and "." in self._text("name"):  # a step of the job above
             return False
         if "tres" in self._header.columns and not self._text("tres"):
             self._notes["left out, as Slurm gave them no resources"] += 1
@@ -137,6 +134,8 @@ class Table:
             pods=pods,
             priority=whole("priority", -_MOST_PRIORITY - 1, _MOST_PRIORITY, 0),
             grace=self._optional("grace", cells.duration, DEFAULT_GRACE_SECONDS),
+            checkpoint=self._optional("checkpoint", cells.duration, None),
+            restart=self._optional("restart", cells.duration, None),
             labels=tuple(self._keyed("label.")),
             annotations=tuple(self._keyed("annotation.")),
         )
@@ -145,38 +144,9 @@ class Table:
         columns = (each for each in self._header.columns if each.startswith(prefix))
         return [(each.removeprefix(prefix), text) for each in columns if (text := self._text(each))]
 
-    def _text(self, column: str) -> str:
-        at = self._header.columns.get(column)
-        return "" if at is None else self._cells[at]
-
-    def _optional(self, column: str, read: Callable[[str], T], default: T) -> T:
-        return self._read(column, read) if self._text(column) else default
-
-    def _read(self, column: str, read: Callable[[str], T]) -> T:
-        try:
-            return read(self._text(column))
-        except ValueError as error:
-            raise self._bad(column, str(error)) from None
-
-    def _bad(self, column: str, wanted: str) -> InputError:
-        at, text = self._header.columns[column], self._text(column)
-        advice = "; write a decimal point, and no thousands separator" * _has_separator(text)
-        return self._error(
-            f"column {at + 1} ({self._header.titles[at]}) is {quote(text) if text else 'empty'}, "
-            f"and must be {wanted}{advice}"
-        )
-
-    def _error(self, message: str) -> InputError:
-        return InputError(f"{self._source.name}:{self._line}: {message}")
-
 
 def _look_like_date_serials(rows: Sequence[Row]) -> bool:
     """Days since 1900: read as seconds, every job would arrive before a usual one had ended."""
     first, last = min(row.submit for row in rows), max(row.submit for row in rows)
     is_in_range = 20_000 <= first < last <= 80_000 and any(row.submit % 1 for row in rows)
     return is_in_range and last - first < statistics.median(row.duration for row in rows)
-
-
-def _has_separator(text: str) -> bool:
-    digits = "".join(text.replace(",", " ").replace("'", " ").split())
-    return digits != text and digits.replace(".", "").isdigit()

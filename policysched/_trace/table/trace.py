@@ -15,27 +15,30 @@ from policysched._model import (
     Amounts,
     FrozenMap,
     Object,
+    Owner,
     Pod,
     Record,
     decode_pod,
 )
 from policysched._trace.events import Arrival, Put, TraceEvent
+from policysched._trace.table.cells import LEAST_UNIX_TIME
 from policysched._trace.table.gpus import NO_SHAREABLE_GPU, gpu_supply
 from policysched._trace.table.rows import Row, Table, Template
 
 _A_MONDAY = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
-_LEAST_UNIX_TIME = 1e9  # in 2001
+# It replaces pods as a Job does. A kind that we read would make rules wait for its object.
+_CONTROLLER = "TableJob"
 
 
 class TableTrace:
-    has_nodes = False
+    nodes: Collection[str] = ()
 
     def __init__(self, source: Source, epoch: float | None) -> None:
         table = Table(source)
         self._rows = sorted(table.rows)
         self.start, self.arrivals = self._rows[0].submit, len(self._rows)
         self.warnings = table.warnings
-        if table.has_dates or (epoch is None and self.start >= _LEAST_UNIX_TIME):
+        if table.has_dates or (epoch is None and self.start >= LEAST_UNIX_TIME):
             self.epoch = 0.0
         else:
             self.epoch = _A_MONDAY if epoch is None else epoch
@@ -57,6 +60,7 @@ class TableTrace:
                 name=row.name,
                 created=self.epoch + row.submit,
                 arrival=row.position,
+                owner=Owner(_CONTROLLER, row.name, f"job-{row.position}", controller=True),
             )
             pods = [pod] if template.pods == 1 else _gang_of(pod, row, gangs)
             for index in range(len(pods)) if template.is_share else ():
@@ -69,6 +73,8 @@ class TableTrace:
                 row.position,
                 row.name,
                 share=float(template.gpu) * template.is_share,
+                checkpoint=template.checkpoint,
+                restart=template.restart,
             )
 
     def sizes(self, beside: Sequence[Object]) -> Collection[Amounts]:
@@ -77,7 +83,8 @@ class TableTrace:
             {id(row.template): row.template for row in self._rows},
         )
         plain = {
-            each._replace(namespace="", labels=(), annotations=()) for each in templates.values()
+            each._replace(namespace="", labels=(), annotations=(), checkpoint=None, restart=None)
+            for each in templates.values()
         }
         return {_size(gpu, each) for each in plain}
 

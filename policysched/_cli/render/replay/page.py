@@ -21,6 +21,7 @@ _HEADLINE = {  # each figure's label, and its row in the overall table
     "mean wait": "wait, mean",
     "p95 wait": "wait, p95",
     "GPU use": "GPU use",
+    "goodput": "goodput",
     "evictions": "evictions",
     "GPU-hours lost": "GPU-hours lost",
 }
@@ -146,6 +147,8 @@ def _bands(summary: Summary, colours: dict[str | None, str]) -> list[_Band]:
 
 def _bounds(summary: Summary, timeline: Timeline) -> dict[str, Layer]:
     bounds = {"the cluster's GPUs": Layer(timeline.capacity(), charts.QUIET)}
+    if summary.down_gpu_hours:
+        bounds["those that are up"] = Layer(timeline.gpus_up(), charts.INK, "dotted")
     tree = summary.history.tree
     # A parent's guarantee includes those beneath it.
     tops = map(tree.spec, {tree.path(name)[-1] for name in _declared(summary)})

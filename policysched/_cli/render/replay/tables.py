@@ -21,6 +21,7 @@ K = TypeVar("K", bound=str | None)
 NO_QUEUE, _NO_POOL = "(no queue)", "(no pool)"
 _WAITS = ("mean", "median", "p95", "p99")
 _WITHDRAWN = "deleted before they started"
+_DOWN, _FAULTS = "GPU-hours down", "faults under jobs"
 
 
 class Table(NamedTuple):
@@ -50,13 +51,18 @@ def overall(result: ReplayResult) -> Table:
         "time to finish, p95": lambda run: _span(run.overall.time_to_finish, "p95"),
         "first arrival to last end": lambda run: span(run.history.end - run.history.start),
         "GPU use": lambda run: f"{run.overall.gpu_use:.1%}",
+        "goodput": lambda run: f"{run.overall.goodput:.1%}",
+        _DOWN: lambda run: _hours(run.down_gpu_hours),
         "GPU-hours idle while jobs wait": lambda run: _hours(run.idle_gpu_hours_while_waiting),
         "GPU-hours stranded": lambda run: _hours(run.overall.stranded_gpu_hours),
         "evictions": lambda run: f"{run.overall.evictions:,}",
+        _FAULTS: lambda run: f"{run.overall.faults:,}",
         "GPU-hours lost": lambda run: _hours(run.overall.lost_gpu_hours),
     }
     if not any(_withdrawn(run._summary) for run in result.runs):
         del lines[_WITHDRAWN]
+    if not any(e._summary.down_gpu_hours or e._summary.overall.faults for e in result.runs):
+        del lines[_DOWN], lines[_FAULTS]
     rows = [[name, *(read(run._summary) for run in result.runs)] for name, read in lines.items()]
     return Table("Overall", ["measure", *(run.policy for run in result.runs)], rows)
 
