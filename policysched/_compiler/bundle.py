@@ -188,7 +188,8 @@ class Bundle:
         scope = Scope(attempt)
         for each in self.policies:
             when, *rules = _placing(each.policy)
-            read = workload_fields([when, *rules] if each.applies(scope) else [when])
+            governs = each.applies(scope) or (each.when_placed and each.when_placed(scope))
+            read = workload_fields([when, *rules] if governs else [when])
             if rules and any(one.path.startswith("pod.") for one in read):
                 return True
         return False

@@ -12,7 +12,7 @@ import yaml
 from policysched._language.check.loops import LOOPS
 from policysched._language.check.types import FUNCTIONS
 from policysched._language.fields import FIELDS, RESOURCES, ROOTS
-from policysched._language.syntax.errors import SETTING_WORDS
+from policysched._language.syntax.errors import SETTING_WORDS, SOFT_RULE_WORDS
 from policysched._language.syntax.grammar import grammar
 from policysched._language.values import BYTE_UNITS, DURATION_UNITS, NUMBER_UNITS
 from tests.support.offline import ROOT, run_command
@@ -68,7 +68,7 @@ def highlighted(rule):
 def test_the_editor_grammar_knows_exactly_the_words_of_the_language():
     keywords = {each.pattern.value for each in grammar().terminals if each.pattern.value.isalpha()}
     assert highlighted("keyword") | highlighted("word-operator") == {*keywords, "export"}
-    assert highlighted("contextual") == {"reclaim", *SETTING_WORDS} - keywords
+    assert highlighted("contextual") == {"reclaim", *SOFT_RULE_WORDS, *SETTING_WORDS} - keywords
     assert highlighted("function") == {*FUNCTIONS, *LOOPS, "domain"}
     assert highlighted("root") == set(ROOTS)
     fields = {part for name in FIELDS for part in name.split(".")[1:]}

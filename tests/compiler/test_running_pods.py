@@ -17,6 +17,7 @@ from tests.support import generated
 from tests.support.compiled import NOW, Twin, bundle_of, decode
 from tests.support.interpreter import InexactError, Interpreter
 from tests.support.objects import node, pod
+from tests.support.world import START, World
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -24,8 +25,8 @@ SICK = 'expel sick: node.conditions["GpuUnhealthy"] == "True" reason "a GPU has 
 SOON = 10
 
 
-def at(seconds):
-    return datetime.fromtimestamp(NOW + seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def at(seconds, after=NOW):
+    return datetime.fromtimestamp(after + seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def sick(name):
@@ -162,6 +163,40 @@ def test_a_waiting_pod_is_woken_when_a_nodes_window_opens_and_closes():
         due = bundle.rules_for(attempt).clock.next_change(Scope(attempt), SOON)
         seen.append((open_nodes(bundle, twin, pod("waiting")), due - NOW))
     assert seen == [({"a", "b"}, 100), ({"b"}, 900), ({"a", "b"}, math.inf)]
+
+
+def test_a_pod_waits_for_a_sick_node_to_recover():
+    world = World(sick("a"), pod("p"), policy=f"policy a {{ {SICK} }}").run()
+    assert "1 node(s) would expel it under rule a/sick" in world.waits["p"].message
+    assert world.add(node("a")).run().node_of("p") == "a"
+
+
+def test_before_maintenance_only_a_job_that_ends_in_time_starts():
+    policy = """policy a {
+      let limit = duration(pod.annotations["limit"])
+      let begun = age(node.annotations["from"])
+      let over = age(node.annotations["until"]) >= 0
+      filter ends-in-time: not has(begun) or over or limit > 0 and begun + limit <= 0
+      expel window: begun >= 0 and not over
+    }"""
+    window = {"from": at(3600, START), "until": at(7200, START)}
+    jobs = [pod(limit, annotations={"limit": limit}) for limit in ("1h", "61min", "none")]
+    world = World(node("a", annotations=window), *jobs, policy=policy).run()
+    assert world.bind_order == ["1h"]
+    assert world.wait(7199).nodes_of("61min", "none") == [None, None]
+    assert world.engine.next_deadline() <= START + 7200
+    assert world.wait(1).nodes_of("61min", "none") == ["a", "a"]
+
+
+def test_a_rack_is_kept_for_one_team_between_two_dates():
+    policy = f"""policy a when pod.namespace != "vision" {{
+      let booked = age("{at(0, START)}") >= 0 and age("{at(900, START)}") < 0
+      expel booked and node.labels["rack"] == "r7"
+    }}"""
+    pods = pod("other"), pod("own", namespace="vision")
+    world = World(node("a", labels={"rack": "r7"}), *pods, policy=policy).run()
+    assert world.wait(899).nodes_of("other", "vision/own") == [None, "a"]
+    assert world.wait(1).node_of("other") == "a"
 
 
 def some(random, type_, *more):

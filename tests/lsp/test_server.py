@@ -175,6 +175,8 @@ def test_positions_count_utf_16_units(editor, uri, start):
         ("policy a |", "when", "filter let"),
         ("policy a {\n filter 1 +* \n |\n}", "filter runsFor let", "policy"),
         ("policy a { filter true |}", "and reason wait score", "raw pod"),
+        ("policy a { expel true |}", "and reason movable expel", "wait pod"),
+        ("policy a { gang movable |", "pod node", "reason within"),
         ("policy a { score 1 |}", "raw weight", "reason"),
         ("policy a {}\n|", "policy", "filter"),
         ("queue q { |", "guarantee halfLife", "filter"),
@@ -233,6 +235,7 @@ def test_a_key_replaces_what_is_typed_and_no_more(editor, uri, typed):
     [
         ("score node.free.mem|ory", ["node.free.memory: bytes", "Allocatable minus requested"]),
         ('score number(pod.la|bels["a"]) +', ["pod.labels[key]: string?", "can be missing"]),
+        ("ex|pel true", ["Evicts the running pod"]),
         ("score cla|mp(1, 2, 3)", ["clamp(x, low, high)", "nearest"]),
         ("order te|am(pod)", ["export let team(p)", 'The pod\'s team.\n🚀 Or "shared".']),
         ("score spa|re", ["export let spare: bytes", "left free on each node"]),
@@ -307,7 +310,7 @@ def test_a_parent_or_a_pool_leads_to_its_declaration(editor, uri, tmp_path, mark
 
 def test_symbols_of_a_file_with_errors(editor, uri):
     declared = "let f(x) = x\nqueue q {}\npool p when 1\nreclaim fairShare\n"
-    editor.write(uri, declared + "policy a { let b = @\n filter c: 1 score 2 gang")
+    editor.write(uri, declared + "policy a { let b = @\n filter c: 1 expel 1 score 2 gang")
     params = types.DocumentSymbolParams(types.TextDocumentIdentifier(uri))
     found = editor.request(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, params)
     assert [(each.name, [child.name for child in each.children]) for each in found] == [
@@ -315,7 +318,7 @@ def test_symbols_of_a_file_with_errors(editor, uri):
         ("q", []),
         ("p", []),
         ("fairShare", []),
-        ("a", ["b", "c", "score#1", "gang"]),
+        ("a", ["b", "c", "expel#1", "score#1", "gang"]),
     ]
 
 

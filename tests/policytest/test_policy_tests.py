@@ -206,14 +206,19 @@ def test_coverage_lists_the_rules_of_queues_and_eviction(load):
       runsFor 1h
       protect fresh: pod.runtime < 10min
       evict -pod.runtime
+      movable true
+      expel late: pod.name == "late"
       filter not has(pod.labels["banned"]) wait
     }"""
-    suite = load("expect: [{pod: banned, refusedBy: p/filter#1}]", policy=policy)
+    case = "expect: [{pod: banned, refusedBy: p/filter#1}, {pod: late, refusedBy: p/late}]"
+    suite = load(case, policy=policy)
     coverage = Coverage()
     coverage.measure(suite.bundle, suite.cases)
     assert {rule.name: rule.covered for rule in coverage.rules()} == {
         **dict.fromkeys(["p/queue#1", "p/runsFor#1", "p/fresh", "p/evict#1"], False),
         "queue *": False,
+        "p/movable#1": False,
+        "p/late": True,
         "p/filter#1": True,
     }
 

@@ -160,4 +160,5 @@ def _unknown_member(path: str, written: str, step: syntax.Member) -> UnresolvedE
 
 
 def _list_members(path: str) -> str:
-    return f"choose from {either(map(quote, members(path)))}"
+    dates = '; for a date, write `age("2026-01-05T12:00:00Z") >= 0`' if path == "now" else ""
+    return f"choose from {either(map(quote, members(path)))}{dates}"

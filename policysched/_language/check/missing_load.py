@@ -1,4 +1,4 @@
-"""Whether a filter would refuse every node if no node had a sample of its load."""
+"""Whether a rule would rule out every node if no node had a sample of its load."""
 
 import operator
 from collections.abc import Callable
@@ -36,18 +36,17 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-def refuses_without_load(expr: Expr) -> bool:
-    """For some pods, at least: a test that reads no node may well be false."""
+def gives_without_load(expr: Expr, answer: bool) -> bool:
+    """For some pods, at least: a test that reads no node may well go either way."""
     if Reads.LOAD not in expr.reads:
         return False
     match expr:
-        case Apply("and", sides):
-            return any(map(refuses_without_load, sides))
-        case Apply("or", sides):
-            return all(refuses_without_load(each) for each in sides if Reads.NODE in each.reads)
+        case Apply(("and" | "or") as name, sides):
+            combine = any if answer == (name == "or") else all
+            return combine(gives_without_load(e, answer) for e in sides if Reads.NODE in e.reads)
         case If(condition, then, otherwise) if Reads.NODE not in condition.reads:
-            return refuses_without_load(then) or refuses_without_load(otherwise)
-    return _without_load(expr) is False
+            return gives_without_load(then, answer) or gives_without_load(otherwise, answer)
+    return _without_load(expr) is answer
 
 
 def _without_load(expr: Expr) -> bool | str | Fraction | _Value:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
-from policysched._language.check.missing_load import refuses_without_load
+from policysched._language.check.missing_load import gives_without_load
 from policysched._language.checked import (
     NUMERIC,
     Aggregate,
@@ -49,6 +49,10 @@ _CONVERSIONS = {
     "age": parse_instant,
 }
 _TIME_FORMS = {"duration": '`"90min"`, `"1h30m"` or `"7d"`', "age": '`"2026-01-05T12:00:00Z"`'}
+_OUTAGES = {
+    "filter": ("this filter refuses every node", "(node.usage.cpu ?? 0) < 6"),
+    "expel": ("this rule expels pods from every node", '(node.metrics["errors"] ?? 0) != 0'),
+}
 _STATUSES = ("True", "False", "Unknown")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
@@ -76,13 +80,13 @@ def warn(policies: Sequence[Policy], report: Report) -> None:
                 )
             if rule.kind == "filter" and not rule.waits:
                 _warn_of_compared_priorities(rule, report)
-            if rule.kind == "filter" and refuses_without_load(rule.expr):
+            if rule.kind in _OUTAGES and gives_without_load(rule.expr, rule.kind == "expel"):
+                effect, example = _OUTAGES[rule.kind]
                 report.warn(
                     rule.expr.span,
                     WarningCode.MISSING_LOAD,
-                    "when samples of load are missing, as in an outage of their source, "
-                    "this filter refuses every node",
-                    "give the load a fallback with `??`, as in `(node.usage.cpu ?? 0) < 6`",
+                    f"when samples of load are missing, as in an outage of their source, {effect}",
+                    f"give the load a fallback with `??`, as in `{example}`",
                 )
         _warn_after_numeric_prefer(policy.rules, report)
 
