@@ -125,7 +125,7 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters]
     verbs: [get]
-  # Keeping autoscalers from removing a node on which room is held.
+  # Keeping autoscalers from removing a node on which room is held, and resting a node.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch]
@@ -241,7 +241,7 @@ spec:
             dyn(["annotations", "finalizers", "generation", "labels", "managedFields"])],
           [dyn(variables.both.map(o, o.metadata.?annotations.orValue({}))),
             dyn(variables.isNode
-              ? ["policysched.io/held", "karpenter.sh/do-not-disrupt",
+              ? ["policysched.io/held", "policysched.io/rest", "karpenter.sh/do-not-disrupt",
                 "cluster-autoscaler.kubernetes.io/scale-down-disabled"]
               : ["policysched.io/eviction", "policysched.io/hold"])],
           [dyn(variables.both.map(o, o.metadata.?labels.orValue({}))),

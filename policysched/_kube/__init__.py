@@ -25,7 +25,7 @@ from policysched._kube.calls.configmaps import (
 )
 from policysched._kube.calls.events import Event, ObjectReference, create_event, shorten
 from policysched._kube.calls.leases import Lease, LeaseSpec, read_lease, write_lease
-from policysched._kube.calls.nodes import mark_node
+from policysched._kube.calls.nodes import mark_node, write_rests
 from policysched._kube.calls.pods import (
     bind_pod,
     delete_pod,

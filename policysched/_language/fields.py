@@ -361,7 +361,7 @@ _NOW: dict[str, Definition] = {
 _KUBE: dict[str, Definition] = {
     name: PluginField(type_, tuple(Change), doc)
     for name, type_, doc in (
-        ("schedulable", BOOL, "The node is not cordoned, or the pod tolerates that."),
+        ("schedulable", BOOL, "The node is not rested, and any cordon is tolerated."),
         ("taints", BOOL, "The pod tolerates the node's taints."),
         ("affinity", BOOL, "The node matches the pod's node selector and required node affinity."),
         ("ports", BOOL, "The pod's host ports are free."),

@@ -16,6 +16,7 @@ from policysched._kube import (
     has_status,
     list_pages,
     mark_node,
+    write_rests,
 )
 from policysched._live.options import FromConfigMap
 from policysched._live.snapshot import decoded
@@ -39,19 +40,22 @@ async def clean_up(
     warn: Callable[[str], None],
 ) -> tuple[int, int]:
     """Returns how many nodes it has unmarked, and how many ConfigMaps it has deleted."""
-    kind, marked = KINDS["Node"], []
+    kind, unmark = KINDS["Node"], with_retries(_again_on_conflict(mark_node))
+    marked, rested = [], []
     async with connect(credentials, Timeouts()) as client:
         async with aclosing(list_pages(client, Resource.of(kind))) as pages:
             async for page in pages:
-                marked += [
-                    node.name
-                    for node in decoded(kind, page.items or [], warn)
-                    if isinstance(node, Node) and node.mark and node.mark.is_by(scheduler_names)
-                ]
-        unmark = with_retries(_again_on_conflict(mark_node))
+                for node in decoded(kind, page.items or [], warn):
+                    assert isinstance(node, Node)
+                    if node.mark and node.mark.is_by(scheduler_names):
+                        marked.append(node.name)
+                    if node.rested and node.rested.is_by(scheduler_names):
+                        rested.append(node.name)
         for name in marked:
             await unmark(client, name, scheduler_names, is_held=False)
+        for name in rested:
+            await with_retries(write_rests)(client, name, None)
         views = await stored.in_all_namespaces(client, policies.name + stored.SUFFIX)
         for each in views:
             await with_retries(delete_configmap)(client, each.metadata)
-    return len(marked), len(views)
+    return len({*marked, *rested}), len(views)

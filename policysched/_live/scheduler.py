@@ -23,6 +23,7 @@ from policysched._engine import (
 )
 from policysched._kube import Client
 from policysched._live.feeds.signals import Signals
+from policysched._live.rests.cap import count_rested
 from policysched._live.server.metrics import Metrics, Sample
 from policysched._live.writers.binder import Binder
 from policysched._live.writers.devices import DeviceWriter
@@ -163,6 +164,7 @@ class Scheduler:
             cache={"nodes": len(self.engine.cluster.nodes.row_of)},
             waiting_gangs=self.engine.waiting_gangs(),
             unsettled_binds=len(self._binder),
+            rested_nodes=count_rested(self.engine.cluster.nodes, time.time()),
         )
 
     def wake(self) -> None:

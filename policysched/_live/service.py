@@ -24,6 +24,7 @@ from policysched._live.options import FromDisk, Options
 from policysched._live.reload.cluster_check import ClusterCheck, Findings
 from policysched._live.reload.configmap import ConfigMapPolicies
 from policysched._live.reload.disk import DiskPolicies
+from policysched._live.rests.keeper import RestKeeper
 from policysched._live.scheduler import Scheduler
 from policysched._live.server.endpoints import Endpoints
 from policysched._live.server.metrics import Metrics
@@ -123,6 +124,8 @@ class _Service:
         teams = TeamPublisher(client, scheduler, self._options.home, names)
         held = HeldNodes(client, scheduler, self._options.settings)
         feeds["Node"].observer = held.observe
+        rests = RestKeeper(client, scheduler, self._options.settings, self._metrics)
+        feeds["Node"].screen, feeds["Pod"].screen = rests.screen_node, rests.screen_pod
 
         def list_everything() -> None:
             # The cluster may have passed another kind's old version again, and hidden the restore.
@@ -144,6 +147,7 @@ class _Service:
                 check.run(),
                 teams.run(),
                 held.run(),
+                rests.run(),
                 _collect_garbage(scheduler),
             ]
             tasks = [group.create_task(job) for job in jobs]

@@ -66,17 +66,23 @@ from policysched._model.objects.records import (
 from policysched._model.objects.remarks import (
     BUNDLE_ANNOTATION,
     CHOICE_ANNOTATION,
+    EVERY_TENANT,
     HOLD_ANNOTATION,
     KEEPING_ANNOTATIONS,
     MARK_ANNOTATION,
+    REST_ANNOTATION,
     WORKLOAD_ANNOTATION,
     Choice,
     Grounds,
     Hold,
     NodeMark,
+    Rest,
+    Rests,
+    RestStage,
     WorkloadNote,
     instant,
     note_on,
+    tenant_of,
 )
 from policysched._model.objects.resources import (
     DEVICE_GPUS,

@@ -24,7 +24,7 @@ def node_changes(old: Node | None, new: Node) -> Iterator[Change]:
         return
     if old.labels != new.labels:
         yield Change.NODE_LABELS
-    if (old.taints, old.cordoned) != (new.taints, new.cordoned):
+    if (old.taints, old.cordoned, old.rested) != (new.taints, new.cordoned, new.rested):
         yield Change.NODE_TAINTS
     if old.allocatable != new.allocatable:
         yield Change.NODE_ALLOCATABLE

@@ -1,4 +1,4 @@
-"""`0.3.0/` has a team's view as that release's `run` wrote it, and a held node's annotations."""
+"""`0.3.0/` has a team's view as that release's `run` wrote it, and nodes' annotations."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,7 @@ import pytest
 
 from policysched._kube import ConfigMap
 from policysched._live.teams.stored import views_in
-from policysched._model import NodeMark
+from policysched._model import NodeMark, Rest, Rests
 from tests.support.objects import node
 from tests.support.world import World, decode
 
@@ -45,3 +45,12 @@ def test_a_mark_says_what_we_added_and_the_engine_sees_only_the_rest():
     before = world.engine.cluster.nodes.version
     world.add(node("b", annotations=HELD["metadata"]["annotations"]))
     assert world.engine.cluster.nodes.version == before
+
+
+def test_a_rest_is_read_and_rules_do_not_see_it():
+    text = (SAMPLES / "rested-node.json").read_text()
+    found = decode(json.loads(text))
+    rest = Rest("queue vision", 1798797600, 900, "UnexpectedAdmissionError", only_gpus=True)
+    assert (found.rested, dict(found.annotations)) == (Rests(("policysched",), (rest,)), {})
+    for damage in (('version\\":1', 'version\\":2'), ("Resting", "Asleep"), ("[{", "")):
+        assert decode(json.loads(text.replace(*damage))).rests == ()

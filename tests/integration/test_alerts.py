@@ -77,6 +77,11 @@ def test_alerts_fire_for_lasting_trouble_only(prometheus_binaries, tmp_path):
             ],
             {"9m": [], "11m": [JOB]},
         ),
+        case(
+            "NodesRested",
+            [series("policysched_rested_nodes", "1x4 0x24 1x4 0 1x14 0 1x44", tenants="all")],
+            {"31m": [], "55m": [], "65m": [JOB]},
+        ),
     ]
     path = tmp_path / "tests.yaml"
     path.write_text(yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": cases}))

@@ -43,6 +43,20 @@ def end_pod(api, pod, exit_code):
             api.delete("Pod", name, namespace, gracePeriodSeconds=0)
 
 
+def rejection(reason="UnexpectedAdmissionError"):
+    """The status of a pod that was not admitted. It is dated long ago, as the Job controller's
+    back-off runs from then.
+    """
+    long_ago = "2020-01-01T00:00:00Z"
+    return {
+        "phase": "Failed",
+        "reason": reason,
+        "message": "Pod was rejected: Allocate failed due to no healthy devices present",
+        "startTime": long_ago,
+        "conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": long_ago}],
+    }
+
+
 class Container(Process):
     """`programs` is the folder that the image would have on its PATH."""
 

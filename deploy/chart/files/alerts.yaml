@@ -74,3 +74,9 @@ groups:
         labels: {severity: info}
         annotations:
           summary: For two hours there has always been a gang waiting.
+      - alert: PolicyschedNodesRested
+        expr: max by (job) (max_over_time(policysched_rested_nodes{job="policysched"}[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A kubelet keeps refusing pods, so its node is avoided. The events with the reason NodeRested name it.

@@ -219,7 +219,7 @@ spec:
             dyn(["annotations", "finalizers", "generation", "labels", "managedFields"])],
           [dyn(variables.both.map(o, o.metadata.?annotations.orValue({}))),
             dyn(variables.isNode
-              ? ["policysched.io/held", "karpenter.sh/do-not-disrupt",
+              ? ["policysched.io/held", "policysched.io/rest", "karpenter.sh/do-not-disrupt",
                 "cluster-autoscaler.kubernetes.io/scale-down-disabled"]
               : ["policysched.io/eviction", "policysched.io/hold"])],
           [dyn(variables.both.map(o, o.metadata.?labels.orValue({}))),

@@ -63,7 +63,7 @@ async def create_event(client: Client, event: Event) -> None:
         "action": event.action,
         "note": shorten(inert(event.note), _NOTE_BYTES),
     }
-    path = f"/apis/events.k8s.io/v1/namespaces/{subject.namespace}/events"
+    path = f"/apis/events.k8s.io/v1/namespaces/{subject.namespace or 'default'}/events"
     try:
         await client.request("POST", path, body)
     except StatusError as error:

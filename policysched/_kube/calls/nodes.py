@@ -1,4 +1,4 @@
-"""The annotations that keep autoscalers from removing a node, and our mark on them."""
+"""Our annotations of a node: its rests, and those that keep autoscalers from removing it."""
 
 from collections.abc import Collection
 from http import HTTPStatus
@@ -9,7 +9,13 @@ import msgspec
 from policysched._kube.client import Client
 from policysched._kube.errors import StatusError
 from policysched._kube.resources import parse_reply
-from policysched._model import KEEPING_ANNOTATIONS, MARK_ANNOTATION, NodeMark
+from policysched._model import (
+    KEEPING_ANNOTATIONS,
+    MARK_ANNOTATION,
+    REST_ANNOTATION,
+    NodeMark,
+    Rests,
+)
 
 
 class _Manager(msgspec.Struct, rename="camel"):
@@ -28,6 +34,15 @@ class _Metadata(msgspec.Struct, rename="camel"):
 
 class _Node(msgspec.Struct):
     metadata: _Metadata
+
+
+async def write_rests(client: Client, name: str, rests: Rests | None) -> None:
+    patch = {"metadata": {"annotations": {REST_ANNOTATION: rests.encode() if rests else None}}}
+    try:
+        await client.request("PATCH", f"/api/v1/nodes/{name}", patch, json_merge=True)
+    except StatusError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
 
 
 async def mark_node(

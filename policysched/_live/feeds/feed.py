@@ -15,6 +15,7 @@ class Feed:
     def __init__(self, kind: Kind, scheduler: Scheduler, availability: Availability) -> None:
         self.resource = Resource.of(kind)
         self.observer: Callable[[Object], None] | None = None
+        self.screen: Callable[[Object], Object] | None = None  # sees each ahead of the engine
         self._kind = kind
         self._scheduler = scheduler
         self._engine = scheduler.engine
@@ -57,7 +58,7 @@ class Feed:
             key = decoded.key
             if self._listed is not None and isinstance(decoded, Pod):
                 self._forget_undone_changes(decoded)
-            self._engine.upsert(decoded)
+            self._engine.upsert(self.screen(decoded) if self.screen else decoded)
             if self.observer:
                 self.observer(decoded)
         if self._listed is not None:

@@ -34,6 +34,7 @@ class Sample:
     cache: Mapping[str, int] = field(default_factory=dict)
     waiting_gangs: int = 0
     unsettled_binds: int = 0
+    rested_nodes: Mapping[str, int] = field(default_factory=dict)
 
 
 class Metrics:
@@ -91,6 +92,11 @@ class Metrics:
             registry=self._registry,
         )
         self._evictions = {cause: evictions.labels(cause.value) for cause in Cause}
+        self.kubelet_refusals = Counter(
+            "policysched_kubelet_refusals",
+            "Pods that we bound and that a kubelet did not admit.",
+            registry=self._registry,
+        )
         self._releases = Counter(
             "policysched_gang_releases",
             "Gangs released because they never reached their minimum.",
@@ -138,6 +144,8 @@ class Metrics:
         yield from self.gpus.collect()
         yield _gauges("scheduler_pending_pods", "Pods not yet placed.", "queue", sample.pending)
         yield _gauges("scheduler_cache_size", "Objects known.", "type", sample.cache)
+        meaning = "Nodes that are avoided because their kubelet refused pods."
+        yield _gauges("policysched_rested_nodes", meaning, "tenants", sample.rested_nodes)
         yield _counters(
             "policysched_rule_rejections",
             "Times that a pod was given a reason to wait in which this rule refused some node.",

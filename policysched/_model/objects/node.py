@@ -6,7 +6,13 @@ import msgspec
 from msgspec import Struct
 
 from policysched._model.objects.constraints import Taint
-from policysched._model.objects.remarks import MARK_ANNOTATION, NodeMark
+from policysched._model.objects.remarks import (
+    MARK_ANNOTATION,
+    REST_ANNOTATION,
+    NodeMark,
+    Rest,
+    Rests,
+)
 from policysched._model.objects.schema import (
     Fields,
     Leaf,
@@ -33,10 +39,19 @@ class Node(Struct, frozen=True, kw_only=True, gc=False):
     conditions: Labels  # each one's status, without the times that every heartbeat changes
     # What it names is not among `annotations`, so that our own writes change no decision.
     mark: NodeMark | None = None
+    rested: Rests | None = None  # nor is this
 
     @property
     def key(self) -> str:
         return self.name
+
+    @property
+    def is_up(self) -> bool:
+        return not self.cordoned and self.conditions.get("Ready", "True") == "True"
+
+    @property
+    def rests(self) -> tuple[Rest, ...]:
+        return self.rested.rests if self.rested else ()
 
 
 class _WireSpec(Wire):
@@ -103,6 +118,7 @@ def decode_node(raw: bytes) -> Node:
     if mark := NodeMark.among(annotations):
         for key in (MARK_ANNOTATION, *mark.added):
             del annotations[key]
+    rested = annotations.pop(REST_ANNOTATION, "")
     return Node(
         name=shared(wire.metadata.name),
         version=wire.metadata.resource_version,
@@ -110,6 +126,7 @@ def decode_node(raw: bytes) -> Node:
         labels=shared_map(wire.metadata.labels),
         annotations=shared_map(annotations),
         mark=mark,
+        rested=Rests.decode(rested) if rested else None,
         taints=shared(spec.taints or ()),
         cordoned=spec.unschedulable,
         allocatable=shared_map(allocatable),

@@ -34,6 +34,7 @@ from policysched._model.storage.mounts import Mount
 
 EVICTION_ANNOTATION = "policysched.io/eviction"
 JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
+_REJECTED = "Pod was rejected"  # how a kubelet's message begins, whatever the reason
 
 
 class Condition(Struct, frozen=True, gc=False):
@@ -76,6 +77,7 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     hold: Hold | None = None  # as the scheduler has published it, while the pod is unbound
     nominated_node: str = ""
     phase: str = "Pending"
+    rejection: str = ""  # the reason for which its kubelet did not admit it
     condition: Condition | None = None  # PodScheduled, kept while the pod is unbound
     gated: bool = False
     ready: bool = False
@@ -127,6 +129,8 @@ class _WireClaimStatus(Wire):
 
 class _WireStatus(WireHeld):
     phase: str = ""
+    reason: Annotated[str, InSnapshot.LEFT_OUT] = ""
+    message: Annotated[str, InSnapshot.LEFT_OUT] = ""
     nominated_node_name: str = ""
     start_time: datetime | None = None
     conditions: list[_WireCondition] | None = None
@@ -219,6 +223,7 @@ def decode_pod(raw: bytes) -> Pod:
         hold=Hold.decode(hold) if hold and not node_name else None,
         nominated_node=status.nominated_node_name,
         phase=shared(status.phase or "Pending"),
+        rejection=status.reason if status.message.startswith(_REJECTED) else "",
         condition=_condition(scheduled) if scheduled else None,
         gated=gated,
         ready=conditions.get("Ready", _NO_CONDITION).status == "True",

@@ -3,7 +3,7 @@
 The reason for a placement, and the note on its workload, are annotations of the Binding, which the
 API server copies to the pod.
 A hold is an annotation that goes with the patch of the pod's `PodScheduled` condition.
-The node of a hold gets a mark, which does take a write.
+The node of a hold gets a mark, and a rested node its rests, which do take a write.
 """
 
 import math
@@ -23,11 +23,14 @@ CHOICE_ANNOTATION = "policysched.io/choice"
 HOLD_ANNOTATION = "policysched.io/hold"
 WORKLOAD_ANNOTATION = "policysched.io/workload"
 MARK_ANNOTATION = "policysched.io/held"
+REST_ANNOTATION = "policysched.io/rest"
 # Each keeps an autoscaler from removing a node on which it is "true".
 KEEPING_ANNOTATIONS = (
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     "karpenter.sh/do-not-disrupt",
 )
+
+EVERY_TENANT = "*"
 
 _LAST_SECOND = 253402300799  # of the year 9999
 _LONGEST_NOTE = 4096  # a pod's annotations have a limit, beyond which its bind would fail
@@ -126,10 +129,16 @@ def _note_on(workload: Workload, role: str | None, size: int | None, keys: froze
     return note if len(note) <= _LONGEST_NOTE else ""
 
 
-class NodeMark(_Remark, frozen=True):
+class _NodeRemark(_Remark, frozen=True):
+    scheduler_names: tuple[str, ...]
+
+    def is_by(self, scheduler_names: Collection[str]) -> bool:
+        return any(name in scheduler_names for name in self.scheduler_names)
+
+
+class NodeMark(_NodeRemark, frozen=True):
     """Which of a node's `KEEPING_ANNOTATIONS` a scheduler has added, and must take off again."""
 
-    scheduler_names: tuple[str, ...]
     added: tuple[str, ...]
 
     @classmethod
@@ -142,8 +151,44 @@ class NodeMark(_Remark, frozen=True):
         kept = (e for e in KEEPING_ANNOTATIONS if e in mark.added and annotations.get(e) == "true")
         return cls(mark.scheduler_names, tuple(kept))
 
-    def is_by(self, scheduler_names: Collection[str]) -> bool:
-        return any(name in scheduler_names for name in self.scheduler_names)
+
+class RestStage(StrEnum):
+    RESTING = "Resting"
+    ON_TRIAL = "OnTrial"  # the rest is over, and no pod has started since
+    MENDED = "Mended"  # one has, and the rest is remembered only for its length
+
+
+class Rest(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+    """A time for which pods avoid a node whose kubelet has refused them."""
+
+    tenant: str  # see `tenant_of`; or `EVERY_TENANT`
+    until: int  # in Unix seconds
+    seconds: int
+    reason: str  # the kubelet's, for the last refusal
+    only_gpus: bool = False  # every refused pod had a GPU, so no other's start proves anything
+    stage: RestStage = RestStage.RESTING
+
+    def holds_at(self, now: float) -> bool:
+        """It ends on time even with no leader to move it to the next stage."""
+        return self.stage is RestStage.RESTING and now < self.until
+
+    def applies_to(self, tenant: str) -> bool:
+        return self.tenant in (tenant, EVERY_TENANT)
+
+    def sentence(self) -> str:
+        whose = "several tenants' pods" if self.tenant == EVERY_TENANT else f"pods of {self.tenant}"
+        return (
+            f"it is rested until {instant(self.until)}, as its kubelet kept refusing {whose} "
+            f"({self.reason})"
+        )
+
+
+class Rests(_NodeRemark, frozen=True):
+    rests: tuple[Rest, ...]
+
+
+def tenant_of(namespace: str, queue: str | None) -> str:
+    return f"namespace {namespace}" if queue is None else f"queue {queue}"
 
 
 def instant(seconds: float) -> str:

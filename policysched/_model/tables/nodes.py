@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policysched._model.objects.node import Node
+from policysched._model.objects.remarks import Rest
 from policysched._model.objects.resources import GPU_UNITS
 from policysched._model.objects.selectors import NodeSelector, NodeTerm, Selector
 from policysched._model.sharing import Memo
@@ -107,6 +108,7 @@ class NodeTable(Table[Node]):
         self.row_of: dict[str, int] = {}
         self.present: Mask = np.zeros(0, np.bool_)
         self.images = Index()
+        self.rests: dict[int, tuple[Rest, ...]] = {}  # by row, of the few that have any
         self.taints = TaintIndex()
         self._pods_in_row: list[int] = []
         self._ledgers: dict[str, Ledger] = {}
@@ -256,6 +258,9 @@ class NodeTable(Table[Node]):
         for image in node.images if node else ():
             self.images.add(image, row)
         self.taints.replace(row, old.taints if old else (), node.taints if node else ())
+        self.rests.pop(row, None)
+        if node and node.rests:
+            self.rests[row] = node.rests
         self.count += (node is not None) - (old is not None)
         self.present[row] = node is not None
         self._write(row, node)

@@ -78,9 +78,7 @@ def free_in_pool(view: View, name: str) -> float:
     """On the nodes that a queue could count on. Room that is reserved in the view is not free."""
     resource, pool = split_pool(name)
     cluster, nodes = view.cluster, view.cluster.nodes
-    is_up = nodes.numbers(
-        "is up", lambda e: not e.cordoned and e.conditions.get("Ready", "True") == "True"
-    )
+    is_up = nodes.numbers("is up", lambda node: node.is_up)
     everywhere = View(cluster, added=view.added, hidden=view.hidden)
     return float(np.dot(_free(everywhere, resource), is_up * _nodes_of(cluster, pool)))
 
