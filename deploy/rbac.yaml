@@ -115,6 +115,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  # The rules `movable` and `expel`, which disruption budgets bind.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   # Suspending a job that would not survive an eviction, and finding it again after a crash.
   - apiGroups: [kubeflow.org]
     resources: [mpijobs, pytorchjobs, tfjobs]

@@ -6,6 +6,7 @@ from policysched._engine.decisions import (
     Deallocate,
     Decision,
     Evict,
+    Expel,
     Fault,
     Notice,
     Placement,
@@ -16,6 +17,7 @@ from policysched._engine.decisions import (
 )
 from policysched._engine.engine import Engine
 from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
+from policysched._engine.planning.expulsions import Expulsion, Stay
 from policysched._engine.planning.placement.ranking import (
     TOLERANCE,
     highest,

@@ -3,15 +3,28 @@
 Nothing else writes to the ledger of reservations.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from policysched._engine.decisions import Bind, Decision, Evict, Placement, Reason, ReportFault
+from policysched._engine.decisions import (
+    Bind,
+    Cause,
+    Decision,
+    Evict,
+    Expel,
+    Placement,
+    Reason,
+    ReportFault,
+)
 from policysched._engine.dependencies import Dependencies, Subject
 from policysched._engine.findings import Account, NotItsTurn, Verbatim
 from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
+from policysched._engine.planning.expulsions import Expulsion
 from policysched._engine.planning.holds.backfill import overrunners
+from policysched._engine.planning.moves.movable import REST_SECONDS
 from policysched._engine.planning.placement.placer import Placer, with_later
 from policysched._engine.reporting.news import HEAD_COUNT_SECONDS, Announcer, SilentAnnouncer
 from policysched._engine.reporting.rations import Rations
@@ -20,13 +33,25 @@ from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.precedence import Precedence, may_evict, rank_of
 from policysched._engine.state.reservations import HoldHistory, Reservation, Terms
+from policysched._engine.state.stand_ins import handed_to, stand_in_uid
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import QueuedJob
 from policysched._engine.waiting.hold_line import Reviews
 from policysched._engine.waiting.intake import Intake
-from policysched._model import AssignedPod, Choice, Event, Grounds, View, device_choices
+from policysched._model import (
+    MOVED_ANNOTATION,
+    AssignedPod,
+    Choice,
+    Event,
+    Grounds,
+    Moved,
+    View,
+    device_choices,
+)
 from policysched._plugins import uses_devices
+
+_REPLACEMENT_SECONDS = 120.0  # that a controller may take, once its pod has gone
 
 
 class Committer:
@@ -49,7 +74,10 @@ class Committer:
         self, job: Job, members: Sequence[PendingPod], outcome: Outcome, work: int
     ) -> list[Decision]:
         had_room = bool(members[0].nominees)
-        withdrawn = self._withdraw(job.uids)
+        withdrawn = self._withdraw(self._superseded(job, outcome))
+        if job.gang:
+            is_stranded = isinstance(outcome, Waiting) and outcome.is_stranded
+            self.notice(self._store.mark_stranded(job.gang.name, stranded=is_stranded))
         if isinstance(outcome, Place):
             bind = self._bind(job, outcome.assignments)
             self._notice_withdrawn(self._opened(withdrawn, outcome), has_ended=had_room)
@@ -64,7 +92,8 @@ class Committer:
         self._notice_withdrawn(freed, has_ended=had_hold and isinstance(outcome, Preempt))
         if isinstance(outcome, Preempt):
             self._stop_yielding(members[0], outcome.assignments)
-            has_ousted |= self._displace_outranked(members[0].job, outcome.assignments)
+            taken = [*outcome.assignments, *outcome.destinations]
+            has_ousted |= self._displace_outranked(members[0].job, taken)
         if had_room or outcome.assignments:
             members = self._with_reservations(job, members)
         stale = () if isinstance(outcome, Preempt) else job.uids
@@ -89,6 +118,9 @@ class Committer:
                 self.intake.queue.wake_job(job.name)
             self._notice_withdrawn(self._opened(withdrawn, outcome))
             self.announcer.tell_soon([queued])
+
+    def expel(self, job: Expulsion) -> Expel:
+        return Expel(self._mark_evicted(job.pods), job.rule, job.reason)
 
     def defer(self, job: QueuedJob) -> list[Decision]:
         """For an attempt out of turn that would have taken what may be due to others."""
@@ -119,6 +151,27 @@ class Committer:
         self.release([reservation.room.pod.uid])
         self._reservations.add(reservation)
 
+    def hand_over(self, uid: str) -> None:
+        """A waiting pod that replaces a victim gets the destination that a stand-in has kept."""
+        gang = self._store.waiting[uid].gang
+        if kept := self._reservations.stand_in_for(self._store.pods[uid], gang):
+            self._reservations.withdraw(kept)
+            self._reservations.add(Reservation(handed_to(kept.room, uid, gang), kept.terms))
+            self._store.places.note_move(uid, self._store.now)
+
+    def resume_move(self, victim: AssignedPod, row: int) -> None:
+        """For a victim of an earlier leader's, whose replacement has no node yet."""
+        [stand_in] = self._jobs.afresh([victim])[1]
+        stand_in.standing = victim.standing
+        room = self._placer.assigned(stand_in, row)
+        self.adopt(Reservation(room, Terms(Precedence.of(victim), expires=self._expiry([victim]))))
+
+    def end_destinations(self) -> None:
+        for uid in list(self._reservations.destinations.take_due(self._store.now)):
+            self.release([uid])
+            if uid in self._store.waiting and uid not in self.intake.backing_off:
+                self.intake.add(uid)
+
     def release(self, uids: Iterable[str]) -> None:
         self._notice_withdrawn([event for _, event in self._withdraw(uids)])
 
@@ -145,6 +198,14 @@ class Committer:
         return sum(map(self._restate_room, owners)) > 0 or self.intake.queue.is_restating
 
     # The ledger
+
+    def _superseded(self, job: Job, outcome: Outcome) -> Iterable[str]:
+        """A destination outlasts the attempts that come before its pod can start."""
+        destinations = self._reservations.destinations
+        if not destinations or isinstance(outcome, Preempt | Reserve):
+            return job.uids
+        placed = {each.pod.uid for each, _ in outcome.assignments}
+        return [uid for uid in job.uids if uid in placed or uid not in destinations]
 
     def _withdraw(self, uids: Iterable[str]) -> list[tuple[Reservation, Event]]:
         withdrawn = []
@@ -189,10 +250,15 @@ class Committer:
             self.intake.queue.wake_job(rival)
         is_counting = isinstance(outcome, Preempt) and self._store.bundle.has_queues
         counted = reservations.holds_counted_by(sample) if is_counting else frozenset()
+        destinations = (
+            dict(self._destination_terms(outcome)) if isinstance(outcome, Preempt) else {}
+        )
         for pending, room in self._rooms(outcome):
             precedence = pending.precedence._replace(priority=sample.precedence.priority)
             if isinstance(outcome, Reserve):
                 terms = _hold_terms(pending, outcome)
+            elif destination := destinations.get(pending.pod.uid):
+                terms = destination
             else:
                 terms = Terms.of_preemptor(pending, precedence, self._store.view)
                 terms = terms._replace(counted_holds=counted)
@@ -201,6 +267,24 @@ class Committer:
             reservations.add(Reservation(room, terms))
             self.intake.queue.wakeups.hold_line.look_again()  # it may have filled a limit
         return bool(rivals)
+
+    def _destination_terms(self, outcome: Preempt) -> Iterator[tuple[str, Terms]]:
+        """By UID. The job that a pod is moved for must not take that pod's new room in turn."""
+        cause = outcome.assignments[0][0].job_precedence
+        for pods, why, destinations in outcome.disruptions:
+            if why is Cause.RESTART:
+                terms = Terms(cause, expires=self._expiry(outcome.victims))
+                yield from ((e.pod.uid, terms) for e, _ in (*outcome.assignments, *destinations))
+            elif why is Cause.MOVE:
+                expires = self._expiry(outcome.victims)
+                for each in pods:
+                    own = cause if may_evict(cause, Precedence.of(each)) else Precedence.of(each)
+                    yield stand_in_uid(each.pod.uid), Terms(own, expires=expires)
+
+    def _expiry(self, victims: Iterable[AssignedPod]) -> float:
+        shortened = self._store.settings.shortened_grace
+        grace = max(shortened(each) or each.pod.spec.grace for each in victims)
+        return self._store.now + grace + _REPLACEMENT_SECONDS
 
     def _rival_holders(self, sample: PendingPod, outcome: Reserve) -> list[str]:
         rivals = {each.owner for each in self._beside(outcome.assignments) if each.terms.is_hold}
@@ -280,7 +364,8 @@ class Committer:
         placer, cluster = self._placer, self._placer.cluster
         pods, siblings = cluster.pods, list[int]()
         victims = outcome.victims if isinstance(outcome, Preempt) else []
-        for pending, row, later in with_later(outcome.assignments):
+        destinations = outcome.destinations if isinstance(outcome, Preempt) else []
+        for pending, row, later in with_later([*outcome.assignments, *destinations]):
             view = None
             if uses_devices(pending.pod):
                 going = pods.counted & ((pods.leaving() > 0) | isinstance(outcome, Reserve))
@@ -298,6 +383,9 @@ class Committer:
         placements, events, gang, note = [], [], job.whole_gang, {}
         if gang and job.status:
             note = self._starts.begin(gang, job.status.facts.min_available)
+        moved_at = max(self._store.places.moved_at(each.pod) for each, _ in assignments)
+        if self._store.now < moved_at + REST_SECONDS:
+            note[MOVED_ANNOTATION] = Moved(math.ceil(moved_at)).encode()
         for pending, row, later in with_later(assignments):
             assigned = self._placer.assigned(pending, row, later)
             events.append(self._store.assume(assigned))
@@ -332,16 +420,23 @@ class Committer:
     def _evict(self, outcome: Preempt) -> list[Decision]:
         if not (victims := outcome.victims):
             return []
-        preemptor, grace_of = outcome.assignments[0][0], self._store.settings.shortened_grace
-        placements = tuple(
-            Placement(each.pod, each.node, queue=each.standing.queue, grace=grace_of(each))
-            for each in victims
-        )
-        for victim in victims:
-            self.notice(self._store.mark_evicted(victim.pod.uid, evicted=True))
+        preemptor, placements = outcome.assignments[0][0], self._mark_evicted(victims)
         causes = tuple(each.cause for each in outcome.disruptions for _ in each.pods)
         queue, is_for_gang = preemptor.standing.queue, preemptor.gang.name is not None
         return [Evict(placements, preemptor.pod, causes, queue, is_for_gang)]
+
+    def _mark_evicted(self, victims: Sequence[AssignedPod]) -> tuple[Placement, ...]:
+        store, placements = self._store, []
+        for each in victims:
+            uid, grace = each.pod.uid, store.settings.shortened_grace(each)
+            placement = Placement(each.pod, each.node, queue=each.standing.queue, grace=grace)
+            if kept := self._reservations.get(stand_in_uid(uid)):
+                store.places.note_move(uid, store.now)
+                placement = replace(placement, destination=kept.room.node)
+            placements.append(placement)
+        for each in victims:
+            self.notice(store.mark_evicted(each.pod.uid, evicted=True))
+        return tuple(placements)
 
     def _with_reservations(self, job: Job, tried: Sequence[PendingPod]) -> list[PendingPod]:
         """The members as they now are, in the order that the outcome's account goes by."""

@@ -9,11 +9,13 @@ from policysched._engine.outcomes import Outcome, Place, Preempt, Reserve
 from policysched._engine.planning.holds.holding import review_hold
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.planner import Planner
+from policysched._engine.state.breaks import Breaks
 from policysched._engine.state.claims import recount
 from policysched._engine.state.job import Jobs
 from policysched._engine.state.reach import pools_with_gpus
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
+from policysched._engine.waiting.expulsions import Expulsions
 from policysched._engine.waiting.protection import Protections
 from policysched._engine.waiting.scheduling import Turn
 from policysched._model import Mask
@@ -26,7 +28,9 @@ class Cycle:
         self.attempts = 0
         self.protections = Protections(placer)
         self.starts = Starts(store, store.cluster, store.settings.release_after)
-        self.planner = Planner(store, placer, self.starts)
+        self.expulsions = Expulsions(store, placer)
+        self._breaks = Breaks(store, self.starts)
+        self.planner = Planner(store, placer, self.starts, self._breaks)
         self.committer = Committer(store, placer, self.starts, report)
         self._store = store
         self._placer = placer
@@ -44,11 +48,14 @@ class Cycle:
             return [self._store.quota.oversized.notices.popleft()]
         self.settle_devices()
         self._notice(self._store.review_victims())
+        self.committer.end_destinations()
         for _ in range(_GANGS_PER_STEP):
             if (name := self._store.take_changed_gang()) is None:
                 break
             self.committer.gang_changed(name)
             self.starts.gang_changed(name)
+            if not self._breaks.gang_changed(name):
+                self._notice(self._store.mark_stranded(name, stranded=False))
             if (gang := self._store.gangs.get(name)) and gang.placed:
                 for queue_name in filter(None, {each.membership.queue for each in gang.kinds}):
                     self._store.quota.covers.gang_changed(queue_name, name)
@@ -62,6 +69,8 @@ class Cycle:
             self.settle_queues()
             if not self._store.quota.covers.is_settled or self.committer.restate():
                 return []
+        if expelled := self._expel(idle=False):
+            return expelled
         if not self._store.waiting:
             self.protections.forget()
         self._notice(self.protections.ended(self._store.now, idle=False))
@@ -80,6 +89,8 @@ class Cycle:
         if self._store.bundle.has_queues and self._store.quota.shares.is_idle_due():
             self.settle_queues(at_once=True)
             return []
+        if expelled := self._expel(idle=True):
+            return expelled
         waits = self._announcer.take(idle=True)
         return [*(waits or ())] if waits is not None or is_ranking else None
 
@@ -120,6 +131,9 @@ class Cycle:
             quota.queue_changed(name, has_waiting_jobs=self._intake.queue.order.has_jobs_in(name))
         self._intake.queue.queues_changed(names, redivided)
 
+    def _expel(self, *, idle: bool) -> list[Decision]:
+        return list(map(self.committer.expel, self.expulsions.take_due(idle=idle)))
+
     def _has_queues(self) -> bool:
         """Or has had, until the last of them is settled."""
         return self._store.bundle.has_queues or bool(self._cluster.queues.changed)
@@ -142,7 +156,7 @@ class Cycle:
 
     def _attempt(self, turn: Turn) -> list[Decision]:
         placer = self._placer
-        job, work = self._jobs.of_pod(turn.job.uids[0]), placer.work - placer.work_on_swaps
+        job, work = self._jobs.of_pod(turn.job.uids[0]), placer.work - placer.work_in_rounds
         if job.name != turn.job.name:  # a sibling's placement has changed how it goes
             self._intake.queue.remove(turn.job.name)
             self._intake.add(turn.job.uids[0])
@@ -162,7 +176,7 @@ class Cycle:
             return self.committer.fail(job.uids, internal_error(error))
         if self._is_premature(turn, outcome):
             return []
-        work = placer.work - placer.work_on_swaps - work  # `Contests` paces those
+        work = placer.work - placer.work_in_rounds - work  # `Rounds` paces those
         self._intake.queue.charge(turn, work, failed=not isinstance(outcome, Place))
         return self.committer.commit(job, members, outcome, work)
 

@@ -28,6 +28,7 @@ class Placement:
     queue: str | None = None
     choice: Choice | None = None  # why it gets this node
     grace: int | None = None  # for a victim: the seconds that it gets, if fewer than it asks for
+    destination: str | None = None  # for a victim: the node that is reserved for its replacement
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,15 @@ class Cause(StrEnum):
     SHARE = "fairShare"  # likewise, for another queue's fair share
     LIMIT = "limit"  # other work would otherwise pass a limit, or take room that a queue keeps
     OVERRUN = "overrun"  # it backfilled held room, and outstayed its time limit
+    BROKEN = "broken"  # its gang lost a member for good, and another job can use its room
+    RESTART = "restart"  # likewise, and the gang fits whole elsewhere
+    MOVE = "move"
+    EXPEL = "expel"
+
+    @property
+    def obeys_budgets(self) -> bool:
+        """Whether it goes through the Eviction API."""
+        return self in (Cause.MOVE, Cause.EXPEL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +83,15 @@ class Evict:
     causes: tuple[Cause, ...] = ()  # one for each victim
     queue: str | None = None  # the preemptor's
     is_for_gang: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Expel:
+    """A pod for which an `expel` rule is true, with the gang that cannot do without it."""
+
+    victims: tuple[Placement, ...]
+    rule: str
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +128,7 @@ class Fault:
     error: Exception
 
 
-Decision = Bind | Wait | Evict | Release | Deallocate | Notice | Fault
+Decision = Bind | Wait | Evict | Expel | Release | Deallocate | Notice | Fault
 ReportFault = Callable[[Fault], None]
 
 

@@ -19,6 +19,7 @@ class Subject(Enum):
     DIVIDED_ROOM = auto()  # whether smaller pods have the room that a lone pod lacks
     GANG = auto()  # by name: its members and its minimum
     HOLDER = auto()  # by UID: the hold of a pod that a message names
+    MOVES = auto()  # by the free room that the cluster must have in all: where pods could go
     NAMESPACE = auto()  # by name: its labels
     NODE = auto()  # by row: whatever else happens to a node or its pods
     NODES = auto()  # which exist, with their labels, taints and sizes

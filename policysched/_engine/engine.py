@@ -12,6 +12,7 @@ from operator import attrgetter
 from policysched._compiler import Bundle
 from policysched._engine.cycle import Cycle
 from policysched._engine.decisions import Decision, Fault, Wait
+from policysched._engine.planning.expulsions import Expulsion
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.reporting.published import published_reservations
 from policysched._engine.reporting.teams import TeamSurvey
@@ -20,6 +21,7 @@ from policysched._engine.settings import Settings
 from policysched._engine.state.claims import deallocations
 from policysched._engine.state.pod_states import PodState
 from policysched._engine.state.reservations import HoldSlot
+from policysched._engine.state.stand_ins import stand_in_uid
 from policysched._engine.state.store import PodStore
 from policysched._engine.updates import Updates, declare
 from policysched._engine.waiting.entries import ClassState
@@ -131,14 +133,36 @@ class Engine:
 
     def eviction_failed(self, uid: str, why: str = "the API server refused") -> None:
         """The victim stays, and for a while it is chosen by no preemptor."""
+        self._call_off(uid)
         self._notice(self._store.mark_unevictable(uid, f"could not be deleted: {why}"))
+
+    def eviction_refused(self, uid: str) -> None:
+        """By a disruption budget. For a while the pod is neither moved nor expelled."""
+        self._call_off(uid)
+        self._notice(self._store.mark_refused(uid))
 
     def eviction_cancelled(self, uid: str) -> None:
         """The victim was not deleted, through no fault of its own."""
+        self._call_off(uid)
         self._notice(self._store.mark_evicted(uid, evicted=False))
         if assigned := self._cluster.placed(uid):
-            for nominee in self._store.reservations.on_node(assigned.node):
+            nominees = self._store.reservations.on_node(assigned.node)
+            for nominee in filter(self._store.waiting.__contains__, nominees):
                 self._intake.back_off(nominee)
+
+    def _call_off(self, victim: str) -> None:
+        self._committer.release([stand_in_uid(victim)])
+        self._cycle.expulsions.counting.pop(victim, None)
+
+    def resume_moves(self, destinations: Mapping[str, str]) -> None:
+        """By a victim's UID, the node that an earlier leader has reserved for its replacement."""
+        if destinations:
+            self.what_if()
+            self._updates.resume_moves(destinations)
+
+    def restore_expelled(self, counting: Mapping[str, float]) -> None:
+        """Takes over what an earlier leader's `expelled` returned."""
+        self._cycle.expulsions.counting.update(counting)
 
     # Decisions
 
@@ -198,6 +222,15 @@ class Engine:
         store, account = self._store, outcome.account
         message = message_of(account, job.members, store.view, store.now)
         return Wait(store.pods[uid], account.reason, message, rules=account.rules)
+
+    def expulsions(self) -> list[Expulsion]:
+        """The jobs that an `expel` rule is true of, in the order in which they would go."""
+        self.what_if()
+        return self._cycle.expulsions.survey()
+
+    def expelled(self) -> Mapping[str, float]:
+        """The UIDs of the pods that count against the pace of expulsions, and until when."""
+        return self._cycle.expulsions.counting
 
     def holders(self) -> Mapping[HoldSlot, str]:
         """The gangs' names and the lone pods' UIDs for which room is held."""
@@ -262,6 +295,8 @@ class Engine:
         """When there may be something to decide, if no event comes first."""
         parts = (self._intake, self._announcer, self._starts)
         due = min(self._store.next_review(), *(each.next_deadline() for each in parts))
+        due = min(due, self._store.reservations.destinations.earliest())
+        due = min(due, max(self._cycle.expulsions.next_look(), self._store.now))
         if self._store.waiting:
             due = min(due, self._cycle.protections.next_look(), self._cluster.load.next_expiry())
             due = min(due, self._updates.regroup_at)

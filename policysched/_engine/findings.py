@@ -147,6 +147,18 @@ class NotItsTurn:
 
 
 @dataclass(frozen=True, slots=True)
+class Moving:
+    """The room that was reserved when the job was evicted is not ready yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Broken:
+    """A gang that has lost a member."""
+
+    is_stranded: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Verbatim:
     """From outside the engine: a pod that cannot be read, or a write that failed."""
 
@@ -170,6 +182,8 @@ Finding = (
     | Entitled
     | CannotBorrow
     | NotItsTurn
+    | Moving
+    | Broken
     | Verbatim
 )
 

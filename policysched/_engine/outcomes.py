@@ -17,6 +17,7 @@ class Disruption(NamedTuple):
 
     pods: tuple[AssignedPod, ...]
     cause: Cause
+    destinations: Sequence[Assignment] = ()  # of the stand-ins for its replacements
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,7 @@ class Waiting:
     dependencies: Dependencies = NOTHING
     assignments: Sequence[Assignment] = ()  # the room that is reserved for it
     gave_up: bool = False  # the search ran out of work, so a placement may exist
+    is_stranded: bool = False  # its gang's other members have been idle for too long
 
     @property
     def retry_at(self) -> float:
@@ -55,6 +57,10 @@ class Preempt(Waiting):
     @property
     def victims(self) -> list[AssignedPod]:
         return [each for disruption in self.disruptions for each in disruption.pods]
+
+    @property
+    def destinations(self) -> list[Assignment]:
+        return [each for disruption in self.disruptions for each in disruption.destinations]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

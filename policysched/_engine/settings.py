@@ -14,7 +14,10 @@ class Settings:
     claim_annotated: bool = False
     node_selector: Selector | None = None  # limits candidates and victims, never what is counted
     hold_after: float = 60.0
-    release_after: float = 0.0  # 0 is never
+    release_after: float = 300.0  # 0 is never
+    # In five minutes, `expel` takes this share of our running pods, or this many if that is more.
+    expel_share: float = 0.1
+    expel_count: int = 10
     max_grace: int = 600  # for a victim that is in a queue
     gpu_drivers: frozenset[str] = frozenset()  # whose devices are GPUs, besides NVIDIA's and AMD's
     tells_pods: bool = True  # if not, the driver asks why a pod waits when it wants to know

@@ -1,7 +1,7 @@
 """Records a changed pod, node, other object or bundle, and tells the parts that it concerns."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from policysched._compiler import Bundle
 from policysched._engine.cycle import Cycle
 from policysched._engine.planning.reads import CLOCK_SECONDS
 from policysched._engine.state.pod_states import PodState
+from policysched._engine.state.stand_ins import lineage
 from policysched._engine.state.store import PodStore
 from policysched._language import Reads
 from policysched._model import (
@@ -51,6 +52,7 @@ class Updates:
         is_known = uid in store.pods
         events = store.put(pod)
         if (state := store.states[uid]) is PodState.PENDING:
+            self._committer.hand_over(uid)
             adopted = not self._announcer.has_told(uid) and self._adopt_nomination(pod)
             if adopted or old is None or _reads_differently(old, store.pods[uid]):
                 self._intake.add(uid)
@@ -66,6 +68,8 @@ class Updates:
         self._notice(events)
         if old is None or old.labels != node.labels:
             self._repool(node.name)
+        if node.is_unreachable != (old is None or old.is_unreachable):
+            self._recharge_leavers(node.name)
 
     def put_record(self, record: Record) -> None:
         old = self._cluster.record(record.kind, Selecting, record.name, record.namespace)
@@ -87,6 +91,7 @@ class Updates:
         elif kind == "Node":
             self._notice(self._cluster.remove_node(key))
             self._repool(key)
+            self._recharge_leavers(key)
         elif record := self._cluster.remove_record(kind, key):
             if isinstance(record, Selecting) and record.workload:
                 self._controller_changed(record, None)
@@ -126,20 +131,47 @@ class Updates:
                     uid in store.waiting
                     and (store.waiting[uid], store.pods[uid].workload) != before
                 ):
+                    self._committer.hand_over(uid)
                     self._intake.add(uid)
+
+    def resume_moves(self, destinations: Mapping[str, str]) -> None:
+        cluster = self._cluster
+        for uid, node in destinations.items():
+            if (victim := cluster.placed(uid)) and cluster.nodes.get(node):
+                kin = victim.gang or lineage(victim.pod)
+                arrived = (e for e in self._pods_on(node) if e.moved_at > victim.since)
+                if kin not in (each.gang or lineage(each.pod) for each in arrived):
+                    self._committer.resume_move(victim, cluster.nodes.row_of[node])
+        for uid in list(self._store.waiting):
+            self._committer.hand_over(uid)
+            if uid in self._store.reservations.destinations:
+                self._intake.add(uid)
 
     def _repool(self, node: str) -> None:
         """A pod is charged in the pool that its node is in now, and in none once that is gone."""
-        cluster, pods = self._cluster, self._cluster.pods
-        if not cluster.pools.names or (row := cluster.nodes.row_of.get(node)) is None:
-            return
-        rows = np.flatnonzero((pods.node_rows == row) & pods.counted).tolist()
-        for each in list(map(pods.assigned, rows)):
-            if each.standing.pool != cluster.pools.of(each.node):
+        pools = self._cluster.pools
+        for each in self._pods_on(node) if pools.names else ():
+            if each.standing.pool != pools.of(each.node):
                 self._notice(self._store.reindex(each.pod.uid))
+
+    def _recharge_leavers(self, node: str) -> None:
+        """Past its grace period, a pod counts for its queue only while its node can be reached."""
+        for each in self._pods_on(node) if self._store.bundle.has_queues else ():
+            if each.pod.terminating:
+                self._notice(self._store.reindex(each.pod.uid))
+
+    def _pods_on(self, node: str) -> list[AssignedPod]:
+        pods, row = self._cluster.pods, self._cluster.nodes.row_of.get(node)
+        if row is None:
+            return []
+        return list(
+            map(pods.assigned, np.flatnonzero((pods.node_rows == row) & pods.counted).tolist())
+        )
 
     def _adopt_nomination(self, pod: Pod) -> bool:
         """Until we have tried a pod ourselves, its nomination by another leader stands."""
+        if pod.uid in self._store.reservations.destinations:
+            return True
         had_room = self._store.reservations.get(pod.uid) is not None
         if pod.nominated_node:
             membership = self._store.waiting[pod.uid]

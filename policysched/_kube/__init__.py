@@ -29,6 +29,7 @@ from policysched._kube.calls.nodes import mark_node, write_rests
 from policysched._kube.calls.pods import (
     bind_pod,
     delete_pod,
+    evict_pod,
     mark_disrupted,
     mark_unscheduled,
     reread_pod,
@@ -39,6 +40,7 @@ from policysched._kube.calls.volumes import select_node, set_claim_ref
 from policysched._kube.client import Client, Timeouts, connect
 from policysched._kube.credentials import CredentialSource
 from policysched._kube.errors import (
+    BudgetError,
     KubeError,
     StatusError,
     concerns_every_request,

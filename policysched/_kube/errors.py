@@ -19,6 +19,10 @@ class CredentialsError(KubeError):
     """No usable kubeconfig or service account."""
 
 
+class BudgetError(KubeError):
+    """A PodDisruptionBudget allows no eviction now."""
+
+
 class NoAnswerError(KubeError):
     """The connection failed, timed out, or carried something other than an API reply."""
 

@@ -15,6 +15,7 @@ from policysched._engine import (
     Decision,
     Engine,
     Evict,
+    Expel,
     Fault,
     Notice,
     PodState,
@@ -91,13 +92,7 @@ class Scheduler:
         )
         self._faults = FaultLog()
         self._evictor = Evictor(
-            client,
-            engine,
-            self._reporter,
-            self.urgent,
-            metrics,
-            self._eviction_failed,
-            self._eviction_cancelled,
+            client, engine, self._reporter, self.urgent, metrics, self.engine_now
         )
         self._pauses = {_POLICIES, _STANDBY}
         self._has_started = False
@@ -287,6 +282,8 @@ class Scheduler:
                 self._reporter.waiting(decision)
             case Evict():
                 self._evictor.preempt(decision)
+            case Expel():
+                self._evictor.expel(decision)
             case Release():
                 self._evictor.release(decision)
             case Deallocate():
@@ -317,12 +314,6 @@ class Scheduler:
 
     def _abandon(self, uids: Sequence[str], message: str) -> None:
         self.engine_now().abandon(uids, message)
-
-    def _eviction_failed(self, uid: str, why: str) -> None:
-        self.engine_now().eviction_failed(uid, why)
-
-    def _eviction_cancelled(self, uid: str) -> None:
-        self.engine_now().eviction_cancelled(uid)
 
 
 def _slice_seconds(burst_seconds: float) -> float:

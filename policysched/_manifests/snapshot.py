@@ -79,7 +79,8 @@ _KEPT: dict[str, Kept] = {
     "Namespace": _only(),
     "Service": _only(spec=_only("selector")),
     "PodDisruptionBudget": _only(
-        spec=_only("selector"), status=_only("disruptionsAllowed disruptedPods")
+        spec=_only("selector unhealthyPodEvictionPolicy"),
+        status=_only("disruptionsAllowed disruptedPods currentHealthy desiredHealthy"),
     ),
     "PriorityClass": _only("value globalDefault preemptionPolicy"),
     # The whole spec, because a field that we do not know stops the gang.

@@ -70,11 +70,13 @@ from policysched._model.objects.remarks import (
     HOLD_ANNOTATION,
     KEEPING_ANNOTATIONS,
     MARK_ANNOTATION,
+    MOVED_ANNOTATION,
     REST_ANNOTATION,
     WORKLOAD_ANNOTATION,
     Choice,
     Grounds,
     Hold,
+    Moved,
     NodeMark,
     Rest,
     Rests,
@@ -160,6 +162,7 @@ from policysched._model.tables.columns import (
 from policysched._model.tables.links import Links
 from policysched._model.tables.nodes import Ledger, NodeTable
 from policysched._model.tables.pods import (
+    BELOW_ALL,
     SYSTEM_CRITICAL,
     AssignedPod,
     Move,

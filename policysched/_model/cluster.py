@@ -320,11 +320,12 @@ class Cluster:
 
 
 def _exposure(each: AssignedPod) -> tuple[object, ...]:
-    return each.standing, each.ends_by, each.unevictable, each.is_going_soon, each.is_oversized
+    flags = each.is_going_soon, each.is_oversized, each.is_stranded
+    return each.standing, each.ends_by, each.unevictable, flags
 
 
 def _holdings(each: AssignedPod) -> tuple[object, ...]:
     pod = each.pod
     claims = pod.mounts, pod.claims, pod.extended_claim
-    account = each.standing.queue, each.standing.pool
+    account = each.standing.queue, each.standing.pool, each.is_stranded
     return pod.spec, pod.resources, claims, pod.terminating, account, each.allocations

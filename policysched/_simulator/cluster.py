@@ -10,17 +10,28 @@ from msgspec.structs import replace
 from policysched._compiler import Bundle
 from policysched._engine import (
     Bind,
+    Cause,
     Deallocate,
     Decision,
     Engine,
     Evict,
+    Expel,
     Fault,
     Placement,
+    Release,
     Settings,
     Wait,
 )
 from policysched._escaping import inert
-from policysched._model import DeviceChoice, DeviceClaim, Object, Pod, SampleRecord, UnreadKind
+from policysched._model import (
+    DeviceChoice,
+    DeviceClaim,
+    DisruptionBudget,
+    Object,
+    Pod,
+    SampleRecord,
+    UnreadKind,
+)
 
 log = logging.getLogger(__name__)
 
@@ -113,6 +124,12 @@ class SimulatedCluster:
         for key in sorted(self.engine.cluster.devices.holdings.releasing):
             self._deallocate(key)
 
+    def _spend_budget(self, pod: Pod) -> None:
+        for each in list(self.engine.cluster.all_records("PodDisruptionBudget", DisruptionBudget)):
+            is_near = each.namespace == pod.namespace and each.allowed
+            if is_near and each.selector and each.selector.matches(pod.labels):
+                self.engine.upsert(replace(each, allowed=each.allowed - 1))
+
     def _deallocate(self, key: str) -> None:
         self.engine.upsert(
             replace(self.engine.cluster.devices.claims[key], given=None, reserved=())
@@ -132,8 +149,10 @@ class SimulatedCluster:
             case Bind(placements):
                 for placement in placements:
                     self.bind(placement)
-            case Evict(victims):
-                for victim in victims:
+            case Evict() | Expel() | Release():
+                for victim, cause in victims_of(decision):
+                    if cause.obeys_budgets:
+                        self._spend_budget(victim.pod)
                     self.evict(victim)
             case Wait(nominated_node=node) if node:
                 self.clear(node)
@@ -141,6 +160,16 @@ class SimulatedCluster:
                 self._deallocate(claim)
             case Fault(pod, error):
                 log.error("internal error for pod %s", inert(pod.full_name), exc_info=error)
+
+
+def victims_of(decision: Evict | Expel | Release) -> list[tuple[Placement, Cause]]:
+    match decision:
+        case Evict(victims, causes=causes):
+            return list(zip(victims, causes, strict=True))
+        case Expel(victims):
+            return [(each, Cause.EXPEL) for each in victims]
+        case Release(victims):
+            return [(each, Cause.BROKEN) for each in victims]
 
 
 def beside_other_schedulers(settings: Settings, objects: Iterable[Object]) -> Settings:

@@ -7,9 +7,11 @@ so wherever the two differ a wake-up is missing. `tests/conftest.py` runs it in 
 import math
 import random
 from collections import Counter
+from copy import copy
 from weakref import WeakKeyDictionary
 
 from policysched._engine import Engine, Place, Preempt, Reserve
+from policysched._engine.dependencies import Subject
 from policysched._engine.planning.planner import Planner
 from policysched._engine.planning.reads import CLOCK_SECONDS
 from policysched._engine.state.job import Jobs
@@ -26,6 +28,7 @@ CAPS = {
         "it pauses after a costly attempt": 0.01,
         "its search gave up, and another may not": 0.01,
         "it waits for the next round of swaps": 0.01,
+        "it waits for the next round of moves": 0.01,
         "its rules read the clock": 0.01,
         "it rests with an equal job whose hold has expired": 0.01,
         "a lone pod looks for a hold only once in holdAfter": 0.03,
@@ -59,11 +62,11 @@ class Audit:
             return
         if self._draw.random() * count <= _RESTS_IN_FULL:
             version, jobs, placer = cluster.version, list(queue.jobs.values()), engine._placer
-            work = placer.work, placer.work_on_swaps
+            work = placer.work, placer.work_in_rounds
             for job in self._draw.sample(jobs, min(len(jobs), _MOST_JOBS)):
                 self._check(engine, job)
             # The trials have counted as changes and as work, which must not alter what comes next.
-            placer.work, placer.work_on_swaps = work
+            placer.work, placer.work_in_rounds = work
             for job in jobs:
                 if job.job_class.cluster_version == version:
                     job.job_class.cluster_version = cluster.version
@@ -107,11 +110,18 @@ def _excuse(engine, job_class, members, fresh):
         return "it pauses after a costly attempt"
     if last.gave_up:
         return "its search gave up, and another may not"
-    if isinstance(fresh, Preempt) and fresh.assignments[0][0].may_swap:
-        contests = engine._intake.queue.wakeups.contests
-        is_listed = any(job_class in each for each in contests._concerned())
-        if is_listed and engine._store.now < contests.next_deadline() < math.inf:
-            return "it waits for the next round of swaps"
+    if (
+        isinstance(fresh, Preempt)
+        and fresh.assignments[0][0].may_swap
+        and _awaits_round(engine, Subject.CONTESTS, job_class)
+    ):
+        return "it waits for the next round of swaps"
+    if (
+        isinstance(fresh, Preempt)
+        and fresh.destinations
+        and _awaits_round(engine, Subject.MOVES, job_class)
+    ):
+        return "it waits for the next round of moves"
     if is_due_soon and any(Reads.CLOCK in each.rules.reads for each in members):
         return "its rules read the clock"
     histories = engine._store.reservations.histories
@@ -128,6 +138,12 @@ def _excuse(engine, job_class, members, fresh):
     if isinstance(last, Preempt) and isinstance(fresh, Place) and _moves_to_borrow(last, fresh):
         return "a nominee within its guarantee does not watch for a chance to borrow instead"
     return None
+
+
+def _awaits_round(engine, subject, job_class):
+    rounds = engine._intake.queue.wakeups.rounds[subject]
+    is_listed = job_class in copy(rounds).concerned()
+    return is_listed and engine._store.now < rounds.next_deadline() < math.inf
 
 
 def _spread_awaits(engine, members):

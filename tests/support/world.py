@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from policysched._compiler import compile_bundle
-from policysched._engine import Bind, Deallocate, Engine, Evict, Fault, Settings, Wait
+from policysched._engine import Bind, Deallocate, Engine, Evict, Expel, Fault, Settings, Wait
 from policysched._model import KINDS, DeviceChoice
 
 START = datetime(2026, 1, 5, 12, tzinfo=UTC).timestamp()
@@ -155,7 +155,7 @@ class World:
                 self.engine.upsert(replace(claim, given=None, reserved=()))
             case Fault(_, error):
                 raise error
-            case Evict(victims):
+            case Evict(victims) | Expel(victims):
                 self.evicted += [_name(each.pod.namespace, each.pod.name) for each in victims]
 
 

@@ -17,6 +17,9 @@ _CAUSES = {
     Cause.SHARE: "it is beyond a fair share",
     Cause.LIMIT: "a limit or kept room",
     Cause.OVERRUN: "its time limit",
+    Cause.BROKEN: "its gang is broken",
+    Cause.RESTART: "its gang starts again",
+    Cause.MOVE: "it is moved",
 }
 
 

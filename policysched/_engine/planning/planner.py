@@ -21,6 +21,9 @@ from policysched._engine.planning.device_sizes import without_borrowing
 from policysched._engine.planning.entitlement import standing_of
 from policysched._engine.planning.holds.backfill import overrunners
 from policysched._engine.planning.holds.holding import consider_holding
+from policysched._engine.planning.moves.destinations import at_destinations
+from policysched._engine.planning.moves.making_room import MakingRoom
+from policysched._engine.planning.moves.restart import consider_restart
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.pools.failures import Failure, joint_outcome
 from policysched._engine.planning.pools.free_room import in_free_room
@@ -28,6 +31,7 @@ from policysched._engine.planning.reads import also_read
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.request import request_for
 from policysched._engine.planning.variant import attempt_variant, cannot_borrow, is_limited
+from policysched._engine.state.breaks import Breaks
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import PendingPod, Variant
 from policysched._engine.state.starts import Starts
@@ -35,16 +39,21 @@ from policysched._engine.state.store import PodStore
 
 
 class Planner:
-    def __init__(self, store: PodStore, placer: Placer, starts: Starts) -> None:
+    def __init__(self, store: PodStore, placer: Placer, starts: Starts, breaks: Breaks) -> None:
         self._store = store
         self._placer = placer
         self._starts = starts
+        self._breaks = breaks
         self._jobs = Jobs(store)
+        self._making_room = MakingRoom(store, placer)
 
     def plan(self, job: Job, members: Sequence[PendingPod]) -> Outcome:
         placer, options = self._placer, members[0].options
         if blocked := self._unfit_to_try(job, members):
             return blocked
+        may_arrive = members[0].nominees and not cannot_borrow(placer, job, members)
+        if may_arrive and (arrival := at_destinations(placer, job, members)):
+            return arrival
         if late := overrunners(placer, members[0]):
             for member in members:
                 member.overrunners = late
@@ -62,7 +71,7 @@ class Planner:
             if isinstance(tried := attempt_variant(placer, job, variant, budget), Place):
                 return tried
             failures.append(Failure(variant, tried, budget, option.is_usable))
-        outcome: Preempt | Reserve | Blocked = joint_outcome(placer, failures)
+        outcome: Preempt | Reserve | Blocked = self._with_moves(job, failures)
         if isinstance(outcome, Blocked) and (
             outcome.account.reason is Reason.UNSCHEDULABLE or is_limited(members, outcome)
         ):
@@ -72,6 +81,16 @@ class Planner:
             outcome = replace(outcome, dependencies=own)
         reads = (read for each in variants for read in also_read(placer, each, outcome))
         return outcome.depending_on(reduce(or_, reads, NOTHING))
+
+    def _with_moves(self, job: Job, failures: Sequence[Failure]) -> Preempt | Blocked:
+        placer, sample = self._placer, failures[0].members[0]
+        outcome, before = joint_outcome(placer, failures), placer.work - placer.work_in_rounds
+        if placer.bundle.has_movable:
+            outcome = self._making_room.consider(job, failures, outcome)
+        if isinstance(outcome, Blocked) and sample.repairing:
+            outcome = consider_restart(placer, self._jobs, self._breaks, job, sample, outcome)
+        placer.work_in_rounds = placer.work - before
+        return outcome
 
     def _without_victims(
         self, job: Job, failures: Sequence[Failure], blocked: Blocked

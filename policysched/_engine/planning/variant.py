@@ -85,7 +85,7 @@ def _by_swapping(placer: Placer, job: Job, members: Variant) -> Preempt | None:
         return None
     swapping = [replace(each, may_swap=True) for each in members]
     tried = _within_quota(placer, job, swapping, Budget(placer, len(members)))
-    placer.work_on_swaps += placer.work - before
+    placer.work_in_rounds += placer.work - before
     return tried if isinstance(tried, Preempt) else None
 
 

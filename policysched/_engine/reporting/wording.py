@@ -18,6 +18,8 @@ _MAX_REASONS_LENGTH = 2000  # in characters
 _COUNT = re.compile(r"(?<![\w/.-])\d+(?:/\d+)? ")
 _FIGURE = re.compile(r"(?<![\w/#-])-?\d[\w.]*")  # with its unit
 _ASIDE = re.compile(r" \([^()]*\)")  # such as the part of a limit that is reserved
+_BROKEN = "If the gang stays broken, it will start again whole or give up its nodes."
+_STRANDED = "The gang cannot start again whole either, so any job may take its members' room."
 _HINDRANCES = {
     f.Hindrance.NEVER_PREEMPTS: "it may not evict",
     f.Hindrance.PROTECTION: "the pods in its way are protected, or their gangs are",
@@ -51,7 +53,8 @@ class Gist(NamedTuple):
     def of(cls, account: f.Account) -> "Gist":
         causes = frozenset(_points(account.findings, is_detailed=True))
         if account.reason is Reason.UNSCHEDULABLE:
-            return cls((account.reason, frozenset(account.rules)), causes)
+            is_stranded = f.Broken(is_stranded=True) in account.findings
+            return cls((account.reason, frozenset(account.rules), is_stranded), causes)
         points = frozenset(_points(account.findings, is_detailed=False))
         return cls((account.reason, points), causes)
 
@@ -148,6 +151,10 @@ class _Words(NamedTuple):
                 )
             case f.NotItsTurn():
                 return "it fits only on room that must first be offered to the pods ahead of it"
+            case f.Moving():
+                return "it is moving, and waits for the room that is reserved for it to be ready"
+            case f.Broken(is_stranded):
+                return _STRANDED if is_stranded else _BROKEN
             case f.Verbatim(text):
                 return text
             case _:

@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from policysched._engine.state.gangs.gang import Gang, GangStatus, largest_total
 from policysched._engine.state.gangs.markers import Enrolled, Membership
+from policysched._engine.state.gangs.members import as_member
 from policysched._engine.state.pending import PendingPod, PoolOption
 from policysched._engine.state.pools import pool_range
 from policysched._engine.state.precedence import Precedence
 from policysched._engine.state.quota.applicants import Applicant
 from policysched._engine.state.quota.cover import grade_of
+from policysched._engine.state.stand_ins import stand_in_for
 from policysched._engine.state.store import PodStore
 from policysched._language import Reads
-from policysched._model import EMPTY, Amounts, Pod, Standing, amount_of
+from policysched._model import EMPTY, Amounts, AssignedPod, Pod, Standing, amount_of
 from policysched._plugins import NO_GANG, Attempt
 
 
@@ -61,6 +63,24 @@ class Jobs:
         store = self._store
         pods = [(store.pods[uid], store.waiting[uid]) for uid in uids]
         return self.as_pending(pods, job.status)
+
+    def afresh(
+        self, running: Sequence[AssignedPod], waiting: Iterable[str] = ()
+    ) -> tuple[Job, list[PendingPod]]:
+        """The job as it would be once its controller had replaced its running pods."""
+        store = self._store
+        pods = [(store.pods[uid], store.waiting[uid]) for uid in waiting]
+        for each in running:
+            pod = store.cluster.devices.counted(stand_in_for(each.pod, store.now))
+            member = store.gangs.member(each.pod.uid)
+            pods.append((pod, member.membership if member else store.membership(pod)))
+        gang = status = None
+        if name := running[0].gang:
+            gang = Gang(name)
+            for pod, membership in pods:
+                gang.put(pod.uid, as_member(pod, membership, placed=False))
+            status = gang.status(store.cluster)
+        return Job.of(pods[0][0].uid, gang, status), self.as_pending(pods, status)
 
     def as_pending(self, pods: Enrolled, status: GangStatus | None) -> list[PendingPod]:
         """For pods that are tried together. Those that make the minimum come first."""

@@ -75,6 +75,7 @@ class PendingPod:
     role: str | None = None  # only one that lacks members
     has_siblings: bool = False  # that are placed
     repairing: bool = False
+    is_moving: bool = False  # to its destination, so it takes no room from any nominee
     may_preempt: bool = True  # neither its own preemptionPolicy nor its PodGroup's is Never
     nominated_node: str = ""
     # These two are about the pod and the members that are tried with it: which of them have a

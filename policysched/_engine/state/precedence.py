@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policysched._model import (
+    BELOW_ALL,
     SYSTEM_CRITICAL,
     AssignedPod,
     Cluster,
@@ -51,6 +52,8 @@ class Precedence(NamedTuple):
 
     @classmethod
     def of(cls, assigned: AssignedPod) -> "Precedence":
+        if assigned.is_stranded:
+            return LAST
         return cls.of_pod(assigned.pod, assigned.standing, is_ours=assigned.is_ours)
 
     @classmethod
@@ -67,6 +70,8 @@ class Precedence(NamedTuple):
         first, last, _ = coverage.branch
         return Precedence(*own, level, queue_code(coverage.queue), first, last, coverage.grade)
 
+
+LAST = Precedence(BELOW_ALL, queue=-1.0)  # every job may evict it, and it may evict none
 
 _Test = Callable[[Precedence, Precedence], Any]
 

@@ -1,7 +1,8 @@
 """The ledger of room that is set aside for pods that still wait. Only `commit.py` writes to it.
 
 A preemptor is *nominated* to the room that its victims are leaving. A job that smaller ones would
-starve *holds* the room that frees up by itself. Either keeps out the pods that could not evict it.
+starve *holds* the room that frees up by itself. A job that is evicted to start elsewhere has a
+*destination*. Each keeps out the pods that could not evict its owner.
 """
 
 import math
@@ -11,6 +12,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from policysched._engine.groups import Groups
+from policysched._engine.heap import Timers
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.precedence import (
     Precedence,
@@ -20,6 +23,7 @@ from policysched._engine.state.precedence import (
     may_use_held_room,
 )
 from policysched._engine.state.quota.applicants import Applicants
+from policysched._engine.state.stand_ins import is_stand_in, lineage
 from policysched._model import (
     EMPTY,
     NO_ROWS,
@@ -30,6 +34,7 @@ from policysched._model import (
     Dictionary,
     Event,
     Memo,
+    Pod,
     Rows,
     View,
     grown,
@@ -87,6 +92,7 @@ class Terms(NamedTuple):
     closed_domains: tuple[ClosedDomain, ...] = ()  # only to the pods that the filter would count
     yields_to: str | None = None  # a job that held its node first; its victims make room for both
     counted_holds: frozenset[HoldAt] = frozenset()  # likewise, under limits and keeps
+    expires: float = math.inf  # only a destination does
 
     @classmethod
     def of_preemptor(cls, pending: PendingPod, precedence: Precedence, view: View) -> "Terms":
@@ -140,6 +146,8 @@ class Reservations:
         self._applicants = applicants
         self.holders: dict[HoldSlot, str] = {}
         self.histories: dict[str, HoldHistory] = {}  # by owner
+        self.destinations: Timers[str] = Timers()  # by UID, with when each expires
+        self._stand_ins: Groups[str, str] = Groups()  # by gang, and by controller
         self._cluster = cluster
         self._by_uid: dict[str, Reservation] = {}
         self._by_owner: dict[str, dict[str, Reservation]] = {}
@@ -166,6 +174,15 @@ class Reservations:
 
     def on_node(self, name: str) -> Mapping[str, Reservation]:
         return self._by_node.get(name, _NONE)
+
+    def stand_in_for(self, pod: Pod, gang: str | None) -> Reservation | None:
+        """For a pod that may be a replacement. Equal labels keep a gang's ranks as planned."""
+        if not self._stand_ins or pod.uid in self._by_uid:
+            return None
+        uids = self._stand_ins.members(gang or "") or self._stand_ins.members(lineage(pod))
+        kin = map(self._by_uid.__getitem__, uids)
+        alike = [each for each in kin if each.room.pod.spec.resources == pod.spec.resources]
+        return max(alike, key=lambda each: each.room.labels == pod.labels, default=None)
 
     def may_hold(self, slot: HoldSlot, rank: Rank) -> bool:
         """It must rank before its queue's holders, but a gang need only equal a lone pod."""
@@ -246,6 +263,10 @@ class Reservations:
         if terms.is_hold or terms.closes_node:
             self._rows.setdefault(terms, {})[uid] = row
         self._applicants.reserved(room)
+        if terms.expires < math.inf:
+            self.destinations.push(uid, terms.expires)
+        if is_stand_in(uid):
+            self._stand_ins.add(uid, filter(None, (room.gang, lineage(room.pod))))
         if terms.is_hold:
             self.holders[reservation.slot] = reservation.owner
             self._held[reservation.slot] += 1
@@ -260,6 +281,8 @@ class Reservations:
         if terms.is_hold or terms.closes_node:
             _unlist(self._rows, terms, uid)
         self._applicants.withdrawn(uid)
+        self.destinations.discard(uid)
+        self._stand_ins.discard(uid)
         if terms.is_hold:
             self._held[slot := reservation.slot] -= 1
             if not self._held[slot]:
@@ -272,7 +295,7 @@ class Reservations:
         if not self._by_uid:
             return NO_ROWS
         ends_by = pending.now + pending.runs_for
-        own = (pending.nominees, pending.cleared_nodes)
+        own = (pending.nominees, pending.cleared_nodes, pending.is_moving)
         key = (pending.precedence, pending.repairing, *own, ends_by, holds)
         return self._answers.get(key, lambda: self._ahead_of(pending, holds=holds))
 
@@ -307,9 +330,9 @@ class Reservations:
 
     def _ahead_of(self, pending: PendingPod, *, holds: bool) -> Rows:
         """Every queue may have nominees, so those are judged as a column."""
-        is_ahead = self._nominees.present() & ~kinds_for_which(
-            may_evict, pending.precedence, self._nominees
-        )
+        is_ahead = self._nominees.present()
+        if not pending.is_moving:
+            is_ahead = is_ahead & ~kinds_for_which(may_evict, pending.precedence, self._nominees)
         is_ahead[
             [self._cluster.nominated_row(e) for e in pending.nominees if e in self._by_uid]
         ] = False

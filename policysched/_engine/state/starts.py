@@ -1,7 +1,7 @@
 """Gangs whose first binds have gone out, until they have their minimum on nodes.
 
 If a member's bind keeps failing, the others hold their nodes and do no work. Such a gang is
-released in the end. One that did reach its minimum never is, whatever it loses later.
+released in the end. One that did reach its minimum and then lost a member is for `breaks.py`.
 
 To tell the two apart after a restart, each bind until then carries a note of who the members were.
 A pod is never unbound, so if they are all still there and too few are bound, the gang never ran.
@@ -80,6 +80,13 @@ class Starts:
                 self._starts[name] = start
                 self._timers.push(name, start.at + self._release_after)
 
+    def is_starting(self, gang: Gang) -> bool:
+        return gang.name in self._starts
+
+    def first_minimum(self, gang: Gang) -> int | None:
+        """The one that the gang started with, if a member's note tells."""
+        return min((int(note[2]) for note in self._notes(gang)), default=None)
+
     def is_overdue(self, gang: Gang) -> bool:
         start = self._starts.get(gang.name)
         return bool(start and start.bound and self._store.now >= start.at + self._release_after)
@@ -114,10 +121,13 @@ class Starts:
         self._starts.pop(name, None)
         self._timers.discard(name)
 
-    def _read_note(self, gang: Gang) -> _Start | None:
+    def _notes(self, gang: Gang) -> Iterator[re.Match[str]]:
         pods = self._store.pods
         texts = {pods[uid].annotations.get(START_ANNOTATION, "") for uid in gang.placed}
-        notes = filter(None, map(_NOTE.fullmatch, sorted(texts))) if gang.waiting else ()
+        return filter(None, map(_NOTE.fullmatch, sorted(texts)))
+
+    def _read_note(self, gang: Gang) -> _Start | None:
+        notes = self._notes(gang) if gang.waiting else ()
         return next(filter(None, (self._start_from(note, gang) for note in notes)), None)
 
     def _start_from(self, note: re.Match[str], gang: Gang) -> _Start | None:

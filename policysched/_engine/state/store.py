@@ -46,6 +46,7 @@ from policysched._plugins import Attempt, GangFacts
 _SOON_SECONDS = 120.0  # a pod that will be gone within this time is waited for
 _OVERDUE_SECONDS = 15.0  # past its grace period, after which a terminating pod counts as stuck
 _UNEVICTABLE_SECONDS = 300.0  # after a deletion was refused
+_REFUSED_SECONDS = 30.0  # after a disruption budget refused an eviction
 _NOT_PREEMPTIBLE = "is in a PodGroup that is not preemptible"
 _WORKLOAD_UNREAD = "has a workload that the scheduler cannot read now"
 
@@ -68,6 +69,8 @@ class PodStore:
         self.reservations = Reservations(cluster, self.quota.applicants)
         self.owners = Owners()
         self.claimants = Claimants()
+        self.refused: Timers[str] = Timers()  # by a disruption budget, with when to ask again
+        self._stranded: set[str] = set()  # gangs
         self._changed_gangs: OrderedDict[str, None] = OrderedDict()
         self._taken_gangs: set[str] = set()
         self.cluster = cluster
@@ -115,6 +118,7 @@ class PodStore:
             known.pop(uid, None)
         self._evicted.pop(uid, None)
         self._reviews.discard(uid)
+        self.refused.discard(uid)
         self.places.forget(uid)
         self.quota.shares.demand.put(uid, None)
         self._enrol(uid, None)
@@ -124,6 +128,8 @@ class PodStore:
         uid = assigned.pod.uid
         if not self.waiting.pop(uid).terms.is_preemptible:
             assigned = assigned._replace(unevictable=_NOT_PREEMPTIBLE)
+        if (moved_at := self.places.moved_at(assigned.pod)) > -math.inf:
+            assigned = assigned._replace(moved_at=moved_at)
         self._set_state(uid, PodState.ASSUMED)
         if member := self.gangs.member(uid):
             self.gangs.enrol(uid, member._replace(state=State.PLACED))
@@ -164,6 +170,23 @@ class PodStore:
             self._reviews.push(uid, self.now + _UNEVICTABLE_SECONDS)
         return self.mark_evicted(uid, evicted=False)
 
+    def mark_refused(self, uid: str) -> list[Event]:
+        """Preemptors may still take the pod, since no disruption budget binds them."""
+        if uid in self.pods:
+            self.refused.push(uid, self.now + _REFUSED_SECONDS)
+        return self.mark_evicted(uid, evicted=False)
+
+    def mark_stranded(self, name: str, *, stranded: bool) -> list[Event]:
+        if stranded == (name in self._stranded):
+            return []
+        self._stranded ^= {name}
+        members = list(gang.placed) if (gang := self.gangs.get(name)) else []
+        return [event for uid in members for event in self.reindex(uid)]
+
+    def unseen_victims(self) -> list[str]:
+        """Those that the API server does not show as terminating yet."""
+        return [uid for uid in self._evicted if not self.pods[uid].terminating]
+
     @property
     def least_priority(self) -> float:
         return min(self._priorities, default=math.inf)
@@ -174,6 +197,10 @@ class PodStore:
     def review_victims(self) -> list[Event]:
         """Follows terminating pods from far off to overdue, and forgives old refusals."""
         events = []
+        for each in filter(None, map(self.cluster.placed, self.refused.take_due(self.now))):
+            row = self.cluster.nodes.row_of[each.node]
+            self.cluster.version += 1
+            events.append(Event(Change.POD_STANDING, row, (each.pod, each.pod)))
         for uid in self._reviews.take_due(self.now):
             pod = self.pods[uid]
             if not pod.terminating:
@@ -186,7 +213,7 @@ class PodStore:
         return events
 
     def next_review(self) -> float:
-        return self._reviews.earliest()
+        return min(self._reviews.earliest(), self.refused.earliest())
 
     def reindex(self, uid: str) -> list[Event]:
         """Brings the gangs and the cluster in line with the pod, its state and the bundle."""
@@ -213,7 +240,8 @@ class PodStore:
         old = self.cluster.placed(uid)
         node = pod.node_name or (old.node if old else "")
         allocations = self.cluster.unwritten(old) if old and old.node == node else ()
-        standing = self._standing(membership.queue, node, old)
+        is_lost = pod.terminating and self._is_lost(self.pods[uid], node)
+        standing = self._standing(None if is_lost else membership.queue, node, old)
         is_slow = pod.grace_ends > self.now + self.settings.max_grace + _OVERDUE_SECONDS
         if is_slow and membership.queue is not None:
             # Whoever evicted it gave it too long, so it is not waited for but evicted anew.
@@ -236,6 +264,8 @@ class PodStore:
             is_ours=is_ours,
             is_going_soon=pod.terminating and self.now >= pod.grace_ends - _SOON_SECONDS,
             is_oversized=old is not None and self.quota.oversized.judge(old, pod),
+            is_stranded=membership.gang in self._stranded and not pod.terminating,
+            moved_at=old.moved_at if old else self.places.moved_at(pod),
         )
         self.quota.record(old, assigned)
         if old is None:
@@ -311,6 +341,12 @@ class PodStore:
         )
         return Reach.of(attempt, self.bundle.rules_for(attempt))
 
+    def _is_lost(self, pod: Pod, node_name: str) -> bool:
+        """No kubelet will confirm its end, so its queue would be charged for it for ever."""
+        node = self.cluster.nodes.get(node_name)
+        is_cut_off = node is None or node.is_unreachable
+        return pod.terminating and self.now >= pod.grace_ends and is_cut_off
+
     def _standing(self, queue: str | None, node: str, old: AssignedPod | None) -> Standing:
         """`Covers.settle` corrects it. A terminating pod keeps the one that it had."""
         pool = self.cluster.pools.of(node)
@@ -339,8 +375,9 @@ class PodStore:
         return reach
 
     def _review_departure(self, pod: Pod) -> None:
-        soon = pod.grace_ends - _SOON_SECONDS
-        self._reviews.push(pod.uid, soon if self.now < soon else pod.grace_ends + _OVERDUE_SECONDS)
+        stages = (pod.grace_ends - _SOON_SECONDS, pod.grace_ends)
+        overdue = pod.grace_ends + _OVERDUE_SECONDS
+        self._reviews.push(pod.uid, next((each for each in stages if self.now < each), overdue))
 
     def _set_state(self, uid: str, state: PodState | None) -> None:
         if (old := self.states.pop(uid, None)) is not None:

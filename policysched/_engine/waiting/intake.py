@@ -80,7 +80,8 @@ class Intake:
     def gang_changed(self, name: str) -> None:
         gang, queue = self._store.gangs.get(name), self.queue
         queue.changed((Subject.GANG, name))
-        queue.wakeups.contests.notice()
+        for rounds in queue.wakeups.rounds.values():
+            rounds.notice()
         if gang and self._spares:
             self._recall_spares(gang)
         held_back = (self.backing_off, self.faulty)

@@ -109,6 +109,9 @@ class SchedulingQueue:
         """The job stays in the queue, until it is removed or `park` is told that it failed."""
         if self._store.bundle.has_queues or self._store.bundle.pools:
             self._wake_for_quota()
+        for rounds in self.wakeups.rounds.values():
+            for job_class in rounds.take_due():
+                self.wake(job_class)
         self.order.refresh(self._room.rerank_lane, active_only=not self._room.has_offers)
         while self._promoted and not self._is_behind_active(self._promoted.peek()[0]):
             self.wake(self._promoted.peek()[1])
@@ -313,7 +316,7 @@ class SchedulingQueue:
 
     def _wake_for_quota(self) -> None:
         self._room.ceilings.review()
-        for job_class in (*self.wakeups.contests.take_due(), *self.wakeups.reaches.take_widened()):
+        for job_class in self.wakeups.reaches.take_widened():
             self.wake(job_class)
 
     def _is_behind_active(self, position: Position) -> bool:

@@ -10,12 +10,12 @@ from policysched._engine.heap import Timers
 from policysched._engine.outcomes import Preempt, Waiting
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.store import PodStore
-from policysched._engine.waiting.contests import Contests
 from policysched._engine.waiting.entries import JobClass, QueuedJob
 from policysched._engine.waiting.hints import Hints
 from policysched._engine.waiting.hold_line import HoldLine
 from policysched._engine.waiting.offers.room import RoomIndex
 from policysched._engine.waiting.reaches import Reaches
+from policysched._engine.waiting.rounds import Contests, Movers
 from policysched._model import Change, Event
 
 # Even if nothing wakes it, a class is tried again after this long, and then ever more rarely. That
@@ -39,7 +39,10 @@ class Wakeups:
         self, store: PodStore, placer: Placer, rank_width: int, report: ReportFault
     ) -> None:
         self.room = RoomIndex(store, placer, rank_width)
-        self.contests = Contests(store, placer)
+        self.rounds = {
+            Subject.CONTESTS: Contests(store, placer),
+            Subject.MOVES: Movers(store, placer),
+        }
         self.reaches = Reaches(store.cluster)
         self.timers: Timers[JobClass] = Timers()
         self.hold_line = HoldLine(placer)
@@ -56,9 +59,9 @@ class Wakeups:
         self.room.add(job_class, members, read, evicts=evicts)
         if pools := members[0].pool_range:
             self.reaches.add(job_class, pools)
-        for is_shared in (False, True):
-            if (Subject.CONTESTS, is_shared) in read.topics:
-                self.contests.add(job_class, is_shared=is_shared)
+        for kind, rounds in self.rounds.items():
+            if keys := [key for subject, key in read.topics if subject is kind]:
+                rounds.classes.add(job_class, keys)
         if read.hold_from < math.inf:
             self.hold_line.add(job_class, read.hold_from)
         elif (Subject.DIVIDED_ROOM, None) in read.topics:
@@ -75,15 +78,18 @@ class Wakeups:
         self.timers.push(job_class, min(outcome.retry_at, retry_at))
 
     def discard(self, job_class: JobClass) -> None:
-        parts = self.timers, self._hints, self.room, self.hold_line, self.contests, self.reaches
-        for part in (*parts, self._readers):
+        parts = self.timers, self._hints, self.room, self.hold_line, self.reaches, self._readers
+        for part in parts:
             part.discard(job_class)
+        for rounds in self.rounds.values():
+            rounds.classes.discard(job_class)
 
     def woken_by(self, event: Event) -> list[JobClass]:
         """Freed room wakes nobody here. It is put on offer, and the queue hands it out in order."""
         self.room.notice(event)
         self.hold_line.notice(event)
-        self.contests.notice(event)
+        for rounds in self.rounds.values():
+            rounds.notice(event)
         woken = list(self._hints.helped_by(event))
         for topic in _topics_of(event) if self._readers else ():
             woken += self._readers.members(topic)
@@ -93,8 +99,9 @@ class Wakeups:
         return self._readers.members(topic)
 
     def next_deadline(self) -> float:
-        parts = (self.hold_line, self.contests, self.room.ceilings)
-        return min(self.timers.earliest(), *(each.next_deadline() for each in parts))
+        due = self.timers.earliest(), self.hold_line.next_deadline()
+        rounds = (each.next_deadline() for each in self.rounds.values())
+        return min(*due, *rounds, self.room.ceilings.next_deadline())
 
     def _takes_a_reader(self, topic: Topic) -> bool:
         return topic[0] is not Subject.HOLDER or self._readers.size_of(topic) < _MOST_TOLD_OF_A_HOLD

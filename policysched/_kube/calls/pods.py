@@ -7,7 +7,7 @@ from typing import cast
 
 from policysched._kube.calls.timestamps import api_time
 from policysched._kube.client import Client
-from policysched._kube.errors import KubeError, NoAnswerError, StatusError
+from policysched._kube.errors import BudgetError, KubeError, NoAnswerError, StatusError
 from policysched._model import (
     BUNDLE_ANNOTATION,
     EVICTION_ANNOTATION,
@@ -118,14 +118,36 @@ async def _patch_disruption(
 async def delete_pod(
     client: Client, pod: Pod, grace: int | None = None, *, dry_run: bool = False
 ) -> None:
-    options = {
+    await client.request("DELETE", _path(pod), _delete_options(pod, grace, dry_run=dry_run))
+
+
+async def evict_pod(
+    client: Client, pod: Pod, grace: int | None = None, *, dry_run: bool = False
+) -> None:
+    """Deletes the pod if its disruption budget allows."""
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": _delete_options(pod, grace, dry_run=dry_run),
+    }
+    try:
+        await client.request("POST", f"{_path(pod)}/eviction", eviction)
+    except StatusError as error:
+        # A server that is merely busy answers 429 too.
+        if error.status == HTTPStatus.TOO_MANY_REQUESTS and "disruption budget" in str(error):
+            raise BudgetError(str(error)) from error
+        raise
+
+
+def _delete_options(pod: Pod, grace: int | None, *, dry_run: bool) -> dict[str, object]:
+    return {
         "apiVersion": "v1",
         "kind": "DeleteOptions",
         "preconditions": {"uid": pod.uid} if dry_run else _preconditions(pod),
         "gracePeriodSeconds": grace,
         "dryRun": ["All"] if dry_run else [],  # the query is ignored when there is a body
     }
-    await client.request("DELETE", _path(pod), options)
 
 
 def _preconditions(pod: Pod) -> dict[str, str]:

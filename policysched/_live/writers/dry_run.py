@@ -7,9 +7,19 @@ at which point it counts where it really is.
 import logging
 from typing import assert_never
 
-from policysched._engine import Bind, Deallocate, Engine, Evict, Notice, PodState, Release, Wait
+from policysched._engine import (
+    Bind,
+    Deallocate,
+    Engine,
+    Evict,
+    Expel,
+    Notice,
+    PodState,
+    Release,
+    Wait,
+)
 from policysched._live.writers.binder import log_bind
-from policysched._live.writers.messages import WaitLog, bounded
+from policysched._live.writers.messages import WaitLog, bounded, grounds_of
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +30,9 @@ class DryRun:
         self._victims_of: dict[str, list[str]] = {}
         self._waits = WaitLog("would wait")
 
-    def carry_out(self, decision: Bind | Wait | Evict | Release | Deallocate | Notice) -> None:
+    def carry_out(
+        self, decision: Bind | Wait | Evict | Expel | Release | Deallocate | Notice
+    ) -> None:
         match decision:
             case Bind():
                 for placement in decision.placements:
@@ -32,6 +44,9 @@ class DryRun:
                     self._victims_of.setdefault(preemptor.uid, []).append(victim.pod.uid)
                     names = victim.pod.full_name, victim.node, preemptor.full_name
                     log.info("would preempt %s on %s for %s", *names)
+            case Expel(victims):
+                for each in victims:
+                    log.info("would expel %s: %s", each.pod.full_name, grounds_of(decision, each))
             case Release():
                 log.info(
                     "would release gang %s: %s", *map(bounded, (decision.gang, decision.message))

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from cachetools import TTLCache
 
-from policysched._engine import Cause, Evict, Placement, Wait
+from policysched._engine import Cause, Evict, Expel, Placement, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
 
@@ -40,11 +40,27 @@ def purpose_of(evict: Evict, victim: Placement, cause: Cause) -> str:
         case Cause.OVERRUN:
             starts = "gang" if evict.is_for_gang else "pod"
             purpose = f"to start a {starts}{of_queue}, whose held room it used past its time limit"
+        case Cause.BROKEN:
+            purpose = f"to accommodate a pod{of_queue}, as its gang could not replace a lost member"
+        case Cause.RESTART:
+            purpose = "to start its gang again whole, as that could not replace a lost member"
+        case Cause.MOVE:
+            purpose = f"to make room for a pod{of_queue} that fits nowhere else"
+        case Cause.EXPEL:
+            raise ValueError("an expulsion has no preemptor")
         case _:
             assert_never(cause)
-    if evict.preemptor.namespace == victim.pod.namespace:
+    if victim.destination:
+        purpose += f"; node {victim.destination} is reserved for its replacement"
+    if evict.preemptor.namespace == victim.pod.namespace and cause is not Cause.RESTART:
         purpose += f"; the preemptor is {evict.preemptor.name}"
     return bounded(purpose)
+
+
+def grounds_of(expel: Expel, victim: Placement) -> str:
+    named = expel.victims[0].pod
+    whom = "it" if victim.pod.uid == named.uid else f"{named.name}, which its gang needs"
+    return bounded(f"{expel.rule} expels {whom}" + (f": {expel.reason}" if expel.reason else ""))
 
 
 def _fault(victim: Placement, state: str) -> str:

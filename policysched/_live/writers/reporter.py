@@ -92,6 +92,9 @@ class Reporter:
         note = f"Preempted by pod {preemptor.uid} on node {node} {purpose}"
         self._record(Event(_subject(victim), "Normal", "Preempted", "Preempting", note))
 
+    def expelled(self, victim: Pod, message: str) -> None:
+        self._record(Event(_subject(victim), "Warning", "Expelled", "Expelling", message))
+
     def released(self, member: Pod, message: str) -> None:
         self._record(Event(_subject(member), "Warning", "GangReleased", "Releasing", message))
 

@@ -54,9 +54,12 @@ def needs_of(
         if not each.claim:
             return f'the resourceclaim for "{each.name}" has not been created yet'
         key = f"{pod.namespace}/{each.claim}"
-        if problem := _problem(pod, each.claim, claims.get(key), holdings, each.is_generated):
+        if each.like and (model := claims.get(f"{pod.namespace}/{each.like}")):
+            needs[key] = Needed(key, model.spec, given(key))
+        elif problem := _problem(pod, each.claim, claims.get(key), holdings, each.is_generated):
             return problem
-        needs[key] = Needed(key, claims[key].spec, given(key))
+        else:
+            needs[key] = Needed(key, claims[key].spec, given(key))
     if served := list(_served(pod.spec.extended, catalogue)):
         key, (requests, resources) = extended_claim_of(pod), zip(*served, strict=True)
         needs[key] = Needed(key, ClaimSpec(requests), given(key), resources)

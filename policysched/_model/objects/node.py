@@ -53,6 +53,11 @@ class Node(Struct, frozen=True, kw_only=True, gc=False):
     def rests(self) -> tuple[Rest, ...]:
         return self.rested.rests if self.rested else ()
 
+    @property
+    def is_unreachable(self) -> bool:
+        is_tainted = any(each.key == "node.kubernetes.io/unreachable" for each in self.taints)
+        return is_tainted or self.conditions.get("Ready") == "Unknown"
+
 
 class _WireSpec(Wire):
     unschedulable: bool = False

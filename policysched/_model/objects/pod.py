@@ -48,6 +48,7 @@ class PodClaim(Struct, frozen=True, gc=False):
     name: str  # within the pod
     claim: str  # the ResourceClaim's; empty until it has been made from its template
     is_generated: bool = False
+    like: str = ""  # for a claim that is only foreseen, one that asks for the same
 
 
 class Pod(Struct, frozen=True, kw_only=True, gc=False):
@@ -229,7 +230,9 @@ def decode_pod(raw: bytes) -> Pod:
         ready=conditions.get("Ready", _NO_CONDITION).status == "True",
         terminating=metadata.deletion_timestamp is not None,
         grace_ends=seconds(metadata.deletion_timestamp),
-        preempted=disruption.status == "True" and disruption.reason == "PreemptionByScheduler",
+        # The Eviction API puts its own reason in place of ours.
+        preempted=disruption.status == "True"
+        and (disruption.reason == "PreemptionByScheduler" or bool(eviction)),
         tracked=JOB_FINALIZER in (metadata.finalizers or ()),
         eviction=eviction,
     )

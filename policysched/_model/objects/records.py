@@ -95,14 +95,22 @@ class DisruptionBudget(Record, frozen=True, kw_only=True):
     selector: Selector | None
     allowed: int
     already_disrupted: frozenset[str]
+    lets_unready_go: bool = False  # whatever is `allowed`
 
 
 class _BudgetStatus(Wire):
     disruptions_allowed: int = 0
     disrupted_pods: dict[str, str | None] | None = None
+    current_healthy: int = 0
+    desired_healthy: int = 0
 
 
-class _WireBudget(_WithSelector):
+class _BudgetSpec(_SelectorSpec):
+    unhealthy_pod_eviction_policy: str | None = None
+
+
+class _WireBudget(Named):
+    spec: _BudgetSpec = field(default_factory=_BudgetSpec)
     status: _BudgetStatus = field(default_factory=_BudgetStatus)
 
 
@@ -113,4 +121,6 @@ def decode_budget(kind: str, raw: bytes) -> DisruptionBudget:
         selector=read_selector(wire.spec.selector),
         allowed=wire.status.disruptions_allowed,
         already_disrupted=frozenset(wire.status.disrupted_pods or ()),
+        lets_unready_go=wire.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        or wire.status.current_healthy >= wire.status.desired_healthy > 0,
     )

@@ -1,7 +1,7 @@
 """What the scheduler leaves on a pod for `explain` or its successor, with no write of its own.
 
-The reason for a placement, and the note on its workload, are annotations of the Binding, which the
-API server copies to the pod.
+The reason for a placement, the note on its workload and the time of its move are annotations of the
+Binding, which the API server copies to the pod.
 A hold is an annotation that goes with the patch of the pod's `PodScheduled` condition.
 The node of a hold gets a mark, and a rested node its rests, which do take a write.
 """
@@ -21,6 +21,7 @@ from policysched._model.sharing import FrozenMap, Labels, shared_map
 BUNDLE_ANNOTATION = "policysched.io/bundle"
 CHOICE_ANNOTATION = "policysched.io/choice"
 HOLD_ANNOTATION = "policysched.io/hold"
+MOVED_ANNOTATION = "policysched.io/moved"
 WORKLOAD_ANNOTATION = "policysched.io/workload"
 MARK_ANNOTATION = "policysched.io/held"
 REST_ANNOTATION = "policysched.io/rest"
@@ -84,6 +85,12 @@ class Hold(_Remark, frozen=True):
         if self.latest_start is not None:
             until = f", and will be free by {instant(self.latest_start)} at the latest"
         return f" Its room is on node {self.node}{until}."
+
+
+class Moved(_Remark, frozen=True):
+    """The pod replaces one that was moved."""
+
+    at: int  # in Unix seconds
 
 
 class WorkloadNote(_Remark, frozen=True):

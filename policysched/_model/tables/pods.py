@@ -27,6 +27,7 @@ _ROWS_PER_MOVE = 64
 _SHORTEST_JOURNAL = 64
 
 SYSTEM_CRITICAL = 2_000_000_000  # the least such priority
+BELOW_ALL = -(2**31) - 1  # as a priority
 
 
 class AssignedPod(NamedTuple):
@@ -43,6 +44,13 @@ class AssignedPod(NamedTuple):
     is_ours: bool = True
     is_going_soon: bool = False  # it is terminating, with little of its grace period left
     is_oversized: bool = False  # a resize of it took its queue past the limit
+    is_stranded: bool = False  # its gang is broken, and can neither be repaired nor start again
+    moved_at: float = -math.inf  # when the pod that it replaces was moved
+
+    @property
+    def priority(self) -> int:
+        """As a victim."""
+        return BELOW_ALL if self.is_stranded else self.pod.spec.priority
 
     @property
     def labels(self) -> Labels:
@@ -155,7 +163,7 @@ class PodTable(Table[AssignedPod]):
         return self.coded("namespace", lambda each: each.pod.namespace)
 
     def priorities(self) -> Floats:
-        return self.numbers("priority", lambda each: each.pod.priority)
+        return self.numbers("priority", lambda each: each.priority)
 
     def since(self) -> Floats:
         return self.numbers("since", lambda each: each.since)
@@ -234,7 +242,7 @@ class PodTable(Table[AssignedPod]):
     def _record(self, move: Move) -> None:
         self.moves += 1
         self._journal.append(move)
-        priority = move.assigned.pod.spec.priority
+        priority = move.assigned.priority
         self._priorities[priority] += move.sign
         if not self._priorities[priority]:
             del self._priorities[priority]

@@ -92,7 +92,8 @@ def consider_holding(
         return replace(blocked, history=history).depending_on(rested)
     read = blocked.dependencies | Dependencies.on(Subject.TOPOLOGY)
     account, gave_up = blocked.account.adding(Holding()), blocked.gave_up
-    return Reserve(account, read, assignments, gave_up, latest_start=start, history=history)
+    own = account, read, assignments, gave_up, blocked.is_stranded
+    return Reserve(*own, latest_start=start, history=history)
 
 
 def needs_more_than_its_turn(placer: Placer, lone: PendingPod) -> bool:

@@ -17,6 +17,7 @@ from policysched._model import (
     Event,
     Grounds,
     Mask,
+    Rows,
     View,
     device_choices,
     grown,
@@ -48,7 +49,7 @@ class Placer:
         self.actual = store.view
         self._store = store
         self.work = 0  # counts passes over the nodes, a measure of time that every run shares
-        self.work_on_swaps = 0  # a part of it
+        self.work_in_rounds = 0  # the part that is for swaps and moves, which `Rounds` paces
         # By kind of preemptor: the pods protected from it since `Protections` last looked.
         self.preemptors: dict[Hashable, tuple[Preemptor | None, Mask]] = {}
         self._protected: tuple[object, dict[Hashable, Mask | None]] = (None, {})
@@ -62,6 +63,10 @@ class Placer:
         return may_evict_any(job, self.cluster) or bool(
             job.priority > self._store.least_priority and self.cluster.pods.leaving().any()
         )
+
+    def rows_of(self, uids: Iterable[str]) -> Rows:
+        """In the pod table, of those that are placed."""
+        return np.fromiter(map(self.cluster.row_of, filter(self.cluster.placed, uids)), np.intp)
 
     def candidates(self) -> Mask:
         """The nodes that this instance may use."""

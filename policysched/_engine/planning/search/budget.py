@@ -24,6 +24,7 @@ class Budget:
         )
         self._end = placer.work + self._size
         self.ran_out = False  # whether some search was cut short
+        self.is_final = False  # if so, it is extended no more
 
     @property
     def is_half_left(self) -> bool:
@@ -36,7 +37,7 @@ class Budget:
         return False
 
     def extend(self, work: int) -> None:
-        self._end += work
+        self._end += 0 if self.is_final else work
 
 
 def charge_for_pods(placer: Placer, count: int) -> None:

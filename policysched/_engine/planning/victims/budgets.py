@@ -1,4 +1,4 @@
-"""Which victims would overdraw a PodDisruptionBudget.
+"""Which victims would overdraw a PodDisruptionBudget, and which the Eviction API would refuse.
 
 A budget's status changes often and its selector hardly ever. So which budgets cover a set of labels
 is worked out once, and kept for as long as the selectors stay the same.
@@ -27,7 +27,8 @@ _KIND = "PodDisruptionBudget"
 class _Selectors:
     """Budgets go by their position in `selectors`. A *cover* is all the budgets of one pod."""
 
-    def __init__(self, selectors: tuple[tuple[str, Selector], ...]) -> None:
+    def __init__(self, selectors: tuple[tuple[str, Selector], ...], is_exact: bool) -> None:
+        self._is_exact = is_exact
         self._covers = Dictionary()
         self._by_label: dict[tuple[str, ...], dict[int, Selector]] = {}
         for number, (namespace, selector) in enumerate(selectors):
@@ -36,8 +37,8 @@ class _Selectors:
                 self._by_label.setdefault((namespace, *label), {})[number] = selector
 
     def cover_of(self, pod: tuple[str, Mapping[str, str]] | None) -> int:
-        """0 is no budget at all. As in kube-scheduler, none covers a pod without labels."""
-        if pod is None or not pod[1]:
+        """0 is no budget at all."""
+        if pod is None or not (pod[1] or self._is_exact):
             return 0
         namespace, labels = pod
         numbers = sorted(
@@ -63,26 +64,81 @@ def _nth(nth: int, cover: tuple[int, ...] | None) -> int:
     return cover[nth] if cover and nth < len(cover) else 0
 
 
-_selectors_of = lru_cache(maxsize=2)(_Selectors)
+_selectors_of = lru_cache(maxsize=4)(_Selectors)
 
 
 class _Budgets(NamedTuple):
     selectors: _Selectors
     allowed: Rows
     already_disrupted: dict[int, frozenset[str]]
+    lets_unready_go: Mask
+
+    @classmethod
+    def read(cls, cluster: Cluster, *, is_exact: bool) -> "_Budgets":
+        """kube-scheduler is not exact: it skips empty selectors, and pods without labels."""
+        budgets, selectors = [], []
+        for each in cluster.all_records(_KIND, DisruptionBudget):
+            if each.selector is not None and (each.selector.requirements or is_exact):
+                budgets.append(each)
+                selectors.append((each.namespace, each.selector))
+        return cls(
+            _selectors_of(tuple(selectors), is_exact),
+            np.array([each.allowed for each in budgets], np.intp),
+            {n: e.already_disrupted for n, e in enumerate(budgets) if e.already_disrupted},
+            np.array([each.lets_unready_go for each in budgets], np.bool_),
+        )
+
+    def pairs(self, cluster: Cluster, rows: Rows) -> tuple[Rows, Rows]:
+        """Of a position in `rows` and a budget, unless that has counted the pod's eviction."""
+        pods = cluster.pods
+        if not len(self.allowed):
+            return NO_ROWS, NO_ROWS
+        column = pods.coded("namespace and labels", lambda each: (each.pod.namespace, each.labels))
+        covers = column.at(rows).map(self.selectors, self.selectors.cover_of, np.intp)
+        positions, budgets = self.selectors.expand(covers)
+        counts = np.ones(len(budgets), np.bool_)
+        for pair in np.flatnonzero(np.isin(budgets, list(self.already_disrupted))).tolist():
+            name = pods.assigned(rows[positions[pair]]).pod.name
+            counts[pair] = name not in self.already_disrupted[int(budgets[pair])]
+        order = np.argsort(positions, kind="stable")
+        order = order[counts[order]]
+        return positions[order], budgets[order]
 
 
-def _read_budgets(cluster: Cluster) -> _Budgets:
-    budgets, selectors = [], []
-    for each in cluster.all_records(_KIND, DisruptionBudget):
-        if each.selector is not None and each.selector.requirements:
-            budgets.append(each)
-            selectors.append((each.namespace, each.selector))
-    return _Budgets(
-        _selectors_of(tuple(selectors)),
-        np.array([each.allowed for each in budgets], np.intp),
-        {n: each.already_disrupted for n, each in enumerate(budgets) if each.already_disrupted},
+def _budgets_of(cluster: Cluster, *, is_exact: bool) -> _Budgets:
+    return cluster.until_changed(
+        _KIND, is_exact, partial(_Budgets.read, cluster, is_exact=is_exact)
     )
+
+
+class Allowances:
+    """Which of some pods the Eviction API would let go. A rehearsal asks of only one at a time."""
+
+    def __init__(self, cluster: Cluster, rows: Rows, under_way: Rows) -> None:
+        """`under_way` are the victims that the budgets may not have heard of."""
+        known, pods = _budgets_of(cluster, is_exact=True), cluster.pods
+        spent = np.bincount(known.pairs(cluster, under_way)[1], minlength=len(known.allowed))
+        # The last two entries are for the pods that can never go, and for those that need no leave.
+        self._left = np.append(np.maximum(known.allowed - spent, 0), [0, pods.size])
+        never, free = len(spent), len(spent) + 1
+        self._budget_of = np.full(pods.size, never if _KIND in cluster.unavailable else free)
+        positions, budgets = known.pairs(cluster, rows)
+        if len(positions):
+            is_ready = pods.numbers("ready", lambda each: each.pod.ready).take(rows[positions]) > 0
+            needs_leave = is_ready | ~known.lets_unready_go.take(budgets)
+            self._budget_of[rows[positions[needs_leave]]] = budgets[needs_leave]
+            self._budget_of[rows[np.bincount(positions, minlength=len(rows)) > 1]] = never
+
+    def allow_each(self, rows: Rows) -> Mask:
+        allowed: Mask = self._left.take(self._budget_of.take(rows)) > 0
+        return allowed
+
+    def allow_all(self, rows: Rows) -> bool:
+        budgets, counts = np.unique(self._budget_of.take(rows), return_counts=True)
+        return bool((counts <= self._left.take(budgets)).all())
+
+    def spend(self, rows: Rows) -> None:
+        np.subtract.at(self._left, self._budget_of.take(rows), 1)
 
 
 class DisruptionBudgets:
@@ -90,22 +146,10 @@ class DisruptionBudgets:
 
     def __init__(self, cluster: Cluster, rows: Rows) -> None:
         """`rows` go from the most important pod to the least."""
-        pods = cluster.pods
-        known = cluster.until_changed(_KIND, "for preemption", lambda: _read_budgets(cluster))
+        known, pods = _budgets_of(cluster, is_exact=False), cluster.pods
         self._allowed, self._size = known.allowed, pods.size
-        self._rows = self._budgets = self._on_node = NO_ROWS
-        if not len(known.allowed):
-            return
-        column = pods.coded("namespace and labels", lambda each: (each.pod.namespace, each.labels))
-        covers = column.at(rows).map(known.selectors, known.selectors.cover_of, np.intp)
-        positions, budgets = known.selectors.expand(covers)
-        counts = np.ones(len(budgets), np.bool_)
-        for pair in np.flatnonzero(np.isin(budgets, list(known.already_disrupted))).tolist():
-            name = pods.assigned(rows[positions[pair]]).pod.name
-            counts[pair] = name not in known.already_disrupted[int(budgets[pair])]
-        order = np.argsort(positions, kind="stable")
-        order = order[counts[order]]
-        self._rows, self._budgets = rows[positions[order]], budgets[order]
+        positions, self._budgets = known.pairs(cluster, rows)
+        self._rows = rows[positions]
         self._on_node = pods.node_rows[self._rows] * len(self._allowed) + self._budgets
 
     def violating(self, rows: Rows, gone: Rows) -> Mask:

@@ -14,7 +14,7 @@ import numpy as np
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.budget import charge_for_pods
 from policysched._engine.planning.victims.budgets import DisruptionBudgets
-from policysched._engine.planning.victims.costs import Costs
+from policysched._engine.planning.victims.costs import Costs, CostsOfMoving
 from policysched._engine.planning.victims.gangs import VictimGangs
 from policysched._engine.planning.victims.swaps import swappable
 from policysched._engine.state.pending import PendingPod
@@ -44,13 +44,17 @@ def outranked(placer: Placer, pending: PendingPod, among: Mask | None = None) ->
         allowed &= ~pods.gangs().among((pending.gang.name,))
     # Reservations guard what earlier victims leave for others. Only a queue caps their grace.
     allowed |= (pods.going_soon() if pending.standing.queue is None else pods.leaving()) > 0
+    if pending.nominees:  # a pod that was moved for it need not rank lower
+        own = filter(None, map(placer.reservations.get, pending.nominees))
+        cleared = [cluster.nodes.row_of[room.node] for room, terms in own if not terms.is_hold]
+        allowed |= np.isin(pods.node_rows, cleared) & (pods.leaving() > 0)
     rows = np.flatnonzero(pods.counted & allowed)
     return np.extract(nodes.take(pods.node_rows.take(rows)), rows)
 
 
 def outranks_any(placer: Placer, pending: PendingPod) -> bool:
     """A quick test that is never wrongly false."""
-    has_own = pending.overrunners or pending.cleared_nodes
+    has_own = pending.overrunners or pending.cleared_nodes or pending.nominated_node
     if has_own or placer.has_rival(pending.precedence):
         return True
     # A job that could reclaim in one pool first counts on the pods that are leaving the others.
@@ -73,12 +77,14 @@ def evictable(placer: Placer, pending: PendingPod) -> Rows:
 class Victims:
     """The pods that one attempt may evict. `gone` are those that it has chosen so far."""
 
-    def __init__(self, placer: Placer, rows: Rows, among: Mask, now: float) -> None:
+    def __init__(
+        self, placer: Placer, rows: Rows, among: Mask, now: float, *, is_move: bool
+    ) -> None:
         """Pods on other nodes than `among` go only with a gang that is broken there."""
         cluster = placer.cluster
         self._placer = placer
-        self._gangs = VictimGangs(cluster, placer.gangs, rows)
-        self._costs = Costs(placer, self._gangs, now)
+        self._gangs = VictimGangs(cluster, placer.gangs, rows, go_whole=is_move)
+        self._costs = (CostsOfMoving if is_move else Costs)(placer, self._gangs, now)
         is_near = among.take(cluster.pods.node_rows.take(rows))
         self._rows = self._costs.dearest_first(rows[is_near], cluster.pods.node_rows)
         self._node_rows = cluster.pods.node_rows.take(self._rows)

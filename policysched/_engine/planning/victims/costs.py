@@ -12,13 +12,13 @@ import numpy as np
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.victims.gangs import Loss, VictimGangs
 from policysched._engine.state.precedence import Precedence
-from policysched._model import AssignedPod, Floats, Mask, Rows, serves_a_node
+from policysched._model import BELOW_ALL, AssignedPod, Floats, Mask, Rows, serves_a_node
 from policysched._plugins import queue_amounts
 
 _PRIORITY_OFFSET = 2**31  # makes every priority positive, so that each victim adds to the sum
 _SLOW_SECONDS = 120  # of grace; a victim that needs more makes the preemptor wait noticeably
 # Standings below that of any cover, whose level is its standing.
-_OVERSIZED, _SPARE, _UNCOVERED, _NO_QUEUE = -3.0, -2.0, -1.0, 0.0
+_STRANDED, _OVERSIZED, _SPARE, _UNCOVERED, _NO_QUEUE = -4.0, -3.0, -2.0, -1.0, 0.0
 
 
 class Costs:
@@ -27,16 +27,20 @@ class Costs:
     def __init__(self, placer: Placer, gangs: VictimGangs, now: float) -> None:
         pods = self._pods = placer.cluster.pods
         self._nodes, self._gangs = placer.cluster.nodes, gangs
-        self._priorities = pods.priorities().copy()
         started = pods.numbers("started", lambda each: each.pod.started)
         self._started = np.where(started == 0, now, started)
+        self._standing = self._priorities = np.zeros(pods.size)
+        self._of_queue, self._rules, self._drawbacks = (list[Floats]() for _ in range(3))
+        self._losses, self._tie_breaks = list[Floats](), list[Floats]()
+        self._weigh(placer, now)
+
+    def _weigh(self, placer: Placer, now: float) -> None:
+        pods = self._pods
+        self._priorities = pods.priorities().copy()
         values = placer.bundle.eviction_values(placer.actual, now)
         self._rules = [np.where(np.isnan(each), np.inf, -each) for each in values]
         # Evicting a DaemonSet's pod rarely helps for long, since it comes straight back.
         self._drawbacks = [pods.numbers("serves a node", lambda e: serves_a_node(e.pod)).copy()]
-        self._standing, self._of_queue = np.zeros(pods.size), list[Floats]()
-        self._losses: list[Floats] = []
-        self._tie_breaks: list[Floats] = []
         if placer.cluster.queues.in_use():
             self._standing = pods.numbers("standing", _standing).copy()
             priority, frugality = _by_queue(placer)
@@ -45,18 +49,10 @@ class Costs:
             (self._of_queue if placer.bundle.reclaims_shares else self._tie_breaks).append(
                 frugality
             )
-        if self._of_queue or self._rules or gangs.has_any:
-            graces = pods.numbers(
-                "queued grace", lambda e: bool(e.standing.queue) * e.pod.spec.grace
-            )
-            graces = np.minimum(graces, placer.settings.max_grace)
-            is_bare = pods.numbers("bare", lambda each: each.pod.owner is None)
-            self._drawbacks += [np.where(graces > _SLOW_SECONDS, 1.0, 0), is_bare.copy()]
-            ran, gpus = (
-                np.maximum(now - pods.since(), 0) + graces,
-                queue_amounts(placer.cluster, "gpu"),
-            )
-            self._losses = [gpus * ran, np.where(gpus > 0, 0, pods.charges("cpu")) * ran]
+        if self._of_queue or self._rules or self._gangs.has_any:
+            is_slow = np.where(_queued_graces(placer) > _SLOW_SECONDS, 1.0, 0)
+            self._drawbacks += [is_slow, bare_pods(placer).copy()]
+            self._losses = lost_work(placer, now)
 
     def dearest_first(self, rows: Rows, groups: Rows | None = None) -> Rows:
         """Within each of `groups`, which go by row of the pod table too."""
@@ -125,7 +121,34 @@ class Costs:
         return np.where(is_spare, np.minimum(standing, _SPARE), standing)
 
 
+class CostsOfMoving(Costs):
+    """A pod that is moved keeps its standing, and loses only its work."""
+
+    def _weigh(self, placer: Placer, now: float) -> None:
+        self._losses = lost_work(placer, now)
+
+
+def lost_work(placer: Placer, now: float) -> list[Floats]:
+    """By row of the pod table: in GPU time, and then in the CPU time of the pods without GPUs."""
+    pods, gpus = placer.cluster.pods, queue_amounts(placer.cluster, "gpu")
+    ran = np.maximum(now - pods.since(), 0) + _queued_graces(placer)
+    ran[pods.priorities() == BELOW_ALL] = 0  # a stranded gang has lost it already
+    return [gpus * ran, np.where(gpus > 0, 0, pods.charges("cpu")) * ran]
+
+
+def bare_pods(placer: Placer) -> Floats:
+    return placer.cluster.pods.numbers("bare", lambda each: each.pod.owner is None)
+
+
+def _queued_graces(placer: Placer) -> Floats:
+    pods = placer.cluster.pods
+    graces = pods.numbers("queued grace", lambda e: bool(e.standing.queue) * e.pod.spec.grace)
+    return np.minimum(graces, placer.settings.max_grace)
+
+
 def _standing(each: AssignedPod) -> float:
+    if each.is_stranded:
+        return _STRANDED
     if each.standing.queue is None:
         return _NO_QUEUE
     return _OVERSIZED if each.is_oversized else Precedence.of(each).level or _UNCOVERED

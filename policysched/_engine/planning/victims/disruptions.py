@@ -22,6 +22,8 @@ def disruptions_of(
 
 
 def _cause(preemptor: PendingPod, victim: AssignedPod) -> Cause:
+    if victim.is_stranded:
+        return Cause.BROKEN
     if victim.pod.uid in preemptor.overrunners:
         return Cause.OVERRUN
     coverage, queue = preemptor.standing.coverage, victim.standing.queue

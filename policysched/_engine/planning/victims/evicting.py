@@ -50,10 +50,13 @@ class Evicting:
         budget: Budget,
         evictable: Callable[[], Rows],
         request: Request,
+        *,
+        is_move: bool = False,
     ) -> None:
         """`evictable` gives the pods that the leader may evict. Other members may evict fewer."""
         self._leader = request.leader
         self._members = request.members
+        self._is_move = is_move
         self._placer = placer
         self._budget = budget
         self._evictable = evictable
@@ -68,7 +71,8 @@ class Evicting:
         pools, nodes = {each.standing.pools for each in self._members}, self._placer.candidates()
         if len(pools) == 1 and (own := pools.pop()) is not None:
             nodes = self._placer.cluster.pools.nodes_in(own)
-        victims = Victims(self._placer, self._evictable(), nodes, self._leader.now)
+        rows, now = self._evictable(), self._leader.now
+        victims = Victims(self._placer, rows, nodes, now, is_move=self._is_move)
         self._budget.extend(self._placer.work - before)
         return victims
 
@@ -109,7 +113,7 @@ class Evicting:
 
     def _beyond(self, member: PendingPod) -> Rows:
         """The pods that the leader may evict and this member may not."""
-        if member.precedence == self._leader.precedence:
+        if self._is_move or member.precedence == self._leader.precedence:
             return NO_ROWS
         return np.setdiff1d(self._evictable(), outranked(self._placer, member))
 

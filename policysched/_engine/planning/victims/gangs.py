@@ -45,7 +45,9 @@ class VictimGangs:
     has a minimum has a code and a surplus too, and a member is spare only within both surpluses.
     """
 
-    def __init__(self, cluster: Cluster, gangs: Gangs, evictable: Rows) -> None:
+    def __init__(
+        self, cluster: Cluster, gangs: Gangs, evictable: Rows, *, go_whole: bool = False
+    ) -> None:
         pods = self._pods = cluster.pods
         (must_keep, roles), codes = gangs.must_keep(cluster), pods.gangs().codes
         count = len(must_keep)
@@ -55,9 +57,9 @@ class VictimGangs:
         self._codes = np.where(is_member, codes, 0)
         self._gone = NO_ROWS
         self._sizes = np.bincount(codes[members], minlength=count)
-        self._surplus = np.maximum(self._sizes - must_keep, 0)
+        self._surplus = np.maximum(self._sizes - must_keep, 0) * (not go_whole)
         self._surplus[0] = np.inf
-        self._roles, self._role_surplus = _roles(cluster, gangs, roles)
+        self._roles, self._role_surplus = _roles(cluster, gangs, {} if go_whole else roles)
         stays = is_member.copy()
         stays[evictable] = False
         self._can_go_whole = np.bincount(codes[stays], minlength=count) == 0

@@ -37,29 +37,41 @@ def _plan(
 ) -> Solution | None:
     """With `is_releasing`, devices that are about to be free may be enough."""
     sample = request.leader
-    leaving = _leaving(placer, sample)
+    leaving = leaving_for(placer, sample)
     if len(leaving) or is_releasing:
         soon = FreeRoom(placer, View(placer.cluster, hidden=leaving))
         if plan := Search(placer, request, soon, budget).run():
             return plan
     if budget.ran_out or not sample.may_take_victims:  # there may be room without a further victim
         return None
+    return plan_with(placer, request, partial(evictable, placer, sample), budget)
+
+
+def plan_with(
+    placer: Placer,
+    request: Request,
+    allowed: Callable[[], Rows],
+    budget: Budget,
+    *,
+    is_move: bool = False,
+) -> Solution | None:
+    """Finds nodes, and the cheapest of the pods that are `allowed` to go."""
     request = request._replace(
         members=[_where_it_need_not_wait(placer, each) for each in request.members]
     )
-    evicting = Evicting(placer, budget, partial(evictable, placer, sample), request)
+    evicting = Evicting(placer, budget, allowed, request, is_move=is_move)
     plan = Search(placer, request, evicting, budget).run()
     # One member's victim may be what an earlier member needed beside it.
     if plan is None or not placer.would_fit(plan.assignments, without=plan.victims):
         return None
     if not passes_waiting_filters(placer, plan.assignments):
         return None
-    if len(plan.assignments) == 1 and len(_units(placer.cluster, plan)) == len(plan.victims):
+    if len(plan.assignments) == 1 and len(jobs_among(placer.cluster, plan)) == len(plan.victims):
         return plan  # each was put back in turn, and found to be in the way
-    return with_fewest_victims(placer, request, plan, budget)
+    return with_fewest_victims(placer, request, plan, budget, gangs_go_whole=is_move)
 
 
-def _leaving(placer: Placer, pending: PendingPod) -> Rows:
+def leaving_for(placer: Placer, pending: PendingPod) -> Rows:
     pods = placer.cluster.pods
     is_leaving = pods.counted & (pods.leaving() > 0)
     rows = outranked(placer, pending) if is_leaving.any() else NO_ROWS
@@ -104,7 +116,7 @@ def diagnose_preemption(placer: Placer, pending: PendingPod, resolvable: Mask) -
     return diagnosis
 
 
-def _units(cluster: Cluster, plan: Solution) -> dict[str, list[AssignedPod]]:
+def jobs_among(cluster: Cluster, plan: Solution) -> dict[str, list[AssignedPod]]:
     """The new victims, by gang or else by UID."""
     units: dict[str, list[AssignedPod]] = {}
     for each in filter(None, map(cluster.placed, plan.victims)):
@@ -114,18 +126,25 @@ def _units(cluster: Cluster, plan: Solution) -> dict[str, list[AssignedPod]]:
 
 
 def with_fewest_victims(
-    placer: Placer, request: Request, plan: Solution, budget: Budget
+    placer: Placer,
+    request: Request,
+    plan: Solution,
+    budget: Budget,
+    *,
+    gangs_go_whole: bool = False,
 ) -> Solution:
     """A gang that goes whole, or a later victim, may make earlier victims needless."""
     if len(plan.victims) < 2:
         return plan
-    units = _units(placer.cluster, plan)
+    units = jobs_among(placer.cluster, plan)
     for name, pods in sorted(units.items(), key=lambda unit: -max(e.pod.priority for e in unit[1])):
         if not budget.allows_more():
             break
         spare = partial(_sparing, placer, request, budget)
         if len(pods) < len(plan.victims) and (fewer := spare(plan, [e.pod.uid for e in pods])):
             plan = fewer
+        elif gangs_go_whole:
+            continue
         elif (gang := placer.gangs.get(name)) and gang.status(placer.cluster).is_divisible:
             plan = _with_fewest_of_gang(placer.cluster, gang, pods, plan, spare)
     return plan
@@ -176,7 +195,7 @@ def plan_without(
     """Finds nodes with these victims gone, and the pods that leave anyway."""
     cluster = placer.cluster
     placer.work += len(victims)
-    leaving = _leaving(placer, request.leader)
+    leaving = leaving_for(placer, request.leader)
     view = View(cluster, hidden=np.setdiff1d(leaving, [*map(cluster.row_of, victims)]))
     search = Search(placer, request, FreeRoom(placer, view), budget)
     with cluster.transaction():

@@ -54,6 +54,10 @@ class Gang(Members):
         super().__init__(deleted)
         self.name = name
 
+    @property
+    def is_finishing(self) -> bool:
+        return bool(self.succeeded) or any(each.membership.retired for each in self.kinds)
+
     def status(self, cluster: Cluster) -> GangStatus:
         kinds = self.kinds
         memberships = {kind.membership for kind in kinds}

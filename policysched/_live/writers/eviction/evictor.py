@@ -1,4 +1,4 @@
-"""Deletes the victims of a preemption, and the members of a gang that is released.
+"""Deletes pods that are preempted, moved or expelled, and the members of a gang that is released.
 
 An eviction takes each step for all of its victims before the next: it rehearses, marks them,
 suspends the jobs that need it, and deletes. Earlier evictions go first at every step.
@@ -8,21 +8,23 @@ import asyncio
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from uuid import uuid4
 
-from policysched._engine import Cause, Engine, Evict, Placement, Release
-from policysched._kube import Client, KubeError
+from msgspec.structs import replace
+
+from policysched._engine import Cause, Engine, Evict, Expel, Placement, Release
+from policysched._kube import BudgetError, Client, KubeError
 from policysched._live.feeds.signals import Signals
 from policysched._live.server.metrics import Metrics
 from policysched._live.writers.eviction.marks import Mark, mark_on, was_deleting
 from policysched._live.writers.eviction.suspender import Suspender
 from policysched._live.writers.eviction.victims import VictimWriter
 from policysched._live.writers.fair_queue import FairQueue
-from policysched._live.writers.messages import bounded, purpose_of
+from policysched._live.writers.messages import bounded, grounds_of, purpose_of
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
 from policysched._model import Pod
@@ -40,7 +42,7 @@ class _Victim:
     reason: str  # of the DisruptionTarget condition
     message: str
     report: Callable[[], None]  # called if we deleted the pod
-    grace: int | None
+    mark: Mark
     is_marked: bool = False  # or may be
     error: KubeError | None = None
 
@@ -56,16 +58,14 @@ class Evictor:
         reporter: Reporter,
         urgent: UrgentWork,
         metrics: Metrics,
-        failed: Callable[[str, str], None],
-        cancelled: Callable[[str], None],
+        engine_now: Callable[[], Engine],
     ) -> None:
         self._client = client
         self._engine = engine
         self._reporter = reporter
         self._urgent = urgent
         self._metrics = metrics
-        self._failed = failed
-        self._cancelled = cancelled
+        self._engine_now = engine_now
         self._calls = FairQueue(_CALLS_PER_NAMESPACE)
         self._suspender = Suspender(client, engine, reporter, self._calls)
         self._priorities = itertools.count(0, -1)
@@ -81,9 +81,17 @@ class Evictor:
             purpose = purpose_of(evict, each, cause)
             message = f"{scheduler}: preempting {purpose}"
             report = partial(self._report_preempted, each, evict.preemptor, cause, purpose)
-            victims.append(self._victim(each, "PreemptionByScheduler", message, report))
-        all_or_none = len(victims) > 1  # if one stays, the others would go in vain
-        self._begin(uuid4().hex, partial(self._evict, scheduler, victims, all_or_none))
+            victims.append(self._victim(each, cause, "PreemptionByScheduler", message, report))
+        # If one stays, the others would go in vain. And a budget may refuse even a lone victim.
+        self._begin_anew(scheduler, victims, len(victims) > 1 or evict.causes[0].obeys_budgets)
+
+    def expel(self, expel: Expel) -> None:
+        victims = []
+        for each in expel.victims:
+            message = grounds_of(expel, each)
+            report = partial(self._report_expelled, each, message)
+            victims.append(self._victim(each, Cause.EXPEL, "Expelled", message, report))
+        self._begin_anew(victims[0].pod.spec.scheduler_name, victims, all_or_none=True)
 
     def release(self, release: Release) -> None:
         """The gang cannot run anyway, so a member that cannot be deleted spares no other."""
@@ -91,12 +99,11 @@ class Evictor:
         log.warning("releasing gang %s: %s", bounded(release.gang), message)
         report = self._reporter.released
         victims = [
-            self._victim(each, "GangReleased", message, partial(report, each.pod, message))
+            self._victim(each, None, "GangReleased", message, partial(report, each.pod, message))
             for each in release.pods
         ]
         if victims:
-            scheduler = victims[0].pod.spec.scheduler_name
-            self._begin(uuid4().hex, partial(self._evict, scheduler, victims, False))
+            self._begin_anew(victims[0].pod.spec.scheduler_name, victims, all_or_none=False)
 
     async def take_over(self, scheduler_names: frozenset[str] | None, signals: Signals) -> None:
         """Settles what the last leader left, so that the engine does not evict others for it."""
@@ -107,6 +114,8 @@ class Evictor:
                 for pod in self._sweep():
                     while (now := self._engine.pod(pod.uid)) and _is_in_doubt(now):
                         await signals.news_of(("Pod", pod.uid))
+        marks = (mark for pod, mark in self._our_marks() if pod.terminating)
+        self._engine_now().resume_moves({e.pod: e.destination for e in marks if e.destination})
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -120,10 +129,32 @@ class Evictor:
         await self._arrivals.join()
 
     def _victim(
-        self, placed: Placement, reason: str, message: str, report: Callable[[], None]
+        self,
+        placed: Placement,
+        cause: Cause | None,
+        reason: str,
+        message: str,
+        report: Callable[[], None],
     ) -> _Victim:
         pod = self._engine.pod(placed.pod.uid) or placed.pod
-        return _Victim(pod, reason, message, report, placed.grace)
+        mark = Mark(
+            version=1,
+            scheduler="",
+            eviction="",
+            pod=pod.uid,
+            next="",
+            grace=placed.grace,
+            obeys_budgets=cause is not None and cause.obeys_budgets,
+            destination=placed.destination,
+        )
+        return _Victim(pod, reason, message, report, mark)
+
+    def _begin_anew(self, scheduler: str, victims: Sequence[_Victim], all_or_none: bool) -> None:
+        eviction = uuid4().hex
+        for each, following in itertools.pairwise([*victims, victims[0]]):
+            own = {"scheduler": scheduler, "eviction": eviction, "next": following.pod.uid}
+            each.mark = replace(each.mark, **own)
+        self._begin(eviction, partial(self._evict, victims, all_or_none))
 
     def _begin(self, eviction: str, work: Callable[[VictimWriter], Awaitable[None]]) -> None:
         self._under_way.add(eviction)
@@ -136,9 +167,9 @@ class Evictor:
         self._arrivals.task_done()
 
     async def _evict(
-        self, scheduler: str, victims: Sequence[_Victim], all_or_none: bool, writer: VictimWriter
+        self, victims: Sequence[_Victim], all_or_none: bool, writer: VictimWriter
     ) -> None:
-        steps: list[_Step] = [partial(self._mark, scheduler), self._suspend]
+        steps: list[_Step] = [self._mark, self._suspend]
         for step in [self._rehearse, *steps] if all_or_none else steps:
             await step(writer, victims)
             is_off = all_or_none and any(each.error for each in victims)
@@ -147,25 +178,16 @@ class Evictor:
         await _together(self._delete(writer, each) for each in victims if each.is_marked)
 
     async def _rehearse(self, writer: VictimWriter, victims: Sequence[_Victim]) -> None:
-        await _together(self._attempt(writer.rehearse(each.pod), each) for each in victims)
+        await _together(self._attempt(writer.rehearse(e.pod, e.mark), e) for e in victims)
         await self._suspend(writer, victims, dry_run=True)
 
-    async def _mark(self, scheduler: str, writer: VictimWriter, victims: Sequence[_Victim]) -> None:
-        async def mark(victim: _Victim, following: _Victim) -> None:
-            mark = Mark(
-                version=1,
-                scheduler=scheduler,
-                eviction=writer.eviction,
-                pod=victim.pod.uid,
-                next=following.pod.uid,
-                grace=victim.grace,
-            )
+    async def _mark(self, writer: VictimWriter, victims: Sequence[_Victim]) -> None:
+        async def mark(victim: _Victim) -> None:
             victim.is_marked = True
-            marked = await writer.mark(victim.pod, mark, victim.reason, victim.message)
+            marked = await writer.mark(victim.pod, victim.mark, victim.reason, victim.message)
             victim.pod, victim.is_marked = marked or victim.pod, marked is not None
 
-        ring = itertools.pairwise([*victims, *victims[:1]])
-        await _together(self._attempt(mark(*pair), pair[0]) for pair in ring)
+        await _together(self._attempt(mark(each), each) for each in victims)
 
     async def _suspend(
         self, writer: VictimWriter, victims: Sequence[_Victim], *, dry_run: bool = False
@@ -181,7 +203,7 @@ class Evictor:
         )
 
     async def _delete(self, writer: VictimWriter, victim: _Victim) -> None:
-        await self._attempt(writer.delete(victim.pod, victim.grace), victim)
+        await self._attempt(writer.delete(victim.pod, victim.mark), victim)
         if victim.error and await self._unmark(writer, victim.pod):
             self._report_staying(victim)
         else:
@@ -218,16 +240,23 @@ class Evictor:
 
     def _sweep(self) -> list[Pod]:
         """Takes up the evictions that were left half done, and returns their victims."""
-        names = self._scheduler_names
         left: dict[str, dict[Mark, Pod]] = defaultdict(dict)
-        for pod in filter(_is_in_doubt, self._engine.pods()):
-            mark = mark_on(pod)
-            is_ours = mark is not None and (names is None or mark.scheduler in names)
-            if mark and is_ours and mark.eviction not in self._under_way:
+        for pod, mark in self._our_marks():
+            if not pod.terminating and mark.eviction not in self._under_way:
                 left[mark.eviction][mark] = pod
         for eviction, victims in left.items():
             self._begin(eviction, partial(self._settle, victims))
         return [pod for victims in left.values() for pod in victims.values()]
+
+    def _our_marks(self) -> Iterator[tuple[Pod, Mark]]:
+        names = self._scheduler_names
+        for pod in self._engine.pods():
+            if (
+                pod.eviction
+                and (mark := mark_on(pod))
+                and (names is None or mark.scheduler in names)
+            ):
+                yield pod, mark
 
     async def _settle(self, victims: Mapping[Mark, Pod], writer: VictimWriter) -> None:
         """Once some have gone the rest must follow, or they would crash and count as failed."""
@@ -245,12 +274,20 @@ class Evictor:
         await _together(map(settle, victims.values()))
 
     def _report_staying(self, victim: _Victim) -> None:
-        if victim.error:
-            why = bounded(str(victim.error))
-            log.warning("cannot evict %s: %s", victim.pod.full_name, why)
-            self._failed(victim.pod.uid, why)
+        engine, why = self._engine_now(), bounded(str(victim.error))
+        if victim.error is None:
+            engine.eviction_cancelled(victim.pod.uid)
+        elif isinstance(victim.error, BudgetError):
+            log.info("cannot evict %s yet: %s", victim.pod.full_name, why)
+            engine.eviction_refused(victim.pod.uid)
         else:
-            self._cancelled(victim.pod.uid)
+            log.warning("cannot evict %s: %s", victim.pod.full_name, why)
+            engine.eviction_failed(victim.pod.uid, why)
+
+    def _report_expelled(self, victim: Placement, message: str) -> None:
+        log.info("expelled %s from %s: %s", victim.pod.full_name, victim.node, message)
+        self._reporter.expelled(victim.pod, message)
+        self._metrics.evicted(victim, Cause.EXPEL)
 
     def _report_preempted(
         self, victim: Placement, preemptor: Pod, cause: Cause, purpose: str

@@ -11,7 +11,7 @@ import msgspec
 from policysched._model import Pod
 
 
-class Mark(msgspec.Struct, frozen=True, kw_only=True):
+class Mark(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     version: Literal[1]
     scheduler: str
     eviction: str  # the same on all of its victims
@@ -19,6 +19,8 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True):
     next: str
     grace: int | None = None
     untracked: bool = False  # we took the Job's finalizer off
+    obeys_budgets: bool = False
+    destination: str | None = None  # the node that is reserved for its replacement
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()

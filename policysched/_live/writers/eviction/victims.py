@@ -9,6 +9,7 @@ from policysched._kube import (
     Client,
     KubeError,
     delete_pod,
+    evict_pod,
     has_status,
     mark_disrupted,
     reread_pod,
@@ -32,8 +33,8 @@ class VictimWriter:
         self._calls = calls
         self.priority = priority
 
-    async def rehearse(self, pod: Pod) -> None:
-        await self._on_latest(pod, lambda pod: delete_pod(self._client, pod, dry_run=True))
+    async def rehearse(self, pod: Pod, mark: Mark) -> None:
+        await self._on_latest(pod, lambda pod: self._remove(pod, mark, dry_run=True))
 
     async def mark(self, pod: Pod, mark: Mark, reason: str, message: str) -> Pod | None:
         """Returns the marked pod, or None if it has finished or gone."""
@@ -48,13 +49,13 @@ class VictimWriter:
 
         return await self._on_latest(pod, write)
 
-    async def delete(self, pod: Pod, grace: int | None) -> None:
-        await self._on_latest(pod, lambda pod: delete_pod(self._client, pod, grace))
+    async def delete(self, pod: Pod, mark: Mark) -> None:
+        await self._on_latest(pod, lambda pod: self._remove(pod, mark))
 
     async def delete_if_marked(self, pod: Pod) -> None:
         async def write(pod: Pod) -> None:
             if mark := self._our_mark_on(pod):
-                await delete_pod(self._client, pod, mark.grace)
+                await self._remove(pod, mark)
 
         await self._on_latest(pod, write)
 
@@ -69,6 +70,10 @@ class VictimWriter:
             return pod
 
         return await self._on_latest(pod, write, is_stale=True) is not None
+
+    async def _remove(self, pod: Pod, mark: Mark, *, dry_run: bool = False) -> None:
+        call = evict_pod if mark.obeys_budgets else delete_pod
+        await call(self._client, pod, mark.grace, dry_run=dry_run)
 
     def _our_mark_on(self, pod: Pod) -> Mark | None:
         mark = mark_on(pod)

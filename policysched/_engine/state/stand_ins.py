@@ -1,0 +1,51 @@
+"""A stand-in has the room of a replacement that a victim's controller has yet to create."""
+
+from msgspec.structs import replace
+
+from policysched._model import AssignedPod, Pod, PodClaim, device_choices
+
+_PREFIX = "+"  # no UID begins with it
+
+
+def lineage(pod: Pod) -> str:
+    """The same for a pod and its replacement."""
+    return pod.owner.uid if pod.owner else pod.full_name
+
+
+def stand_in_uid(uid: str) -> str:
+    return _PREFIX + uid
+
+
+def is_stand_in(uid: str) -> bool:
+    return uid.startswith(_PREFIX)
+
+
+def stand_in_for(pod: Pod, now: float) -> Pod:
+    claims = [
+        PodClaim(each.name, _PREFIX + each.claim, is_generated=True, like=each.claim)
+        if each.is_generated
+        else each
+        for each in pod.claims
+    ]
+    return Pod(
+        uid=stand_in_uid(pod.uid),
+        namespace=pod.namespace,
+        name=pod.name,
+        spec=pod.spec,
+        resources=pod.spec.resources,
+        created=now,
+        active_deadline=pod.active_deadline,
+        labels=pod.labels,
+        annotations=pod.annotations,
+        owner=pod.owner,
+        workload=pod.workload,
+        mounts=pod.mounts,
+        claims=tuple(claims),
+    )
+
+
+def handed_to(room: AssignedPod, uid: str, gang: str | None) -> AssignedPod:
+    """It keeps the stand-in's claims, since the replacement's own may not exist yet."""
+    extended = (each.claim.partition("/")[2] for each in device_choices(room) if each.is_extended)
+    pod = replace(room.pod, uid=uid, extended_claim=next(extended, ""))
+    return room._replace(pod=pod, gang=gang)
