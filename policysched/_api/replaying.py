@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from policysched._simulator import Comparison, Summary
 
 
-_RELEASE_AFTER = 300.0  # as for `run`
 _LONGEST_SECONDS = 32e9
 
 
@@ -150,7 +149,7 @@ def replay(
     settings = arguments.settings(gpu_drivers=gpu_drivers)
     if hold_after is not None:
         settings = replace(settings, hold_after=_seconds("hold_after", hold_after, math.inf))
-    release_after = _RELEASE_AFTER if release_after is None else release_after
+    release_after = settings.release_after if release_after is None else release_after
     settings = replace(settings, release_after=_seconds("release_after", release_after, math.inf))
     recovery = _simulator.Recovery(_seconds("checkpoint", checkpoint), _seconds("restart", restart))
     down = None if faults is None else read_faults(os.fspath(faults), played, nodes)

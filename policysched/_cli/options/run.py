@@ -14,7 +14,6 @@ from policysched._kube import Timeouts
 from policysched._live import Election, FromConfigMap, FromDisk, Listen, Options
 
 _SHORTEST_WATCH_SILENCE = 2.0  # a watch's own timeout is shorter, and in whole seconds
-_RELEASE_AFTER = 300.0
 
 
 def run_options(given: GivenSettings) -> Options:
@@ -26,7 +25,7 @@ def run_options(given: GivenSettings) -> Options:
         node_selector=given.get("nodeSelector", label_selector, None),
         gpu_drivers=given.get("gpuDrivers", driver_names, frozenset()),
         hold_after=given.get("holdAfter", values.duration, Settings().hold_after),
-        release_after=given.get("releaseAfter", values.duration, _RELEASE_AFTER),
+        release_after=given.get("releaseAfter", values.duration, Settings().release_after),
         max_grace=math.ceil(
             given.get("maxGrace", values.positive_duration, float(Settings().max_grace))
         ),

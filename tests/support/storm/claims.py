@@ -25,7 +25,7 @@ class ClaimStorm:
     def __init__(self, seed):
         scene = self.scene = Scene(seed)
         self.priorities = scene.choice([(0,), (0, 0, 5, 9)])
-        self.settings = Settings(hold_after=scene.choice([20, math.inf, math.inf]))
+        self.settings = Settings(hold_after=scene.choice([20, math.inf, math.inf]), release_after=0)
         self.bundle = scene.choice(_BUNDLES)
         self.reference = Reference(scene.objects)
         self.pods, self.claims = {}, {}

@@ -29,7 +29,7 @@ class CrowdedStorm(World):
     def __init__(self, seed, engine_class=ObservedEngine):
         super().__init__()
         draw = self.draw = random.Random(seed)
-        self.engine = engine_class(_BUNDLE, Settings(), self.now)
+        self.engine = engine_class(_BUNDLE, Settings(release_after=0), self.now)
         self.engine.before_attempt = self._before_attempt
         self.seen, self.serials = Counter(), itertools.count(1)
         self.untried = {}  # UID to class, the oldest first

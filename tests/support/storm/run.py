@@ -36,7 +36,7 @@ _SHY = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_
 
 
 class Storm:
-    settings = Settings(hold_after=20)
+    settings = Settings(hold_after=20, release_after=0)
 
     def __init__(self, seed, engine_class=Engine):
         draw = self.draw = random.Random(seed)

@@ -40,7 +40,9 @@ class Varied(World):
     def __init__(self, seed, engine_class=ObservedEngine):
         super().__init__()
         self.draw, self.seen = random.Random(seed), Counter()
-        self.engine = engine_class(bundle_of(""), Settings(hold_after=30), self.now)
+        self.engine = engine_class(
+            bundle_of(""), Settings(hold_after=30, release_after=0), self.now
+        )
         self.engine.before_attempt = self._check_order
         self.priorities = self.draw.choice(((0,), (0, 0, 5), (0, 5, 9)))
         self.templates = [self._template() for _ in range(self.draw.randint(2, 5))]

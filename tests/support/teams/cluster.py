@@ -58,7 +58,7 @@ class Cluster:
         self.messages = {}
         self.evictions = self.binds = 0
         self.usage = defaultdict(Counter)
-        self._settings = Settings(hold_after=hold_after)
+        self._settings = Settings(hold_after=hold_after, release_after=0)
         self._preamble = preamble
         self._serial = itertools.count()
         self._compiled = functools.cache(bundle_of)
