@@ -1,10 +1,13 @@
 """`kube.schedulable`: cordoned and rested nodes."""
 
+from bisect import bisect
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from policysched._model import (
+    EVERY_TENANT,
     Change,
     Cluster,
     Event,
@@ -31,10 +34,8 @@ class Schedulable(FilterPlugin):
         verdicts = nodes.until_changed("cordons", lambda: _cordons(nodes))
         if verdicts and _tolerates_cordon(attempt.pod):
             verdicts = ()
-        if nodes.rests and (rests := _rests_against(attempt)):
-            is_open = np.ones(nodes.size, np.bool_)
-            is_open[list(rests)] = False
-            return (*verdicts, Verdict(is_open, "node(s) were rested for refusing pods"))
+        if nodes.rests and not _is_pinned(attempt.pod):
+            return (*verdicts, *_rests(nodes, _tenant(attempt), attempt.now))
         return verdicts
 
     def could_help(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
@@ -42,33 +43,42 @@ class Schedulable(FilterPlugin):
         return node is not None and (not node.cordoned or _tolerates_cordon(pod))
 
     def shape(self, attempt: Attempt, *, in_gang: bool) -> Hashable:
-        """Tenants stay in one class until one of them has a rest of its own."""
-        if not (rests := attempt.nodes.rests):
-            return None
-        tenant = tenant_of(attempt.pod.namespace, attempt.standing.queue)
-        return tenant if any(e.tenant == tenant for own in rests.values() for e in own) else None
+        return _tenant(attempt) if attempt.nodes.rests else EVERY_TENANT
 
     def describe(self, attempt: Attempt, node: Node, row: int) -> Iterator[str]:
         if node.cordoned and not _tolerates_cordon(attempt.pod):
             yield "it is cordoned"
-        if rest := _rests_against(attempt).get(row):
-            yield rest.sentence()
+        if not _is_pinned(attempt.pod):
+            tenant = _tenant(attempt)
+            yield from (e.sentence() for e in node.rests if e.keeps_out(tenant, attempt.now))
 
 
 def _tolerates_cordon(pod: Pod) -> bool:
     return any(each.tolerates(_CORDON) for each in pod.spec.tolerations)
 
 
-def _rests_against(attempt: Attempt) -> dict[int, Rest]:
-    """By row, the one that ends last. No toleration lifts a rest, as many jobs tolerate all."""
-    if _is_pinned(attempt.pod):
-        return {}
-    tenant, now = tenant_of(attempt.pod.namespace, attempt.standing.queue), attempt.now
-    return {
-        row: max(holding, key=lambda each: each.until)
-        for row, rests in attempt.nodes.rests.items()
-        if (holding := [e for e in rests if e.holds_at(now) and e.applies_to(tenant)])
-    }
+def _tenant(attempt: Attempt) -> str:
+    """Tenants are not told apart until one of them has a rest of its own."""
+    nodes, tenant = attempt.nodes, tenant_of(attempt.pod.namespace, attempt.standing.queue)
+    named = nodes.until_changed("rested tenants", lambda: {e.tenant for e in _every_rest(nodes)})
+    return tenant if tenant in named else EVERY_TENANT
+
+
+def _every_rest(nodes: NodeTable) -> Iterator[Rest]:
+    return chain.from_iterable(nodes.rests.values())
+
+
+def _rests(nodes: NodeTable, tenant: str, now: float) -> Sequence[Verdict]:
+    """No toleration lifts a rest, as many jobs tolerate every taint."""
+
+    def compute() -> Sequence[Verdict]:
+        is_open = np.ones(nodes.size, np.bool_)
+        for row, rests in nodes.rests.items():
+            is_open[row] = not any(each.keeps_out(tenant, now) for each in rests)
+        return () if is_open.all() else (Verdict(is_open, "node(s) were rested for refusing pods"),)
+
+    ends = nodes.until_changed("rests' ends", lambda: sorted(e.until for e in _every_rest(nodes)))
+    return nodes.until_changed(("rests", tenant, bisect(ends, now)), compute)
 
 
 def _is_pinned(pod: Pod) -> bool:

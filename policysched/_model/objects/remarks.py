@@ -182,6 +182,9 @@ class Rest(msgspec.Struct, frozen=True, gc=False, rename="camel"):
     def applies_to(self, tenant: str) -> bool:
         return self.tenant in (tenant, EVERY_TENANT)
 
+    def keeps_out(self, tenant: str, now: float) -> bool:
+        return self.applies_to(tenant) and self.holds_at(now)
+
     def sentence(self) -> str:
         whose = "several tenants' pods" if self.tenant == EVERY_TENANT else f"pods of {self.tenant}"
         return (
