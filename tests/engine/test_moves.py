@@ -225,4 +225,4 @@ def test_a_hopeless_search_on_many_nodes_keeps_to_its_budget(attempts):
     before, allowed = placer.work, Budget(placer, 1)._size
     assert world.add(owned("big", 8)).step()
     assert (attempts, world.evicted) == (["big"], [])
-    assert allowed < placer.work - before < 1.2 * allowed
+    assert 0.8 * allowed < placer.work - before < 1.05 * allowed

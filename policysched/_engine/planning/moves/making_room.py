@@ -19,6 +19,7 @@ from policysched._engine.planning.pools.failures import Failure
 from policysched._engine.planning.search.backtracking import FreeRoom, Request, Search, Solution
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.search.request import request_for
+from policysched._engine.planning.victims.budgets import Allowances
 from policysched._engine.planning.victims.costs import lost_work
 from policysched._engine.planning.victims.preemption import jobs_among, leaving_for, plan_with
 from policysched._engine.state.job import Job, Jobs
@@ -69,7 +70,7 @@ class MakingRoom:
             return outcome
         least = Total.least(requests[0])
         read = Dependencies.on(Subject.MOVES, [Total() if sample.nominees else least])
-        budget = Budget(placer, len(requests[0].members))
+        budget = Budget(placer, len(requests[0].members), is_final=True)
         for request in requests if least.fits(Total.free(placer, sample.nominees)) else ():
             if self._has_room_soon(request, budget):
                 break
@@ -93,14 +94,16 @@ class MakingRoom:
     def _search(
         self, request: Request, movable: Movable, budget: Budget, without: Preempt | Blocked
     ) -> Preempt | None:
-        while len(movable.rows) and budget.allows_more():
+        last_cost = 0
+        while len(movable.rows) and (not last_cost or budget.allows_more(last_cost)):
+            before = self._placer.work
             plan = plan_with(self._placer, request, lambda: movable.rows, budget, is_move=True)
-            budget.is_final = True
             if plan is None or not plan.victims:
                 return None
             if moves := self._moves(request, plan, movable, budget):
                 read = without.dependencies
                 return Preempt(without.account, read, plan.assignments, disruptions=moves)
+            last_cost = self._placer.work - before
         return None
 
     def _moves(
@@ -109,7 +112,7 @@ class MakingRoom:
         """If the plan will not do, there are none, and at least one of its victims is spared."""
         placer, cluster = self._placer, self._placer.cluster
         jobs = sorted(jobs_among(cluster, plan).values(), key=_size, reverse=True)
-        if unfit := self._one_too_many(plan, jobs, movable):
+        if unfit := self._one_too_many(plan, jobs, movable.allowances.copy()):
             movable.spare(unfit)
             return []
         with cluster.transaction():
@@ -135,18 +138,19 @@ class MakingRoom:
         return []
 
     def _one_too_many(
-        self, plan: Solution, jobs: Sequence[list[AssignedPod]], movable: Movable
+        self, plan: Solution, jobs: Sequence[list[AssignedPod]], allowances: Allowances
     ) -> list[AssignedPod] | None:
         """`jobs` begin with the largest."""
-        placer, uids = self._placer, list[str]()
+        placer = self._placer
         if sum(_size(job)[0] for job in jobs) > _gpus(each.pod for each, _ in plan.assignments):
             return jobs[0]
         for job in jobs:
             gang = placer.gangs.get(job[0].gang)
-            uids += [each.pod.uid for each in job]
+            rows = placer.rows_of(each.pod.uid for each in job)
             is_unsettled = gang and (gang.is_finishing or gang.status(placer.cluster).goes_whole)
-            if is_unsettled or not movable.allowances.allow_all(placer.rows_of(uids)):
+            if is_unsettled or not allowances.allow_all(rows):
                 return job
+            allowances.spend(rows)
         return None
 
     def _fits_anywhere_else(self, request: Request, lone: AssignedPod) -> bool:

@@ -15,7 +15,7 @@ _PODS_A_PASS = 4000
 
 
 class Budget:
-    def __init__(self, placer: Placer, members: int) -> None:
+    def __init__(self, placer: Placer, members: int, *, is_final: bool = False) -> None:
         self._placer = placer
         self._size = (
             _PASSES
@@ -24,20 +24,20 @@ class Budget:
         )
         self._end = placer.work + self._size
         self.ran_out = False  # whether some search was cut short
-        self.is_final = False  # if so, it is extended no more
+        self._is_final = is_final  # if so, nothing extends it
 
     @property
     def is_half_left(self) -> bool:
         return self._end - self._placer.work > self._size // 2
 
-    def allows_more(self) -> bool:
-        if self._placer.work < self._end:
+    def allows_more(self, work: int = 0) -> bool:
+        if self._placer.work + work < self._end:
             return True
         self.ran_out = True
         return False
 
     def extend(self, work: int) -> None:
-        self._end += 0 if self.is_final else work
+        self._end += 0 if self._is_final else work
 
 
 def charge_for_pods(placer: Placer, count: int) -> None:

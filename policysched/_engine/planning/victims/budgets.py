@@ -5,6 +5,7 @@ is worked out once, and kept for as long as the selectors stay the same.
 """
 
 from collections.abc import Mapping
+from copy import copy
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -128,6 +129,11 @@ class Allowances:
             needs_leave = is_ready | ~known.lets_unready_go.take(budgets)
             self._budget_of[rows[positions[needs_leave]]] = budgets[needs_leave]
             self._budget_of[rows[np.bincount(positions, minlength=len(rows)) > 1]] = never
+
+    def copy(self) -> "Allowances":
+        other = copy(self)
+        other._left = self._left.copy()
+        return other
 
     def allow_each(self, rows: Rows) -> Mask:
         allowed: Mask = self._left.take(self._budget_of.take(rows)) > 0
