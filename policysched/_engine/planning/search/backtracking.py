@@ -24,6 +24,7 @@ from policysched._engine.planning.search.budget import Budget, charge_for_pods
 from policysched._engine.planning.search.classes import MemberClass, Part, classes_of, parts_of
 from policysched._engine.planning.search.domains import Confinement, Domains, Siblings, union
 from policysched._engine.planning.search.progress import Progress
+from policysched._engine.planning.search.ranks import Ranks
 from policysched._engine.planning.search.subgroups import Subgroups
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._model import EMPTY, Choice, Grounds, Mask, Transaction, View, amount_of
@@ -134,21 +135,33 @@ class Search:
         self._plan = Solution([], [])
         self._progress = self.no_progress()
         self._seen: set[int] = set()
+        self._in_span = False
         self._has_failed = False  # the bound is worth its cost only once something has gone wrong
 
     def no_progress(self) -> Progress:
         return Progress(self.parts, self._request.needed, self._request.roles)
 
     def run(self) -> Solution | None:
-        first_nodes = cache(self._first_nodes)
-        confinements = self.domains.to_try(self._request.needed, self._strategy.view(), first_nodes)
-        for tried, confinement in enumerate(confinements):
-            if tried and not self._budget.allows_more():
+        view, budget, is_first = self._strategy.view(), self._budget, True
+        needed, first_nodes = self._request.needed, cache(self._first_nodes)
+        for confinement in self.domains.to_try(needed, view, first_nodes, with_spares=False):
+            self._in_span = any(each.is_span for each in confinement.values())
+            if self._in_span:
+                with budget.for_a_wish():
+                    is_found = budget.allows_a_wish and self._fits(confinement)
+            elif is_first or budget.allows_more():
+                is_found, is_first = self._fits(confinement), False
+            else:
                 break
-            with self._placer.cluster.transaction() as transaction:
-                if self._explore(confinement, transaction):
-                    return self._plan
+            if is_found:
+                places, victims = self._plan
+                ranks = Ranks(self._placer, self.parts, self.subgroups.make_up, view)
+                return Solution(ranks.in_order(places), victims)
         return None
+
+    def _fits(self, confinement: Confinement) -> bool:
+        with self._placer.cluster.transaction() as transaction:
+            return self._explore(confinement, transaction)
 
     def _explore(self, confinement: Confinement, transaction: Transaction) -> bool:
         self._plan = Solution([], [])
@@ -258,7 +271,8 @@ class Search:
             yield from self._strategy.options(step, untried)
             return
         offered = np.zeros_like(untried)
-        for nodes in self.subgroups.choices(part, progress, self._strategy.view, untried):
+        view = self._strategy.view
+        for nodes in self.subgroups.choices(part, progress, view, untried, in_span=self._in_span):
             among = nodes & untried & ~offered
             offered |= nodes
             for option in self._strategy.options(step, among) if among.any() else ():

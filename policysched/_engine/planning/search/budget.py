@@ -5,10 +5,16 @@ equivalent. The budget is consulted only after something has failed, so a placem
 backtracking is always found.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from policysched._engine.planning.placement.placer import Placer
 
 _PASSES = 300
 _PASSES_A_MEMBER = 12
+_PASSES_FOR_A_WISH = 40
+_PASSES_A_MEMBER_FOR_A_WISH = 5
+_WISHES = 3
 _NODE_VISITS = 400_000  # buys further passes, which on a small cluster are many
 _OVERHEAD_IN_NODES = 20
 _PODS_A_PASS = 4000
@@ -23,6 +29,8 @@ class Budget:
             + _NODE_VISITS // (placer.cluster.nodes.count + _OVERHEAD_IN_NODES)
         )
         self._end = placer.work + self._size
+        self._for_a_wish = _PASSES_FOR_A_WISH + _PASSES_A_MEMBER_FOR_A_WISH * members
+        self._for_wishes = _WISHES * self._for_a_wish
         self.ran_out = False  # whether some search was cut short
         self._is_final = is_final  # if so, nothing extends it
 
@@ -38,6 +46,22 @@ class Budget:
 
     def extend(self, work: int) -> None:
         self._end += 0 if self._is_final else work
+
+    @property
+    def allows_a_wish(self) -> bool:
+        return self._for_wishes > 0
+
+    @contextmanager
+    def for_a_wish(self) -> Iterator[None]:
+        """A search for what is only preferred has little, and takes nothing from the others."""
+        start, end, ran_out = self._placer.work, self._end, self.ran_out
+        self._end = start + self._for_a_wish
+        try:
+            yield
+        finally:
+            spent = self._placer.work - start
+            self._end, self.ran_out = end + spent, ran_out
+            self._for_wishes -= spent
 
 
 def charge_for_pods(placer: Placer, count: int) -> None:

@@ -12,9 +12,13 @@ from policysched._compiler import Subgroup
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.classes import MemberClass
 from policysched._engine.planning.search.room import Counts, Room
+from policysched._engine.planning.search.spans import Spans
 from policysched._model import Coded, Mask, NodeTable, View
 
 ANYWHERE = "*"
+_MOST_SPANNED = (
+    4  # so many domains of a label are looked at for a span, before they are tried whole
+)
 
 Within = tuple[str, ...]
 Tie = Within | Subgroup  # members that have the same must share a domain
@@ -36,6 +40,7 @@ class Domain(NamedTuple):
     description: str = ""
     outside: str = ""  # what a diagnosis says of the other nodes
     shortage: str = ""  # a sentence, where this is only the nearest of domains that all lack room
+    is_span: bool = False  # a preferred part of a domain that is also tried whole
 
     def __and__(self, inner: "Domain") -> "Domain":
         description = ", ".join(filter(None, (self.description, inner.description)))
@@ -51,21 +56,35 @@ class Domains:
         self._nodes = placer.cluster.nodes
         self._siblings = siblings
         self._total = sum(len(each.members) for each in classes)
+        self._has_nominees = any(m.nominated_node for each in classes for m in each.members)
         self._groups: dict[Within, list[MemberClass]] = {}
         for member_class in classes:
             self._groups.setdefault(member_class.sample.within, []).append(member_class)
 
     def to_try(
-        self, needed: int, view: View, first_nodes: Callable[[], Mask] | None = None
+        self,
+        needed: int,
+        view: View,
+        first_nodes: Callable[[], Mask] | None = None,
+        *,
+        with_spares: bool = True,
     ) -> Iterator[Confinement]:
         """Only domains that may have room: label by label, and then by `Room.merits`.
 
-        Some member must go to one of `first_nodes`.
+        Some member must go to one of `first_nodes`. A span is for the minimum alone, so there are
+        none if the domains are also to hold spare members. Nor are there where room is to be made,
+        or has been: fewer racks are not worth more victims or a longer wait.
         """
         if len(self._groups) > 1:
             first_nodes = None  # that member may be in another group's domain
+        has_spans = (
+            view is self._placer.actual
+            and not (with_spares and self._total > needed)
+            and not self._has_nominees
+        )
         choices = [
-            tee(self._with_room(each, needed, view, first_nodes), 1)[0] for each in self._groups
+            tee(self._with_room(each, needed, view, first_nodes, has_spans=has_spans), 1)[0]
+            for each in self._groups
         ]
         for domains in _product(choices):
             yield dict(zip(self._groups, domains, strict=True))
@@ -87,33 +106,66 @@ class Domains:
         return allowed_codes(column, self._siblings.rows(within, self._nodes)).take(column.codes)
 
     def _with_room(
-        self, within: Within, needed: int, view: View, first_nodes: Callable[[], Mask] | None
+        self,
+        within: Within,
+        needed: int,
+        view: View,
+        first_nodes: Callable[[], Mask] | None,
+        *,
+        has_spans: bool,
     ) -> Iterator[Domain]:
         classes, room = self._groups[within], None
         from_here = needed - (self._total - sum(len(each.members) for each in classes))
-        for key in within or (ANYWHERE,):
+        fewest, placed = max(from_here, 1), self._siblings.rows(within, self._nodes)
+        for level, key in enumerate(within or (ANYWHERE,)):
+            spans = None
+            if room and has_spans and (narrower := self._in_use(within[:level], key)):
+                spans = Spans(self._nodes, narrower, room, fewest, placed)
             if key == ANYWHERE:
-                yield Domain(self._nodes.present)
+                yield from _spans_in(anywhere := Domain(self._nodes.present), spans)
+                yield anywhere
                 return
             room = room or Room.of(self._placer, self._counts(within), view)
-            column, fewest = self._nodes.label(key), max(from_here, 1)
-            possible = allowed_codes(column, self._siblings.rows(within, self._nodes))
-            possible &= room.members(column) >= fewest
+            column = self._nodes.label(key)
+            possible = allowed_codes(column, placed) & (room.members(column) >= fewest)
             if first_nodes and np.count_nonzero(possible) > 1:
                 possible &= np.bincount(column.codes[first_nodes()], minlength=len(possible)) > 0
-            names = column.dictionary.values
+            names, best = column.dictionary.values, None
             codes = np.array(sorted(np.flatnonzero(possible).tolist(), key=names.__getitem__), int)
             if len(codes) > 1:
                 merits = room.merits(column, fewest)
                 codes = codes[np.lexsort([-each[codes] for each in reversed(merits)])]
-            for code in codes.tolist():
-                yield Domain(column.codes == code, f"{key}={names[code]}")
+                if spans:  # the span comes before the last merit, which is tightness
+                    ties = np.all([each[codes] == each[codes[0]] for each in merits[:-1]], axis=0)
+                    best = spans.best(key, codes[ties].tolist())
+                    yield from _spans_in(self._domain(key, best), spans, or_whole=best != codes[0])
+            for position, code in enumerate(codes.tolist()):
+                domain = self._domain(key, code)
+                if position < _MOST_SPANNED and code != best:
+                    yield from _spans_in(domain, spans)
+                yield domain
         if from_here <= 0:
             yield Domain(np.zeros(self._nodes.size, np.bool_))
+
+    def _domain(self, key: str, code: int) -> Domain:
+        column = self._nodes.label(key)
+        return Domain(column.codes == code, f"{key}={column.dictionary.values[code]}")
+
+    def _in_use(self, keys: Within, wider: str) -> list[str]:
+        others = (key for key in dict.fromkeys(keys) if key != wider)
+        return [key for key in others if self._nodes.label(key).present().any()]
 
     def _counts(self, within: Within) -> Counts:
         following = self._siblings.waiting.get(within, 0)
         return {each: len(each.members) + following for each in self._groups[within]}
+
+
+def _spans_in(domain: Domain, spans: Spans | None, *, or_whole: bool = False) -> Iterator[Domain]:
+    if spans:
+        for nodes in spans.inside(domain.nodes):
+            yield (domain & Domain(nodes, spans.describe(nodes)))._replace(is_span=True)
+    if or_whole:
+        yield domain._replace(is_span=True)
 
 
 def allowed_codes(column: Coded, placed: Sequence[int]) -> Mask:

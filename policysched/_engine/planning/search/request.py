@@ -25,7 +25,8 @@ def request_for(cluster: Cluster, job: Job, members: Sequence[PendingPod]) -> Re
     if status.missing:
         return Request(members, status.missing, Siblings(nodes), status.roles_missing)
     following: Counter[Tie] = Counter()
-    if any(tie not in nodes for each in members for tie in _ties_of(each)):
+    may_spread = any(len(each.within) > 1 for each in members)
+    if may_spread or any(tie not in nodes for each in members for tie in _ties_of(each)):
         others = (each for uid, each in gang.waiting.items() if uid != members[0].pod.uid)
         following.update(tie for each in others for tie in _ties_of(each.membership))
     return Request(members, 1, Siblings(nodes, following))

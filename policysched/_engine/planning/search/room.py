@@ -20,9 +20,10 @@ class Room:
 
     def __init__(self, placer: Placer, counts: Counts, view: View, slots: Slots) -> None:
         self._placer = placer
-        self._counts = counts
+        self.counts = counts
         self._view = view
-        self._slots = slots
+        self.slots = slots
+        self._known_ranks: dict[MemberClass, Rows] = {}
 
     @classmethod
     def of(cls, placer: Placer, counts: Counts, view: View, among: Mask | None = None) -> "Room":
@@ -31,9 +32,9 @@ class Room:
     def members(self, column: Coded, copies: int = 1) -> Floats:
         """How many fit in each domain, of so many copies of the members."""
         room = np.zeros(len(column.dictionary))
-        for each, count in self._counts.items():
-            room += np.minimum(_by_domain(self._slots[each], column), count * copies)
-        if len(self._counts) > 1:
+        for each, count in self.counts.items():
+            room += np.minimum(_by_domain(self.slots[each], column), count * copies)
+        if len(self.counts) > 1:
             np.minimum(room, _by_domain(self._shared_slots, column), out=room)
         room[0] = 0
         return room
@@ -44,27 +45,29 @@ class Room:
         They are the `prefer` rules, the members taken, and then the least room to spare. Where
         room must be made, being nearest to having it for `needed` members comes before all.
         """
-        suits = [self._preference(column, needed), self.members(column)]
+        suits = [self.preference(column, needed), self.members(column)]
         if self._view.is_actual:
-            copies = [_by_domain(self._slots[e], column) / n for e, n in self._counts.items()]
+            copies = [_by_domain(self.slots[e], column) / n for e, n in self.counts.items()]
             return [*suits, -np.min(copies, axis=0)]
-        free = Room.of(self._placer, self._counts, self._placer.actual).members(column)
+        free = Room.of(self._placer, self.counts, self._placer.actual).members(column)
         return [np.minimum(free, needed), *suits, free]
 
     @cached_property
     def _shared_slots(self) -> Floats:
-        return shared_slots([(e.sample.pod, self._slots[e]) for e in self._counts], self._view)
+        return shared_slots([(e.sample.pod, self.slots[e]) for e in self.counts], self._view)
 
-    def _preference(self, column: Coded, needed: int) -> Floats:
+    def preference(self, column: Coded, needed: int) -> Floats:
         """The mean rank, by the `prefer` rules, of the best places that the members would get."""
         size = len(column.dictionary)
         total, taken = np.zeros(size), np.zeros(size)
-        for each, count in self._counts.items():
-            if each.sample.rules.prefers and len(rows := np.flatnonzero(self._slots[each])):
-                ranks, codes = self._ranks(each, rows), column.codes.take(rows)
+        for each, count in self.counts.items():
+            if each.sample.rules.prefers and len(rows := np.flatnonzero(self.slots[each])):
+                if each not in self._known_ranks:
+                    self._known_ranks[each] = self._ranks(each, rows)
+                ranks, codes = self._known_ranks[each], column.codes.take(rows)
                 order = np.lexsort((-ranks, codes))
                 wanted = min(count, needed)
-                codes, slots = codes[order], np.minimum(self._slots[each][rows[order]], wanted)
+                codes, slots = codes[order], np.minimum(self.slots[each][rows[order]], wanted)
                 before = np.cumsum(slots) - slots
                 before -= before[np.searchsorted(codes, codes)]
                 used = np.clip(wanted - before, 0, slots)
@@ -74,7 +77,7 @@ class Room:
 
     def _ranks(self, member_class: MemberClass, rows: Rows) -> Rows:
         sample, ranks = member_class.sample, np.zeros(len(rows), np.intp)
-        attempt, usable = sample.attempt(self._placer.actual), self._slots[member_class] > 0
+        attempt, usable = sample.attempt(self._placer.actual), self.slots[member_class] > 0
         for rule in sample.rules.prefers:
             self._placer.work += 1
             values = np.nan_to_num(values_at(rule, attempt, usable, rows), nan=-np.inf)

@@ -5,6 +5,7 @@ A sub-group's domain is not chosen apart from the search. Its first member's nod
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -54,24 +55,38 @@ class Subgroups:
             part.member_class,
         )
 
+    def make_up(self, subgroup: Subgroup) -> Hashable:
+        """Equal for sub-groups that could change places whole."""
+        return subgroup if self._running[subgroup] else self._make_up[subgroup]
+
     def choices(
-        self, part: Part, progress: Progress, view: Callable[[], View], among: Mask
+        self,
+        part: Part,
+        progress: Progress,
+        view: Callable[[], View],
+        among: Mask,
+        *,
+        in_span: bool,
     ) -> Iterator[Mask]:
         """Sets of nodes for the part's next member, the best first. They may overlap.
 
-        Domains that take the whole sub-group come before those that take only some of it.
+        Domains that take the whole sub-group come before those that take only some of it. A
+        gang's span is not worth a worse kind of domain than the sub-group could have outside it.
         """
         subgroup, nodes = part.subgroup, self._nodes
         assert subgroup is not None
         placed, counts = self._placed(subgroup, progress), self._left(subgroup, progress)
         if placed:
-            yield from self._beside(subgroup, placed)
+            beside = filter(np.any, self._beside(subgroup, placed))
+            yield from islice(beside, 1 if in_span else None)
             return
         size = sum(counts.values())
         fewest = max(progress.short - (sum(progress.left.values()) - size), 1)
         if following := self._siblings.waiting.get(subgroup, 0):
             counts, size = dict.fromkeys(counts, size + following), size + following
-        room = Room.of(self._placer, counts, view(), among if len(counts) == 1 else None)
+        room = Room.of(
+            self._placer, counts, view(), among if len(counts) == 1 and not in_span else None
+        )
         nominated = nodes.name_column().among((progress.next_of(part).nominated_node,))
         if nominated.any():
             yield nominated & np.any(list(self._beside(subgroup, ())), axis=0)
@@ -82,12 +97,15 @@ class Subgroups:
                     return
                 column = nodes.label(key)
                 enough = room.members(column) >= at_least
+                is_last = in_span and enough.any()
                 enough &= np.bincount(column.codes[among], minlength=len(enough)) > 0
                 if len(best := np.flatnonzero(enough)):
                     for merit in room.merits(column, size):
                         best = highest(best, merit[best])
                     yield np.isin(column.codes, best, kind="table")
                     yield enough.take(column.codes)
+                if is_last:
+                    return
 
     def most(self, progress: Progress, view: View, slots: Slots) -> float:
         """An upper bound on how many more members can be placed, given each class's slots."""
@@ -124,8 +142,7 @@ class Subgroups:
         return found
 
     def _likeness(self, subgroup: Subgroup, progress: Progress) -> Hashable:
-        is_begun = self._running[subgroup] or progress.rows[subgroup]
-        return subgroup if is_begun else self._make_up[subgroup]
+        return subgroup if progress.rows[subgroup] else self.make_up(subgroup)
 
     def _placed(self, subgroup: Subgroup, progress: Progress) -> list[int]:
         return self._running[subgroup] + progress.rows[subgroup]
