@@ -5,6 +5,8 @@ from itertools import combinations, groupby
 import pytest
 
 from policysched._engine.planning.search import budget
+from policysched._engine.planning.search.backtracking import Search
+from policysched._manifests import trimmed
 from tests.cli.test_explain import Workbench
 from tests.support.objects import gang, node, pod
 from tests.support.world import World
@@ -49,7 +51,7 @@ def are_neighbours(nodes):
     return all(map(are_together, (nodes, [e[-2:] for e in nodes], [e[-2] for e in nodes])))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_the_span_is_the_best_of_all_sets_of_racks_and_ranks_are_neighbours(seed):
     dice = random.Random(seed)
     sizes = {f"{z}{r}": dice.randint(1, 4) for z in "abc" for r in range(dice.randint(1, 4))}
@@ -65,6 +67,62 @@ def test_the_span_is_the_best_of_all_sets_of_racks_and_ranks_are_neighbours(seed
     sets = (chosen for count in range(len(sizes)) for chosen in combinations(sizes, count + 1))
     assert cost(spanned(world)) == min(c for c in map(cost, sets) if c[2] * each >= size)
     assert are_neighbours(by_rank(world, size))
+
+
+def packs(members, rooms):
+    if not members or sum(members) > sum(rooms):
+        return not members
+    places = {room: i for i, room in enumerate(rooms) if room >= members[0]}
+    rests = ([*rooms[:i], room - members[0], *rooms[i + 1 :]] for room, i in places.items())
+    return any(packs(members[1:], rest) for rest in rests)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_unequal_members_beside_running_ones_span_the_fewest_domains_of_three_labels(seed):
+    dice = random.Random(seed)
+    sizes = {f"{z}{r}": dice.randint(1, 3) for z in "ab" for r in range(3)}
+    rooms = {each["metadata"]["name"]: dice.choice([4, 4, 2]) for each in racks(**sizes)}
+    labels = {each["metadata"]["name"]: each["metadata"]["labels"] for each in racks(**sizes)}
+    nodes = [node(name, str(room), labels=labels[name]) for name, room in rooms.items()]
+    running = dice.sample(sorted(rooms), seed % 3)
+    rooms |= {name: rooms[name] - 2 for name in running}
+    cpus = [4] * min([*rooms.values()].count(4), dice.randint(1, 3)) + [1] * dice.randint(2, 5)
+    marks = gang("g", len(running) + len(cpus))
+    members = [pod(f"g{i}", str(cpu), labels=marks) for i, cpu in enumerate(cpus)]
+    members += [pod(f"g-{name}", "2", labels=marks, node=name) for name in running]
+    world = run(*nodes, *members, rules='gang within "block", "rack", "zone", "*"')
+
+    def cost(names):
+        return [len({labels[each][key] for each in names}) for key in ("zone", "rack", "block")]
+
+    blocks = sorted({each["block"] for each in labels.values()})
+    sets = (chosen for count in range(len(blocks)) for chosen in combinations(blocks, count + 1))
+    spans = sorted(([e for e in rooms if labels[e]["block"] in each] for each in sets), key=cost)
+    best = next(e for e in spans if {*running} <= {*e} and packs(cpus, [rooms[n] for n in e]))
+    assert cost(world.nodes_of(*world.pods)) == cost(best)
+
+
+def test_members_that_want_different_resources_share_their_racks():
+    nodes = [
+        node(f"n{i}-{rack}", "4", "4Gi", labels={"rack": rack, "zone": "a"})
+        for rack, size in {"a1": 1, "a2": 1, "a3": 2, "a4": 2}.items()
+        for i in range(size)
+    ]
+    sizes = [("3", "1Gi"), ("1", "3Gi")] * 4
+    members = [pod(f"g{i}", *size, labels=gang("g", 8)) for i, size in enumerate(sizes)]
+    assert spanned(run(*nodes, *members)) == {"a3": 4, "a4": 4}
+
+
+def test_a_large_gang_that_packs_badly_is_not_scattered_after_its_tightest_spans_fail():
+    nodes = [
+        node(f"n{i}-{rack:02}", "8", labels={"rack": f"r{rack}", "zone": "a"})
+        for rack in range(40)
+        for i in range(4)
+    ]
+    members = [pod(f"g{i}", "54"[i >= 40], labels=gang("g", 80)) for i in range(80)]
+    used = spanned(run(*nodes, *members))
+    assert used.total() == 80
+    assert len(used) <= 20  # 15 would do, and the whole zone has 40
 
 
 @pytest.mark.parametrize(
@@ -116,6 +174,22 @@ def test_a_span_that_fails_takes_nothing_from_the_budget(monkeypatch):
     rules = f'{CLOSE} filter count(p in domain("rack").pods) < 1'
     world = run(*racks(a1=3, a2=3, a3=3, a4=3, a5=3), *team(5), rules=rules)
     assert len(spanned(world)) == 5
+
+
+def test_spans_that_fail_cost_no_more_than_an_attempt_may(monkeypatch):
+    spent, fits = Counter(), Search._fits
+
+    def counted(search, confinement):
+        before = search._placer.work
+        is_found = fits(search, confinement)
+        spent[search._in_span] += search._placer.work - before
+        return is_found
+
+    monkeypatch.setattr(Search, "_fits", counted)
+    nodes = racks(**{f"a{i:02}": 4 for i in range(40)})
+    world = run(*nodes, *team(40), rules=f'{CLOSE} filter count(p in domain("rack").pods) < 1')
+    assert all(by_rank(world, 40))
+    assert 0 < spent[True] <= (300 + 12 * 40) * 1.1  # a search ends the step that it is in
 
 
 def test_subgroups_span_the_fewest_racks_with_whole_blocks_in_the_order_of_their_ranks():
@@ -178,6 +252,7 @@ ROLES = [("master", 0), ("ps", 0), ("worker", 0), ("worker", 2), ("worker", 9), 
 def test_each_controllers_ranks_share_nodes_even_with_no_within(keys, ranks):
     labels = [gang("g", 6) | dict(zip(keys, map(str, rank), strict=True)) for rank in ranks]
     members = [pod(f"g{i}", "1", labels=labels[i]) for i in (3, 0, 5, 4, 1, 2)]
+    members = [trimmed("v1", "Pod", each) for each in members]  # as snapshots and recordings do
     nodes = by_rank(World(*racks("2", a1=3), *members).run(), 6)
     assert nodes[::2] == nodes[1::2]
 

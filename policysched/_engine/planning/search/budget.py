@@ -12,9 +12,7 @@ from policysched._engine.planning.placement.placer import Placer
 
 _PASSES = 300
 _PASSES_A_MEMBER = 12
-_PASSES_FOR_A_WISH = 40
-_PASSES_A_MEMBER_FOR_A_WISH = 5
-_WISHES = 3
+_WISHES = 4  # searches that may use up their part of what there is for wishes
 _NODE_VISITS = 400_000  # buys further passes, which on a small cluster are many
 _OVERHEAD_IN_NODES = 20
 _PODS_A_PASS = 4000
@@ -29,8 +27,8 @@ class Budget:
             + _NODE_VISITS // (placer.cluster.nodes.count + _OVERHEAD_IN_NODES)
         )
         self._end = placer.work + self._size
-        self._for_a_wish = _PASSES_FOR_A_WISH + _PASSES_A_MEMBER_FOR_A_WISH * members
-        self._for_wishes = _WISHES * self._for_a_wish
+        self._for_wishes = _PASSES + _PASSES_A_MEMBER * members
+        self._for_a_wish = self._for_wishes // _WISHES
         self.ran_out = False  # whether some search was cut short
         self._is_final = is_final  # if so, nothing extends it
 

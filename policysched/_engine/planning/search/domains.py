@@ -16,9 +16,7 @@ from policysched._engine.planning.search.spans import Spans
 from policysched._model import Coded, Mask, NodeTable, View
 
 ANYWHERE = "*"
-_MOST_SPANNED = (
-    4  # so many domains of a label are looked at for a span, before they are tried whole
-)
+_MOST_SPANNED = 4  # the domains of a label that come after so many are only tried whole
 
 Within = tuple[str, ...]
 Tie = Within | Subgroup  # members that have the same must share a domain

@@ -39,7 +39,7 @@ class Tree:
         `merit`, which the nodes of a narrowest domain share, and then the least room.
         """
         slots, is_used = slots.take(self._rows), used.take(self._rows)
-        rooms = [np.bincount(each, slots, len(slots)).round(6) // 1 for each in self._levels]
+        rooms = [np.floor(np.bincount(each, slots, len(slots)) + 1e-6) for each in self._levels]
         is_taken = np.bincount(self._levels[-1], is_used, len(slots)) > 0
         taken, room = np.flatnonzero(is_taken), rooms[-1].astype(np.intp)
         if (count := count - int(room[taken].sum())) <= 0:
@@ -49,6 +49,10 @@ class Tree:
             return self._nodes_in(np.concatenate([taken, np.flatnonzero(room)]))
         costs = self._costs(rooms, slots, is_used, merit.take(self._rows))
         return self._nodes_in(np.append(taken, self._cheapest(room, costs, count)))
+
+    def spanned(self, nodes: Mask) -> list[int]:
+        """How many domains of each label these nodes are in."""
+        return [len(np.unique(each[nodes.take(self._rows)])) for each in self._levels]
 
     def _nodes_in(self, leaves: Rows) -> Mask:
         nodes = np.zeros(self._size, np.bool_)

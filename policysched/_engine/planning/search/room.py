@@ -21,7 +21,7 @@ class Room:
     def __init__(self, placer: Placer, counts: Counts, view: View, slots: Slots) -> None:
         self._placer = placer
         self.counts = counts
-        self._view = view
+        self.view = view
         self.slots = slots
         self._known_ranks: dict[MemberClass, Rows] = {}
 
@@ -35,7 +35,7 @@ class Room:
         for each, count in self.counts.items():
             room += np.minimum(_by_domain(self.slots[each], column), count * copies)
         if len(self.counts) > 1:
-            np.minimum(room, _by_domain(self._shared_slots, column), out=room)
+            np.minimum(room, _by_domain(self.shared_slots, column), out=room)
         room[0] = 0
         return room
 
@@ -46,15 +46,15 @@ class Room:
         room must be made, being nearest to having it for `needed` members comes before all.
         """
         suits = [self.preference(column, needed), self.members(column)]
-        if self._view.is_actual:
+        if self.view.is_actual:
             copies = [_by_domain(self.slots[e], column) / n for e, n in self.counts.items()]
             return [*suits, -np.min(copies, axis=0)]
         free = Room.of(self._placer, self.counts, self._placer.actual).members(column)
         return [np.minimum(free, needed), *suits, free]
 
     @cached_property
-    def _shared_slots(self) -> Floats:
-        return shared_slots([(e.sample.pod, self.slots[e]) for e in self.counts], self._view)
+    def shared_slots(self) -> Floats:
+        return shared_slots([(e.sample.pod, self.slots[e]) for e in self.counts], self.view)
 
     def preference(self, column: Coded, needed: int) -> Floats:
         """The mean rank, by the `prefer` rules, of the best places that the members would get."""

@@ -1,9 +1,11 @@
 """Which racks a gang should span when no one rack holds it, and likewise for other labels."""
 
+import heapq
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,21 @@ from policysched._engine.planning.search.room import Room
 from policysched._model import Floats, Mask, NodeTable
 
 _MOST_NAMED = 4
+_MOST_FIRST = 4
+_MOST_CLASSES = 8
+_GROWTH = 8  # few large spans can be searched, so each is an eighth larger, then two eighths, ...
+_FINEST = 8  # requests are added up in units of no less than this part of the largest
+
+
+class _Need(NamedTuple):
+    """What a span must have room for, though that may not be enough."""
+
+    slots: Floats  # by node
+    size: int
+
+    def nodes(self) -> float:
+        """How many nodes of average room it would fill."""
+        return self.size * int(np.count_nonzero(self.slots)) / max(float(self.slots.sum()), 1)
 
 
 class Spans:
@@ -32,32 +49,48 @@ class Spans:
 
     def best(self, key: str, codes: Sequence[int]) -> int:
         """Of these domains of a wider label, the one in which the gang would span the least."""
-        column, slots = self._nodes.label(key), self._slots[self._main]
+        column, found = self._nodes.label(key), []
         among = np.isin(column.codes, codes)
-        count = min(self._size, int(np.bincount(column.codes, slots * among).max()))
         tree = Tree(self._nodes, among, [column, *self._columns.values()])
-        chosen = column.codes[tree.fewest(slots, count, self._used, self._merit)]
-        return int(chosen[0]) if len(chosen) else codes[0]
+        for slots, size in self._needs[:_MOST_FIRST]:
+            count = min(size, int(np.bincount(column.codes, slots * among).max()))
+            found += column.codes[tree.fewest(slots, count, self._used, self._merit)][:1].tolist()
+
+        def spanned(code: int) -> list[int]:
+            whole = column.codes == code
+            return tree.spanned(next(self.inside(whole), whole))
+
+        return min(found, key=spanned) if len(set(found)) > 1 else (found or codes)[0]
 
     def inside(self, among: Mask) -> Iterator[Mask]:
-        """The best span first, and then ever roomier ones, as long as they leave some room out."""
-        columns, slots = list(self._columns.values()), self._slots[self._main]
-        tree, last = Tree(self._nodes, among, columns), None
-        usable = among & np.any([each > 0 for each in self._slots.values()], axis=0)
-        least, slack = math.ceil(round(self._size * self._share, 6)), 0
-        while least + slack < slots[among].sum():
-            nodes = tree.fewest(slots, self._size + slack, self._used, self._merit)
+        """The best span first, and then ever roomier ones, as long as they leave some room out.
+
+        The need that is met first decides most of a span, so the weightiest take turns at that.
+        """
+        tree, seen = Tree(self._nodes, among, list(self._columns.values())), set()
+        usable = among & np.any([each.slots > 0 for each in self._needs], axis=0)
+        series = (self._growing(tree, among, first) for first in self._needs[:_MOST_FIRST])
+        least = 0
+        for nodes in heapq.merge(*series, key=tree.spanned):
+            count = tree.spanned(nodes)[-1]
+            if count >= least and (usable & ~nodes).any() and nodes.tobytes() not in seen:
+                yield nodes
+                seen.add(nodes.tobytes())
+                least = count + count * len(seen) // _GROWTH if count >= _GROWTH else 0
+
+    def _growing(self, tree: Tree, among: Mask, first: _Need) -> Iterator[Mask]:
+        (slots, size), slack = first, 0
+        least = math.ceil(round(size * self._share, 6))
+        while least + slack <= slots[among].sum():
+            nodes = tree.fewest(slots, size + slack, self._used, self._merit)
             if self._share < 1:  # the spare members will fill the rest, if they may
-                for_all = Tree(self._nodes, nodes, columns)
+                for_all = Tree(self._nodes, nodes, list(self._columns.values()))
                 nodes = for_all.fewest(slots, least + slack, self._used, self._merit)
-            for each, count in self._room.counts.items():
-                if each is not self._main:
-                    count = int(count * self._share) or 1
-                    nodes = tree.fewest(self._slots[each], count, nodes, self._merit)
-            if not (usable & ~nodes).any():
-                return
-            if last is None or (nodes != last).any():
-                yield (last := nodes)
+            for each in self._needs:
+                if each is not first:
+                    count = int(each.size * self._share) or 1
+                    nodes = tree.fewest(each.slots, count, nodes, self._merit)
+            yield nodes
             slack = 2 * slack or 1
 
     def describe(self, nodes: Mask) -> str:
@@ -74,27 +107,22 @@ class Spans:
         return ", ".join(parts)
 
     @cached_property
-    def _slots(self) -> dict[MemberClass, Floats]:
-        return {each: self._worth_using(each) for each in self._room.counts}
-
-    @cached_property
-    def _main(self) -> MemberClass:
-        """The class that needs the most nodes."""
-
-        def nodes_needed(each: MemberClass) -> float:
-            slots = self._slots[each]
-            return self._room.counts[each] * np.count_nonzero(slots) / max(float(slots.sum()), 1)
-
-        return max(self._slots, key=nodes_needed)
-
-    @cached_property
-    def _size(self) -> int:
-        """The whole gang in members of the main class, going by how many of each a node holds."""
-        main, size = self._slots[self._main], 0.0
-        for each, count in self._room.counts.items():
-            slots = self._slots[each]
-            size += count * float(main[slots > 0].sum()) / max(float(slots.sum()), 1)
-        return max(int(size + 1e-6), 1)
+    def _needs(self) -> list[_Need]:
+        """Room for all requests together and for so many members, and then for each class."""
+        own = [_Need(self._worth_using(each), n) for each, n in self._room.counts.items()]
+        if len(own) == 1:
+            return own
+        slots, counts = np.array([each.slots for each in own]), [each.size for each in own]
+        requests, totals = [each.sample.pod.requests for each in self._room.counts], []
+        for name in sorted({name for each in requests for name in each if each[name]}):
+            amounts = [each.get(name, 0) for each in requests]
+            unit = max(math.gcd(*amounts), max(amounts) / _FINEST)
+            sizes = np.array(amounts, np.float64) / unit
+            room = np.minimum(sizes @ slots, self._room.view.free(name) / unit)
+            totals.append(_Need(room, int(sizes @ counts)))
+        members = _Need(np.minimum(slots.sum(axis=0), self._room.shared_slots), sum(counts))
+        own.sort(key=_Need.nodes, reverse=True)
+        return [*heapq.nlargest(1, totals, _Need.nodes), members, *own[:_MOST_CLASSES]]
 
     @cached_property
     def _merit(self) -> Floats:
