@@ -249,11 +249,11 @@ ROLES = [("master", 0), ("ps", 0), ("worker", 0), ("worker", 2), ("worker", 9), 
         (("volcano.sh/task-spec", "volcano.sh/task-index"), [("master", 0), ("a", 0), *ROLES[2:]]),
     ],
 )
-def test_each_controllers_ranks_share_nodes_even_with_no_within(keys, ranks):
+def test_each_controllers_ranks_share_nodes(keys, ranks):
     labels = [gang("g", 6) | dict(zip(keys, map(str, rank), strict=True)) for rank in ranks]
     members = [pod(f"g{i}", "1", labels=labels[i]) for i in (3, 0, 5, 4, 1, 2)]
     members = [trimmed("v1", "Pod", each) for each in members]  # as snapshots and recordings do
-    nodes = by_rank(World(*racks("2", a1=3), *members).run(), 6)
+    nodes = by_rank(run(*racks("2", a1=3), *members), 6)
     assert nodes[::2] == nodes[1::2]
 
 
@@ -262,9 +262,15 @@ def test_a_label_that_is_no_number_is_no_rank(index):
     def placed(key):
         labels = [gang("g", 4) | {key: f"{index}{'a' * i * (not index)}"} for i in range(4)]
         members = [pod(f"g{i}", "1", labels=labels[i]) for i in range(4)]
-        return by_rank(World(*racks("2", a1=2), *members).run(), 4)
+        return by_rank(run(*racks("2", a1=2), *members), 4)
 
     assert placed(INDEX) == placed("other") == ["n0-a1", "n1-a1"] * 2
+
+
+def test_ranks_count_only_under_within():
+    assert by_rank(World(*racks("2", a1=2), *team(4)).run(), 4) == ["n0-a1", "n1-a1"] * 2
+    everywhere = run(*racks("2", a1=2), *team(4), rules='gang within "rack", "*"')
+    assert by_rank(everywhere, 4) == ["n0-a1", "n0-a1", "n1-a1", "n1-a1"]
 
 
 def test_members_that_prefer_different_nodes_keep_them():

@@ -154,10 +154,14 @@ class Search:
             else:
                 break
             if is_found:
-                places, victims = self._plan
-                ranks = Ranks(self._placer, self.parts, self.subgroups.make_up, view)
-                return Solution(ranks.in_order(places), victims)
+                return self._by_rank(self._plan, view)
         return None
+
+    def _by_rank(self, plan: Solution, view: View) -> Solution:
+        if not any(each.members[0].is_confined for each in self.parts):
+            return plan
+        ranks = Ranks(self._placer, self.parts, self.subgroups.make_up, view)
+        return plan._replace(assignments=ranks.in_order(plan.assignments))
 
     def _fits(self, confinement: Confinement) -> bool:
         with self._placer.cluster.transaction() as transaction:
