@@ -1,13 +1,16 @@
 """Public traces of GPU clusters as tables of jobs, with a cluster and policies for each."""
 
 import csv
+import json
 import math
+import random
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from tests.support.objects import node
 
 GPUS_A_NODE = 8
+INFINITEHBD_SERVERS = 400  # its file lists only those that failed
 PACK = "policy pack { score -node.free.gpu }\n"
 _COLUMNS = ("submit", "duration", "namespace", "gpu", "pods", "annotation.limit")
 
@@ -62,6 +65,19 @@ def itp(path):
         Job(float(row["submission_time"]), float(row["duration"]), int(row["num_gpu"]))
         for row in _rows(path)
     ]
+
+
+def infinitehbd(path):
+    """Each server's faults, as their starts and ends in seconds. The servers are shuffled."""
+    times = {}
+    for event in sorted(json.loads(path.read_bytes()), key=lambda event: event["event_time"]):
+        own = times.setdefault(event["node_id"], {"fault_start": [], "fault_end": []})
+        own[event["event_type"]].append(round(event["event_time"] * 86400))
+    # Where faults overlap, any pairing of starts with later ends covers the same time.
+    servers = [list(zip(e["fault_start"], e["fault_end"], strict=True)) for e in times.values()]
+    servers += [[] for _ in range(INFINITEHBD_SERVERS - len(servers))]
+    random.Random(0).shuffle(servers)
+    return servers
 
 
 def at_load(jobs, gpus):

@@ -1,6 +1,7 @@
 """Nodes that go down, checkpoints, restarts and goodput."""
 
 import json
+import random
 
 import jsonschema
 import pytest
@@ -100,6 +101,30 @@ def test_a_broken_gang_holds_its_gpus_and_all_of_it_goes_back(play, table, nodes
     assert figures(run)["overall"]["gpuHours"] - run.jobs[0].lost_gpu_hours == pytest.approx(
         16 / 3.6
     )
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_work_that_is_kept_is_the_work_that_was_asked_for(play, table, seed):
+    rng = random.Random(seed)
+    jobs = [
+        (
+            f"j{index}",
+            rng.randrange(6000),
+            rng.randrange(100, 3000),
+            *rng.choice([(1, 1), (4, 1), (8, 1), (4, 3), (8, 2)]),
+            rng.randrange(5),
+        )
+        for index in range(20)
+    ]
+    starts = [rng.randrange(6000) for _ in range(15)]
+    faults = [f"n{rng.randrange(4)},{at},{at + rng.choice([20, 300, 3000])}" for at in starts]
+    rows = (",".join(map(str, job)) for job in jobs)
+    run = play(JOBS, *rows, nodes=4, faults=table(FAULTS, *faults), checkpoint=250, restart=40)
+    overall = figures(run)["overall"]
+    assert overall["finished"] == len(jobs)
+    asked = sum(duration * gpu * pods for _, _, duration, gpu, pods, _ in jobs)
+    assert (overall["gpuHours"] - overall["lostGpuHours"]) * 3600 == pytest.approx(asked)
+    assert min(overall["faults"], overall["evictions"]) >= 3
 
 
 def test_a_job_whose_node_stays_down_says_why_it_never_finishes(play, table):
