@@ -81,7 +81,9 @@ def play_copies(jobs, servers, arguments, scratch):
     for copy in range(arguments.copies):
         moved = shifted(jobs, copy)
         table = traces.write_table(scratch / "jobs.csv", moved)
-        faults = write_faults(scratch / "faults.csv", servers, copy, moved[-1].submit, arguments.rate)
+        faults = write_faults(
+            scratch / "faults.csv", servers, copy, moved[-1].submit, arguments.rate
+        )
         for title, setting in (
             (NO_FAULTS, {}),
             (LEFT, {"faults": faults, "release_after": math.inf}),
@@ -98,7 +100,7 @@ def print_rows(name, plays):
     for title, copies in plays.items():
         goodputs, lost, waits, delays, faults = zip(*copies, strict=True)
         waits, delays = np.concatenate(waits), np.concatenate(delays)
-        hours = (waits.mean(), np.quantile(waits, 0.95), delays.mean()) 
+        hours = (waits.mean(), np.quantile(waits, 0.95), delays.mean())
         cells = " | ".join(f"{each:.1f}" for each in hours)
         shares = f"{statistics.fmean(goodputs):.2%} | {statistics.fmean(lost):.2%}"
         print(f"| {name} | {title} | {shares} | {cells} | {sum(faults)} |", flush=True)
@@ -123,7 +125,9 @@ def parse_arguments():
         parser.error(f"{arguments.folder} has no cluster*.csv")
     if not arguments.faults.is_file():
         parser.error(f"there is no file {arguments.faults}")
-    if min(arguments.copies, arguments.rate) < 1 or (arguments.first is not None and arguments.first < 1):
+    if min(arguments.copies, arguments.rate) < 1 or (
+        arguments.first is not None and arguments.first < 1
+    ):
         parser.error("--copies, --rate and --first must be at least 1")
     if arguments.rack is not None and arguments.rack < 8:
         parser.error("--rack must be at least 8, which the largest gangs need")
