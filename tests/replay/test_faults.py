@@ -103,6 +103,34 @@ def test_a_broken_gang_holds_its_gpus_and_all_of_it_goes_back(play, table, nodes
     )
 
 
+@pytest.mark.parametrize(
+    ("options", "whole_again", "evictions"),
+    [({}, 1130, 1), ({"release_after": 1000}, 1830, 1), ({"release_after": 1e9}, 9000, 0)],
+)
+def test_a_broken_gang_starts_again_in_another_rack(play, table, options, whole_again, evictions):
+    racks = [node(f"{r}{i}", 64, "256Gi", 8, labels={"rack": r}) for r in "ab" for i in range(2)]
+    faults = table(FAULTS, "b0,0,10", "a0,500,9000")
+    setting = {"nodes": 0, "beside": racks, "policy": 'policy p { gang within "rack" }'}
+    [job] = play(JOBS, "g,0,1000,8,2,0", faults=faults, checkpoint=200, **setting, **options).jobs
+    assert (job.end, job.evictions) == (pytest.approx(whole_again + 600), evictions)
+    assert gpu_seconds_lost(job) == 8 * (2 * 100 + whole_again - 500)
+
+
+def test_a_move_is_an_eviction_and_loses_the_work_since_the_checkpoint(play):
+    rows = ("a,0,1000,4,1,0", "b,1,1000,4,1,0", "whole,250,100,8,1,0")
+    policy = "policy p { score node.free.gpu\n movable true }"
+    a, b, whole = play(JOBS, *rows, nodes=2, policy=policy, checkpoint=100).jobs
+    assert (whole.start, a.evictions, b.evictions, b.end) == (280, 0, 1, pytest.approx(1080))
+    assert gpu_seconds_lost(b) == 4 * (49 + 30)
+
+
+def test_an_expulsion_is_an_eviction_too(play):
+    policy = "policy p { expel pod.runtime >= 250s }"
+    [job] = play(JOBS, "a,0,1000,8,1,0", policy=policy, checkpoint=200).jobs
+    assert (job.evictions, job.end) == (4, pytest.approx(4 * 280 + 200, abs=0.1))
+    assert job.lost_gpu_hours * 3600 == pytest.approx(8 * 4 * (50 + 30), abs=1)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_the_work_that_is_kept_is_the_work_that_was_asked_for(play, table, seed):
     rng = random.Random(seed)
