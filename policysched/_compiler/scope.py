@@ -32,6 +32,7 @@ class Preemptor(NamedTuple):
     queue: str | None
     borrowing: bool
     entitled: bool = False
+    moving: bool = False
 
 
 class Scope:

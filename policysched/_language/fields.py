@@ -292,6 +292,9 @@ _PREEMPTOR: dict[str, Definition] = {
     "entitled": PreemptorField(
         BOOL, _NO_EVENT, "Whether it may reclaim, by a guarantee at any level or by a share.",
         lambda preemptor: preemptor.entitled),
+    "moving": PreemptorField(
+        BOOL, _NO_EVENT, "Whether it would only move the pod, with room reserved elsewhere.",
+        lambda preemptor: preemptor.moving),
 }
 _QUEUE: dict[str, Definition] = {
     "name": QueueField(

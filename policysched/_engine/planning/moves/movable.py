@@ -36,13 +36,15 @@ class Movable:
         allowed &= placer.candidates().take(pods.node_rows)
         allowed &= ~pods.gangs().among([job.gang.name] if job.gang.name else [])
         allowed[placer.rows_of(store.refused)] = False
-        if (protected := placer.protected(now, job.preemptor)) is not None:
+        mover = job.preemptor._replace(moving=True)
+        if (protected := placer.protected(now, mover)) is not None:
             allowed &= ~protected
         rows = np.flatnonzero(allowed)
         rested_at = pods.numbers("moved at", lambda each: each.moved_at).take(rows) + REST_SECONDS
         self.next_change = min(
             rested_at.min(initial=math.inf, where=rested_at > now),
             placer.bundle.next_movable_change(placer.actual, now, CLOCK_SECONDS),
+            placer.bundle.next_protection_change(placer.actual, now, CLOCK_SECONDS, mover),
         )
         rows = rows[rested_at <= now]
         self.allowances = Allowances(placer.cluster, rows, placer.rows_of(store.unseen_victims()))

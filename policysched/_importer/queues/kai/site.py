@@ -51,8 +51,8 @@ def add_kai(inputs: Inputs, output: Output) -> list[Declaration]:
         "a priority that KAI takes from a label or from the kind of job orders jobs and makes them "
         "preemptible or not, but only a PriorityClass lets a job displace others of its queue",
         "the queue and the priority of a KAI PodGroup are not read, so its pods need the labels",
-        "no running job is moved to make room, a pod that asks for a fraction of a GPU by "
-        "annotation is refused, and resources such as nvidia.com/mig-1g.5gb count in no quota",
+        "a pod that asks for a fraction of a GPU by annotation is refused, "
+        "and resources such as nvidia.com/mig-1g.5gb count in no quota",
         UNREAD_KINDS,
     ]
     output.statements += tree_text(queues.values())
@@ -60,8 +60,10 @@ def add_kai(inputs: Inputs, output: Output) -> list[Declaration]:
     add_jobs(inputs, output)
     rules = [
         "protect not-preemptible: not kai_preemptible",
-        "protect only-lower: same_queue and kai_priority >= preemptor.priority",
-        ONLY_RECLAIM,
+        "protect only-lower: same_queue and kai_priority >= preemptor.priority"
+        " and not preemptor.moving",
+        f"{ONLY_RECLAIM} and not preemptor.moving",
+        "movable consolidation: kai_preemptible",
         *min_runtime_rules({name: paths[name] for name in leaves(queues.values())}, objects),
     ]
     output.add_policy("kai-eviction", MANAGED, with_lets(PREEMPTOR_LETS, rules))
