@@ -1,6 +1,6 @@
 """Plays scenarios from KAI-Scheduler's tests: `python -m benchmarks.kai FOLDER`.
 
-The folder has `scenarios.jsonl`. Exits 1 if fewer than 90 of them end as they do in KAI.
+The folder has `scenarios.jsonl`. Exits 1 if fewer than 95 of them end as they do in KAI.
 """
 
 import argparse
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.kai.player import RestlessError, differences, play
 
-LEAST_AGREEING = 90
+LEAST_AGREEING = 95
 
 
 def report(scenarios):

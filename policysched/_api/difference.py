@@ -22,7 +22,8 @@ class DiffResult:
         pods += [each.pod for each in difference.refused]
         pods += [each.pod for each in difference.standings]
         pods += [each.victim.pod for each in (*difference.evicted, *difference.spared)]
-        self.changed = tuple(sorted({pod.full_name for pod in pods}))
+        due = {f"{each.namespace}/{each.name}" for each in difference.due}
+        self.changed = tuple(sorted({pod.full_name for pod in pods} | due))
 
     def to_dict(self) -> dict[str, Any]:
         """What `policysched diff --format json` prints."""

@@ -229,6 +229,10 @@ class Bundle:
         """By row of the pod table. None if there is no `movable` rule."""
         return self._eviction.movable.any_true(without_a_pod(view, now))
 
+    def mover_of(self, view: View, now: float, row: int) -> Rule | None:
+        (found,) = self._eviction.movable.first_true(without_a_pod(view, now), [row])
+        return found[0] if found else None
+
     def next_movable_change(self, view: View, now: float, soon: float) -> float:
         return self._eviction.movable.next_change(without_a_pod(view, now), soon)
 

@@ -17,7 +17,7 @@ from policysched._engine.decisions import (
 )
 from policysched._engine.engine import Engine
 from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
-from policysched._engine.planning.expulsions import Expulsion, Stay
+from policysched._engine.planning.expulsions import DuePod, Expulsion, Stay
 from policysched._engine.planning.placement.ranking import (
     TOLERANCE,
     highest,
@@ -46,4 +46,4 @@ from policysched._engine.reporting.wording import BEYOND_LIMIT
 from policysched._engine.settings import Settings
 from policysched._engine.state.pending import Assignment, PendingPod, PoolOption
 from policysched._engine.state.pod_states import PodState
-from policysched._engine.what_if import Trial, WhatIf
+from policysched._engine.what_if import BreakState, BrokenGang, Movability, Trial, WhatIf

@@ -29,8 +29,8 @@ class Cycle:
         self.protections = Protections(placer)
         self.starts = Starts(store, store.cluster, store.settings.release_after)
         self.expulsions = Expulsions(store, placer)
-        self._breaks = Breaks(store, self.starts)
-        self.planner = Planner(store, placer, self.starts, self._breaks)
+        self.breaks = Breaks(store, self.starts)
+        self.planner = Planner(store, placer, self.starts, self.breaks)
         self.committer = Committer(store, placer, self.starts, report)
         self._store = store
         self._placer = placer
@@ -54,7 +54,7 @@ class Cycle:
                 break
             self.committer.gang_changed(name)
             self.starts.gang_changed(name)
-            if not self._breaks.gang_changed(name):
+            if not self.breaks.gang_changed(name):
                 self._notice(self._store.mark_stranded(name, stranded=False))
             if (gang := self._store.gangs.get(name)) and gang.placed:
                 for queue_name in filter(None, {each.membership.queue for each in gang.kinds}):

@@ -12,7 +12,7 @@ from operator import attrgetter
 from policysched._compiler import Bundle
 from policysched._engine.cycle import Cycle
 from policysched._engine.decisions import Decision, Fault, Wait
-from policysched._engine.planning.expulsions import Expulsion
+from policysched._engine.planning.expulsions import DuePod, Expulsion
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.reporting.published import published_reservations
 from policysched._engine.reporting.teams import TeamSurvey
@@ -228,6 +228,10 @@ class Engine:
         self.what_if()
         return self._cycle.expulsions.survey()
 
+    def due_pods(self) -> list[DuePod]:
+        jobs = self.expulsions() if self.bundle.has_expel else ()
+        return [each for job in jobs for each in job.by_pod()]
+
     def expelled(self) -> Mapping[str, float]:
         """The UIDs of the pods that count against the pace of expulsions, and until when."""
         return self._cycle.expulsions.counting
@@ -316,4 +320,4 @@ class Engine:
     def what_if(self) -> WhatIf:
         self._cycle.settle_devices()
         self._cycle.settle_queues(at_once=True)
-        return WhatIf(self._store, self._placer, self._cycle.planner)
+        return WhatIf(self._store, self._placer, self._cycle.planner, self._cycle.breaks)

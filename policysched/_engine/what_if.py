@@ -7,12 +7,17 @@ removed to find an answer, that happens in a transaction, as in the gang search.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from enum import StrEnum
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from policysched._engine.outcomes import Outcome, Waiting
+from policysched._compiler import Preemptor
+from policysched._engine.decisions import Cause
+from policysched._engine.findings import Broken
+from policysched._engine.outcomes import Outcome, Place, Preempt, Waiting
+from policysched._engine.planning.moves.movable import REST_SECONDS, can_come_back
 from policysched._engine.planning.placement.diagnosis import diagnose
 from policysched._engine.planning.placement.placer import Placer, with_later
 from policysched._engine.planning.planner import Planner
@@ -27,6 +32,7 @@ from policysched._engine.reporting.queues import (
     held_room,
 )
 from policysched._engine.reporting.wording import message_of
+from policysched._engine.state.breaks import Breaks
 from policysched._engine.state.gangs.members import as_member
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import Assignment, PendingPod
@@ -34,6 +40,8 @@ from policysched._engine.state.store import PodStore
 from policysched._language import Rule, Span
 from policysched._model import AssignedPod, Mask, Pod, Result, View, devices_among, split_pool
 from policysched._plugins import Filter, limits_on, pods_under, uses_devices
+
+_URGENT_MOVER = Preemptor(2**31 - 1, None, borrowing=False, moving=True)
 
 
 class Trial(NamedTuple):
@@ -46,8 +54,32 @@ class Trial(NamedTuple):
     message: str | None  # what the pod would be told, if it would wait
 
 
+class Movability(NamedTuple):
+    rule: Rule
+    hindrance: str | None  # what keeps the pod in place, whichever job asks
+
+
+class BreakState(StrEnum):
+    """What comes next for a broken gang."""
+
+    INCOMPLETE = "incomplete"  # a replacement has yet to be created
+    REPAIRABLE = "repairable"
+    REPAIRING = "repairing"  # it waits for room, until `repair_ends`
+    RESTARTING = "restarting"
+    STRANDED = "stranded"
+    LEFT_ALONE = "leftAlone"
+
+
+class BrokenGang(NamedTuple):
+    name: str
+    missing: int
+    state: BreakState
+    repair_ends: float | None = None
+
+
 class WhatIf:
-    def __init__(self, store: PodStore, placer: Placer, planner: Planner) -> None:
+    def __init__(self, store: PodStore, placer: Placer, planner: Planner, breaks: Breaks) -> None:
+        self._breaks = breaks
         self._store = store
         self._placer = placer
         self._planner = planner
@@ -131,6 +163,49 @@ class WhatIf:
     ) -> Rule | None:
         asking = preemptor.preemptor if preemptor else None
         return self._store.bundle.protector_of(self.view, self.now, self._row(assigned), asking)
+
+    def movability(self, assigned: AssignedPod) -> Movability | None:
+        """Whether there is room for it elsewhere, or a budget allows it, depends on the move."""
+        bundle, row, now = self._store.bundle, self._row(assigned), self.now
+        if (rule := bundle.mover_of(self.view, now, row)) is None:
+            return None
+        gang = self._store.gangs.get(assigned.gang)
+        members = self._placer.rows_of(gang.placed if gang else [assigned.pod.uid])
+        movable = bundle.movable(self.view, now)
+        assert movable is not None
+        hindrances = {
+            "it is another scheduler's": not assigned.is_ours,
+            "it cannot be evicted": assigned.unevictable,
+            "no controller would start it again elsewhere": not can_come_back(assigned),
+            "it is protected": bundle.protector_of(self.view, now, row, _URGENT_MOVER),
+            "it was moved less than an hour ago": now < assigned.moved_at + REST_SECONDS,
+            "other members of its gang are not movable": not movable.take(members).all(),
+        }
+        return Movability(rule, next((why for why, holds in hindrances.items() if holds), None))
+
+    def break_of(self, name: str) -> BrokenGang | None:
+        gang = self._store.gangs.get(name)
+        status = gang.status(self._placer.cluster) if gang and gang.placed else None
+        if not (gang and status and self._breaks.is_broken(gang, status)):
+            return None
+        if not (status.complete and gang.waiting):
+            return BrokenGang(name, status.missing, BreakState.INCOMPLETE)
+        job = self._jobs.of_pod(next(iter(gang.waiting)))
+        ends = self._breaks.repair_ends(gang, status)
+        match self._planner.plan(job, self._jobs.members(job)):
+            case Preempt(disruptions=going) if any(e.cause is Cause.RESTART for e in going):
+                state = BreakState.RESTARTING
+            case Place() | Preempt():
+                state = BreakState.REPAIRABLE
+            case Waiting(is_stranded=True):
+                state = BreakState.STRANDED
+            case Waiting(account=account) if Broken(is_stranded=False) in account.findings:
+                state = BreakState.REPAIRING
+            case _:
+                state = BreakState.LEFT_ALONE
+        return BrokenGang(
+            name, status.missing, state, ends if state is BreakState.REPAIRING else None
+        )
 
     def protected_from(self, trial: Trial) -> list[AssignedPod]:
         """The pods whose eviction could help the pod, and which only `protect` keeps from it."""

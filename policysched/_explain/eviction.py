@@ -66,7 +66,9 @@ class EvictionExplainer:
         self._what_if = what_if
         rules = [rule for each in bundle.policies for rule in each.policy.rules]
         self._evict_rules = [rule for rule in rules if rule.kind == "evict"]
-        self.applies = any(rule.kind in ("queue", "protect", "evict") for rule in rules)
+        self.applies = any(
+            rule.kind in ("queue", "protect", "evict", "movable", "expel") for rule in rules
+        )
 
     def standing(self, trial: Trial, running: AssignedPod | None) -> QueueStanding | None:
         """A pod that runs has the standing that it runs with."""
@@ -92,7 +94,7 @@ class EvictionExplainer:
         what_if = self._what_if
         if isinstance(trial.outcome, Place):
             return Eviction([], [], 0)
-        victims = victims_of(trial.outcome)
+        victims = victims_of(trial.outcome, what_if.nodes.names)
         values = what_if.eviction_values([each.assigned for each in victims])
         protected = sorted(what_if.protected_from(trial), key=lambda each: each.pod.full_name)
         return Eviction(

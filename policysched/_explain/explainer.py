@@ -6,16 +6,20 @@ that came about. No other waiting pod is placed first, apart from the members of
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import takewhile
 
 from policysched._engine import (
     BEYOND_LIMIT,
     GATED_MESSAGE,
     Assignment,
+    BrokenGang,
+    Cause,
     Domain,
+    DuePod,
     Engine,
     HeldRoom,
+    Movability,
     PendingPod,
     Place,
     PlaceInLine,
@@ -24,7 +28,9 @@ from policysched._engine import (
     QueueReport,
     Reason,
     Trial,
+    Victim,
     Waiting,
+    victims_of,
 )
 from policysched._explain.eviction import Eviction, EvictionExplainer, QueueStanding
 from policysched._explain.filters import WITHIN, Filtering, FilterTrace
@@ -64,10 +70,14 @@ class Explanation:
     # The rules of which dropping one would do, and how many nodes that opens to a lone pod.
     if_dropped: dict[str, int | None] = field(default_factory=dict)
     nominees: list[Placement] = field(default_factory=list)  # where preemption would put them
-    victims: list[Placement] = field(default_factory=list)
+    victims: list[Victim] = field(default_factory=list)
     queue: QueueStanding | None = None
     protected_by: Rule | None = None  # of a pod that runs
-    eviction: Eviction | None = None  # set if the bundle has queues or rules about eviction
+    movable: Movability | None = None
+    due: DuePod | None = None
+    broken: BrokenGang | None = None
+    # Set if the bundle has queues or rules about eviction, or not only priority chose the victims.
+    eviction: Eviction | None = None
 
     place: PlaceInLine | None = None  # of a pod that waits
     hold: HeldRoom | None = None  # its own, or its gang's
@@ -82,11 +92,13 @@ class Explanation:
 class Explainer:
     def __init__(self, engine: Engine) -> None:
         engine.adopt_holds()
+        self._engine = engine
         self._cluster = engine.cluster
         self._bundle = engine.bundle
         self._what_if = engine.what_if()
         self._describer = ValueDescriber(engine.bundle.sources)
         self._evictions = EvictionExplainer(engine.bundle, engine.cluster, self._what_if)
+        self._break_of = cache(self._what_if.break_of)
 
     def explain(self, pod: Pod) -> Explanation:
         running = self._cluster.placed(pod.uid)
@@ -96,11 +108,15 @@ class Explainer:
             else:
                 found = self._waiting(trial, trial.outcome)
             found.hold = self._what_if.room_held_by(trial)
-            if self._evictions.applies:
+            if self._evictions.applies or any(e.cause is not Cause.PRIORITY for e in found.victims):
                 found.queue = self._evictions.standing(trial, running)
                 found.eviction = self._evictions.eviction(trial)
         found.pod = pod
-        found.protected_by = self._what_if.protector_of(running) if running else None
+        if running:
+            found.protected_by = self._what_if.protector_of(running)
+            found.movable = None if pod.terminating else self._what_if.movability(running)
+            found.due = self._due.get((pod.namespace, pod.name))
+        found.broken = self._break_of(found.gang.name) if found.gang.name else None
         if pod.gated:
             found.node, found.devices, found.reason = None, (), Reason.GATED.value
             found.message = GATED_MESSAGE
@@ -113,6 +129,10 @@ class Explainer:
     @cached_property
     def _report(self) -> QueueReport:
         return self._what_if.queues()
+
+    @cached_property
+    def _due(self) -> dict[tuple[str, str], DuePod]:
+        return {(each.namespace, each.name): each for each in self._engine.due_pods()}
 
     def _discrepancy(self, record: Record, found: Explanation) -> str | None:
         if record.state == "waiting" and record.reason != found.reason:
@@ -171,7 +191,7 @@ class Explainer:
         found.reason, found.message = reason.value, trial.message
         if isinstance(outcome, Preempt):
             found.nominees = self._placements(outcome.assignments)
-            found.victims = [Placement(each.pod, each.node) for each in outcome.victims]
+            found.victims = victims_of(outcome, what_if.nodes.names)
         if reason in (Reason.WAITING_FOR_GANG, Reason.ERROR) or own.pod.problem:
             return found
         found.kept_out_by = what_if.hold_against(own)

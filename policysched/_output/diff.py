@@ -5,12 +5,13 @@ from typing import Self
 from msgspec import UNSET, UnsetType
 
 from policysched import _simulator
+from policysched._engine import DuePod
 from policysched._output.base import Output
 from policysched._output.parts import (
     Cover,
     Device,
     Placement,
-    QueuedPreemption,
+    Preemption,
     Refusal,
     borrowing,
     devices,
@@ -88,16 +89,16 @@ class DiffOutput(Output):
     compared: Compared
     waiting: list[Move]
     running: list[RefusedPod]
-    preempted: list[Placement | QueuedPreemption]
-    spared: list[Placement | QueuedPreemption]
+    preempted: list[Placement | Preemption]
+    spared: list[Placement | Preemption]
+    due: list[DuePod] | UnsetType
     standings: list[StandingChange] | UnsetType
 
     @classmethod
     def of(cls, difference: _simulator.Difference) -> Self:
-        def victim(found: _simulator.Preemption) -> Placement | QueuedPreemption:
-            if difference.has_queues:
-                return QueuedPreemption.of(found)
-            return Placement.of(found.victim)
+        def victim(found: _simulator.Preemption) -> Placement | Preemption:
+            told = Preemption.of(found, has_queues=difference.has_queues)
+            return Placement.of(found.victim) if told.cause is UNSET else told
 
         standings = list(map(StandingChange.of, difference.standings))
         return cls(
@@ -106,5 +107,6 @@ class DiffOutput(Output):
             running=list(map(RefusedPod.of, difference.refused)),
             preempted=list(map(victim, difference.evicted)),
             spared=list(map(victim, difference.spared)),
+            due=difference.due or UNSET,
             standings=standings if difference.has_queues or standings else UNSET,
         )

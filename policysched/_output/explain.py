@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
-from policysched import _explain, _language
+from policysched import _engine, _explain, _language
 from policysched._model import NodeTable, instant
 from policysched._output.base import Output
 from policysched._output.parts import (
@@ -92,6 +92,21 @@ class Rule(Output):
 
 class RuleValue(Rule):
     value: str
+
+
+class Movable(Rule):
+    hindrance: str | None
+
+
+class BrokenGang(Output):
+    missing: int
+    state: _engine.BreakState
+    repair_ends: str | None
+
+    @classmethod
+    def of(cls, gang: _engine.BrokenGang) -> Self:
+        ends = gang.repair_ends
+        return cls(gang.missing, gang.state, None if ends is None else instant(ends))
 
 
 class RankedVictim(Victim):
@@ -216,6 +231,9 @@ class PodOutput(Output):
     queue: Queue | UnsetType | None
     protected_by: Rule | UnsetType | None
     protected: Protected | UnsetType
+    movable: Movable | UnsetType
+    due: _engine.DuePod | UnsetType
+    broken_gang: BrokenGang | UnsetType
     record: Record | UnsetType
     discrepancy: str | UnsetType
     position: int | UnsetType
@@ -227,6 +245,7 @@ class PodOutput(Output):
     def of(cls, found: _explain.Explanation, nodes: NodeTable) -> Self:
         filtering, eviction, record = found.filtering, found.eviction, _explain.Record.of(found.pod)
         queue = Queue.of(found.queue) if found.queue else None
+        movable = found.movable
         protected_by = Rule(*_rule(found.protected_by)) if found.protected_by else None
         return cls(
             namespace=found.pod.namespace,
@@ -249,6 +268,9 @@ class PodOutput(Output):
             queue=queue if eviction else UNSET,
             protected_by=protected_by if eviction else UNSET,
             protected=Protected.of(eviction) if eviction else UNSET,
+            movable=Movable(*_rule(movable.rule), movable.hindrance) if movable else UNSET,
+            due=found.due or UNSET,
+            broken_gang=BrokenGang.of(found.broken) if found.broken else UNSET,
             record=Record.of(record) if record.is_telling else UNSET,
             discrepancy=found.discrepancy or UNSET,
             position=found.place.overall if found.place else UNSET,
@@ -283,7 +305,7 @@ def _preemption(found: _explain.Explanation) -> Preemption | None:
         return None
     placements = list(map(Placement.of, found.nominees))
     if not found.eviction:
-        return Preemption(placements, list(map(Placement.of, found.victims)))
+        return Preemption(placements, [Placement.of(each.assigned) for each in found.victims])
     ranked = [
         RankedVictim(
             **asdict(Victim.of(victim)),

@@ -111,6 +111,7 @@ class Victim(Output):
     pool: str | None
     cover: Cover | None
     cause: _engine.Cause
+    destination: str | UnsetType
 
     @classmethod
     def of(cls, victim: _engine.Victim) -> Self:
@@ -124,30 +125,45 @@ class Victim(Output):
             pool=standing.pool,
             cover=Cover.of(standing),
             cause=victim.cause,
+            destination=victim.destination or UNSET,
         )
 
 
-class QueuedPod(Output):
+class Preemptor(Output):
     namespace: str
     name: str
-    queue: str | None
+    queue: str | UnsetType | None
 
 
-class QueuedPreemption(Output):
-    """A victim and the pod that it made room for, under a bundle that has queues."""
+class Preemption(Output):
+    """Without queues, the usual cause is left out."""
 
     namespace: str
     name: str
     node: str
-    preemptor: QueuedPod
-    queue: str | None
-    cause: _engine.Cause
+    preemptor: Preemptor | None
+    queue: str | UnsetType | None
+    cause: _engine.Cause | UnsetType
+    destination: str | UnsetType
+    rule: str | UnsetType
+    reason: str | UnsetType
 
     @classmethod
-    def of(cls, found: _simulator.Preemption) -> Self:
-        victim, pod = found.victim, found.victim.pod
-        preemptor = QueuedPod(found.preemptor.namespace, found.preemptor.name, found.queue)
-        return cls(pod.namespace, pod.name, victim.node, preemptor, victim.queue, found.cause)
+    def of(cls, found: _simulator.Preemption, *, has_queues: bool) -> Self:
+        victim, preemptor = found.victim, None
+        if pod := found.preemptor:
+            preemptor = Preemptor(pod.namespace, pod.name, found.queue if has_queues else UNSET)
+        return cls(
+            namespace=victim.pod.namespace,
+            name=victim.pod.name,
+            node=victim.node,
+            preemptor=preemptor,
+            queue=victim.queue if has_queues else UNSET,
+            cause=found.cause if has_queues or found.cause is not _engine.Cause.PRIORITY else UNSET,
+            destination=victim.destination or UNSET,
+            rule=found.rule or UNSET,
+            reason=found.reason or UNSET,
+        )
 
 
 def devices(results: Sequence[Result]) -> list[Device] | UnsetType:

@@ -4,13 +4,13 @@ from typing import Self
 
 from msgspec import UNSET, UnsetType
 
-from policysched import _simulator
+from policysched._engine import DuePod
 from policysched._output.base import Output
 from policysched._output.parts import (
     Cover,
     Device,
     Pool,
-    QueuedPreemption,
+    Preemption,
     amount,
     borrowing,
     devices,
@@ -47,24 +47,6 @@ class Pod(Output):
         )
 
 
-class Preemptor(Output):
-    namespace: str
-    name: str
-
-
-class Preemption(Output):
-    namespace: str
-    name: str
-    node: str
-    preemptor: Preemptor
-
-    @classmethod
-    def of(cls, found: _simulator.Preemption) -> Self:
-        pod = found.victim.pod
-        preemptor = Preemptor(found.preemptor.namespace, found.preemptor.name)
-        return cls(pod.namespace, pod.name, found.victim.node, preemptor)
-
-
 class Allocation(Output):
     resource: str
     requested: float
@@ -86,7 +68,8 @@ class WaitingGroup(Output):
 
 class SimulateOutput(Output):
     pods: list[Pod]
-    preempted: list[Preemption | QueuedPreemption]
+    preempted: list[Preemption]
+    due: list[DuePod] | UnsetType
     allocation: list[Allocation]
     gpus: Gpus
     pools: list[Pool] | UnsetType
@@ -94,11 +77,12 @@ class SimulateOutput(Output):
 
     @classmethod
     def of(cls, simulation: Simulation, usage: Usage) -> Self:
-        preemption = Preemption if simulation.queues is None else QueuedPreemption
+        has_queues = simulation.queues is not None
         stranded = {e.node.name: e.stranded_gpus for e in usage.nodes if e.stranded_gpus}
         return cls(
             pods=[Pod.of(each, simulation) for each in simulation.outcomes],
-            preempted=[preemption.of(each) for each in simulation.preemptions],
+            preempted=[Preemption.of(e, has_queues=has_queues) for e in simulation.preemptions],
+            due=simulation.due or UNSET,
             allocation=[
                 Allocation(
                     resource=each.resource,

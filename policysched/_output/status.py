@@ -2,6 +2,7 @@
 
 from msgspec import UnsetType
 
+from policysched._engine import DuePod
 from policysched._output.base import Output
 from policysched._output.validate import Diagnostic
 
@@ -24,6 +25,11 @@ class ClusterCheck(Output):
     warnings: list[Diagnostic]
 
 
+class Due(Output):
+    count: int
+    pods: list[DuePod]
+
+
 class Revision(Output):
     hash: str
     since: str | None
@@ -42,5 +48,6 @@ class StatusOutput(Output):
     without_election: Heartbeat | None
     overdue: bool
     cluster_check: ClusterCheck | None
+    due: Due | UnsetType
     history: list[Revision] | UnsetType
     history_error: str | UnsetType | None

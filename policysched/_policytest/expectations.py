@@ -1,7 +1,7 @@
 """What a test case expects, with every name resolved, and whether a simulation meets it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,12 +11,17 @@ from policysched._files import advice
 from policysched._model import Pod, Slice, Standing
 from policysched._policytest.cluster import CaseCluster
 from policysched._policytest.file import Excerpt
-from policysched._simulator import Outcome, Simulation, needs_node
+from policysched._simulator import Outcome, Preemption, Simulation, needs_node
 
 _KEYS_OF_PLACED = frozenset(["node", "same", "different", "devices"])
 _KEYS_OF_WAITING = frozenset(["waits", "refusedBy", "message"])
 _KEYS_OF_UNBOUND = _KEYS_OF_PLACED | _KEYS_OF_WAITING | {"placed", "counts"}
 _KEYS_OF_PODS = _KEYS_OF_UNBOUND | {"queue", "borrowing", "pool"}
+_KEYS_OF_VICTIMS: dict[str, Callable[[Preemption], object]] = {
+    "evicted": lambda each: True,
+    "moved": lambda each: each.victim.destination,
+    "expelled": lambda each: each.rule,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +39,9 @@ class Expectation:
         self.entry = entry
         self._expected = written = entry.value
         self._given = given
-        if written.keys().isdisjoint(_KEYS_OF_PODS if "pod" in written else ["order", "evicted"]):
+        if written.keys().isdisjoint(
+            _KEYS_OF_PODS if "pod" in written else ["order", *_KEYS_OF_VICTIMS]
+        ):
             keys = ", ".join(sorted(_KEYS_OF_PODS))
             raise entry.error(f"this expects nothing; add one of {keys}")
         names = self._names("pod", given.pods, "pod")
@@ -45,9 +52,16 @@ class Expectation:
         self._order = [
             self._unbound("order", [name]) for name in self._names("order", given.pods, "pod")
         ]
-        self._evicted = {
-            pod.full_name
-            for name in self._names("evicted", given.pods, "pod")
+        self._gone = {
+            key: {
+                pod.full_name for e in self._names(key, given.pods, "pod") for pod in given.pods[e]
+            }
+            for key in _KEYS_OF_VICTIMS
+            if key in written
+        }
+        self._destinations = {
+            pod.full_name: self._nodes_named(nodes)
+            for name, nodes in written.get("moved", {}).items()
             for pod in given.pods[name]
         }
         names = self._names("node", given.nodes, "node")
@@ -79,17 +93,33 @@ class Expectation:
             yield from self._why_waiting(waiting)
         yield from self._standing(simulation, placed)
         yield from self._sequence(simulation, by_uid)
-        evicted = {each.victim.pod.full_name for each in simulation.preemptions}
-        if "evicted" in self._expected and evicted != self._evicted:
-            got = [
-                f"{each.victim.pod.full_name} evicted for {each.preemptor.full_name}"
-                for each in simulation.preemptions
-            ]
-            expected = f"{_listed(sorted(self._evicted)) or 'nobody'} evicted"
+        yield from self._victims(simulation)
+
+    def _victims(self, simulation: Simulation) -> Iterator[Mismatch]:
+        for key, names in self._gone.items():
+            gone = list(filter(_KEYS_OF_VICTIMS[key], simulation.preemptions))
+            victims = {each.victim.pod.full_name: each.victim for each in gone}
+            goals = self._destinations if key == "moved" else {}
+            if victims.keys() == names and all(
+                victims[k].destination in v for k, v in goals.items()
+            ):
+                continue
+            wanted = [f"{k} to {_listed(v, ' or ')}" for k, v in goals.items()] or sorted(names)
+            got = list(map(_fate, simulation.preemptions))
+            if key == "expelled":
+                got += [f"{e.namespace}/{e.name} held back ({e.held_by})" for e in simulation.due]
             unplaced = next((each for each in simulation.outcomes if not each.node), None)
-            yield Mismatch(
-                "evicted", expected, _listed(got) or "nobody evicted", None if got else unplaced
-            )
+            expected, subject = f"{_listed(wanted) or 'nobody'} {key}", None if got else unplaced
+            yield Mismatch(key, expected, _listed(got) or f"nobody {key}", subject)
+
+    def _nodes_named(self, value: str | list[str]) -> list[str]:
+        known, names = self._given.nodes, [value] if isinstance(value, str) else value
+        for name in names:
+            if name not in known:
+                raise self.entry.error(
+                    f'there is no node "{name}"; {advice(name, known)}', ["moved"]
+                )
+        return [node.name for name in names for node in known[name]]
 
     def _names(self, key: str, known: Collection[str], noun: str) -> list[str]:
         value = self._expected.get(key, [])
@@ -190,7 +220,7 @@ class Expectation:
         queue, borrowing, pool = map(self._expected.get, ("queue", "borrowing", "pool"))
         paths = {each.name: each.path for each in simulation.queues or ()}
         is_split = 0 < self._placed < len(self._pods)
-        evicted = {each.victim.pod.uid for each in simulation.preemptions}
+        evicted = {e.victim.pod.uid for e in simulation.preemptions if not e.victim.destination}
         for pod in [each.pod for each in placed] if is_split else self._named:
             standing = simulation.standing_of(pod)
             got = f"{pod.name} {'evicted' if pod.uid in evicted else _standing_words(standing)}"
@@ -226,6 +256,12 @@ class Expectation:
         ):
             pods.sort(key=lambda pod: positions[pod.uid])
             yield Mismatch("order", expected, _listed([pod.name for pod in pods], ", then "))
+
+
+def _fate(gone: Preemption) -> str:
+    victim = gone.victim
+    verb = f"moved to {victim.destination}" if victim.destination else "evicted"
+    return f"{victim.pod.full_name} {verb} {gone.grounds}"
 
 
 def _standing_words(standing: Standing) -> str:

@@ -50,8 +50,11 @@ def _just_before(pod: Pod, bundle: Bundle, given: CaseCluster, simulation: Simul
         cluster.bind(each)
     preemptors = {pod.uid, *(each.pod.uid for each in earlier)}
     for preemption in simulation.preemptions:
-        if preemption.preemptor.uid in preemptors and preemption.victim.pod.uid != pod.uid:
-            cluster.evict(preemption.victim)
+        victim, preemptor = preemption.victim, preemption.preemptor
+        is_earlier = preemptor is None or preemptor.uid in preemptors
+        is_back = victim.destination and victim.pod.uid in preemptors
+        if is_earlier and victim.pod.uid != pod.uid and not is_back:
+            cluster.evict(victim, preemption.cause)
     return cluster.engine
 
 

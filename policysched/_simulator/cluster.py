@@ -105,8 +105,14 @@ class SimulatedCluster:
                 reserved = (*claim.reserved, choice.pod_uid)
                 self.engine.upsert(replace(claim, given=choice.given, reserved=reserved))
 
-    def evict(self, victim: Placement) -> None:
+    def evict(self, victim: Placement, cause: Cause) -> None:
         self.remove(victim.pod.uid)
+
+    def create_again(self, pod: Pod) -> None:
+        """As its controller would, but under its old name and UID."""
+        fresh = {"node_name": "", "nominated_node": "", "phase": "Pending", "ready": False}
+        times = {"scheduled": 0.0, "started": 0.0}
+        self.engine.upsert(replace(pod, resources=pod.spec.resources, **fresh, **times))
 
     def clear(self, node: str) -> None:
         """A preemptor waits for the pods that are leaving this node, and no time passes here."""
@@ -153,7 +159,7 @@ class SimulatedCluster:
                 for victim, cause in victims_of(decision):
                     if cause.obeys_budgets:
                         self._spend_budget(victim.pod)
-                    self.evict(victim)
+                    self.evict(victim, cause)
             case Wait(nominated_node=node) if node:
                 self.clear(node)
             case Deallocate(claim):

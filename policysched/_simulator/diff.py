@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from policysched._compiler import PolicyFilter
-from policysched._engine import Engine
+from policysched._engine import Cause as Why
+from policysched._engine import DuePod, Engine
 from policysched._explain import Cause, ValueDescriber, refused_devices, why_filtered
 from policysched._model import NO_QUEUE, DeviceId, Memo, Pod, Standing, claim_keys
 from policysched._plugins import Attempt, passing
 from policysched._simulator.cluster import SimulatedCluster
-from policysched._simulator.simulation import Outcome, Preemption, simulate
+from policysched._simulator.simulation import Outcome, Preemption, Simulation, simulate
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +67,12 @@ class Difference:
     standings: list[StandingChange]
     evicted: list[Preemption]  # under the new bundle only
     spared: list[Preemption]  # under the old bundle only
+    due: list[DuePod]  # to be expelled later, under the new bundle only
     has_queues: bool  # whether either bundle has
 
     def __bool__(self) -> bool:
-        return bool(self.moves or self.refused or self.standings or self.evicted or self.spared)
+        victims = self.evicted or self.spared or self.due
+        return bool(self.moves or self.refused or self.standings or victims)
 
 
 def compare(
@@ -97,19 +100,36 @@ def compare(
 
     was, will = (simulate(each, lambda n: progress(len(running) + n)) for each in clusters)
     pairs = zip(was.outcomes, will.outcomes, strict=True)
-    old_victims, new_victims = (
-        {each.victim.pod.uid: each for each in run.preemptions} for run in (was, will)
-    )
+    old_fates, new_fates = _fates(was), _fates(will)
     return Difference(
         waiting=len(will.outcomes),
         running=len(running),
         moves=[Move(one, other) for one, other in pairs if _place(one) != _place(other)],
-        refused=refused,
+        refused=[e for e in refused if (e.pod.namespace, e.pod.name, Why.EXPEL) not in new_fates],
         standings=standings,
-        evicted=[each for uid, each in new_victims.items() if uid not in old_victims],
-        spared=[each for uid, each in old_victims.items() if uid not in new_victims],
+        evicted=_only_in(will, was),
+        spared=_only_in(was, will),
+        due=[each for each in will.due if (each.namespace, each.name, Why.EXPEL) not in old_fates],
         has_queues=any(each.engine.bundle.has_queues for each in clusters),
     )
+
+
+_Fate = tuple[str, str, Why | None]
+
+
+def _fate(gone: Preemption) -> _Fate:
+    """To be preempted for one cause or another is the same to the pod."""
+    pod, is_distinct = gone.victim.pod, gone.cause in (Why.MOVE, Why.RESTART, Why.EXPEL)
+    return pod.namespace, pod.name, gone.cause if is_distinct else None
+
+
+def _fates(run: Simulation) -> set[_Fate]:
+    return {*map(_fate, run.preemptions), *((e.namespace, e.name, Why.EXPEL) for e in run.due)}
+
+
+def _only_in(run: Simulation, other: Simulation) -> list[Preemption]:
+    known = _fates(other)
+    return [each for each in run.preemptions if _fate(each) not in known]
 
 
 def _place(outcome: Outcome) -> tuple[str | None, list[DeviceId]]:

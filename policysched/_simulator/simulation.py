@@ -7,14 +7,17 @@ from policysched._engine import (
     GATED_MESSAGE,
     Bind,
     Cause,
+    DuePod,
     Evict,
+    Expel,
     Placement,
     QueueStatus,
     Reason,
+    Release,
     Wait,
 )
 from policysched._model import NO_QUEUE, ClusterReader, Pod, Result, Standing, devices_among
-from policysched._simulator.cluster import SimulatedCluster
+from policysched._simulator.cluster import SimulatedCluster, victims_of
 from policysched._simulator.pools import PoolStatus, pool_statuses
 
 
@@ -33,9 +36,19 @@ class Outcome:
 @dataclass(frozen=True, slots=True)
 class Preemption:
     victim: Placement
-    preemptor: Pod
     cause: Cause
-    queue: str | None  # the preemptor's
+    preemptor: Pod | None = None
+    queue: str | None = None  # the preemptor's
+    rule: str | None = None  # this and `reason` are those of an expulsion
+    reason: str | None = None
+
+    @property
+    def grounds(self) -> str:
+        if self.preemptor:
+            return f"for {self.preemptor.full_name}"
+        if self.rule:
+            return f"by {self.rule}" + (f": {self.reason}" if self.reason else "")
+        return "as its gang never started"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +56,8 @@ class Simulation:
     outcomes: list[Outcome]  # in the order of the input
     preemptions: list[Preemption]
     placements: list[Placement]  # in the order in which they were decided
-    # These three are as they are at the end.
+    # The rest are as they are at the end.
+    due: list[DuePod]  # those that an `expel` rule is true of, and that are held back
     queues: list[QueueStatus] | None  # None if the bundle has no queues
     pools: list[PoolStatus]
     # By UID, if the bundle has queues or pools. A pod's pool is its node's, and None if it waits.
@@ -68,18 +82,34 @@ def simulate(
                     outcomes[each.pod.uid] = Outcome(each.pod, each.node, devices=devices)
             case Wait(pod, reason, message):
                 outcomes[pod.uid] = Outcome(pod, None, reason.value, message, decision.rules)
-            case Evict(victims, preemptor):
-                message = f"preempted to make room for {preemptor.full_name}"
-                for each, cause in zip(victims, decision.causes, strict=True):
-                    preemptions.append(Preemption(each, preemptor, cause, decision.queue))
-                    outcomes[each.pod.uid] = Outcome(each.pod, None, "Preempted", message)
+            case Evict() | Expel() | Release():
+                for gone in _preemptions(decision):
+                    pod = gone.victim.pod
+                    lead = "preempted to make room" if gone.preemptor else "evicted"
+                    outcomes[pod.uid] = Outcome(pod, None, "Preempted", f"{lead} {gone.grounds}")
+                    preemptions.append(gone)
+                    if gone.victim.destination:
+                        cluster.create_again(pod)
         progress(len(outcomes))
     reported = [outcomes.get(pod.uid) or _untried(pod) for pod in cluster.submitted]
     engine = cluster.engine
     queues = engine.what_if().queues().queues if engine.bundle.has_queues else None
     pools = pool_statuses(engine)
     standings = dict(_standings(engine.cluster, queues or ())) if queues or pools else {}
-    return Simulation(reported, preemptions, placements, queues, pools, standings)
+    return Simulation(
+        reported, preemptions, placements, engine.due_pods(), queues, pools, standings
+    )
+
+
+def _preemptions(decision: Evict | Expel | Release) -> Iterator[Preemption]:
+    for victim, cause in victims_of(decision):
+        match decision:
+            case Evict():
+                yield Preemption(victim, cause, decision.preemptor, decision.queue)
+            case Expel():
+                yield Preemption(victim, cause, rule=decision.rule, reason=decision.reason)
+            case Release():
+                yield Preemption(victim, cause)
 
 
 def _standings(

@@ -45,6 +45,14 @@ def test_a_job_that_is_not_preemptible_stays():
     assert play(lent(preemptible=False)) == {"borrower": 1}
 
 
+@pytest.mark.parametrize(("preemptible", "team"), [(True, "a"), (True, "b"), (False, "a")])
+def test_preemptible_jobs_are_moved_for_an_equal_of_any_queue(preemptible, team):
+    halves = [job(e, "a", task("Running", node=e), preemptible=preemptible) for e in ("n0", "n1")]
+    whole = job("whole", team, task("Pending"), gpu=2)
+    ended = play(scenario([2, 2], [queue("a", 2), queue("b", 0)], *halves, whole))
+    assert (ended["n0"], ended["n1"], ended["whole"]) == (1, 1, int(preemptible))
+
+
 def test_a_job_that_is_not_preemptible_does_not_borrow():
     waiting = job("j", "a", task("Pending"), gpu=2, preemptible=False)
     assert play(scenario([2], [queue("a", 1)], waiting)) == {}
@@ -102,14 +110,14 @@ def test_a_task_with_no_expectation_is_not_compared():
 
 
 def test_the_command_lists_disagreements_and_fails_below_its_floor(tmp_path, capsys):
-    lines = [json.dumps(lent())] * 89 + [json.dumps(lent(preemptible=False) | {"id": "ours#2"})]
+    lines = [json.dumps(lent())] * 94 + [json.dumps(lent(preemptible=False) | {"id": "ours#2"})]
     (tmp_path / "scenarios.jsonl").write_text("\n".join(lines))
     assert main([str(tmp_path)])
     assert capsys.readouterr().out.splitlines() == [
         "ours#2",
         "  borrower of a: 1 running, and in KAI 0",
         "  owner of b: 0 running, and in KAI 1",
-        "89 of 90 agree, and at least 90 must.",
+        "94 of 95 agree, and at least 95 must.",
     ]
     (tmp_path / "scenarios.jsonl").write_text("\n".join([*lines, lines[0]]))
     assert not main([str(tmp_path)])

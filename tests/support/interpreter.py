@@ -197,7 +197,10 @@ class Interpreter:
             case "gang", "runtime":
                 return self._gang_runtime()
             case "preemptor", _:
-                return (dict.fromkeys(["borrowing", "entitled", "moving"], False) | (self.preemptor or {})).get(name)
+                return (
+                    dict.fromkeys(["borrowing", "entitled", "moving"], False)
+                    | (self.preemptor or {})
+                ).get(name)
             case "gang", _:
                 return {"size": self.gang_size, "minAvailable": self.gang_minimum}[name]
             case "queue", _:

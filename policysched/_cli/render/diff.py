@@ -1,12 +1,13 @@
 """A difference between two bundles, as text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from policysched._cli.render.disruptions import HELD_BY, fate
 from policysched._cli.render.figures import count, device_names
 from policysched._cli.render.queues.standing import in_full
 from policysched._cli.render.terminal import echo, heading, prose
-from policysched._engine import Cause
+from policysched._engine import Cause, DuePod
 from policysched._simulator import (
     Difference,
     Exposure,
@@ -20,6 +21,8 @@ from policysched._simulator import (
 T = TypeVar("T")
 
 _MOST_LISTED = 20
+_PREEMPTED = "preempted"
+_VERBS = {Cause.MOVE: "moved", Cause.RESTART: "restarted", Cause.EXPEL: "expelled"}
 _CHANGES = {
     "stopsFitting": "would stop fitting",
     "startsFitting": "would start fitting",
@@ -36,8 +39,9 @@ def print_text(difference: Difference) -> None:
     sections += [
         _section("running", "would now be refused where it is", difference.refused, _refused),
         _section("running", "would change standing", difference.standings, _standing),
-        _section("running", "would now be preempted", difference.evicted, _victim),
-        _section("running", "would no longer be preempted", difference.spared, _victim),
+        *_victims("now", difference.evicted),
+        _section("running", "would be due to be expelled", difference.due, _due),
+        *_victims("no longer", difference.spared),
     ]
     waiting, running = f"{difference.waiting:,} waiting", count(difference.running, "running pod")
     summary = f"Compared {waiting} and {running}{'' if difference else ': no difference'}."
@@ -87,7 +91,17 @@ def _exposure(exposure: Exposure) -> str:
     return " and ".join(words + ["protected"] * exposure.is_protected) or "no queue or protection"
 
 
-def _victim(preemption: Preemption) -> list[str]:
-    victim, cause = preemption.victim, preemption.cause
-    why = "" if cause is Cause.PRIORITY else f" ({cause}, for {preemption.preemptor.full_name})"
-    return prose(f"{victim.pod.full_name} on {victim.node}{why}")
+def _victims(when: str, victims: Sequence[Preemption]) -> Iterator[list[str]]:
+    for verb in (_PREEMPTED, *_VERBS.values()):
+        own = [each for each in victims if _VERBS.get(each.cause, _PREEMPTED) == verb]
+        yield _section("running", f"would {when} be {verb}", own, _victim)
+
+
+def _victim(gone: Preemption) -> list[str]:
+    why = "" if gone.cause is Cause.PRIORITY else f" ({fate(gone)})"
+    return prose(f"{gone.victim.pod.full_name} on {gone.victim.node}{why}")
+
+
+def _due(pod: DuePod) -> list[str]:
+    why = f"by {pod.rule}, held back by {HELD_BY[pod.held_by]}"
+    return prose(f"{pod.namespace}/{pod.name} on {pod.node} ({why})")

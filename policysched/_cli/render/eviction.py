@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from policysched._cli.render.disruptions import HELD_BY
 from policysched._cli.render.figures import amount, count, source_line
 from policysched._cli.render.queues.standing import by_pool, cover_name
 from policysched._cli.render.terminal import columns, heading, prose, some
-from policysched._engine import Cause, Victim
+from policysched._engine import BreakState, Cause, Victim
 from policysched._explain import Eviction, Explanation, Level, QueueStanding
 from policysched._language import Rule
-from policysched._model import split_pool
+from policysched._model import instant, split_pool
 
 _MOST_VICTIMS = 10
 _CAUSES = {
@@ -18,9 +19,30 @@ _CAUSES = {
     Cause.LIMIT: "a limit or kept room",
     Cause.OVERRUN: "its time limit",
     Cause.BROKEN: "its gang is broken",
-    Cause.RESTART: "its gang starts again",
+    Cause.RESTART: "it restarts with its gang, and goes",
     Cause.MOVE: "it is moved",
 }
+_NEXT = {
+    BreakState.INCOMPLETE: "Nothing happens until its controller creates a replacement.",
+    BreakState.REPAIRABLE: "Room can be had to repair it.",
+    BreakState.REPAIRING: "Unless repaired by {}, it starts again whole or gives up its nodes.",
+    BreakState.RESTARTING: "It cannot be repaired, so it would start again whole.",
+    BreakState.STRANDED: "It cannot be repaired or start again, so any job may take its room.",
+    BreakState.LEFT_ALONE: "It keeps its nodes while it waits for a repair.",
+}
+
+
+def disruption_notes(found: Explanation) -> Iterator[str]:
+    if due := found.due:
+        reason = f" ({due.reason})" if due.reason else ""
+        held = f", and is held back by {HELD_BY[due.held_by]}" if due.held_by else ""
+        yield f"It is due to be expelled by {due.rule}{reason}{held}."
+    if movable := found.movable:
+        but = f", but {movable.hindrance}" if movable.hindrance else ""
+        yield f"It is movable by {_rule(movable.rule)}{but}."
+    if gang := found.broken:
+        plan = _NEXT[gang.state].format(instant(gang.repair_ends or 0))
+        yield f"Gang {gang.name} is broken, and lacks {count(gang.missing, 'member')}. {plan}"
 
 
 def queue_section(found: Explanation) -> list[str]:
@@ -107,7 +129,7 @@ def _why(victim: Victim) -> str:
         return "it is leaving"
     if victim.cause is Cause.RECLAIM and not standing.borrowing:
         return "it has no queue" if standing.queue is None else "its queue borrows"
-    return _CAUSES[victim.cause]
+    return _CAUSES[victim.cause] + (f" to {victim.destination}" if victim.destination else "")
 
 
 def _protected(eviction: Eviction) -> Iterator[str]:

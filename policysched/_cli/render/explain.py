@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 
 from policysched._cli.options.values import DEFAULT_NAME
-from policysched._cli.render.eviction import eviction_sections, queue_section
+from policysched._cli.render.disruptions import actions
+from policysched._cli.render.eviction import disruption_notes, eviction_sections, queue_section
 from policysched._cli.render.figures import count, device_names, source_line
 from policysched._cli.render.record import account, record_section, where_held
 from policysched._cli.render.terminal import WIDTH, columns, echo, heading, prose, some
@@ -158,6 +159,7 @@ def _notes(found: Explanation, live: bool) -> Iterator[str]:
         yield f"It is kept off room that {holder} holds {where_held(hold)}"
     if rule := found.protected_by:
         yield f"It is protected from eviction by {rule.name} ({source_line(rule.span)})."
+    yield from disruption_notes(found)
     if found.together:
         yield f"Gang {gang.name} starts together on {_where(found.together)}."
     if live and (name := found.pod.spec.scheduler_name) != DEFAULT_NAME:
@@ -217,9 +219,8 @@ def _remedies(found: Explanation) -> Iterator[str]:
     if not found.if_dropped:
         untried = " (kubernetes/resources was not tried)" if found.obstacle else ""
         yield f"Dropping any one rule would not{untried}."
-    victims = some([each.pod.full_name for each in found.victims])
     if found.victims:
-        yield f"Preemption would: evicting {victims} makes room on {_where(found.nominees)}."
+        yield f"Preemption would: {actions(found.victims)} makes room on {_where(found.nominees)}."
     elif found.nominees:
         yield f"Pods that are already leaving will make room on {_where(found.nominees)}."
     elif not found.pod.spec.may_preempt:

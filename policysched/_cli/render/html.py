@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from policysched._cli.render.disruptions import HELD_BY, fate
 from policysched._cli.render.figures import amount, count, device_names, share
 from policysched._cli.render.page import page
 from policysched._cli.render.queues.standing import cover_name
@@ -65,9 +66,17 @@ def as_html(simulation: Simulation, usage: Usage, caption: str) -> str:
         ],
         waiting=group_waiting(simulation.outcomes),
         preempted=[
-            f"{each.victim.pod.full_name} on {each.victim.node}, for {each.preemptor.full_name}"
-            + ("" if simulation.queues is None else f" ({each.cause})")
+            f"{each.victim.pod.full_name} on {each.victim.node}"
+            + (
+                f" ({fate(each)})"
+                if each.victim.destination or not each.preemptor
+                else f", {each.grounds}" + ("" if simulation.queues is None else f" ({each.cause})")
+            )
             for each in simulation.preemptions
+        ],
+        due=[
+            f"{e.namespace}/{e.name} on {e.node}, by {e.rule}, held back by {HELD_BY[e.held_by]}"
+            for e in simulation.due
         ],
         bands=_BANDS,
         most_names=_MOST_NAMES,

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from policysched._cli.render.disruptions import due_table
 from policysched._cli.render.figures import amount, count, device_names, share
 from policysched._cli.render.queues.standing import cover_name, word_for
 from policysched._cli.render.queues.tables import outside_queues, pool_table, queue_table
 from policysched._cli.render.terminal import table
+from policysched._engine import Cause
 from policysched._escaping import inert
 from policysched._simulator import Allocation, Outcome, Simulation, Usage, group_waiting
 
@@ -18,6 +20,7 @@ def as_text(simulation: Simulation, usage: Usage) -> str:
     sections = [
         _placements(simulation),
         _preemptions(simulation),
+        due_table(simulation.due, len(simulation.due)),
         _headline(simulation),
         _allocations(usage.totals),
         _stranded(usage),
@@ -52,24 +55,37 @@ def _placements(simulation: Simulation) -> str:
 
 
 def _preemptions(simulation: Simulation) -> str:
-    preemptions, header = simulation.preemptions, ["PREEMPTED", "FROM", "FOR"]
-    rows = [[e.victim.pod.full_name, e.victim.node, e.preemptor.full_name] for e in preemptions]
-    if simulation.queues is not None:
-        header += ["QUEUE", "CAUSE"]
-        for row, each in zip(rows, preemptions, strict=True):
-            row += [each.victim.queue or "-", each.cause]
-    return table(header, rows)
+    gone, has_queues = simulation.preemptions, simulation.queues is not None
+    columns: dict[str, Sequence[str | None]] = {
+        "PREEMPTED": [each.victim.pod.full_name for each in gone],
+        "FROM": [each.victim.node for each in gone],
+        "TO": [each.victim.destination for each in gone],
+        "FOR": [each.preemptor.full_name if each.preemptor else each.rule for each in gone],
+        "QUEUE": [each.victim.queue or "-" for each in gone if has_queues],
+        "CAUSE": [each.cause.value for each in gone],
+        "REASON": [each.reason for each in gone],
+    }
+    if not has_queues and all(each.cause is Cause.PRIORITY for each in gone):
+        del columns["CAUSE"]
+    shown = {title: [e or "-" for e in cells] for title, cells in columns.items() if any(cells)}
+    return table(list(shown), list(zip(*shown.values(), strict=True)))
 
 
 def _headline(simulation: Simulation) -> str:
-    if not simulation.outcomes:
-        return "The files hold no unbound pod, so there is nothing to place."
     nodes = [each.node for each in simulation.outcomes if each.node]
     line = f"Placed {len(nodes):,} of {count(len(simulation.outcomes), 'pod')}"
     if nodes:
         line += f" on {count(len(set(nodes)), 'node')}"
-    if simulation.preemptions:
-        line += f", preempting {len(simulation.preemptions):,}"
+    if not simulation.outcomes:
+        line = "The files hold no unbound pod, so there is nothing to place"
+    gone = simulation.preemptions
+    moved = sum(each.victim.destination is not None for each in gone)
+    expelled = sum(each.cause is Cause.EXPEL for each in gone)
+    for verb, number in {"preempting": len(gone) - moved - expelled, "moving": moved}.items():
+        line += f", {verb} {number:,}" * bool(number)
+    if expelled or simulation.due:
+        line += f". Rules expel {count(expelled, 'pod')} now"
+        line += f", and are true of {len(simulation.due):,} more" * bool(simulation.due)
     return line + "."
 
 

@@ -3,10 +3,12 @@
 from msgspec import UNSET
 
 from policysched._cli.render.diagnostics import print_diagnostics
+from policysched._cli.render.disruptions import due_table
+from policysched._cli.render.figures import count
 from policysched._cli.render.terminal import report, some, table
 from policysched._escaping import inert
 from policysched._live import Status
-from policysched._output.status import ClusterCheck, Heartbeat, Leader, Revision, StatusOutput
+from policysched._output.status import ClusterCheck, Due, Heartbeat, Leader, Revision, StatusOutput
 from policysched._output.validate import Diagnostic
 
 
@@ -32,6 +34,7 @@ def as_output(found: Status, *, with_history: bool) -> StatusOutput:
         without_election=Heartbeat(beat.identity, beat.time, beat.stopped) if beat else None,
         overdue=found.is_overdue(),
         cluster_check=ClusterCheck(check.time, check.count, warnings) if check else None,
+        due=Due(check.due_count, check.due) if check and check.due else UNSET,
         history=history if with_history else UNSET,
         history_error=(problem or None) if with_history else UNSET,
     )
@@ -93,3 +96,6 @@ def print_text(found: Status, lock: str) -> None:
         print_diagnostics(check.findings(), found.sources_in_force, err=False)
     elif found.bundle and check is None:
         print("Warnings:   unknown: the bundle has not been checked against any node")
+    if check and check.due:
+        print(f"Expelling:  {count(check.due_count, 'pod')} due, found {inert(check.time)}\n")
+        print(due_table(check.due, check.due_count))

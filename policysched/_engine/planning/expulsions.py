@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.victims.budgets import Allowances
@@ -22,12 +23,28 @@ class Stay(StrEnum):
     PACE = "pace"
 
 
+class DuePod(Struct, frozen=True, rename="camel"):
+    """One pod of an `Expulsion`, named as it is printed and stored."""
+
+    namespace: str
+    name: str
+    node: str
+    rule: str
+    reason: str
+    held_by: Stay | None
+
+
 class Expulsion(NamedTuple):
     name: str  # the gang's, or the pod's UID
     pods: Sequence[AssignedPod]  # the rule is true of the first
     rule: str
     reason: str
     stay: Stay | None = None
+
+    def by_pod(self) -> Iterator[DuePod]:
+        for each in self.pods:
+            pod = each.pod
+            yield DuePod(pod.namespace, pod.name, each.node, self.rule, self.reason, self.stay)
 
 
 class Candidates:

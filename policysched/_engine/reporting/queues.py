@@ -17,6 +17,7 @@ from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.pod_states import PodState
 from policysched._engine.state.reservations import UNKNOWN
+from policysched._engine.state.stand_ins import stand_in_uid
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.order import Order
 from policysched._language import Span
@@ -28,6 +29,7 @@ GATED_MESSAGE = "it is held by its spec.schedulingGates"
 class Victim(NamedTuple):
     assigned: AssignedPod
     cause: Cause
+    destination: str | None = None
 
 
 class HeldRoom(NamedTuple):
@@ -165,9 +167,15 @@ def standings_by_pool(members: Sequence[PendingPod], pools: Pools) -> list[PoolS
     ]
 
 
-def victims_of(outcome: Outcome) -> list[Victim]:
-    disruptions = outcome.disruptions if isinstance(outcome, Preempt) else ()
-    return [Victim(pod, each.cause) for each in disruptions for pod in each.pods]
+def victims_of(outcome: Outcome, node_names: Sequence[str]) -> list[Victim]:
+    if not isinstance(outcome, Preempt):
+        return []
+    kept = {each.pod.uid: node_names[row] for each, row in outcome.destinations}
+    return [
+        Victim(each, disruption.cause, kept.get(stand_in_uid(each.pod.uid)))
+        for disruption in outcome.disruptions
+        for each in disruption.pods
+    ]
 
 
 class QueueReport:
@@ -222,7 +230,9 @@ class QueueReport:
         if isinstance(outcome, Place):
             return Prospect(None, nodes=nodes)
         message = message_of(outcome.account, waiting.members, store.view, store.now)
-        return Prospect(outcome.account.reason, message, nodes, victims_of(outcome))
+        return Prospect(
+            outcome.account.reason, message, nodes, victims_of(outcome, store.cluster.nodes.names)
+        )
 
     def _status(self, name: str | None) -> QueueStatus:
         if name not in self._by_name:

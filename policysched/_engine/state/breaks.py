@@ -21,7 +21,7 @@ class Breaks:
             self._minimums.pop(name, None)
         elif not (status := gang.status(self._store.cluster)).missing:
             self._minimums[name] = status.facts.min_available
-        elif self._is_broken(gang, status):
+        elif self.is_broken(gang, status):
             if name in self._minimums:
                 self._since.setdefault(name, self._store.now)
             return status.complete
@@ -30,14 +30,14 @@ class Breaks:
 
     def repair_ends(self, gang: Gang, status: GangStatus) -> float:
         """For a gang that has its replacements: from when it may have to give up its nodes."""
-        if not (self._store.settings.release_after and self._is_broken(gang, status)):
+        if not (self._store.settings.release_after and self.is_broken(gang, status)):
             return math.inf
         created = sorted(each.created for each in gang.waiting.values())
         # A break that an earlier leader saw is dated by the newest replacement.
         since = max(self._since.get(gang.name, created[-1]), *created[: status.missing])
         return since + self._store.settings.release_after
 
-    def _is_broken(self, gang: Gang, status: GangStatus) -> bool:
+    def is_broken(self, gang: Gang, status: GangStatus) -> bool:
         if not status.repairing or gang.is_finishing or self._starts.is_starting(gang):
             return False
         met = self._minimums.get(gang.name) or self._starts.first_minimum(gang) or math.inf

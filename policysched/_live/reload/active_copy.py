@@ -5,12 +5,14 @@ fits here. The status is JSON in an annotation, which that cap does not count. T
 the room that is left.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from policysched._compiler import Bundle
+from policysched._engine import DuePod
 from policysched._kube import ConfigMap, ConfigMapMetadata, shorten
 from policysched._language import Diagnostic, Span
 from policysched._live.reload.loading import LoadFailure, load
@@ -21,6 +23,7 @@ STATUS_ANNOTATION = "policysched.io/status"
 FORMAT = "1"
 _DIAGNOSTIC_BYTES = 64 * 1024
 _MESSAGE_BYTES = 4 * 1024
+_MOST_DUE, _REASON_BYTES = 20, 256
 HEARTBEAT_SECONDS = 60.0
 
 
@@ -49,6 +52,8 @@ class StoredCheck(msgspec.Struct, rename="camel"):
     time: str  # of the first check that gave these warnings
     count: int  # which includes those that there is no room for
     warnings: list[_StoredDiagnostic]
+    due_count: int = 0  # of the pods that an `expel` rule is true of
+    due: list[DuePod] = []  # the first of them
 
     def findings(self) -> list[Diagnostic]:
         return [each.restored() for each in self.warnings]
@@ -75,6 +80,10 @@ class LoadStatus(msgspec.Struct, rename="camel"):
 
     def findings(self) -> list[Diagnostic]:
         return [each.restored() for each in self.diagnostics]
+
+
+def stored_due(due: Sequence[DuePod]) -> list[DuePod]:
+    return [replace(e, reason=shorten(e.reason, _REASON_BYTES)) for e in due[:_MOST_DUE]]
 
 
 def policy_files(configmap: ConfigMap) -> dict[str, str]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from policysched._compiler import Bundle
+from policysched._engine import DuePod
 from policysched._language import Diagnostic
 from policysched._live.reload.loading import log_warnings
 from policysched._live.scheduler import Scheduler
@@ -24,10 +25,11 @@ class Findings:
     bundle: str  # its hash
     at: float
     warnings: Sequence[Diagnostic] | None  # None if it could not be checked, as with no nodes
+    due: Sequence[DuePod] = ()
 
 
 class ClusterCheck:
-    """Reports on each new bundle, and after that only when the warnings change."""
+    """Reports on each new bundle, and after that only when its findings change."""
 
     def __init__(self, scheduler: Scheduler, report: Callable[[Findings], None]) -> None:
         self._scheduler = scheduler
@@ -46,13 +48,14 @@ class ClusterCheck:
             await self._scheduler.until_warm()
             self._bundle_changed.clear()
             bundle, has_nodes = engine.bundle, engine.cluster.nodes.count > 0
-            warnings = None
+            warnings, due = None, list[DuePod]()
             try:
                 warnings = await self._check(bundle) if has_nodes else None
+                due = engine.due_pods()
             except Exception:  # advice must never stop the scheduler
                 log.exception("cannot check bundle %s against the cluster", bundle.hash)
             if not self._bundle_changed.is_set():
-                self._note(Findings(bundle.hash, time.time(), warnings))
+                self._note(Findings(bundle.hash, time.time(), warnings, due))
             with suppress(TimeoutError):
                 async with asyncio.timeout(_REFRESH_SECONDS if has_nodes else _NO_NODES_SECONDS):
                     await self._bundle_changed.wait()
@@ -70,7 +73,7 @@ class ClusterCheck:
 
     def _note(self, found: Findings) -> None:
         last, self._last = self._last, found
-        if last and last.warnings == found.warnings:
+        if last and (last.warnings, last.due) == (found.warnings, found.due):
             return
         known = set(map(_place, last.warnings or ())) if last else set()
         log_warnings([each for each in found.warnings or () if _place(each) not in known])

@@ -268,7 +268,11 @@ class ConfigMapPolicies:
         if (found := self._findings) and found.warnings is not None:
             warnings = active_copy.stored_diagnostics(found.warnings)
             status.cluster_check = active_copy.StoredCheck(
-                api_time(found.at), len(found.warnings), warnings
+                api_time(found.at),
+                len(found.warnings),
+                warnings,
+                len(found.due),
+                active_copy.stored_due(found.due),
             )
         if not self._has_election:
             status.without_election = active_copy.Heartbeat(

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -53,6 +53,7 @@ class Figures(Struct, frozen=True, kw_only=True, rename="camel"):
     gpu_use: float  # as a share of all the GPU-hours that the cluster had
     stranded_gpu_hours: float
     evictions: int
+    evictions_by_cause: dict[str, int]
     lost_gpu_hours: float
     faults: int
     goodput: float  # the GPU-hours of work that was kept, as a share of all that were up
@@ -149,6 +150,7 @@ def summarise(history: History) -> Summary:
             gpu_use=gpu_hours / capacity if capacity else 0.0,
             stranded_gpu_hours=own_stranded if stranded is None else stranded,
             evictions=sum(each.evictions for each in records),
+            evictions_by_cause=dict(Counter(cause for each in records for cause in each.causes)),
             lost_gpu_hours=lost_hours,
             faults=sum(each.faults for each in records),
             goodput=max(gpu_hours - lost_hours, 0) / up if up > 0 else 0.0,

@@ -26,7 +26,7 @@ class JobRecord:
     duration: float = 0.0
     start: float | None = None  # the first
     end: float | None = None
-    evictions: int = 0
+    causes: tuple[str, ...] = ()  # one for each eviction
     evicted_at: float | None = None  # the latest time
     faults: int = 0  # how often a node went down under it
     is_withdrawn: bool = False  # it was deleted while it waited
@@ -36,6 +36,10 @@ class JobRecord:
     unfinished: int = 0  # this and `waiting` count its pods
     waiting: int = 0
     waiting_since: float = 0.0
+
+    @property
+    def evictions(self) -> int:
+        return len(self.causes)
 
 
 class Spans:

@@ -10,7 +10,7 @@ from dataclasses import replace as with_changes
 from msgspec.structs import replace
 
 from policysched._compiler import Bundle
-from policysched._engine import Bind, Placement, Settings
+from policysched._engine import Bind, Cause, Placement, Settings
 from policysched._model import DeviceClaim, Node, Object, Pod, SampleRecord, Slice, serves_a_node
 from policysched._simulator.cluster import SimulatedCluster, beside_other_schedulers
 from policysched._simulator.replay.history import History, JobRecord
@@ -250,7 +250,7 @@ class _Player(SimulatedCluster):
         self._clear_ended()
         for life in lost:
             if life.started is not None and not life.pod.terminating:
-                self._count_eviction(life.job)
+                self._count_eviction(life.job, "nodeRemoved")
             self._create_again(life)
         self.engine.remove("Node", name)
         self._ledger.node_changed(name, self._now)
@@ -383,7 +383,7 @@ class _Player(SimulatedCluster):
         self.engine.upsert(life.pod)
         self._start(life)
 
-    def evict(self, victim: Placement) -> None:
+    def evict(self, victim: Placement, cause: Cause) -> None:
         life = self._lives.get(victim.pod.uid)
         pod = life.pod if life else victim.pod
         gone = self._now + min(pod.spec.grace, victim.grace or math.inf)
@@ -391,7 +391,7 @@ class _Player(SimulatedCluster):
         self.engine.upsert(pod)
         if life:  # or else it has been replaced, and lingers on a node that is down
             life.pod = pod
-            self._count_eviction(life.job)
+            self._count_eviction(life.job, cause.value)
             self._interrupt(life)
             self._set_timer(gone, self._create_again, life)
 
@@ -409,8 +409,9 @@ class _Player(SimulatedCluster):
                 self._ask_why(life)
                 self._ask_later(life, 4 * pause or _FIRST_QUESTION_SECONDS)
 
-    def _count_eviction(self, job: JobRecord) -> None:
-        job.evictions += job.evicted_at != self._now
+    def _count_eviction(self, job: JobRecord, cause: str) -> None:
+        if job.evicted_at != self._now:
+            job.causes += (cause,)
         job.evicted_at = self._now
 
     def _ask_later(self, life: LivePod, pause: float) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby, islice
 
+from policysched._cli.render.disruptions import actions
 from policysched._cli.render.figures import amounts, count
 from policysched._cli.render.queues.standing import by_pool, prospective
 from policysched._cli.render.queues.tables import (
@@ -85,11 +86,10 @@ def _prospect(prospect: Prospect) -> str:
     victims = [each for each in prospect.victims if not each.assigned.pod.terminating]
     if not victims:
         return f"Would start on {nodes} once pods that are already leaving have gone."
-    names = some([each.assigned.pod.full_name for each in victims])
     causes = {each.cause for each in victims}
     if Cause.RECLAIM in causes:
-        return f"Would reclaim room on {nodes}, evicting {names}."
+        return f"Would reclaim room on {nodes}, {actions(victims)}."
     if Cause.SHARE in causes:
-        return f"Would reclaim a fair share on {nodes}, evicting {names}."
+        return f"Would reclaim a fair share on {nodes}, {actions(victims)}."
     aim = ", to stay within the limit" if Cause.LIMIT in causes else ""
-    return f"Would start on {nodes} by evicting {names}{aim}."
+    return f"Would start on {nodes} by {actions(victims)}{aim}."

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from policysched._api import ReplayResult
 from policysched._cli.render.figures import amount, count, span
+from policysched._engine import Cause as Why
 from policysched._simulator import (
     Figures,
     JobRecord,
@@ -22,6 +23,14 @@ NO_QUEUE, _NO_POOL = "(no queue)", "(no pool)"
 _WAITS = ("mean", "median", "p95", "p99")
 _WITHDRAWN = "deleted before they started"
 _DOWN, _FAULTS = "GPU-hours down", "faults under jobs"
+
+
+_EVICTIONS = {
+    Why.MOVE: "to move",
+    Why.RESTART: "to restart a gang",
+    Why.BROKEN: "of a broken gang",
+    Why.EXPEL: "by expel rules",
+}
 
 
 class Table(NamedTuple):
@@ -42,6 +51,10 @@ def overall(result: ReplayResult) -> Table:
     def wait(part: str) -> Callable[[Summary], str]:
         return lambda run: _span(run.overall.wait, part)
 
+    def evictions(cause: Why) -> Callable[[Summary], str]:
+        return lambda run: f"{run.overall.evictions_by_cause.get(cause, 0):,}"
+
+    seen = {cause for run in result.runs for cause in run._summary.overall.evictions_by_cause}
     lines: dict[str, Callable[[Summary], str]] = {
         "jobs": lambda run: f"{run.overall.jobs:,}",
         "never finished": lambda run: f"{len(run.unfinished):,}",
@@ -56,6 +69,7 @@ def overall(result: ReplayResult) -> Table:
         "GPU-hours idle while jobs wait": lambda run: _hours(run.idle_gpu_hours_while_waiting),
         "GPU-hours stranded": lambda run: _hours(run.overall.stranded_gpu_hours),
         "evictions": lambda run: f"{run.overall.evictions:,}",
+        **{f"evictions, {words}": evictions(e) for e, words in _EVICTIONS.items() if e in seen},
         _FAULTS: lambda run: f"{run.overall.faults:,}",
         "GPU-hours lost": lambda run: _hours(run.overall.lost_gpu_hours),
     }

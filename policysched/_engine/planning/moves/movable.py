@@ -32,7 +32,7 @@ class Movable:
         self._placer, pods, now = placer, placer.cluster.pods, job.now
         allowed = placer.bundle.movable(placer.actual, now)
         assert allowed is not None
-        allowed = allowed & (pods.numbers("can come back", _can_come_back) > 0)
+        allowed = allowed & (pods.numbers("can come back", can_come_back) > 0)
         allowed &= placer.candidates().take(pods.node_rows)
         allowed &= ~pods.gangs().among([job.gang.name] if job.gang.name else [])
         allowed[placer.rows_of(store.refused)] = False
@@ -44,7 +44,6 @@ class Movable:
         self.next_change = min(
             rested_at.min(initial=math.inf, where=rested_at > now),
             placer.bundle.next_movable_change(placer.actual, now, CLOCK_SECONDS),
-            placer.bundle.next_protection_change(placer.actual, now, CLOCK_SECONDS, mover),
         )
         rows = rows[rested_at <= now]
         self.allowances = Allowances(placer.cluster, rows, placer.rows_of(store.unseen_victims()))
@@ -81,7 +80,7 @@ class Movable:
         return passes
 
 
-def _can_come_back(each: AssignedPod) -> bool:
+def can_come_back(each: AssignedPod) -> bool:
     pod = each.pod
     has_controller = pod.owner is not None and not serves_a_node(pod)
     return each.is_ours and has_controller and not (pod.terminating or each.unevictable)
