@@ -104,13 +104,15 @@ class Expectation:
                 victims[k].destination in v for k, v in goals.items()
             ):
                 continue
-            wanted = [f"{k} to {_listed(v, ' or ')}" for k, v in goals.items()] or sorted(names)
+            wanted = [f"{name} moved to {_listed(nodes, ' or ')}" for name, nodes in goals.items()]
+            expected = _listed(wanted) or f"{_listed(sorted(names)) or 'nobody'} {key}"
             got = list(map(_fate, simulation.preemptions))
             if key == "expelled":
                 got += [f"{e.namespace}/{e.name} held back ({e.held_by})" for e in simulation.due]
             unplaced = next((each for each in simulation.outcomes if not each.node), None)
-            expected, subject = f"{_listed(wanted) or 'nobody'} {key}", None if got else unplaced
-            yield Mismatch(key, expected, _listed(got) or f"nobody {key}", subject)
+            yield Mismatch(
+                key, expected, _listed(got) or f"nobody {key}", None if got else unplaced
+            )
 
     def _nodes_named(self, value: str | list[str]) -> list[str]:
         known, names = self._given.nodes, [value] if isinstance(value, str) else value

@@ -176,3 +176,16 @@ def test_with_no_history_or_a_bundle_that_no_longer_compiles_nothing_is_written(
     api.create(copy)
     assert isinstance(command(cluster, "rollback").exception, InvalidBundleError)
     assert source(api) == before
+
+
+def test_status_lists_the_pods_that_are_due_to_be_expelled(cluster, api):
+    rules = {"out.pol": 'policy out { expel all: true reason "closed"  protect true }'}
+    api.create_all([node("one"), pod("kept", node="one"), configmap(rules)])
+    scheduler = Scheduler(cluster, program=(sys.executable, "-c", HURRIED))
+    scheduler.wait_for(lambda: "due" in status(cluster), "the pod to be listed")
+    [due] = status(cluster)["due"]["pods"]
+    assert (due["name"], due["rule"], due["heldBy"]) == ("kept", "out/all", "protected")
+    assert "default/kept one out/all a protect rule" in " ".join(
+        command(cluster, "status").stdout.split()
+    )
+    assert scheduler.stop() == 0

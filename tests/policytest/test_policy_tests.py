@@ -248,3 +248,33 @@ def test_coverage_names_each_kind_of_rule_that_no_case_depends_on(load):
     coverage.measure(suite.bundle, suite.cases)
     idle = [rule.name for rule in coverage.rules() if not rule.covered]
     assert idle == ["p/filter#1", "p/idle", "p/idle-score", "p/idle-order", "p/gang#1"]
+
+
+HALVES = """version: 1
+nodes: [{name: a, gpu: 8}, {name: b, gpu: 8}]
+pods:
+  - {name: large, node: a, gpu: 4}
+  - {name: small, node: b, gpu: 2, owner: Job/small}
+  - {name: whole, gpu: 8}
+cases:
+  - name: one
+"""
+
+
+@pytest.mark.parametrize(
+    ("expectation", "expected"),
+    [
+        ("moved: {small: b}", "default/small moved to b"),
+        ("moved: {}", "nobody moved"),
+        ("expelled: [small]", "default/small expelled"),
+    ],
+)
+def test_a_move_that_was_not_expected_is_described(load, expectation, expected):
+    suite = load(f"expect: [{{{expectation}}}]", HALVES, "policy p { movable true }")
+    got = "default/small moved to a for default/whole"
+    assert [(each.expected, each.got) for each in failures(suite)] == [(expected, got)]
+
+
+@pytest.mark.parametrize(("moved", "noun"), [("{smal: a}", "pod"), ("{small: c}", "node")])
+def test_a_move_names_a_pod_and_a_node_that_exist(load, moved, noun):
+    assert f"there is no {noun}" in error_of(load, f"expect: [{{moved: {moved}}}]", HALVES)

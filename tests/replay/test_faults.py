@@ -126,7 +126,10 @@ def test_a_move_is_an_eviction_and_loses_the_work_since_the_checkpoint(play):
 
 def test_an_expulsion_is_an_eviction_too(play):
     policy = "policy p { expel pod.runtime >= 250s }"
-    [job] = play(JOBS, "a,0,1000,8,1,0", policy=policy, checkpoint=200).jobs
+    run = play(JOBS, "a,0,1000,8,1,0", policy=policy, checkpoint=200)
+    [job], text = run.jobs, as_text(policysched.ReplayResult((run,), ()))
+    assert figures(run)["overall"]["evictionsByCause"] == {"expel": 4}
+    assert "evictions, by expel rules 4" in " ".join(text.split())
     assert (job.evictions, job.end) == (4, pytest.approx(4 * 280 + 200, abs=0.1))
     assert job.lost_gpu_hours * 3600 == pytest.approx(8 * 4 * (50 + 30), abs=1)
 
