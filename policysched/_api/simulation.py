@@ -40,11 +40,8 @@ class SimulateResult:
         standings = ((each, simulation.standing_of(each.pod)) for each in simulation.outcomes)
         self.pods = tuple(pod_outcome(each, at, at.pool) for each, at in standings)
         self.preempted = tuple(each.victim.pod.full_name for each in simulation.preemptions)
-        victims = {each.victim.pod.full_name: each for each in simulation.preemptions}
-        self.causes = {name: each.cause.value for name, each in victims.items()}
-        self.destinations = {
-            k: e.victim.destination for k, e in victims.items() if e.victim.destination
-        }
+        self.causes = tuple(each.cause.value for each in simulation.preemptions)
+        self.destinations = tuple(each.victim.destination for each in simulation.preemptions)
 
     def to_dict(self) -> dict[str, Any]:
         """What `policysched simulate --format json` prints."""

@@ -120,7 +120,12 @@ def test_public_attributes_hold_only_plain_values(cluster):
     assert found == {
         "Cluster": {"now": {datetime}, "warnings": set()},
         "CheckResult": {"ok": {bool}, "diagnostics": {policysched.Diagnostic, str, int}},
-        "SimulateResult": {"pods": outcomes, "preempted": {str}},
+        "SimulateResult": {
+            "pods": outcomes,
+            "preempted": {str},
+            "causes": {str},
+            "destinations": {type(None)},
+        },
         "ExplainResult": {"pods": outcomes},
         "DiffResult": {"changed": {str}},
     }

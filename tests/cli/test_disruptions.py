@@ -73,8 +73,8 @@ def test_the_python_api_gives_causes_and_destinations(tmp_path):
     bench = halves(tmp_path)
     cluster, policy = policysched.load_cluster(bench.cluster), {"a.pol": MOVABLE}
     result = policysched.simulate(cluster, policy=policy)
-    assert result.causes == {"default/young": "move"}
-    assert result.destinations == {"default/young": "a"}
+    assert result.preempted == ("default/young",)
+    assert (result.causes, result.destinations) == (("move",), ("a",))
 
 
 def test_a_restarted_gang_ends_whole_elsewhere(tmp_path):
@@ -151,6 +151,14 @@ def test_explain_says_whether_a_running_pod_is_movable(tmp_path, more, moved, hi
     assert "It is movable by p/any" in text
     gone = [each["name"] for each in simulate(bench, MOVABLE + more)[0]["preempted"]]
     assert ("young" in gone) == (hindrance is None)
+
+
+def test_a_snapshot_keeps_the_conditions_of_a_node(tmp_path):
+    sick = node("a")
+    sick["status"]["conditions"] = [{"type": "GpuUnhealthy", "status": "True"}]
+    bench = Workbench(tmp_path, trimmed("v1", "Node", sick), pod("train", node="a"))
+    found, _ = simulate(bench, 'policy p { expel node.conditions["GpuUnhealthy"] == "True" }')
+    assert [each["name"] for each in found["preempted"]] == ["train"]
 
 
 def test_explain_says_that_a_pod_is_due_to_be_expelled(tmp_path):
