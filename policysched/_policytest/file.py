@@ -21,7 +21,13 @@ from policysched._manifests import TEXT_KEYS
 
 TEST_SUFFIXES = (".test.yaml", ".test.yml")
 
-_TEXT_KEYS = TEXT_KEYS | {"pod", "node", "order", "evicted", "message", "queue", "pool", "has"}
+# With their parents, since a slice has a `pool` too, and a device's attribute may have any name.
+_TEXT_KEYS = TEXT_KEYS | {
+    *(f"expect.{key}" for key in ("pod", "node", "order", "evicted", "message", "queue", "pool")),
+    "pods.node",
+    "devices.has",
+    "expect.moved",
+}
 _FORMAT = FileFormat("test", "a version and cases", text_keys=_TEXT_KEYS)
 
 

@@ -100,3 +100,23 @@ def test_a_mistake_is_reported_at_its_line(tmp_path, pod, error):
 def test_an_expected_device_must_exist(tmp_path):
     with pytest.raises(InputError, match='there is no device "gpu-2"'):
         failures(tmp_path, "{name: p}", "{pod: p, devices: gpu-2}")
+
+
+def test_the_words_of_a_test_file_do_not_turn_the_numbers_of_a_slice_into_text(tmp_path):
+    text = """
+version: 1
+nodes: [{name: 1.10}]
+objects:
+  - {apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpu.nvidia.com}}
+  - apiVersion: resource.k8s.io/v1
+    kind: ResourceSlice
+    metadata: {name: s}
+    spec:
+      driver: gpu.nvidia.com
+      nodeName: 1.10
+      pool: {name: 1.10, generation: 1, resourceSliceCount: 1}
+      devices: [{name: gpu, attributes: {node: {int: 0}, queue: {bool: true}}}]
+pods: [{name: 2.10, devices: [{}]}]
+cases: [{name: c, expect: [{pod: 2.10, node: 1.10, devices: gpu}]}]
+"""
+    assert run(tmp_path, text) == []

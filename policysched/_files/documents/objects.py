@@ -15,7 +15,8 @@ _OPENS_AS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*["\u201c]')
 def read_objects(source: Source, text_keys: Collection[str] = ()) -> Iterator[Document]:
     """Each Kubernetes object, with lists unwrapped. Every value is a mapping with a `kind`.
 
-    A YAML scalar at or directly under one of `text_keys` stays as written: 1.10 is "1.10".
+    A YAML scalar at or directly under one of `text_keys` stays as written: 1.10 is "1.10". A key
+    given as `PARENT.KEY` counts only in a mapping, or a list of them, under that parent.
     """
     # The items of a PodList have no kind, and the list's own may be written after them.
     held: list[Document] = []

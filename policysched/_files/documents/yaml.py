@@ -49,7 +49,8 @@ def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> InputError:
 class _Reader:
     def __init__(self, source: Source, text_keys: Collection[str]) -> None:
         self._source = source
-        self._text_keys = text_keys
+        self._text_keys = {each for each in text_keys if "." not in each}
+        self._text_fields = {tuple(each.split(".")) for each in text_keys if "." in each}
         self._loader: Any = yaml.CSafeLoader(source.text)
         self._next = self._loader.get_event
         self._anchors: dict[str, tuple[Any, int]] = {}  # each value, and how many it holds
@@ -86,13 +87,13 @@ class _Reader:
         mark = event.start_mark
         return Document(value, self._source, mark.line + 1, mark.column, wrapper)
 
-    def _value(self, event: Any, depth: int, as_text: bool) -> Any:
+    def _value(self, event: Any, depth: int, as_text: bool, under: str = "") -> Any:
         kind = type(event)
         if kind is yaml.AliasEvent:
             return self._alias(event, depth)
         if (anchor := event.anchor) is not None:
             event.anchor, before = None, self._values
-            value = self._value(event, depth, as_text)
+            value = self._value(event, depth, as_text, under)
             self._anchors[anchor] = (value, self._values - before)
             return value
         self._values += 1
@@ -104,16 +105,18 @@ class _Reader:
         if kind is yaml.SequenceStartEvent:
             entries = []
             while type(first := self._next()) is not yaml.SequenceEndEvent:
-                entries.append(self._child(first, depth, as_text, None))
+                is_text = as_text and type(first) is yaml.ScalarEvent
+                entries.append(self._value(first, depth + 1, is_text, under))
             return entries
         mapping: dict[str, Any] = {}
         for key, first in self._entries(mapping, depth, as_text):
-            mapping[key] = self._child(first, depth, as_text, key)
+            is_text = (
+                key in self._text_keys
+                or (as_text and type(first) is yaml.ScalarEvent)
+                or (under, key) in self._text_fields
+            )
+            mapping[key] = self._value(first, depth + 1, is_text, key)
         return mapping
-
-    def _child(self, event: Any, depth: int, in_text: bool, key: str | None) -> Any:
-        as_text = key in self._text_keys or (in_text and type(event) is yaml.ScalarEvent)
-        return self._value(event, depth + 1, as_text)
 
     def _entries(
         self, mapping: dict[str, Any], depth: int, as_text: bool
