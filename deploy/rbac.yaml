@@ -179,6 +179,11 @@ rules:
     resources: [configmaps]
     resourceNames: [policysched-policies-usage]
     verbs: [get, update]
+  # The pace of expulsions. Without it nobody is expelled.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [policysched-policies-pace]
+    verbs: [get, patch]
   # What a fresh install starts with.
   - apiGroups: [""]
     resources: [configmaps]

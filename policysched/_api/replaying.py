@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from policysched._api import arguments
@@ -19,6 +19,7 @@ from policysched._files import InputError
 if TYPE_CHECKING:
     from policysched import _trace
     from policysched._compiler import Bundle
+    from policysched._engine import Settings
     from policysched._model import Object
     from policysched._simulator import Comparison, Summary
 
@@ -127,6 +128,8 @@ def replay(
     restart: float = 0,
     hold_after: float | None = None,
     release_after: float | None = None,
+    expel_share: float | None = None,
+    expel_count: int | None = None,
     gpu_drivers: str | Iterable[str] = (),
     progress: Progress | None = None,
 ) -> ReplayResult:
@@ -151,6 +154,7 @@ def replay(
         settings = replace(settings, hold_after=_seconds("hold_after", hold_after, math.inf))
     release_after = settings.release_after if release_after is None else release_after
     settings = replace(settings, release_after=_seconds("release_after", release_after, math.inf))
+    settings = _paced(settings, expel_share, expel_count)
     recovery = _simulator.Recovery(_seconds("checkpoint", checkpoint), _seconds("restart", restart))
     down = None if faults is None else read_faults(os.fspath(faults), played, nodes)
     policies = [policy] if against is None else [policy, against]
@@ -177,6 +181,16 @@ def replay(
         if not (down.events and down.events[0].at <= runs[0]._summary.history.end):
             warnings += (f"{down.name}: no fault falls between the first arrival and the last end",)
     return ReplayResult(runs, warnings)
+
+
+def _paced(settings: Settings, share: float | None, count: int | None) -> Settings:
+    share = settings.expel_share if share is None else share
+    count = settings.expel_count if count is None else count
+    if not (isinstance(share, Real) and 0 <= float(share) <= 1):
+        raise InputError(f"expel_share: {share!r} is not a number from 0 to 1")
+    if not (isinstance(count, Integral) and int(count) >= 1):
+        raise InputError(f"expel_count: {count!r} is not a whole number of 1 or more")
+    return replace(settings, expel_share=float(share), expel_count=int(count))
 
 
 def _seconds(name: str, value: float, most: float = _LONGEST_SECONDS) -> float:

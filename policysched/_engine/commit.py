@@ -164,7 +164,13 @@ class Committer:
         [stand_in] = self._jobs.afresh([victim])[1]
         stand_in.standing = victim.standing
         room = self._placer.assigned(stand_in, row)
-        self.adopt(Reservation(room, Terms(Precedence.of(victim), expires=self._expiry([victim]))))
+        terms = Terms(Precedence.of(victim), expires=self._expiry([victim]))
+        self.adopt(Reservation(room, terms))
+        # In a restart, the members that were waiting already have destinations too.
+        for each in list(self._reservations.owned_by(victim.gang).values()) if victim.gang else ():
+            if not (each.terms.is_hold or each.room.pod.uid in self._reservations.destinations):
+                self._reservations.withdraw(each)
+                self._reservations.add(Reservation(each.room, terms))
 
     def end_destinations(self) -> None:
         for uid in list(self._reservations.destinations.take_due(self._store.now)):

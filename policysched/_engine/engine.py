@@ -12,7 +12,7 @@ from operator import attrgetter
 from policysched._compiler import Bundle
 from policysched._engine.cycle import Cycle
 from policysched._engine.decisions import Decision, Fault, Wait
-from policysched._engine.planning.expulsions import DuePod, Expulsion
+from policysched._engine.planning.expulsions import DuePod, Expulsion, Stay
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.reporting.published import published_reservations
 from policysched._engine.reporting.teams import TeamSurvey
@@ -155,14 +155,17 @@ class Engine:
         self._cycle.expulsions.counting.pop(victim, None)
 
     def resume_moves(self, destinations: Mapping[str, str]) -> None:
-        """By a victim's UID, the node that an earlier leader has reserved for its replacement."""
+        """By a victim's UID, the node that an earlier leader has reserved for its replacement.
+
+        It may also hold what that leader's `nodes_reserved_for` returned.
+        """
         if destinations:
             self.what_if()
             self._updates.resume_moves(destinations)
 
-    def restore_expelled(self, counting: Mapping[str, float]) -> None:
+    def restore_expelled(self, expelled: Iterable[float]) -> None:
         """Takes over what an earlier leader's `expelled` returned."""
-        self._cycle.expulsions.counting.update(counting)
+        self._cycle.expulsions.counting |= {f"earlier {n}": e for n, e in enumerate(expelled)}
 
     # Decisions
 
@@ -232,13 +235,25 @@ class Engine:
         jobs = self.expulsions() if self.bundle.has_expel else ()
         return [each for job in jobs for each in job.by_pod()]
 
-    def expelled(self) -> Mapping[str, float]:
-        """The UIDs of the pods that count against the pace of expulsions, and until when."""
-        return self._cycle.expulsions.counting
+    def held_back(self) -> Mapping[Stay, int]:
+        """How many pods were due to be expelled at the last look, by why they stayed."""
+        return self._cycle.expulsions.held_back
+
+    def expelled(self) -> list[float]:
+        """For each pod that counts against the pace of expulsions, until when it does."""
+        return [e for e in self._cycle.expulsions.counting.values() if e > self._store.now]
+
+    def stranded_gangs(self) -> int:
+        return len(self._store.stranded)
 
     def holders(self) -> Mapping[HoldSlot, str]:
         """The gangs' names and the lone pods' UIDs for which room is held."""
         return self._store.reservations.holders
+
+    def nodes_reserved_for(self, gang: str) -> dict[str, str]:
+        """By the UIDs of its waiting members."""
+        owned = self._store.reservations.owned_by(gang)
+        return {uid: each.room.node for uid, each in owned.items() if uid in self._store.waiting}
 
     def reserved_nodes(self) -> Collection[str]:
         """Those on which a waiting pod holds room, or is nominated."""

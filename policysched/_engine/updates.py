@@ -137,7 +137,14 @@ class Updates:
     def resume_moves(self, destinations: Mapping[str, str]) -> None:
         cluster = self._cluster
         for uid, node in destinations.items():
-            if (victim := cluster.placed(uid)) and cluster.nodes.get(node):
+            if uid in self._store.waiting:
+                self._nominate(self._store.pods[uid], node)
+        for uid, node in destinations.items():
+            if (
+                (victim := cluster.placed(uid))
+                and victim.pod.terminating
+                and cluster.nodes.get(node)
+            ):
                 kin = victim.gang or lineage(victim.pod)
                 arrived = (e for e in self._pods_on(node) if e.moved_at > victim.since)
                 if kin not in (each.gang or lineage(each.pod) for each in arrived):
@@ -174,14 +181,15 @@ class Updates:
             return True
         had_room = self._store.reservations.get(pod.uid) is not None
         if pod.nominated_node:
-            membership = self._store.waiting[pod.uid]
-            standing = self._store.quota.presumed(pod, membership.queue, pod.nominated_node)
-            self._committer.keep(
-                AssignedPod(pod, pod.nominated_node, membership.gang, standing=standing)
-            )
+            self._nominate(pod, pod.nominated_node)
         elif had_room:
             self._committer.release([pod.uid])
         return had_room or bool(pod.nominated_node)
+
+    def _nominate(self, pod: Pod, node: str) -> None:
+        membership = self._store.waiting[pod.uid]
+        standing = self._store.quota.presumed(pod, membership.queue, node)
+        self._committer.keep(AssignedPod(pod, node, membership.gang, standing=standing))
 
     def _record_changed(self, record: Record) -> None:
         if isinstance(record, PodGroup):

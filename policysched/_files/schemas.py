@@ -15,7 +15,12 @@ from policysched._files.text import MAX_SMALL_FILE_MEBIBYTES, InputError, read_s
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
-_TYPE_WORDS = {"boolean": "true or false", "object": "a mapping", "string": "a string"}
+_TYPE_WORDS = {
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "object": "a mapping",
+    "string": "a string",
+}
 _PACKAGE = Path(__file__).resolve().parent.parent
 _NUMBER_OR_BOOL = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?|true|false")
 

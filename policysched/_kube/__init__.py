@@ -41,6 +41,7 @@ from policysched._kube.client import Client, Timeouts, connect
 from policysched._kube.credentials import CredentialSource
 from policysched._kube.errors import (
     BudgetError,
+    EvictionRefusedError,
     KubeError,
     StatusError,
     concerns_every_request,

@@ -19,7 +19,11 @@ class CredentialsError(KubeError):
     """No usable kubeconfig or service account."""
 
 
-class BudgetError(KubeError):
+class EvictionRefusedError(KubeError):
+    """The Eviction API will not take the pod, which says nothing about deleting it."""
+
+
+class BudgetError(EvictionRefusedError):
     """A PodDisruptionBudget allows no eviction now."""
 
 

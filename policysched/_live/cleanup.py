@@ -1,4 +1,4 @@
-"""Removes what a scheduler that is gone has left on nodes and in teams' namespaces."""
+"""Removes what a scheduler that is gone has left on nodes and in ConfigMaps."""
 
 from collections.abc import Callable, Collection
 from contextlib import aclosing
@@ -7,6 +7,7 @@ from http import HTTPStatus
 import tenacity
 
 from policysched._kube import (
+    ConfigMapMetadata,
     CredentialSource,
     KubeError,
     Resource,
@@ -21,6 +22,7 @@ from policysched._kube import (
 from policysched._live.options import FromConfigMap
 from policysched._live.snapshot import decoded
 from policysched._live.teams import stored
+from policysched._live.writers.eviction import pace
 from policysched._live.writers.retries import with_retries
 from policysched._model import KINDS, Node
 
@@ -39,7 +41,7 @@ async def clean_up(
     scheduler_names: Collection[str],
     warn: Callable[[str], None],
 ) -> tuple[int, int]:
-    """Returns how many nodes it has unmarked, and how many ConfigMaps it has deleted."""
+    """Returns how many nodes it has unmarked, and how many teams' views it has deleted."""
     kind, unmark = KINDS["Node"], with_retries(_again_on_conflict(mark_node))
     marked, rested = [], []
     async with connect(credentials, Timeouts()) as client:
@@ -58,4 +60,6 @@ async def clean_up(
         views = await stored.in_all_namespaces(client, policies.name + stored.SUFFIX)
         for each in views:
             await with_retries(delete_configmap)(client, each.metadata)
+        paced = ConfigMapMetadata(policies.namespace, policies.name + pace.SUFFIX)
+        await with_retries(delete_configmap)(client, paced)
     return len({*marked, *rested}), len(views)

@@ -80,7 +80,7 @@ class Options:
 
     @property
     def home(self) -> FromConfigMap:
-        """What the ConfigMap of usage is named after: the policies' own, or else the Lease."""
+        """What the ConfigMaps of state are named after: the policies' own, or else the Lease."""
         if isinstance(self.policies, FromConfigMap):
             return self.policies
         lease = self.election or Election(_DEFAULT_NAME, _DEFAULT_NAME)

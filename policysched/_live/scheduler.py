@@ -30,6 +30,7 @@ from policysched._live.writers.binder import Binder
 from policysched._live.writers.devices import DeviceWriter
 from policysched._live.writers.dry_run import DryRun
 from policysched._live.writers.eviction.evictor import Evictor
+from policysched._live.writers.eviction.pace import PaceKeeper
 from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.faults import FaultLog
 from policysched._live.writers.prebind import AllocationWriter, PreBind
@@ -62,7 +63,7 @@ _USAGE = "usage"
 class Scheduler:
     """Decides only while every watch is in step, policies are loaded and this instance leads."""
 
-    def __init__(self, client: Client, engine: Engine, metrics: Metrics) -> None:
+    def __init__(self, client: Client, engine: Engine, metrics: Metrics, pace: PaceKeeper) -> None:
         self.engine = engine
         self._metrics = metrics
         self._dry_run = DryRun(engine) if client.permit.dry_run else None
@@ -92,7 +93,7 @@ class Scheduler:
         )
         self._faults = FaultLog()
         self._evictor = Evictor(
-            client, engine, self._reporter, self.urgent, metrics, self.engine_now
+            client, engine, self._reporter, self.urgent, metrics, pace, self.engine_now
         )
         self._pauses = {_POLICIES, _STANDBY}
         self._has_started = False
@@ -158,6 +159,8 @@ class Scheduler:
             pending=self.engine.pending(),
             cache={"nodes": len(self.engine.cluster.nodes.row_of)},
             waiting_gangs=self.engine.waiting_gangs(),
+            stranded_gangs=self.engine.stranded_gangs(),
+            due_pods=self.engine.held_back(),
             unsettled_binds=len(self._binder),
             rested_nodes=count_rested(self.engine.cluster.nodes, time.time()),
         )

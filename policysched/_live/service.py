@@ -30,6 +30,7 @@ from policysched._live.server.endpoints import Endpoints
 from policysched._live.server.metrics import Metrics
 from policysched._live.teams.publisher import TeamPublisher
 from policysched._live.usage.keeper import UsageKeeper
+from policysched._live.writers.eviction.pace import PaceKeeper
 from policysched._model import KINDS
 
 log = logging.getLogger(__name__)
@@ -100,7 +101,9 @@ class _Service:
         if self._options.dry_run:
             log.info("dry run: nothing is written to the cluster, and there is no election")
         engine = Engine(compile_bundle({}), self._options.settings, time.time())
-        scheduler = Scheduler(client, engine, self._metrics)
+        names = self._options.settings.scheduler_names or ()
+        pace = PaceKeeper(client, engine, self._options.home, names)
+        scheduler = Scheduler(client, engine, self._metrics, pace)
 
         def use(bundle: Bundle) -> None:
             scheduler.use(bundle)
@@ -119,7 +122,6 @@ class _Service:
         workloads = WorkloadFeeds(client, scheduler, availability)
         feeds = {name: Feed(kind, scheduler, availability) for name, kind in always}
         admission = VolcanoAdmission(client, scheduler, self._options.settings, feeds.values())
-        names = self._options.settings.scheduler_names or ()
         usage = UsageKeeper(client, scheduler, self._options.home, names)
         teams = TeamPublisher(client, scheduler, self._options.home, names)
         held = HeldNodes(client, scheduler, self._options.settings)

@@ -3,7 +3,7 @@
 import pytest
 
 from policysched._engine import Reason
-from tests.support.controlled import GRACE, Controlled, machines, members, owned
+from tests.support.controlled import GRACE, Controlled, budget, machines, members, owned
 from tests.support.objects import gang, node, pod
 
 IN_A_RACK = 'policy p { gang within "rack" }\n'
@@ -72,6 +72,7 @@ def test_otherwise_any_job_may_have_its_room_and_it_keeps_its_place(queues):
 
 def test_it_is_the_first_victim():
     world = broken(node("x", "64", gpu=8), owned("cheap", 8, "x", ran=1, priority=-9)).wait(301)
+    world.add(budget(0, {"matchLabels": gang("g", 2)}))
     assert world.add(owned("urgent", 8, priority=5)).run().causes == {"g0": "broken"}
 
 
@@ -131,3 +132,15 @@ def test_a_restart_that_fails_binds_no_member_in_the_other_rack():
     world.engine.eviction_failed(world.uid("g0"))
     assert world.run().wait(200).node_of("g1'") is None
     assert not {"c", "d"} & set(world.engine.reserved_nodes())
+
+
+def test_at_its_limit_it_keeps_its_new_rack_under_a_new_leader():
+    policy = IN_A_RACK + QUEUES + "queue team { limit gpu 16 }"
+    world = broken(*TWO, policy=policy).wait(301)
+    marked = {world.uid("g0"): world.destinations["g0"]} | world.engine.nodes_reserved_for(
+        "default/g"
+    )
+    after = world.replace().successor(ONE[0], *TWO, policy=policy)
+    after.engine.resume_moves(marked)
+    after.add(owned("filler", 8, labels={"q": "other"}, nodeSelector={"rack": "2"})).run()
+    assert set(after.delete("g0").run().nodes_of("g0'", "g1'")) == {"c", "d"}

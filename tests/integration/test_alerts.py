@@ -47,6 +47,7 @@ def test_promtool_accepts_every_rule(prometheus_binaries):
 def test_alerts_fire_for_lasting_trouble_only(prometheus_binaries, tmp_path):
     failing, leads = "policysched_load_failing", "leader_election_master_status"
     down, flapping = ({"source": "prometheus", "query": name} for name in ("down", "flapping"))
+    due = "policysched_pods_due_for_expulsion"
     polls = [
         series(failing, "0x9 1x29 0x30", **down),
         series(failing, "0x9 " + "1 0 " * 15 + "0x30", **flapping),
@@ -81,6 +82,14 @@ def test_alerts_fire_for_lasting_trouble_only(prometheus_binaries, tmp_path):
             "NodesRested",
             [series("policysched_rested_nodes", "1x4 0x24 1x4 0 1x14 0 1x44", tenants="all")],
             {"31m": [], "55m": [], "65m": [JOB]},
+        ),
+        case(
+            "ExpulsionsBehind",
+            [
+                series(due, "9x4 0x9 9x9 0 9x30", held_by="pace"),
+                series(due, "9x60", held_by="protected"),
+            ],
+            {"20m": [], "29m": [], "32m": [JOB]},
         ),
     ]
     path = tmp_path / "tests.yaml"

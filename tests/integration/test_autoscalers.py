@@ -103,6 +103,7 @@ def test_uninstalling_the_chart_cleans_up_after_a_scheduler_that_was_killed(clus
     scheduler = Container(cluster, api.get("Deployment", "placer"), programs)
     scheduler.wait_for(lambda: len(marked(api)) == 3 and views(), "the marks and the view")
     scheduler.kill()
+    api.create(configmap({}, "placer-policies-pace", "default"))
 
     with ThreadPoolExecutor(1) as thread:
         uninstall = thread.submit(helm, cluster, "uninstall", "placer", "-ndefault", "--timeout=1m")
@@ -117,4 +118,5 @@ def test_uninstalling_the_chart_cleans_up_after_a_scheduler_that_was_killed(clus
 
     assert "Unmarked 3 nodes, and deleted 1 view of queues." in cleanup.log
     assert (annotations(api), views()) == (THEIRS, [])
+    assert api.get("ConfigMap", "placer-policies-pace") is None
     assert api.get("ClusterRole", "placer-cleanup") is None

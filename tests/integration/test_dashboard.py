@@ -141,9 +141,14 @@ def test_every_panel_shows_what_happened(cluster, api, prometheus_binaries, tmp_
                 "fairShare": 0,
                 "limit": 0,
                 "overrun": 0,
+                **dict.fromkeys(("broken", "restart", "move", "expel"), 0),
             },
             "Evictions per minute by queue": {"a": times(1), "b": 0},
             "Gang releases per minute": {"gangs": 0},
+            "Pods due to be expelled": dict.fromkeys(
+                ("protected", "unevictable", "disruptionBudget", "pace"), 0
+            ),
+            "Stranded gangs": {"gangs": 0},
             "GPUs": {"in use": 5, "stranded": 5, "free and usable": 1},
             "Reloads per minute": {"accepted": times(1), "refused": times(1)},
             "Replicas by bundle": {bundle: 2},

@@ -37,7 +37,7 @@ def settled(tmp_path):
 def test_flags_win_even_when_false_or_empty_and_paths_start_at_the_file(settled, tmp_path):
     text = HEADER + (
         "policies: [missing.pol]\nnodeSelector: a=b\nholdAfter: 1m30s\nclaimAnnotated: true\n"
-        "leaderElection: {leaderElect: true, leaseDuration: 1m}\n"
+        "expelShare: 2.5%\nexpelCount: 3\nleaderElection: {leaderElect: true, leaseDuration: 1m}\n"
         "clientConnection: {kubeconfig: admin.conf, requestTimeout: 500ms}\n"
     )
     flags = {"--configmap": "team/rules", "--node-selector": "", "--claim-annotated": False}
@@ -48,6 +48,7 @@ def test_flags_win_even_when_false_or_empty_and_paths_start_at_the_file(settled,
     assert options.election == Election("team", "policysched", lease_duration=60)
     assert (options.settings.node_selector, options.settings.claim_annotated) == (None, False)
     assert (options.settings.hold_after, options.timeouts.request) == (90, 0.5)
+    assert (options.settings.expel_share, options.settings.expel_count) == (0.025, 3)
     assert options.kubeconfig == str(tmp_path / "admin.conf")
 
 
@@ -67,6 +68,10 @@ def test_flags_win_even_when_false_or_empty_and_paths_start_at_the_file(settled,
         (HEADER + "schedulerNames: []", ":3: schedulerNames must be a list of one or more"),
         (HEADER + "policies:\n- ''", ":4: policies[0] must not be empty"),
         (HEADER + "holdAfter: 60", ":3: holdAfter must be a duration, such as"),
+        (HEADER + "expelShare: 101%", ':3: expelShare: "101%" is not a percentage'),
+        (HEADER + "expelShare: 0.1", ":3: expelShare must be"),
+        (HEADER + "expelCount: 0", ':3: expelCount: "0" is not a whole number from 1'),
+        (HEADER + "expelCount: 1.5", ":3: expelCount must be a whole number"),
         (HEADER + "gpuDrivers: ['a,b']", ':3: gpuDrivers: "a,b" is not the name of one driver'),
         (HEADER + "listen: '10259'", ':3: listen: "10259" is not HOST:PORT'),
         (HEADER + "nodeSelector: a in b", ':3: nodeSelector: "a in b" is not one of'),

@@ -33,6 +33,7 @@ IMPLIED = {
 }
 MARKED = {"policysched.io/held": '{"version":1,"schedulerNames":["policysched"],"added":[]}'}
 QUEUES = 'queue "*" {}\npolicy teams { queue by pod.workload.labels["queue"] ?? pod.namespace }'
+EXPEL = 'policy gone { expel pod.name == "expelled" }'
 
 
 def granted():
@@ -85,12 +86,13 @@ def create_victims_to_suspend(api):
 
 
 def test_a_scheduler_that_does_everything_needs_exactly_the_rights_granted(cluster, api):
-    initial = configmap({"queues.pol": QUEUES}, "policysched-policies-initial")
+    initial = configmap({"queues.pol": QUEUES, "expel.pol": EXPEL}, "policysched-policies-initial")
     api.create_all([initial, node("only", cpu="2"), node("left", "0", annotations=MARKED)])
     api.create_all([storage_class(), storage_class("fast", DRIVER), volume("disk")])
     api.patch("PersistentVolume", "disk", {"status": {"phase": "Available"}}, subresource="status")
     api.create_all([claim("static"), claim("dynamic", of="fast"), user("db", "static", "dynamic")])
     api.create_all([pod("victim", cpu="1", node="only"), pod("urgent", cpu="2", priority=10)])
+    api.create(pod("expelled", node="left"))
     gpus = devices.device_class(extendedResourceName="nvidia.com/gpu")
     api.create_all([gpus, devices.resource_slice("only", devices.gpus(3))])
     configured, its_pod = devices.claimant("configured")

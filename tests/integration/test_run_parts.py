@@ -7,8 +7,10 @@ from contextlib import asynccontextmanager
 from policysched._compiler import compile_bundle
 from policysched._engine import Cause, Engine, Evict, Placement, Reason, Settings, Wait
 from policysched._kube import CredentialSource, Reflector, Resource, Timeouts, connect
+from policysched._live import FromConfigMap
 from policysched._live.server.metrics import Metrics
 from policysched._live.writers.eviction.evictor import Evictor
+from policysched._live.writers.eviction.pace import PaceKeeper
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
 from policysched._model import KINDS
@@ -141,7 +143,8 @@ def test_victims_are_marked_and_deleted_but_never_a_namesake(cluster, api):
     api.delete("Pod", "replaced", gracePeriodSeconds=0)
     assigned("replaced")
     preemptor = decoded(api.create(pod("important")))
-    failed = []
+    failed, engine = [], new_engine()
+    engine.eviction_failed = lambda uid, _: failed.append(uid)
 
     async def scenario(proxy):
         proxy.spoil("DELETE .*/victim", status=500)
@@ -154,8 +157,8 @@ def test_victims_are_marked_and_deleted_but_never_a_namesake(cluster, api):
                 reporter,
                 UrgentWork(),
                 Metrics("", None),
-                lambda uid, _: failed.append(uid),
-                failed.append,
+                PaceKeeper(client, engine, FromConfigMap("policysched", "policies"), ()),
+                lambda: engine,
             )
             async with running(reporter.run(), evictor.run()):
                 for each in victims:  # together, the one that is refused would spare the others

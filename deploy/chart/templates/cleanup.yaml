@@ -34,6 +34,10 @@ rules:
     resources: [configmaps]
     resourceNames: ["{{ $name }}-policies-queues"]
     verbs: [delete, list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["{{ $name }}-policies-pace"]
+    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -23,6 +23,7 @@ def cleanup(
 ) -> None:
     """After an uninstall, remove the scheduler's annotations from nodes, and the teams' views.
 
+    The stored pace of expulsions goes too.
     Your policies stay, and so does any annotation that somebody else has set.
     """
     from policysched._live import FromConfigMap, clean_up

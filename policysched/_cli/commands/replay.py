@@ -54,6 +54,12 @@ def replay(
         str | None,
         typer.Option(metavar="DURATION", help="As given to `run`. 0 is never. [default: 5min]"),
     ] = None,
+    expel_share: Annotated[
+        str | None, typer.Option(metavar="PERCENT", help="As given to `run`. [default: 10%]")
+    ] = None,
+    expel_count: Annotated[
+        str | None, typer.Option(metavar="N", help="As given to `run`. [default: 10]")
+    ] = None,
     gpu_drivers: shared.GpuDriversOption = None,
     now: Annotated[
         str | None,
@@ -72,6 +78,16 @@ def replay(
     seconds = None if hold_after is None else _api.parsed("--hold-after", hold_after, _patience)
     release = (
         None if release_after is None else _api.parsed("--release-after", release_after, _patience)
+    )
+    share = (
+        None
+        if expel_share is None
+        else _api.parsed("--expel-share", expel_share, values.percentage)
+    )
+    count = (
+        None
+        if expel_count is None
+        else _api.parsed("--expel-count", expel_count, values.positive_count)
     )
     saves_every = _api.parsed("--checkpoint", checkpoint, values.duration)
     restart_costs = _api.parsed("--restart", restart, values.duration)
@@ -96,6 +112,8 @@ def replay(
             restart=restart_costs,
             hold_after=seconds,
             release_after=release,
+            expel_share=share,
+            expel_count=count,
             gpu_drivers=drivers,
             progress=progress,
         )

@@ -107,8 +107,7 @@ def run(
         _option(
             "--release-after",
             "DURATION",
-            "Delete the bound members of a gang that has not reached its minimum in this long. "
-            "0 is never.",
+            "A gang that has been below its minimum for this long gives up its nodes. 0 is never.",
             "5min",
         ),
     ] = None,
@@ -120,6 +119,18 @@ def run(
             "Give a victim in a queue at most this long to stop.",
             "10min",
         ),
+    ] = None,
+    expel_share: Annotated[
+        str | None,
+        _option(
+            "--expel-share",
+            "PERCENT",
+            "In five minutes, expel at most this share of our running pods.",
+            "10%",
+        ),
+    ] = None,
+    expel_count: Annotated[
+        str | None, _option("--expel-count", "N", "Or this many pods, if that is more.", "10")
     ] = None,
     dry_run: Annotated[
         bool | None, _switch("dry-run", "Log each decision, and write nothing to the cluster.")

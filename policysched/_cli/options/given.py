@@ -16,6 +16,8 @@ _FLAGS = {
     "holdAfter": "--hold-after",
     "releaseAfter": "--release-after",
     "maxGrace": "--max-grace",
+    "expelShare": "--expel-share",
+    "expelCount": "--expel-count",
     "dryRun": "--dry-run",
     "listen": "--listen",
     "tlsCertFile": "--tls-cert-file",

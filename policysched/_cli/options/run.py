@@ -26,6 +26,8 @@ def run_options(given: GivenSettings) -> Options:
         gpu_drivers=given.get("gpuDrivers", driver_names, frozenset()),
         hold_after=given.get("holdAfter", values.duration, Settings().hold_after),
         release_after=given.get("releaseAfter", values.duration, Settings().release_after),
+        expel_share=given.get("expelShare", values.percentage, Settings().expel_share),
+        expel_count=given.get("expelCount", values.positive_count, Settings().expel_count),
         max_grace=math.ceil(
             given.get("maxGrace", values.positive_duration, float(Settings().max_grace))
         ),

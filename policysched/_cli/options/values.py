@@ -46,6 +46,18 @@ def positive_duration(text: str) -> float:
     raise ValueError("it must be longer than zero")
 
 
+def percentage(text: str) -> float:
+    if (match := re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]+)?) ?%", text)) and float(match[1]) <= 100:
+        return float(match[1]) / 100
+    raise ValueError(f'"{text}" is not a percentage from 0% to 100%')
+
+
+def positive_count(given: str | int) -> int:
+    if re.fullmatch("[1-9][0-9]{0,8}", str(given)):
+        return int(given)
+    raise ValueError(f'"{given}" is not a whole number from 1 to 999999999')
+
+
 def address(text: str) -> tuple[str, int]:
     if (match := _ADDRESS.fullmatch(text)) and int(match[3]) <= 65535:
         return match[1] or match[2], int(match[3])

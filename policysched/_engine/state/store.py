@@ -70,7 +70,7 @@ class PodStore:
         self.owners = Owners()
         self.claimants = Claimants()
         self.refused: Timers[str] = Timers()  # by a disruption budget, with when to ask again
-        self._stranded: set[str] = set()  # gangs
+        self.stranded: set[str] = set()  # gangs
         self._changed_gangs: OrderedDict[str, None] = OrderedDict()
         self._taken_gangs: set[str] = set()
         self.cluster = cluster
@@ -177,9 +177,9 @@ class PodStore:
         return self.mark_evicted(uid, evicted=False)
 
     def mark_stranded(self, name: str, *, stranded: bool) -> list[Event]:
-        if stranded == (name in self._stranded):
+        if stranded == (name in self.stranded):
             return []
-        self._stranded ^= {name}
+        self.stranded ^= {name}
         members = list(gang.placed) if (gang := self.gangs.get(name)) else []
         return [event for uid in members for event in self.reindex(uid)]
 
@@ -264,7 +264,7 @@ class PodStore:
             is_ours=is_ours,
             is_going_soon=pod.terminating and self.now >= pod.grace_ends - _SOON_SECONDS,
             is_oversized=old is not None and self.quota.oversized.judge(old, pod),
-            is_stranded=membership.gang in self._stranded and not pod.terminating,
+            is_stranded=membership.gang in self.stranded and not pod.terminating,
             moved_at=old.moved_at if old else self.places.moved_at(pod),
         )
         self.quota.record(old, assigned)

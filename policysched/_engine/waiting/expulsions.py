@@ -5,6 +5,7 @@ them, so that a mistaken rule can be undone before it costs a large run, and the
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from policysched._engine.planning.expulsions import Candidates, Expulsion, Stay
@@ -18,6 +19,7 @@ _LOOK_SECONDS, _JOBS_A_SECOND = 1.0, 1000
 class Expulsions:
     def __init__(self, store: PodStore, placer: Placer) -> None:
         self.counting: dict[str, float] = {}  # the pods that went, and until when each counts
+        self.held_back: Counter[Stay] = Counter()  # pods, at the last look
         self._store = store
         self._placer = placer
         self._due_since: dict[str, float] = {}
@@ -35,8 +37,10 @@ class Expulsions:
         self._looked_at, self._seen = now, self._state()
         bundle, view = self._store.bundle, self._store.view
         changes = [bundle.next_expulsion_change(view, now, _LOOK_SECONDS)]
+        self.held_back = Counter()
         for job, at in verdicts:
             if job.stay:
+                self.held_back[job.stay] += len(job.pods)
                 changes.append(at)
             else:
                 self.counting |= {each.pod.uid: at for each in job.pods}

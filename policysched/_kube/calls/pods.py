@@ -1,5 +1,6 @@
 """The calls that a scheduler makes about one pod. None can touch a later pod of the same name."""
 
+import re
 import time
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -7,7 +8,13 @@ from typing import cast
 
 from policysched._kube.calls.timestamps import api_time
 from policysched._kube.client import Client
-from policysched._kube.errors import BudgetError, KubeError, NoAnswerError, StatusError
+from policysched._kube.errors import (
+    BudgetError,
+    EvictionRefusedError,
+    KubeError,
+    NoAnswerError,
+    StatusError,
+)
 from policysched._model import (
     BUNDLE_ANNOTATION,
     EVICTION_ANNOTATION,
@@ -18,6 +25,12 @@ from policysched._model import (
     Hold,
     Pod,
 )
+
+# The status does not tell: a budget can cause 403, 409, 429 or 500, and a busy server says 429 too.
+_BY_A_BUDGET = re.compile(
+    r"disruption budget|one PodDisruptionBudget|poddisruptionbudgets?\.policy"
+)
+_ABOUT_THE_POD = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
 
 
 def _path(pod: Pod) -> str:
@@ -131,12 +144,17 @@ async def evict_pod(
         "metadata": {"name": pod.name, "namespace": pod.namespace},
         "deleteOptions": _delete_options(pod, grace, dry_run=dry_run),
     }
+    # Admission webhooks learn of a dry run only from the query.
+    path = f"{_path(pod)}/eviction" + ("?dryRun=All" if dry_run else "")
     try:
-        await client.request("POST", f"{_path(pod)}/eviction", eviction)
+        await client.request("POST", path, eviction)
     except StatusError as error:
-        # A server that is merely busy answers 429 too.
-        if error.status == HTTPStatus.TOO_MANY_REQUESTS and "disruption budget" in str(error):
+        if _BY_A_BUDGET.search(str(error)):
             raise BudgetError(str(error)) from error
+        if "admission webhook" in str(error) or not (
+            error.transient or error.status in _ABOUT_THE_POD
+        ):
+            raise EvictionRefusedError(str(error)) from error
         raise
 
 

@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, disable_cre
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from policysched import __version__
-from policysched._engine import Cause, Decision, Evict, Placement, Reason, Release, Wait
+from policysched._engine import Cause, Decision, Evict, Placement, Reason, Release, Stay, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
 from policysched._live.server.gpu_metrics import GpuMetrics
@@ -33,6 +33,8 @@ class Sample:
     pending: Mapping[str, int] = field(default_factory=dict)
     cache: Mapping[str, int] = field(default_factory=dict)
     waiting_gangs: int = 0
+    stranded_gangs: int = 0
+    due_pods: Mapping[Stay, int] = field(default_factory=dict)
     unsettled_binds: int = 0
     rested_nodes: Mapping[str, int] = field(default_factory=dict)
 
@@ -87,7 +89,7 @@ class Metrics:
         )
         evictions = Counter(
             "policysched_evictions",
-            "Pods that were deleted to make room, by cause.",
+            "Pods that were preempted, moved or expelled, by cause.",
             ["cause"],
             registry=self._registry,
         )
@@ -146,6 +148,9 @@ class Metrics:
         yield _gauges("scheduler_cache_size", "Objects known.", "type", sample.cache)
         meaning = "Nodes that are avoided because their kubelet refused pods."
         yield _gauges("policysched_rested_nodes", meaning, "tenants", sample.rested_nodes)
+        due = {stay.value: sample.due_pods.get(stay, 0) for stay in Stay}
+        meaning = "Pods that are due to be expelled, by what holds them back."
+        yield _gauges("policysched_pods_due_for_expulsion", meaning, "held_by", due)
         yield _counters(
             "policysched_rule_rejections",
             "Times that a pod was given a reason to wait in which this rule refused some node.",
@@ -163,6 +168,7 @@ class Metrics:
             ("last_reload_successful", "0 if refused.", self._last_reload_was_accepted),
             ("cluster_warnings", "Rules that do not suit the nodes.", self.cluster_warnings),
             ("waiting_gangs", "Gangs with a member not yet placed.", sample.waiting_gangs),
+            ("stranded_gangs", "Broken gangs that any job may evict.", sample.stranded_gangs),
             ("unsettled_binds", "Binds whose outcome is not yet known.", sample.unsettled_binds),
             ("oldest_untried_pod_age_seconds", "The longest wait for a first try.", untried_age),
             ("ready", "1 while /readyz passes.", self.is_ready),

@@ -9,6 +9,7 @@ from cachetools import TTLCache
 from policysched._engine import Cause, Evict, Expel, Placement, Wait
 from policysched._escaping import inert
 from policysched._kube import shorten
+from policysched._model import Pod
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,19 @@ def purpose_of(evict: Evict, victim: Placement, cause: Cause) -> str:
     if evict.preemptor.namespace == victim.pod.namespace and cause is not Cause.RESTART:
         purpose += f"; the preemptor is {evict.preemptor.name}"
     return bounded(purpose)
+
+
+def summary_of(victim: Placement, preemptor: Pod, cause: Cause, *, would: bool = False) -> str:
+    """For the log."""
+    name = victim.pod.full_name
+    if cause is Cause.MOVE:
+        verb = "would move" if would else "moved"
+        return f"{verb} {name} from {victim.node} to {victim.destination} for {preemptor.full_name}"
+    if cause is Cause.RESTART:
+        verb = "would evict" if would else "evicted"
+        return f"{verb} {name} on {victim.node} to start its gang again whole"
+    verb = "would preempt" if would else "preempted"
+    return f"{verb} {name} on {victim.node} for {preemptor.full_name}"
 
 
 def grounds_of(expel: Expel, victim: Placement) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policysched._model import (
+    BELOW_ALL,
     NO_ROWS,
     Cluster,
     Dictionary,
@@ -154,6 +155,8 @@ class DisruptionBudgets:
         """`rows` go from the most important pod to the least."""
         known, pods = _budgets_of(cluster, is_exact=False), cluster.pods
         self._allowed, self._size = known.allowed, pods.size
+        # A stranded gang serves nobody, so its budget does not speak for it.
+        rows = np.extract(pods.priorities().take(rows) != BELOW_ALL, rows)
         positions, self._budgets = known.pairs(cluster, rows)
         self._rows = rows[positions]
         self._on_node = pods.node_rows[self._rows] * len(self._allowed) + self._budgets

@@ -14,17 +14,19 @@ from dataclasses import dataclass
 from functools import partial
 from uuid import uuid4
 
+from cachetools import TTLCache
 from msgspec.structs import replace
 
 from policysched._engine import Cause, Engine, Evict, Expel, Placement, Release
-from policysched._kube import BudgetError, Client, KubeError
+from policysched._kube import BudgetError, Client, EvictionRefusedError, KubeError
 from policysched._live.feeds.signals import Signals
 from policysched._live.server.metrics import Metrics
 from policysched._live.writers.eviction.marks import Mark, mark_on, was_deleting
+from policysched._live.writers.eviction.pace import PaceError, PaceKeeper
 from policysched._live.writers.eviction.suspender import Suspender
 from policysched._live.writers.eviction.victims import VictimWriter
 from policysched._live.writers.fair_queue import FairQueue
-from policysched._live.writers.messages import bounded, grounds_of, purpose_of
+from policysched._live.writers.messages import bounded, grounds_of, purpose_of, summary_of
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
 from policysched._model import Pod
@@ -34,16 +36,20 @@ log = logging.getLogger(__name__)
 _CALLS_PER_NAMESPACE = 16
 _TAKE_OVER_SECONDS = 3.0  # after which one tenant's slow calls no longer hold up decisions
 _SWEEP_SECONDS = 10.0
+_REPEAT_SECONDS = 600.0  # before the log says again why a pod stays
 
 
 @dataclass(slots=True, eq=False)
 class _Victim:
     pod: Pod  # the latest copy
-    reason: str  # of the DisruptionTarget condition
-    message: str
-    report: Callable[[], None]  # called if we deleted the pod
     mark: Mark
+    reason: str = ""  # of the DisruptionTarget condition
+    message: str = ""
+    report: Callable[[], None] | None = (
+        None  # for when it has gone; None if an earlier try marked it
+    )
     is_marked: bool = False  # or may be
+    is_called_off: bool = False
     error: KubeError | None = None
 
 
@@ -58,6 +64,7 @@ class Evictor:
         reporter: Reporter,
         urgent: UrgentWork,
         metrics: Metrics,
+        pace: PaceKeeper,
         engine_now: Callable[[], Engine],
     ) -> None:
         self._client = client
@@ -65,6 +72,8 @@ class Evictor:
         self._reporter = reporter
         self._urgent = urgent
         self._metrics = metrics
+        self._pace = pace
+        self._refusals: TTLCache[str, str] = TTLCache(maxsize=20_000, ttl=_REPEAT_SECONDS)
         self._engine_now = engine_now
         self._calls = FairQueue(_CALLS_PER_NAMESPACE)
         self._suspender = Suspender(client, engine, reporter, self._calls)
@@ -83,7 +92,8 @@ class Evictor:
             report = partial(self._report_preempted, each, evict.preemptor, cause, purpose)
             victims.append(self._victim(each, cause, "PreemptionByScheduler", message, report))
         # If one stays, the others would go in vain. And a budget may refuse even a lone victim.
-        self._begin_anew(scheduler, victims, len(victims) > 1 or evict.causes[0].obeys_budgets)
+        rehearses = len(victims) > 1 or evict.causes[0].obeys_budgets
+        self._begin_anew(scheduler, victims, [self._rehearse] if rehearses else [])
 
     def expel(self, expel: Expel) -> None:
         victims = []
@@ -91,7 +101,8 @@ class Evictor:
             message = grounds_of(expel, each)
             report = partial(self._report_expelled, each, message)
             victims.append(self._victim(each, Cause.EXPEL, "Expelled", message, report))
-        self._begin_anew(victims[0].pod.spec.scheduler_name, victims, all_or_none=True)
+        count = partial(self._count, self._pace.is_restored)
+        self._begin_anew(victims[0].pod.spec.scheduler_name, victims, [self._rehearse, count])
 
     def release(self, release: Release) -> None:
         """The gang cannot run anyway, so a member that cannot be deleted spares no other."""
@@ -103,7 +114,7 @@ class Evictor:
             for each in release.pods
         ]
         if victims:
-            self._begin_anew(victims[0].pod.spec.scheduler_name, victims, all_or_none=False)
+            self._begin_anew(victims[0].pod.spec.scheduler_name, victims, [])
 
     async def take_over(self, scheduler_names: frozenset[str] | None, signals: Signals) -> None:
         """Settles what the last leader left, so that the engine does not evict others for it."""
@@ -114,8 +125,11 @@ class Evictor:
                 for pod in self._sweep():
                     while (now := self._engine.pod(pod.uid)) and _is_in_doubt(now):
                         await signals.news_of(("Pod", pod.uid))
-        marks = (mark for pod, mark in self._our_marks() if pod.terminating)
-        self._engine_now().resume_moves({e.pod: e.destination for e in marks if e.destination})
+        destinations: dict[str, str] = {}
+        for pod, mark in self._our_marks():
+            if pod.terminating and mark.destination:
+                destinations |= {pod.uid: mark.destination, **dict(mark.waiting)}
+        self._engine_now().resume_moves(destinations)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -137,6 +151,7 @@ class Evictor:
         report: Callable[[], None],
     ) -> _Victim:
         pod = self._engine.pod(placed.pod.uid) or placed.pod
+        gang = self._gang_of(pod) if cause is Cause.RESTART else None
         mark = Mark(
             version=1,
             scheduler="",
@@ -146,15 +161,28 @@ class Evictor:
             grace=placed.grace,
             obeys_budgets=cause is not None and cause.obeys_budgets,
             destination=placed.destination,
+            waiting=tuple(self._engine.nodes_reserved_for(gang).items()) if gang else (),
         )
-        return _Victim(pod, reason, message, report, mark)
+        return _Victim(pod, mark, reason, message, report)
 
-    def _begin_anew(self, scheduler: str, victims: Sequence[_Victim], all_or_none: bool) -> None:
+    def _gang_of(self, victim: Pod) -> str | None:
+        """`Engine.gang_of` no longer counts a victim as a member."""
+        placed = self._engine.cluster.placed(victim.uid)
+        return placed.gang if placed else None
+
+    def _begin_anew(
+        self, scheduler: str, victims: Sequence[_Victim], checks: Sequence[_Step]
+    ) -> None:
+        """With any checks, all of the victims go or none does."""
         eviction = uuid4().hex
+        firsts: dict[str, str] = {}
         for each, following in itertools.pairwise([*victims, victims[0]]):
+            uid = each.pod.uid
+            gang = self._gang_of(each.pod) if each.mark.obeys_budgets else None
+            first = firsts.setdefault(gang, uid) if gang else uid
             own = {"scheduler": scheduler, "eviction": eviction, "next": following.pod.uid}
-            each.mark = replace(each.mark, **own)
-        self._begin(eviction, partial(self._evict, victims, all_or_none))
+            each.mark = replace(each.mark, **own, follows=None if first == uid else first)
+        self._begin(eviction, partial(self._evict, victims, checks))
 
     def _begin(self, eviction: str, work: Callable[[VictimWriter], Awaitable[None]]) -> None:
         self._under_way.add(eviction)
@@ -167,15 +195,23 @@ class Evictor:
         self._arrivals.task_done()
 
     async def _evict(
-        self, victims: Sequence[_Victim], all_or_none: bool, writer: VictimWriter
+        self, victims: Sequence[_Victim], checks: Sequence[_Step], writer: VictimWriter
     ) -> None:
-        steps: list[_Step] = [self._mark, self._suspend]
-        for step in [self._rehearse, *steps] if all_or_none else steps:
+        steps: list[_Step] = [*checks, self._mark, self._suspend]
+        for step in steps:
             await step(writer, victims)
-            is_off = all_or_none and any(each.error for each in victims)
+            is_off = bool(checks) and any(each.error or each.is_called_off for each in victims)
             await _together(self._spare(writer, each) for each in victims if is_off or each.error)
             victims = [each for each in victims if not (is_off or each.error)]
-        await _together(self._delete(writer, each) for each in victims if each.is_marked)
+            if not victims:
+                return
+        await self._delete_all(writer, [each for each in victims if each.is_marked])
+
+    async def _count(self, was_restored: bool, _: VictimWriter, victims: Sequence[_Victim]) -> None:
+        async def record() -> None:
+            victims[0].is_called_off = not await self._pace.record(was_restored=was_restored)
+
+        await self._attempt(record(), *victims)
 
     async def _rehearse(self, writer: VictimWriter, victims: Sequence[_Victim]) -> None:
         await _together(self._attempt(writer.rehearse(e.pod, e.mark), e) for e in victims)
@@ -202,12 +238,32 @@ class Evictor:
             for siblings in by_owner.values()
         )
 
-    async def _delete(self, writer: VictimWriter, victim: _Victim) -> None:
-        await self._attempt(writer.delete(victim.pod, victim.mark), victim)
+    async def _delete_all(self, writer: VictimWriter, victims: Sequence[_Victim]) -> None:
+        """Those that follow a member of their gang go only if it has gone."""
+
+        async def delete(first: _Victim | None, rest: Sequence[_Victim]) -> None:
+            if first is None or await self._delete(writer, first):
+                await asyncio.gather(*(self._delete(writer, each) for each in rest))
+            else:
+                await _together(self._spare(writer, each) for each in rest)
+
+        firsts = {each.pod.uid: each for each in victims if not each.mark.follows}
+        followers: dict[str, list[_Victim]] = defaultdict(list, {uid: [] for uid in firsts})
+        for each in victims:
+            if each.mark.follows:
+                followers[each.mark.follows].append(each)
+        await _together(delete(firsts.get(uid), rest) for uid, rest in followers.items())
+
+    async def _delete(self, writer: VictimWriter, victim: _Victim) -> bool:
+        """Returns whether it has gone."""
+        deleting = writer.delete(victim.pod, victim.mark, if_marked=victim.report is None)
+        await self._attempt(deleting, victim)
         if victim.error and await self._unmark(writer, victim.pod):
             self._report_staying(victim)
-        else:
+            return False
+        if victim.report:
             victim.report()
+        return True
 
     async def _spare(self, writer: VictimWriter, victim: _Victim) -> None:
         if victim.is_marked:
@@ -261,28 +317,29 @@ class Evictor:
     async def _settle(self, victims: Mapping[Mark, Pod], writer: VictimWriter) -> None:
         """Once some have gone the rest must follow, or they would crash and count as failed."""
         is_finishing = was_deleting(victims, self._engine.pod)
-
-        async def settle(pod: Pod) -> None:
-            verb = "finishing" if is_finishing else "undoing"
+        verb = "finishing" if is_finishing else "undoing"
+        for pod in victims.values():
             log.info("%s the interrupted eviction of %s", verb, pod.full_name)
-            if is_finishing:
-                with suppress(KubeError):
-                    await writer.delete_if_marked(pod)
-                    return
-            await self._unmark(writer, pod)
-
-        await _together(map(settle, victims.values()))
+        if is_finishing:
+            left = [_Victim(pod, mark, is_marked=True) for mark, pod in victims.items()]
+            await self._delete_all(writer, left)
+        else:
+            await asyncio.gather(*(self._unmark(writer, pod) for pod in victims.values()))
 
     def _report_staying(self, victim: _Victim) -> None:
-        engine, why = self._engine_now(), bounded(str(victim.error))
+        engine, pod, why = self._engine_now(), victim.pod, bounded(str(victim.error))
         if victim.error is None:
-            engine.eviction_cancelled(victim.pod.uid)
-        elif isinstance(victim.error, BudgetError):
-            log.info("cannot evict %s yet: %s", victim.pod.full_name, why)
-            engine.eviction_refused(victim.pod.uid)
+            engine.eviction_cancelled(pod.uid)
+        elif isinstance(victim.error, EvictionRefusedError | PaceError):
+            # Unlike after a failure, a preemptor may still delete the pod.
+            engine.eviction_refused(pod.uid)
+            if self._refusals.get(pod.uid) != why:
+                self._refusals[pod.uid] = why
+                level = logging.INFO if isinstance(victim.error, BudgetError) else logging.WARNING
+                log.log(level, "cannot move or expel %s for now: %s", pod.full_name, why)
         else:
-            log.warning("cannot evict %s: %s", victim.pod.full_name, why)
-            engine.eviction_failed(victim.pod.uid, why)
+            log.warning("cannot evict %s: %s", pod.full_name, why)
+            engine.eviction_failed(pod.uid, why)
 
     def _report_expelled(self, victim: Placement, message: str) -> None:
         log.info("expelled %s from %s: %s", victim.pod.full_name, victim.node, message)
@@ -292,9 +349,7 @@ class Evictor:
     def _report_preempted(
         self, victim: Placement, preemptor: Pod, cause: Cause, purpose: str
     ) -> None:
-        log.info(
-            "preempted %s on %s for %s", victim.pod.full_name, victim.node, preemptor.full_name
-        )
+        log.info("%s", summary_of(victim, preemptor, cause))
         self._reporter.preempted(victim.pod, victim.node, preemptor, purpose)
         self._metrics.evicted(victim, cause)
 

@@ -20,7 +20,9 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     grace: int | None = None
     untracked: bool = False  # we took the Job's finalizer off
     obeys_budgets: bool = False
+    follows: str | None = None  # the member of its gang that a budget is asked for first
     destination: str | None = None  # the node that is reserved for its replacement
+    waiting: tuple[tuple[str, str], ...] = ()  # in a restart: each waiting member's UID and node
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()

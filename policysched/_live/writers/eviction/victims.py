@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from policysched._kube import (
     Client,
+    EvictionRefusedError,
     KubeError,
     delete_pod,
     evict_pod,
@@ -34,7 +35,8 @@ class VictimWriter:
         self.priority = priority
 
     async def rehearse(self, pod: Pod, mark: Mark) -> None:
-        await self._on_latest(pod, lambda pod: self._remove(pod, mark, dry_run=True))
+        remove = evict_pod if mark.obeys_budgets else delete_pod
+        await self._on_latest(pod, lambda pod: remove(self._client, pod, mark.grace, dry_run=True))
 
     async def mark(self, pod: Pod, mark: Mark, reason: str, message: str) -> Pod | None:
         """Returns the marked pod, or None if it has finished or gone."""
@@ -49,13 +51,25 @@ class VictimWriter:
 
         return await self._on_latest(pod, write)
 
-    async def delete(self, pod: Pod, mark: Mark) -> None:
-        await self._on_latest(pod, lambda pod: self._remove(pod, mark))
+    async def delete(self, pod: Pod, mark: Mark, *, if_marked: bool) -> None:
+        asks_budget = mark.obeys_budgets
 
-    async def delete_if_marked(self, pod: Pod) -> None:
         async def write(pod: Pod) -> None:
-            if mark := self._our_mark_on(pod):
-                await self._remove(pod, mark)
+            nonlocal asks_budget
+            if if_marked and not self._our_mark_on(pod):
+                return
+            try:
+                await (evict_pod if asks_budget else delete_pod)(self._client, pod, mark.grace)
+            except EvictionRefusedError:
+                if not mark.follows:
+                    raise
+                # The rest of a gang that has lost a member would crash, and count as failed.
+                await delete_pod(self._client, pod, mark.grace)
+            except KubeError as error:
+                # The server charges the budget before it compares versions, and would refuse a
+                # second try for the allowance that the first has used.
+                asks_budget &= not has_status(error, HTTPStatus.CONFLICT)
+                raise
 
         await self._on_latest(pod, write)
 
@@ -70,10 +84,6 @@ class VictimWriter:
             return pod
 
         return await self._on_latest(pod, write, is_stale=True) is not None
-
-    async def _remove(self, pod: Pod, mark: Mark, *, dry_run: bool = False) -> None:
-        call = evict_pod if mark.obeys_budgets else delete_pod
-        await call(self._client, pod, mark.grace, dry_run=dry_run)
 
     def _our_mark_on(self, pod: Pod) -> Mark | None:
         mark = mark_on(pod)
