@@ -86,8 +86,8 @@ def test_alerts_fire_for_lasting_trouble_only(prometheus_binaries, tmp_path):
         case(
             "ExpulsionsBehind",
             [
-                series(due, "9x4 0x9 9x9 0 9x30", held_by="pace"),
-                series(due, "9x60", held_by="protected"),
+                series(due, "9x4 0x9 9x9 0 9x30", obstacle="pace"),
+                series(due, "9x60", obstacle="protected"),
             ],
             {"20m": [], "29m": [], "32m": [JOB]},
         ),

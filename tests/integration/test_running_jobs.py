@@ -97,8 +97,8 @@ def wait_for_metric(scheduler, series, value):
     scheduler.wait_for(lambda: scheduler.metrics().get(series) == value, f"{series} to be {value}")
 
 
-def due(held_by):
-    return f'policysched_pods_due_for_expulsion{{held_by="{held_by}"}}'
+def due(obstacle):
+    return f'policysched_pods_due_for_expulsion{{obstacle="{obstacle}"}}'
 
 
 def assert_they_complete_with_no_failure(api, *apps):

@@ -134,6 +134,15 @@ def test_an_expulsion_is_an_eviction_too(play):
     assert job.lost_gpu_hours * 3600 == pytest.approx(8 * 4 * (50 + 30), abs=1)
 
 
+@pytest.mark.parametrize(
+    ("pace", "expelled"), [({"expel_count": 1}, 1), ({"expel_count": 1, "expel_share": 1}, 3)]
+)
+def test_a_replay_takes_the_pace_of_expulsions(play, pace, expelled):
+    jobs = (f"{name},0,300,1,1,0" for name in "abc")
+    run = play(JOBS, *jobs, policy="policy p { expel pod.runtime >= 250s }", checkpoint=200, **pace)
+    assert figures(run)["overall"]["evictionsByCause"] == {"expel": expelled}
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_the_work_that_is_kept_is_the_work_that_was_asked_for(play, table, seed):
     rng = random.Random(seed)

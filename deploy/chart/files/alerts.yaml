@@ -81,7 +81,7 @@ groups:
         annotations:
           summary: A kubelet keeps refusing pods, so its node is avoided. The events with the reason NodeRested name it.
       - alert: PolicyschedExpulsionsBehind
-        expr: max by (job) (max_over_time(policysched_pods_due_for_expulsion{job="policysched", held_by="pace"}[2m])) > 0
+        expr: max by (job) (max_over_time(policysched_pods_due_for_expulsion{job="policysched", obstacle="pace"}[2m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -31,7 +31,7 @@ class DuePod(Struct, frozen=True, rename="camel"):
     node: str
     rule: str
     reason: str
-    held_by: Stay | None
+    obstacle: Stay | None
 
 
 class Expulsion(NamedTuple):

@@ -150,7 +150,7 @@ class Metrics:
         yield _gauges("policysched_rested_nodes", meaning, "tenants", sample.rested_nodes)
         due = {stay.value: sample.due_pods.get(stay, 0) for stay in Stay}
         meaning = "Pods that are due to be expelled, by what holds them back."
-        yield _gauges("policysched_pods_due_for_expulsion", meaning, "held_by", due)
+        yield _gauges("policysched_pods_due_for_expulsion", meaning, "obstacle", due)
         yield _counters(
             "policysched_rule_rejections",
             "Times that a pod was given a reason to wait in which this rule refused some node.",
