@@ -108,7 +108,7 @@ class Expectation:
             expected = _listed(wanted) or f"{_listed(sorted(names)) or 'nobody'} {key}"
             got = list(map(_fate, simulation.preemptions))
             if key == "expelled":
-                got += [f"{e.namespace}/{e.name} held back ({e.obstacle})" for e in simulation.due]
+                got += [f"{e.namespace}/{e.name} held back ({e.held_by})" for e in simulation.due]
             unplaced = next((each for each in simulation.outcomes if not each.node), None)
             yield Mismatch(
                 key, expected, _listed(got) or f"nobody {key}", None if got else unplaced

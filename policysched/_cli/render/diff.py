@@ -103,5 +103,5 @@ def _victim(gone: Preemption) -> list[str]:
 
 
 def _due(pod: DuePod) -> list[str]:
-    why = f"by {pod.rule}, held back by {HELD_BY[pod.obstacle]}"
+    why = f"by {pod.rule}, held back by {HELD_BY[pod.held_by]}"
     return prose(f"{pod.namespace}/{pod.name} on {pod.node} ({why})")

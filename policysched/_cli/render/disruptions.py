@@ -19,7 +19,7 @@ HELD_BY = {
 
 def due_table(due: Sequence[DuePod], total: int) -> str:
     rows = [
-        (f"{each.namespace}/{each.name}", each.node, each.rule, HELD_BY[each.obstacle])
+        (f"{each.namespace}/{each.name}", each.node, each.rule, HELD_BY[each.held_by])
         for each in due[:_MOST_DUE]
     ]
     rest = f"\nand {count(total - len(rows), 'more pod')}" * (total > len(rows))

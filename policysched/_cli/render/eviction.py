@@ -35,7 +35,7 @@ _NEXT = {
 def disruption_notes(found: Explanation) -> Iterator[str]:
     if due := found.due:
         reason = f" ({due.reason})" if due.reason else ""
-        held = f", and is held back by {HELD_BY[due.obstacle]}" if due.obstacle else ""
+        held = f", and is held back by {HELD_BY[due.held_by]}" if due.held_by else ""
         yield f"It is due to be expelled by {due.rule}{reason}{held}."
     if movable := found.movable:
         but = f", but {movable.hindrance}" if movable.hindrance else ""

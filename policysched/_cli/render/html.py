@@ -75,7 +75,7 @@ def as_html(simulation: Simulation, usage: Usage, caption: str) -> str:
             for each in simulation.preemptions
         ],
         due=[
-            f"{e.namespace}/{e.name} on {e.node}, by {e.rule}, held back by {HELD_BY[e.obstacle]}"
+            f"{e.namespace}/{e.name} on {e.node}, by {e.rule}, held back by {HELD_BY[e.held_by]}"
             for e in simulation.due
         ],
         bands=_BANDS,

@@ -31,7 +31,7 @@ class DuePod(Struct, frozen=True, rename="camel"):
     node: str
     rule: str
     reason: str
-    obstacle: Stay | None
+    held_by: Stay | None
 
 
 class Expulsion(NamedTuple):
