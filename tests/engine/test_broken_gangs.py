@@ -76,6 +76,13 @@ def test_it_is_the_first_victim():
     assert world.add(owned("urgent", 8, priority=5)).run().causes == {"g0": "broken"}
 
 
+def test_it_is_the_first_victim_whichever_rack_is_tried_first():
+    cheap = owned("cheap", 8, "a", priority=-9)
+    world = Controlled(ONE[0], *TWO, cheap, *members("g", 8, "cd"), policy=IN_A_RACK).run()
+    world.lose(TWO[1], "g1").wait(301)
+    assert world.add(owned("new", 8)).run().causes == {"g0": "broken"}
+
+
 def test_once_repaired_it_is_no_victim():
     world = broken().wait(301).add(node("e", "64", gpu=8, labels={"rack": "1"})).run()
     assert world.add(owned("other", 8)).run().wait(600).evicted == []

@@ -16,7 +16,7 @@ from policysched._engine.planning.victims.swaps import keeps_covers
 from policysched._engine.state.gangs.gang import Gang
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.quota.jobs import seniority
-from policysched._model import NO_ROWS, AssignedPod, Cluster, Mask, Rows, View
+from policysched._model import BELOW_ALL, NO_ROWS, AssignedPod, Cluster, Mask, Rows, View
 from policysched._plugins import uses_devices
 
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -44,7 +44,18 @@ def _plan(
             return plan
     if budget.ran_out or not sample.may_take_victims:  # there may be room without a further victim
         return None
+    # A job that keeps to one domain would otherwise take the first that has any victims.
+    if placer.cluster.pods.lowest_priority() == BELOW_ALL and (
+        plan := plan_with(placer, request, partial(_stranded, placer, sample), budget)
+    ):
+        return plan
     return plan_with(placer, request, partial(evictable, placer, sample), budget)
+
+
+def _stranded(placer: Placer, pending: PendingPod) -> Rows:
+    """With the pods that leave anyway."""
+    pods, rows = placer.cluster.pods, evictable(placer, pending)
+    return np.extract(((pods.priorities() == BELOW_ALL) | (pods.leaving() > 0)).take(rows), rows)
 
 
 def plan_with(
