@@ -129,7 +129,8 @@ class Rules:
             for rules in (self.prefers, self.scores)
         )
         filters = tuple(each.plugin for each in self.filters if each.plugin.filters_devices)
-        object.__setattr__(self, "for_devices", DeviceRules(filters, prefers, scores))
+        of_nodes = tuple(each.plugin for each in self.filters if each.plugin.reads_only_node)
+        object.__setattr__(self, "for_devices", DeviceRules(filters, prefers, scores, of_nodes))
 
     def inputs(self, attempt: Attempt) -> Hashable:
         """What the filters read of the pod. Pods with equal inputs get equal verdicts."""

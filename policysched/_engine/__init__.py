@@ -23,6 +23,7 @@ from policysched._engine.planning.placement.ranking import (
     highest,
     preferred,
     score_terms,
+    tie_breaks,
     values_at,
 )
 from policysched._engine.planning.search.domains import ANYWHERE, Domain

@@ -5,12 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from policysched._compiler import PolicyScore
-from policysched._engine import TOLERANCE, PendingPod, highest, preferred, score_terms, values_at
+from policysched._engine import (
+    TOLERANCE,
+    PendingPod,
+    highest,
+    preferred,
+    score_terms,
+    tie_breaks,
+    values_at,
+)
 from policysched._explain.devices import value_on
 from policysched._explain.values import ValueDescriber
 from policysched._language import Span, Type
-from policysched._model import Floats, Grounds, Mask, Rows, View
-from policysched._plugins import KUBE_SCORE, alternative_ranks, show_amount
+from policysched._model import Floats, Mask, Rows, View
+from policysched._plugins import KUBE_SCORE, show_amount
 
 TOTAL, BY_NAME = "total", "name"
 _MOST_SHOWN = 3
@@ -53,9 +61,7 @@ def rank(
     kube_scores = by_row(values_at(KUBE_SCORE, attempt, feasible, rows))
     keys = [(rule.name, column, 0.0) for rule, column in prefers]
     keys.append((TOTAL, totals, TOLERANCE))
-    if (alternatives := alternative_ranks(attempt)) is not None:
-        keys.append((Grounds.ALTERNATIVE, alternatives, 0.0))
-    keys.append((Grounds.KUBE_SCORE, kube_scores, 0.0))
+    keys += [(name, by_row(at(rows)), 0.0) for name, at in tie_breaks(attempt, feasible)]
     keys.append((BY_NAME, -nodes.name_ranks().astype(np.float64), 0.0))
 
     shown = [] if chosen is None else [chosen]

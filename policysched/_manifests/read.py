@@ -22,6 +22,7 @@ from policysched._files import (
 )
 from policysched._manifests.fields.check import check_fields, describe, refuse_curly_quotes
 from policysched._manifests.fields.shapes import TEXT_KEYS
+from policysched._manifests.fields.versions import convert_to_v1
 from policysched._manifests.manifest import Manifest, Warnings, new_manifest
 from policysched._manifests.samples import SAMPLE_KINDS, is_sample
 from policysched._manifests.snapshot import snapshot_time
@@ -171,6 +172,7 @@ def _manifest(
     kind, written = document.value["kind"], document.value.get("metadata")
     stored = isinstance(written, dict) and "uid" in written and "resourceVersion" in written
     body = check_fields(document, stored, warnings.add, in_test=in_test)
+    convert_to_v1(document, body)
     metadata = body.setdefault("metadata", {})
     if not metadata.get("name"):
         if not metadata.get("generateName"):

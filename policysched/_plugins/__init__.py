@@ -1,9 +1,15 @@
 """Kubernetes' own rules, one module each, and the protocols that they share with policies."""
 
 from policysched._plugins.amounts import show_amount, show_apart, show_resource
+from policysched._plugins.devices.failures import is_stopped_by_a_selector
 from policysched._plugins.devices.filter import frees_a_candidate, uses_devices
 from policysched._plugins.devices.fitting import Fitting, fitting_of, passes_beside_others
-from policysched._plugins.devices.ranking import alternative_ranks, best_choices, node_values
+from policysched._plugins.devices.ranking import (
+    alternative_ranks,
+    best_choices,
+    node_values,
+    packing_ranks,
+)
 from policysched._plugins.devices.refusals import listed
 from policysched._plugins.devices.stranding import stranded_by
 from policysched._plugins.protocols import (

@@ -77,6 +77,7 @@ class DeviceRules(NamedTuple):
     filters: tuple["FilterPlugin", ...] = ()
     prefers: tuple[DeviceScore, ...] = ()
     scores: tuple[DeviceScore, ...] = ()
+    node_filters: tuple["FilterPlugin", ...] = ()  # which rule out a node, with all of its devices
 
 
 _NO_DEVICE_RULES = DeviceRules()

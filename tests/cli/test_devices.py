@@ -1,10 +1,12 @@
 """Devices as the offline commands show them."""
 
+import copy
 import re
 
 import pytest
 
 import policysched
+from policysched._manifests.snapshot import trimmed
 from tests.support.devices import (
     DRIVER,
     claim,
@@ -277,3 +279,54 @@ def test_queues_and_validate_count_devices_and_shares(tmp_path):
     assert "1.75" in queue_line
     [warning] = bench.json("validate", policy)["diagnostics"]
     assert warning["message"] == "the guarantees add up to 3 gpu, and the cluster has 2"
+
+
+def as_v1beta1(given):
+    old = copy.deepcopy(given) | {"apiVersion": "resource.k8s.io/v1beta1"}
+    spec = old["spec"].get("spec", old["spec"])
+    if old["kind"] == "ResourceSlice":
+        spec["devices"] = [{"name": each.pop("name"), "basic": each} for each in spec["devices"]]
+    elif old["kind"] != "DeviceClass":
+        for request in spec["devices"]["requests"]:
+            request |= request.pop("exactly", {"deviceClassName": ""})
+    return old
+
+
+@pytest.mark.parametrize(
+    "convert", [as_v1beta1, lambda each: each | {"apiVersion": "resource.k8s.io/v1beta2"}]
+)
+def test_the_beta_versions_are_read(tmp_path, convert):
+    t4, h100 = (wanted(f'{MODEL} == "{each}"') for each in ("t4", "h100"))
+    objects = [device_class(), resource_slice("a", MIXED), claim("c", t4)]
+    objects.append(claim_template("t", [wanted(count=3), h100]))
+    pods = pod("p", **using("c")), pod("q", **using(templates=["t"]))
+    bench = Workbench(tmp_path, node("a"), *map(convert, objects), *pods)
+    assert [names(bench.explain(each)) for each in "pq"] == [["small"], ["big"]]
+
+
+@pytest.mark.parametrize(
+    ("given", "version", "expected"),
+    [
+        (claim("c"), "v1alpha3", "v1alpha3 is not read; use one of v1, v1beta2, v1beta1"),
+        (device_class(), "v2", "v2 is not read"),
+        (claim_template("t"), "v1beta1", 'v1beta1 a request has no field "exactly"'),
+        (resource_slice("a", MIXED), "v1beta1", "v1beta1 a device has only a name, and a mapping"),
+    ],
+)
+def test_an_object_is_refused_by_its_version(tmp_path, given, version, expected):
+    path = Workbench(tmp_path, given | {"apiVersion": f"resource.k8s.io/{version}"}).cluster
+    with pytest.raises(policysched.InputError, match=rf"cluster\.json:1: .*{expected}"):
+        policysched.load_cluster(path)
+
+
+def test_newer_fields_survive_a_snapshot_and_explain_names_them(tmp_path):
+    hungry = device("hungry", nodeAllocatableResources={"cpu": {}})
+    listed = device("listed", {"numa": {"ints": [0, 1]}})
+    piece = resource_slice("a", [hungry, listed], skipNodeOperations=["*"])
+    kept = trimmed(piece["apiVersion"], piece["kind"], piece)
+    assert kept["spec"] == piece["spec"]
+    matching = claimant("p", constraints=[{"matchAttribute": f"{DRIVER}/numa"}])
+    objects = [device_class(), node("a"), kept, *matching, *claimant("q", wanted(count=2))]
+    bench = Workbench(tmp_path, *objects)
+    assert f'the attribute "{DRIVER}/numa" is a list' in words(bench.text("p"))
+    assert "hungry: it takes some of the node's own resources" in words(bench.text("q"))

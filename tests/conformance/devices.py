@@ -3,9 +3,10 @@
 from collections import Counter
 
 from tests.conformance.scenarios import Scenario
+from tests.support.devices import DRIVER, claimant, device, device_class, resource_slice, wanted
 from tests.support.dra.reference import Reference, claims_of
 from tests.support.dra.scenes import Scene, features_of
-from tests.support.objects import namespace
+from tests.support.objects import namespace, node
 
 _ASKED = ("All", "firstAvailable", "matchAttribute", "adminAccess")
 _ASKED += ("selectors", "tolerations", "several claims", "an allocated claim")
@@ -39,6 +40,36 @@ def device_scenario(seed, probe_count):
         each["metadata"]["namespace"] = "devices"
     home = namespace("devices", {"resource.kubernetes.io/admin-access": "true"})
     return Scenario([home, *scene.objects, *placed, *taken, *claims], probes)
+
+
+def odd_device_scenario():
+    """The probes' selector fails on `odd`. Each may use the node `good`, and the one it names."""
+    good, odd = device("good", {"model": "h100"}), device("odd")
+    layouts = {"good": [good], "before": [odd, good], "after": [good, odd], "eligible": [odd]}
+    layouts |= {"match-taken": layouts["after"], "odd-taken": layouts["eligible"]}
+    objects, probes = [device_class()], []
+    fields = {"scheduler": "default-scheduler", "namespace": "devices"}
+    for name, devices in layouts.items():
+        objects += [node(name), resource_slice(name, devices)]
+        if name.endswith("-taken"):
+            claim, pod = claimant(f"holder-{name}", node=name, **fields)
+            result = {"request": "r0", "driver": DRIVER, "pool": name, "device": devices[0]["name"]}
+            consumer = {"resource": "pods", "name": pod["metadata"]["name"]}
+            allocation = {"devices": {"results": [result]}}
+            objects += [
+                pod,
+                claim | {"status": {"allocation": allocation, "reservedFor": [consumer]}},
+            ]
+    asked = {name: (name, 1) for name in layouts} | {"two": ("after", 2), "all": ("after", "All")}
+    for name, (other, count) in asked.items():
+        term = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["good", other]}
+        terms = {"nodeSelectorTerms": [{"matchExpressions": [term]}]}
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+        request = wanted(f'device.attributes["{DRIVER}"].model == "h100"', count=count)
+        claim, pod = claimant(name, request, affinity=affinity, **fields)
+        objects.append(claim)
+        probes.append(pod)
+    return Scenario([namespace("devices"), *objects], probes)
 
 
 def device_census(scenario, results):

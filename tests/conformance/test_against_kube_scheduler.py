@@ -3,7 +3,12 @@
 import pytest
 
 from tests.conformance.census import census, shortfalls
-from tests.conformance.devices import device_census, device_scenario, device_shortfalls
+from tests.conformance.devices import (
+    device_census,
+    device_scenario,
+    device_shortfalls,
+    odd_device_scenario,
+)
 from tests.conformance.report import describe
 from tests.conformance.scenarios import random_scenario
 from tests.conformance.trial import control_plane, run_trial
@@ -41,3 +46,20 @@ def test_claims_fit_on_the_nodes_where_kube_scheduler_can_allocate_them(plane):
     wrong = [describe(DEVICE_SEED, DEVICE_PROBES, each) for each in trial if each.differences]
     assert not wrong, "\n".join(wrong)
     assert device_shortfalls(device_census(scenario, trial), len(trial)) == []
+
+
+def test_a_failing_selector_stops_the_same_pods_unless_what_is_free_decides(plane):
+    trial = {e.probe["metadata"]["name"]: e for e in run_trial(plane, odd_device_scenario())}
+    stopped = {name for name, each in trial.items() if "no such key" in each.theirs.message}
+    assert stopped == {"before", "eligible", "two", "all", "match-taken"}
+    assert {name for name, each in trial.items() if each.differences} == {
+        "match-taken",
+        "odd-taken",
+    }
+
+    # The listed difference. Each has a twin that agrees, and differs only in that nothing is taken.
+    assert trial["match-taken"].ours.feasible == {"good"}
+    assert trial["after"].theirs.feasible == {"good", "after"}
+    assert trial["odd-taken"].theirs.feasible == {"good"}
+    for name in (stopped - {"match-taken"}) | {"odd-taken"}:
+        assert 'Key not found in map : "model"' in trial[name].ours.message

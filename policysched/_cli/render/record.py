@@ -68,6 +68,7 @@ def _why(choice: Choice | None) -> str:
         Grounds.TURN: "any other node that could take it was kept for pods ahead of it",
         Grounds.POOL: "it has more claim to that node's pool than to any other that could take it",
         Grounds.ALTERNATIVE: f"it beat {choice.runner_up} with an earlier firstAvailable device",
+        Grounds.PACKING: f"it beat {choice.runner_up} with a partition of a fuller card",
         Grounds.NAME: f"it tied with {choice.runner_up}, and came first by name",
     }
     return grounds.get(choice.by, f"it beat {choice.runner_up} on {choice.by}")

@@ -201,6 +201,7 @@ def _result(result: Result, alternative: Alternative, device: Device) -> Json:
         "tolerations": alternative.wanted.tolerations,
         "bindingConditions": device.conditions,
         "bindingFailureConditions": device.failure_conditions,
+        "skipNodeOperations": device.skipped_operations,
     }
     if result.consumed is not None:
         consumed = {key: _quantity(amount) for key, amount in result.consumed.items()}

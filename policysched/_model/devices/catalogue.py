@@ -1,7 +1,7 @@
 """Which devices suit a request, on which nodes, whoever has them now."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -29,12 +29,14 @@ class Offers:
     devices: Rows
     nodes: Rows
     starts: Rows  # by node's row, with one more for the end
-    is_tolerated: Mask
+    is_tolerated: Mask  # and not closed for taking the node's own resources
     sizes: Rows  # each one's index in `consumption`
     consumption: list[Amounts | None]  # what a share takes; None where it takes the whole device
     shares: Floats  # the part of the device that it takes
     gpus: Floats  # and the same in GPUs
     problem: str = ""
+    # If a selector fails on some devices: the offers with those among them, and which they are.
+    doubtful: "tuple[Offers, Mask] | None" = None
 
     @cached_property
     def is_share(self) -> Mask:
@@ -73,6 +75,7 @@ class Catalogue:
         self.rules: dict[str, TaintRule] = {}
         self.gpu_drivers = GPU_DRIVERS.union(gpu_drivers)
         self.counted_as: dict[tuple[Wanted, bool], object] = {}  # see `counting.least_of`
+        self.has_seen_failure = False  # of a selector, on any device
         self._nodes = nodes
 
     def class_for(self, resource: str) -> DeviceClass | None:
@@ -124,19 +127,28 @@ class Catalogue:
 
     def _offers(self, wanted: Wanted) -> Offers:
         inventory, problem = self.inventory, ""
-        suits = np.zeros(inventory.size, np.bool_)
+        suits = failed = np.zeros(inventory.size, np.bool_)
         if wanted.device_class not in self.classes:
             problem = f"device class {wanted.device_class} does not exist"
         else:
             try:
-                suits = inventory.selected(self.selectors_of(wanted), inventory.present())
+                suits, failed = inventory.selected(self.selectors_of(wanted), inventory.present())
             except SelectorError as error:
                 problem = str(error)
+        offers = self._offers_of(wanted, suits, problem)
+        if not failed.any():
+            return offers
+        self.has_seen_failure = True
+        both = self._offers_of(wanted, suits | failed, problem)
+        return replace(offers, doubtful=(both, failed.take(both.devices)))
+
+    def _offers_of(self, wanted: Wanted, suits: Mask, problem: str) -> Offers:
+        inventory = self.inventory
         sizes = self.sizes()
         taken = [each and consumption(wanted, each) for each in sizes.dictionary.values]
-        suits &= np.array([each is not None for each in taken]).take(sizes.codes)
+        suits = suits & np.array([each is not None for each in taken]).take(sizes.codes)
         devices, nodes = self.reach(suits)
-        is_tolerated = np.ones(inventory.size, np.bool_)
+        is_tolerated = ~(inventory.numbers("closed", lambda each: each.takes_node_resources) > 0)
         for _, tainted in self.untolerated(wanted):
             is_tolerated &= ~tainted
         codes = sizes.codes.take(devices).astype(np.intp)
@@ -166,11 +178,12 @@ class Catalogue:
         if rule.device_class and of_class is None:
             return np.zeros_like(selected)
         try:
-            return inventory.selected(
+            passed, failed = inventory.selected(
                 (*(of_class.selectors if of_class else ()), *rule.selectors), selected
             )
         except SelectorError:
             return selected
+        return passed | failed
 
     def _first_fit(self) -> Rows:
         """As kube-scheduler goes through them: by driver and pool, and slow ones last."""

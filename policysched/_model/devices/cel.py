@@ -40,11 +40,12 @@ class SelectorError(Exception):
 class Selector:
     def __init__(self, expression: str) -> None:
         self.expression = expression
-        self._words: frozenset[str] | None = None
-        if not re.search(r"\bdevice\b", _PLAIN_READ.sub("", expression)):
-            quoted = re.findall(rf"\[\??({_TEXT})\]", expression)
-            self._words = frozenset([*re.findall(r"\w+", expression), *(e[1:-1] for e in quoted)])
-        iterations = min(_ITEMS_OF_A_LOOP ** len(_LOOP.findall(expression)), _MOST_ITERATIONS)
+        self._is_plain = not re.search(r"\bdevice\b", _PLAIN_READ.sub("", expression))
+        quoted = re.findall(rf"\[\??({_TEXT})\]", expression)
+        self._words = frozenset([*re.findall(r"\w+", expression), *(e[1:-1] for e in quoted)])
+        loops = len(_LOOP.findall(expression))
+        self._may_read_any = loops > 0 and not self._is_plain
+        iterations = min(_ITEMS_OF_A_LOOP**loops, _MOST_ITERATIONS)
         self.cost = iterations * (1 + len(expression) // 100)  # of one evaluation, at worst
         try:
             self._program = _environment().compile(expression)
@@ -60,13 +61,21 @@ class Selector:
 
     def relevant(self, traits: Traits) -> object:
         """Equal for devices that it cannot tell apart, although their UUIDs differ."""
-        if (words := self._words) is None:
+        if not self._is_plain:
             return traits
         named = (*traits.attributes.items(), *traits.capacities.items())
-        read = [each for each in named if each[0].rpartition("/")[2] in words]
-        return traits.driver, traits.is_shareable, *read
+        read = [each for each in named if each[0].rpartition("/")[2] in self._words]
+        return traits.driver, traits.is_shareable, self._list_read(traits), *read
+
+    def _list_read(self, traits: Traits) -> str:
+        for name in traits.lists:
+            if self._may_read_any or name.rpartition("/")[2] in self._words:
+                return name
+        return ""
 
     def matches(self, traits: Traits) -> bool:
+        if name := self._list_read(traits):
+            raise SelectorError(f'its attribute "{name}" is a list, which is not supported')
         device = _as_variable(traits)
         for _ in range(_MOST_ABSENT_DOMAINS):
             try:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from policysched._model.devices.cel import Selector, SelectorError
 from policysched._model.devices.slices import Device, DeviceId, Slice
@@ -18,7 +19,7 @@ SEVERAL_NODES = -1  # in place of a node's row
 
 _MOST_SELECTOR_COST = 2e7  # over all distinct devices; some seconds of the slowest selectors
 _MOST_SELECTORS = 2048  # that are remembered, each with a byte for every distinct device
-_UNKNOWN, _NO_ANSWERS = -1, np.zeros(0, np.int8)
+_UNKNOWN, _FAILED, _NO_ANSWERS = -1, -2, np.zeros(0, np.int8)
 
 
 class Counters(NamedTuple):
@@ -113,6 +114,16 @@ class Inventory(Table[Device]):
 
         return self._memo.get("counters", compute)
 
+    def counter_sets(self) -> Rows:
+        """By counter, a number for its set. A set usually stands for one card."""
+
+        def compute() -> Rows:
+            numbers: dict[tuple[Pool, str], int] = {}
+            sets = [(pool, group) for pool, own in self._totals.items() for group, _ in own]
+            return np.array([numbers.setdefault(each, len(numbers)) for each in sets], np.intp)
+
+        return self._memo.get("counter sets", compute)
+
     def weights(self) -> Floats:
         """The part of a whole device that each is: less than 1 for a partition."""
 
@@ -125,20 +136,38 @@ class Inventory(Table[Device]):
 
         return self._memo.get("weights", compute)
 
-    def selected(self, expressions: Sequence[str], among: Mask) -> Mask:
-        """Each selector sees only what those before it passed. Raises `SelectorError`."""
+    def selected(self, expressions: Sequence[str], among: Mask) -> tuple[Mask, Mask]:
+        """The devices that pass them all, and those on which one fails.
+
+        Each selector sees only what those before it passed. Raises `SelectorError` for one that
+        cannot be evaluated at all.
+        """
+        failed = np.zeros_like(among)
         for expression in expressions:
             try:
-                among = among & self._passing(expression, among)
+                answers = self._answers_of(expression, among)
             except SelectorError as error:
-                raise SelectorError(
-                    f"selector `{' '.join(expression.split())[:200]}`: {error}"
-                ) from None
-        return among
+                raise SelectorError(f"{_quoted(expression)}: {error}") from None
+            failed |= among & (answers == _FAILED)
+            among = among & (answers == 1)
+        return among, failed
 
-    def _passing(self, expression: str, among: Mask) -> Mask:
+    def failure(self, expressions: Sequence[str], row: int) -> tuple[str, str]:
+        """The selector that fails on this device, and why. Both are empty if none does."""
+        for expression in expressions:
+            try:
+                if not self._selector(expression).matches(self.device(row).traits):
+                    break
+            except SelectorError as error:
+                return _quoted(expression), str(error)
+        return "", ""
+
+    def _selector(self, expression: str) -> Selector:
+        return self._selectors.get(expression, lambda: Selector(expression))
+
+    def _answers_of(self, expression: str, among: Mask) -> NDArray[np.int8]:
         traits = self.coded("traits", lambda each: each.traits)
-        selector: Selector = self._selectors.get(expression, lambda: Selector(expression))
+        selector = self._selector(expression)
         known = self._answers.get((selector, traits.dictionary), lambda: [_NO_ANSWERS])
         answers = known[0] = grown(known[0], len(traits.dictionary), _UNKNOWN)
         codes = np.unique(traits.codes[among & (answers.take(traits.codes) == _UNKNOWN)])
@@ -150,11 +179,9 @@ class Inventory(Table[Device]):
         for own in alike.values():
             try:
                 answers[own] = selector.matches(traits.dictionary.values[own[0]])
-            except SelectorError as error:
-                device = self.device(int((traits.codes == own[0]).argmax()))
-                raise SelectorError(f"on device {device.id}: {error}") from None
-        passes: Mask = answers.take(traits.codes) == 1
-        return passes
+            except SelectorError:
+                answers[own] = _FAILED
+        return answers.take(traits.codes)
 
     def _counters_beside(self, device: Device) -> int:
         groups = {group for group, _, _ in device.counters}
@@ -193,6 +220,10 @@ class Inventory(Table[Device]):
     def _resize(self) -> None:
         super()._resize()
         self.node_rows, self.ranks = grown(self.node_rows, self.size), grown(self.ranks, self.size)
+
+
+def _quoted(expression: str) -> str:
+    return f"selector `{' '.join(expression.split())[:200]}`"
 
 
 def _problems(pieces: Sequence[Slice]) -> Iterator[str]:

@@ -55,6 +55,7 @@ class Traits(Struct, frozen=True, cache_hash=True):
     attributes: FrozenMap[Attribute]
     capacities: FrozenMap[DeviceCapacity]
     is_shareable: bool
+    lists: tuple[str, ...] = ()  # the attributes that are lists, whose values we do not read
 
     def attribute(self, name: str) -> Attribute | None:
         return self.attributes.get(name) or self.attributes.get(self.other_spelling(name))
@@ -76,6 +77,8 @@ class Device(Struct, frozen=True, gc=False):
     binds_to_node: bool = False
     conditions: tuple[str, ...] = ()  # to be true before the bind
     failure_conditions: tuple[str, ...] = ()
+    skipped_operations: tuple[str, ...] = ()  # by the kubelet, which reads them in the allocation
+    takes_node_resources: bool = False  # which we do not count, so nobody is given the device
 
 
 class Slice(Record, frozen=True, kw_only=True):
@@ -126,6 +129,14 @@ class _Attribute(Constraint):
     truth: bool | None = field(default=None, name="bool")
     string: str | None = None
     version: str | None = None
+    ints: list[Raw] | None = None
+    bools: list[Raw] | None = None
+    strings: list[Raw] | None = None
+    versions: list[Raw] | None = None
+
+    @property
+    def is_list(self) -> bool:
+        return bool(self.ints or self.bools or self.strings or self.versions)
 
 
 class _Range(Constraint):
@@ -177,6 +188,8 @@ class _Device(_Reach, kw_only=True):
     binding_conditions: tuple[str, ...] | None = None
     binding_failure_conditions: tuple[str, ...] | None = None
     allow_multiple_allocations: bool | None = None
+    node_allocatable_resource_mappings: dict[str, Raw] | None = None  # the next one's name in 1.36
+    node_allocatable_resources: dict[str, Raw] | None = None
 
 
 class _Pool(Wire):
@@ -197,6 +210,8 @@ class _SliceSpec(_Reach, kw_only=True):
     per_device_node_selection: bool | None = None
     devices: list[_Device] | None = None
     shared_counters: list[_CounterSet] | None = None
+    partition_type_attribute: str | None = None  # has no bearing on allocation
+    skip_node_operations: tuple[str, ...] | None = None
 
 
 class _WithSpec(Named):
@@ -230,13 +245,15 @@ def _device(wire: _Device, spec: _SliceSpec) -> Device:
     reach = wire if spec.per_device_node_selection else spec
     if not (reach.node_name or reach.node_selector or reach.all_nodes):
         raise ValueError(f"device {wire.name} has no nodeName, nodeSelector or allNodes")
-    attributes = {shared(k): shared(_attribute(v)) for k, v in (wire.attributes or {}).items()}
+    named = (wire.attributes or {}).items()
+    attributes = {shared(k): shared(_attribute(v)) for k, v in named if not v.is_list}
+    lists = tuple(name for name, _ in named if name not in attributes)
     capacities = {name: _capacity(each) for name, each in (wire.capacity or {}).items()}
     driver, is_shareable = shared(spec.driver), bool(wire.allow_multiple_allocations)
     uses = wire.consumes_counters or ()
     return Device(
         DeviceId(driver, spec.pool.name, shared(wire.name)),
-        shared(Traits(driver, FrozenMap(attributes), shared_map(capacities), is_shareable)),
+        shared(Traits(driver, FrozenMap(attributes), shared_map(capacities), is_shareable, lists)),
         reach.node_name or "",
         reach.node_selector,
         tuple(filter(None, map(_taint, wire.taints or ()))),
@@ -244,6 +261,8 @@ def _device(wire: _Device, spec: _SliceSpec) -> Device:
         bool(wire.binds_to_node),
         wire.binding_conditions or (),
         wire.binding_failure_conditions or (),
+        spec.skip_node_operations or (),
+        bool(wire.node_allocatable_resources or wire.node_allocatable_resource_mappings),
     )
 
 
@@ -256,7 +275,7 @@ def _attribute(wire: _Attribute) -> Attribute:
     }
     given = [(kind, value) for kind, value in values.items() if value is not None]
     if len(given) != 1:
-        raise ValueError("an attribute must have one of int, bool, string and version")
+        raise ValueError("an attribute must have one of int, bool, string and version, or a list")
     return given[0]
 
 

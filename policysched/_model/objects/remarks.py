@@ -47,6 +47,7 @@ class Grounds(StrEnum):
     TURN = "turn"  # the other feasible nodes were first to be offered to pods ahead of it
     POOL = "pool"  # it stands better with its queue there than on the other feasible nodes
     ALTERNATIVE = "firstAvailable"
+    PACKING = "partitions"  # its card was fuller
     KUBE_SCORE = "kube.score"
     NAME = "name"
 

@@ -21,6 +21,7 @@ from policysched._model import (
     claim_keys,
 )
 from policysched._plugins.devices.demands import Supply
+from policysched._plugins.devices.failures import selector_failures
 from policysched._plugins.devices.fitting import Fitting, fitting_of
 from policysched._plugins.devices.refusals import why_no_devices
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
@@ -63,6 +64,9 @@ class Devices(FilterPlugin):
         if (reach := fitting.reach()) is not None:
             verdicts.append(Verdict(reach, "resourceclaim not available on the node"))
         if fitting.unallocated:
+            verdicts += selector_failures(fitting)
+            if stop := next((each for each in verdicts if each.passes is False), None):
+                return (stop,)
             fits = fitting.nodes(())
             verdicts.append(
                 Verdict(fits | ~fitting.gave_up, "the search for devices gave up", True)

@@ -45,7 +45,7 @@ def best_choices(attempt: Attempt, among: Mask) -> list[Chosen]:
         if not isinstance(fitting, Fitting):
             return
         for supply, nodes in _first_alternatives(fitting, among):
-            offered, keys, values = _ranked(attempt, supply, nodes)
+            offered, keys, values = _ranked(fitting, supply, nodes)
             if len(offered.rows):
                 yield Chosen(offered, _best(offered.nodes, keys, supply.alternative.count), values)
 
@@ -63,6 +63,19 @@ def alternative_ranks(attempt: Attempt) -> Floats | None:
     return ranks
 
 
+def packing_ranks(attempt: Attempt, among: Mask) -> Floats | None:
+    """Higher on the nodes that would cut the pod's partitions from fuller cards."""
+    fitting = fitting_of(attempt)
+    if not isinstance(fitting, Fitting) or (cards := _cards(fitting)) is None:
+        return None
+    fullness, ranks = cards[0], np.zeros(attempt.nodes.size)
+    if any(fullness.take(e.offers.devices).any() for d in fitting.demands() for e in d.supplies):
+        for offered, rows, _ in best_choices(attempt, among):
+            own = fullness.take(offered.devices.take(rows))
+            ranks += np.bincount(offered.nodes.take(rows), own, len(ranks))
+    return np.round(ranks, 9) if ranks.any() else None
+
+
 def merits_on(fitting: Fitting, row: int) -> dict[Offers, Floats]:
     """For `solve`. Without a rule to rank them, devices that are free now come first."""
     attempt, merits = fitting.attempt, {}
@@ -73,7 +86,7 @@ def merits_on(fitting: Fitting, row: int) -> dict[Offers, Floats]:
         else attempt.cluster.devices.occupancy(NO_ROWS, NO_ROWS, NO_ROWS)
     )
     for supply in (each for demand in fitting.demands() for each in demand.supplies):
-        offered, keys, _ = _ranked(attempt, supply, here)
+        offered, keys, _ = _ranked(fitting, supply, here)
         if actual is not None:
             is_yet_to_free = (actual.in_use & ~fitting.occupancy.in_use).take(offered.devices)
             keys.insert(0, np.where(is_yet_to_free, 0.0, 1.0))
@@ -94,8 +107,9 @@ def _first_alternatives(fitting: Fitting, among: Mask) -> Iterator[tuple[Supply,
             unserved = unserved & ~served
 
 
-def _ranked(attempt: Attempt, supply: Supply, nodes: Mask) -> _Ranked:
-    """As nodes are ranked: by each `prefer`, and then by the sum of the scaled scores."""
+def _ranked(fitting: Fitting, supply: Supply, nodes: Mask) -> _Ranked:
+    """As nodes are ranked: by each `prefer`, the sum of the scaled scores, and the fuller card."""
+    attempt = fitting.attempt
     rules, offers = attempt.device_rules, supply.offers
     offered = Offered.of(supply.alternative, offers, supply.usable & nodes.take(offers.nodes))
     if not len(offered.rows):
@@ -118,7 +132,37 @@ def _ranked(attempt: Attempt, supply: Supply, nodes: Mask) -> _Ranked:
             lowest = -np.inf if len(rules.scores) == 1 and not each.is_raw else 0
             total += np.where(np.isnan(points), lowest, points * each.weight)
         keys.append(np.round(total, 9))
+    if not offers.wanted.is_admin and (cards := _cards(fitting)):
+        fullness, card = cards[0].take(offered.devices), cards[1].take(offered.devices)
+        # Among equal cards, one is used up before the next, however the slice lists them.
+        _, first, inverse = np.unique(card, return_index=True, return_inverse=True)
+        keys += fullness, -first.take(inverse).astype(np.float64)
     return _Ranked(offered, keys, values)
+
+
+def _cards(fitting: Fitting) -> tuple[Floats, Rows] | None:
+    """By device: how much of a partition's card is in use, and a number for that card.
+
+    None if the pod is offered no partition. Any other device is an unused card of its own.
+    """
+    inventory = fitting.attempt.cluster.devices.inventory
+    totals, devices, counters, _, _ = inventory.counters()
+
+    def compute() -> tuple[Floats, Rows] | None:
+        is_part = inventory.weights() < 1
+        supplies = (each for demand in fitting.demands(()) for each in demand.supplies)
+        if not any(is_part.take(each.offers.devices).any() for each in supplies):
+            return None
+        sets, drawn = inventory.counter_sets(), is_part.take(devices)
+        used = (totals - fitting.occupancy.counters_left) / np.maximum(totals, 1)
+        of_set = np.round(np.bincount(sets, used) / np.bincount(sets), 9)
+        rows, own = devices[drawn], sets.take(counters[drawn])
+        fullness, card = np.zeros(inventory.size), -1 - np.arange(inventory.size)
+        np.maximum.at(fullness, rows, of_set.take(own))
+        card[rows] = own
+        return fullness, card
+
+    return fitting.attempt.once((_cards, fitting), compute) if len(devices) else None
 
 
 def _best(nodes: Rows, keys: list[Floats], count: int) -> Rows:

@@ -26,12 +26,22 @@ def why_no_devices(fitting: Fitting, row: int) -> Iterator[str]:
         named = (each.attribute for e in fitting.unallocated for each in e.spec.constraints)
         also = "".join(f" with the constraint on {each}" for each in dict.fromkeys(named))
         found.append(f"each request has enough free devices, but not all of them together{also}")
+        found += _constraints_on_lists(fitting, row)
     yield from found
 
 
 def listed(names: list[str]) -> str:
     rest = len(names) - _MOST_NAMES
     return ", ".join(names[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _constraints_on_lists(fitting: Fitting, row: int) -> list[str]:
+    inventory = fitting.attempt.cluster.devices.inventory
+    offers = [each.offers for demand in fitting.demands(()) for each in demand.supplies]
+    offered = [inventory.device(e).traits for own in offers for e in own.devices[own.on(row)]]
+    lists = {e for own in offered for name in own.lists for e in (name, own.other_spelling(name))}
+    named = {each.attribute for e in fitting.unallocated for each in e.spec.constraints}
+    return [f'the attribute "{e}" is a list, which is not supported' for e in sorted(named & lists)]
 
 
 def _shortage(fitting: Fitting, supply: Supply, row: int) -> str:
@@ -62,13 +72,18 @@ def _cause(fitting: Fitting, supply: Supply, row: int) -> str:
     catalogue, occupancy = fitting.attempt.cluster.devices.catalogue, fitting.occupancy
     inventory, wanted = catalogue.inventory, supply.alternative.wanted
     traits, only = inventory.device(row).traits, np.arange(inventory.size) == row
-    if not inventory.selected(catalogue.classes[wanted.device_class].selectors, only).any():
+    selector, error = inventory.failure(catalogue.selectors_of(wanted), row)
+    if selector:
+        return f"{selector} fails: {error}"
+    if not inventory.selected(catalogue.classes[wanted.device_class].selectors, only)[0].any():
         return ""
     for expression in wanted.selectors:
-        if not inventory.selected([expression], only).any():
+        if not inventory.selected([expression], only)[0].any():
             return f"refused by selector `{' '.join(expression.split())}`"
     if (taken := consumption(wanted, (traits.capacities, traits.is_shareable))) is None:
         return _lack(wanted, inventory.device(row))
+    if inventory.device(row).takes_node_resources:
+        return "it takes some of the node's own resources, which is not supported"
     for taint, tainted in catalogue.untolerated(wanted):
         if tainted[row]:
             return f"taint {taint.key}{f'={taint.value}' * bool(taint.value)} is not tolerated"

@@ -3,12 +3,20 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from itertools import chain
 
 import numpy as np
 
 from policysched._compiler import Rules
 from policysched._model import Choice, Floats, Grounds, Mask, NodeTable, Rows
-from policysched._plugins import KUBE_PREFERENCES, KUBE_SCORE, Attempt, Score, alternative_ranks
+from policysched._plugins import (
+    KUBE_PREFERENCES,
+    KUBE_SCORE,
+    Attempt,
+    Score,
+    alternative_ranks,
+    packing_ranks,
+)
 
 # Totals this close are a tie: rounding in a sum must not decide where a pod goes.
 TOLERANCE = 1e-9
@@ -28,18 +36,11 @@ def best_node(attempt: Attempt, rules: Rules, feasible: Mask) -> tuple[int, Choi
         terms.extend(score_terms(attempt, rules, feasible, rows) if rules.scores else ())
         return reduce(np.add, (points for _, points in terms)) if terms else None
 
-    def alternatives(rows: Rows) -> Floats | None:
-        return None if (ranks := alternative_ranks(attempt)) is None else ranks.take(rows)
-
     steps: list[_Step] = [
         (rule.name, partial(values_at, rule, attempt, feasible)) for rule in rules.prefers
     ]
-    steps += (
-        (_TOTAL, totals),
-        (Grounds.ALTERNATIVE, alternatives),
-        (Grounds.KUBE_SCORE, partial(values_at, KUBE_SCORE, attempt, feasible)),
-    )
-    nodes, later = attempt.nodes, iter(steps)
+    steps.append((_TOTAL, totals))
+    nodes, later = attempt.nodes, chain(steps, tie_breaks(attempt, feasible))
     for by, values_of in later:
         if (values := values_of(rows)) is None:
             continue
@@ -56,6 +57,17 @@ def best_node(attempt: Attempt, rules: Rules, feasible: Mask) -> tuple[int, Choi
         return best, Choice(by, nodes.names[second])
     best, second = _first_two_by_name(nodes, rows)
     return best, Choice(Grounds.NAME, nodes.names[second])
+
+
+def tie_breaks(attempt: Attempt, feasible: Mask) -> Iterator[tuple[str, Callable[[Rows], Floats]]]:
+    """What decides between the nodes that the bundle ranks equal, short of their names."""
+    if (ranks := alternative_ranks(attempt)) is not None:
+        yield Grounds.ALTERNATIVE, ranks.take
+    if (ranks := packing_ranks(attempt, feasible)) is not None:
+        # They are part of `kube.score`, but what the pod asks for comes before packing.
+        yield "kube.preferences", partial(values_at, KUBE_PREFERENCES, attempt, feasible)
+        yield Grounds.PACKING, ranks.take
+    yield Grounds.KUBE_SCORE, partial(values_at, KUBE_SCORE, attempt, feasible)
 
 
 def _runner_up(nodes: NodeTable, rows: Rows, later: Iterator[_Step]) -> int:

@@ -20,7 +20,9 @@ from policysched._model import (
     View,
     claim_keys,
 )
-from policysched._plugins import Fitting, uses_devices
+from policysched._plugins import Fitting, is_stopped_by_a_selector, uses_devices
+
+_MAY_CLOSE_A_NODE = (Change.NODE_LABELS, Change.NODE_TAINTS, Change.NODE_REMOVED)
 
 
 def claimants(members: Sequence[PendingPod], view: View) -> dict[Hashable, PendingPod]:
@@ -84,9 +86,13 @@ def could_be_served_without_selectors(
 def could_be_served(
     placer: Placer, members: Sequence[PendingPod], view: View, node_rows: list[int]
 ) -> bool:
-    """Whether the claims of any one member fit on any of these nodes."""
+    """Whether the claims of any one member fit on any of these nodes.
+
+    A pod that a selector stops counts as served: the same claims may do for a pod on other nodes.
+    """
     return any(
-        placer.feasible(each, view, filters=[_filter(each)])[node_rows].any()
+        is_stopped_by_a_selector(each.attempt(view))
+        or placer.feasible(each, view, filters=[_filter(each)])[node_rows].any()
         for shape, each in claimants(members, view).items()
         if shape is not None
     )
@@ -94,6 +100,8 @@ def could_be_served(
 
 def nodes_helped_by(event: Event, cluster: Cluster) -> Iterable[int]:
     """Where a claim may fit that did not before."""
+    if cluster.devices.catalogue.has_seen_failure and event.change in _MAY_CLOSE_A_NODE:
+        return range(cluster.nodes.size)  # a device that stopped a pod may now be out of its reach
     if event.change in (Change.NODE_LABELS, Change.NODE_ADDED, Change.POD_STANDING):
         return [event.node_row] * (event.node_row >= 0)
     if event.change is Change.POD_GONE:  # the rest of a claim's pods may now be victims enough
