@@ -114,15 +114,22 @@ class Inventory(Table[Device]):
 
         return self._memo.get("counters", compute)
 
-    def counter_sets(self) -> Rows:
-        """By counter, a number for its set. A set usually stands for one card."""
+    def cards(self) -> tuple[Rows, Rows]:
+        """Numbers the counter sets, which stand for cards: by counter, and by device.
 
-        def compute() -> Rows:
+        A device that is no partition has a negative number of its own.
+        """
+
+        def compute() -> tuple[Rows, Rows]:
             numbers: dict[tuple[Pool, str], int] = {}
-            sets = [(pool, group) for pool, own in self._totals.items() for group, _ in own]
-            return np.array([numbers.setdefault(each, len(numbers)) for each in sets], np.intp)
+            named = [(pool, group) for pool, own in self._totals.items() for group, _ in own]
+            sets = np.array([numbers.setdefault(each, len(numbers)) for each in named], np.intp)
+            draws, cards = self.counters(), -1 - np.arange(self.size)
+            is_part = self.weights().take(draws.devices) < 1
+            np.maximum.at(cards, draws.devices[is_part], sets.take(draws.counters[is_part]))
+            return sets, cards
 
-        return self._memo.get("counter sets", compute)
+        return self._memo.get("cards", compute)
 
     def weights(self) -> Floats:
         """The part of a whole device that each is: less than 1 for a partition."""

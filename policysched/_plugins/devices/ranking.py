@@ -69,10 +69,12 @@ def packing_ranks(attempt: Attempt, among: Mask) -> Floats | None:
     if not isinstance(fitting, Fitting) or (cards := _cards(fitting)) is None:
         return None
     fullness, ranks = cards[0], np.zeros(attempt.nodes.size)
-    if any(fullness.take(e.offers.devices).any() for d in fitting.demands() for e in d.supplies):
-        for offered, rows, _ in best_choices(attempt, among):
-            own = fullness.take(offered.devices.take(rows))
-            ranks += np.bincount(offered.nodes.take(rows), own, len(ranks))
+    is_split = np.zeros_like(among)
+    for _, _, offers, usable in (e for demand in fitting.demands() for e in demand.supplies):
+        is_split[offers.nodes[usable & (fullness.take(offers.devices) > 0)]] = True
+    for offered, rows, _ in best_choices(attempt, among & is_split):
+        own = fullness.take(offered.devices.take(rows))
+        ranks += np.bincount(offered.nodes.take(rows), own, len(ranks))
     return np.round(ranks, 9) if ranks.any() else None
 
 
@@ -146,23 +148,18 @@ def _cards(fitting: Fitting) -> tuple[Floats, Rows] | None:
     None if the pod is offered no partition. Any other device is an unused card of its own.
     """
     inventory = fitting.attempt.cluster.devices.inventory
-    totals, devices, counters, _, _ = inventory.counters()
+    totals = inventory.counters().totals
 
     def compute() -> tuple[Floats, Rows] | None:
-        is_part = inventory.weights() < 1
+        sets, cards = inventory.cards()
         supplies = (each for demand in fitting.demands(()) for each in demand.supplies)
-        if not any(is_part.take(each.offers.devices).any() for each in supplies):
+        if not any((cards.take(each.offers.devices) >= 0).any() for each in supplies):
             return None
-        sets, drawn = inventory.counter_sets(), is_part.take(devices)
         used = (totals - fitting.occupancy.counters_left) / np.maximum(totals, 1)
-        of_set = np.round(np.bincount(sets, used) / np.bincount(sets), 9)
-        rows, own = devices[drawn], sets.take(counters[drawn])
-        fullness, card = np.zeros(inventory.size), -1 - np.arange(inventory.size)
-        np.maximum.at(fullness, rows, of_set.take(own))
-        card[rows] = own
-        return fullness, card
+        of_card = np.round(np.bincount(sets, used) / np.bincount(sets), 9)
+        return np.append(of_card, 0).take(np.maximum(cards, -1)), cards
 
-    return fitting.attempt.once((_cards, fitting), compute) if len(devices) else None
+    return fitting.attempt.once((_cards, fitting), compute) if len(totals) else None
 
 
 def _best(nodes: Rows, keys: list[Floats], count: int) -> Rows:
