@@ -33,7 +33,7 @@ from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.precedence import Precedence, may_evict, rank_of
 from policysched._engine.state.reservations import HoldHistory, Reservation, Terms
-from policysched._engine.state.stand_ins import handed_to, stand_in_uid
+from policysched._engine.state.stand_ins import handed_to, is_stand_in, stand_in_uid
 from policysched._engine.state.starts import Starts
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import QueuedJob
@@ -49,7 +49,7 @@ from policysched._model import (
     View,
     device_choices,
 )
-from policysched._plugins import uses_devices
+from policysched._plugins import room_for, uses_devices
 
 _REPLACEMENT_SECONDS = 120.0  # that a controller may take, once its pod has gone
 
@@ -159,18 +159,22 @@ class Committer:
             self._reservations.add(Reservation(handed_to(kept.room, uid, gang), kept.terms))
             self._store.places.note_move(uid, self._store.now)
 
-    def resume_move(self, victim: AssignedPod, row: int) -> None:
-        """For a victim of an earlier leader's, whose replacement has no node yet."""
-        [stand_in] = self._jobs.afresh([victim])[1]
-        stand_in.standing = victim.standing
-        room = self._placer.assigned(stand_in, row)
-        terms = Terms(Precedence.of(victim), expires=self._expiry([victim]))
-        self.adopt(Reservation(room, terms))
-        # In a restart, the members that were waiting already have destinations too.
-        for each in list(self._reservations.owned_by(victim.gang).values()) if victim.gang else ():
-            if not (each.terms.is_hold or each.room.pod.uid in self._reservations.destinations):
-                self._reservations.withdraw(each)
-                self._reservations.add(Reservation(each.room, terms))
+    def resume_move(self, victim: AssignedPod, row: int, heir: str | None) -> None:
+        """For a victim of an earlier leader's. `heir` replaces it, and is on or nominated to `row`.
+
+        The nominations of a gang that starts again are destinations too.
+        """
+        reservations, expires = self._reservations, self._expiry([victim])
+        if heir is None:
+            [stand_in] = self._jobs.afresh([victim])[1]
+            node, queue = self._placer.cluster.nodes.names[row], stand_in.standing.queue
+            stand_in.standing = self._store.quota.presumed(stand_in.pod, queue, node)
+            room = self._placer.assigned(stand_in, row)
+            self.adopt(Reservation(room, Terms(Precedence.of(room), expires=expires)))
+        for uid, (room, terms) in list(reservations.owned_by(victim.gang or heir or "").items()):
+            if not (terms.is_hold or uid in reservations.destinations):
+                self.adopt(Reservation(room, terms._replace(expires=expires)))
+                self._store.places.note_move(uid, self._store.now)
 
     def end_destinations(self) -> None:
         for uid in list(self._reservations.destinations.take_due(self._store.now)):
@@ -309,24 +313,38 @@ class Committer:
         """
         cluster, ranks = self._placer.cluster, {each.precedence for each, _ in taken}
         outranked = {
-            each.owner: each.room.pod.uid
+            each.room.pod.uid if is_stand_in(each.room.pod.uid) else each.owner: each.room.pod.uid
             for each in self._beside(taken)
             if each.owner != owner and not each.terms.is_hold
             if any(may_evict(rank, each.terms.precedence) for rank in ranks)
         }
         has_displaced = False
-        for uid in filter(self._store.waiting.__contains__, outranked.values()):
+        for uid in outranked.values():
+            leaving = np.flatnonzero(cluster.pods.counted & (cluster.pods.leaving() > 0))
+            if void := self._void_with(uid, View(cluster, hidden=leaving)):
+                self.release(void)
+                has_displaced = True
+        return has_displaced
+
+    def _void_with(self, uid: str, soon: View) -> Iterable[str]:
+        """The UIDs of a job's reservations, if this one's room is gone."""
+        cluster, reservations = self._placer.cluster, self._reservations
+        if uid in self._store.waiting:
             job = self._jobs.of_pod(uid)
             nominated = [
                 (member, row)
                 for member in self._jobs.members(job)
                 if (row := cluster.nodes.row_of.get(member.nominated_node)) is not None
             ]
-            leaving = np.flatnonzero(cluster.pods.counted & (cluster.pods.leaving() > 0))
-            if not self._placer.would_fit(nominated, View(cluster, hidden=leaving)):
-                self.release(job.uids)
-                has_displaced = True
-        return has_displaced
+            return () if self._placer.would_fit(nominated, soon) else job.uids
+        if not (is_stand_in(uid) and (own := reservations.get(uid))):
+            return ()
+        beside = reservations.on_node(own.room.node).items()
+        rows = [
+            cluster.nominated_row(e) for e, other in beside if e != uid and not other.terms.is_hold
+        ]
+        room = room_for(own.room.pod.requests, soon.adding(np.array(rows, np.intp)))
+        return () if room[cluster.nodes.row_of[own.room.node]] else reservations.owned_by(own.owner)
 
     def _stop_yielding(self, taker: PendingPod, taken: Sequence[Assignment]) -> None:
         """Where a job has taken held room, no nominee is to evict a second time for the hold."""

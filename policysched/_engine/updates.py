@@ -10,7 +10,7 @@ from policysched._compiler import Bundle
 from policysched._engine.cycle import Cycle
 from policysched._engine.planning.reads import CLOCK_SECONDS
 from policysched._engine.state.pod_states import PodState
-from policysched._engine.state.stand_ins import lineage
+from policysched._engine.state.stand_ins import replaces
 from policysched._engine.state.store import PodStore
 from policysched._language import Reads
 from policysched._model import (
@@ -135,7 +135,7 @@ class Updates:
                     self._intake.add(uid)
 
     def resume_moves(self, destinations: Mapping[str, str]) -> None:
-        cluster = self._cluster
+        cluster, reservations, heirs = self._cluster, self._store.reservations, set[str]()
         for uid, node in destinations.items():
             if uid in self._store.waiting:
                 self._nominate(self._store.pods[uid], node)
@@ -145,10 +145,11 @@ class Updates:
                 and victim.pod.terminating
                 and cluster.nodes.get(node)
             ):
-                kin = victim.gang or lineage(victim.pod)
-                arrived = (e for e in self._pods_on(node) if e.moved_at > victim.since)
-                if kin not in (each.gang or lineage(each.pod) for each in arrived):
-                    self._committer.resume_move(victim, cluster.nodes.row_of[node])
+                rooms = (each.room for each in reservations.on_node(node).values())
+                there = (e.pod.uid for e in (*self._pods_on(node), *rooms) if replaces(e, victim))
+                if heir := next((each for each in there if each not in heirs), None):
+                    heirs.add(heir)
+                self._committer.resume_move(victim, cluster.nodes.row_of[node], heir)
         for uid in list(self._store.waiting):
             self._committer.hand_over(uid)
             if uid in self._store.reservations.destinations:

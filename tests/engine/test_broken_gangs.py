@@ -3,7 +3,7 @@
 import pytest
 
 from policysched._engine import Reason
-from tests.support.controlled import GRACE, Controlled, budget, machines, members, owned
+from tests.support.controlled import GRACE, Controlled, budget, machines, members, owned, stamp
 from tests.support.objects import gang, node, pod
 
 IN_A_RACK = 'policy p { gang within "rack" }\n'
@@ -151,3 +151,19 @@ def test_at_its_limit_it_keeps_its_new_rack_under_a_new_leader():
     after.engine.resume_moves(marked)
     after.add(owned("filler", 8, labels={"q": "other"}, nodeSelector={"rack": "2"})).run()
     assert set(after.delete("g0").run().nodes_of("g0'", "g1'")) == {"c", "d"}
+
+
+def test_a_new_leader_keeps_all_the_room_of_a_restart():
+    world = broken(*TWO).wait(301).wait(1)
+    world.update("g0", metadata={"deletionTimestamp": stamp(world.now + GRACE)}).run()
+    world.update("g1'", status={"nominatedNodeName": world.waits["g1'"].nominated_node})
+    after = world.successor(ONE[0], *TWO, policy=IN_A_RACK)
+    after.engine.resume_moves({after.uid("g0"): world.destinations["g0"]})
+    assert after.add(owned("filler", 8)).run().wait(1).node_of("filler") is None
+    assert sorted(after.replace("g0").nodes_of("g0'", "g1'")) == ["c", "d"]
+
+
+def test_it_goes_as_a_broken_gang_also_where_it_fills_a_limit():
+    policy = IN_A_RACK + QUEUES + "queue team { limit gpu 16 }"
+    world = broken(node("x", "64", gpu=12, labels={"rack": "3"}), policy=policy).wait(301)
+    assert world.add(owned("other", 12, priority=-1)).run().causes == {"g0": "broken"}

@@ -226,3 +226,29 @@ def test_a_hopeless_search_on_many_nodes_keeps_to_its_budget(attempts):
     assert world.add(owned("big", 8)).step()
     assert (attempts, world.evicted) == (["big"], [])
     assert 0.8 * allowed < placer.work - before < 1.05 * allowed
+
+
+def test_a_job_that_holds_room_is_woken_when_a_move_becomes_possible():
+    running = [owned("x", 4, "a"), pod("y", gpu=4, node="b"), pod("plug", gpu=4, node="b")]
+    big = owned("big", 8, nodeSelector={"kubernetes.io/hostname": "a"})
+    world = Controlled(*machines("ab"), *running, big, policy=MOVABLE, hold_after=0).run()
+    assert "being held" in world.waits["big"].message
+    assert world.delete("plug").run().causes == {"x": "move"}
+
+
+def test_a_destination_that_an_urgent_pod_takes_is_reserved_no_longer():
+    """It would keep another replacement from its own."""
+    world = halves().run()
+    world.add(owned("urgent", 4, priority=5, nodeSelector={"kubernetes.io/hostname": "a"})).run()
+    assert (world.node_of("urgent"), set(world.engine.reserved_nodes())) == ("a", {"b"})
+
+
+def test_a_resumed_destination_stands_as_its_replacement_will():
+    queues = 'policy q { queue by pod.labels["q"] ?? "team" }\nqueue team { guarantee gpu 16 }\n'
+    policy = MOVABLE + queues + "queue other { guarantee gpu 4 }"
+    world = halves(policy=policy).run().replace().delete("young'")
+    running = [world.pods["old"], world.pods["young"]]
+    after = Controlled(*machines("ab"), *running, policy=policy)
+    after.engine.resume_moves({after.uid("young"): "a"})
+    on_a = {"nodeSelector": {"kubernetes.io/hostname": "a"}, "labels": {"q": "other"}}
+    assert after.add(owned("entitled", 4, **on_a)).run().node_of("entitled") is None

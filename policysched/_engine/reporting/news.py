@@ -175,7 +175,8 @@ class Announcer:
         may_detail = self._refill() >= 1
         for uid in filter(self._store.waiting.__contains__, job.uids):
             old = self._told.get(uid)
-            new = _Told(gist, message, nominated.get(uid, ""), now, held.get(uid))
+            node = nominated.get(uid) or self._store.reservations.destination_of(uid)
+            new = _Told(gist, message, node, now, held.get(uid))
             if old is None or old.news != new.news or _is_later(new.hold, old.hold):
                 self._allowance -= is_paced
                 yield self._tell(uid, account, new)

@@ -169,6 +169,9 @@ class Reservations:
     def get(self, uid: str) -> Reservation | None:
         return self._by_uid.get(uid)
 
+    def destination_of(self, uid: str) -> str:
+        return self._by_uid[uid].room.node if uid in self.destinations else ""
+
     def owned_by(self, owner: str) -> Mapping[str, Reservation]:
         return self._by_owner.get(owner, _NONE)
 

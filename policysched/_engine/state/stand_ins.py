@@ -12,6 +12,13 @@ def lineage(pod: Pod) -> str:
     return pod.owner.uid if pod.owner else pod.full_name
 
 
+def replaces(new: AssignedPod, victim: AssignedPod) -> bool:
+    """Whether it is of the same job, and was created since the victim was deleted."""
+    is_kin = (new.gang or lineage(new.pod)) == (victim.gang or lineage(victim.pod))
+    is_new = new.pod.created >= victim.pod.grace_ends - victim.pod.spec.grace
+    return is_kin and is_new and not (new.pod.terminating or is_stand_in(new.pod.uid))
+
+
 def stand_in_uid(uid: str) -> str:
     return _PREFIX + uid
 

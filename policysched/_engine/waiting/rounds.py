@@ -28,6 +28,9 @@ class Rounds(ABC):
         self._least_pause = math.inf  # that is, there is no news
         self._woken_at, self._work_then = -math.inf, placer.work_in_rounds
 
+    def add(self, job_class: JobClass, keys: list[Hashable]) -> None:
+        self.classes.add(job_class, keys)
+
     def notice(self, event: Event | None = None) -> None:
         if self.classes:
             pause = self._LEAST_PAUSES.get(event.change, 0) if event else 0
@@ -80,6 +83,10 @@ class Movers(Rounds):
         (Change.POD_PLACED, Change.POD_DETAILS, Change.LOAD, Change.NODE_DETAILS), CLOCK_SECONDS
     )
     _last_size = 0
+
+    def add(self, job_class: JobClass, keys: list[Hashable]) -> None:
+        """Reserved room is not counted as free, though it is for its owner."""
+        super().add(job_class, [Total()] if job_class.sample.nominees else keys)
 
     def concerned(self) -> list[JobClass]:
         free, totals = Total.free(self._placer), cast("list[Total]", self.classes.all_keys())

@@ -61,7 +61,7 @@ class Wakeups:
             self.reaches.add(job_class, pools)
         for kind, rounds in self.rounds.items():
             if keys := [key for subject, key in read.topics if subject is kind]:
-                rounds.classes.add(job_class, keys)
+                rounds.add(job_class, keys)
         if read.hold_from < math.inf:
             self.hold_line.add(job_class, read.hold_from)
         elif (Subject.DIVIDED_ROOM, None) in read.topics:

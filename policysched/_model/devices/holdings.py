@@ -120,6 +120,7 @@ class Holdings:
     def __init__(self, inventory: Inventory) -> None:
         self.version = 0
         self.releasing: set[str] = set()  # claims whose pods have all left
+        self.orphaned: set[str] = set()  # allocated claims that no pod we know of would free
         self._inventory = inventory
         self._accounts: dict[str, _Account] = {}
         self._uses = _Uses()
@@ -247,6 +248,8 @@ class Holdings:
         account, uses = self._accounts[key], self._uses
         holder = account.holder = _holder_of(account)
         (self.releasing.add if holder == _RELEASING else self.releasing.discard)(key)
+        is_orphaned = holder == _NOBODY and account.shown and account.shown.given
+        (self.orphaned.add if is_orphaned else self.orphaned.discard)(key)
         (self._shared.add if holder == _SEVERAL_PODS else self._shared.discard)(key)
         held = {given.results: (holder, False) for given in account.allocations()}
         for row, given in account.nominees.items():

@@ -82,6 +82,8 @@ def consider_holding(
     blocked = blocked.depending_on(Dependencies.on(Subject.NODES))
     if not assignments:
         read = Dependencies.on(Subject.POD, nodes.lasting) | once_divided
+        if placer.cluster.devices.holdings.orphaned:
+            read |= Dependencies.on(Subject.DEVICES)
         if reservations and nodes.could_ever_fit():
             read |= Dependencies.on(Subject.RESERVATIONS)
         return blocked.depending_on(read)

@@ -69,7 +69,7 @@ class MakingRoom:
         if has_room_coming or not (requests and requests[0].may_preempt):
             return outcome
         least = Total.least(requests[0])
-        read = Dependencies.on(Subject.MOVES, [Total() if sample.nominees else least])
+        read = Dependencies.on(Subject.MOVES, [least])
         budget = Budget(placer, len(requests[0].members), is_final=True)
         for request in requests if least.fits(Total.free(placer, sample.nominees)) else ():
             if self._has_room_soon(request, budget):

@@ -16,14 +16,16 @@ def disruptions_of(
     jobs: dict[tuple[str, Cause], list[AssignedPod]] = {}
     for each in filter(None, map(placer.cluster.placed, uids)):
         if not (each.is_leaving or (each.pod.terminating and each.pod.preempted)):
-            cause = Cause.LIMIT if each.pod.uid in over_limit else _cause(preemptor, each)
+            cause = _cause(preemptor, each, over_limit)
             jobs.setdefault((each.gang or each.pod.uid, cause), []).append(each)
     return [Disruption(tuple(pods), cause) for (_, cause), pods in jobs.items()]
 
 
-def _cause(preemptor: PendingPod, victim: AssignedPod) -> Cause:
+def _cause(preemptor: PendingPod, victim: AssignedPod, over_limit: Container[str]) -> Cause:
     if victim.is_stranded:
         return Cause.BROKEN
+    if victim.pod.uid in over_limit:
+        return Cause.LIMIT
     if victim.pod.uid in preemptor.overrunners:
         return Cause.OVERRUN
     coverage, queue = preemptor.standing.coverage, victim.standing.queue
