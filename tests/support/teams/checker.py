@@ -62,13 +62,14 @@ class SafetyChecker:
     def bind(self, placed):
         site, first = self.site, next(iter(placed))
         others = layout_of(site.bound())
+        assert all(site.may_use(*each) for each in placed.items()), f"{placed} is not allowed"
         assert not site.overfull_nodes(placed, others), f"{placed} overcommits a node"
         self._check_limits(placed, others)
         self._check_keeps(placed, others)
         if first.gang:
             members = layout_of(site.running_members(first.gang)) | placed
             require(6, len(members) >= first.minimum, "part of", first.gang, "is placed")
-            require(6, len(site.pools_of_gpus(members)) <= 1, first.gang, "is in several pools")
+            require(6, site.is_together(members), first.gang, "is in several pools or racks")
             on_offer = {site.pool_of(name) for name, node in site.nodes.items() if node.size["gpu"]}
             self.seen["6 kept to one of several pools"] += len(on_offer) > 1 and (
                 sum(each.size["gpu"] > 0 for each in members) > 1

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from policysched._engine import Bind, Engine, Evict, Fault, Settings, Wait
 from tests.support import objects
+from tests.support.controlled import UNREACHABLE
 from tests.support.teams.model import RESOURCES
 from tests.support.world import bundle_of, decode
 
@@ -51,14 +52,14 @@ class Observer:
 
 
 class Cluster:
-    def __init__(self, site, hold_after=60, preamble=QUEUE_BY):
+    def __init__(self, site, hold_after=60, preamble=QUEUE_BY, **settings):
         self.site = site
         self.observer = Observer()
         self.log = []
         self.messages = {}
         self.evictions = self.binds = 0
         self.usage = defaultdict(Counter)
-        self._settings = Settings(hold_after=hold_after, release_after=0)
+        self._settings = Settings(**{"hold_after": hold_after, "release_after": 0} | settings)
         self._preamble = preamble
         self._serial = itertools.count()
         self._compiled = functools.cache(bundle_of)
@@ -76,8 +77,17 @@ class Cluster:
 
     def _objects(self):
         """All but the pods."""
-        for name, node in self.site.nodes.items():
-            yield decode(objects.node(name, labels={"model": node.model}, **node.size))
+        return map(self._node, self.site.nodes)
+
+    def _node(self, name, **size):
+        node = self.site.nodes[name]
+        labels = {"model": node.model, "rack": node.rack, "sick": "yes" * node.is_sick}
+        labels = {key: value for key, value in labels.items() if value}
+        taints = [UNREACHABLE] * node.is_down
+        manifest = objects.node(name, labels=labels, taints=taints, **{**node.size, **size})
+        if node.is_down:
+            manifest["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+        return decode(manifest)
 
     def reload(self, queues):
         self.note("reload", queues)
@@ -128,16 +138,22 @@ class Cluster:
         site, until = self.site, self.site.now + seconds
         while site.now < until:
             self.decide()
-            ends = {each: each.started + each.duration for each in site.running() if pods_end}
-            ends |= {each: each.gone_at for each in site.leaving()}
+            ends = self._ends(pods_end)
             alarm = max(self.engine.next_deadline() or until, site.now + max(seconds / 8, 4))
             moment = min(until, alarm, *ends.values())
             self._advance(max(math.ceil(moment), site.now + 1))
             for each in [each for each, end in ends.items() if end <= site.now]:
-                self.delete(each)
-                if each.gone_at is not None:
-                    self.create(each)
+                self._end(each)
         self.decide()
+
+    def _ends(self, pods_end):
+        ends = {each: each.started + each.duration for each in self.site.running() if pods_end}
+        return ends | {each: each.gone_at for each in self.site.leaving()}
+
+    def _end(self, pod):
+        self.delete(pod)
+        if pod.gone_at is not None:
+            self.create(pod)
 
     def _advance(self, moment):
         kept = 0.5 ** ((moment - self.site.now) / HALF_LIFE)
@@ -174,12 +190,8 @@ class Cluster:
                     raise error
                 case Bind(placements):
                     self._bind({pods[each.pod.uid]: each.node for each in placements}, decision)
-                case Evict(victims, preemptor):
-                    victims = [pods[each.pod.uid] for each in victims]
-                    job = self.site.waiting_job(pods[preemptor.uid], nominations)
-                    assert job, f"{victims} go for a gang that is not complete"
-                    placed = {each: nominations.get(each, each.nominated) for each in job}
-                    self._evict(placed, victims, decision.causes)
+                case Evict():
+                    self._evict(decision, nominations)
         if nominations:
             self.note("nominate", nominations)
             self.observer.nominate(nominations)
@@ -199,9 +211,17 @@ class Cluster:
             pod.annotations = dict(decision.annotations)
             self._tell(pod)
 
-    def _evict(self, placed, victims, causes):
+    def _evict(self, decision, nominations):
+        pods, causes = self.site.pods, decision.causes
+        victims = [pods[each.pod.uid] for each in decision.victims]
+        job = self.site.waiting_job(pods[decision.preemptor.uid], nominations)
+        assert job, f"{victims} go for a gang that is not complete"
+        placed = {each: nominations.get(each, each.nominated) for each in job}
         self.note("evict", victims, "for", placed, *causes)
         self.observer.evict(placed, victims, causes)
+        self._terminate(victims)
+
+    def _terminate(self, victims):
         self.evictions += 1
         for each in victims:
             if each.gone_at is None:

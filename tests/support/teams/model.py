@@ -30,6 +30,9 @@ class Queue:
 class Node:
     size: Counter
     model: str  # a label, which a pool of the same name takes
+    rack: str = ""
+    is_down: bool = False  # unreachable
+    is_sick: bool = False  # an `expel` rule is true of every pod on it
 
 
 @dataclass(eq=False)
@@ -46,6 +49,12 @@ class Pod:
     time_limit: int | None = None
     duration: float = math.inf  # how long it really runs
     grace: int = 0
+    has_controller: bool = False
+    is_replaced_early: bool = False  # as soon as it terminates
+    is_movable: bool = False
+    is_budgeted: bool = False
+    keeps_to_a_rack: bool = False
+    expelled_after: int | None = None
     uid: str = ""
     created: float = 0
     node: str | None = None
@@ -110,6 +119,10 @@ class Site:
         return [each for each in self.bound() if each.gone_at is None]
 
     def leaving(self):
+        """A pod on an unreachable node never goes."""
+        return [e for e in self.terminating() if not self.nodes[e.node].is_down]
+
+    def terminating(self):
         return [each for each in self.bound() if each.gone_at is not None]
 
     def waiting(self):
@@ -194,24 +207,36 @@ class Site:
             amounts.update(self._counted_on(name, node.size))
         return amounts
 
+    def free(self, layout):
+        """On the nodes that can be reached."""
+        amounts = Counter()
+        for name, node in self.nodes.items():
+            amounts.update({} if node.is_down else self._counted_on(name, node.size))
+        return amounts - self.charge({e: n for e, n in layout.items() if not self.nodes[n].is_down})
+
+    def may_use(self, pod, name):
+        node = self.nodes[name]
+        return pod.model in (None, node.model) and not (node.is_down or node.is_sick)
+
     # Room. `placed` is the layout of one job, and `others` that of the pods beside it.
 
     def pools_of_gpus(self, layout):
         return {self.pool_of(node) for pod, node in layout.items() if pod.size["gpu"]}
 
+    def is_together(self, gang):
+        racks = {self.nodes[node].rack for pod, node in gang.items() if pod.keeps_to_a_rack}
+        return len(racks) <= 1 and len(self.pools_of_gpus(gang)) <= 1
+
     def placements(self, job):
-        """Every layout that node selectors and the gang's one pool allow, on empty nodes."""
+        """Every layout that selectors and the gang's one pool and rack allow, on empty nodes."""
         gang = job[0].gang
         fellows = layout_of(self.running_members(gang) if gang else [])
-        choices = [
-            [name for name, node in self.nodes.items() if pod.model in (None, node.model)]
-            for pod in job
-        ]
+        choices = [[name for name in self.nodes if self.may_use(pod, name)] for pod in job]
         found = {}
         for nodes in itertools.product(*choices):
             placed = dict(zip(job, nodes, strict=True))
             shape = tuple(sorted((node, *pod.size.items()) for pod, node in placed.items()))
-            if shape not in found and len(self.pools_of_gpus(placed | fellows)) <= 1:
+            if shape not in found and self.is_together(placed | fellows):
                 found[shape] = placed
         return [each for each in found.values() if not self.overfull_nodes(each, {})]
 
@@ -257,7 +282,7 @@ class Site:
         """The resources of which the job would leave too little free."""
         if not (kept := self.kept_from(next(iter(placed)), others)):
             return []
-        asked, free = self.charge(placed), self.capacity() - self.charge(others | placed)
+        asked, free = self.charge(placed), self.free(others | placed)
         return [key for key, amount in kept.items() if asked[key] and free[key] < amount]
 
     def has_room(self, placed, others, held=NOT_HELD):

@@ -17,17 +17,18 @@ from tests.support.teams.sites import draw_site, least_limit, with_a_team_change
 _NEVER = 10**6
 _QUIET = 11  # longer than any backoff, and too short for a missed wake-up to be made good
 _MOST_ROUNDS = 60
-_BACKLOG = 4
 _UNITS = Counter(cpu=1000, gpu=1)
 
 
 class Scene:
     cluster_class, checker_class = Cluster, Checker
+    draw_site = staticmethod(draw_site)
+    backlog = 4
     holds_after = (2, 20, _NEVER)
 
     def __init__(self, seed, *, has_queues=True, preamble=QUEUE_BY, **options):
         draw = self.draw = random.Random(seed)
-        self.site = draw_site(draw, has_queues=has_queues)
+        self.site = self.draw_site(draw, has_queues=has_queues)
         self.teams = self.site.teams()
         self.feuds = self.teams if draw.random() < 0.3 else []  # whom a pod may be protected from
         options["preamble"] = preamble + BY_PREEMPTOR * bool(self.feuds)
@@ -82,7 +83,7 @@ class Scene:
             for each in self.site.waiting()
             if not each.nominated and each.gang not in busy - {None}
         }
-        if len(idle) > _BACKLOG:
+        if len(idle) > self.backlog:
             self._delete_job(self.draw.choice(list(idle.values())))
 
     def _holders(self):

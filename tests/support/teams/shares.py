@@ -27,10 +27,15 @@ def fair_shares(site):
 def _demand(site, queue, key, pods):
     resource, _, pool = key.partition(" in ")
     own = (each for each in pods if each.queue == queue)
-    wanted = sum(each.size[resource] for each in own if not pool or each.model in (None, pool))
+    wanted = sum(each.size[resource] for each in own if not pool or _reaches(site, each, pool))
     wanted += sum(_demand(site, each, key, pods) for each in site.children(queue))
     limit = site.queues[queue].limit
     return min(wanted, limit.get(key, wanted), limit.get(resource, wanted))
+
+
+def _reaches(site, pod, pool):
+    nodes = (name for name, node in site.nodes.items() if node.model == pool and node.size["gpu"])
+    return any(site.may_use(pod, name) for name in nodes)
 
 
 def _divide(site, parent, key, amount, demands):

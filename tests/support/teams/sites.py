@@ -16,10 +16,10 @@ _TREES = (
 )
 
 
-def draw_site(draw, *, has_queues=True):
+def draw_site(draw, *, has_queues=True, sizes=(1, 4)):
     nodes = {
         f"n{i}": Node(Counter(cpu=draw.choice((4, 6, 8)), gpu=draw.choice((0, 2, 4, 4, 4))), model)
-        for i, model in enumerate(draw.choices("xy", k=draw.randint(1, 4)))
+        for i, model in enumerate(draw.choices("xy", k=draw.randint(*sizes)))
     }
     site = Site(nodes, {}, START)
     if has_queues:

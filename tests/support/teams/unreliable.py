@@ -21,7 +21,7 @@ class UnreliableCluster(Cluster):
     No time passes while a write is in flight.
     """
 
-    def __init__(self, site, hold_after, *, preamble, write_seed):
+    def __init__(self, site, hold_after, *, preamble, write_seed, **settings):
         self.draw = random.Random(write_seed)
         self.has_claims = self.draw.random() < 0.5  # else GPUs are an extended resource
         self.is_calm = False
@@ -29,7 +29,7 @@ class UnreliableCluster(Cluster):
         self._holders = set()  # the UIDs of pods that have been told of a hold of theirs
         self._groups, self._claims, self._edited_limits = {}, {}, {}
         self._writes, self._binding, self._evicting = [], {}, set()
-        super().__init__(site, hold_after, preamble)
+        super().__init__(site, hold_after, preamble, **settings)
 
     # What users do.
 
@@ -84,11 +84,17 @@ class UnreliableCluster(Cluster):
             return
         yield decode(devices.device_class())
         for name, node in self.site.nodes.items():
-            yield decode(objects.node(name, node.size["cpu"], labels={"model": node.model}))
+            yield self._node(name)
             yield decode(devices.resource_slice(name, devices.gpus(node.size["gpu"])))
         yield from self._claims.values()
 
+    def _node(self, name):
+        return super()._node(name, gpu=None) if self.has_claims else super()._node(name)
+
     def _tell(self, pod):
+        self.engine.upsert(decode(self._manifest(pod)))
+
+    def _manifest(self, pod):
         claimed = pod.size["gpu"] if self.has_claims else 0
         written = dataclasses.replace(
             pod,
@@ -106,7 +112,7 @@ class UnreliableCluster(Cluster):
             manifest["spec"] |= devices.using(pod.uid)
             if pod.uid not in self._claims:
                 self._put_claim(decode(devices.claim(pod.uid, devices.wanted(count=claimed))))
-        self.engine.upsert(decode(manifest))
+        return manifest
 
     def _put_claim(self, claim):
         self._claims[claim.name] = claim
@@ -192,8 +198,7 @@ class UnreliableCluster(Cluster):
         pod.node = pod.started = None
         self.engine.forget(pod.uid, "refused")
         if pod in self._evicting:  # with no node, it goes at once
-            self.delete(pod)
-            self.create(pod)
+            self._end(pod)
 
     def _write_eviction(self, pod):
         if pod not in self._evicting:
@@ -203,11 +208,20 @@ class UnreliableCluster(Cluster):
             return
         self._evicting.remove(pod)
         if self._fails("eviction failed", pod):
-            pod.gone_at = None
-            self.site.missed = [each for each in self.site.missed if each is not pod]
+            self._spare(pod)
             self.engine.eviction_failed(pod.uid)
         else:
-            self._tell(pod)
+            self._show_terminating(pod)
+
+    def _spare(self, pod):
+        pod.gone_at = None
+        if pod in self.site.missed:
+            self.site.missed.remove(pod)
+        else:  # a pod like it has been taken for its replacement
+            self.site.replace_victim(pod)
+
+    def _show_terminating(self, pod):
+        self._tell(pod)
 
     def _deallocate(self, uid):
         if self.engine.state(uid) is PodState.PENDING:
