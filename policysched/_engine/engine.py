@@ -127,6 +127,10 @@ class Engine:
                         self._committer.keep(each)
                     self._starts.bind_failed(gang.name, f"{each.pod.name}: {message}")
 
+    def map_one_request(self) -> None:
+        """The API server allows a container only one request for each extended resource."""
+        self._cluster.devices.map_one_request()
+
     def pin_devices(self, choice: DeviceChoice, change: int) -> None:
         """While a write of this allocation may commit unseen, nobody else gets its devices."""
         self._cluster.devices.holdings.pin(choice, change)

@@ -21,7 +21,8 @@ from policysched._model.devices.claims import (
     Wanted,
     devices_among,
 )
-from policysched._model.devices.counting import least_of
+from policysched._model.devices.counting import cards_of, least_of
+from policysched._model.devices.extended import mappings_of
 from policysched._model.devices.holdings import Occupancy
 from policysched._model.devices.index import device_choices
 from policysched._model.devices.inventory import SEVERAL_NODES, Inventory
@@ -42,6 +43,14 @@ from policysched._model.load import (
     SampleRecord,
 )
 from policysched._model.objects.constraints import PodTerm, Spread, Taint, Toleration, taint_number
+from policysched._model.objects.gpus import (
+    DEVICE_GPUS,
+    GPU_PARTS,
+    GPU_RESOURCES,
+    GPU_UNITS,
+    parts_among,
+    parts_of_resource,
+)
 from policysched._model.objects.headcounts import HEADCOUNT_ANNOTATIONS
 from policysched._model.objects.kinds import KINDS, Kind, Object, controller_kind
 from policysched._model.objects.node import Node, WireNode
@@ -87,9 +96,6 @@ from policysched._model.objects.remarks import (
     tenant_of,
 )
 from policysched._model.objects.resources import (
-    DEVICE_GPUS,
-    GPU_RESOURCES,
-    GPU_UNITS,
     SCORED,
     UNREADABLE,
 )

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from policysched._model.cluster import Cluster
 from policysched._model.load import WARM_UP_SECONDS
+from policysched._model.objects.gpus import DEVICE_GPUS, GPU_PARTS, GPU_RESOURCES, MIG_GPUS
 from policysched._model.objects.pod import Pod
-from policysched._model.objects.resources import DEVICE_GPUS, GPU_RESOURCES
 from policysched._model.tables.columns import NO_ROWS, Coded, Floats, Mask, Rows
 
 
@@ -86,9 +86,11 @@ class View:
     def free_gpus(self) -> Floats:
         """Of every kind. A device may be offered under one name and taken under another."""
         free = self.cluster.nodes.ledger(DEVICE_GPUS).allocatable - self.requested(DEVICE_GPUS)
+        if not (mig := self.cluster.nodes.ledger(MIG_GPUS)).unused:
+            free += mig.allocatable - self.requested(MIG_GPUS)
         for name in GPU_RESOURCES:  # too few of one vendor's take nothing from another's
-            free = free + self.free(name) * 1000.0
-        return np.maximum(free, 0) / 1000
+            free = free + self.free(name) * float(GPU_PARTS)
+        return np.maximum(free, 0) / GPU_PARTS
 
     def usage(self, resource: str, now: float) -> Floats:
         """The sample, plus the requests of the pods that are too new to show in it."""

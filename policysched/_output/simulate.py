@@ -54,7 +54,7 @@ class Allocation(Output):
 
 
 class Gpus(Output):
-    allocatable: int
+    allocatable: float
     free: float
     stranded: float
     stranded_by_node: dict[str, float]

@@ -10,12 +10,11 @@ from policysched._simulator.diff import (
     compare,
 )
 from policysched._simulator.gpus import (
-    WHOLE,
     GpuDemand,
+    Parts,
     as_gpus,
+    device_parts,
     free_amounts,
-    free_parts,
-    plugin_gpus,
     size_of,
 )
 from policysched._simulator.pools import PoolStatus, pool_statuses

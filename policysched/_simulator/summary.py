@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from policysched._engine import Engine
-from policysched._model import GPU_RESOURCES, Node, Object, Pod
-from policysched._simulator.gpus import WHOLE, GpuDemand, as_gpus, free_parts, plugin_gpus, size_of
+from policysched._model import Node, Object, Pod, parts_among, parts_of_resource
+from policysched._simulator.gpus import GpuDemand, Parts, as_gpus, device_parts, size_of
 from policysched._simulator.simulation import Outcome
 
 GPU_DEVICES = "gpu devices"  # stands beside the resources, for the GPUs that are devices
@@ -21,13 +21,13 @@ class Allocation:
 
     resource: str
     requested: float
-    allocatable: int
+    allocatable: float
 
 
 @dataclass(frozen=True, slots=True)
 class NodeLoad:
     node: Node
-    allocatable: Mapping[str, int]
+    allocatable: Mapping[str, float]
     requested: Mapping[str, float]
     free_gpus: float
     stranded_gpus: float
@@ -42,19 +42,9 @@ class NodeLoad:
 class Usage:
     nodes: list[NodeLoad]
     totals: list[Allocation]
-
-    @property
-    def gpus(self) -> int:
-        names = (*GPU_RESOURCES, GPU_DEVICES)
-        return sum(each.allocatable for each in self.totals if each.resource in names)
-
-    @property
-    def free_gpus(self) -> float:
-        return as_gpus(round(WHOLE * sum(each.free_gpus for each in self.nodes)))
-
-    @property
-    def stranded_gpus(self) -> float:
-        return as_gpus(round(WHOLE * sum(each.stranded_gpus for each in self.nodes)))
+    gpus: float
+    free_gpus: float
+    stranded_gpus: float
 
 
 def measure_usage(engine: Engine, objects: Sequence[Object]) -> Usage:
@@ -66,30 +56,33 @@ def measure_usage(engine: Engine, objects: Sequence[Object]) -> Usage:
     pods = (engine.pod(each.uid) or each for each in objects if isinstance(each, Pod))
     demand = GpuDemand({size_of(each) for each in pods if not each.finished})
     nodes = [each for each in objects if isinstance(each, Node)]
-    devices = free_parts(cluster, (each.name for each in nodes))
+    devices = device_parts(cluster, (each.name for each in nodes))
     served = {each.extended_resource for each in cluster.devices.catalogue.classes.values()}
-    supplied = {name: cluster.nodes.supplied(name) for name in served - set(GPU_RESOURCES)}
+    supplied = {
+        name: cluster.nodes.supplied(name) for name in served if not parts_of_resource(name)
+    }
+    sums = Counter[str]()  # in parts
 
     def load_of(node: Node) -> NodeLoad:
-        row, parts, used = (
-            cluster.nodes.row_of[node.name],
-            devices.get(node.name, []),
-            requested[node.name],
-        )
+        row, used = cluster.nodes.row_of[node.name], requested[node.name]
+        total, parts = devices.get(node.name, Parts())
         offered = Counter(node.allocatable) | Counter({k: int(v[row]) for k, v in supplied.items()})
         free = offered - used
         shown: dict[str, float] = dict(used)
+        allocatable: dict[str, float] = {**node.allocatable, **offered}
         if parts:
-            offered[GPU_DEVICES] = len(parts)
-            shown = {k: v for k, v in used.items() if k not in GPU_RESOURCES or offered[k]}
-            shown[GPU_DEVICES] = as_gpus(len(parts) * WHOLE - sum(parts))
-        free_gpus = as_gpus(plugin_gpus(free) * WHOLE + sum(parts))
-        allocatable = {**node.allocatable, **offered}
-        stranded = as_gpus(demand.stranded(free, parts))
-        return NodeLoad(node, allocatable, shown, free_gpus, stranded, cluster.pools.of(node.name))
+            shown = {k: v for k, v in used.items() if not parts_of_resource(k) or offered[k]}
+            allocatable[GPU_DEVICES], shown[GPU_DEVICES] = (
+                as_gpus(total),
+                as_gpus(total - sum(parts)),
+            )
+        idle, stranded = parts_among(free) + sum(parts), demand.stranded(free, parts)
+        sums.update(gpus=parts_among(offered) + total, free=idle, stranded=stranded)
+        pool = cluster.pools.of(node.name)
+        return NodeLoad(node, allocatable, shown, as_gpus(idle), as_gpus(stranded), pool)
 
     loads = list(map(load_of, nodes))
-    return Usage(loads, _totals(loads))
+    return Usage(loads, _totals(loads), *(as_gpus(sums[e]) for e in ("gpus", "free", "stranded")))
 
 
 def _totals(loads: Sequence[NodeLoad]) -> list[Allocation]:
@@ -99,7 +92,7 @@ def _totals(loads: Sequence[NodeLoad]) -> list[Allocation]:
         Allocation(
             name,
             round(sum(each.requested.get(name, 0) for each in loads), 3),
-            sum(each.allocatable.get(name, 0) for each in loads),
+            round(sum(each.allocatable.get(name, 0) for each in loads), 3),
         )
         for name in names
     ]

@@ -25,7 +25,7 @@ from policysched._model import FINALIZER
 from tests.support import devices
 from tests.support.allocations import check_devices, results_of
 from tests.support.devices import device, gpus, using
-from tests.support.objects import configmap, gang, manifest, namespace, node, pod
+from tests.support.objects import configmap, container, gang, manifest, namespace, node, pod
 from tests.support.offline import COMMAND, run_command
 from tests.support.processes import Process
 from tests.support.proxy import Proxy
@@ -302,6 +302,25 @@ def test_an_extended_resource_gets_a_claim_that_goes_if_the_bind_fails(site):
     assert status["resourceClaimName"] == claim["metadata"]["name"]
     assert [each["requestName"] for each in status["requestMappings"]] == ["container-0-request-0"]
     assert sorted(names(results_of(claim))) == ["gpu-0", "gpu-1"]
+
+
+def test_an_init_container_reuses_the_devices_that_this_api_server_lets_it(site):
+    resource = f"{site.driver}/gpu"
+    site.publish(gpus(4), extendedResourceName=resource)
+
+    def requests_of(name, init):
+        """By container, how many devices each of its requests has."""
+        warm = container("init", {resource: str(init)})
+        site.pod(name, resources={resource: 1}, initContainers=[warm])
+        site.bound(name)
+        status = site.api.get("Pod", name, site.name)["status"]["extendedResourceClaimStatus"]
+        given = [each["request"] for each in results_of(site.claim(status["resourceClaimName"]))]
+        uses = [(e["containerName"], e["requestName"]) for e in status["requestMappings"]]
+        return sorted((each, given.count(request)) for each, request in uses), len(given)
+
+    assert requests_of("same", 1) == ([("init", 1), ("main", 1)], 1)
+    # 1.34 refuses two requests for one container, which 1.35 would write here.
+    assert requests_of("larger", 2) == ([("init", 2), ("main", 1)], 3)
 
 
 @pytest.mark.parametrize("refused", ["pods/m./binding", "resourceclaims/m1/status"])

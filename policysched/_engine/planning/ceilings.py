@@ -62,8 +62,10 @@ def _needs(placer: Placer, request: Request) -> Iterator[tuple[Ceiling, float]]:
     priority = math.inf if may_pass_equals else max(each.pod.priority for each in request.members)
 
     def totals(name: str) -> tuple[float, float]:
-        amounts = sorted(amount_of(each.pod, split_pool(name)[0]) for each in request.members)
-        return sum(amounts[: request.needed]), sum(amounts[-request.needed :])
+        resource, _ = split_pool(name)
+        least = sorted(each.least_of(resource, placer.cluster) for each in request.members)
+        most = sorted(amount_of(each.pod, resource) for each in request.members)
+        return sum(least[: request.needed]), sum(most[-request.needed :])
 
     for cap in limits_on(sample.attempt(placer.actual)):
         least, most = totals(cap.resource)

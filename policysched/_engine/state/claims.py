@@ -11,9 +11,10 @@ from policysched._model import Cluster, Event, claim_keys
 def recount(store: PodStore, cluster: Cluster) -> tuple[list[Event], list[str]]:
     """Goes over the pods whose claims or devices have changed, and lists those to queue afresh."""
     events = cluster.devices.settle()
-    if (keys := cluster.devices.take_miscounted()) is None:
+    keys, may_be_any = cluster.devices.take_miscounted()
+    if may_be_any:
         store.claimants.changed |= dict.fromkeys(_miscounted(store, cluster))
-    for key in sorted(keys or ()):
+    for key in sorted(keys):
         store.claimants.claim_changed(key)
     uids, store.claimants.changed, waiting = store.claimants.changed, {}, []
     for uid in filter(store.pods.__contains__, uids):

@@ -16,7 +16,7 @@ from policysched._engine.state.quota.cover import grade_of
 from policysched._engine.state.stand_ins import stand_in_for
 from policysched._engine.state.store import PodStore
 from policysched._language import Reads
-from policysched._model import EMPTY, Amounts, AssignedPod, Pod, Standing, amount_of
+from policysched._model import EMPTY, Amounts, AssignedPod, Pod, Standing, amount_of, claim_keys
 from policysched._plugins import NO_GANG, Attempt
 
 
@@ -96,7 +96,7 @@ class Jobs:
         priority = status.priority if status and status.missing else first.priority
         own, amounts, grade, applicant = Precedence(priority), EMPTY, 0.0, None
         if store.bundle.has_queues or membership.queue is not None:
-            amounts = self.largest_total(pods, status)
+            amounts = self.largest_total(self._counting_claims_once(pods), status)
             own = Precedence.of_pod(first, Standing(membership.queue))._replace(priority=priority)
         if membership.queue is not None:
             is_spare = has_siblings and not (status and status.missing)
@@ -105,6 +105,9 @@ class Jobs:
             applicant = Applicant(membership.queue, amounts, grade, facts.name, first.uid, nominees)
         options = store.quota.options(applicant, own, pools)
         passed = self._passed_holds(options[0], facts.name or first.uid, nodes)
+
+        users = Counter(key for pod, _ in pods if pod.claims for key in claim_keys(pod))
+        shared = frozenset(key for key, count in users.items() if count > 1)
 
         def member(pod: Pod, enrolled: Membership) -> PendingPod:
             standing, precedence = options[0].for_member(pod, pools)
@@ -137,10 +140,22 @@ class Jobs:
                 nominees=nominees,
                 cleared_nodes=cleared,
                 passed_holds=passed,
+                shared_claims=shared,
             )
 
         members = list(starmap(member, pods))
         return sorted(members, key=_seniority) if len(members) > 1 else members
+
+    def _counting_claims_once(self, pods: Enrolled) -> Enrolled:
+        if len(pods) == 1:
+            return pods
+        devices, paid, counted = self._store.cluster.devices, set[str](), []
+        for pod, membership in pods:
+            keys = claim_keys(pod) if pod.claims else ()
+            own = pod if paid.isdisjoint(keys) else devices.counted(pod, paid=paid)
+            counted.append((own, membership))
+            paid.update(keys)
+        return counted
 
     def _runs_on_gpus(self, gang: Gang | None) -> bool:
         placed = filter(None, map(self._store.cluster.placed, gang.placed if gang else ()))

@@ -14,6 +14,7 @@ from policysched._model import (
     NO_QUEUE,
     Amounts,
     Choice,
+    Cluster,
     EvictionTerms,
     Mask,
     Pod,
@@ -83,6 +84,7 @@ class PendingPod:
     nominees: frozenset[str] = frozenset()
     cleared_nodes: frozenset[str] = frozenset()
     passed_holds: tuple[str, ...] = ()  # jobs whose holds leave it its part of limits and keeps
+    shared_claims: frozenset[str] = frozenset()  # those that several of the job's members name
     overrunners: frozenset[str] = frozenset()  # pods that outstayed their limit on its held room
     failed_nodes: Mapping[str, int] = EMPTY  # how often its bind has failed on each
     choice: tuple[int, Choice] | None = None  # the last node that was found best for it, and why
@@ -133,6 +135,13 @@ class PendingPod:
     def as_preemptor(self) -> "PendingPod":
         """It starts only once others have left, so its time limit opens no held room to it."""
         return self if self.runs_for == math.inf else replace(self, runs_for=math.inf)
+
+    def least_of(self, resource: str, cluster: Cluster) -> float:
+        """What it adds to its queue if other members pay for the claims that they share."""
+        paid = self.shared_claims
+        return amount_of(
+            cluster.devices.counted(self.pod, paid=paid) if paid else self.pod, resource
+        )
 
     def attempt(self, view: View) -> Attempt:
         rules, passed = self.rules.for_devices, self.passed_holds

@@ -106,6 +106,11 @@ def outranks(job: Precedence, other: Precedence) -> Any:
     return (job.priority > other.priority) | _reclaims(job, other)
 
 
+def reclaims_from_queue(job: Precedence, other: Precedence) -> Any:
+    """Were it not for the covers."""
+    return (other.queue != 0) & _reclaims(job, other)
+
+
 def _reclaims(job: Precedence, other: Precedence) -> Any:
     return job.entitled & (job.queue != other.queue) & (other.serves_cluster == 0)
 

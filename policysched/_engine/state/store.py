@@ -268,6 +268,8 @@ class PodStore:
             moved_at=old.moved_at if old else self.places.moved_at(pod),
         )
         self.quota.record(old, assigned)
+        if pod.claims and old and old.pod.terminating != pod.terminating:
+            self.cluster.devices.review_claims(pod)
         if old is None:
             self.cluster.census.add(pod)
         return self.cluster.put_assigned(assigned)

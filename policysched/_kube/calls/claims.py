@@ -31,6 +31,7 @@ from policysched._model import (
     DeviceId,
     Pod,
     Result,
+    mappings_of,
 )
 
 _FENCE = "policysched.io/fenced-at"
@@ -139,12 +140,7 @@ async def create_extended_claim(client: Client, choice: DeviceChoice, pod: Pod) 
 
 async def name_extended_claim(client: Client, choice: DeviceChoice, pod: Pod) -> bool:
     """Tells the kubelet which request serves which container. False if the cluster dropped that."""
-    used = chosen_alternatives(choice)
-    mappings = [
-        {"containerName": e.container, "resourceName": e.resource, "requestName": e.name}
-        for e in pod.spec.extended
-        if e.name in used
-    ]
+    mappings = msgspec.to_builtins(mappings_of(choice))
     status = {"resourceClaimName": choice.claim.partition("/")[2], "requestMappings": mappings}
     return b'"extendedResourceClaimStatus"' in await _set_extended_status(client, pod, status)
 

@@ -9,14 +9,20 @@ from typing import NamedTuple, TypeVar
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from policysched._engine import Engine
-from policysched._model import DEVICE_GPUS, GPU_RESOURCES, Amounts, FrozenMap
+from policysched._model import (
+    DEVICE_GPUS,
+    GPU_RESOURCES,
+    Amounts,
+    FrozenMap,
+    parts_among,
+    parts_of_resource,
+)
 from policysched._simulator import (
-    WHOLE,
     GpuDemand,
+    Parts,
     as_gpus,
+    device_parts,
     free_amounts,
-    free_parts,
-    plugin_gpus,
     size_of,
 )
 
@@ -78,24 +84,24 @@ def count_gpus(engine: Engine) -> Iterator[GpuCount | None]:
     sizes: Counter[Amounts] = Counter()
     for pods in _batches(list(engine.pods()), _PODS_A_STEP):
         found = (size_of(pod) for pod in pods if not pod.finished)
-        sizes.update(size for size in found if plugin_gpus(size) or DEVICE_GPUS in size)
+        sizes.update(size for size in found if parts_among(size) or DEVICE_GPUS in size)
         yield None
     known = {*nodes.offered_resources(), *GPU_RESOURCES, DEVICE_GPUS}
     demand = GpuDemand({_folded(size, known) for size, _ in sizes.most_common(_MOST_SIZES)})
-    resources = {*demand.resources, *GPU_RESOURCES}
+    resources = {*demand.resources, *filter(parts_of_resource, known)}
     allocatable = free = stranded = 0
     for names in _batches(list(nodes.row_of), _NODES_A_STEP):
         yield None
         present = [node for name in names if (node := nodes.get(name))]
-        devices = free_parts(cluster, (node.name for node in present))
+        devices = device_parts(cluster, (node.name for node in present))
         for node in present:
-            parts = devices.get(node.name, ())
-            if gpus := plugin_gpus(node.allocatable) + len(parts):
+            total, parts = devices.get(node.name, Parts())
+            if gpus := parts_among(node.allocatable) + total:
                 room = free_amounts(cluster, node, resources)
                 allocatable += gpus
-                free += plugin_gpus(room) * WHOLE + sum(parts)
+                free += parts_among(room) + sum(parts)
                 stranded += demand.stranded(room, parts)
-    yield GpuCount(allocatable, as_gpus(free), as_gpus(stranded))
+    yield GpuCount(as_gpus(allocatable), as_gpus(free), as_gpus(stranded))
 
 
 def _folded(size: Amounts, known: Container[str]) -> Amounts:

@@ -38,7 +38,15 @@ from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.messages import bounded
 from policysched._live.writers.prebind import PreBindError
 from policysched._live.writers.retries import with_retries
-from policysched._model import FINALIZER, DeviceChoice, DeviceClaim, Node, Pod, extended_claim_of
+from policysched._model import (
+    FINALIZER,
+    DeviceChoice,
+    DeviceClaim,
+    Node,
+    Pod,
+    extended_claim_of,
+    mappings_of,
+)
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -203,9 +211,26 @@ class DeviceWriter:
                 raise
         if not _has(claim, choice):
             raise PreBindError(f"claim {choice.claim} was allocated otherwise meanwhile")
-        if choice.is_extended and not await name_extended_claim(client, choice, pod):
-            raise PreBindError("this cluster does not have the feature DRAExtendedResource")
+        if choice.is_extended:
+            await self._name(choice, pod)
         return claim
+
+    async def _name(self, choice: DeviceChoice, pod: Pod) -> None:
+        if (mappings := mappings_of(choice)) is None:
+            raise PreBindError(f"claim {choice.claim} has the devices of an earlier attempt")
+        try:
+            if not await name_extended_claim(self._client, choice, pod):
+                raise PreBindError("this cluster does not have the feature DRAExtendedResource")
+        except KubeError as error:
+            has_several = len({(each.container, each.resource) for each in mappings}) < len(
+                mappings
+            )
+            if not (has_several and has_status(error, HTTPStatus.UNPROCESSABLE_ENTITY)):
+                raise
+            self._engine.map_one_request()
+            raise PreBindError(
+                "this cluster allows an init container only one request, so it will get its own"
+            ) from error
 
     async def _usable(
         self, choice: DeviceChoice, pod: Pod, claim: DeviceClaim | None

@@ -76,6 +76,7 @@ class Catalogue:
         self.gpu_drivers = GPU_DRIVERS.union(gpu_drivers)
         self.counted_as: dict[tuple[Wanted, bool], object] = {}  # see `counting.least_of`
         self.has_seen_failure = False  # of a selector, on any device
+        self.maps_one = False  # the API server has refused a container two requests for a resource
         self._nodes = nodes
 
     def class_for(self, resource: str) -> DeviceClass | None:
@@ -226,6 +227,6 @@ def consumption(wanted: Wanted, size: _Size) -> tuple[Amounts | None, float] | N
 
 
 def share_of(consumed: Amounts | dict[str, int], capacities: FrozenMap[DeviceCapacity]) -> float:
-    """Its largest fraction of any capacity."""
+    """Its largest fraction of any capacity. One that consumes nothing may use the whole device."""
     known = (name for name in consumed if name in capacities and capacities[name].value)
-    return max((consumed[name] / capacities[name].value for name in known), default=0.0)
+    return max((consumed[name] / capacities[name].value for name in known), default=0.0) or 1.0

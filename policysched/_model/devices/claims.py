@@ -53,10 +53,19 @@ class DeviceConstraint(Struct, frozen=True, gc=False):
         return not self.requests or not self.requests.isdisjoint(names)
 
 
+class RequestMapping(Struct, frozen=True):
+    """As in a pod's `extendedResourceClaimStatus`."""
+
+    container: str = field(name="containerName")
+    resource: str = field(name="resourceName")
+    request: str = field(name="requestName")
+
+
 class ClaimSpec(Struct, frozen=True, cache_hash=True, weakref=True):
     requests: tuple[DeviceRequest, ...] = ()
     constraints: tuple[DeviceConstraint, ...] = ()
     problem: str = ""
+    mappings: tuple[RequestMapping, ...] = ()  # for a claim that stands for extended resources
 
 
 class Result(Struct, frozen=True, gc=False):

@@ -1,51 +1,97 @@
 """Makes devices count as resources: for `gpu`, for `pod.devices`, and as extended resources."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from policysched._model.devices.catalogue import Catalogue, Offers, share_of
-from policysched._model.devices.claims import ALL, Alternative, Given, Wanted
+from policysched._model.devices.catalogue import IMPLICIT_RESOURCE, Catalogue, Offers, share_of
+from policysched._model.devices.claims import ALL, Alternative, Given, Result, Wanted
+from policysched._model.devices.holdings import Holdings, Occupancy
 from policysched._model.devices.needs import Needed
-from policysched._model.objects.resources import DEVICE_GPUS, GPU_RESOURCES, Resources
-from policysched._model.sharing import FrozenMap, shared
-from policysched._model.tables.columns import Floats, Mask
+from policysched._model.devices.slices import Device
+from policysched._model.objects.gpus import DEVICE_GPUS, GPU_PARTS, GPU_RESOURCES, parts_of_resource
+from policysched._model.objects.resources import Resources
+from policysched._model.sharing import EMPTY, FrozenMap, shared
+from policysched._model.tables.columns import Floats, Mask, Rows
 from policysched._model.tables.nodes import NodeTable
 
 _MOST_REMEMBERED = 32
+_NAMED_DRIVER = re.compile(r"""device\.driver\s*==\s*["']([^"']+)""")
+_ABOUT_MIG = re.compile(r"\b(mig|profile)\b")
 
 
-def with_devices(resources: Resources, needs: Sequence[Needed], catalogue: Catalogue) -> Resources:
+class Least(NamedTuple):
+    """What one alternative of a request could be given."""
+
+    devices: float
+    gpus: float
+    most_devices: float
+
+
+class _Count:
+    """What one claim counts for."""
+
+    def __init__(self) -> None:
+        self.gpus = 0.0
+        self.devices: Counter[str] = Counter()  # by class, in thousandths
+        self.against_limits: Counter[str] = Counter()  # by class, in parts
+
+
+def with_devices(
+    resources: Resources, needs: Sequence[Needed], catalogue: Catalogue, holdings: Holdings
+) -> Resources:
     """A claim with no allocation counts for the least that it could be given."""
-    devices: Counter[str] = Counter()
-    gpus = 0.0
+    devices, claimed, parts = Counter[str](), Counter[str](), 0
     for needed in needs:
-        counted = (
-            _held(needed, needed.given, catalogue) if needed.given else _least(needed, catalogue)
-        )
-        pairs = zip(needed.spec.requests, needed.resources, strict=False)
-        as_requested = {request.name for request, name in pairs if name in GPU_RESOURCES}
-        for request, device_class, share, in_gpus in counted:
-            devices[device_class] += round(share * 1000)
-            gpus += in_gpus * (request not in as_requested)
+        if needed.given:
+            count = _held(needed, needed.given, catalogue, holdings)
+        else:
+            count = _least(needed, catalogue)
+        devices.update(count.devices)
+        own = _in_parts(count.gpus)
+        # The pod's requests count already, and stand for as long as a device plugin may serve them.
+        for name in set(needed.resources):
+            own -= resources.requests.get(name, 0) * parts_of_resource(name)
+        parts += own if needed.given else max(own, 0)
+        for name, amount in () if needed.resources else count.against_limits.items():
+            claimed.update(dict.fromkeys(_resources_served_by(name, catalogue), amount))
     charges = {name: each for name, each in resources.charges.items() if name != DEVICE_GPUS}
-    if thousandths := int(gpus * 1000 + 1e-3):
-        charges[DEVICE_GPUS] = thousandths
-    return shared(replace(resources, charges=FrozenMap(charges), devices=FrozenMap(devices)))
+    if parts:
+        charges[DEVICE_GPUS] = parts
+    counted = replace(
+        resources,
+        charges=FrozenMap(charges),
+        devices=FrozenMap(devices),
+        claimed=FrozenMap(+claimed),
+    )
+    return shared(counted)
 
 
-def least_of(alternative: Alternative, catalogue: Catalogue) -> tuple[float, float]:
-    """In devices, and in GPUs."""
+def _in_parts(amount: float) -> int:
+    """Rounded down, so that shares never add up to more than their device."""
+    return int(amount * GPU_PARTS + 1e-3) or int(amount > 0)
 
-    def compute() -> tuple[float, float]:
-        offers = catalogue.offers(alternative.wanted)
-        if alternative.count == ALL:
-            return _least_on_a_node(offers)
+
+def _resources_served_by(device_class: str, catalogue: Catalogue) -> Iterator[str]:
+    if found := catalogue.classes.get(device_class):
+        yield IMPLICIT_RESOURCE + device_class
+        if found.extended_resource and catalogue.class_for(found.extended_resource) is found:
+            yield found.extended_resource
+
+
+def least_of(alternative: Alternative, catalogue: Catalogue) -> Least:
+    def compute() -> Least:
+        offers, count = catalogue.offers(alternative.wanted), alternative.count
         if not len(offers.devices):
-            return float(alternative.count), 0.0
-        return alternative.count * offers.shares.min(), alternative.count * offers.gpus.min()
+            return _least_unseen(alternative, catalogue)
+        if count == ALL:
+            return _least_on_a_node(offers)
+        shares = offers.shares
+        return Least(count * shares.min(), count * offers.gpus.min(), count * shares.max())
 
     catalogue.inventory.refresh()
     least = catalogue.inventory.until_changed(("least", alternative), compute)
@@ -58,21 +104,33 @@ def least_of(alternative: Alternative, catalogue: Catalogue) -> tuple[float, flo
     return least
 
 
+def _least_unseen(alternative: Alternative, catalogue: Catalogue) -> Least:
+    """With no device to go by, as while a pool is scaled to zero, the class must tell."""
+    wanted = alternative.wanted
+    if wanted.is_admin or (found := catalogue.classes.get(wanted.device_class)) is None:
+        return Least(0.0, 0.0, 0.0)
+    devices = max(alternative.count, 1) * (0.001 if wanted.capacity else wanted.fraction or 1.0)
+    selectors = " ".join(catalogue.selectors_of(wanted))
+    is_gpu = not catalogue.gpu_drivers.isdisjoint([found.name, *_NAMED_DRIVER.findall(selectors)])
+    weight = parts_of_resource(found.extended_resource) / GPU_PARTS or float(is_gpu)
+    if _ABOUT_MIG.search(selectors):
+        weight = min(weight, 1 / 7)
+    return Least(devices, devices * weight, devices)
+
+
 def _basis(catalogue: Catalogue, wanted: Wanted, is_all: bool) -> object:
     """All that `least_of` reads of the devices."""
     offers, inventory = catalogue.offers(wanted), catalogue.inventory
     if is_all:
-        return _least_on_a_node(offers)
+        return _least_on_a_node(offers) if len(offers.devices) else None
     sizes = catalogue.sizes().dictionary.values
     gpus = (inventory.weights() * catalogue.is_gpu()).take(offers.devices)
     return {sizes[each]: gpus[offers.sizes == each].min() for each in np.unique(offers.sizes)}
 
 
-def _least_on_a_node(offers: Offers) -> tuple[float, float]:
-    if not len(offers.devices):
-        return 0.0, 0.0
+def _least_on_a_node(offers: Offers) -> Least:
     shares, gpus = (offers.by_node(each)[offers.nodes] for each in (offers.shares, offers.gpus))
-    return shares.min(), gpus.min()
+    return Least(shares.min(), gpus.min(), shares.max())
 
 
 def has_least_changed(catalogue: Catalogue) -> bool:
@@ -86,27 +144,88 @@ def has_least_changed(catalogue: Catalogue) -> bool:
     return not is_same
 
 
-def _least(needed: Needed, catalogue: Catalogue) -> Iterator[tuple[str, str, float, float]]:
+def _least(needed: Needed, catalogue: Catalogue) -> _Count:
+    """No choice of devices is held to a limit on an extended resource, so that gets the most."""
+    count = _Count()
     for request in needed.spec.requests:
-        first = request.alternatives[0]
-        gpus = min(least_of(each, catalogue)[1] for each in request.alternatives)
-        yield request.name, first.wanted.device_class, least_of(first, catalogue)[0], gpus
+        options = [(e.wanted.device_class, least_of(e, catalogue)) for e in request.alternatives]
+        count.gpus += min(each.gpus for _, each in options)
+        count.devices[options[0][0]] += round(options[0][1].devices * 1000)
+        most: Counter[str] = Counter()
+        for device_class, each in options:
+            most[device_class] = max(most[device_class], _in_parts(each.most_devices))
+        count.against_limits.update(most)
+    return count
 
 
-def _held(
-    needed: Needed, given: Given, catalogue: Catalogue
-) -> Iterator[tuple[str, str, float, float]]:
-    inventory = catalogue.inventory
+def _held(needed: Needed, given: Given, catalogue: Catalogue, holdings: Holdings) -> _Count:
+    inventory, count = catalogue.inventory, _Count()
     inventory.refresh()
     classes = {e.name: e.wanted.device_class for r in needed.spec.requests for e in r.alternatives}
     for result in given.results:
-        share = weight = float(not result.is_admin)
+        share = weight = load = 1.0
         if (row := inventory.row_of.get(result.device)) is not None:
             weight = inventory.weights()[row]
             if result.consumed is not None:
-                share *= share_of(result.consumed, inventory.device(row).traits.capacities)
-        is_gpu = result.device.driver in catalogue.gpu_drivers
-        yield result.request, classes.get(result.request, ""), share, share * weight * is_gpu
+                device = inventory.device(row)
+                share = share_of(result.consumed, device.traits.capacities)
+                load = max(load_of(device, holdings, (needed.key, given.results)), 1)
+        device_class, share = classes.get(result.request, ""), share * (not result.is_admin)
+        count.gpus += share / load * weight * (result.device.driver in catalogue.gpu_drivers)
+        count.devices[device_class] += round(share * 1000)
+        count.against_limits[device_class] += _in_parts(share / load)
+    return count
+
+
+def load_of(
+    device: Device, holdings: Holdings, own: tuple[str, Sequence[Result]] = ("", ())
+) -> float:
+    """The sum of its shares, with those of one claim as given.
+
+    It passes 1 if shares consume nothing, or most of different capacities. They then count in
+    proportion.
+    """
+    claim, results = own
+    shares = [each for key, each in holdings.shares_of(device.id) if key != claim]
+    shares += [e.consumed or EMPTY for e in results if e.device == device.id and not e.is_admin]
+    return round(sum(share_of(each, device.traits.capacities) for each in shares), 9)
+
+
+class Cards(NamedTuple):
+    """The GPUs that are devices of one node. Partitions that overlap are one entry."""
+
+    nodes: Rows
+    parts: Floats  # less than a GPU for a static MIG instance
+    devices: Rows
+    of_device: Rows  # for each of `devices`, its entry
+
+    def free(self, catalogue: Catalogue, occupancy: Occupancy) -> Floats:
+        inventory, rows = catalogue.inventory, self.devices
+        used = (occupancy.is_taken | occupancy.has_unbounded_share).take(rows).astype(np.float64)
+        for name in occupancy.capacities:
+            capacity = np.fmax(inventory.capacity(name).take(rows), 1)
+            np.fmax(used, occupancy.used(name).take(rows) / capacity, out=used)
+        parts = np.floor(used * inventory.weights().take(rows) * GPU_PARTS + 1e-3)
+        return np.maximum(self.parts - np.bincount(self.of_device, parts, len(self.parts)), 0)
+
+
+def cards_of(catalogue: Catalogue) -> Cards:
+    inventory = catalogue.inventory
+
+    def compute() -> Cards:
+        rows = np.flatnonzero(catalogue.is_gpu() & (inventory.node_rows >= 0))
+        codes = inventory.coded("card", _card_of).codes.take(rows)
+        _, first, entries = np.unique(codes, return_index=True, return_inverse=True)
+        weights = np.bincount(entries, inventory.weights().take(rows), len(first))
+        parts = np.rint(np.minimum(weights, 1) * GPU_PARTS)
+        return Cards(inventory.node_rows.take(rows[first]), parts, rows, entries)
+
+    return inventory.until_changed("cards", compute)
+
+
+def _card_of(device: Device) -> Hashable:
+    """Partitions that are made on demand overlap, and share a counter set."""
+    return (*device.id[:2], device.counters[0][0]) if device.counters else device.id
 
 
 def supply_of(
@@ -118,14 +237,11 @@ def supply_of(
         if found := catalogue.class_for(name):
             offers = catalogue.offers(Wanted(found.name))
             supply[name] = offers.by_node(offers.is_tolerated) * _lack_a_plugin(nodes, name)
-    inventory = catalogue.inventory
-    rows = np.flatnonzero(catalogue.is_gpu() & (inventory.node_rows >= 0))
-    # The partitions of one GPU share a counter set, and together are one.
-    units = inventory.coded("unit", lambda e: (*e.id[:2], e.counters[0][0]) if e.counters else e.id)
-    rows = rows[np.unique(units.codes.take(rows), return_index=True)[1]]
-    gpus = np.bincount(inventory.node_rows.take(rows), minlength=nodes.size) * nodes.present
+    cards = cards_of(catalogue)
+    parts = np.bincount(cards.nodes, cards.parts, nodes.size) * nodes.present
     # Those that are offered as a vendor's resource count there, so this may even be negative.
-    supply[DEVICE_GPUS] = 1000.0 * (gpus - sum(supply.get(name, 0) for name in GPU_RESOURCES))
+    named = sum(supply.get(name, 0) for name in GPU_RESOURCES)
+    supply[DEVICE_GPUS] = parts.astype(np.float64) - GPU_PARTS * named
     return supply
 
 

@@ -54,6 +54,7 @@ class _Account:
     gone: set[str] = field(default_factory=set)  # UIDs of pods that had it, and have left
     absent: set[str] = field(default_factory=set)  # and those that a transaction has taken away
     holder: int = _NOBODY
+    payer: str = ""  # the UID of the user that counts it
     rows: list[int] = field(default_factory=list)
 
     def allocations(self) -> Iterator[Given]:
@@ -83,6 +84,14 @@ class Occupancy:
 
     def used(self, name: str) -> Floats:
         return self._used[name] if name in self._used else np.zeros(self._size)
+
+    @cached_property
+    def has_unbounded_share(self) -> Mask:
+        """One that consumes no capacity."""
+        unbounded = self._uses.numbers(
+            "unbounded", lambda e: e.consumed is not None and not any(e.consumed.values())
+        )
+        return self._sum(unbounded.take(self._rows)) > 0
 
     @cached_property
     def counters_left(self) -> Floats:
@@ -124,7 +133,9 @@ class Holdings:
         self._inventory = inventory
         self._accounts: dict[str, _Account] = {}
         self._uses = _Uses()
-        self._shared: set[str] = set()  # claims of several pods
+        self.shared: set[str] = set()  # claims of several placed pods
+        self._freed_together: set[str] = set()  # those that their pods' leaving would free
+        self._shares: dict[DeviceId, dict[int, tuple[str, Amounts]]] = {}  # by use
         self._change: Counter[tuple[DeviceId, Amounts | None, bool]] = Counter()
         self._device_rows: tuple[object, Rows] = (None, np.zeros(0, np.intp))
 
@@ -144,6 +155,22 @@ class Holdings:
         account = self._accounts.get(claim)
         return {row: uid for row, (uid, _) in account.users.items()} if account else {}
 
+    def payer_of(self, claim: str) -> str | None:
+        """Of its placed pods, the one that counts it."""
+        users = self.users_of(claim).values()
+        payer = self._accounts[claim].payer if users else ""
+        return payer if payer in users else next(iter(users), None)
+
+    def charge_to(self, claim: str, uid: str) -> bool:
+        """Whether that is news."""
+        account = self._accounts[claim]
+        before, account.payer = account.payer, uid
+        return before != uid
+
+    def shares_of(self, device: DeviceId) -> Collection[tuple[str, Amounts]]:
+        """Each with its claim. A nominee has none yet."""
+        return self._shares.get(device, {}).values()
+
     def show(self, key: str, claim: DeviceClaim | None) -> None:
         account = self._account(key)
         account.shown = claim if claim and claim.given else None
@@ -161,6 +188,7 @@ class Holdings:
         account = self._account(key)
         if placed:
             account.users[row] = uid, given
+            account.payer = account.payer or uid
             account.gone.discard(uid)
             account.absent.discard(uid)
         elif given:
@@ -174,6 +202,11 @@ class Holdings:
             account.gone.update(user[:1] * is_gone)
             account.absent.update(user[:1] * is_absent)
         self._sync(key)
+
+    def reshared(self) -> set[DeviceId]:
+        """The devices whose shares have changed since `take_freed`."""
+        changes = (each for each, change in self._change.items() if change)
+        return {device for device, consumed, _ in changes if consumed is not None}
 
     def take_freed(self) -> list[DeviceId]:
         """The devices of which less is held than at the last call.
@@ -221,8 +254,10 @@ class Holdings:
 
     def _freed_by(self, pod_rows: Rows, holders: Floats) -> Mask:
         freed: Mask = np.isin(holders.astype(np.intp), pod_rows, kind="table")
-        leaving = set(pod_rows.tolist()) if self._shared else set()
-        emptied = (key for key in self._shared if leaving >= self._accounts[key].users.keys())
+        leaving = set(pod_rows.tolist()) if self._freed_together else set()
+        emptied = (
+            key for key in self._freed_together if leaving >= self._accounts[key].users.keys()
+        )
         freed[self._rows_of(emptied)] = True
         return freed
 
@@ -250,7 +285,8 @@ class Holdings:
         (self.releasing.add if holder == _RELEASING else self.releasing.discard)(key)
         is_orphaned = holder == _NOBODY and account.shown and account.shown.given
         (self.orphaned.add if is_orphaned else self.orphaned.discard)(key)
-        (self._shared.add if holder == _SEVERAL_PODS else self._shared.discard)(key)
+        (self._freed_together.add if holder == _SEVERAL_PODS else self._freed_together.discard)(key)
+        (self.shared.add if len(account.users) > 1 else self.shared.discard)(key)
         held = {given.results: (holder, False) for given in account.allocations()}
         for row, given in account.nominees.items():
             held.setdefault(given.results, (row, True))
@@ -265,9 +301,16 @@ class Holdings:
             self.version += 1
             self._change.subtract((e.device, e.consumed, e.is_nominal) for e in old if e)
             self._change.update((e.device, e.consumed, e.is_nominal) for e in wanted)
-            for row in account.rows:
+            for row, use in zip(account.rows, old, strict=True):
                 uses.remove(row)
+                if use and row in (shares := self._shares.get(use.device, {})):
+                    del shares[row]
+                    if not shares:
+                        del self._shares[use.device]
             account.rows = list(map(uses.add, wanted))
+            for row, use in zip(account.rows, wanted, strict=True):
+                if use.consumed is not None and not use.is_nominal:
+                    self._shares.setdefault(use.device, {})[row] = key, use.consumed
         if not (account.shown or account.in_flight or account.users or account.nominees):
             del self._accounts[key]
 

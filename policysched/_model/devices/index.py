@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from policysched._model.changes import Change, Event
 from policysched._model.devices.catalogue import IMPLICIT_RESOURCE, Catalogue
 from policysched._model.devices.claims import DeviceChoice, DeviceClaim
-from policysched._model.devices.counting import has_least_changed, supply_of, with_devices
+from policysched._model.devices.counting import has_least_changed, load_of, supply_of, with_devices
 from policysched._model.devices.holdings import Holdings, Occupancy
 from policysched._model.devices.inventory import SEVERAL_NODES
-from policysched._model.devices.needs import Needed, claim_keys, needs_of
-from policysched._model.devices.slices import DeviceClass, Slice, TaintRule
+from policysched._model.devices.needs import Needed, claim_keys, extended_claim_of, needs_of
+from policysched._model.devices.slices import DeviceClass, DeviceId, Slice, TaintRule
 from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Record
 from policysched._model.sharing import Memo
@@ -49,6 +49,10 @@ class Devices:
         self._have_offers_changed = False
         self._occupancies = Memo(4)
         self._implicit: set[str] = set()  # the classes that some pod has asked for as a resource
+        self._unpaid: set[str] = set()  # claims whose payer may have to change
+        self._abandoned: set[str] = set()
+        self._reshared: set[DeviceId] = set()
+        self._overloaded: set[DeviceId] = set()  # whose shares count in proportion
         self._settled = (0, 0)  # the inventory's version, and the nodes'
 
     def replace(self, old: Record | None, new: Record | None) -> None:
@@ -57,6 +61,7 @@ class Devices:
             case DeviceClaim():
                 _keep(self.claims, record.key, new)
                 self.holdings.show(record.key, self.claims.get(record.key))
+                self._note_users(record.key)
             case Slice():
                 for each in (old, new):
                     if isinstance(each, Slice):
@@ -76,28 +81,41 @@ class Devices:
             pod.claims or pod.extended_claim or (pod.spec.extended and self.catalogue.classes)
         )
 
-    def counted(self, pod: Pod, choices: Sequence[DeviceChoice] | None = None) -> Pod:
-        """With its devices among its resources. `choices` is given for a pod that has a node."""
+    def counted(
+        self, pod: Pod, choices: Sequence[DeviceChoice] | None = None, paid: Collection[str] = ()
+    ) -> Pod:
+        """With its devices among its resources, other than those of the claims that are `paid`.
+
+        `choices` is given for a pod that has a node.
+        """
         if not (self.may_serve(pod) or pod.resources.devices):
             return pod
         self._note_implicit(pod)
-        found = self.needs(pod)
-        needs = [] if isinstance(found, str) else found
-        if choices is not None:
-            chosen = {each.claim: each.given for each in choices}
-            names = {each.key: each.resources for each in needs}
-            held = [(key, self.claims.get(key)) for key in claim_keys(pod)]
-            specs = {key: each.spec for key, each in held if each} | {
-                e.claim: e.spec for e in choices
-            }
-            needs = [
-                Needed(key, spec, given, names.get(key, ()))
-                for key, spec in specs.items()
-                if (given := chosen.get(key) or self.holdings.given_to(key)) or key in chosen
-            ]
-        own = [each for each in needs if self._pays_for(each.key, pod.uid)]
-        resources = with_devices(pod.resources, own, self.catalogue)
+        needs = self.needs(pod) if choices is None else list(self._held(pod, choices))
+        own = [
+            each
+            for each in ([] if isinstance(needs, str) else needs)
+            if each.key not in paid and self._pays_for(each.key, pod)
+        ]
+        resources = with_devices(pod.resources, own, self.catalogue, self.holdings)
         return pod if resources == pod.resources else replace(pod, resources=resources)
+
+    def guests(self) -> Iterator[tuple[int, int]]:
+        """By row: each queued pod that counts a shared claim, with each other pod that stays."""
+        for key in self.holdings.shared:
+            rows = {uid: row for row, uid in self.holdings.users_of(key).items()}
+            payer = rows.pop(self.holdings.payer_of(key) or "")
+            if self._pods.assigned(payer).standing.queue is not None and self._stays(payer):
+                yield from ((payer, row) for row in rows.values() if self._stays(row))
+
+    def review_claims(self, pod: Pod) -> None:
+        """Once it terminates, other pods may have to count its claims, even pods that wait."""
+        self._unpaid.update(keys := claim_keys(pod))
+        self._abandoned.update(keys)
+
+    def map_one_request(self) -> None:
+        self.catalogue.maps_one = self._is_reclassified = True
+        self.inventory.forget()
 
     def occupancy(
         self, added: Rows, removed: Rows, hidden: Rows, without: Collection[str] = ()
@@ -150,6 +168,8 @@ class Devices:
             self.holdings.enter(
                 key, row, pod.uid, chosen.get(key), placed=bool(self._pods.counted[row])
             )
+            if not in_transaction:
+                self._note_users(key)
 
     def pod_leaving(self, row: int, *, in_transaction: bool) -> None:
         if (entry := self._entries.pop(row, None)) is None:
@@ -161,11 +181,14 @@ class Devices:
         for key in entry.keys:
             is_gone = bool(pod.node_name) and not in_transaction
             self.holdings.leave(key, row, is_gone=is_gone, is_absent=is_absent)
+            if not in_transaction:
+                self._note_users(key)
 
     def settle(self) -> list[Event]:
         """Works in what has changed. An event with no devices says that any may have."""
         inventory, nodes = self.inventory, self._nodes
         inventory.refresh()
+        self._reshared |= self.holdings.reshared()
         freed = [inventory.row_of.get(each) for each in self.holdings.take_freed()]
         rows = tuple(row for row in freed if row is not None)
         events = [Event(Change.DEVICES, devices=rows)] if rows else []
@@ -180,20 +203,74 @@ class Devices:
             self._settled = inventory.version, nodes.version
         return events
 
-    def take_miscounted(self) -> Collection[str] | None:
-        """The claims that may count differently since devices or nodes changed. None for any."""
+    def take_miscounted(self) -> tuple[set[str], bool]:
+        """The claims that may count differently now, and whether any other may too."""
+        unpaid, self._unpaid = self._unpaid, set()
+        keys = {*filter(self._choose_payer, unpaid), *self._rescaled(), *self._abandoned}
+        self._abandoned.clear()
         if not self._have_offers_changed:
-            return ()
+            return keys, False
         inventory, was_reclassified = self.inventory, self._is_reclassified
         published = np.zeros(inventory.size, np.bool_)
         published[[inventory.row_of[e] for e in inventory.published if e in inventory.row_of]] = (
             True
         )
+        self._overloaded |= {e for e in inventory.published if self.holdings.shares_of(e)}
         inventory.published.clear()
         self._is_reclassified = self._have_offers_changed = False
-        if has_least_changed(self.catalogue) or was_reclassified:
-            return None
-        return self.holdings.claims_on(published) if inventory.size else ()
+        keys |= self.holdings.claims_on(published) if inventory.size else set()
+        return keys, has_least_changed(self.catalogue) or was_reclassified
+
+    def _held(self, pod: Pod, choices: Sequence[DeviceChoice]) -> Iterator[Needed]:
+        chosen = {each.claim: each for each in choices}
+        for key in dict.fromkeys([*claim_keys(pod), *chosen]):
+            choice = chosen.get(key)
+            given = (choice and choice.given) or self.holdings.given_to(key)
+            if (source := choice or self.claims.get(key)) and (given or choice):
+                # Whoever wrote the claim, each request is named after a container that asked.
+                names = {e.request for e in given.results} if given else None
+                asked = pod.spec.extended if key == extended_claim_of(pod) else ()
+                served = (each.resource for each in asked if names is None or each.name in names)
+                yield Needed(key, source.spec, given, tuple(served))
+
+    def _note_users(self, key: str) -> None:
+        """A standby chooses no payers, and must not remember every claim that ever was."""
+        if self.holdings.users_of(key):
+            self._unpaid.add(key)
+        else:
+            self._unpaid.discard(key)
+            self._abandoned.discard(key)
+
+    def _stays(self, row: int) -> bool:
+        return not self._pods.assigned(row).pod.terminating
+
+    def _pays_for(self, key: str, pod: Pod) -> bool:
+        """A pod that joins only terminating ones is going to."""
+        if self.holdings.payer_of(key) in (None, pod.uid):
+            return True
+        return not (pod.terminating or any(map(self._stays, self.holdings.users_of(key))))
+
+    def _choose_payer(self, key: str) -> bool:
+        """Whether the claim has another now. Every leader must come to the same one."""
+        if not (users := self.holdings.users_of(key)):
+            return False
+        claim, payer = self.claims.get(key), self.holdings.payer_of(key)
+        places = {uid: place for place, uid in enumerate(claim.reserved if claim else ())}
+
+        def rank(row: int) -> tuple[bool, int, bool]:
+            return not self._stays(row), places.get(users[row], len(places)), users[row] != payer
+
+        return self.holdings.charge_to(key, users[min(users, key=rank)])
+
+    def _rescaled(self) -> Iterator[str]:
+        """The claims beside which a share has come or gone, where that changes their count."""
+        inventory = self.inventory
+        while self._reshared:
+            row = inventory.row_of.get(device := self._reshared.pop())
+            is_overloaded = row is not None and load_of(inventory.device(row), self.holdings) > 1
+            if is_overloaded or device in self._overloaded:
+                yield from (key for key, _ in self.holdings.shares_of(device))
+            (self._overloaded.add if is_overloaded else self._overloaded.discard)(device)
 
     def _note_implicit(self, pod: Pod) -> None:
         for each in pod.spec.extended:
@@ -203,13 +280,6 @@ class Devices:
             if is_new and self.catalogue.class_for(each.resource):
                 self._implicit.add(each.resource)
                 self.inventory.forget()
-
-    def _pays_for(self, key: str, uid: str) -> bool:
-        """Of the pods that share a claim, the first that has it counts it."""
-        placed = self.holdings.users_of(key).values()
-        claim = self.claims.get(key)
-        reserved = (each for each in (claim.reserved if claim else ()) if each in (uid, *placed))
-        return (next(reserved, None) or next(iter(placed), uid)) == uid
 
 
 def _keep(records: dict[str, Any], key: str, new: Record | None) -> None:

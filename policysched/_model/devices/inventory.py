@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from policysched._model.devices.cel import Selector, SelectorError
 from policysched._model.devices.slices import Device, DeviceId, Slice
+from policysched._model.objects.gpus import GPU_PARTS, parts_of_profile
 from policysched._model.sharing import Memo
 from policysched._model.tables.columns import NO_ROWS, Floats, Mask, Rows, grown
 from policysched._model.tables.nodes import NodeTable
@@ -139,7 +140,9 @@ class Inventory(Table[Device]):
             # A partition takes all of each memory slice that it has, so the mean says more.
             sums = np.bincount(devices, amounts / np.maximum(totals[counters], 1), self.size)
             widths = self.numbers("counters beside", self._counters_beside)
-            return np.where(widths > 0, np.minimum(sums / np.maximum(widths, 1), 1), 1.0)
+            drawn = np.where(widths > 0, np.minimum(sums / np.maximum(widths, 1), 1), 1.0)
+            named = self.numbers("profile", _part_by_profile)
+            return np.where(named > 0, named, drawn)
 
         return self._memo.get("weights", compute)
 
@@ -231,6 +234,12 @@ class Inventory(Table[Device]):
 
 def _quoted(expression: str) -> str:
     return f"selector `{' '.join(expression.split())[:200]}`"
+
+
+def _part_by_profile(device: Device) -> float:
+    """So that a MIG instance counts as it would from the device plugin."""
+    _, profile = device.traits.attribute("profile") or ("", "")
+    return parts_of_profile(str(profile)) / GPU_PARTS
 
 
 def _problems(pieces: Sequence[Slice]) -> Iterator[str]:

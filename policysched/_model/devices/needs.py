@@ -1,21 +1,18 @@
 """What a pod asks of devices, once its claims have been looked up."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from policysched._model.devices.catalogue import Catalogue
 from policysched._model.devices.claims import (
     MOST_RESERVATIONS,
-    Alternative,
     ClaimSpec,
     DeviceClaim,
-    DeviceRequest,
     Given,
-    Wanted,
 )
+from policysched._model.devices.extended import extended_claim
 from policysched._model.devices.holdings import Holdings
 from policysched._model.objects.pod import Pod
-from policysched._model.objects.spec import ExtendedRequest
 
 
 class Needed(NamedTuple):
@@ -60,9 +57,11 @@ def needs_of(
             return problem
         else:
             needs[key] = Needed(key, claims[key].spec, given(key))
-    if served := list(_served(pod.spec.extended, catalogue)):
-        key, (requests, resources) = extended_claim_of(pod), zip(*served, strict=True)
-        needs[key] = Needed(key, ClaimSpec(requests), given(key), resources)
+    resources = sorted({each.resource for each in pod.spec.extended})
+    if classes := tuple((e, found.name) for e in resources if (found := catalogue.class_for(e))):
+        key = extended_claim_of(pod)
+        spec, served = extended_claim(pod.spec.extended, classes, maps_one=catalogue.maps_one)
+        needs[key] = Needed(key, spec, given(key), served)
     return list(needs.values())
 
 
@@ -79,12 +78,3 @@ def _problem(
         return f'resourceclaim "{name}": {claim.spec.problem}'
     others = {*claim.reserved, *holdings.users_of(claim.key).values()} - {pod.uid}
     return f'resourceclaim "{name}" has as many pods as it may' * (len(others) >= MOST_RESERVATIONS)
-
-
-def _served(
-    requests: Sequence[ExtendedRequest], catalogue: Catalogue
-) -> Iterator[tuple[DeviceRequest, str]]:
-    for each in requests:
-        if found := catalogue.class_for(each.resource):
-            only = Alternative(each.name, Wanted(found.name), each.count)
-            yield DeviceRequest(each.name, (only,)), each.resource

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Struct, field
 
+from policysched._model.objects.gpus import mig_tally
 from policysched._model.objects.schema import (
     Count,
     Fields,
@@ -15,14 +16,9 @@ from policysched._model.objects.wire import Quantities, Wire
 from policysched._model.sharing import EMPTY, Amounts, FrozenMap
 from policysched._quantity import thousandths, to_units
 
-GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
-
 # Tallies kept beside the real resources. No real resource has a space in its name.
 SCORED = {"cpu": "scored cpu", "memory": "scored memory"}
 UNREADABLE = "unreadable pods"
-DEVICE_GPUS = "device gpus"  # in thousandths: the GPUs that come as devices, under no other name
-# What `gpu` adds up, with how many of each unit make one GPU.
-GPU_UNITS = {**dict.fromkeys(GPU_RESOURCES, 1), DEVICE_GPUS: 1000}
 
 # What scoring assumes of a container that asks for nothing: 100m and 200Mi, in thousandths.
 _SCORING_DEFAULTS = {"cpu": 100, "memory": 200 * 2**20 * 1000}
@@ -123,6 +119,8 @@ class Resources(Struct, frozen=True, cache_hash=True, weakref=True):
     # out pod-level requests there, though it counts them once the pod is placed.
     as_newcomer: Amounts
     devices: Amounts = field(default_factory=lambda: EMPTY)  # by class, in thousandths
+    # What its own claims have of the extended resources that their classes serve, in `GPU_PARTS`.
+    claimed: Amounts = field(default_factory=lambda: EMPTY)
 
 
 UNKNOWN_RESOURCES = Resources(
@@ -163,7 +161,7 @@ def read_resources(pod: WireContainers, resize: Resize = _NO_RESIZE) -> Resource
 
     positive = FrozenMap({name: amount for name, amount in requests.items() if amount})
     tallies = {tally: scored[name] for name, tally in SCORED.items() if scored.get(name)}
-    charges = FrozenMap({**positive, "pods": 1, **tallies})
+    charges = FrozenMap({**positive, "pods": 1, **tallies, **mig_tally(positive)})
     as_newcomer = FrozenMap({name: newcomer.get(name, 0) for name in SCORED})
     return Resources(positive, FrozenMap(limits), charges, _qos(pod), as_newcomer)
 

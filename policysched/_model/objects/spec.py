@@ -1,6 +1,6 @@
 """The part of a pod that its template decides, read once and shared by its replicas."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, ClassVar, TypeVar
 
@@ -20,7 +20,6 @@ from policysched._model.objects.resources import (
     UNKNOWN_RESOURCES,
     Resize,
     Resources,
-    WireContainer,
     WireContainers,
     read_resources,
 )
@@ -56,6 +55,7 @@ class ExtendedRequest(Struct, frozen=True, gc=False):
     container: str
     resource: str
     count: int
+    is_long_running: bool
 
 
 class WireClaimReference(Wire):
@@ -205,7 +205,7 @@ def read_spec(namespace: str, template: bytes) -> Spec:
         images=share(tuple(_with_tag(container.image) for container in containers)),
         node_features=share(_node_features(wire)),
         pod_group=wire.scheduling_group.pod_group_name if wire.scheduling_group else "",
-        extended=share(tuple(_extended(containers))) if resources.requests else (),
+        extended=share(tuple(_extended(wire))) if resources.requests else (),
         problem="; ".join(problems),
     )
 
@@ -219,13 +219,16 @@ def read_resized(template: bytes, resize: bytes) -> Resources:
         return UNKNOWN_RESOURCES
 
 
-def _extended(containers: Sequence[WireContainer]) -> Iterator[ExtendedRequest]:
-    for index, container in enumerate(containers):
+def _extended(wire: WireSpec) -> Iterator[ExtendedRequest]:
+    long_running = {each.name for each in wire.long_running}
+    for index, container in enumerate([*(wire.init_containers or ()), *(wire.containers or ())]):
         requests = (container.resources and container.resources.requests) or {}
         for position, name in enumerate(sorted(requests)):
             if "/" in name and (count := to_units(name, thousandths(requests[name]))):
                 request = f"container-{index}-request-{position}"
-                yield ExtendedRequest(request, container.name, name, count)
+                yield ExtendedRequest(
+                    request, container.name, name, count, container.name in long_running
+                )
 
 
 def _node_features(wire: WireSpec) -> frozenset[str]:

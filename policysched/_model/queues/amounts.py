@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+from policysched._model.objects.gpus import GPU_PARTS, GPU_UNITS, parts_of_resource
 from policysched._model.objects.pod import Pod
-from policysched._model.objects.resources import GPU_UNITS
 
 # Counted for every queue, beside the resources that a bundle names. `gpu` is any vendor's.
 USUAL_RESOURCES = ("cpu", "memory", "gpu")
@@ -22,7 +22,7 @@ def split_pool(name: str) -> tuple[str, str | None]:
 
 def is_gpu(name: str) -> bool:
     resource, _ = split_pool(name)
-    return resource == "gpu" or resource in GPU_UNITS
+    return resource == "gpu" or parts_of_resource(resource) > 0
 
 
 def over_all_pools(amounts: Mapping[str, float], resource: str) -> float | None:
@@ -42,12 +42,14 @@ def counted(resource: str, read: Callable[[str], Any]) -> Any:
 
 def amount_of(pod: Pod, resource: str) -> int:
     """For a share of a GPU it is a float all the same, rounded down so that its sums are exact."""
-    charges = pod.resources.charges
-    if resource != "gpu":
+    charges, claimed = pod.resources.charges, pod.resources.claimed
+    if resource == "gpu":
+        if charges.keys().isdisjoint(GPU_UNITS):
+            return 0
+        parts = sum([charges.get(e, 0) * GPU_PARTS // unit for e, unit in GPU_UNITS.items()])
+    elif resource in claimed:
+        parts = charges.get(resource, 0) * GPU_PARTS + claimed[resource]
+    else:
         return charges.get(resource, 0)
-    if charges.keys().isdisjoint(GPU_UNITS):
-        return 0
-    whole, part = divmod(
-        sum([charges.get(e, 0) * 1000 // unit for e, unit in GPU_UNITS.items()]), 1000
-    )
-    return cast(int, whole + (part << 32) // 1000 / 2**32) if part else whole
+    whole, part = divmod(parts, GPU_PARTS)
+    return cast(int, whole + (part << 32) // GPU_PARTS / 2**32) if part else whole

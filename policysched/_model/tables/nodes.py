@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from policysched._model.objects.gpus import GPU_UNITS, MIG_GPUS, mig_tally
 from policysched._model.objects.node import Node
 from policysched._model.objects.remarks import Rest
-from policysched._model.objects.resources import GPU_UNITS
 from policysched._model.objects.selectors import NodeSelector, NodeTerm, Selector
 from policysched._model.sharing import Memo
 from policysched._model.tables.columns import Coded, Floats, Index, Mask, Rows, grown
@@ -144,9 +144,10 @@ class NodeTable(Table[Node]):
     def ledger(self, resource: str) -> Ledger:
         return self._ledgers.get(resource, self._empty_ledger)
 
-    def total_gpus(self) -> int:
+    def total_gpus(self) -> float:
         amounts = (self.ledger(name).total_allocatable / unit for name, unit in GPU_UNITS.items())
-        return round(sum(amounts))
+        total = round(sum(amounts), 6)
+        return total if total % 1 else int(total)
 
     def supplied(self, resource: str) -> Floats:
         """What each node has of a resource through devices."""
@@ -245,10 +246,10 @@ class NodeTable(Table[Node]):
 
     def _replace(self, row: int, node: Node | None) -> None:
         old = self.items[row]
-        offered = node.allocatable if node else {}
+        offered = {**node.allocatable, **mig_tally(node.allocatable)} if node else {}
         for amounts in self._supplied.values():
             amounts[row] = 0  # until it is supplied again
-        for resource in {*offered, *(old.allocatable if old else ()), *self._supplied}:
+        for resource in {*offered, *(old.allocatable if old else ()), *self._supplied, MIG_GPUS}:
             ledger = self._open_ledger(resource)
             ledger.offer(row, offered.get(resource, 0))
             if ledger.unused:

@@ -23,7 +23,7 @@ from policysched._model import (
 )
 from policysched._plugins.devices.fitting import Fitting, fitting_of, passes_beside_others
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
-from policysched._plugins.queues.rows import hidden_requests, pods_under, queue_amounts
+from policysched._plugins.queues.rows import asked_of, hidden_requests, pods_under, queue_amounts
 
 _Held = Callable[[str, str], Any]  # what a queue holds of a resource
 
@@ -139,7 +139,7 @@ class KeptRoom(FilterPlugin):
         view, verdicts = attempt.view, []
         for name, room in (_lendable_by_node if len(view.removed) else keeps_against)(attempt):
             resource, pool = split_pool(name)
-            passes = ~_nodes_of(view.cluster, pool) | (room >= amount_of(attempt.pod, resource))
+            passes = ~_nodes_of(view.cluster, pool) | (room >= asked_of(attempt, resource))
             reason = f"node(s) had only room that another queue keeps ({name})"
             verdicts.append(Verdict(passes, reason, resolvable=True))
         if verdicts and isinstance(fitting := fitting_of(attempt), Fitting):
@@ -151,7 +151,7 @@ class KeptRoom(FilterPlugin):
         if attempt.cluster.placed(attempt.pod.uid):  # see `Placer.can_seat`
             return math.inf
         rooms = (room for _, resource, room in self.headrooms(attempt) if resource == "gpu")
-        return max(min(rooms, default=math.inf) - amount_of(attempt.pod, "gpu"), 0)
+        return max(min(rooms, default=math.inf) - asked_of(attempt, "gpu"), 0)
 
     def headrooms(self, attempt: Attempt) -> Iterator[tuple[Hashable, str, float]]:
         for name, lendable in keeps_against(attempt):

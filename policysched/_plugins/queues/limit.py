@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from policysched._model import Change, Cluster, Pod, View, amount_of, split_pool
+from policysched._model import Change, Cluster, Pod, View, split_pool
 from policysched._plugins.amounts import show_resource
 from policysched._plugins.devices.filter import uses_devices
 from policysched._plugins.devices.fitting import Fitting, fitting_of, passes_beside_others
 from policysched._plugins.protocols import Attempt, FilterPlugin, Verdict
-from policysched._plugins.queues.rows import hidden_requests
+from policysched._plugins.queues.rows import asked_of, hidden_requests
 
 _FREES_A_QUEUE = frozenset((Change.POD_GONE, Change.POD_RESIZED, Change.POD_STANDING))
 # A gang watches the filters that give a verdict, and a later member may yet be refused.
@@ -84,7 +84,7 @@ class QueueLimit(FilterPlugin):
         caps, verdicts = list(limits_on(attempt)), []
         for cap in caps:
             resource, pool = split_pool(cap.resource)
-            if (wanted := amount_of(attempt.pod, resource)) and cap.held + wanted > cap.most:
+            if (wanted := asked_of(attempt, resource)) and cap.held + wanted > cap.most:
                 if cap.is_certain:
                     in_gang = attempt.gang.min_available > 1
                     return (Verdict(False, _refusal(cap, wanted, in_gang=in_gang)),)
@@ -101,7 +101,7 @@ class QueueLimit(FilterPlugin):
         cap = _tightest_for_gpus(limits_on(attempt))
         if cap is None or attempt.cluster.placed(attempt.pod.uid):  # see `Placer.can_seat`
             return attempt.standing.spare_gpus
-        left = max(cap.most - cap.held - amount_of(attempt.pod, "gpu"), 0)
+        left = max(cap.most - cap.held - asked_of(attempt, "gpu"), 0)
         return min(left, attempt.standing.spare_gpus)
 
     def headrooms(self, attempt: Attempt) -> Iterator[tuple[Hashable, str, float]]:

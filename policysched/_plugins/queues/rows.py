@@ -5,6 +5,15 @@ from typing import cast
 import numpy as np
 
 from policysched._model import Cluster, Floats, Mask, View, amount_of, queue_code, split_pool
+from policysched._plugins.protocols import Attempt
+
+
+def asked_of(attempt: Attempt, resource: str) -> int:
+    """A gang's member asks nothing for a claim that an earlier member has just been given."""
+    pod, cluster = attempt.pod, attempt.cluster
+    if pod.claims and attempt.gang.name and not cluster.placed(pod.uid):
+        pod = cluster.devices.counted(pod)
+    return amount_of(pod, resource)
 
 
 def queue_amounts(cluster: Cluster, resource: str) -> Floats:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 
-from policysched._model import Amounts, ClusterReader
-from policysched._simulator.gpus import GpuDemand, as_gpus, free_amounts, free_parts
+from policysched._model import GPU_PARTS, Amounts, ClusterReader
+from policysched._simulator.gpus import GpuDemand, Parts, device_parts, free_amounts
 
 
 @dataclass(slots=True)
@@ -15,7 +15,7 @@ class _Meter:
 
     at: float
     pods: int = 0
-    stranded: int = 0  # in thousandths
+    stranded: int = 0  # in `GPU_PARTS`
     seconds_each: float = 0.0  # the GPU-seconds of a pod that was there all along
 
 
@@ -34,7 +34,7 @@ class Stranding:
 
     @property
     def total(self) -> float:
-        return as_gpus(self._parts)
+        return self._parts / GPU_PARTS
 
     def learn(self, size: Amounts, now: float) -> None:
         """How many GPUs a claim asks for shows only once it meets the cluster's devices."""
@@ -49,7 +49,7 @@ class Stranding:
         """Call it whenever the node or its pods change. Returns the node's meter."""
         meter = self._meters.get(node) or self._meters.setdefault(node, _Meter(now))
         if meter.pods:
-            meter.seconds_each += as_gpus(meter.stranded) * (now - meter.at) / meter.pods
+            meter.seconds_each += meter.stranded / GPU_PARTS * (now - meter.at) / meter.pods
         meter.at = now
         meter.pods += more_pods
         self._changed.add(node)
@@ -59,13 +59,13 @@ class Stranding:
         """Call it before time moves on."""
         nodes, resources = self._cluster.nodes, self._demand.resources
         devices = (
-            free_parts(self._cluster, filter(nodes.get, self._changed)) if self._changed else {}
+            device_parts(self._cluster, filter(nodes.get, self._changed)) if self._changed else {}
         )
         for name in self._changed:
             stranded = 0
             if (node := nodes.get(name)) and name not in self._down:
                 free = free_amounts(self._cluster, node, resources).items()
-                stranded = self._stranded_by(tuple(free), tuple(devices.get(name, ())))
+                stranded = self._stranded_by(tuple(free), devices.get(name, Parts()).free)
             self._parts += stranded - self._meters[name].stranded
             self._meters[name].stranded = stranded
         self._changed.clear()

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from policysched._files import Source
 from policysched._model import (
     DEVICE_GPUS,
+    GPU_PARTS,
     KINDS,
     Amounts,
     FrozenMap,
@@ -109,7 +110,7 @@ def _namespace(name: str) -> Record:
 
 def _size(gpu_resource: str, template: Template) -> Amounts:
     requests = _pod(gpu_resource, template).requests
-    share = {DEVICE_GPUS: int(template.gpu * 1000)}
+    share = {DEVICE_GPUS: int(template.gpu * GPU_PARTS)}
     return FrozenMap({**requests, **share}) if template.is_share else requests
 
 

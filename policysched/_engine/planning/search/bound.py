@@ -8,7 +8,7 @@ import numpy as np
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.classes import MemberClass
 from policysched._engine.planning.search.room import Counts, Slots
-from policysched._model import Mask, View, amount_of
+from policysched._model import Mask, View
 from policysched._plugins import FilterPlugin, Unplaced, head_count
 
 
@@ -56,7 +56,9 @@ def is_within_quota(view: View, left: Counts, needed: int) -> bool:
             e for plugin in each.plugins for e in plugin.headrooms(attempt)
         ):
             headrooms[name] = max(most, headrooms.get(name, 0))
-            sizes.setdefault(name, []).extend([amount_of(each.sample.pod, resource)] * count)
+            sizes.setdefault(name, []).extend(
+                [each.sample.least_of(resource, view.cluster)] * count
+            )
     spare = sum(left.values()) - needed
     return all(
         sum(sorted(counted)[: max(len(counted) - spare, 0)]) <= headrooms[name]

@@ -16,9 +16,10 @@ from policysched._engine.planning.search.budget import charge_for_pods
 from policysched._engine.planning.victims.budgets import DisruptionBudgets
 from policysched._engine.planning.victims.costs import Costs, CostsOfMoving
 from policysched._engine.planning.victims.gangs import VictimGangs
+from policysched._engine.planning.victims.guests import Guests
 from policysched._engine.planning.victims.swaps import swappable
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.precedence import evictable_by
+from policysched._engine.state.precedence import evictable_by, pods_for_which, reclaims_from_queue
 from policysched._model import NO_ROWS, Floats, Mask, Rows, View, place_in_group
 
 _MOST_PODS_TO_COMBINE = 12
@@ -39,6 +40,9 @@ def outranked(placer: Placer, pending: PendingPod, among: Mask | None = None) ->
     allowed = evictable_by(pending.precedence, cluster)
     if pending.may_swap:
         allowed |= swappable(placer, pending)
+    if cluster.devices.holdings.shared and pending.precedence.entitled:
+        guests = Guests(cluster).of(np.flatnonzero(allowed))
+        allowed[guests] |= pods_for_which(reclaims_from_queue, pending.precedence, cluster)[guests]
     allowed[[cluster.row_of(uid) for uid in pending.overrunners if cluster.placed(uid)]] = True
     if pending.gang.name is not None:
         allowed &= ~pods.gangs().among((pending.gang.name,))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policysched._engine.planning.victims.guests import Guests
 from policysched._engine.state.gangs.index import Gangs
 from policysched._model import NO_ROWS, Cluster, Floats, Mask, Rows, place_in_group
 
@@ -19,6 +20,7 @@ class Loss(NamedTuple):
     together: Rows  # for each of those, how many victims on its node are of its gang
     members: Rows
     codes: Rows  # of gangs, by row of the pod table
+    guests: Guests
 
     def share_of(self, column: Floats) -> Floats:
         """Each victim's value, or its part of its broken gang's sum."""
@@ -26,7 +28,7 @@ class Loss(NamedTuple):
         if len(self.breaking):
             sums = np.bincount(self.codes[self.members], column[self.members])
             values[self.breaking] = sums[self.codes[self.victims[self.breaking]]] / self.together
-        return values
+        return values + self.guests.along_with(self.victims, column) if self.guests else values
 
     def highest(self, column: Floats) -> Floats:
         """Each victim's value, or the highest in its broken gang."""
@@ -60,19 +62,30 @@ class VictimGangs:
         self._surplus = np.maximum(self._sizes - must_keep, 0) * (not go_whole)
         self._surplus[0] = np.inf
         self._roles, self._role_surplus = _roles(cluster, gangs, {} if go_whole else roles)
-        stays = is_member.copy()
+        guests = self._guests = Guests(cluster)
+        stays = np.ones(pods.size, np.bool_)
         stays[evictable] = False
-        self._can_go_whole = np.bincount(codes[stays], minlength=count) == 0
+        at_stake, self._kept = ~stays[guests.payers], NO_ROWS
+        while True:  # a guest may keep its payer, the payer its gang, and that gang other guests
+            self._can_go_whole = np.bincount(codes[stays & is_member], minlength=count) == 0
+            is_stuck = stays[guests.rows] | self.is_protected(guests.rows)
+            if len(kept := guests.payers[is_stuck]) <= len(self._kept):
+                break
+            self._kept, stays[kept] = kept, True
+        stays &= is_member
         staying = np.flatnonzero(stays)
         at_risk = np.bincount(self._codes[evictable], minlength=count) > 0
-        self.protectors = staying[at_risk.take(codes[staying])]  # they keep siblings from eviction
+        # They keep siblings, or their claim's payer, from eviction.
+        self.protectors = np.concatenate(
+            [staying[at_risk.take(codes[staying])], guests.rows[is_stuck & at_stake]]
+        )
 
     @property
     def has_any(self) -> bool:
         return bool(len(self._members))
 
     def without(self, gone: Rows) -> "VictimGangs":
-        if not self._codes[gone].any():
+        if not (self._codes[gone].any() or self._guests):
             return self
         after = copy(self)
         losses = np.bincount(self._codes[gone], minlength=len(self._sizes))
@@ -89,10 +102,10 @@ class VictimGangs:
         return essential
 
     def is_protected(self, rows: Rows) -> Mask:
-        """Its gang would break, and has a member that may not be evicted."""
+        """It has a guest that may not be evicted, or would break a gang with such a member."""
         protected: Mask = ~self._can_go_whole[self._codes[rows]]
         protected[protected] = self.is_essential(rows[protected])
-        return protected
+        return protected | np.isin(rows, self._kept) if len(self._kept) else protected
 
     def has_spares(self, rows: Rows) -> Mask:
         """Whether each is in a gang that could lose a member."""
@@ -119,15 +132,34 @@ class VictimGangs:
         is_spare = np.zeros(len(victims), np.bool_)
         is_spare[in_gang[~breaks]] = True
         members = np.setdiff1d(self._members, self._gone) if breaks.any() else NO_ROWS
-        return Loss(victims, is_spare, in_gang[breaks], together[breaks], members, self._codes)
+        return Loss(
+            victims, is_spare, in_gang[breaks], together[breaks], members, self._codes, self._guests
+        )
 
     def loss_of_plan(self, victims: Rows) -> Loss:
         """For victims that already include every member of the gangs that they break."""
         codes = self._codes[victims]
         is_left = np.bincount(codes, minlength=len(self._sizes)) < self._sizes
-        return Loss(victims, is_left[codes] & (codes > 0), NO_ROWS, NO_ROWS, NO_ROWS, self._codes)
+        return Loss(
+            victims,
+            is_left[codes] & (codes > 0),
+            NO_ROWS,
+            NO_ROWS,
+            NO_ROWS,
+            self._codes,
+            self._guests,
+        )
 
     def with_broken_gangs(self, victims: Rows) -> Rows:
+        """And with the guests of the claims that any of those pay for."""
+        victims = self._with_siblings(victims)
+        while self._guests and len(
+            more := np.setdiff1d(self._guests.of(victims), [*victims, *self._gone])
+        ):
+            victims = self._with_siblings(np.concatenate([victims, more]))
+        return victims
+
+    def _with_siblings(self, victims: Rows) -> Rows:
         losses = np.bincount(self._codes[victims], minlength=len(self._sizes))
         broken = losses > self._surplus
         short = self._role_losses(victims) > self._role_surplus

@@ -41,7 +41,7 @@ def obstacles_of(placer: Placer, sample: PendingPod) -> Dependencies:
     assigned = placer.cluster.pods.assigned
     protectors = VictimGangs(placer.cluster, placer.gangs, evictable(placer, sample)).protectors
     uids = {assigned(row).pod.uid for row in (*protectors, *_unevictable(placer, sample))}
-    gangs = {assigned(row).gang for row in protectors}
+    gangs = {assigned(row).gang for row in protectors} - {None}
     return Dependencies.on(Subject.POD, uids) | Dependencies.on(Subject.GANG, gangs)
 
 

@@ -12,6 +12,7 @@ from policysched._engine.planning.search.backtracking import FreeRoom, Request, 
 from policysched._engine.planning.search.budget import Budget
 from policysched._engine.planning.victims.candidates import evictable, outranked, outranks_any
 from policysched._engine.planning.victims.evicting import Evicting
+from policysched._engine.planning.victims.guests import Guests
 from policysched._engine.planning.victims.swaps import keeps_covers
 from policysched._engine.state.gangs.gang import Gang
 from policysched._engine.state.pending import Assignment, PendingPod
@@ -148,7 +149,15 @@ def with_fewest_victims(
     if len(plan.victims) < 2:
         return plan
     units = jobs_among(placer.cluster, plan)
-    for name, pods in sorted(units.items(), key=lambda unit: -max(e.pod.priority for e in unit[1])):
+    along, _ = Guests(placer.cluster).among([e for own in units.values() for e in own]) or ((), ())
+
+    def rank(name: str) -> tuple[bool, int]:
+        """A guest can be spared only after its payer."""
+        pods = [each.pod for each in units[name]]
+        return all(each.uid in along for each in pods), -max(each.priority for each in pods)
+
+    for name in sorted(units, key=rank):
+        pods = units[name]
         if not budget.allows_more():
             break
         spare = partial(_sparing, placer, request, budget)

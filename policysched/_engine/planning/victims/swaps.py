@@ -7,6 +7,7 @@ victims must then be held against the covers.
 from collections.abc import Iterable
 
 from policysched._engine.planning.placement.placer import Placer
+from policysched._engine.planning.victims.guests import Guests
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._engine.state.precedence import Precedence, may_evict, outranks, pods_for_which
 from policysched._engine.state.quota.applicants import Applicant
@@ -27,12 +28,20 @@ def swappable(placer: Placer, pending: PendingPod) -> Mask:
 def keeps_covers(placer: Placer, start: Assignment, victims: Iterable[AssignedPod]) -> bool:
     """`start` is for any member of the job, which it puts in that node's pool."""
     pending, row = start
-    if not pending.may_swap:
+    if not (pending.may_swap or placer.cluster.devices.holdings.shared):
         return True
     late, queue = pending.overrunners, pending.standing.queue
     going = [each for each in victims if not each.pod.terminating]
+    if (guests := Guests(placer.cluster).among(going)) is None:
+        return False
+    along, alone = guests  # no cover keeps a guest from going with its payer
+    going = [
+        e for e in going if e.pod.uid not in along and (pending.may_swap or e.pod.uid in alone)
+    ]
     if all(e.pod.uid in late or may_evict(pending.precedence, Precedence.of(e)) for e in going):
         return True
+    if not pending.may_swap:
+        return False
     # A queue answers for its own overrunners. Another's can take no victim's place.
     going = [e for e in going if not (e.pod.uid in late and e.standing.queue == queue)]
     placer.work += _WORK_OF_A_WALK

@@ -51,8 +51,7 @@ def add_kai(inputs: Inputs, output: Output) -> list[Declaration]:
         "a priority that KAI takes from a label or from the kind of job orders jobs and makes them "
         "preemptible or not, but only a PriorityClass lets a job displace others of its queue",
         "the queue and the priority of a KAI PodGroup are not read, so its pods need the labels",
-        "a pod that asks for a fraction of a GPU by annotation is refused, "
-        "and resources such as nvidia.com/mig-1g.5gb count in no quota",
+        "a pod that asks for a fraction of a GPU by annotation is refused",
         UNREAD_KINDS,
     ]
     output.statements += tree_text(queues.values())
