@@ -239,6 +239,7 @@ class Devices:
             self._unpaid.add(key)
         else:
             self._unpaid.discard(key)
+        if key not in self.claims:
             self._abandoned.discard(key)
 
     def _stays(self, row: int) -> bool:
