@@ -332,9 +332,10 @@ class Committer:
         if uid in self._store.waiting:
             job = self._jobs.of_pod(uid)
             nominated = [
-                (member, row)
+                (member.as_in(kept.room), row)
                 for member in self._jobs.members(job)
                 if (row := cluster.nodes.row_of.get(member.nominated_node)) is not None
+                if (kept := self._reservations.get(member.pod.uid))
             ]
             return () if self._placer.would_fit(nominated, soon) else job.uids
         if not (is_stand_in(uid) and (own := reservations.get(uid))):

@@ -9,6 +9,7 @@ import numpy as np
 from policysched._compiler import Bundle
 from policysched._engine.cycle import Cycle
 from policysched._engine.planning.reads import CLOCK_SECONDS
+from policysched._engine.state.gangs.markers import CLIQUE, has_cliques
 from policysched._engine.state.pod_states import PodState
 from policysched._engine.state.stand_ins import replaces
 from policysched._engine.state.store import PodStore
@@ -35,6 +36,7 @@ class Updates:
         self._intake, self._announcer = cycle.committer.intake, cycle.committer.announcer
         self._notice = cycle.committer.notice
         self._regrouped_at = store.now
+        self._has_cliques = False
 
     @property
     def regroup_at(self) -> float:
@@ -68,6 +70,8 @@ class Updates:
         self._notice(events)
         if old is None or old.labels != node.labels:
             self._repool(node.name)
+            if self._has_cliques or CLIQUE in node.labels:
+                self._review_cliques()
         if node.is_unreachable != (old is None or old.is_unreachable):
             self._recharge_leavers(node.name)
 
@@ -91,6 +95,8 @@ class Updates:
         elif kind == "Node":
             self._notice(self._cluster.remove_node(key))
             self._repool(key)
+            if self._has_cliques:
+                self._review_cliques()
             self._recharge_leavers(key)
         elif record := self._cluster.remove_record(kind, key):
             if isinstance(record, Selecting) and record.workload:
@@ -161,6 +167,11 @@ class Updates:
         for each in self._pods_on(node) if pools.names else ():
             if each.standing.pool != pools.of(each.node):
                 self._notice(self._store.reindex(each.pod.uid))
+
+    def _review_cliques(self) -> None:
+        if self._has_cliques != has_cliques(self._cluster):
+            self._has_cliques = not self._has_cliques
+            self.regroup(list(self._store.claimants.pods))
 
     def _recharge_leavers(self, node: str) -> None:
         """Past its grace period, a pod counts for its queue only while its node can be reached."""

@@ -27,6 +27,7 @@ from policysched._live.feeds.signals import Signals
 from policysched._live.rests.cap import count_rested
 from policysched._live.server.metrics import Metrics, Sample
 from policysched._live.writers.binder import Binder
+from policysched._live.writers.clashes import ClashReporter
 from policysched._live.writers.devices import DeviceWriter
 from policysched._live.writers.dry_run import DryRun
 from policysched._live.writers.eviction.evictor import Evictor
@@ -50,6 +51,7 @@ _BURST_SECONDS = 0.05
 _LONG_ATTEMPT_SECONDS, _LONGEST_GIVING_WAY_SECONDS = 0.03, 0.25
 _SHORTEST_SLEEP_SECONDS = 0.004
 _ALLOCATION_WRITES_PER_NAMESPACE = 32
+_CLASH_SECONDS = 0.5
 _BIND_GRACE_SECONDS = 15.0
 _BEGIN_BINDS_SECONDS = 8.0  # the rest of the grace is for finishing the gangs that have begun
 _REPORT_GRACE_SECONDS = 5.0
@@ -91,6 +93,7 @@ class Scheduler:
             self._binder.submit,
             self._abandon,
         )
+        self._clashes = ClashReporter(engine, self._reporter, self.signals, self._prebind.withheld)
         self._faults = FaultLog()
         self._evictor = Evictor(
             client, engine, self._reporter, self.urgent, metrics, pace, self.engine_now
@@ -197,6 +200,7 @@ class Scheduler:
             )
             for part in parts:
                 tasks.create_task(part.run())
+            tasks.create_task(self._review_clashes())
             while True:
                 self._woken.clear()
                 self.engine.advance(time.time())
@@ -225,6 +229,12 @@ class Scheduler:
             await asyncio.wait_for(self._reporter.drain(), _REPORT_GRACE_SECONDS)
         if reports := len(self._reporter):
             log.warning("stopping with %d events and conditions unwritten", reports)
+
+    async def _review_clashes(self) -> None:
+        while not self._dry_run:
+            await asyncio.sleep(_CLASH_SECONDS)
+            if not self._pauses:  # half a list of claims may show a device twice
+                self._metrics.device_clashes.set(self._clashes.review())
 
     async def _decide_all(self) -> None:
         if not self._has_started:

@@ -39,6 +39,7 @@ _IS_NAMESPACED = {
     ("node.k8s.io", "RuntimeClass"): False,
     ("scheduling.k8s.io", "PriorityClass"): False,
     ("resource.k8s.io", "ResourceClaimTemplate"): True,
+    ("resource.nvidia.com", "ComputeDomain"): True,
     ("trainer.kubeflow.org", "ClusterTrainingRuntime"): False,
     ("trainer.kubeflow.org", "TrainingRuntime"): True,
 }

@@ -84,7 +84,7 @@ _KEPT: dict[str, Kept] = {
     ),
     "PriorityClass": _only("value globalDefault preemptionPolicy"),
     # The whole spec, because a field that we do not know stops the gang.
-    "PodGroup": _only("spec", status=_PHASE),
+    "PodGroup": _only("spec", status=_only("phase resourceClaimStatuses")),
     # A driver's opaque `config` is left out, as it may hold anything.
     "DeviceClass": _only(spec=_only("selectors extendedResourceName")),
     "DeviceTaintRule": _only("spec"),

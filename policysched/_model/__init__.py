@@ -7,6 +7,7 @@ from policysched._model.cluster import Cluster, ClusterReader, Transaction
 from policysched._model.devices.catalogue import GPU_DRIVERS, Offers, consumption
 from policysched._model.devices.claims import (
     ALL,
+    CHANNEL_CLASS,
     EXTENDED_CLAIM,
     FINALIZER,
     MOST_DEVICES,
@@ -23,6 +24,8 @@ from policysched._model.devices.claims import (
 )
 from policysched._model.devices.counting import cards_of, least_of
 from policysched._model.devices.extended import mappings_of
+
+from policysched._model.devices.clashes import Clash
 from policysched._model.devices.holdings import Occupancy
 from policysched._model.devices.index import device_choices
 from policysched._model.devices.inventory import SEVERAL_NODES, Inventory

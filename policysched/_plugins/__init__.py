@@ -10,6 +10,7 @@ from policysched._plugins.devices.ranking import (
     node_values,
     packing_ranks,
 )
+from policysched._plugins.devices.reaches import DeviceGroup, spans_hosts, usable_groups
 from policysched._plugins.devices.refusals import listed
 from policysched._plugins.devices.stranding import stranded_by
 from policysched._plugins.protocols import (
@@ -21,6 +22,7 @@ from policysched._plugins.protocols import (
     Filter,
     FilterPlugin,
     GangFacts,
+    KeptTo,
     Offered,
     Score,
     Topics,

@@ -71,6 +71,11 @@ class DeviceScore(Protocol):
     def device_values(self, attempt: "Attempt", offered: Offered) -> Floats: ...
 
 
+KeptTo = tuple[
+    tuple[str, frozenset[int]], ...
+]  # claims, each with the only devices that it may get
+
+
 class DeviceRules(NamedTuple):
     """Those of a pod's rules that are judged for each device."""
 
@@ -78,6 +83,7 @@ class DeviceRules(NamedTuple):
     prefers: tuple[DeviceScore, ...] = ()
     scores: tuple[DeviceScore, ...] = ()
     node_filters: tuple["FilterPlugin", ...] = ()  # which rule out a node, with all of its devices
+    kept_to: KeptTo = ()
 
 
 _NO_DEVICE_RULES = DeviceRules()

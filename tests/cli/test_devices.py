@@ -330,3 +330,39 @@ def test_newer_fields_survive_a_snapshot_and_explain_names_them(tmp_path):
     bench = Workbench(tmp_path, *objects)
     assert f'the attribute "{DRIVER}/numa" is a list' in words(bench.text("p"))
     assert "hungry: it takes some of the node's own resources" in words(bench.text("q"))
+
+
+def test_a_compute_domain_gives_its_template_and_keeps_its_gang_in_one_clique(tmp_path):
+    driver, clique = "compute-domain.nvidia.com", "nvidia.com/gpu.clique"
+    cluster = [device_class("compute-domain-default-channel.nvidia.com", driver)]
+    for name, own in zip("abc", "xyx", strict=True):
+        cluster.append(node(name, labels={clique: own}))
+        cluster.append(resource_slice(name, [device("channel-0")], driver=driver))
+    job = [pod(name, labels=gang("job", 2), **using(templates=["imex"])) for name in "pq"]
+
+    def bench(**spec):
+        domain = manifest("resource.nvidia.com/v1beta1", "ComputeDomain", "cd", spec=spec)
+        return Workbench(tmp_path, *cluster, domain, *job)
+
+    whole = bench(numNodes=0, channel={"resourceClaimTemplate": {"name": "imex"}})
+    found = whole.json("simulate")["pods"]
+    assert sorted((e["node"], *names(e)) for e in found) == [("a", "channel-0"), ("c", "channel-0")]
+    assert f"{clique}=x" in whole.text("p")
+    for broken in ({}, {"channel": None}, {"channel": {"resourceClaimTemplate": {}}}):
+        with pytest.raises(policysched.InputError, match=r"ComputeDomain cd: .* no spec\.channel"):
+            policysched.load_cluster(bench(**broken).cluster)
+
+
+def test_a_template_that_a_pod_group_declares_gives_one_claim_for_each_group(tmp_path):
+    entry, objects = using(templates=["gpu"]), []
+    for group in "xy":
+        spec = {"schedulingPolicy": {"gang": {"minCount": 2}}, **entry}
+        objects.append(manifest("scheduling.k8s.io/v1alpha2", "PodGroup", group, spec=spec))
+        objects += [pod(group + i, schedulingGroup={"podGroupName": group}, **entry) for i in "01"]
+    bench = Workbench(tmp_path, *machines(a=gpus(2)), claim_template("gpu"), *objects)
+    found = bench.json("simulate")["pods"]
+    assert list(map(names, found)) == [["gpu-0"], ["gpu-0"], ["gpu-1"], ["gpu-1"]]
+
+    objects[0]["spec"]["resourceClaims"] = ["gpu"]
+    with pytest.raises(policysched.InputError, match=r"PodGroup x: spec\.resourceClaims must be"):
+        policysched.load_cluster(Workbench(tmp_path, *objects).cluster)

@@ -79,6 +79,11 @@ def test_alerts_fire_for_lasting_trouble_only(prometheus_binaries, tmp_path):
             {"9m": [], "11m": [JOB]},
         ),
         case(
+            "DeviceClash",
+            [series("policysched_device_clashes", "0x4 1x4 0x9")],
+            {"4m": [], "7m": [JOB], "12m": []},
+        ),
+        case(
             "NodesRested",
             [series("policysched_rested_nodes", "1x4 0x24 1x4 0 1x14 0 1x44", tenants="all")],
             {"31m": [], "55m": [], "65m": [JOB]},

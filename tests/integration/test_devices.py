@@ -336,6 +336,71 @@ def test_a_gang_that_does_not_start_leaves_nothing_allocated(site, refused):
     assert sorted(names(site.bound("m0") + site.bound("m1"))) == ["gpu-0", "gpu-1"]
 
 
+def test_a_gang_gives_way_to_another_scheduler_until_it_is_bound_and_then_says_so(site):
+    def allocate_elsewhere(name, taken):
+        claim = site.api.create(devices.claim(name, site.wanted(), namespace=site.name))
+        result = {"request": "r0", "driver": site.driver, "pool": site.name, "device": taken}
+        user = {"apiGroup": "example.com", "resource": "things", "name": name, "uid": name}
+        status = {"allocation": {"devices": {"results": [result]}}, "reservedFor": [user]}
+        path = site.api.path("ResourceClaim", name, site.name, "status")
+        site.api.request("PUT", path, claim | {"status": status})
+
+    def warned():
+        events = site.api.list("Event", site.name)
+        return [e["involvedObject"]["name"] for e in events if e["reason"] == "DeviceClash"]
+
+    def until_clashes(count):
+        metrics = site.scheduler.metrics
+        site.scheduler.wait_for(lambda: metrics()["policysched_device_clashes"] == count, "a count")
+
+    site.publish(gpus(2))
+    slow = site.proxy.spoil(f"{site.name}/resourceclaims/m./status", times=2, hold=True)
+    for name in ("m0", "m1"):
+        site.claimant(name, labels=gang("g", 2))
+    site.scheduler.wait_for(lambda: slow.hits == 2, "both allocations to be under way")
+    allocate_elsewhere("early", "gpu-1")
+    site.proxy.release()
+    site.waits("m0", 'resourceclaim "early" also holds device')
+    site.scheduler.wait_for(
+        lambda: not (results_of(site.claim("m0")) or results_of(site.claim("m1"))), "the release"
+    )
+    assert site.proxy.count(f"{site.name}/pods/m./binding") == 0
+
+    site.api.delete("ResourceClaim", "early", site.name)
+    holder = {names(site.bound(name))[0]: name for name in ("m0", "m1")}
+    assert not warned()
+    allocate_elsewhere("late", "gpu-0")
+    site.scheduler.wait_for(warned, "an event, with nobody reading the metrics")
+    until_clashes(1)
+    allocate_elsewhere("later", "gpu-1")
+    until_clashes(2)
+    site.scheduler.wait_for(lambda: holder["gpu-1"] in warned(), "the second event")
+    assert sorted(warned()) == ["m0", "m1"]
+    for name in ("late", "later"):
+        site.api.delete("ResourceClaim", name, site.name)
+    until_clashes(0)
+
+
+def test_a_gang_takes_a_device_that_spans_hosts_from_another_gang(site):
+    hosts = [f"{site.name}-{each}" for each in "ab"]
+    site.api.create_all([node(each, labels={"site": site.name, "host": each}) for each in hosts])
+    site.api.create(devices.device_class(site.driver))
+    for name, reached in (("half", hosts[:1]), ("whole", hosts)):
+        term = {"matchExpressions": [{"key": "host", "operator": "In", "values": reached}]}
+        reach = {"name": f"{site.name}-{name}", "nodeSelector": {"nodeSelectorTerms": [term]}}
+        site.api.create(devices.resource_slice(None, [device(name)], driver=site.driver, **reach))
+    site.api.create(manifest("scheduling.k8s.io/v1", "PriorityClass", site.name, value=9))
+
+    for name, urgency in (("low", {}), ("high", {"priorityClassName": site.name})):
+        site.api.create(devices.claim(name, site.wanted(), namespace=site.name))
+        fields = {"labels": gang(name, 2), "terminationGracePeriodSeconds": 0, **urgency}
+        for member in (name, f"{name}-1"):
+            site.pod(member, cpu="3", **using(name), **fields)
+        site.bound(f"{name}-1")
+        assert names(site.bound(name)) == ["whole"]
+    assert not results_of(site.claim("low"))
+
+
 def test_a_namespace_whose_claims_cannot_be_written_holds_no_device(site):
     site.publish(gpus(1))
     site.proxy.spoil(f"{site.name}/resourceclaims/refused", status=403, times=float("inf"))

@@ -36,18 +36,27 @@ def without_their_devices(pods, claims):
     def has(pod, name):
         claim = by_name[pod["metadata"]["namespace"], name]
         reserved = {each["uid"] for each in claim["status"].get("reservedFor", ())}
-        pools = {each["pool"] for each in results_of(claim)}
-        return pod["metadata"]["uid"] in reserved and pools == {pod["spec"]["nodeName"]}
+        return pod["metadata"]["uid"] in reserved and pod["spec"]["nodeName"] in _reached_by(claim)
 
     bound = [pod for pod in pods if pod["spec"].get("nodeName")]
     return [e["metadata"]["name"] for e in bound if not all(has(e, n) for n in _claim_names(e))]
 
 
 def check_devices(api):
-    """For clusters whose pools are named after their nodes."""
+    """For clusters whose pools are named after their nodes, or select them by the label `host`."""
     pods, claims = api.list("Pod"), api.list("ResourceClaim")
     assert not given_twice(api.list("ResourceSlice"), claims)
     assert not without_their_devices(pods, claims)
+
+
+def _reached_by(claim):
+    selector = claim["status"].get("allocation", {}).get("nodeSelector", {})
+    for term in selector.get("nodeSelectorTerms", ()):
+        for each in term.get("matchExpressions", ()):
+            if each["key"] == "host":
+                return each["values"]
+    pools = {each["pool"] for each in results_of(claim)}
+    return pools if len(pools) == 1 else ()
 
 
 def _claim_names(pod):

@@ -86,3 +86,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: More pods are due to be expelled than the pace allows. Check that the expel rules mean it.
+      - alert: PolicyschedDeviceClash
+        expr: max by (job) (policysched_device_clashes{job="policysched"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Two schedulers gave out one device. The events with the reason DeviceClash name the pods.

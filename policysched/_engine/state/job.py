@@ -71,7 +71,8 @@ class Jobs:
         store = self._store
         pods = [(store.pods[uid], store.waiting[uid]) for uid in waiting]
         for each in running:
-            pod = store.cluster.devices.counted(stand_in_for(each.pod, store.now))
+            devices = store.cluster.devices
+            pod = devices.counted(stand_in_for(each.pod, store.now, devices.claims))
             member = store.gangs.member(each.pod.uid)
             pods.append((pod, member.membership if member else store.membership(pod)))
         gang = status = None

@@ -13,6 +13,7 @@ from policysched._model import (
     EMPTY,
     NO_QUEUE,
     Amounts,
+    AssignedPod,
     Choice,
     Cluster,
     EvictionTerms,
@@ -21,8 +22,9 @@ from policysched._model import (
     Standing,
     View,
     amount_of,
+    device_choices,
 )
-from policysched._plugins import Attempt, GangFacts
+from policysched._plugins import Attempt, DeviceRules, GangFacts, KeptTo
 
 
 class PoolRange(NamedTuple):
@@ -89,6 +91,7 @@ class PendingPod:
     failed_nodes: Mapping[str, int] = EMPTY  # how often its bind has failed on each
     choice: tuple[int, Choice] | None = None  # the last node that was found best for it, and why
     allowed: Mask | None = None  # out of turn, only the nodes that no pod ahead of it could use
+    kept_to: KeptTo = ()  # so that the members with which it shares claims can reach them
 
     @property
     def job(self) -> str:
@@ -143,8 +146,15 @@ class PendingPod:
             cluster.devices.counted(self.pod, paid=paid) if paid else self.pod, resource
         )
 
+    def as_in(self, room: AssignedPod) -> "PendingPod":
+        """Kept to the devices that were chosen for its gang when this room was set aside."""
+        rules = next((each.rules for each in device_choices(room)), None)
+        return replace(self, kept_to=rules.kept_to) if isinstance(rules, DeviceRules) else self
+
     def attempt(self, view: View) -> Attempt:
         rules, passed = self.rules.for_devices, self.passed_holds
+        if self.kept_to:
+            rules = rules._replace(kept_to=self.kept_to)
         return Attempt(self.pod, view, self.now, self.gang, self.standing, rules, passed)
 
     def shape(self, view: View) -> Hashable:

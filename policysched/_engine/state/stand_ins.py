@@ -1,8 +1,10 @@
 """A stand-in has the room of a replacement that a victim's controller has yet to create."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
-from policysched._model import AssignedPod, Pod, PodClaim, device_choices
+from policysched._model import AssignedPod, DeviceClaim, Pod, device_choices
 
 _PREFIX = "+"  # no UID begins with it
 
@@ -27,10 +29,14 @@ def is_stand_in(uid: str) -> bool:
     return uid.startswith(_PREFIX)
 
 
-def stand_in_for(pod: Pod, now: float) -> Pod:
+def stand_in_for(pod: Pod, now: float, known: Mapping[str, DeviceClaim]) -> Pod:
+    def outlives_pod(name: str) -> bool:
+        claim = known.get(f"{pod.namespace}/{name}")
+        return claim is not None and claim.is_of_group(pod.spec.pod_group)
+
     claims = [
-        PodClaim(each.name, _PREFIX + each.claim, is_generated=True, like=each.claim)
-        if each.is_generated
+        replace(each, claim=_PREFIX + each.claim, like=each.claim)
+        if each.is_generated and not outlives_pod(each.claim)
         else each
         for each in pod.claims
     ]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from policysched import __version__
@@ -97,6 +97,11 @@ class Metrics:
         self.kubelet_refusals = Counter(
             "policysched_kubelet_refusals",
             "Pods that we bound and that a kubelet did not admit.",
+            registry=self._registry,
+        )
+        self.device_clashes = Gauge(
+            "policysched_device_clashes",
+            "Claims of our bound pods that have a device which another claim has too.",
             registry=self._registry,
         )
         self._releases = Counter(

@@ -34,6 +34,7 @@ from policysched._kube import (
     unreserve_claim,
 )
 from policysched._live.feeds.signals import Signals
+from policysched._live.writers.clashes import describe_clash
 from policysched._live.writers.fair_queue import FairQueue
 from policysched._live.writers.messages import bounded
 from policysched._live.writers.prebind import PreBindError
@@ -103,6 +104,7 @@ class DeviceWriter:
     async def write(self, choice: DeviceChoice) -> None:
         if choice.given is None or (pod := self._engine.pod(choice.pod_uid)) is None:
             raise PreBindError(f"no devices were found for claim {choice.claim}")
+        self._give_way(choice)
         write = _Write(choice, pod)
         self._engine.pin_devices(choice, 1)
         try:
@@ -269,7 +271,14 @@ class DeviceWriter:
             raise PreBindError(f"claim {choice.claim} lost its allocation")
         if claim.failed:
             raise PreBindError(f"the driver reports {claim.failed[0]}")
+        self._give_way(choice)
         return claim
+
+    def _give_way(self, choice: DeviceChoice) -> None:
+        """To a claim that another scheduler allocated, whether before our write or after it."""
+        assert choice.given is not None
+        for clash in self._devices.clashes.of(choice.claim, choice.given):
+            raise PreBindError(describe_clash(choice.claim, clash, self._devices.claims))
 
     async def _until_shown(self, claim: DeviceClaim) -> None:
         """It goes by version, as a watch that lags may show an earlier, equal allocation."""

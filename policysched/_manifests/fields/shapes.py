@@ -84,6 +84,14 @@ SHAPES = {
         ),
         CLAIM,
     ),
+    "ComputeDomain": api_object(
+        spec=Fields(
+            "numNodes",
+            growing=True,
+            channel=Fields("allocationMode", growing=True, resourceClaimTemplate=Fields(name=TEXT)),
+        ),
+        status=Leaf.UNREAD,
+    ),
     "PriorityClass": api_object(
         value=INTEGER,
         globalDefault=BOOL,

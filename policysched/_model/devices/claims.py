@@ -11,12 +11,13 @@ from policysched._model.devices.slices import DeviceId, Quantity, WireSelector, 
 from policysched._model.objects.constraints import Toleration
 from policysched._model.objects.records import Record, identity
 from policysched._model.objects.selectors import NodeSelector
-from policysched._model.objects.wire import Constraint, Metadata, Wire
+from policysched._model.objects.wire import Constraint, Metadata, Owner, Wire
 from policysched._model.sharing import EMPTY, Amounts, shared, shared_map, shared_while_in_use
 from policysched._quantity import QuantityError, thousandths
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 EXTENDED_CLAIM = "resource.kubernetes.io/extended-resource-claim"
+CHANNEL_CLASS = "compute-domain-default-channel.nvidia.com"  # of the claims of a ComputeDomain
 MOST_DEVICES, MOST_RESERVATIONS = 32, 256  # of one claim
 ALL = 0  # in place of a count
 
@@ -111,11 +112,15 @@ class DeviceClaim(Record, frozen=True, kw_only=True):
     has_given_config: bool = False
     reserved: tuple[str, ...] = ()  # UIDs
     owner: str = ""  # its controller's UID
+    pod_group: str = ""  # the name of that controller, if it is Kubernetes' own PodGroup
     finalizers: tuple[str, ...] = ()
     is_extended: bool = False
     terminating: bool = False
     awaited: tuple[str, ...] = ()  # binding conditions that are not yet true
     failed: tuple[str, ...] = ()  # failure conditions that are
+
+    def is_of_group(self, name: str | None) -> bool:
+        return bool(name) and self.pod_group == name
 
 
 class _CapacityRequests(Constraint):
@@ -255,6 +260,7 @@ def decode_device_claim(kind: str, raw: bytes) -> DeviceClaim:
         has_given_config=bool(allocation and allocation.devices.config),
         reserved=tuple(each.uid for each in status.reserved_for or ()),
         owner=metadata.controller.uid if metadata.controller else "",
+        pod_group=_pod_group(metadata.controller),
         finalizers=shared(metadata.finalizers or ()),
         is_extended=(metadata.annotations or {}).get(EXTENDED_CLAIM) == "true",
         terminating=metadata.deletion_timestamp is not None,
@@ -263,6 +269,12 @@ def decode_device_claim(kind: str, raw: bytes) -> DeviceClaim:
             c for r in results for c in conditions(r, r.binding_failure_conditions, hold=True)
         ),
     )
+
+
+def _pod_group(owner: Owner | None) -> str:
+    if owner and owner.kind == "PodGroup" and owner.api_version.startswith("scheduling.k8s.io/"):
+        return owner.name
+    return ""
 
 
 @shared_while_in_use

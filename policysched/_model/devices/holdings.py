@@ -58,10 +58,15 @@ class _Account:
     rows: list[int] = field(default_factory=list)
 
     def allocations(self) -> Iterator[Given]:
-        if self.shown and self.shown.given:
+        if self.shown and self.shown.given and not self._is_started_afresh(self.shown):
             yield self.shown.given
         yield from self.in_flight
         yield from (given for _, given in self.users.values() if given)
+
+    def _is_started_afresh(self, shown: DeviceClaim) -> bool:
+        """A transaction has taken away all of its pods, and has placed others that name it."""
+        has_newcomers = self.absent and self.users and all(e for _, e in self.users.values())
+        return bool(has_newcomers) and (self.absent | self.gone).issuperset(shown.reserved)
 
 
 class Occupancy:

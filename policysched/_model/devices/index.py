@@ -11,6 +11,8 @@ from policysched._model.changes import Change, Event
 from policysched._model.devices.catalogue import IMPLICIT_RESOURCE, Catalogue
 from policysched._model.devices.claims import DeviceChoice, DeviceClaim
 from policysched._model.devices.counting import has_least_changed, load_of, supply_of, with_devices
+
+from policysched._model.devices.clashes import Clashes
 from policysched._model.devices.holdings import Holdings, Occupancy
 from policysched._model.devices.inventory import SEVERAL_NODES
 from policysched._model.devices.needs import Needed, claim_keys, extended_claim_of, needs_of
@@ -37,6 +39,7 @@ class Devices:
         self.catalogue = Catalogue(nodes, gpu_drivers)
         self.inventory = self.catalogue.inventory
         self.holdings = Holdings(self.inventory)
+        self.clashes = Clashes(self.inventory)
         self.claims: dict[str, DeviceClaim] = {}
         self.tentative: dict[int, None] = {}  # the rows of pods that a transaction has placed
         self.has_any = False  # whether a slice, a class or a claim was ever seen
@@ -59,7 +62,9 @@ class Devices:
         self.has_any |= isinstance(new, DeviceClaim | Slice | DeviceClass)
         match record := new or old:
             case DeviceClaim():
+                before = self.claims.get(record.key)
                 _keep(self.claims, record.key, new)
+                self.clashes.replace(before, self.claims.get(record.key))
                 self.holdings.show(record.key, self.claims.get(record.key))
                 self._note_users(record.key)
             case Slice():

@@ -72,7 +72,7 @@ def _problem(
         return f'resourceclaim "{name}" not found'
     if claim.terminating:
         return f'resourceclaim "{name}" is being deleted'
-    if is_generated and claim.owner != pod.uid:
+    if is_generated and claim.owner != pod.uid and not claim.is_of_group(pod.spec.pod_group):
         return f'resourceclaim "{name}" was not created for this pod'
     if claim.spec.problem:
         return f'resourceclaim "{name}": {claim.spec.problem}'

@@ -49,6 +49,7 @@ class PodClaim(Struct, frozen=True, gc=False):
     claim: str  # the ResourceClaim's; empty until it has been made from its template
     is_generated: bool = False
     like: str = ""  # for a claim that is only foreseen, one that asks for the same
+    template: str = ""
 
 
 class Pod(Struct, frozen=True, kw_only=True, gc=False):
@@ -246,7 +247,12 @@ def _claims(
         return ()
     made = {each.name: each.resource_claim_name for each in status.resource_claim_statuses or ()}
     return tuple(
-        PodClaim(each.name, name, not each.resource_claim_name)
+        PodClaim(
+            each.name,
+            name,
+            not each.resource_claim_name,
+            template=shared(each.resource_claim_template_name or ""),
+        )
         for each in references
         if (name := each.resource_claim_name or made.get(each.name, "")) is not None
     )

@@ -72,6 +72,7 @@ _HARMLESS_FIELDS = frozenset(
         "priority",
         "priorityClassName",
         "queue",
+        "resourceClaims",  # its pods name them too
         "scheduleTimeoutSeconds",
         "schedulingBackoff",
         "workloadRef",

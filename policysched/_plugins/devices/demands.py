@@ -42,6 +42,8 @@ class DeviceDemands:
         self.attempt = attempt
         self.needs = needs
         self.unallocated = [each for each in needs if each.given is None]
+        if len(view.added):  # what is set aside for a claim of its own is not in its way
+            afresh = [*afresh, *(each.key for each in self.unallocated)]
         self.occupancy = self._devices.occupancy(view.added, view.removed, view.hidden, afresh)
         self.problem = ""
         self._demands: dict[tuple[FilterPlugin, ...], list[DeviceDemand]] = {}
@@ -98,9 +100,12 @@ class DeviceDemands:
         return self._excess(supply) * counts
 
     def _demands_of_claims(self) -> Iterator[DeviceDemand]:
+        kept_to = dict(self.attempt.device_rules.kept_to)
         for index, needed in enumerate(self.unallocated):
             for position, request in enumerate(needed.spec.requests):
                 supplies = [self._supply(request, each) for each in request.alternatives]
+                if only := kept_to.get(needed.key):
+                    supplies = [_among(each, only) for each in supplies]
                 resource = needed.resources[position] if needed.resources else None
                 only_on = self.attempt.nodes.supplied(resource) > 0 if resource else None
                 if only_on is None or only_on.any():
@@ -133,6 +138,10 @@ class DeviceDemands:
             if not (is_within := alone <= spare + ROUNDING).all():
                 passes = is_within & passes
         return supply if passes is True else supply._replace(usable=supply.usable & passes)
+
+
+def _among(supply: Supply, devices: Collection[int]) -> Supply:
+    return supply._replace(usable=supply.usable & np.isin(supply.offers.devices, [*devices]))
 
 
 def applies(demand: DeviceDemand, row: int) -> bool:

@@ -226,7 +226,7 @@ class Fitting(DeviceDemands):
         afresh = {*freed, *(key for each in others for key in each.claims)}
         siblings = [each.attempt(self.attempt) for each in others]
         own = self.attempt.seeing(self.attempt.view)
-        own.device_rules = DeviceRules(filters)
+        own.device_rules = DeviceRules(filters, kept_to=self.attempt.device_rules.kept_to)
         return solve([own, *siblings], row, afresh) is not None
 
     def _searched(

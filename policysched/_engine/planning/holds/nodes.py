@@ -42,7 +42,7 @@ class NodesToHold:
         """Empty unless the job holds room for its whole minimum."""
         members, nodes = {each.pod.uid: each for each in self._request.members}, self._cluster.nodes
         held = [
-            (members[uid], nodes.row_of[room.node])
+            (members[uid].as_in(room), nodes.row_of[room.node])
             for uid, (room, terms) in self._placer.reservations.owned_by(self._sample.job).items()
             if terms.is_hold and uid in members and nodes.get(room.node)
         ]
@@ -141,7 +141,8 @@ class NodesToHold:
         strategy = _SoonestFree(self._placer, self._emptied, is_held, waits)
         request = self._request._replace(members=confined)
         plan = Search(self._placer, request, strategy, self._budget).run()
-        return [(members[each.pod.uid], row) for each, row in plan.assignments] if plan else []
+        found = plan.assignments if plan else []
+        return [(replace(members[e.pod.uid], kept_to=e.kept_to), row) for e, row in found]
 
 
 class _SoonestFree(FreeRoom):

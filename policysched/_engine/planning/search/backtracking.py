@@ -11,7 +11,7 @@ Most gangs are placed by the first descent, one step a member. The rest is for t
 
 from collections import Counter
 from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -25,6 +25,7 @@ from policysched._engine.planning.search.classes import MemberClass, Part, class
 from policysched._engine.planning.search.domains import Confinement, Domains, Siblings, union
 from policysched._engine.planning.search.progress import Progress
 from policysched._engine.planning.search.ranks import Ranks
+from policysched._engine.planning.search.sharing import devices_to_try, parties_of
 from policysched._engine.planning.search.subgroups import Subgroups
 from policysched._engine.state.pending import Assignment, PendingPod
 from policysched._model import EMPTY, Choice, Grounds, Mask, Transaction, View, amount_of
@@ -141,7 +142,22 @@ class Search:
     def no_progress(self) -> Progress:
         return Progress(self.parts, self._request.needed, self._request.roles)
 
-    def run(self) -> Solution | None:
+    def run(self, devices_in: View | None = None) -> Solution | None:
+        """`devices_in` has the free devices that span hosts, if the strategy's view has more."""
+        placer, request, budget = self._placer, self._request, self._budget
+        if len(request.members) == 1 or not (parties := parties_of(placer, self.classes)):
+            return self._in_some_domain()
+        view, spare = self._strategy.view(), len(request.members) - request.needed
+        choices = devices_to_try(placer, parties, spare, view, devices_in or view, budget)
+        for position, kept_to in enumerate(choices):
+            if position and not budget.allows_more():
+                break
+            kept = request._replace(members=[replace(e, kept_to=kept_to) for e in request.members])
+            if plan := Search(placer, kept, self._strategy, budget)._in_some_domain():
+                return plan
+        return None
+
+    def _in_some_domain(self) -> Solution | None:
         view, budget, is_first = self._strategy.view(), self._budget, True
         needed, first_nodes = self._request.needed, cache(self._first_nodes)
         for confinement in self.domains.to_try(needed, view, first_nodes, with_spares=False):

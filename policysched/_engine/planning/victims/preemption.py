@@ -10,6 +10,7 @@ from policysched._engine.planning.placement.diagnosis import Diagnosis, diagnose
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.backtracking import FreeRoom, Request, Search, Solution
 from policysched._engine.planning.search.budget import Budget
+from policysched._engine.planning.victims.afar import holders_to_evict, wants_spanning_devices
 from policysched._engine.planning.victims.candidates import evictable, outranked, outranks_any
 from policysched._engine.planning.victims.evicting import Evicting
 from policysched._engine.planning.victims.guests import Guests
@@ -71,8 +72,16 @@ def plan_with(
     request = request._replace(
         members=[_where_it_need_not_wait(placer, each) for each in request.members]
     )
-    evicting = Evicting(placer, budget, allowed, request, is_move=is_move)
-    plan = Search(placer, request, evicting, budget).run()
+
+    def search(gone: Rows = NO_ROWS) -> Solution | None:
+        rest = (lambda: np.setdiff1d(allowed(), gone)) if len(gone) else allowed
+        evicting = Evicting(placer, budget, rest, request, is_move=is_move)
+        return Search(placer, request, evicting, budget).run(devices_in=placer.actual)
+
+    if (plan := search()) is None and wants_spanning_devices(placer, request):
+        sets = holders_to_evict(placer, request, allowed(), is_move=is_move)
+        plan = _without_holders(placer, request, sets, search, budget)
+        return plan and with_fewest_victims(placer, request, plan, budget, gangs_go_whole=is_move)
     # One member's victim may be what an earlier member needed beside it.
     if plan is None or not placer.would_fit(plan.assignments, without=plan.victims):
         return None
@@ -81,6 +90,31 @@ def plan_with(
     if len(plan.assignments) == 1 and len(jobs_among(placer.cluster, plan)) == len(plan.victims):
         return plan  # each was put back in turn, and found to be in the way
     return with_fewest_victims(placer, request, plan, budget, gangs_go_whole=is_move)
+
+
+def _without_holders(
+    placer: Placer,
+    request: Request,
+    sets: Sequence[list[str]],
+    search: Callable[[Rows], Solution | None],
+    budget: Budget,
+) -> Solution | None:
+    """The first plan that some holders of devices make possible by going too."""
+    for holders in sets:
+        if not budget.allows_more():
+            break
+        placer.work += len(holders)
+        rows = placer.rows_of(holders)  # which the members may be placed in
+        with placer.cluster.transaction():
+            for uid in holders:
+                placer.cluster.unplace(uid)
+            found = search(rows)
+        if found:
+            plan = Solution(found.assignments, [*holders, *found.victims])
+            has_room = placer.would_fit(plan.assignments, without=plan.victims)
+            if has_room and is_allowed(placer, request, plan):
+                return plan
+    return None
 
 
 def leaving_for(placer: Placer, pending: PendingPod) -> Rows:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from policysched._compiler import Bundle, DeclaredGang, Subgroup
 from policysched._model import (
+    CHANNEL_CLASS,
     GROUP_MIN_MEMBER,
     Cluster,
     EvictionTerms,
@@ -16,6 +17,7 @@ from policysched._model import (
 )
 from policysched._plugins import Attempt, GangFacts
 
+CLIQUE = "nvidia.com/gpu.clique"
 _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,9}")
 _TASK_ANNOTATION = "volcano.sh/task-spec"
 _KUEUE = "kueue.x-k8s.io/pod-group"
@@ -128,6 +130,8 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
         found = cluster.record(named[0], PodGroup, named[1], pod.namespace)
         member = member._replace(pod_group=named, terms=found.terms if found else member.terms)
     member = _with_minimum(member, declared, pod, cluster)
+    if pod.claims and (domain := _compute_domain(pod, cluster)) and has_cliques(cluster):
+        member = _in_one_clique(member, domain)
     if declared.role is None:
         return member._replace(problem=e) if (e := declared.unreadable_role) else member
     role, minimum = declared.role
@@ -217,6 +221,31 @@ def _confined_by(group: PodGroup, member: Membership, pod: Pod) -> Membership:
             )
             return member._replace(problem=problem)
     return member
+
+
+def has_cliques(cluster: Cluster) -> bool:
+    """A ComputeDomain also runs on GPUs that have no NVLink between nodes, and so no label."""
+    return bool(cluster.nodes.label(CLIQUE).present().any())
+
+
+def _compute_domain(pod: Pod, cluster: Cluster) -> str | None:
+    """It goes by the name of its claim template, as each has one of its own."""
+    for each in pod.claims:
+        claim = cluster.devices.claims.get(f"{pod.namespace}/{each.like or each.claim}")
+        for request in claim.spec.requests if claim else ():
+            if all(e.wanted.device_class == CHANNEL_CLASS for e in request.alternatives):
+                return each.template or each.claim
+    return None
+
+
+def _in_one_clique(member: Membership, domain: str) -> Membership:
+    """Whoever names the label has decided how far the gang may spread."""
+    if CLIQUE in member.within or (member.subgroup and CLIQUE in member.subgroup.within):
+        return member
+    if member.subgroup is None:
+        return member._replace(subgroup=Subgroup(domain, (CLIQUE,)))
+    is_free = not member.within or "*" in member.within
+    return member._replace(within=(CLIQUE,)) if is_free else member
 
 
 def _is_leader(pod: Pod) -> bool:
