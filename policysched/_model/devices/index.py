@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from policysched._model.changes import Change, Event
 from policysched._model.devices.catalogue import IMPLICIT_RESOURCE, Catalogue
 from policysched._model.devices.claims import DeviceChoice, DeviceClaim
-from policysched._model.devices.counting import has_least_changed, load_of, supply_of, with_devices
-
 from policysched._model.devices.clashes import Clashes
+from policysched._model.devices.counting import has_least_changed, load_of, supply_of, with_devices
 from policysched._model.devices.holdings import Holdings, Occupancy
 from policysched._model.devices.inventory import SEVERAL_NODES
 from policysched._model.devices.needs import Needed, claim_keys, extended_claim_of, needs_of
