@@ -54,6 +54,11 @@ def test_a_covered_claim_is_not_reclaimed():
     assert reclaim(sharing(site(LENDING, 1), 1, p=team("a"), q=team("b"))) == []
 
 
+def test_pods_on_several_nodes_go_together():
+    on = {name: team("a") | {"nodeSelector": {"name": name}} for name in "ab"}
+    assert reclaim(sharing(site(LENDING, allNodes=True), p=on["a"], q=on["b"])) == ["p", "q"]
+
+
 def test_a_guest_takes_its_gang_with_it():
     member = team("a", **gang("g", 2))
     world = sharing(site(LENDING), p=team("a"))

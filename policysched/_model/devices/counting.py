@@ -1,7 +1,7 @@
 """Makes devices count as resources: for `gpu`, for `pod.devices`, and as extended resources."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -32,33 +32,40 @@ class Least(NamedTuple):
     most_devices: float
 
 
+def _tally() -> defaultdict[str, int]:
+    """A `Counter` costs several times as much to make."""
+    return defaultdict(int)
+
+
 class _Count:
     """What one claim counts for."""
 
     def __init__(self) -> None:
         self.gpus = 0.0
-        self.devices: Counter[str] = Counter()  # by class, in thousandths
-        self.against_limits: Counter[str] = Counter()  # by class, in parts
+        self.devices = _tally()  # by class, in thousandths
+        self.against_limits = _tally()  # by class, in parts
 
 
 def with_devices(
     resources: Resources, needs: Sequence[Needed], catalogue: Catalogue, holdings: Holdings
 ) -> Resources:
     """A claim with no allocation counts for the least that it could be given."""
-    devices, claimed, parts = Counter[str](), Counter[str](), 0
+    devices, claimed, parts = _tally(), _tally(), 0
     for needed in needs:
         if needed.given:
             count = _held(needed, needed.given, catalogue, holdings)
         else:
             count = _least(needed, catalogue)
-        devices.update(count.devices)
+        for name, amount in count.devices.items():
+            devices[name] += amount
         own = _in_parts(count.gpus)
         # The pod's requests count already, and stand for as long as a device plugin may serve them.
         for name in set(needed.resources):
             own -= resources.requests.get(name, 0) * parts_of_resource(name)
         parts += own if needed.given else max(own, 0)
         for name, amount in () if needed.resources else count.against_limits.items():
-            claimed.update(dict.fromkeys(_resources_served_by(name, catalogue), amount))
+            for resource in _resources_served_by(name, catalogue) if amount else ():
+                claimed[resource] += amount
     charges = {name: each for name, each in resources.charges.items() if name != DEVICE_GPUS}
     if parts:
         charges[DEVICE_GPUS] = parts
@@ -66,7 +73,7 @@ def with_devices(
         resources,
         charges=FrozenMap(charges),
         devices=FrozenMap(devices),
-        claimed=FrozenMap(+claimed),
+        claimed=FrozenMap(claimed),
     )
     return shared(counted)
 
@@ -151,10 +158,11 @@ def _least(needed: Needed, catalogue: Catalogue) -> _Count:
         options = [(e.wanted.device_class, least_of(e, catalogue)) for e in request.alternatives]
         count.gpus += min(each.gpus for _, each in options)
         count.devices[options[0][0]] += round(options[0][1].devices * 1000)
-        most: Counter[str] = Counter()
+        most = _tally()
         for device_class, each in options:
             most[device_class] = max(most[device_class], _in_parts(each.most_devices))
-        count.against_limits.update(most)
+        for device_class, amount in most.items():
+            count.against_limits[device_class] += amount
     return count
 
 
