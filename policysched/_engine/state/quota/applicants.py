@@ -119,7 +119,8 @@ class Applicants:
 
     def as_running(self, job: Applicant, pool: str | None) -> RunningJob:
         amounts = self._queues.charge(job.amounts, pool)
-        return RunningJob(job.queue, job.grade, (math.inf,), amounts)
+        minimum = next(iter(self._covers.running(job.queue, job.gang or "")), None)
+        return RunningJob(job.queue, job.grade, (math.inf,), amounts, minimum=minimum)
 
     def room(self, cover: QueueCover, grade: float) -> Room:
         rooms = self._rooms.setdefault(cover, {})
