@@ -4,9 +4,10 @@ import pytest
 
 from policysched._engine import Reason
 from policysched._engine.planning.search.budget import Budget
+from policysched._model import DeviceClaim
 from tests.support.controlled import Controlled, budget, machines, members, owned
 from tests.support.devices import claim, device_class, gpus, resource_slice, using, wanted
-from tests.support.objects import node, pod
+from tests.support.objects import gang, node, pod
 
 MOVABLE = "policy p { movable true }\n"
 
@@ -252,3 +253,30 @@ def test_a_resumed_destination_stands_as_its_replacement_will():
     after.engine.resume_moves({after.uid("young"): "a"})
     on_a = {"nodeSelector": {"kubernetes.io/hostname": "a"}, "labels": {"q": "other"}}
     assert after.add(owned("entitled", 4, **on_a)).run().node_of("entitled") is None
+
+
+def test_the_devices_of_a_destination_are_reserved_for_a_named_claim_too():
+    def add(name, count):
+        return world.add(claim(name, wanted(count=count)), owned(name, **using(name))).run()
+
+    fixed = [device_class(), *(node(e) for e in "ab"), *(resource_slice(e, gpus(2)) for e in "ab")]
+    world = Controlled(*fixed, policy=MOVABLE + "policy q { score node.free.gpu }")
+    add("old", 1).wait(60)
+    add("young", 1).wait(60)
+    assert add("big", 2).destinations == {"young": "a"}
+    assert add("filler", 1).node_of("filler") is None
+
+
+def test_a_gang_may_hold_room_once_a_claim_of_an_unknown_pod_is_deleted():
+    fixed = [device_class(), node("a"), resource_slice("a", gpus(2))]
+    before = Controlled(*fixed, claim("gone", wanted()), owned("gone", **using("gone"))).run()
+    world = Controlled(*fixed, hold_after=0)
+    world.engine.upsert(
+        before.engine.cluster.record("ResourceClaim", DeviceClaim, "gone", "default")
+    )
+    world.add(claim("small", wanted()), owned("small", **using("small"))).run()
+    team = [owned(e, labels=gang("g", 2), **using(e)) for e in "xy"]
+    world.add(*(claim(e, wanted()) for e in "xy"), *team).run()
+    assert not world.engine.holders()
+    world.engine.remove("ResourceClaim", "default/gone")
+    assert world.run().engine.holders()

@@ -11,10 +11,14 @@ Beside the promises of `test_combined_storms.py`, there are these:
     and beside no job that could use its room, unless it is finishing or protected.
 """
 
+import math
+
 import pytest
 
 from policysched._engine.commit import Committer
+from policysched._engine.engine import Engine
 from policysched._engine.planning.victims.budgets import Allowances
+from policysched._engine.state.breaks import Breaks
 from tests.soak.test_combined_storms import CAPS as COMBINED_CAPS
 from tests.support.storm.batches import check_storm, firsts, run_batch
 from tests.support.teams.combined import UpheavedScene
@@ -83,6 +87,9 @@ def test_the_promises_hold_through_upheavals(audit):
 MISTAKES = {
     "no destination": (Committer, "hand_over", lambda *_: None, "promise 12", 1),
     "no budgets": (Allowances, "allow_all", lambda *_: True, "overdraw their budget", 11),
+    "no pace after a crash": (Engine, "restore_expelled", lambda *_: None, "pass the pace", 4),
+    "no time for a repair": (Breaks, "repair_ends", lambda *_: 0, "had no time", 4),
+    "no end to a repair": (Breaks, "repair_ends", lambda *_: math.inf, "idle, though", 11),
 }
 
 

@@ -71,8 +71,8 @@ class Jobs:
         store = self._store
         pods = [(store.pods[uid], store.waiting[uid]) for uid in waiting]
         for each in running:
-            devices = store.cluster.devices
-            pod = devices.counted(stand_in_for(each.pod, store.now, devices.claims))
+            devices, is_shared = store.cluster.devices, store.claimants.is_shared
+            pod = devices.counted(stand_in_for(each.pod, store.now, devices.claims, is_shared))
             member = store.gangs.member(each.pod.uid)
             pods.append((pod, member.membership if member else store.membership(pod)))
         gang = status = None

@@ -1,6 +1,6 @@
 """A stand-in has the room of a replacement that a victim's controller has yet to create."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
@@ -29,14 +29,19 @@ def is_stand_in(uid: str) -> bool:
     return uid.startswith(_PREFIX)
 
 
-def stand_in_for(pod: Pod, now: float, known: Mapping[str, DeviceClaim]) -> Pod:
-    def outlives_pod(name: str) -> bool:
-        claim = known.get(f"{pod.namespace}/{name}")
-        return claim is not None and claim.is_of_group(pod.spec.pod_group)
+def stand_in_for(
+    pod: Pod, now: float, known: Mapping[str, DeviceClaim], is_shared: Callable[[str], bool]
+) -> Pod:
+    """A claim that only its victim uses gets new devices, which are reserved under another name."""
+
+    def gets_new_devices(own: PodClaim) -> bool:
+        claim = known.get(key := f"{pod.namespace}/{own.claim}")
+        outlives_pod = claim is not None and claim.is_of_group(pod.spec.pod_group)
+        return not outlives_pod and (own.is_generated or not is_shared(key))
 
     claims = [
-        replace(each, claim=_PREFIX + each.claim, like=each.claim)
-        if each.is_generated and not outlives_pod(each.claim)
+        replace(each, claim=_PREFIX + each.claim, is_generated=True, like=each.claim)
+        if gets_new_devices(each)
         else each
         for each in pod.claims
     ]

@@ -139,7 +139,7 @@ class UpheavalChecker(SafetyChecker):
         require(14, len(whole) >= own[0].minimum and site.is_together(whole), whole, "is no gang")
         self._check_room(whole, victims)
         for each, cause in zip(victims, causes, strict=True):
-            require(3, not site.is_protected(each, own[0]), each, "is protected")
+            require(3, each in own or not site.is_protected(each, own[0]), each, "is protected")
             if cause == "broken":
                 self._check_broken(each.gang, victims)
         self._check_victim_gangs(victims)
