@@ -107,6 +107,8 @@ class Shares:
         """By the code of a queue's name: what it holds, as a multiple of its share."""
         if not self._is_read and self._is_due():
             self._bring_up_to_date()
+            # A transaction may have taken out pods that have no queue, and will put them back.
+            self.outside_changes += self._cluster.in_transaction
         known = self._surpluses[0] if self._surpluses[1] is names else np.zeros(0)
         surpluses = np.concatenate([known, np.full(len(names) - len(known), np.nan)])
         for code in np.flatnonzero(np.isnan(surpluses)).tolist():
