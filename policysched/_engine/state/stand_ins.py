@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from policysched._model import AssignedPod, PodClaim, DeviceClaim, Pod, device_choices
+from policysched._model import AssignedPod, DeviceClaim, Pod, PodClaim, device_choices
 
 _PREFIX = "+"  # no UID begins with it
 
