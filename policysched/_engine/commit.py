@@ -47,6 +47,7 @@ from policysched._model import (
     Grounds,
     Moved,
     View,
+    claim_keys,
     device_choices,
 )
 from policysched._plugins import room_for, uses_devices
@@ -390,6 +391,7 @@ class Committer:
         pods, siblings = cluster.pods, list[int]()
         victims = outcome.victims if isinstance(outcome, Preempt) else []
         destinations = outcome.destinations if isinstance(outcome, Preempt) else []
+        gone = {each.pod.uid for each in victims}
         for pending, row, later in with_later([*outcome.assignments, *destinations]):
             view = None
             if uses_devices(pending.pod):
@@ -397,7 +399,12 @@ class Committer:
                 going[[cluster.row_of(each.pod.uid) for each in victims]] = True
                 ahead = np.union1d(self._reservations.ahead_of(pending), siblings).astype(np.intp)
                 view = View(cluster, added=ahead, hidden=np.flatnonzero(going))
-            with cluster.devices.anticipating():
+            with cluster.devices.anticipating(), cluster.transaction():
+                for key in claim_keys(pending.pod):  # as in the plan, victims leave it unallocated
+                    for uid in filter(
+                        gone.__contains__, cluster.devices.holdings.users_of(key).values()
+                    ):
+                        cluster.unplace(uid)
                 room = placer.assigned(pending, row, later, view)
             yield pending, room
             siblings.append(cluster.nominated_row(pending.pod.uid))

@@ -127,6 +127,13 @@ def test_holders_are_moved_to_another_device_along_with_a_pod_that_is_in_the_way
     assert [nodes(world, each) for each in ("job", "old", "local")] == ["abc", "de", "f"]
 
 
+def test_a_holder_that_moves_has_its_new_device_set_aside_and_not_its_old_one():
+    world = fabric("abc", "ab", policy="policy p { movable true }").add(*sharers("old", 1)).run()
+    world.add(link("c"), *sharers("job", 2)).run().delete("old0").run().release_claims().run()
+    assert (world.evicted, nodes(world, "job")) == (["old0"], "ab")
+    assert nodes(world.add(*sharers("rival", 1, 0)).run(), "rival") == ""
+
+
 def test_a_broken_gang_starts_again_on_another_device():
     world = fabric("abcde", "ab", "cde").add(*sharers("job", 2)).run()
     lost = "job0" if world.node_of("job0") == "a" else "job1"
