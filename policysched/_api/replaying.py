@@ -176,6 +176,8 @@ def replay(
     warnings = (*played.warnings_on(objects), *_lasting_gpus(objects, played))
     warnings += _unsampled(objects, bundles)
     runs = tuple(map(run, range(len(policies))))
+    alike = (_simulator.alike_queues(run._summary.history) for run in runs)
+    warnings += tuple(dict.fromkeys(each for found in alike for each in found))
     if down:
         warnings += tuple(down.warnings)
         if not (down.events and down.events[0].at <= runs[0]._summary.history.end):

@@ -22,7 +22,7 @@ from policysched._kube import (
 )
 from policysched._live.feeds.availability import ESSENTIAL_KINDS
 from policysched._manifests import parse_time, trimmed
-from policysched._model import KINDS, DecodeError, Kind, Pod
+from policysched._model import KINDS, SUSPENDED_LABEL, DecodeError, Kind, Pod
 from policysched._trace import Bound, Deleted, Ended, Entry, Gap, Seen, Tick, header
 
 log = logging.getLogger(__name__)
@@ -141,9 +141,10 @@ class _Objects:
         kept = trimmed(version, kind.api_kind, body, self._annotations)
         kept["metadata"].pop("resourceVersion", None)
         encoded = msgspec.json.encode(kept)
-        if self._digests.get(key) != hash(encoded):
-            self._digests[key] = hash(encoded)
-            self._write(Seen(at, kind.name, msgspec.Raw(encoded), grace))
+        is_suspended = kind.spec is not None and _is_suspended(body)
+        if self._digests.get(key) != (digest := hash((encoded, is_suspended))):
+            self._digests[key] = digest
+            self._write(Seen(at, kind.name, msgspec.Raw(encoded), grace, is_suspended))
 
     def _gone(self, key: str) -> None:
         del self._digests[key]
@@ -243,6 +244,14 @@ class _Pods(_Objects):
 
     def _key(self, raw: bytes) -> str:
         return metadata_of(raw).uid
+
+
+def _is_suspended(workload: dict[str, Any]) -> bool:
+    """A suspension of ours is a part of an eviction, which the pods show."""
+    match workload.get("spec"):
+        case {"suspend": True} | {"runPolicy": {"suspend": True}}:
+            return SUSPENDED_LABEL not in (workload["metadata"].get("labels") or ())
+    return False
 
 
 def _finished_at(body: dict[str, Any]) -> float:

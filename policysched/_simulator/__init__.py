@@ -29,6 +29,7 @@ from policysched._simulator.replay.figures import (
 )
 from policysched._simulator.replay.history import JobRecord
 from policysched._simulator.replay.player import replay
+from policysched._simulator.replay.spelling import alike_queues
 from policysched._simulator.replay.timeline import Timeline
 from policysched._simulator.replay.work import Recovery
 from policysched._simulator.simulation import Outcome, Preemption, Simulation, simulate

@@ -11,4 +11,5 @@ from policysched._trace.events import (
 )
 from policysched._trace.faults import NodeDown, NodeUp, read_faults
 from policysched._trace.format import Bound, Deleted, Ended, Entry, Gap, Seen, Tick, header
+from policysched._trace.namesakes import Namesakes
 from policysched._trace.read import read_trace

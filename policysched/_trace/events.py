@@ -9,6 +9,14 @@ from policysched._model import Amounts, Node, Object, Pod, Record
 MOST_JOBS = 20_000_000
 
 
+class Origin(NamedTuple):
+    """What a recording says of a pod, whatever befalls it in a replay."""
+
+    workload: str  # the UID of its topmost owner, if it has one
+    began: float
+    ended: float
+
+
 class Arrival(NamedTuple):
     """Pods that are created together, and that each run for the same time."""
 
@@ -25,6 +33,7 @@ class Arrival(NamedTuple):
     )
     checkpoint: float | None = None  # this and `restart` are None where the trace does not say
     restart: float | None = None
+    origin: Origin | None = None
 
 
 class Put(NamedTuple):

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 from msgspec import Raw, Struct
 
-API_VERSION, KIND = "policysched.io/v1", "Trace"
+API_VERSION, KIND = "policysched.io/v2", "Trace"
+FIRST_VERSION = "policysched.io/v1"  # it has no suspensions, and knows a gang by its name alone
 
 
 class Header(Struct, rename="camel"):
@@ -30,6 +31,7 @@ class Seen(_Entry):
     kind: str
     object: Raw
     grace: float | None = None  # a pod's terminationGracePeriodSeconds
+    suspended: bool = False  # a workload, by anyone but a scheduler that evicts it
 
 
 class Deleted(_Entry):

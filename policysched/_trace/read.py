@@ -1,11 +1,15 @@
-"""Opens a trace of either form."""
+"""Opens a trace of any form."""
 
 from codecs import BOM_UTF8
 from io import BufferedReader
 
-from policysched._files import InputError, decode_source, opened
+from policysched._files import InputError, Source, decode_source, opened
 from policysched._trace.events import Trace
 from policysched._trace.recorded import RecordedTrace
+from policysched._trace.table.jobs import Jobs
+from policysched._trace.table.rows import Table
+from policysched._trace.table.sacct import Sacct, is_sacct
+from policysched._trace.table.swf import is_swf, read_swf
 from policysched._trace.table.trace import TableTrace
 
 _MOST_TABLE_MEBIBYTES = 4096
@@ -27,6 +31,12 @@ def read_trace(path: str, epoch: float | None = None) -> Trace:
                     raise InputError(f"{name}: {advice}")
             if start.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
                 return RecordedTrace(name, buffered)
-            return TableTrace(decode_source(name, buffered, _MOST_TABLE_MEBIBYTES), epoch)
+            return TableTrace(_jobs_in(decode_source(name, buffered, _MOST_TABLE_MEBIBYTES)), epoch)
         finally:
             buffered.detach()
+
+
+def _jobs_in(source: Source) -> Jobs:
+    if is_swf(source):
+        return read_swf(source)
+    return (Sacct if is_sacct(source) else Table)(source).jobs()

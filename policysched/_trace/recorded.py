@@ -19,9 +19,11 @@ from policysched._model import (
     Claim,
     DecodeError,
     DeviceClaim,
+    Named,
     Node,
     Object,
     Pod,
+    Record,
     Selecting,
     Slice,
     TaintRule,
@@ -35,9 +37,11 @@ from policysched._trace.events import (
     Arrival,
     Gone,
     NodeGone,
+    Origin,
     Put,
     TraceEvent,
 )
+from policysched._trace.suspensions import Suspensions
 
 _KEEPING_PODS_UP = ("ReplicaSet", "ReplicationController", "StatefulSet")
 _decode_entry = msgspec.json.Decoder(entries.Entry).decode
@@ -50,6 +54,11 @@ class _Life:
     bound: float | None = None
     ended: float | None = None
     preempted: bool = False
+    was_suspended: bool = False  # that is why it ended
+
+    @property
+    def owner(self) -> str:
+        return self.pod.owner.uid if self.pod.owner else ""
 
 
 class RecordedTrace:
@@ -58,21 +67,27 @@ class RecordedTrace:
     def __init__(self, name: str, lines: Iterable[bytes]) -> None:
         self._name = name
         self._lives: dict[str, _Life] = {}
-        self._changes: list[TraceEvent] = []
+        self._changes: list[tuple[str, TraceEvent]] = []  # each with its object's UID, if needed
+        self._suspensions = Suspensions()
         self._claims: dict[tuple[str, str], Put] = {}
         self._retired: dict[tuple[str, ...], int] = {}
         self._notes: Counter[str] = Counter()
         numbered = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
-        self.start = self._end = self._read_header(*next(numbered))
+        header = self._read_header(*next(numbered))
+        self.start = self._end = header.started_at.timestamp()
+        self._has_origins = header.api_version != entries.FIRST_VERSION
         for number, line in numbered:
             self._read(number, line)
+        if unseen := self._suspensions.count_without(each.owner for each in self._lives.values()):
+            self._notes["left out, as they stayed suspended and had no pods: {:,} jobs"] = unseen
         arrivals = list(self._arrivals())
+        changes = [self._unsuspended(uid, each) for uid, each in self._changes]
         self.arrivals = len(arrivals)
-        items = (each.item for each in self._changes if isinstance(each, Put))
+        items = (each.item for each in changes if isinstance(each, Put))
         self.nodes: Collection[str] = {each.name for each in items if isinstance(each, Node)}
         self.warnings = [f"{name}: {note.format(count)}" for note, count in self._notes.items()]
         self._events = sorted(
-            [*self._changes, *self._claim_events(), *arrivals], key=lambda each: each.at
+            [*changes, *self._claim_events(), *arrivals], key=lambda each: each.at
         )
 
     def events(self, beside: Sequence[Object]) -> Iterator[TraceEvent]:
@@ -87,7 +102,7 @@ class RecordedTrace:
     def has_pod(self, uid: str) -> bool:
         return uid in self._lives
 
-    def _read_header(self, number: int, line: bytes) -> float:
+    def _read_header(self, number: int, line: bytes) -> entries.Header:
         try:
             found = msgspec.json.decode(line.removeprefix(BOM_UTF8), type=entries.Header)
         except (msgspec.DecodeError, UnicodeDecodeError):
@@ -97,12 +112,12 @@ class RecordedTrace:
                 f"{self._name}:{number}: this is JSON, but no trace from `policysched record`; "
                 "give manifests and snapshots with -f"
             )
-        if found.api_version != entries.API_VERSION:
+        if found.api_version not in (entries.FIRST_VERSION, entries.API_VERSION):
             raise InputError(
                 f"{self._name}:{number}: this trace's format is {found.api_version}, and this "
                 f"policysched reads {entries.API_VERSION}; upgrade policysched"
             )
-        return found.started_at.timestamp()
+        return found
 
     def _read(self, number: int, line: bytes) -> None:
         try:
@@ -127,26 +142,40 @@ class RecordedTrace:
                 elif isinstance(item, DeviceClaim):
                     # What befell it later is the replay's to decide.
                     self._claims.setdefault((item.key, item.uid), Put(at, item))
-                elif isinstance(item, Selecting) and item.workload:
-                    # How many of a Job's pods have ended since is the replay's to decide too.
-                    key = (item.namespace, *item.workload.identity)
-                    retired = self._retired.setdefault(key, item.retired)
-                    self._changes.append(Put(at, replace(item, retired=retired)))
                 elif at == self.start or not _follows_from_the_schedule(item):
-                    self._changes.append(Put(at, item))
+                    self._put(item, at, entry)
             # Other objects stay, as a job that starts later than it did may still need them.
             case entries.Deleted(kind=Node.kind):
-                self._changes.append(NodeGone(at, entry.key))
+                self._changes.append(("", NodeGone(at, entry.key)))
             case entries.Deleted(
                 kind=Slice.KIND | TaintRule.KIND | Attachment.KIND | Capacity.KIND
             ):
-                self._changes.append(Gone(at, entry.kind, entry.key))
+                self._changes.append(("", Gone(at, entry.kind, entry.key)))
             case entries.Bound() if life := self._lives.get(entry.uid):
                 life.bound = max(at, life.arrived)
             case entries.Ended() if life := self._lives.get(entry.uid):
                 life.ended, life.preempted = max(at, life.bound or life.arrived), entry.preempted
             case entries.Gap():
                 self._notes["short-lived pods may be missing, as the watch broke {:,} times"] += 1
+
+    def _put(self, item: Node | Record, at: float, entry: entries.Seen) -> None:
+        metadata = msgspec.json.decode(entry.object, type=Named).metadata
+        self._suspensions.see(metadata, at, is_suspended=entry.suspended)
+        if isinstance(item, Selecting) and item.workload:
+            # How many of a Job's pods have ended since is the replay's to decide.
+            key = (item.namespace, *item.workload.identity)
+            item = replace(item, retired=self._retired.setdefault(key, item.retired))
+        self._changes.append((metadata.uid, Put(at, item)))
+
+    def _unsuspended(self, uid: str, event: TraceEvent) -> TraceEvent:
+        """What a workload makes once it is resumed comes as early as its pods do."""
+        return event._replace(at=event.at - self._suspensions.seconds_before(uid, event.at))
+
+    def _arrival_of(self, life: _Life) -> float:
+        """As if its workload had never been suspended. That wait is the replay's to decide."""
+        if life.pod.node_name:
+            return life.arrived
+        return life.arrived - self._suspensions.seconds_before(life.owner, life.arrived)
 
     def _see(self, pod: Pod, at: float, grace: float | None) -> None:
         old = self._lives.get(pod.uid)
@@ -171,10 +200,16 @@ class RecordedTrace:
             elif not claim.is_extended:
                 owner = self._lives.get(claim.owner)
                 unallocated = replace(claim, given=None, reserved=(), terminating=False)
-                yield Put(min(at, owner.arrived) if owner else at, unallocated)
+                yield Put(min(at, self._arrival_of(owner)) if owner else at, unallocated)
 
     def _arrivals(self) -> Iterator[Arrival]:
+        for each in self._lives.values():
+            if each.ended is not None and not each.preempted:
+                each.was_suspended = self._suspensions.began_within(
+                    each.owner, each.arrived, each.ended
+                )
         lives = _with_successors_joined(each for each in self._lives.values() if not each.pod.gated)
+        replaced = _when_owners_were_replaced(lives)
         ran = [e.ended - e.bound for e in lives if e.ended is not None and e.bound is not None]
         usual = statistics.median(ran) if ran else self._end - self.start
         for position, life in enumerate(lives):
@@ -195,14 +230,19 @@ class RecordedTrace:
                 until = self._end if life.ended is None else life.ended
             if pod.node_name and not was_running:
                 pod = pinned_to(pod, pod.node_name)
+            at = self._arrival_of(life)
+            pod = replace(pod, created=pod.created - (life.arrived - at))
+            ended = min(life.ended or math.inf, replaced.get(life.owner, math.inf))
+            origin = Origin(self._suspensions.top(life.owner), life.arrived, ended)
             yield Arrival(
-                life.arrived,
+                at,
                 (replace(pod, terminating=False, preempted=False, nominated_node=""),),
                 runs,
                 position,
                 is_job=not (serves_a_node(pod) or was_running),
                 ran=self.start - life.bound if was_running and life.bound is not None else 0.0,
                 until=until,
+                origin=origin if self._has_origins else None,
             )
 
 
@@ -221,21 +261,33 @@ def _has_no_work_to_finish(life: _Life) -> bool:
     return life.ended is None or (owner is not None and owner.kind in _KEEPING_PODS_UP)
 
 
+def _when_owners_were_replaced(lives: Iterable[_Life]) -> dict[str, float]:
+    """By others of the same names, which may be while their own pods still terminate."""
+    latest: dict[tuple[str, str, str], str] = {}
+    replaced: dict[str, float] = {}
+    for life in lives:
+        if owner := life.pod.owner:
+            key = (life.pod.namespace, owner.kind, owner.name)
+            if latest.setdefault(key, owner.uid) != owner.uid:
+                replaced[latest[key]], latest[key] = life.arrived, owner.uid
+    return replaced
+
+
 def _can_replace(life: _Life, victim: _Life) -> bool:
     """A controller may create the replacement as soon as the victim starts to terminate.
 
     That is after its bind, even if it left long before the end of its grace period.
     """
-    if victim.ended is None or victim.bound is None:
+    if victim.ended is None or (victim.bound is None and not victim.was_suspended):
         return False
     return (
-        life.arrived > max(victim.bound, victim.arrived)
+        life.arrived > max(victim.bound or 0, victim.arrived)
         and life.arrived >= victim.ended - victim.pod.spec.grace
     )
 
 
 def _with_successors_joined(lives: Iterable[_Life]) -> list[_Life]:
-    """A pod that was preempted and the one that replaced it are one pod, with the later run."""
+    """A preempted or suspended pod and its replacement are one pod, with the later run."""
     kept: list[_Life] = []
     victims: defaultdict[Hashable, deque[_Life]] = defaultdict(deque)
     for life in sorted(lives, key=lambda each: each.arrived):
@@ -245,11 +297,12 @@ def _with_successors_joined(lives: Iterable[_Life]) -> list[_Life]:
         if first := next((each for each in waiting if _can_replace(life, each)), None):
             victims[key].remove(first)
             first.ended, first.preempted = life.ended, life.preempted
+            first.was_suspended = life.was_suspended
             if not first.pod.node_name:  # one that ran before the trace began just goes on running
                 first.bound = life.bound
             life = first
         else:
             kept.append(life)
-        if life.preempted:
+        if life.preempted or life.was_suspended:
             victims[key].append(life)
     return kept

@@ -4,6 +4,7 @@ In `0.1.0/`, that release's `fmt` wrote the policy, its `test` passed the test f
 read a real API server, and its `run`, started with the config file, wrote the active ConfigMap.
 In `0.2.0/`, `record` wrote the trace while `run` shared one GPU among three pods. Its `run`
 wrote the active ConfigMap, after it had taken over from that release and accepted one edit.
+In `0.3.0/`, `record` wrote the trace while the real Job controller ran Jobs that began suspended.
 """
 
 import json
@@ -89,6 +90,16 @@ def test_a_recorded_trace_replays():
     assert not trace.warnings
     assert (serve.name, serve.gpus, serve.wait) == ("serve", 0.5, 0)
     assert (train.name, train.gpus, round(train.wait, 2)) == ("train", 1, 0.25)
+
+
+def test_a_recorded_trace_keeps_the_time_that_its_jobs_were_suspended():
+    trace = policysched.load_trace(SAMPLES.with_name("0.3.0") / "trace.jsonl")
+    jobs = sorted(policysched.replay(trace).runs[0].jobs, key=lambda job: job.name)
+    assert [(job.name, job.pods, round(job.submit % 100, 2)) for job in jobs] == [
+        ("first", 2, 99.07),
+        ("second", 2, 99.08),
+    ]
+    assert "stayed suspended and had no pods: 1 jobs" in trace.warnings[0]
 
 
 def test_the_active_configmap_gives_the_same_bundle_and_status():

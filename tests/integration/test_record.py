@@ -8,7 +8,7 @@ import pytest
 
 import policysched
 from tests.support.api import wait_for
-from tests.support.objects import configmap, container, gang, node, pod
+from tests.support.objects import configmap, container, gang, manifest, node, pod
 from tests.support.offline import COMMAND, run_command
 from tests.support.processes import Process
 from tests.support.proxy import Proxy
@@ -91,6 +91,69 @@ def test_it_only_reads_and_outlasts_a_broken_watch_and_a_crash(cluster, api, tmp
     assert (job.name, job.end > job.start) == ("unseen", True)
     assert ["watch broke" in trace.warnings[0], "cut off" in trace.warnings[1]] == [True, True]
     assert [each["key"] for each in recorder.entries("deleted")] == ["spare"]
+
+
+def test_a_job_waits_from_its_creation_however_long_it_is_suspended(cluster, api, tmp_path):
+    def submit(name):
+        member = pod(name, 2, restartPolicy="Never", scheduler="default-scheduler")
+        template = {"metadata": {"labels": gang(name, 2)}, "spec": member["spec"]}
+        spec = {"suspend": True, "parallelism": 2, "completions": 2, "template": template}
+        api.create(manifest("batch/v1", "Job", name, namespace="default", spec=spec))
+
+    def suspend(name, value):
+        api.patch("Job", name, {"spec": {"suspend": value}})
+        wait_for(lambda: len(members(name)) == 2 * (not value), "the Job controller")
+
+    def members(name):
+        found = api.list("Pod", labelSelector=f"groupName={name}")
+        return [e["metadata"]["name"] for e in found if e["status"]["phase"] != "Succeeded"]
+
+    def finish(name):
+        for each in members(name):
+            api.set_phase(each, "Succeeded")
+
+    def start(name):
+        suspend(name, False)
+        wait_for(lambda: all(map(api.node_of, members(name))), "kube-scheduler's binds")
+
+    moved = {"policysched.io/moved": '{"at":1798801030,"version":1}'}
+    api.create_all([node("n", cpu=4), pod("moved", node="n", annotations=moved)])
+    cluster.start_controllers(["job"])
+    cluster.start_kube_scheduler()
+    recorder = Recorder(cluster, tmp_path / "trace")
+    for name in ("first", "second", "backlog"):
+        submit(name)
+    sick = {"type": "GpuUnhealthy", "status": "True"}
+    patch = json.dumps({"status": {"conditions": [sick]}})
+    cluster.kubectl("patch", "node", "n", "--subresource=status", "--type=merge", "-p", patch)
+    start("second")
+    suspend("second", True)  # as Kueue preempts
+    for name in ("first", "second"):
+        start(name)
+        finish(name)
+    recorder.wait_for("ended", 6)
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait() == 0
+
+    trace = policysched.load_trace(recorder.path)
+    jobs = {job.name: job for job in policysched.replay(trace).runs[0].jobs}
+    entries = recorder.entries("seen")
+    assert {name: job.pods for name, job in jobs.items()} == {"first": 2, "second": 2}
+    for name, job in jobs.items():
+        own = [e for e in entries if e["kind"] == "Job" and e["object"]["metadata"]["name"] == name]
+        suspended = next(e["at"] for e in own if "suspended" not in e) - own[0]["at"]
+        made = min(
+            e["at"]
+            for e in entries
+            if f'"groupName": "{name}"' in json.dumps(e) and e["kind"] == "Pod"
+        )
+        assert suspended > 0
+        assert job.submit == pytest.approx(max(made - suspended, own[0]["at"]), abs=1e-3)
+    assert any("stayed suspended and had no pods: 1 jobs" in each for each in trace.warnings)
+    items = [each.item for each in trace._trace.events(()) if hasattr(each, "item")]
+    assert [e.conditions for e in items if e.kind == "Node"][-1]["GpuUnhealthy"] == "True"
+    old = next(e.pods[0] for e in trace._trace.events(()) if not getattr(e, "is_job", True))
+    assert dict(old.annotations) == moved
 
 
 @pytest.mark.parametrize("content", ["an earlier trace", ""])

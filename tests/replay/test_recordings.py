@@ -10,7 +10,7 @@ from policysched._engine import Engine
 from tests.support.objects import gang, manifest, node, pod
 
 START = 1767225600
-HEADER = {"apiVersion": "policysched.io/v1", "kind": "Trace", "startedAt": "2026-01-01T00:00:00Z"}
+HEADER = {"apiVersion": "policysched.io/v2", "kind": "Trace", "startedAt": "2026-01-01T00:00:00Z"}
 
 
 def seen(at, manifest, owner=None):
@@ -131,7 +131,7 @@ def test_a_file_cut_off_anywhere_after_its_first_node_still_opens(play):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (text_of().replace("policysched.io/v1", "policysched.io/v9"), ":1: .*upgrade policysched"),
+        (text_of().replace("policysched.io/v2", "policysched.io/v9"), ":1: .*upgrade policysched"),
         (text_of({"event": "bound", "at": 1}), ":3: cannot read the entry: .*uid"),
         (text_of() + "garbage\n{}\n", ":3: cannot read the entry"),
     ],
@@ -241,3 +241,59 @@ def test_a_job_that_is_a_gang_by_its_size_runs_to_its_last_pod(play):
     policy = "policy a { gang by pod.workload.name minAvailable pod.workload.size }"
     _, jobs, _ = play(*entries, policy=policy)
     assert (jobs[0].start - START, jobs[-1].end - START) == (30, 55)
+
+
+def owned(entry, kind, uid):
+    """Its owner's name is the letters of this UID."""
+    version = {"Job": "batch/v1", "JobSet": "jobset.x-k8s.io/v1alpha2"}[kind]
+    owner = {"apiVersion": version, "kind": kind, "name": uid.rstrip("0123456789"), "uid": uid}
+    entry["object"]["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+    return entry
+
+
+def workload(at, name, kind="Job", *, suspended=False):
+    made = manifest("batch/v1", kind, name, namespace="default", spec={})
+    return seen(at, made) | {"suspended": suspended}
+
+
+def test_a_job_that_is_suspended_in_its_run_is_one_job_from_its_creation(play):
+    entries = [workload(1, "j", suspended=True), workload(50, "j")]
+    entries += [owned(seen(50, pod("a")), "Job", "j"), *ran("a", 50, 70)]
+    entries += [workload(70, "j", suspended=True), workload(80, "j")]
+    entries += [owned(seen(80, pod("unbound")), "Job", "j"), workload(90, "j", suspended=True)]
+    entries += [ran("unbound", 0, 91)[1], workload(200, "j")]
+    entries += [owned(seen(200, pod("b")), "Job", "j"), *ran("b", 200, 300)]
+    assert play(*entries)[0] == {"a": (1, 101)}
+
+
+def test_what_a_resumed_workload_makes_comes_as_early_as_its_pods(play):
+    group = manifest("", "PodGroup", "g", namespace="default", spec={"minMember": 1})
+    entries = [workload(1, "set", "JobSet", suspended=True)]
+    entries += [owned(workload(2, "j", suspended=True), "JobSet", "set")]
+    entries += [workload(50, "set", "JobSet"), owned(workload(51, "j"), "JobSet", "set")]
+    entries += [owned(seen(51, group), "JobSet", "set") | {"kind": "PodGroup.scheduling.x-k8s.io"}]
+    member = pod("a", labels={"scheduling.x-k8s.io/pod-group": "g"})
+    entries += [owned(seen(52, member), "Job", "j"), *ran("a", 52, 62)]
+    times, _, warnings = play(*entries, workload(3, "backlog", suspended=True))
+    assert times == {"g": (2, 12)}
+    assert warnings.endswith("stayed suspended and had no pods: 1 jobs")
+
+
+@pytest.mark.parametrize(
+    ("owners", "again", "version", "expected"),
+    [
+        ((), 20, "v2", {"g": (100, 110), "g#2": (110, 120)}),
+        (("j1", "j2"), 8, "v2", {"g": (100, 110), "g#2": (110, 120)}),
+        (("j1", "j1"), 20, "v2", {"g": (100, 120)}),
+        (("j", "k"), 8, "v2", {"g": (100, 120)}),
+        ((), 20, "v1", {"g": (100, 120)}),
+    ],
+)
+def test_a_gangs_name_that_is_used_again_is_a_new_job(play, owners, again, version, expected):
+    entries = [seen(0, pod("old", 4, node="n")), ran("old", 0, 100)[1]]
+    for index, at in enumerate((1, again)):
+        for name in (f"a{index}", f"b{index}"):
+            member = seen(at, pod(name, 2, labels=gang("g", 2)))
+            entries += [owned(member, "Job", owners[index]) if owners else member]
+            entries += ran(name, at, at + 10)
+    assert play(text=text_of(*entries).replace("io/v2", f"io/{version}"))[0] == expected

@@ -67,7 +67,7 @@ def test_what_sacct_prints_is_read_as_it_is(tmp_path):
     [job] = jobs_in(tmp_path, listing, policy=policy)
     assert (job.namespace, job.name, job.pods, job.gpus) == ("vision", "7", 2, 8)
     assert job.end - job.start == 86401
-    assert "no resources: 1 rows" in policysched.load_trace(tmp_path / "jobs.csv").warnings[0]
+    assert "resources: 1 row (line 4)" in policysched.load_trace(tmp_path / "jobs.csv").warnings[1]
 
 
 def test_labels_annotations_and_namespaces_reach_the_rules(tmp_path):

@@ -37,7 +37,7 @@ class Order:
         self._by_queue: dict[str, dict[Lane, None]] = {}
         self.shares_at = now
         self.now = now  # rules that read the time all see one moment, so that ranks compare
-        self.numeric_width = self._share_position + 4  # the names follow
+        self.numeric_width = self._share_position + 5  # the names follow
         self._gangs = store.gangs
         self._view = view
         self._shares = store.quota.shares
@@ -168,7 +168,7 @@ class Order:
                 lane_key.append((position, rule.inputs(self._attempt(pending)), home))
             else:
                 values.append(self._value(rule, pending))
-        age = (pending.in_line_since, pod.arrival, pod.namespace, pod.name)
+        age = (-pod.urgency, pending.in_line_since, pod.arrival, pod.namespace, pod.name)
         if pending.standing.queue is not None:
             lane_key.append(pending.standing.queue)
         return tuple(lane_key), (0, *pending.rank[1:], *values, 0, self._seat(pending), *age)

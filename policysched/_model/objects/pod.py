@@ -64,6 +64,8 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     generation: int = 0
     created: float = 0.0
     arrival: int = 0  # orders pods created in the same second, ahead of their names
+    urgency: int = 0  # a trace's: it goes before older pods of its rank, and evicts nobody for that
+    gang_suffix: str = ""  # a trace's: it tells the pod's gang from an earlier one of that name
     scheduled: float = 0.0  # when it was bound
     started: float = 0.0
     active_deadline: int | None = None  # in seconds

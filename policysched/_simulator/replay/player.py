@@ -22,7 +22,17 @@ from policysched._simulator.replay.outages import (
     unreachable,
 )
 from policysched._simulator.replay.work import Recovery
-from policysched._trace import Arrival, Gone, NodeDown, NodeGone, NodeUp, Put, Trace, TraceEvent
+from policysched._trace import (
+    Arrival,
+    Gone,
+    Namesakes,
+    NodeDown,
+    NodeGone,
+    NodeUp,
+    Put,
+    Trace,
+    TraceEvent,
+)
 
 # With nothing left to arrive or end, a time rule may still let a job in. This outlasts a week.
 _PATIENCE_SECONDS = 8 * 86400.0
@@ -85,6 +95,7 @@ class _Player(SimulatedCluster):
         self._to_review: dict[JobRecord, None] = {}
         self._serials = itertools.count()
         self._finished = 0
+        self._namesakes = Namesakes()
 
     def play(self, progress: Callable[[int], None]) -> History:
         event = next(self._events, None)
@@ -132,6 +143,11 @@ class _Player(SimulatedCluster):
     def _arrive(self, arrival: Arrival) -> None:
         for pod in arrival.pods:
             self.engine.upsert(pod)
+        gang = arrival.origin and self.engine.gang_of(pod.uid)
+        if gang and arrival.origin and (suffix := self._namesakes.suffix(gang, arrival.origin)):
+            arrival = arrival._replace(pods=(replace(pod, gang_suffix=suffix),))
+            self.engine.remove("Pod", pod.uid)
+            self.engine.upsert(arrival.pods[0])
         lives = self._ledger.admit(arrival, self._now)
         self._members.setdefault(lives[0].job, {}).update(dict.fromkeys(lives))
         self._ask_later(lives[0], 0.0)

@@ -18,11 +18,14 @@ _LONGEST_QUOTE = 80
 _LATEST = 32e9  # seconds, which is about a thousand years
 _NUMBER = re.compile(r"\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _CLOCK = re.compile(r"(?:([0-9]+)(?:-| days?,? ))?([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
-_SLURM_UNITS = {"K": "Ki", "M": "Mi", "G": "Gi", "T": "Ti"}
 
 
 def quote(text: str) -> str:
     return f'"{text}"' if len(text) <= _LONGEST_QUOTE else f'"{text[:_LONGEST_QUOTE]}..."'
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
 
 
 def moment(text: str) -> tuple[float, bool]:
@@ -91,23 +94,3 @@ def gpus(text: str) -> Fraction:
         if _LEAST_SHARE <= amount < 1 or (amount.denominator == 1 and amount <= _MOST_GPUS):
             return amount
     raise ValueError(f"a whole number from 0 to {_MOST_GPUS:,}, or a share of one GPU such as 0.25")
-
-
-def slurm_resources(text: str) -> dict[str, Fraction]:
-    """A job's totals, from a list such as `cpu=8,gres/gpu=2,mem=64G,node=1`."""
-    items = dict(each.partition("=")[::2] for each in text.split(","))
-    memory = items.get("mem", "0")
-    # `gres/gpu` is the total, but a site may track only the GPUs of each type.
-    typed = [amount for key, amount in items.items() if key.startswith("gres/gpu:")]
-    counts = [items["gres/gpu"]] if "gres/gpu" in items else typed
-    try:
-        if not all(items.values()):
-            raise ValueError
-        return {
-            "cpu": quantity(items.get("cpu", "0"), ""),
-            "memory": quantity(memory[:-1] + _SLURM_UNITS.get(memory[-1], f"{memory[-1]}Mi"), ""),
-            "gpu": Fraction(sum(whole_number(each, 0, _MOST_GPUS) for each in counts)),
-            "pods": Fraction(whole_number(items.get("node", "1"), 1, MOST_PODS)),
-        }
-    except ValueError:
-        raise ValueError("a list such as cpu=8,gres/gpu=2,mem=64G,node=1") from None

@@ -1,5 +1,6 @@
 """How a table's jobs ask for GPUs, which depends on how the cluster hands them out."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
@@ -25,12 +26,30 @@ from policysched._model import (
 
 NO_SHAREABLE_GPU = "no node has a GPU that can be shared, a device with allowMultipleAllocations"
 _CLAIM = "gpu-share"
+_PRODUCT_LABELS = {
+    "nvidia.com/gpu": "nvidia.com/gpu.product",
+    "amd.com/gpu": "amd.com/gpu.product-name",
+}
+_MIG_PROFILE = re.compile(r"[0-9]+g\.[0-9]+gb$")
 
 
 class GpuSupply(NamedTuple):
     resource: str  # the vendor's of which the cluster has the most
     device_class: DeviceClass | None  # serves that resource where the GPUs are devices
     can_share: bool
+    products: frozenset[str]  # the values of `product_label`
+    offered: frozenset[str]  # the names of the nodes' resources
+
+    @property
+    def product_label(self) -> str:
+        return _PRODUCT_LABELS[self.resource]
+
+    def of_types(self, types: Sequence[str]) -> tuple[str, list[str]]:
+        """The resource to ask for, and the products that will do if not all of them will."""
+        for profile in filter(None, map(_MIG_PROFILE.search, types)):
+            if (resource := f"nvidia.com/mig-{profile[0]}") in self.offered:
+                return resource, []
+        return self.resource, sorted(e for e in self.products if any(_is_a(e, t) for t in types))
 
     def sharing(self, pod: Pod, share: Fraction) -> tuple[Pod, DeviceClaim]:
         """The pod with a claim for a share of one GPU."""
@@ -61,8 +80,10 @@ def gpu_supply(objects: Sequence[Object]) -> GpuSupply:
 
     resource = max(GPU_RESOURCES, key=total)
     driver = _driver_of(resource)
+    products = frozenset(filter(None, (e.labels.get(_PRODUCT_LABELS[resource]) for e in nodes)))
+    offered = frozenset(name for each in nodes for name, n in each.allocatable.items() if n)
     if not counts[driver]:
-        return GpuSupply(resource, None, can_share=False)
+        return GpuSupply(resource, None, can_share=False, products=products, offered=offered)
     classes = [each for each in objects if isinstance(each, DeviceClass)]
     choices = [each for each in classes if each.extended_resource == resource]
     choices += [each for each in classes if each.name == driver]
@@ -75,7 +96,20 @@ def gpu_supply(objects: Sequence[Object]) -> GpuSupply:
         resource,
         replace(next(iter(choices), usual), extended_resource=resource),
         can_share=any(each.is_shareable and each.capacities for each in own),
+        products=products,
+        offered=offered,
     )
+
+
+def _is_a(product: str, gpu_type: str) -> bool:
+    """`a100_80` and `rtx2080ti` are found in the names that nodes have, and `a10` not in `A100`."""
+    words = _words(product)
+    names = {"".join(words[i:j]) for j in range(len(words) + 1) for i in range(j)}
+    return all(names & {word, f"{word}b", f"{word}gb"} for word in _words(gpu_type))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", name.lower())
 
 
 def _driver_of(resource: str) -> str:

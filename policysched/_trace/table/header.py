@@ -19,14 +19,15 @@ class Layout(NamedTuple):
     required: tuple[str, ...]
     optional: tuple[str, ...]
     keyed: tuple[str, ...]  # such as `label`, for `label.team`
-    aliases: Mapping[str, str]
+    aliases: Mapping[str, str]  # of several with one meaning, the first listed is read
+    is_foreign: bool = False  # another program chose the titles, and quotes no cell
 
     def meaning(self, title: str) -> str | None:
         word, dot, key = title.partition(".")
         if dot and key and word.lower() in self.keyed:
             return f"{word.lower()}.{key}"
         name = title.lower()
-        return name if name in self.required + self.optional else self.aliases.get(name)
+        return self.aliases.get(name, name if name in self.required + self.optional else None)
 
 
 class Header(NamedTuple):
@@ -58,6 +59,10 @@ def read_header(source: Source, layout: Layout) -> Header:
     )
 
 
+def possible_titles(source: Source) -> Iterator[set[str]]:
+    return (set(map(str.lower, titles)) for _, _, titles in _candidates(source))
+
+
 def _candidates(source: Source) -> Iterator[tuple[int, str, list[str]]]:
     for number, line in enumerate(islice(source.lines(), _MOST_LINES_ABOVE), 1):
         for separator in _SEPARATORS:
@@ -74,12 +79,16 @@ def _likeness(titles: list[str], layout: Layout) -> tuple[int, int]:
 
 def _header(place: str, line: int, separator: str, titles: list[str], layout: Layout) -> Header:
     columns: dict[str, int] = {}
-    for index, title in enumerate(titles):
-        if (meaning := layout.meaning(title)) and columns.setdefault(meaning, index) != index:
+    ranks = {title: rank for rank, title in enumerate(layout.aliases)}
+    for index, title in sorted(enumerate(titles), key=lambda e: ranks.get(e[1].lower(), -1)):
+        meaning = layout.meaning(title)
+        if meaning is None or columns.setdefault(meaning, index) == index:
+            continue
+        if titles[columns[meaning]].lower() not in ranks:
             both = f"{quote(titles[columns[meaning]])} and {quote(title)}"
             raise InputError(f"{place}: column {index + 1}: {both} say the same; remove one")
     unknown = [title for title in titles if title and not layout.meaning(title)]
-    absent = [each for each in layout.optional if each not in columns]
+    absent = [] if layout.is_foreign else [each for each in layout.optional if each not in columns]
     for title in unknown:
         word, dot, key = title.lower().partition(".")
         # Ignoring a column that was meant would give a wrong result that looks right.

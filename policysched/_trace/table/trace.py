@@ -1,6 +1,7 @@
 """Makes pods of a table's jobs, each only when it arrives."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache, partial
@@ -8,13 +9,13 @@ from functools import lru_cache, partial
 import msgspec
 from msgspec.structs import replace
 
-from policysched._files import Source
 from policysched._model import (
     DEVICE_GPUS,
     GPU_PARTS,
     KINDS,
     Amounts,
     FrozenMap,
+    Node,
     Object,
     Owner,
     Pod,
@@ -22,9 +23,9 @@ from policysched._model import (
     decode_pod,
 )
 from policysched._trace.events import Arrival, Put, TraceEvent
-from policysched._trace.table.cells import LEAST_UNIX_TIME
-from policysched._trace.table.gpus import NO_SHAREABLE_GPU, gpu_supply
-from policysched._trace.table.rows import Row, Table, Template
+from policysched._trace.table.cells import LEAST_UNIX_TIME, MOST_PODS, quote
+from policysched._trace.table.gpus import NO_SHAREABLE_GPU, GpuSupply, gpu_supply
+from policysched._trace.table.jobs import Jobs, Template
 
 _A_MONDAY = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
 # It replaces pods as a Job does. A kind that we read would make rules wait for its object.
@@ -34,8 +35,8 @@ _CONTROLLER = "TableJob"
 class TableTrace:
     nodes: Collection[str] = ()
 
-    def __init__(self, source: Source, epoch: float | None) -> None:
-        table = Table(source)
+    def __init__(self, table: Jobs, epoch: float | None) -> None:
+        epoch = table.epoch if epoch is None else epoch
         self._rows = sorted(table.rows)
         self.start, self.arrivals = self._rows[0].submit, len(self._rows)
         self.warnings = table.warnings
@@ -51,19 +52,25 @@ class TableTrace:
         supply = gpu_supply(beside)
         if supply.device_class:
             yield Put(self.start, supply.device_class)
-        pod_of = lru_cache(4096)(partial(_pod, supply.resource))
+        pod_of = lru_cache(4096)(partial(_pod, supply))
+        cpus = _usual_cpus(beside)
         gangs: set[tuple[str, str]] = set()
         for row in self._rows:
-            template = row.template
+            template = _on_nodes_of(cpus, row.template)
             pod = replace(
                 pod_of(template),
+                active_deadline=row.deadline,
+                urgency=row.urgency,
                 uid=str(row.position),
                 name=row.name,
                 created=self.epoch + row.submit,
                 arrival=row.position,
                 owner=Owner(_CONTROLLER, row.name, f"job-{row.position}", controller=True),
             )
-            pods = [pod] if template.pods == 1 else _gang_of(pod, row, gangs)
+            pods = [pod] if template.pods == 1 else _gang_of(pod, template.pods, gangs)
+            for index in range(template.odd_gpus):
+                larger = pod_of(_with_odd_gpu(template))
+                pods[index] = replace(pods[index], spec=larger.spec, resources=larger.resources)
             for index in range(len(pods)) if template.is_share else ():
                 pods[index], claim = supply.sharing(pods[index], template.gpu)
                 yield Put(row.submit, claim)
@@ -79,23 +86,28 @@ class TableTrace:
             )
 
     def sizes(self, beside: Sequence[Object]) -> Collection[Amounts]:
-        gpu, templates = (
-            gpu_supply(beside).resource,
-            {id(row.template): row.template for row in self._rows},
-        )
+        supply, cpus = gpu_supply(beside), _usual_cpus(beside)
+        templates = {id(row.template): row.template for row in self._rows}
         plain = {
             each._replace(namespace="", labels=(), annotations=(), checkpoint=None, restart=None)
             for each in templates.values()
         }
-        return {_size(gpu, each) for each in plain}
+        plain |= {_with_odd_gpu(each) for each in plain if each.odd_gpus}
+        return {_size(supply, _on_nodes_of(cpus, each)) for each in plain}
 
     def warnings_on(self, beside: Sequence[Object]) -> list[str]:
-        shares = sum(row.template.is_share for row in self._rows)
-        if not shares or gpu_supply(beside).can_share:
-            return []
-        return [
-            f"jobs that ask for part of a GPU never start ({shares:,} here), as {NO_SHAREABLE_GPU}"
+        supply, shares = gpu_supply(beside), sum(row.template.is_share for row in self._rows)
+        types = Counter(each for row in self._rows for each in row.template.gpu_types)
+        warnings = [
+            f"jobs that ask for the GPU type {quote(each)} take any GPU ({count:,} here), "
+            f"as no node's label {supply.product_label} names it"
+            for each, count in types.items()
+            if supply.of_types([each]) == (supply.resource, [])
         ]
+        if shares and not supply.can_share:
+            never = f"jobs that ask for part of a GPU never start ({shares:,} here)"
+            warnings.append(f"{never}, as {NO_SHAREABLE_GPU}")
+        return warnings
 
     def has_pod(self, uid: str) -> bool:
         return False
@@ -108,13 +120,35 @@ def _namespace(name: str) -> Record:
     return namespace
 
 
-def _size(gpu_resource: str, template: Template) -> Amounts:
-    requests = _pod(gpu_resource, template).requests
+def _usual_cpus(objects: Sequence[Object]) -> int:
+    """Of the commonest node."""
+    sizes = Counter(e.allocatable.get("cpu", 0) // 1000 for e in objects if isinstance(e, Node))
+    return max(max(sizes, key=lambda size: (sizes[size], size), default=1), 1)
+
+
+def _on_nodes_of(cpus: int, template: Template) -> Template:
+    if not template.is_divisible:
+        return template
+    return template.divided(min(math.ceil(template.cpu / cpus), MOST_PODS))
+
+
+def _with_odd_gpu(template: Template) -> Template:
+    return template._replace(gpu=template.gpu + 1)
+
+
+def _size(supply: GpuSupply, template: Template) -> Amounts:
+    requests = _pod(supply, template).requests
     share = {DEVICE_GPUS: int(template.gpu * GPU_PARTS)}
     return FrozenMap({**requests, **share}) if template.is_share else requests
 
 
-def _pod(gpu_resource: str, template: Template) -> Pod:
+def _pod(supply: GpuSupply, template: Template) -> Pod:
+    gpu_resource, products = supply.of_types(template.gpu_types)
+    term = {
+        "matchExpressions": [{"key": supply.product_label, "operator": "In", "values": products}]
+    }
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    has_gpus = template.gpu or template.odd_gpus
     whole = 0 if template.is_share else template.gpu
     amounts = {"cpu": template.cpu, "memory": template.memory, gpu_resource: whole}
     requests = {name: f"{math.ceil(each * 1000)}m" for name, each in amounts.items() if each}
@@ -130,17 +164,18 @@ def _pod(gpu_resource: str, template: Template) -> Pod:
             "terminationGracePeriodSeconds": math.ceil(template.grace),
             "containers": [{"name": "job", "image": "job", "resources": {"requests": requests}}],
             # As the ExtendedResourceToleration admission plugin would add.
-            "tolerations": [{"key": gpu_resource, "operator": "Exists"}] if template.gpu else [],
+            "tolerations": [{"key": supply.resource, "operator": "Exists"}] if has_gpus else [],
+            **({"affinity": {"nodeAffinity": required}} if products else {}),
         },
     }
     return decode_pod(msgspec.json.encode(manifest))
 
 
-def _gang_of(pod: Pod, row: Row, taken: set[tuple[str, str]]) -> list[Pod]:
-    group = f"{row.name}#{row.position}" if (pod.namespace, row.name) in taken else row.name
+def _gang_of(pod: Pod, size: int, taken: set[tuple[str, str]]) -> list[Pod]:
+    group = f"{pod.name}#{pod.arrival}" if (pod.namespace, pod.name) in taken else pod.name
     taken.add((pod.namespace, group))
-    labels = FrozenMap({**pod.labels, "groupName": group, "minAvailable": str(row.template.pods)})
+    labels = FrozenMap({**pod.labels, "groupName": group, "minAvailable": str(size)})
     return [
-        replace(pod, uid=f"{pod.uid}-{index}", name=f"{row.name}-{index}", labels=labels)
-        for index in range(row.template.pods)
+        replace(pod, uid=f"{pod.uid}-{index}", name=f"{pod.name}-{index}", labels=labels)
+        for index in range(size)
     ]

@@ -122,7 +122,7 @@ def membership_of(attempt: Attempt, bundle: Bundle) -> Membership:
     group = declared.by or _marked_group(pod, cluster)
     if group is None:
         return Membership(within=declared.within) if declared.within else ALONE
-    name = f"{pod.namespace}/{group}"
+    name = f"{pod.namespace}/{group}{pod.gang_suffix}"
     if bundle.grouping_reads:  # the rest may depend on `pod.gang`, which is known only now
         declared = bundle.gang_of(Attempt(pod, attempt.view, attempt.now, GangFacts(name)))
     member = Membership(name, declared.within, subgroup=declared.subgroup, caution=_caution(pod))
