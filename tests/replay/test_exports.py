@@ -34,7 +34,7 @@ def test_rows_that_are_no_jobs_are_counted_and_named(table):
         *(f"{n}|0|0|00:00:05|COMPLETED|cpu=1" for n in range(3)),
         "3|0|0|INVALID|FAILED|cpu=1",
         "4|Unknown|0|00:00:05|FAILED|cpu=1",
-        "5|0|None|00:00:00|CANCELLED by 1|",
+        "5_[1,3,...]|0|None|00:00:00|CANCELLED by 1|",
         "6|0|0|00:00:05|a|b|cpu=1",
         "7|0|0|soon|FAILED|cpu=1",
         "8|0|0|00:00:05|RUNNING|cpu=1",
@@ -81,7 +81,15 @@ def test_gpus_that_do_not_divide_among_the_nodes_keep_their_total(play, count, n
     assert [job.wait > 0 for job in run.jobs] == [False] * len(rest) + [True]
 
 
-@pytest.mark.parametrize("cells", ["AllocTRES\n0|5|cpu=8,mem=1G,node=3", "NCPUS|NNodes\n0|5|8|3"])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "AllocTRES\n0|5|cpu=8,mem=1G,node=3",
+        "Alloc TRES|n_nodes\n0|5|cpu=8|3",
+        "NCPUS|NNodes\n0|5|8|3",
+        "AllocCPUS|NNodes|ReqTRES\n0|5|8|3|cpu=1,node=1",
+    ],
+)
 def test_cpus_and_memory_are_not_rounded_past_their_total(play, cells):
     policy = f"queue default {{ limit cpu 8, memory 1Gi }} {TEAMS}"
     policy += " policy p { filter pod.requests.cpu > 2.6 }"

@@ -26,7 +26,7 @@ class Layout(NamedTuple):
         word, dot, key = title.partition(".")
         if dot and key and word.lower() in self.keyed:
             return f"{word.lower()}.{key}"
-        name = title.lower()
+        name = _plain(title)
         return self.aliases.get(name, name if name in self.required + self.optional else None)
 
 
@@ -60,7 +60,11 @@ def read_header(source: Source, layout: Layout) -> Header:
 
 
 def possible_titles(source: Source) -> Iterator[set[str]]:
-    return (set(map(str.lower, titles)) for _, _, titles in _candidates(source))
+    return (set(map(_plain, titles)) for _, _, titles in _candidates(source))
+
+
+def _plain(title: str) -> str:
+    return title.lower().replace(" ", "").replace("_", "")
 
 
 def _candidates(source: Source) -> Iterator[tuple[int, str, list[str]]]:
@@ -80,11 +84,11 @@ def _likeness(titles: list[str], layout: Layout) -> tuple[int, int]:
 def _header(place: str, line: int, separator: str, titles: list[str], layout: Layout) -> Header:
     columns: dict[str, int] = {}
     ranks = {title: rank for rank, title in enumerate(layout.aliases)}
-    for index, title in sorted(enumerate(titles), key=lambda e: ranks.get(e[1].lower(), -1)):
+    for index, title in sorted(enumerate(titles), key=lambda e: ranks.get(_plain(e[1]), -1)):
         meaning = layout.meaning(title)
         if meaning is None or columns.setdefault(meaning, index) == index:
             continue
-        if titles[columns[meaning]].lower() not in ranks:
+        if _plain(titles[columns[meaning]]) not in ranks:
             both = f"{quote(titles[columns[meaning]])} and {quote(title)}"
             raise InputError(f"{place}: column {index + 1}: {both} say the same; remove one")
     unknown = [title for title in titles if title and not layout.meaning(title)]

@@ -14,6 +14,7 @@ from policysched._trace.table.sheet import RowError
 _SIGNS = {"elapsed", "elapsedraw", "alloctres", "reqtres", "jobidraw", "nnodes"}
 _NO_VALUE = ("", "unknown", "none", "invalid", "unlimited", "partition_limit")
 _AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?)([KMGTP]?)")
+_STEP = re.compile(r"[0-9_+]+\.")
 _TYPED_GPU = "gres/gpu:"
 _MOST_PRIORITY = 2**32 - 1
 
@@ -67,7 +68,7 @@ class Sacct(Table):
 
     def _why_no_job(self) -> str:
         columns = self._header.columns
-        if "." in self._text("name") and self._title("name").lower() != "name":
+        if _STEP.match(self._text("name")) and self._title("name").lower() != "name":
             return "they are steps within jobs"
         is_unstarted = "start" in columns and not self._has("start")
         if is_unstarted or self._text("state").upper() == "PENDING":
@@ -87,7 +88,7 @@ class Sacct(Table):
         elif self._has("limit"):
             limit = self._read("limit", cells.duration)
         eligible = self._moment("eligible") if self._has("eligible") else row.submit
-        urgency = self._whole("urgency", 0, _MOST_PRIORITY)
+        urgency = self._whole("urgency", 0, _MOST_PRIORITY) if self._has("urgency") else 0
         if self._text("state").upper() == "RUNNING":
             self._notes.add("given the run time seen so far, as they still ran", self._line)
         return row._replace(submit=max(row.submit, eligible), limit=limit, urgency=urgency)
@@ -99,12 +100,16 @@ class Sacct(Table):
         # A job that asked for any GPU is not tied to the type that it happened to get.
         asked = self._optional("asked", _tres, given)
         typed = [amount for key, amount in given.items() if key.startswith(_TYPED_GPU)]
-        nodes = given.get("node") or self._optional("nodes", _count, Fraction(1)) or 1
+        totals = {key: self._optional(f"{key}s", _count, Fraction(0)) for key in ("node", "cpu")}
+        for key, total in totals.items():  # what it was given goes before what it asked for
+            if key in given and (not total or self._tres_column() == "given"):
+                totals[key] = given[key]
+        nodes = totals["node"] or 1
         if nodes > cells.MOST_PODS:
             raise self._row_error(f"a job may have {cells.MOST_PODS:,} nodes at most")
         each = Template(
             gpu=given.get("gres/gpu", sum(typed, Fraction(0))),  # a site may track only the types
-            cpu=given.get("cpu") or self._optional("cpus", _count, Fraction(0)),
+            cpu=totals["cpu"],
             memory=given.get("mem", Fraction(0)),
         ).divided(own.pods if self._text("pods") else int(nodes))
         if self._text("gpu"):
