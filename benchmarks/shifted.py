@@ -3,10 +3,8 @@
 One replay is noisy: a small change early on alters who is evicted for weeks.
 """
 
-import json
 import random
 import statistics
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
@@ -31,9 +29,7 @@ def shifted(jobs, seed):
 
 def compare(jobs, nodes, policy, pythons, copies, workers, scratch):
     """Prints each Python's figures. Returns what the first missed, alone or beside the others."""
-    (scratch / "teams.pol").write_text(policy)
-    cluster = {"apiVersion": "v1", "kind": "List", "items": nodes}
-    (scratch / "nodes.json").write_text(json.dumps(cluster))
+    traces.write_cluster(scratch, nodes, policy)
     tables = [
         traces.write_table(scratch / f"copy-{seed}.csv", shifted(jobs, seed))
         for seed in range(1, copies + 1)
@@ -54,12 +50,7 @@ def compare(jobs, nodes, policy, pythons, copies, workers, scratch):
 
 
 def _play(python, table):
-    """In the table's folder, so that this checkout cannot hide that Python's own package."""
-    command = [python, "-m", "policysched", "replay", "--trace", table.name, "-f", "nodes.json"]
-    command += ["--policy", "teams.pol", "--format", "json"]
-    done = subprocess.run(command, cwd=table.parent, stdout=subprocess.PIPE, check=True)
-    overall = json.loads(done.stdout)["runs"][0]["overall"]
-    assert overall["finished"] == overall["jobs"]
+    overall = traces.play_with(python, table)
     lost = overall["lostGpuHours"] / (overall["gpuHours"] - overall["lostGpuHours"])
     return Outcome(overall["delaySeconds"]["mean"], overall["evictions"], lost)
 

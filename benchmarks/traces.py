@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import random
+import subprocess
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -37,6 +38,23 @@ def write_table(path, jobs, limit_of=None):
             limit = f"{limit_of(job):.0f}s" if limit_of else ""
             table.writerow((job.submit, job.duration, job.team, gpu, pods, limit))
     return path
+
+
+def write_cluster(folder, objects, policy):
+    """For `play_with`, beside the tables."""
+    (folder / "teams.pol").write_text(policy)
+    cluster = {"apiVersion": "v1", "kind": "List", "items": objects}
+    (folder / "nodes.json").write_text(json.dumps(cluster))
+
+
+def play_with(python, table):
+    """In the table's folder, so that this checkout cannot hide that Python's own package."""
+    command = [python, "-m", "policysched", "replay", "--trace", table.name, "-f", "nodes.json"]
+    command += ["--policy", "teams.pol", "--format", "json"]
+    done = subprocess.run(command, cwd=table.parent, stdout=subprocess.PIPE, check=True)
+    overall = json.loads(done.stdout)["runs"][0]["overall"]
+    assert overall["finished"] == overall["jobs"]
+    return overall
 
 
 def philly(folder):
