@@ -192,7 +192,8 @@ class Committer:
         self.announcer.forget(uid)
         self.rations.forget(uid)
         self._reservations.histories.pop(uid, None)
-        self.release([uid])
+        if self._reservations.get(uid):
+            self.release([uid])
 
     def gang_changed(self, name: str) -> None:
         self.intake.gang_changed(name)
@@ -205,6 +206,8 @@ class Committer:
 
         Returns whether there is more to settle before the next attempt.
         """
+        if not self.intake.queue.has_stale_standings:
+            return False
         owners = (each.head.name for each in self.intake.queue.restate() if each.sample.nominees)
         return sum(map(self._restate_room, owners)) > 0 or self.intake.queue.is_restating
 
@@ -234,7 +237,9 @@ class Committer:
 
     def _opened(self, withdrawn: list[tuple[Reservation, Event]], outcome: Outcome) -> list[Event]:
         """The events for the room that an outcome, now carried out, has opened to others."""
-        taken = {(e.pod.uid, row): e for e, row in outcome.assignments} if withdrawn else {}
+        if not withdrawn:
+            return []
+        taken = {(e.pod.uid, row): e for e, row in outcome.assignments}
 
         def is_kept(old: Reservation, row: int) -> bool:
             pending, new = (

@@ -117,6 +117,8 @@ class Cycle:
         bundle = store.bundle
         is_read = bundle.reclaims_shares or bundle.reads_shares or len(store.waiting) > 1
         redivided = quota.shares.refresh(store.now, is_read=is_read, at_once=at_once)
+        if quota.covers.is_settled and not (redivided or queues.changed or quota.covers.changed):
+            return
         for name in redivided:
             quota.covers.share_changed(name)
         if not quota.covers.is_settled:
@@ -132,7 +134,8 @@ class Cycle:
         self._intake.queue.queues_changed(names, redivided)
 
     def _expel(self, *, idle: bool) -> list[Decision]:
-        return list(map(self.committer.expel, self.expulsions.take_due(idle=idle)))
+        due = self.expulsions.take_due(idle=idle)
+        return list(map(self.committer.expel, due)) if due else []
 
     def _has_queues(self) -> bool:
         """Or has had, until the last of them is settled."""

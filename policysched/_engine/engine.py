@@ -271,10 +271,7 @@ class Engine:
     def usage(self) -> dict[str, dict[str, float]]:
         """Each queue's decayed usage, by resource."""
         queues, now = self._cluster.queues, self._store.now
-        return {
-            name: {each: queues.usage(name, each, now) for each in queues.resources}
-            for name in queues.past
-        }
+        return {name: queues.usages(name, now) for name in queues.past}
 
     def gpu_seconds(self) -> dict[tuple[str, str | None], float]:
         """By queue and pool, since this engine started."""

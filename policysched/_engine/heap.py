@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Hashable, Iterator, Set
 from typing import Any, Generic, TypeVar
 
@@ -53,9 +54,9 @@ class KeyedHeap(Generic[Key, Order]):
             yield order, key
 
     def peek(self) -> tuple[Order, Key]:
-        while self._entries.get(self._heap[0][2]) is not self._heap[0]:
+        while self._entries.get((first := self._heap[0])[2]) is not first:
             heapq.heappop(self._heap)
-        return self._heap[0][0], self._heap[0][2]
+        return first[0], first[2]
 
 
 class Timers(KeyedHeap[Key, float]):
@@ -64,7 +65,7 @@ class Timers(KeyedHeap[Key, float]):
     __slots__ = ()
 
     def earliest(self) -> float:
-        return self.peek()[0] if self._entries else float("inf")
+        return self.peek()[0] if self._entries else math.inf
 
     def take_due(self, now: float) -> Iterator[Key]:
         while self._entries and (first := self.peek())[0] <= now:

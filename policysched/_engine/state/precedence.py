@@ -126,7 +126,7 @@ def kinds_for_which(test: _Test, job: Precedence, others: Coded) -> Mask:
     return mask
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def _by_code(test: _Test, job: Precedence, kinds: Dictionary, _count: int) -> Mask:
     """A dictionary only grows, so its length tells whether an answer still holds."""
     others = Precedence(*(kinds.table(n, partial(_field, n), np.float64) for n in range(len(job))))

@@ -294,7 +294,10 @@ class Reservations:
         return self._cluster.withdraw(uid)
 
     def ahead_of(self, pending: PendingPod, *, holds: bool = True) -> Rows:
-        """The pod table's rows of the reservations that this pod must leave room for."""
+        """The pod table's rows of the reservations that this pod must leave room for.
+
+        The holds come last.
+        """
         if not self._by_uid:
             return NO_ROWS
         ends_by = pending.now + pending.runs_for
@@ -333,14 +336,16 @@ class Reservations:
 
     def _ahead_of(self, pending: PendingPod, *, holds: bool) -> Rows:
         """Every queue may have nominees, so those are judged as a column."""
+        held = np.fromiter(self._held_from(pending) if holds else (), np.intp)
+        if self._held.total() == len(self._by_uid):
+            return held
         is_ahead = self._nominees.present()
         if not pending.is_moving:
             is_ahead = is_ahead & ~kinds_for_which(may_evict, pending.precedence, self._nominees)
         is_ahead[
             [self._cluster.nominated_row(e) for e in pending.nominees if e in self._by_uid]
         ] = False
-        held = np.fromiter(self._held_from(pending) if holds else (), np.intp)
-        return np.concatenate([np.flatnonzero(is_ahead), held])
+        return np.concatenate([is_ahead.nonzero()[0], held])
 
     def _held_from(self, pending: PendingPod) -> Iterator[int]:
         mine, ends_by = pending.precedence, pending.now + pending.runs_for
@@ -376,6 +381,6 @@ def _unlist(index: dict[_Key, dict[str, _Value]], key: _Key, uid: str) -> None:
 
 
 def _rows_without(rows: Mapping[str, int], skipped: Collection[str]) -> Iterable[int]:
-    if not any(uid in rows for uid in skipped):
+    if rows.keys().isdisjoint(skipped):
         return rows.values()
     return (row for uid, row in rows.items() if uid not in skipped)

@@ -196,7 +196,9 @@ class PodStore:
 
     def review_victims(self) -> list[Event]:
         """Follows terminating pods from far off to overdue, and forgives old refusals."""
-        events = []
+        events: list[Event] = []
+        if not (self._reviews or self.refused):
+            return events
         for each in filter(None, map(self.cluster.placed, self.refused.take_due(self.now))):
             row = self.cluster.nodes.row_of[each.node]
             self.cluster.version += 1

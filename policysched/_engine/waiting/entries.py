@@ -41,7 +41,10 @@ class Lane:
     def current(self, position: Position) -> Position:
         if not self.values:
             return position
-        return tuple([self.values.get(index, each) for index, each in enumerate(position)])
+        current = list(position)
+        for index, value in self.values.items():
+            current[index] = value
+        return tuple(current)
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)

@@ -30,6 +30,8 @@ class Protections:
         if not (is_stale and (is_cheap or now >= self._looked_at + self._pause())):
             return []
         self._looked_at, self._version = now, cluster.version
+        if not self._placer.preemptors:
+            return []
         uids: set[str] = set()
         for row in self._exposed(now):
             assigned = cluster.pods.assigned(row)
@@ -42,6 +44,8 @@ class Protections:
 
     def next_look(self) -> float:
         placer = self._placer
+        if not placer.preemptors:
+            return math.inf
         changes = (
             placer.bundle.next_protection_change(
                 placer.actual, self._looked_at, _SECONDS, preemptor

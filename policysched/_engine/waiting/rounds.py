@@ -37,7 +37,7 @@ class Rounds(ABC):
             self._least_pause = min(self._least_pause, pause)
 
     def take_due(self) -> list[JobClass]:
-        if self.next_deadline() > self._store.now:
+        if self._least_pause == math.inf or self.next_deadline() > self._store.now:
             return []
         self._least_pause, self._woken_at = math.inf, self._store.now
         self._work_then = self._placer.work_in_rounds

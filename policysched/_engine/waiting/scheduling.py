@@ -129,6 +129,10 @@ class SchedulingQueue:
         taken = self._room.offered_nodes if is_due_to_another else ()
         return Turn(overdue.head, self._turns.allowed(overdue.head, taken))
 
+    @property
+    def has_stale_standings(self) -> bool:
+        return self.is_restating or self._restates_all or self._standings.next_level is not None
+
     def restate(self) -> Iterator[JobClass]:
         """Brings the classes' standings up to date, as far as the next attempt depends on them.
 

@@ -86,6 +86,8 @@ class Wakeups:
 
     def woken_by(self, event: Event) -> list[JobClass]:
         """Freed room wakes nobody here. It is put on offer, and the queue hands it out in order."""
+        if not self.timers:  # nobody sleeps
+            return []
         self.room.notice(event)
         self.hold_line.notice(event)
         for rounds in self.rounds.values():

@@ -66,11 +66,11 @@ class Usage(NamedTuple):
     mean: Mapping[str, float]
     requested: Mapping[str, int]
 
-    def value(self, resource: str, now: float, half_life: float) -> float:
-        mean = self.mean.get(resource, 0.0)
+    def means(self, resources: Iterable[str], now: float, half_life: float) -> dict[str, float]:
         # `expm1` keeps a short interval from rounding to nothing under a long half-life.
         weight = -math.expm1(-max(now - self.at, 0) * math.log(2) / half_life)
-        return mean + weight * (self.requested.get(resource, 0) - mean)
+        old, requested = self.mean.get, self.requested.get
+        return {e: old(e, 0.0) + weight * (requested(e, 0) - old(e, 0.0)) for e in resources}
 
 
 def _add(groups: dict[_Key, Counter[str]], key: _Key, amounts: Mapping[str, int]) -> None:
@@ -156,19 +156,22 @@ class Queues:
 
     def is_far_from_limits(self, name: str, pod: Pod) -> bool:
         """Whether the pod is within them all in any pool, even beside every nominee."""
+        if not (limits := self.tree.limits(name)):
+            return True
         amounts = self.amounts_of(pod)
         return all(
             (account.claimed[key] if (account := self._accounts.get(above)) else 0)
             + amounts[resource]
             <= most
-            for above, key, resource, most in self.tree.limits(name)
+            for above, key, resource, most in limits
         )
 
     def count(self, pod: Pod, standing: Standing, job: str, sign: int, *, placed: bool) -> None:
         """Adds a placed or nominated pod to the accounts, or takes it out."""
         assert standing.queue is not None
-        charge = self.charge(self.amounts_of(pod), standing.pool)
-        amounts = {"pods": sign} | {name: sign * each for name, each in charge.items()}
+        amounts = self._amounts.get(
+            (pod.resources, standing.pool, sign), lambda: self._signed(pod, standing.pool, sign)
+        )
         if placed:
             for resource, amount in amounts.items():
                 self.total[resource] += amount
@@ -186,9 +189,19 @@ class Queues:
             if not account.pods:
                 del self._accounts[name]
 
+    def _signed(self, pod: Pod, pool: str | None, sign: int) -> dict[str, int]:
+        charge = self.charge(self.amounts_of(pod), pool)
+        return {"pods": sign} | {name: sign * each for name, each in charge.items()}
+
     def usage(self, name: str, resource: str, now: float) -> float:
         past, spec = self.past.get(name), self.spec(name)
-        return past.value(resource, now, spec.half_life) if past and spec else 0.0
+        return past.means([resource], now, spec.half_life)[resource] if past and spec else 0.0
+
+    def usages(self, name: str, now: float) -> dict[str, float]:
+        """By resource."""
+        if (past := self.past.get(name)) and (spec := self.tree.spec(name)):
+            return past.means(self.resources, now, spec.half_life)
+        return dict.fromkeys(self.resources, 0.0)
 
     def share(self, name: str, resource: str) -> float:
         return self.shares.get(name, EMPTY).get(resource, 0)

@@ -50,6 +50,8 @@ class QueueTree:
             self._children[specs[name].parent].append(name)
         for name in self.children(None):
             self._number(name, ())
+        self._paths = {name: (name, *above) for name, above in self._ancestors.items()}
+        self._has_limits = any(self._limits.values())
         keepers = (each for each in specs.values() if any(each.keep.values()))
         self.keepers = sorted(keepers, key=lambda each: self._branches[each.name].height)
         self.kept = sorted({name for each in self.keepers for name in each.keep})
@@ -63,11 +65,13 @@ class QueueTree:
 
     def path(self, name: str) -> tuple[str, ...]:
         """The queue, and then its ancestors from the nearest."""
+        if path := self._paths.get(name):
+            return path
         return (name, *self._ancestors[spec.name]) if (spec := self.spec(name)) else (name,)
 
     def limits(self, name: str) -> Sequence[tuple[str, str, str, int]]:
         """On its path: each one's queue, its resource with and without the pool, and its amount."""
-        if (spec := self.spec(name)) is None:
+        if not self._has_limits or (spec := self.spec(name)) is None:
             return ()
         own = [(name, *each) for each in self._limits[spec.name]]
         return own + [

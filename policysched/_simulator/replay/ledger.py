@@ -49,6 +49,7 @@ class Ledger:
         self._gangs: dict[str, JobRecord] = {}  # the latest job of each
         self._gpus_in_use = self._gpus_down = self._gpu_pods_waiting = 0.0
         self._have_nodes_changed = True
+        self._capacity = -1, 0.0  # with the version of the nodes
         history.tree = engine.cluster.queues.tree
         history.pools = {name: GpuHistory() for name in gpus_by_pool(engine.cluster)}
 
@@ -136,7 +137,9 @@ class Ledger:
     def settle(self, now: float) -> None:
         """Call it before time moves on."""
         history, nodes = self._history, self._nodes
-        capacity = nodes.total_gpus()
+        if self._capacity[0] != nodes.version:
+            self._capacity = nodes.version, nodes.total_gpus()
+        _, capacity = self._capacity
         self._stranding.settle()
         if history.capacity.set(now, capacity) or self._have_nodes_changed:
             self._have_nodes_changed = False

@@ -56,6 +56,8 @@ class Diagnosis:
         for rule, tests in verdicts:
             before = self.undecided.copy()
             for test in tests:
+                if test.passes is True:
+                    continue
                 among = before if test.also and not held else self.undecided
                 failed = among & np.logical_not(test.passes)
                 if self._count(failed, held or _reason_of(rule, test.reason)):
@@ -101,14 +103,15 @@ def diagnose(
                 return diagnosis
 
     diagnosis.rule_out(~placer.candidates(), "node(s) didn't match the scheduler's node selector")
-    diagnosis.count([(rule, [each for each in tests if each.first]) for rule, tests in verdicts])
+    firsts = ((rule, [each for each in tests if each.first]) for rule, tests in verdicts)
+    diagnosis.count([(rule, tests) for rule, tests in firsts if tests])
     nominees = placer.reservations.ahead_of(pending, holds=False)
     if len(nominees):
         diagnosis.count(verdicts_on(pending, view.adding(nominees)))
     diagnosis.count(verdicts)
     nominations = placer.reservations.ahead_of(pending)
     if len(nominations) > len(nominees):
-        pods, holds = placer.cluster.pods, np.setdiff1d(nominations, nominees)
+        pods, holds = placer.cluster.pods, np.sort(nominations[len(nominees) :])
         in_the_way = holds[diagnosis.undecided.take(pods.node_rows.take(holds)).argmax()]
         holder = pods.assigned(in_the_way)
         held = Held.by(holder)

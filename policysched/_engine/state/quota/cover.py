@@ -39,7 +39,10 @@ def has_gpus(grade: float) -> bool:
 
 
 def fits(charge: Charge, left: Mapping[str, float]) -> bool:
-    return all(amount <= left[resource] for resource, amount in charge)
+    for resource, amount in charge:  # noqa: SIM110, as a generator takes three times as long
+        if amount > left[resource]:
+            return False
+    return True
 
 
 def add_to(totals: Totals, charge: Charge, sign: int) -> None:
@@ -96,7 +99,7 @@ class _Run(Generic[Job]):
     def walk(self, left: Totals) -> list[Job]:
         """Takes what it covers out of `left`, and returns the jobs for which that is a change."""
         entries, head = self.entries, self.head
-        while any(amount > left[resource] for resource, amount in head.items()):
+        while not fits(tuple(head.items()), left):
             self._cross(entries[self.cut - 1], -1)
         add_to(left, tuple(head.items()), -1)
         while self.cut < len(entries) and fits((entry := entries[self.cut]).charge, left):

@@ -227,8 +227,8 @@ class Covers:
         coverage = job.coverage
         borrowing = is_borrowing(job.queue, coverage)
         for each in filter(None, map(self._cluster.placed, job.uids)):
-            standing = each.standing._replace(borrowing=borrowing, coverage=coverage)
-            if standing != each.standing:
+            if (borrowing, coverage) != (each.standing.borrowing, each.standing.coverage):
+                standing = each.standing._replace(borrowing=borrowing, coverage=coverage)
                 yield from self._cluster.put_assigned(each._replace(standing=standing))
 
 

@@ -103,8 +103,8 @@ class QueueDemand:
 
     def _count(self, want: Want, sign: int) -> None:
         by_reach = self._totals.setdefault(want.queue, {})
-        totals = by_reach.setdefault(want.reach, Counter())
-        for resource, amount in ({"pods": 1} | want.amounts).items():
+        totals = by_reach.get(want.reach) or by_reach.setdefault(want.reach, Counter())
+        for resource, amount in {"pods": 1, **want.amounts}.items():
             totals[resource] += sign * amount
         if not totals["pods"]:
             del by_reach[want.reach]

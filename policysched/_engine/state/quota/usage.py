@@ -19,8 +19,8 @@ class Meter:
         """Call it for a queue whenever its requests change, and before its half-life does."""
         queues = self._queues
         for name in list(names):
-            mean = {each: queues.usage(name, each, now) for each in queues.resources}
-            requested = {each: queues.requested(name, each) for each in queues.resources}
+            mean, held = queues.usages(name, now), queues.holdings(name)
+            requested = {each: held.get(each, 0) for each in queues.resources}
             if any(requested.values()) or max(mean.values()) > _NEGLIGIBLE:
                 queues.past[name] = Usage(now, mean, requested)
             else:

@@ -9,7 +9,7 @@ from policysched._engine.dependencies import Dependencies, RoomDemand
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.state.job import Jobs
 from policysched._engine.state.pending import PendingPod
-from policysched._engine.state.precedence import Precedence, may_evict
+from policysched._engine.state.precedence import Precedence
 from policysched._engine.state.reservations import Terms
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import JobClass, Lane
@@ -107,7 +107,7 @@ class RoomIndex:
         table, columns, misses = self._table, self._table.columns, 0
         if len(self._freed) <= _FEW_NODES and self._checked_at != self._cluster.version:
             self._recheck()
-        while len(rows := np.flatnonzero(columns["offered"])):
+        while len(rows := columns["offered"].nonzero()[0]):
             first = table.first(rows)
             if columns["ceiling"][first]:
                 if self.ceilings.stands(first):
@@ -182,23 +182,22 @@ class RoomIndex:
             for applies, charges in shifts:
                 room = room + applies * float(charges[name])
             fits &= requests <= np.maximum(room, 0)
-        if not len(rows := np.flatnonzero(fits)):
+        if not len(rows := fits.nonzero()[0]):
             return rows
         hashes = columns["nodes"].take(rows)
         # Neighbours mostly have the same nodes, so the runs of them are compared and not each.
-        starts = np.flatnonzero(np.diff(hashes, prepend=~hashes[:1]))
-        _, firsts, kinds = np.unique(hashes[starts], return_index=True, return_inverse=True)
-        answers = [
-            self._table.entry(each).has_node(node_row) for each in rows[starts[firsts]].tolist()
-        ]
-        listed = np.repeat(np.array(answers, np.bool_)[kinds], np.diff(starts, append=len(rows)))
+        starts = np.concatenate([[True], hashes[1:] != hashes[:-1]])
+        kinds = dict(zip(hashes[starts].tolist(), rows[starts].tolist(), strict=True))
+        others = [e for e, row in kinds.items() if not self._table.entry(row).has_node(node_row)]
+        if not others:
+            return rows
+        listed = ~np.isin(hashes, others)
         usable: Rows = rows[listed | (columns["since"].take(rows) < self._changes()[node_row])]
         return usable
 
     def _shifts(self, node_row: int) -> Iterator[tuple[Mask, Counter[str]]]:
         """Room that some entries gain on this node by evicting, or lose to nominees."""
         cluster, columns = self._cluster, self._table.columns
-        entries = self._table.precedences()
         reserved: dict[Terms, Counter[str]] = {}
         for room, terms in self._placer.reservations.on_node(
             cluster.nodes.names[node_row]
@@ -206,7 +205,10 @@ class RoomIndex:
             reserved.setdefault(terms, Counter()).subtract(room.pod.resources.charges)
         for terms, charges in reserved.items():
             outlasts = self._store.now + columns["runs_for"] > terms.latest_start
-            yield ~may_evict(entries, terms.precedence) & outlasts & columns["yields"], charges
+            yield (
+                ~self._table.may_take_from(terms.precedence) & outlasts & columns["yields"],
+                charges,
+            )
 
         evicts = columns["used"] & columns["evicts"]
         highest = columns["priority"].max(initial=-np.inf, where=evicts)
@@ -218,15 +220,16 @@ class RoomIndex:
         protected = (
             None if self._store.bundle.reads_preemptor else self._placer.protected(self._store.now)
         )
-        for row in np.flatnonzero((cluster.pods.node_rows == node_row) & cluster.pods.counted):
-            each = cluster.pods.assigned(int(row))
+        is_there = (cluster.pods.node_rows == node_row) & cluster.pods.counted
+        for row in is_there.nonzero()[0].tolist():
+            each = cluster.pods.assigned(row)
             if each.is_leaving or not (
                 each.unevictable or (protected is not None and protected[row])
             ):
                 key = None if each.is_leaving else Precedence.of(each)
                 running.setdefault(key, Counter()).update(each.pod.resources.charges)
         for other, charges in running.items():
-            yield evicts if other is None else evicts & may_evict(entries, other), charges
+            yield evicts if other is None else evicts & self._table.may_take_from(other), charges
 
     def _is_met(self, row: int, since: int) -> bool:
         placer, cluster, entry = self._placer, self._cluster, self._table.entry(row)

@@ -11,10 +11,10 @@ from policysched._engine.dependencies import Ceiling
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.victims.candidates import evictable, outranks_any
 from policysched._engine.state.pending import PendingPod, PoolOption
-from policysched._engine.state.precedence import Precedence
+from policysched._engine.state.precedence import Precedence, may_evict
 from policysched._engine.state.store import PodStore
 from policysched._engine.waiting.entries import JobClass, Lane
-from policysched._model import EMPTY, NO_ROWS, Rows, grown
+from policysched._model import EMPTY, NO_ROWS, Mask, Memo, Rows, grown
 
 _COLUMNS: dict[str, type] = {
     "used": np.bool_,  # for room
@@ -65,6 +65,7 @@ class Table:
         self._spare: list[int] = []
         self._ranks = [np.zeros(0) for _ in range(rank_width)]
         self._names: list[str] = []  # the rest of each rank
+        self._takers = Memo(64)
 
     def __bool__(self) -> bool:
         return bool(self._rows_of)
@@ -76,6 +77,7 @@ class Table:
 
     def enter(self, entry: Entry, values: Mapping[str, object]) -> None:
         row = self._take_row(entry)
+        self._takers.clear()
         self._rows_of.setdefault(entry.job_class, []).append(row)
         for name, value in {**values, "lane": entry.job_class.lane.number}.items():
             self.columns[name][row] = value
@@ -104,7 +106,7 @@ class Table:
                 column[row] = value
 
     def rerank_lane(self, lane: Lane) -> None:
-        rows = np.flatnonzero(self.columns["lane"] == lane.number)
+        rows = (self.columns["lane"] == lane.number).nonzero()[0]
         for position, value in lane.values.items():
             self._ranks[position][rows] = value
 
@@ -118,6 +120,11 @@ class Table:
 
     def precedences(self) -> Precedence:
         return Precedence(*(self.columns[name] for name in Precedence._fields))
+
+    def may_take_from(self, other: Precedence) -> Mask:
+        """The entries that may evict such a pod, or use the room that is reserved for it."""
+        mask: Mask = self._takers.get(other, lambda: may_evict(self.precedences(), other))
+        return mask
 
     def may_evict(self, row: int) -> bool:
         sample = self.entry(row).sample
