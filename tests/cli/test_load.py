@@ -91,7 +91,7 @@ def test_a_filter_that_an_outage_would_make_false_everywhere_is_warned_of(field,
         ("score node.metrics[pod.name]", "the key of `node.metrics` must be a literal string"),
         ("score node.usage.gpu", "`node.usage` has no resource `gpu`"),
         ("evict node.usage.cpu", "`evict` cannot read `node.usage`"),
-        ('protect node.metrics["k"] > 1', "`protect` cannot read `node.metrics`"),
+        ("expel node.usage.cpu > 1", "`expel` cannot read `node.usage`"),
     ],
 )
 def test_errors(rule, message):
