@@ -14,12 +14,13 @@ from benchmarks import shifted, traces
 from benchmarks.backlog import plain_decision
 from benchmarks.full_cluster import FullCluster
 from benchmarks.procfs import memory_mib
+from policysched._cli.render.replay.findings import sections
 from policysched._cli.render.replay.page import as_html
 
 PHILLY_NODES = 88
 LEAST_GAIN, MOST_LOST, MOST_DECISIONS, MOST_MIB, MOST_GROWTH = 20, 0.03, 500_000, 500, 12
 ITP_NODES, ITP_LOAD = 16, 0.8
-PARTS = ("limits", "guarantees", "copies")
+PARTS = ("limits", "guarantees", "copies", "alone")
 BACKFILL = 'policy limits { runsFor duration(pod.annotations["limit"]) }\n'
 
 
@@ -45,6 +46,8 @@ def philly(arguments, scratch):
     print(f"{len(jobs):,} jobs\n")
     if words := [word for word in ("limit", "guarantee") if f"{word}s" in arguments.only]:
         missed += timed(jobs, shares, words, scratch, arguments.html)
+    if "alone" in arguments.only:
+        missed += alone(jobs, shares, scratch)
     if "copies" in arguments.only:
         nodes, policy = traces.nodes(PHILLY_NODES), traces.queues(shares, "guarantee")
         pythons = [path.absolute() for path in arguments.python]
@@ -89,6 +92,20 @@ def timed(jobs, shares, words, scratch, page):
         print(f"Guarantees cut the delay {gain:.0f} times.")
     print(f"The slowest replay took as long as {decisions:,.0f} plain decisions.\n")
     return missed + [name for name, is_over in limits.items() if is_over]
+
+
+def alone(jobs, shares, scratch):
+    result = policysched.replay(
+        traces.write_table(scratch / "whole.csv", jobs),
+        policysched.load_cluster(traces.nodes(PHILLY_NODES)),
+        policy={"a.pol": traces.queues(shares, "guarantee")},
+        alone=True,
+    )
+    [(table, notes, _)] = sections(result)
+    for row in (table.header, ["---", *["--:"] * (len(table.header) - 1)], *table.rows):
+        print(f"| {' | '.join(row)} |")
+    print("", *notes, sep="\n")
+    return [f"{each.queue} alone" for each in result._findings.alone if each.loses]
 
 
 def itp(folder, scratch):

@@ -15,8 +15,10 @@ from policysched._api.replaying import (
     ReplayRun,
     Trace,
     load_trace,
+    repeats,
     replay,
 )
 from policysched._api.simulation import PodOutcome, SimulateResult, simulate
 from policysched._api.team_queues import QueuesResult, QueueSummary, queues
+from policysched._api.variants import varied
 from policysched._files import InputError

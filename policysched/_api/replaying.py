@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from policysched._api import arguments
 from policysched._api.cluster import Cluster, Progress, StrPath, ignore, moment, objects_of
 from policysched._api.policy import CheckResult, Policy, bundle_of
+from policysched._api.variants import Vary, variants_of
 from policysched._files import InputError
 
 if TYPE_CHECKING:
@@ -21,10 +22,11 @@ if TYPE_CHECKING:
     from policysched._compiler import Bundle
     from policysched._engine import Settings
     from policysched._model import Object
-    from policysched._simulator import Comparison, Summary
+    from policysched._simulator import Comparison, Findings, Summary
 
 
 _LONGEST_SECONDS = 32e9
+_MOST_REPEATS, _REPEATS_TO_COMPARE = 100, 5
 
 
 class Trace:
@@ -86,9 +88,17 @@ class ReplayRun:
 class ReplayResult:
     """One run for `policy` and, if it was given, a second for `against`."""
 
-    def __init__(self, runs: tuple[ReplayRun, ...], warnings: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        runs: tuple[ReplayRun, ...],
+        warnings: tuple[str, ...],
+        findings: Findings | None = None,
+    ) -> None:
+        from policysched._simulator import Findings
+
         self.runs = runs
         self.warnings = warnings
+        self._findings = findings or Findings()
 
     @cached_property
     def _comparison(self) -> Comparison | None:
@@ -98,13 +108,10 @@ class ReplayResult:
 
     def to_dict(self) -> dict[str, Any]:
         """What `policysched replay --format json` prints."""
-        from msgspec import UNSET
-
-        from policysched._output.replay import Comparison, ReplayOutput, Run, jobs_of
+        from policysched._output.replay import ReplayOutput, Run, jobs_of
 
         runs = [Run.of(e.policy, e._summary, list(jobs_of(e._summary))) for e in self.runs]
-        found = self._comparison
-        return ReplayOutput(runs, Comparison.of(found) if found else UNSET).to_dict()
+        return ReplayOutput.of(runs, self._comparison, self._findings).to_dict()
 
     def __repr__(self) -> str:
         return f"<ReplayResult runs={len(self.runs)} jobs={self.runs[0]._summary.overall.jobs}>"
@@ -123,6 +130,9 @@ def replay(
     *,
     policy: Policy | None = None,
     against: Policy | None = None,
+    repeat: int | None = None,
+    vary: Vary | None = None,
+    alone: bool = False,
     faults: StrPath | None = None,
     checkpoint: float = 0,
     restart: float = 0,
@@ -138,7 +148,9 @@ def replay(
     A recording needs no `cluster`. `faults` is a CSV file of the times when nodes are down.
     `checkpoint` and `restart` are for the jobs that have none of their own. Durations are in
     seconds, and `hold_after` may be `math.inf`. `progress` is called with the number of arrivals
-    that have ended so far, over both runs.
+    that have ended so far, over all plays. `repeat` is 1, or 5 with `against`. `vary` maps the name
+    of a `let` or of a queue's setting to its values. With `alone`, each queue also plays on a
+    private cluster.
     """
     from policysched import _simulator
     from policysched._model import Node
@@ -158,31 +170,36 @@ def replay(
     recovery = _simulator.Recovery(_seconds("checkpoint", checkpoint), _seconds("restart", restart))
     down = None if faults is None else read_faults(os.fspath(faults), played, nodes)
     policies = [policy] if against is None else [policy, against]
-    bundles, report = list(map(bundle_of, policies)), progress or ignore
-
-    def run(index: int) -> ReplayRun:
-        before = index * played.arrivals
-        history = _simulator.replay(
-            bundles[index],
-            objects,
-            played,
-            settings,
-            lambda ended: report(before + ended),
-            faults=down.events if down else (),
-            recovery=recovery,
-        )
-        return ReplayRun(_name_of(policies[index]), _simulator.summarise(history))
-
+    bundles = list(map(bundle_of, policies))
+    if alone and not bundles[0].has_queues:
+        raise InputError("no queue can play alone, as the policy has no `queue by`")
+    events = down.events if down else ()
+    study = _simulator.Study(
+        _simulator.Play(bundles[0], objects, played, settings, events, recovery),
+        None if against is None else bundles[1],
+        repeats(repeat, is_pair=against is not None),
+        variants_of(bundles[0], vary or {}),
+        alone,
+    )
     warnings = (*played.warnings_on(objects), *_lasting_gpus(objects, played))
     warnings += _unsampled(objects, bundles)
-    runs = tuple(map(run, range(len(policies))))
-    alike = (_simulator.alike_queues(run._summary.history) for run in runs)
+    summaries, findings = study.run(progress or ignore)
+    runs = tuple(map(ReplayRun, map(_name_of, policies), summaries))
+    alike = (_simulator.alike_queues(each.history) for each in summaries)
     warnings += tuple(dict.fromkeys(each for found in alike for each in found))
     if down:
         warnings += tuple(down.warnings)
         if not (down.events and down.events[0].at <= runs[0]._summary.history.end):
             warnings += (f"{down.name}: no fault falls between the first arrival and the last end",)
-    return ReplayResult(runs, warnings)
+    return ReplayResult(runs, (*warnings, *findings.warnings), findings)
+
+
+def repeats(repeat: int | None, *, is_pair: bool) -> int:
+    if repeat is None:
+        return _REPEATS_TO_COMPARE if is_pair else 1
+    if not (isinstance(repeat, Integral) and 1 <= int(repeat) <= _MOST_REPEATS):
+        raise InputError(f"repeat: {repeat!r} is not a whole number from 1 to {_MOST_REPEATS}")
+    return int(repeat)
 
 
 def _paced(settings: Settings, share: float | None, count: int | None) -> Settings:

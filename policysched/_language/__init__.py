@@ -24,6 +24,7 @@ from policysched._language.checked import (
     Policy,
     Pool,
     Queue,
+    Quota,
     Quotas,
     Reads,
     Rule,
@@ -57,3 +58,4 @@ from policysched._language.values import (
     parse_number,
     parse_version,
 )
+from policysched._language.variation import Variation

@@ -8,7 +8,18 @@ from msgspec.structs import asdict
 
 from policysched import _simulator
 from policysched._output.base import Output
-from policysched._simulator import Figures, PoolFigures, Shift, Summary, wait_of
+from policysched._simulator import (
+    Alone,
+    Figures,
+    Findings,
+    Intervals,
+    Means,
+    PoolFigures,
+    Shift,
+    Summary,
+    Variant,
+    wait_of,
+)
 
 
 # The inherited fields are keyword-only, so the group's name comes first, in JSON too.
@@ -39,6 +50,14 @@ class NamespaceShift(Shift, frozen=True):
 
 class SizeShift(Shift, frozen=True):
     size: str
+
+
+class QueueIntervals(Intervals, frozen=True):
+    queue: str | None
+
+
+class NamespaceIntervals(Intervals, frozen=True):
+    namespace: str
 
 
 class Job(Output):
@@ -120,7 +139,29 @@ class Comparison(Output):
 
 class ReplayOutput(Output):
     runs: list[Run]
-    comparison: Comparison | UnsetType
+    comparison: Comparison | UnsetType = UNSET
+    repeats: list[list[Means]] | UnsetType = UNSET
+    intervals: Intervals | UnsetType = UNSET
+    intervals_by_queue: list[QueueIntervals] | UnsetType = UNSET
+    intervals_by_namespace: list[NamespaceIntervals] | UnsetType = UNSET
+    variants: list[Variant] | UnsetType = UNSET
+    alone: list[Alone] | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, runs: list[Run], compared: _simulator.Comparison | None, found: Findings) -> Self:
+        output = cls(runs, repeats=found.repeats or UNSET, variants=found.variants or UNSET)
+        output.alone = UNSET if found.alone is None else found.alone
+        if compared:
+            output.comparison = Comparison.of(compared)
+        if compared and found.differences:
+            output.intervals, teams = found.differences.overall, found.differences.by_team.items()
+            if compared.has_queues:
+                output.intervals_by_queue = [QueueIntervals(k, **asdict(v)) for k, v in teams]
+            else:
+                output.intervals_by_namespace = [
+                    NamespaceIntervals(k or "", **asdict(v)) for k, v in teams
+                ]
+        return output
 
 
 def jobs_of(summary: Summary) -> Iterator[Job]:

@@ -18,7 +18,9 @@ from policysched._simulator.gpus import (
     size_of,
 )
 from policysched._simulator.pools import PoolStatus, pool_statuses
+from policysched._simulator.replay.alone import Alone
 from policysched._simulator.replay.comparison import Comparison, Shift, compare_replays
+from policysched._simulator.replay.fates import Means
 from policysched._simulator.replay.figures import (
     Figures,
     PoolFigures,
@@ -28,8 +30,10 @@ from policysched._simulator.replay.figures import (
     wait_of,
 )
 from policysched._simulator.replay.history import JobRecord
-from policysched._simulator.replay.player import replay
+from policysched._simulator.replay.intervals import Differences, Interval, Intervals
+from policysched._simulator.replay.plays import Play
 from policysched._simulator.replay.spelling import alike_queues
+from policysched._simulator.replay.study import Findings, Study, Variant
 from policysched._simulator.replay.timeline import Timeline
 from policysched._simulator.replay.work import Recovery
 from policysched._simulator.simulation import Outcome, Preemption, Simulation, simulate

@@ -34,6 +34,28 @@ def replay(
         list[str] | None,
         typer.Option(metavar="PATH", help="A second bundle to compare with, such as today's."),
     ] = None,
+    repeat: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Plays of each bundle, with submissions shifted by a few seconds. "
+            "[default: 1, or 5 with --against]",
+        ),
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=V1,V2,...",
+            help="Play each value of a top-level `let`, or of a queue's setting such as "
+            "research.guarantee.gpu. Repeat it for every combination.",
+        ),
+    ] = None,
+    alone: Annotated[
+        bool,
+        typer.Option(
+            "--alone", help="Also play each queue on a cluster the size of its guarantee."
+        ),
+    ] = False,
     faults: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="A CSV table of when nodes are down: node, start, end."),
@@ -92,6 +114,9 @@ def replay(
     saves_every = _api.parsed("--checkpoint", checkpoint, values.duration)
     restart_costs = _api.parsed("--restart", restart, values.duration)
     drivers = _api.parsed("--gpu-driver", gpu_drivers or [], _api.driver_names)
+    choices = _api.parsed("--vary", vary or [], _api.varied)
+    variants = math.prod(len(set(map(str.strip, e))) for e in choices.values()) if choices else 0
+    plays = _api.repeats(repeat, is_pair=bool(against)) * (1 + bool(against) + variants + alone)
     epoch = None if now is None else inputs.read_now(now)
     rules = inputs.load_policy(policy or ())
     baseline = inputs.load_policy(against) if against else None
@@ -101,12 +126,15 @@ def replay(
     played = loaded._trace
     start = datetime.fromtimestamp(played.epoch + played.start, UTC)
     cluster = inputs.load_cluster(files, start) if files else None
-    with Progress("jobs finished", played.arrivals * (2 if against else 1)) as progress:
+    with Progress("jobs finished", played.arrivals * plays) as progress:
         result = _api.replay(
             loaded,
             cluster,
             policy=rules,
             against=baseline,
+            repeat=repeat,
+            vary=choices,
+            alone=alone,
             faults=faults,
             checkpoint=saves_every,
             restart=restart_costs,

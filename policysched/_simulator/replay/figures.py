@@ -210,8 +210,7 @@ def _spread(seconds: Sequence[float]) -> Spread | None:
 
 
 def _hours_by_job(spans: Spans, jobs: int) -> Floats:
-    start, end, job, gpus = spans.columns()
-    return np.bincount(job, (end - start) * gpus, jobs) / HOUR
+    return spans.seconds_by_job(jobs) / HOUR
 
 
 def _hours(steps: Steps, until: float) -> float:

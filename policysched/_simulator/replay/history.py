@@ -18,6 +18,8 @@ class JobRecord:
     name: str
     submit: float
     is_job: bool
+    joined: tuple[int, ...] = ()  # the positions of a recorded gang's later members
+    node: str = ""  # of its first start
     queue: str | None = None
     pool: str | None = None  # in which it first had GPUs
     has_had_gpus: bool = False
@@ -55,6 +57,11 @@ class Spans:
     def columns(self) -> tuple[Floats, Floats, Rows, Floats]:
         start, end, job, amount = np.array(self._values).reshape(-1, 4).T
         return start, end, job.astype(np.intp), amount
+
+    def seconds_by_job(self, jobs: int, *, weighted: bool = True) -> Floats:
+        """If `weighted`, each second counts as many times as its amount."""
+        start, end, job, amount = self.columns()
+        return np.bincount(job, (end - start) * (amount if weighted else 1), jobs).astype(float)
 
 
 class Steps:

@@ -97,7 +97,7 @@ class Ledger:
         life.job.gpus += given - life.gpus
         life.gpus = given
         if life.job.start is None:
-            life.job.start = now
+            life.job.start, life.job.node = now, life.pod.node_name
         life.kept = 0.0
         life.started, life.pool = now, self._engine.cluster.pools.of(life.pod.node_name)
         if given and not life.job.has_had_gpus:
@@ -166,6 +166,7 @@ class Ledger:
         pod, jobs = arrival.pods[0], self._history.jobs
         gang = None if arrival.name or not arrival.is_job else self._engine.gang_of(pod.uid)
         if gang in self._gangs and self._gangs[gang].unfinished:
+            self._gangs[gang].joined += (arrival.position,)
             return self._gangs[gang]
         name = arrival.name or (gang.partition("/")[2] if gang else pod.name)
         job = JobRecord(len(jobs), arrival.position, pod.namespace, name, now, arrival.is_job)

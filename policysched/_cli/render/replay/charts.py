@@ -46,6 +46,12 @@ class Layer(NamedTuple):
     style: str = "solid"  # of a line
 
 
+class Point(NamedTuple):
+    lost_gpu_hours: float
+    wait: float
+    is_unbeaten: bool
+
+
 def over_time(
     size: Size, seconds: Floats, stacked: Sequence[Layer], lines: Sequence[Layer], top: float
 ) -> str:
@@ -89,12 +95,47 @@ def started_within(size: Size, runs: Sequence[tuple[Floats, int]]) -> str:
     return _svg(size, draw)
 
 
-def _svg(size: Size, draw: Callable[[Axes], None]) -> str:
+def trade_off(size: Size, points: Sequence[Point]) -> str:
+    """Each point has its number in the table, as far as there is room. The unbeaten go first."""
+    right, top = (max(each[axis] for each in points) * 1.15 or 1 for axis in (0, 1))
+    name, unit = next((each for each in _TIME_UNITS if top >= 3 * each[1]), _TIME_UNITS[-1])
+    numbers: dict[Point, list[int]] = {}
+    for number, point in sorted(enumerate(points, 1), key=lambda each: not each[1].is_unbeaten):
+        numbers.setdefault(point, []).append(number)
+
+    def draw(axes: Axes) -> None:
+        for is_unbeaten, colour, line in ((False, REST, ""), (True, RUN_COLOURS[0], ":")):
+            own = np.array(sorted(e[:2] for e in points if e.is_unbeaten == is_unbeaten))
+            lost, waits = own.reshape(-1, 2).T
+            axes.plot(lost, waits / unit, f"o{line}", color=colour, clip_on=False, zorder=3)
+        labelled: list[tuple[float, float, float]] = []  # x, y and width, in inches
+        for point, same in numbers.items():
+            label = ", ".join(map(str, same[:3])) + ", ..." * (len(same) > 3)
+            x, y = point.lost_gpu_hours / right * size[0], point.wait / top * size[1]
+            width = 0.09 * len(label) + 0.04
+            if not any(abs(y - b) < 0.15 and -width < x - a < wide for a, b, wide in labelled):
+                labelled.append((x, y, width))
+                at = point.lost_gpu_hours, point.wait / unit
+                axes.annotate(label, at, (4, 4), textcoords="offset points", color=INK)
+        axes.set(xlim=(0, right), ylim=(0, top / unit))
+        axes.set_xlabel("GPU-hours lost")
+        axes.set_ylabel("mean wait")
+        axes.xaxis.set_major_locator(MaxNLocator(round(size[0]) + 1))
+        axes.xaxis.set_major_formatter("{x:,.10g}")
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.yaxis.set_major_formatter(f"{{x:,g}}{name}")
+
+    return _svg((size[0], size[1] + 0.6), draw, titles=0.22)
+
+
+def _svg(size: Size, draw: Callable[[Axes], None], titles: float = 0) -> str:
+    """`titles` is the room, in inches, for those of the axes."""
     text = io.StringIO()
     with _style():
         figure = Figure(figsize=size)
         # Fixed margins, so that charts above one another share their time axis.
-        left, bottom = (0.4 if size == SMALL else 0.55) / size[0], 0.27 / size[1]
+        left = ((0.4 if size == SMALL else 0.55) + titles) / size[0]
+        bottom = (0.27 + titles) / size[1]
         draw(figure.add_axes((left, bottom, 1 - left - 0.16 / size[0], 0.97 - bottom)))
         figure.savefig(text, format="svg")
     svg = text.getvalue()

@@ -3,7 +3,7 @@
 import json
 
 from policysched._api import ReplayResult
-from policysched._output.replay import Comparison, Run, jobs_of
+from policysched._output.replay import ReplayOutput, Run, jobs_of
 
 
 def print_document(result: ReplayResult) -> None:
@@ -14,8 +14,6 @@ def print_document(result: ReplayResult) -> None:
         for position, job in enumerate(jobs_of(run._summary)):
             print("," * bool(position), "\n    ", json.dumps(job.to_dict()), sep="", end="")
         print("\n  ]\n}")
-    if found := result._comparison:
-        rest = json.dumps({"comparison": Comparison.of(found).to_dict()}, indent=2)
-        print("],", rest.removeprefix("{"), sep="")
-    else:
-        print("]}")
+    rest = ReplayOutput.of([], result._comparison, result._findings).to_dict()
+    del rest["runs"]
+    print("]," + json.dumps(rest, indent=2).removeprefix("{") if rest else "]}")

@@ -10,10 +10,10 @@ import numpy as np
 from policysched._api import ReplayResult, ReplayRun
 from policysched._cli.render.figures import count, span
 from policysched._cli.render.page import page
-from policysched._cli.render.replay import charts, tables
+from policysched._cli.render.replay import charts, findings, tables
 from policysched._cli.render.replay.charts import Layer
 from policysched._model import Floats, over_all_pools
-from policysched._simulator import Figures, Summary, Timeline, wait_of
+from policysched._simulator import Figures, Summary, Timeline, Variant, wait_of
 
 _STRETCHES, _SMALL_STRETCHES = 240, 60
 _MOST_PANELS, _MOST_ROWS, _MOST_CAUSES = 60, 500, 10
@@ -71,6 +71,7 @@ def as_html(result: ReplayResult, trace: str) -> str:
         caption=f"{trace}, from {began:%A %Y-%m-%d %H:%M} UTC, under {policies}",
         headline={label: measures[name] for label, name in _HEADLINE.items()},
         verdict=tables.verdict(result) if runs[1:] else None,
+        findings=[(*e[:2], _trade_off(e.variants)) for e in findings.sections(result)],
         runs=[_RunDetails(run, runs) for run in runs],
         over_time={
             "GPUs in use": _over_time(runs, Timeline.gpus_in_use),
@@ -165,6 +166,12 @@ def _distribution(runs: Sequence[ReplayRun]) -> _Chart:
     draw = partial(charts.started_within, runs=[waits(run._summary) for run in runs])
     policies = (run.policy for run in runs)
     return _Chart(draw, list(zip(policies, charts.RUN_COLOURS, ("solid", "dashed"), strict=False)))
+
+
+def _trade_off(variants: Sequence[Variant]) -> _Chart | None:
+    points = [charts.Point(e.lost_gpu_hours, e.wait, e.unbeaten) for e in variants]
+    key = [("unbeaten", charts.RUN_COLOURS[0], ""), ("beaten", charts.REST, "")]
+    return _Chart(partial(charts.trade_off, points=points), key) if points else None
 
 
 def _declared(summary: Summary) -> dict[str, Figures]:

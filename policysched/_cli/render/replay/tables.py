@@ -65,13 +65,13 @@ def overall(result: ReplayResult) -> Table:
         "first arrival to last end": lambda run: span(run.history.end - run.history.start),
         "GPU use": lambda run: f"{run.overall.gpu_use:.1%}",
         "goodput": lambda run: f"{run.overall.goodput:.1%}",
-        _DOWN: lambda run: _hours(run.down_gpu_hours),
-        "GPU-hours idle while jobs wait": lambda run: _hours(run.idle_gpu_hours_while_waiting),
-        "GPU-hours stranded": lambda run: _hours(run.overall.stranded_gpu_hours),
+        _DOWN: lambda run: hours(run.down_gpu_hours),
+        "GPU-hours idle while jobs wait": lambda run: hours(run.idle_gpu_hours_while_waiting),
+        "GPU-hours stranded": lambda run: hours(run.overall.stranded_gpu_hours),
         "evictions": lambda run: f"{run.overall.evictions:,}",
         **{f"evictions, {words}": evictions(e) for e, words in _EVICTIONS.items() if e in seen},
         _FAULTS: lambda run: f"{run.overall.faults:,}",
-        "GPU-hours lost": lambda run: _hours(run.overall.lost_gpu_hours),
+        "GPU-hours lost": lambda run: hours(run.overall.lost_gpu_hours),
     }
     if not any(_withdrawn(run._summary) for run in result.runs):
         del lines[_WITHDRAWN]
@@ -147,9 +147,9 @@ def _breakdown(what: str, groups: Mapping[K, Figures]) -> Table:
             *(_span(each.wait, part) for part in _WAITS),
             _span(each.time_to_finish, "mean"),
             f"{each.gpu_use:.1%}",
-            _hours(each.stranded_gpu_hours),
+            hours(each.stranded_gpu_hours),
             f"{each.evictions:,}",
-            _hours(each.lost_gpu_hours),
+            hours(each.lost_gpu_hours),
         ]
         for name, each in groups.items()
     ]
@@ -164,8 +164,8 @@ def _pools(pools: Sequence[PoolFigures]) -> Table:
             f"{each.jobs:,}",
             *(_span(each.wait, part) for part in _WAITS),
             f"{each.gpu_use:.1%}",
-            _hours(each.gpu_hours),
-            _hours(each.lost_gpu_hours),
+            hours(each.gpu_hours),
+            hours(each.lost_gpu_hours),
         ]
         for each in pools
     ]
@@ -175,7 +175,7 @@ def _pools(pools: Sequence[PoolFigures]) -> Table:
 def _hours_by_pool(summary: Summary) -> Table:
     columns = [{e.queue: e.gpu_hours for e in pool.by_queue} for pool in summary.by_pool]
     rows = [
-        [queue or NO_QUEUE, *(_hours(each.get(queue, 0)) for each in columns)]
+        [queue or NO_QUEUE, *(hours(each.get(queue, 0)) for each in columns)]
         for queue in summary.by_queue
     ]
     pools = (each.pool or _NO_POOL for each in summary.by_pool)
@@ -215,5 +215,5 @@ def _span(spread: Spread | None, part: str) -> str:
     return span(getattr(spread, part)) if spread else "-"
 
 
-def _hours(hours: float) -> str:
-    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}".removesuffix(".0")
+def hours(total: float) -> str:
+    return f"{total:,.0f}" if total >= 100 else f"{total:.1f}".removesuffix(".0")

@@ -1,10 +1,10 @@
 """A replay as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from policysched._api import ReplayResult
 from policysched._cli.render.figures import count
-from policysched._cli.render.replay import tables
+from policysched._cli.render.replay import findings, tables
 from policysched._cli.render.terminal import prose, table
 
 _MOST_WAITS, _MOST_GROUPS = 3, 15
@@ -28,13 +28,19 @@ def _sections(result: ReplayResult) -> Iterator[str]:
     if is_pair:
         yield "\n".join(prose(tables.verdict(result), ""))
         yield from filter(None, map(_table, tables.shifts(result)))
+    for found, notes, variants in findings.sections(result):
+        # The names that were varied keep their case, since they are the user's.
+        names = variants[0].values if variants else ()
+        yield from filter(None, [_table(found, names)])
+        yield from filter(None, ["\n".join(line for each in notes for line in prose(each, ""))])
     for run in result.runs:
         title = f"{count(len(run._summary.unfinished), 'job')} could never finish{under[run]}"
         yield from _causes(title, tables.never_finished(run._summary))
 
 
-def _table(found: tables.Table) -> str:
-    return table([each.upper() for each in found.header], found.rows, numbers_from=1)
+def _table(found: tables.Table, verbatim: Collection[str] = ()) -> str:
+    header = [each if each in verbatim else each.upper() for each in found.header]
+    return table(header, found.rows, numbers_from=1)
 
 
 def _causes(title: str, causes: Sequence[tables.Cause]) -> Iterator[str]:
