@@ -74,7 +74,8 @@ def main() -> None:
     simulate(LEAST, WHOLE_GANG)
     heading("4. A made-up week on 32 GPUs: three teams lend their shares, or keep to them")
     show(LENDING)
-    run("replay", "--policy", LENDING, "--against", LIMITS, "-f", GPU_NODES, "--trace", WEEK)
+    bundles = "--policy", LENDING, "--against", LIMITS, "--repeat", "2"
+    run("replay", *bundles, "-f", GPU_NODES, "--trace", WEEK)
     heading("5. On 8 GPUs, a job borrows, gives way to the owner, and comes back")
     show(TEAMS)
     show(TWO_JOBS)

@@ -134,8 +134,8 @@ def test_a_file_name_or_a_policy_cannot_forge_an_annotation(form, commands):
 @pytest.mark.parametrize(
     ("terminal", "shown"),
     [
-        (False, "pods: 2 of 1,000\npods: 4 of 1,000\n"),
-        (True, "".join(f"\r\x1b[Kpods: {n} of 1,000" for n in (2, 3, 4)) + "\r\x1b[K"),
+        (False, "pods: 2 of 6\npods: 4 of 6\n"),
+        (True, "".join(f"\r\x1b[Kpods: {n} of 6 [{'#' * 5 * n:30}]" for n in (2, 3, 4)) + "\r\x1b[K"),
     ],
 )
 def test_progress_shows_only_once_a_run_is_long(monkeypatch, terminal, shown):
@@ -144,7 +144,7 @@ def test_progress_shows_only_once_a_run_is_long(monkeypatch, terminal, shown):
     with monkeypatch.context() as patch:
         patch.setattr(_progress.sys, "stderr", stderr)
         patch.setattr(_progress, "monotonic", iter([0, 1, 3, 4, 9]).__next__)
-        with _progress.Progress("pods", 1000) as progress:
+        with _progress.Progress("pods", 6) as progress:
             for done in (1, 2, 3, 4):
                 progress(done)
     assert stderr.getvalue() == shown

@@ -15,7 +15,7 @@ from tests.support.pages import HOSTILE, Page
 
 DEMO = ROOT / "docs" / "replay"
 FILES = ("-f", DEMO / "nodes.yaml", "--trace", DEMO / "week.csv")
-BUNDLES = ("--policy", DEMO / "lending.pol", "--against", DEMO / "limits.pol")
+BUNDLES = ("--policy", DEMO / "lending.pol", "--against", DEMO / "limits.pol", "--repeat", 1)
 BY_TEAM = {"a.pol": 'queue "*" { guarantee gpu 1 } policy t { queue by pod.labels["team"] }'}
 CLUSTER = policysched.load_cluster(node("n", gpu=8))
 
@@ -27,7 +27,7 @@ def test_the_json_follows_its_schema_is_the_apis_and_is_the_same_every_time():
     document = json.loads(first.stdout)
     jsonschema.validate(document, load_schema("replay"))
     cluster = policysched.load_cluster(DEMO / "nodes.yaml")
-    result = policysched.replay(DEMO / "week.csv", cluster, policy=BUNDLES[1], against=BUNDLES[3])
+    result = policysched.replay(DEMO / "week.csv", cluster, policy=BUNDLES[1], against=BUNDLES[3], repeat=1)
     assert document == result.to_dict()
     assert 2 * result.runs[0].mean_wait < result.runs[1].mean_wait
 

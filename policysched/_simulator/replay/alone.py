@@ -117,7 +117,9 @@ class _Site:
         trace, items = play.trace, list(play.objects)
         self._passing: set[str] = set()  # the nodes that come late, or go
         known = {each.name for each in items if isinstance(each, Node)}
-        for event in trace.events(play.objects) if trace.nodes else ():
+        for event in trace.events(play.objects):
+            if isinstance(event, Arrival) and not trace.nodes:
+                break
             if isinstance(event, NodeGone):
                 self._passing.add(event.name)
             elif isinstance(event, Put) and not isinstance(event.item, Node):
@@ -128,6 +130,7 @@ class _Site:
                 self._passing |= {event.item.name} if event.at > trace.start else set()
         hardware = [each for each in items if isinstance(each, Node | Slice | DeviceClass)]
         simulated = SimulatedCluster(play.bundle, hardware, trace.start, play.settings)
+        list(simulated.schedule())  # the engine counts devices when it steps
         self._cluster: ClusterReader = simulated.engine.cluster
 
     def choose(self, amounts: Mapping[Quota, Fraction], starts: Counter[str]) -> set[str]:
