@@ -135,7 +135,10 @@ def test_a_file_name_or_a_policy_cannot_forge_an_annotation(form, commands):
     ("terminal", "shown"),
     [
         (False, "pods: 2 of 6\npods: 4 of 6\n"),
-        (True, "".join(f"\r\x1b[Kpods: {n} of 6 [{'#' * 5 * n:30}]" for n in (2, 3, 4)) + "\r\x1b[K"),
+        (
+            True,
+            "".join(f"\r\x1b[Kpods: {n} of 6 [{'#' * 5 * n:30}]" for n in (2, 3, 4)) + "\r\x1b[K",
+        ),
     ],
 )
 def test_progress_shows_only_once_a_run_is_long(monkeypatch, terminal, shown):

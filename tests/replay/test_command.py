@@ -27,7 +27,9 @@ def test_the_json_follows_its_schema_is_the_apis_and_is_the_same_every_time():
     document = json.loads(first.stdout)
     jsonschema.validate(document, load_schema("replay"))
     cluster = policysched.load_cluster(DEMO / "nodes.yaml")
-    result = policysched.replay(DEMO / "week.csv", cluster, policy=BUNDLES[1], against=BUNDLES[3], repeat=1)
+    result = policysched.replay(
+        DEMO / "week.csv", cluster, policy=BUNDLES[1], against=BUNDLES[3], repeat=1
+    )
     assert document == result.to_dict()
     assert 2 * result.runs[0].mean_wait < result.runs[1].mean_wait
 

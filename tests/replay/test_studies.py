@@ -84,7 +84,7 @@ def test_a_bundle_gains_nothing_by_never_starting_a_job(study):
         assert min(sign * e for each in found["intervals"].values() for e in each.values()) == 0
         big = found["intervalsByNamespace"][1]
         assert sign * big["meanWaitSeconds"]["difference"] == 9100
-        assert "could 1 job never finish" in words(result)
+        assert "1 job that the other bundle finishes could never finish" in words(result)
 
 
 def test_repeats_of_one_bundle_give_a_range(study):
@@ -206,7 +206,9 @@ def test_departments_and_pools_get_their_own_machines(study):
         queue a {{ parent lab guarantee gpu 8 in y }}
         queue b {{ parent lab }}
         queue c {{ guarantee gpu 24 in x keep gpu 8 in x }}{BY}"""
-    result, found = study([*["0,100,8,a"] * 3, "0,100,8,c", "200,9,1,b"], policy, None, nodes, alone=True)
+    result, found = study(
+        [*["0,100,8,a"] * 3, "0,100,8,c", "200,9,1,b"], policy, None, nodes, alone=True
+    )
     assert alone(found) == {
         "lab": (3, 24, 0, 0, 0, False),
         "a": (1, 8, 0, 0, 100, False),

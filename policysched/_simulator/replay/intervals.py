@@ -79,19 +79,25 @@ def _abandoned(pairs: Sequence[Pair]) -> list[int]:
 
 
 def _intervals(pairs: Sequence[Pair], risk: float) -> Intervals:
-    # Leaving a job out makes room for the rest, so a bundle that does is credited with no gain.
+    """Leaving a job out makes room for the rest, so no interval is clear for a bundle that does."""
     first, second = _abandoned(pairs)
-    least, most = 0 if first else -np.inf, 0 if second else np.inf
     parts = np.array([np.subtract(*map(_parts, bounded(pair))) for pair in pairs])
 
-    def interval(by_play: Floats) -> Interval:
+    def interval(by_play: Floats, *, is_wait: bool) -> Interval:
         samples = by_play.sum(axis=1), by_play.mean(axis=0) * _STRETCHES
         margin = max(_margin(each, risk) for each in samples if len(each) > 1)
-        found = samples[0].mean() + np.array([0, -margin, margin])
-        return Interval(*(found.clip(least, most).round(_DIGITS) + 0.0).tolist())
+        mean = float(samples[0].mean())
+        low, high = mean - margin, mean + margin
+        found = np.array([mean, min(low, 0) if second else low, max(high, 0) if first else high])
+        if is_wait:  # that job's true wait is endless, and outweighs any gain
+            found = found.clip(0 if first else -np.inf, 0 if second else np.inf)
+        return Interval(*(found.round(_DIGITS) + 0.0).tolist())
 
-    delay, wait, lost = map(interval, parts.swapaxes(0, 1))
-    return Intervals(delay=delay, wait=wait, lost_gpu_hours=lost)
+    return Intervals(
+        delay=interval(parts[:, 0], is_wait=True),
+        wait=interval(parts[:, 1], is_wait=True),
+        lost_gpu_hours=interval(parts[:, 2], is_wait=False),
+    )
 
 
 def _parts(play: Fates) -> Floats:

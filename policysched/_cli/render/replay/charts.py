@@ -113,10 +113,10 @@ def trade_off(size: Size, points: Sequence[Point]) -> str:
             label = ", ".join(map(str, same[:3])) + ", ..." * (len(same) > 3)
             x, y = point.lost_gpu_hours / right * size[0], point.wait / top * size[1]
             width = 0.09 * len(label) + 0.04
-            if not any(abs(y - b) < 0.15 and -width < x - a < wide for a, b, wide in labelled):
+            if not any(abs(y - b) < 0.14 and -width < x - a < wide for a, b, wide in labelled):
                 labelled.append((x, y, width))
                 at = point.lost_gpu_hours, point.wait / unit
-                axes.annotate(label, at, (4, 4), textcoords="offset points", color=INK)
+                axes.annotate(label, at, (5, 0), textcoords="offset points", va="center")
         axes.set(xlim=(0, right), ylim=(0, top / unit))
         axes.set_xlabel("GPU-hours lost")
         axes.set_ylabel("mean wait")

@@ -41,10 +41,14 @@ def _differences(result: ReplayResult, found: Differences) -> Iterator[Section]:
         [label, *_cells(getattr(found.overall, name), show)]
         for name, (label, show) in _MEASURES.items()
     ]
-    notes = [f"These are {run} less {against}, over {plays} of each."]
+    delay = found.overall.delay
+    sooner = "sooner" if delay.high < 0 else "later"
+    verdict = f"Jobs clearly finish {sooner} under {run}."
+    verdict = verdict if delay.is_clear else f"There is {_UNCLEAR} in when jobs finish."
+    notes = [f"{verdict} The figures are {run} less {against}, over {plays} of each."]
     notes += [
-        f"Only under {each.policy} could {count(jobs, 'job')} never finish. Such a job counts as "
-        "waiting to the end, and that bundle is credited with no gain."
+        f"Under {each.policy}, {count(jobs, 'job')} that the other bundle finishes could never "
+        "finish. Such a job counts as waiting to the end, and its bundle cannot come out better."
         for each, jobs in zip(result.runs, found.abandoned, strict=True)
         if jobs
     ]
