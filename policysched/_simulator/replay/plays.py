@@ -85,9 +85,10 @@ def _shifted(seed: int, events: Iterator[TraceEvent]) -> Iterator[TraceEvent]:
 
 
 def _delayed(seed: int, arrival: Arrival) -> Arrival:
-    """One controller's pods move together, and by the same whatever else is in the play."""
+    """One workload's pods move together, and by the same whatever else is in the play."""
     first = arrival.pods[0]
-    chance = random.Random(f"{seed} {(first.owner or first).uid}").random()
+    workload = (arrival.origin and arrival.origin.workload) or (first.owner or first).uid
+    chance = random.Random(f"{seed} {workload}").random()
     shift = round(chance * _MOST_SHIFT_SECONDS * _STEPS_A_SECOND) / _STEPS_A_SECOND
     pods = [replace(pod, created=pod.created + shift) for pod in arrival.pods]
     return arrival._replace(at=arrival.at + shift, pods=pods, until=arrival.until + shift)
