@@ -4,6 +4,8 @@ import json
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import jsonschema
@@ -16,7 +18,7 @@ from policysched._cli.render.replay.page import as_html
 from policysched._cli.render.replay.text import as_text
 from policysched._files import load_schema
 from policysched._language import Variation
-from policysched._simulator.replay import plays
+from policysched._simulator.replay import cores
 from tests.replay.test_recordings import ran, seen, text_of
 from tests.support.devices import gpus, resource_slice
 from tests.support.objects import gang, node, pod
@@ -52,7 +54,7 @@ def words(result):
 
 def test_a_gain_that_recurs_is_clear_and_the_same_on_any_number_of_cores(study, monkeypatch):
     rows = [*PAIRS, "500,10,1,b"]
-    monkeypatch.setattr(plays, "_usable_cores", lambda: 3)
+    monkeypatch.setattr(cores, "_usable_cores", lambda: 3)
     result, found = study(rows, LENDING, LIMITS)
     waits = [each["meanWaitSeconds"] for each in found["repeats"][1]]
     assert (len(set(waits)), waits[0]) == (5, found["runs"][1]["meanWaitSeconds"])
@@ -64,7 +66,7 @@ def test_a_gain_that_recurs_is_clear_and_the_same_on_any_number_of_cores(study, 
     assert (a["queue"], b["queue"]) == ("a", "b")
     assert b["meanDelaySeconds"] == {"difference": 0, "low": 0, "high": 0}
     assert "better GPU-hours lost 0 0 to 0 no clear difference" in words(result)
-    monkeypatch.setattr(plays, "_usable_cores", lambda: 1)
+    monkeypatch.setattr(cores, "_usable_cores", lambda: 1)
     assert study(rows, LENDING, LIMITS)[1] == found
 
 
@@ -277,7 +279,13 @@ def _endless(report):
     ],
 )
 def test_an_error_or_ctrl_c_ends_every_worker(monkeypatch, task, report, error):
-    monkeypatch.setattr(plays, "_usable_cores", lambda: 2)
+    monkeypatch.setattr(cores, "_usable_cores", lambda: 2)
     with pytest.raises(error):
-        plays.on_all_cores([_endless, task, _endless], report)
+        cores.on_all_cores([_endless, task, _endless], report)
     assert not multiprocessing.active_children()
+
+
+def test_the_scheduler_loads_neither_the_statistics_nor_the_workers():
+    script = "import sys, policysched._cli, policysched._live; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {"policysched._live", "scipy", cores.__name__} & {*loaded} == {"policysched._live"}

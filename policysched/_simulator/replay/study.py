@@ -10,7 +10,7 @@ from policysched._simulator.replay.alone import Alone, private_clusters
 from policysched._simulator.replay.fates import Fates, Means, bounded, means
 from policysched._simulator.replay.figures import Summary, summarise
 from policysched._simulator.replay.intervals import Differences, differences
-from policysched._simulator.replay.plays import Play, Report, on_all_cores
+from policysched._simulator.replay.plays import Play, Report
 
 
 class Variant(Means, frozen=True):
@@ -69,6 +69,8 @@ class Study(NamedTuple):
         self, plays: Sequence[Play], report: Report, summarised: int = 0
     ) -> tuple[list[list[Fates]], list[Summary]]:
         """The fates by play and shift, and the first few plays' unshifted summaries."""
+        # `run` imports this package too, and has no use for a pool of processes.
+        from policysched._simulator.replay.cores import on_all_cores
 
         def one(index: int, seed: int, report: Report) -> tuple[Fates, Summary | None]:
             history = plays[index].history(seed, report)
