@@ -10,7 +10,7 @@ from tests.support.objects import gang, node, pod
 from tests.support.storm.observed import ObservedEngine, fits
 from tests.support.world import World, bundle_of
 
-MOST_ATTEMPTS = 16  # as docs/scheduling.md has it, for fewer than 512 classes
+MOST_ATTEMPTS = 16  # as _engine/waiting/turns.py has it, for fewer than 512 classes
 _HOPELESS_PRIORITY = 9
 _POLICY = f"""
 policy hopeless when pod.priority == {_HOPELESS_PRIORITY} {{
