@@ -15,7 +15,7 @@ from policysched._live.writers.messages import differ_only_in_counts
 from policysched._live.writers.reporter import Reporter
 from policysched._live.writers.urgent import UrgentWork
 from tests.support.objects import pod
-from tests.support.world import decode
+from tests.support.world import World, decode
 
 FULL = "0/5 nodes are available: 3 Insufficient cpu, 2 Insufficient memory."
 
@@ -127,7 +127,7 @@ def test_a_gang_logs_one_line_for_each_reason_and_every_member_is_told(caplog):
         for each in members
     ]
     assert report(waits).count() == {"PATCH": 8, "POST": 8}
-    dry_run = DryRun(None)
+    dry_run = DryRun(World().engine)
     for wait in waits:
         dry_run.carry_out(wait)
     assert caplog.messages == [

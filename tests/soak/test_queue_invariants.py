@@ -210,7 +210,7 @@ def by_priority_alone(_right):
 
 
 def as_it_is(_right):
-    return lambda _placer, _request, plan, _budget: plan
+    return lambda _placer, _request, plan, _budget, **_: plan
 
 
 def by_name(_right):
