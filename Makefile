@@ -49,7 +49,7 @@ format: .venv/.development ## Fix what ruff can
 	$(BIN)/ruff check --fix .
 
 sandbox: .venv/.runtime ## Run a local cluster with policysched until Ctrl-C
-	@$(BIN)/python -m scripts.sandbox
+	@$(BIN)/python -m scripts.sandbox $(ARGS)
 
 vsix: ## Build the VS Code extension; needs Node.js 20 or newer
 	cd editors/vscode && npm install --no-package-lock --no-audit --no-fund && npm run package

@@ -1,4 +1,7 @@
-"""`make sandbox`: a control plane with a few nodes and policysched, until Ctrl-C."""
+"""`make sandbox`: a control plane with a few nodes and policysched, until Ctrl-C.
+
+Its arguments go to `policysched run`.
+"""
 
 import os
 import shlex
@@ -21,25 +24,33 @@ NODES = (
     node("small", cpu=4, memory="8Gi", labels={ZONE: "a"}),
     node("medium", cpu=8, memory="32Gi", labels={ZONE: "b"}),
     node("large", cpu=16, memory="64Gi", labels={ZONE: "a"}),
-    node("gpu", 32, "128Gi", gpu=8, labels={ZONE: "b"}, taints=["nvidia.com/gpu:NoSchedule"]),
+    node("gpu-1", 16, "128Gi", gpu=4, labels={ZONE: "b"}, taints=["nvidia.com/gpu:NoSchedule"]),
+    node("gpu-2", 16, "128Gi", gpu=4, labels={ZONE: "b"}, taints=["nvidia.com/gpu:NoSchedule"]),
     node("shared-gpu", 8, "32Gi", labels={ZONE: "b"}, taints=["nvidia.com/gpu:NoSchedule"]),
 )
 SHARED_GPU = device("gpu-0", {"productName": "NVIDIA H100"}, {"memory": "80Gi"}, shareable=True)
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 KUBELET_PERIOD_SECONDS = 0.5
+UNREACHABLE = [
+    {"key": "node.kubernetes.io/unreachable", "effect": effect}
+    for effect in ("NoSchedule", "NoExecute")
+]
 
 WELCOME = """
 The sandbox is ready. In another terminal, from this folder:
 
     export KUBECONFIG={kubeconfig}
     export PATH={programs}:"$PATH"
+
+Then follow docs/tutorial.md, or try these. To change where pods go, and to share a GPU:
+
     kubectl run most --image=pause --overrides='{{"spec": {{"schedulerName": "policysched"}}}}'
     policysched configmap policies/examples/least-memory.pol | kubectl apply -f -
     kubectl run least --image=pause --overrides='{{"spec": {{"schedulerName": "policysched"}}}}'
     kubectl get pods --output=wide
     kubectl apply -f demo/shared-gpu.yaml
 
-Then see the Job train borrow GPUs, give way to their owner, and come back with no failure:
+To see the Job train borrow GPUs, give way to their owner, and come back with no failure:
 
     policysched configmap demo/teams.pol | kubectl apply -f -
     kubectl apply -f demo/train.yaml && kubectl wait job/train --for=jsonpath=.status.ready=4
@@ -47,6 +58,14 @@ Then see the Job train borrow GPUs, give way to their owner, and come back with 
     policysched explain train
     kubectl delete job/launch && kubectl wait job/train --for=jsonpath=.status.ready=4
     kubectl describe job/train | grep Statuses
+
+To fail a node under that gang, and see it become whole again once a new node joins:
+
+    kubectl label node gpu-1 power=off && kubectl wait job/train --for=jsonpath=.status.ready=2
+    kubectl get pods --output=wide
+    kubectl create -f scripts/spare-node.yaml
+    kubectl wait job/train --for=jsonpath=.status.ready=4
+    kubectl label node gpu-1 power-
 
 Only pods that name policysched are placed. They are marked Running, but no container runs.
 The scheduler's log follows. Ctrl-C removes everything.
@@ -75,22 +94,24 @@ def interrupt_once(*_):
     raise KeyboardInterrupt
 
 
-def serve(cluster):
-    for each in NODES:
-        each["metadata"]["labels"]["kubernetes.io/os"] = "linux"
-        each["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
+def populate(cluster):
     cluster.api.create_all(NODES)
     cluster.api.create_all([device_class(), resource_slice("shared-gpu", [SHARED_GPU])])
     cluster.kubectl("apply", "--kustomize", ROOT / "policies")
     cluster.start_controllers()
-    scheduler = Scheduler(cluster)
+    play_kubelets(cluster.api)
+
+
+def serve(cluster):
+    populate(cluster)
+    scheduler = Scheduler(cluster, *sys.argv[1:])
 
     programs = os.pathsep.join(map(str, (Path(sys.executable).parent, cluster.binaries)))
     kubeconfig = shlex.quote(str(cluster.kubeconfig))
     print(WELCOME.format(kubeconfig=kubeconfig, programs=shlex.quote(programs)), flush=True)
     with scheduler.log_path.open(errors="replace") as log:
         while scheduler.running and cluster.api_server.running:
-            play_kubelet(cluster.api)
+            play_kubelets(cluster.api)
             time.sleep(KUBELET_PERIOD_SECONDS)
             print(log.read(), end="", flush=True)
         print(log.read(), end="", flush=True)
@@ -99,19 +120,59 @@ def serve(cluster):
     return 1
 
 
-def play_kubelet(api):
-    for pod in api.list("Pod", fieldSelector="spec.nodeName!="):
-        metadata = pod["metadata"]
-        name, namespace = metadata["name"], metadata["namespace"]
-        # A pod that changed since the list is refused here, and seen again on the next round.
+def play_kubelets(api):
+    """A node or pod that changed since its list is refused, and seen again on the next round."""
+    nodes = api.list("Node")
+    for each in nodes:
         with suppress(ApiError):
-            if metadata.get("deletionGracePeriodSeconds"):
-                options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
-                api.request("DELETE", api.path("Pod", name, namespace), options)
-            elif pod["status"]["phase"] == "Pending":
-                unchanged = {"resourceVersion": metadata["resourceVersion"]}
-                patch = {"metadata": unchanged, "status": running_status(pod)}
-                api.patch("Pod", name, patch, namespace, "status", how="strategic")
+            report_node(api, each)
+    off = {each["metadata"]["name"] for each in nodes if is_off(each)}
+    for pod in api.list("Pod", fieldSelector="spec.nodeName!="):
+        with suppress(ApiError):
+            (abandon_pod if pod["spec"]["nodeName"] in off else report_pod)(api, pod)
+
+
+def is_off(node):
+    return node["metadata"].get("labels", {}).get("power") == "off"
+
+
+def report_node(api, node):
+    """Does at once what a kubelet and the node lifecycle controller do within a minute."""
+    name, off = node["metadata"]["name"], is_off(node)
+    ready = {"type": "Ready", "status": "Unknown" if off else "True"}
+    if any(ready.items() <= each.items() for each in node["status"].get("conditions", [])):
+        return
+    taints = [each for each in node["spec"].get("taints", []) if each not in UNREACHABLE]
+    metadata = {
+        "resourceVersion": node["metadata"]["resourceVersion"],
+        "labels": {"kubernetes.io/os": "linux"},
+    }
+    spec = {"taints": taints + UNREACHABLE if off else taints}
+    api.patch("Node", name, {"metadata": metadata, "spec": spec})
+    status = {"conditions": [ready]}
+    api.patch("Node", name, {"status": status}, subresource="status", how="strategic")
+
+
+def abandon_pod(api, pod):
+    """Deletes it as a cluster does after five minutes. It stays until its kubelet is back."""
+    if "deletionTimestamp" not in pod["metadata"]:
+        delete(api, pod)
+
+
+def report_pod(api, pod):
+    metadata = pod["metadata"]
+    if metadata.get("deletionGracePeriodSeconds"):
+        delete(api, pod, gracePeriodSeconds=0)
+    elif pod["status"]["phase"] == "Pending":
+        unchanged = {"resourceVersion": metadata["resourceVersion"]}
+        patch = {"metadata": unchanged, "status": running_status(pod)}
+        api.patch("Pod", metadata["name"], patch, metadata["namespace"], "status", how="strategic")
+
+
+def delete(api, pod, **options):
+    metadata = pod["metadata"]
+    options["preconditions"] = {"uid": metadata["uid"]}
+    api.request("DELETE", api.path("Pod", metadata["name"], metadata["namespace"]), options)
 
 
 def running_status(pod):

@@ -45,6 +45,7 @@ def test_the_printed_commands_work_and_ctrl_c_removes_everything(sandbox, scratc
     lines = [line.strip() for line in sandbox.log.splitlines() if line.startswith("    ")]
     exports, (run_most, swap_policy, run_least, show, share_gpu) = lines[:2], lines[2:7]
     lend, borrow, reclaim, explain, give_back, show_counts = lines[7:13]
+    fail_node, show_wide, add_node, recover, mend_node = lines[13:18]
 
     def shell(command):
         script = "\n".join([*exports, command])
@@ -84,14 +85,26 @@ def test_the_printed_commands_work_and_ctrl_c_removes_everything(sandbox, scratc
     shell(lend)
     shell(borrow)
     first = members_of_train()
-    assert [*first.values()] == ["gpu"] * 4
+    assert sorted(first.values()) == ["gpu-1", "gpu-1", "gpu-2", "gpu-2"]
     shell(reclaim)
     wait_for(lambda: [*members_of_train().values()] == [None] * 4, "train to wait, all of it")
     assert "to give queue product its guarantee" in " ".join(shell(explain).split())
     shell(give_back)
-    assert [*members_of_train().values()] == ["gpu"] * 4
+    assert sorted(members_of_train().values()) == sorted(first.values())
     assert not members_of_train().keys() & first.keys()
     assert "4 Active (4 Ready) / 0 Succeeded / 0 Failed" in shell(show_counts)
+
+    survivors = {name for name, node in members_of_train().items() if node == "gpu-2"}
+    shell(fail_node)
+    assert len(api.get("Node", "gpu-1")["spec"]["taints"]) == 3
+    assert shell(show_wide).count("Terminating") == 2
+    shell(add_node)
+    shell(recover)
+    shell(mend_node)
+    wait_for(lambda: len(members_of_train()) == 4, "the mended node to end its old pods")
+    assert sorted(members_of_train().values()) == ["gpu-2", "gpu-2", "gpu-3", "gpu-3"]
+    assert survivors < members_of_train().keys()
+    assert len(api.get("Node", "gpu-1")["spec"]["taints"]) == 1
 
     assert len(processes_using(scratch)) == 4
     sandbox.send_signal(signal.SIGINT)
