@@ -1,19 +1,22 @@
-"""Follows docs/tutorial.md to the letter, on the sandbox's nodes and policy."""
+"""Follows docs/tutorial.md to the letter, on the sandbox's nodes, controllers and kubelets."""
 
 import os
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scripts.sandbox import NODES
+import pytest
+
+from scripts.sandbox import play_kubelets, populate
 from tests.support.binaries import ROOT
 from tests.support.scheduler import Scheduler
 
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
 BLOCK = re.compile(r"(?:`([\w.]+)`:\n\n)?^```(\w*)\n(.*?)^```", re.M | re.S)
 COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.M)
-WITH_FINDINGS = ("error[", "would now be refused")
 
 
 def shown_as_pattern(output):
@@ -22,10 +25,25 @@ def shown_as_pattern(output):
     return "".join(wildcards.get(piece) or re.escape(piece) for piece in pieces)
 
 
-def test_every_step_of_the_tutorial_prints_what_it_shows(cluster, tmp_path):
-    cluster.api.create_all(NODES)
-    cluster.kubectl("apply", "--kustomize", ROOT / "policies")
+@pytest.fixture
+def sandbox(cluster):
+    populate(cluster)
     Scheduler(cluster).wait_until_ready()
+    over = threading.Event()
+
+    def keep_playing():
+        while not over.wait(0.1):
+            play_kubelets(cluster.api)
+
+    with ThreadPoolExecutor() as pool:
+        playing = pool.submit(keep_playing)
+        yield
+        over.set()
+        playing.result()
+
+
+@pytest.mark.usefixtures("sandbox")
+def test_every_step_of_the_tutorial_prints_what_it_shows(cluster, tmp_path):
     programs = [Path(sys.executable).parent, cluster.binaries, os.environ["PATH"]]
     environment = os.environ | {
         "KUBECONFIG": str(cluster.kubeconfig),
@@ -49,7 +67,7 @@ def test_every_step_of_the_tutorial_prints_what_it_shows(cluster, tmp_path):
                 check=False,
             )
             assert re.fullmatch(shown_as_pattern(shown), ran.stdout), f"$ {command}\n{ran.stdout}"
-            assert ran.returncode == any(sign in shown for sign in WITH_FINDINGS), command
+            assert ran.returncode == 0, command
             subcommands += re.findall(r"(?:^|\| )policysched (\w+)", command)
-    steps = ["validate", "test", "diff", "configmap", "status", "explain"]
+    steps = ["test", "configmap", "status", "queues", "explain", "rollback"]
     assert list(dict.fromkeys(subcommands)) == steps
