@@ -41,7 +41,8 @@ def features_of(claims):
 class Scene(random.Random):
     """With `for_upstream`, it has nothing that kube-scheduler 1.34 is known to get wrong.
 
-    docs/kubernetes.md lists those things.
+    docs/kubernetes.md lists those things. Admin access also goes only to a pod's sole request,
+    and only where there are no partitions.
     """
 
     def __init__(self, seed, *, most_nodes=3, for_upstream=False):
