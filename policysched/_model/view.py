@@ -89,7 +89,8 @@ class View:
         if not (mig := self.cluster.nodes.ledger(MIG_GPUS)).unused:
             free += mig.allocatable - self.requested(MIG_GPUS)
         for name in GPU_RESOURCES:  # too few of one vendor's take nothing from another's
-            free = free + self.free(name) * float(GPU_PARTS)
+            if self.cluster.nodes.ledger(name).total_allocatable:
+                free += self.free(name) * float(GPU_PARTS)
         return np.maximum(free, 0) / GPU_PARTS
 
     def usage(self, resource: str, now: float) -> Floats:

@@ -98,7 +98,8 @@ class Jobs:
         own, amounts, grade, applicant = Precedence(priority), EMPTY, 0.0, None
         if store.bundle.has_queues or membership.queue is not None:
             amounts = self.largest_total(self._counting_claims_once(pods), status)
-            own = Precedence.of_pod(first, Standing(membership.queue))._replace(priority=priority)
+            own = Precedence.of_pod(first, Standing(membership.queue))
+            own = own if own.priority == priority else own._replace(priority=priority)
         if membership.queue is not None:
             is_spare = has_siblings and not (status and status.missing)
             has_gpus = amounts["gpu"] > 0 or (not is_spare and self._runs_on_gpus(gang))
@@ -107,8 +108,7 @@ class Jobs:
         options = store.quota.options(applicant, own, pools)
         passed = self._passed_holds(options[0], facts.name or first.uid, nodes)
 
-        users = Counter(key for pod, _ in pods if pod.claims for key in claim_keys(pod))
-        shared = frozenset(key for key, count in users.items() if count > 1)
+        shared = _shared_claims(pods)
 
         def member(pod: Pod, enrolled: Membership) -> PendingPod:
             standing, precedence = options[0].for_member(pod, pools)
@@ -231,6 +231,13 @@ class Jobs:
             pod.created if rules.reads_age else None,
             *[rule.plugin.shape(attempt, in_gang=in_gang) for rule in rules.filters],
         )
+
+
+def _shared_claims(pods: Enrolled) -> frozenset[str]:
+    if len(pods) == 1:
+        return frozenset()
+    users = Counter(key for pod, _ in pods if pod.claims for key in claim_keys(pod))
+    return frozenset(key for key, count in users.items() if count > 1)
 
 
 def _seniority(pending: PendingPod) -> tuple[object, ...]:

@@ -24,10 +24,10 @@ class Protections:
 
     def ended(self, now: float, *, idle: bool) -> list[Event]:
         """An event for each pod that may have become evictable since the last look."""
-        cluster = self._placer.cluster
+        cluster, pause = self._placer.cluster, self._pause()
         is_stale = cluster.version != self._version or now > self._looked_at
-        is_cheap = idle and self._pause() == _SECONDS
-        if not (is_stale and (is_cheap or now >= self._looked_at + self._pause())):
+        is_cheap = idle and pause == _SECONDS
+        if not (is_stale and (is_cheap or now >= self._looked_at + pause)):
             return []
         self._looked_at, self._version = now, cluster.version
         if not self._placer.preemptors:

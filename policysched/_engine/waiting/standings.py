@@ -46,7 +46,7 @@ class Standings:
     @property
     def next_level(self) -> int | None:
         """The highest of the covers whose changes are still to be looked at."""
-        return max((*self._changed, *self._unasked), default=None)
+        return max((*self._changed, *self._unasked)) if self._changed or self._unasked else None
 
     def is_midway(self, level: int) -> bool:
         return level in self._unasked

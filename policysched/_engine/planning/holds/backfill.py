@@ -31,7 +31,7 @@ class LikelyWaits:
         for resource, amount in size_of(pending).items():
             ledger = self._cluster.nodes.ledger(resource)
             lacking = ledger.lacking(amount)
-            if lacking.any():
+            if np.count_nonzero(lacking):
                 if resource not in self._until_all_gone:
                     self._until_all_gone[resource] = self._until_users_are_gone(resource)
                 lacking *= self._until_all_gone[resource]

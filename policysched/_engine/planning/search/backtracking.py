@@ -247,12 +247,13 @@ class Search:
                     continue
                 self._seen.add(next_state)
                 mark = transaction.mark()
-                for uid in evicted:
-                    self._placer.cluster.unplace(uid)
-                self._placer.place(member, row)
                 assignments.append((member, row))
                 victims.extend(evicted)
                 progress.add(part, row)
+                if progress.short or len(assignments) > 1:  # or else nothing will look at it there
+                    for uid in evicted:
+                        self._placer.cluster.unplace(uid)
+                    self._placer.place(member, row)
                 yield among, next_state, child
                 progress.take_back(part)
                 del assignments[-1], victims[len(victims) - len(evicted) :]

@@ -24,7 +24,7 @@ class Progress:
     @property
     def short(self) -> int:
         """The fewest members that must still be placed."""
-        return max(self._needed - self.count, sum(self.lacking.values()))
+        return max(self._needed - self.count, sum(self.lacking.values()) if self._roles else 0)
 
     def wanted(self, member_class: MemberClass) -> int:
         """How many more members of this class would each bring the minimum nearer."""

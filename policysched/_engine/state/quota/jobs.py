@@ -51,7 +51,8 @@ def jobs_in(
     """For a lone pod, or for one gang's members. The minimum comes first."""
     members = sorted(pods, key=seniority) if len(pods) > 1 else list(pods)
     essential = gang.essential(cluster, [each.pod.uid for each in members]) if gang else ()
-    members.sort(key=lambda each: each.pod.uid not in essential)
+    if essential:
+        members.sort(key=lambda each: each.pod.uid not in essential)
     is_oversized = any(each.is_oversized for each in members)
 
     def job(own: Sequence[AssignedPod], minimum: RunningJob | None) -> RunningJob:
