@@ -1,7 +1,8 @@
 """What can happen to the cluster, in the terms that say whether it could help a waiting pod."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from policysched._change import Change as Change
 from policysched._model.objects.node import Node
@@ -9,7 +10,7 @@ from policysched._model.objects.pod import Pod
 from policysched._model.objects.records import Record
 
 
-class Event(NamedTuple):
+class Event(Struct, frozen=True):
     change: Change
     node_row: int = -1
     pods: tuple[Pod, ...] = ()  # the pod concerned; both copies where it changed

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from policysched._model import (
     EMPTY,
@@ -138,7 +139,7 @@ class Attempt:
         return result
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True):
     """One test that a filter makes. A node is counted under the first test that it fails."""
 
     passes: Mask | bool  # a plain False refuses the pod itself, whatever the node

@@ -55,7 +55,9 @@ def device_parts(cluster: ClusterReader, nodes: Iterable[str]) -> dict[str, Part
         return {}
     cards = cards_of(devices.catalogue)
     free = cards.free(devices.catalogue, devices.occupancy(NO_ROWS, NO_ROWS, NO_ROWS))
-    asked = np.flatnonzero(np.isin(cards.nodes, [cluster.nodes.row_of[name] for name in nodes]))
+    is_asked = np.zeros(cluster.nodes.size, np.bool_)
+    is_asked[[cluster.nodes.row_of[name] for name in nodes]] = True
+    asked = (is_asked.take(cards.nodes) & (cards.nodes >= 0)).nonzero()[0]
     found: dict[str, Parts] = {}
     for card in asked[np.argsort(free[asked])].tolist():
         name = cluster.nodes.names[cards.nodes[card]]

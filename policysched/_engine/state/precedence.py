@@ -151,6 +151,7 @@ def may_evict_any(job: Precedence, cluster: Cluster) -> bool:
     return bool(job.entitled) or bool(cluster.pods.lowest_priority() < job.priority)
 
 
+@lru_cache(maxsize=1024)
 def may_use_held_room(job: Precedence, holder: Precedence, *, urgent: bool) -> bool:
     """An urgent pod, such as a broken gang's member, also passes the hold of an equal."""
     return bool(not may_evict(holder, job) if urgent else may_evict(job, holder))

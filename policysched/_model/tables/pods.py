@@ -7,6 +7,7 @@ from itertools import islice
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import DTypeLike
 
 from policysched._model.allocation import Allocation
@@ -73,7 +74,7 @@ def serves_cluster(pod: Pod) -> bool:
     return pod.priority >= SYSTEM_CRITICAL or serves_a_node(pod)
 
 
-class Move(NamedTuple):
+class Move(Struct, frozen=True):
     assigned: AssignedPod
     node_row: int
     sign: int  # 1 where it came, -1 where it left

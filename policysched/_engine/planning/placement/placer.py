@@ -210,7 +210,8 @@ class Placer:
             for pending, row in assignments:
                 if not self.feasible(pending, view)[row]:
                     return False
-                self.place(pending, row)
+                if len(assignments) > 1:  # or else nothing will look at it there
+                    self.place(pending, row)
             return self.can_seat(assignments, lambda: view or self.actual)
 
     def can_seat(self, placed: Sequence[Assignment], view_of: Callable[[], View]) -> bool:

@@ -52,8 +52,8 @@ def outranked(placer: Placer, pending: PendingPod, among: Mask | None = None) ->
         own = filter(None, map(placer.reservations.get, pending.nominees))
         cleared = [cluster.nodes.row_of[room.node] for room, terms in own if not terms.is_hold]
         allowed |= np.isin(pods.node_rows, cleared) & (pods.leaving() > 0)
-    rows = np.flatnonzero(pods.counted & allowed)
-    return np.extract(nodes.take(pods.node_rows.take(rows)), rows)
+    rows = (pods.counted & allowed).nonzero()[0]
+    return rows.compress(nodes.take(pods.node_rows.take(rows)))
 
 
 def outranks_any(placer: Placer, pending: PendingPod) -> bool:
@@ -75,7 +75,7 @@ def unprotected(placer: Placer, pending: PendingPod) -> Rows:
 
 def evictable(placer: Placer, pending: PendingPod) -> Rows:
     rows = unprotected(placer, pending)
-    return np.extract(placer.cluster.pods.unevictable().take(rows) == 0, rows)
+    return rows.compress(placer.cluster.pods.unevictable().take(rows) == 0)
 
 
 class Victims:
