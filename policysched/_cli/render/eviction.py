@@ -25,7 +25,10 @@ _CAUSES = {
 _NEXT = {
     BreakState.INCOMPLETE: "Nothing happens until its controller creates a replacement.",
     BreakState.REPAIRABLE: "Room can be had to repair it.",
-    BreakState.REPAIRING: "Unless repaired by {}, it starts again whole or gives up its nodes.",
+    BreakState.REPAIRING: (
+        "Unless repaired in time, it starts again whole or gives up its nodes."
+        " With the default --release-after, that time ends at {}."
+    ),
     BreakState.RESTARTING: "It cannot be repaired, so it would start again whole.",
     BreakState.STRANDED: "It cannot be repaired or start again, so any job may take its room.",
     BreakState.LEFT_ALONE: "It keeps its nodes while it waits for a repair.",
