@@ -50,22 +50,23 @@ Then follow docs/tutorial.md, or try these. To change where pods go, and to shar
     kubectl get pods --output=wide
     kubectl apply -f demo/shared-gpu.yaml
 
-To see the Job train borrow GPUs, give way to their owner, and come back with no failure:
+To see the Job train borrow GPUs, and give way to launch, whose team owns half of them:
 
     policysched configmap demo/teams.pol | kubectl apply -f -
     kubectl apply -f demo/train.yaml && kubectl wait job/train --for=jsonpath=.status.ready=4
     kubectl apply -f demo/launch.yaml && kubectl wait job/launch --for=jsonpath=.status.ready=2
     policysched explain train
+
+To fail a node under launch, whose gang is whole again on gpu-2 after the Job's back-off of 10 s:
+
+    kubectl label node gpu-1 power=off && kubectl wait job/launch --for=jsonpath=.status.failed=1
+    kubectl wait job/launch --for=jsonpath=.status.ready=2 && kubectl get pods --output=wide
+    kubectl label node gpu-1 power-
+
+To see train come back, with no failure:
+
     kubectl delete job/launch && kubectl wait job/train --for=jsonpath=.status.ready=4
     kubectl describe job/train | grep Statuses
-
-To fail a node under that gang, and see it become whole again once a new node joins:
-
-    kubectl label node gpu-1 power=off && kubectl wait job/train --for=jsonpath=.status.ready=2
-    kubectl get pods --output=wide
-    kubectl create -f scripts/spare-node.yaml
-    kubectl wait job/train --for=jsonpath=.status.ready=4
-    kubectl label node gpu-1 power-
 
 Only pods that name policysched are placed. They are marked Running, but no container runs.
 The scheduler's log follows. Ctrl-C removes everything.

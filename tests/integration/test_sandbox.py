@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -44,8 +45,8 @@ def api_of(kubeconfig):
 def test_the_printed_commands_work_and_ctrl_c_removes_everything(sandbox, scratch, tmp_path):
     lines = [line.strip() for line in sandbox.log.splitlines() if line.startswith("    ")]
     exports, (run_most, swap_policy, run_least, show, share_gpu) = lines[:2], lines[2:7]
-    lend, borrow, reclaim, explain, give_back, show_counts = lines[7:13]
-    fail_node, show_wide, add_node, recover, mend_node = lines[13:18]
+    lend, borrow, reclaim, explain, fail_node, recover, mend_node = lines[7:14]
+    give_back, show_counts = lines[14:16]
 
     def shell(command):
         script = "\n".join([*exports, command])
@@ -78,33 +79,34 @@ def test_the_printed_commands_work_and_ctrl_c_removes_everything(sandbox, scratc
     wait_for(lambda: "cannot allocate all claims" in sandbox.log, "the third share to wait")
     wait_for(lambda: [*api.placements().values()].count("shared-gpu") == 2, "two shares")
 
-    def members_of_train():
-        pods = api.list("Pod", labelSelector="job-name=train")
+    def members_of(job):
+        pods = api.list("Pod", labelSelector=f"job-name={job}")
         return {each["metadata"]["name"]: each["spec"].get("nodeName") for each in pods}
 
     shell(lend)
     shell(borrow)
-    first = members_of_train()
+    first = members_of("train")
     assert sorted(first.values()) == ["gpu-1", "gpu-1", "gpu-2", "gpu-2"]
     shell(reclaim)
-    wait_for(lambda: [*members_of_train().values()] == [None] * 4, "train to wait, all of it")
-    assert "to give queue product its guarantee" in " ".join(shell(explain).split())
-    shell(give_back)
-    assert sorted(members_of_train().values()) == sorted(first.values())
-    assert not members_of_train().keys() & first.keys()
-    assert "4 Active (4 Ready) / 0 Succeeded / 0 Failed" in shell(show_counts)
+    wait_for(lambda: [*members_of("train").values()] == [None] * 4, "train to wait, all of it")
 
-    survivors = {name for name, node in members_of_train().items() if node == "gpu-2"}
-    shell(fail_node)
+    before = members_of("launch")
+    with ThreadPoolExecutor() as pool:  # the Job controller's back-off leaves time to explain
+        failing = pool.submit(shell, fail_node)
+        assert "to give queue product its guarantee" in " ".join(shell(explain).split())
+        failing.result()
+    assert shell(recover).count("Terminating") == 1
     assert len(api.get("Node", "gpu-1")["spec"]["taints"]) == 3
-    assert shell(show_wide).count("Terminating") == 2
-    shell(add_node)
-    shell(recover)
     shell(mend_node)
-    wait_for(lambda: len(members_of_train()) == 4, "the mended node to end its old pods")
-    assert sorted(members_of_train().values()) == ["gpu-2", "gpu-2", "gpu-3", "gpu-3"]
-    assert survivors < members_of_train().keys()
-    assert len(api.get("Node", "gpu-1")["spec"]["taints"]) == 1
+    wait_for(lambda: len(members_of("launch")) == 2, "the mended node to end its old pod")
+    after = members_of("launch")
+    assert [*after.values()] == ["gpu-2"] * 2
+    assert len(before.items() & after.items()) == 1
+
+    shell(give_back)
+    assert sorted(members_of("train").values()) == sorted(first.values())
+    assert not members_of("train").keys() & first.keys()
+    assert "4 Active (4 Ready) / 0 Succeeded / 0 Failed" in shell(show_counts)
 
     assert len(processes_using(scratch)) == 4
     sandbox.send_signal(signal.SIGINT)
