@@ -99,12 +99,12 @@ def populate(cluster):
     cluster.api.create_all(NODES)
     cluster.api.create_all([device_class(), resource_slice("shared-gpu", [SHARED_GPU])])
     cluster.kubectl("apply", "--kustomize", ROOT / "policies")
-    cluster.start_controllers()
     play_kubelets(cluster.api)
 
 
 def serve(cluster):
     populate(cluster)
+    cluster.start_controllers()
     scheduler = Scheduler(cluster, *sys.argv[1:])
 
     programs = os.pathsep.join(map(str, (Path(sys.executable).parent, cluster.binaries)))

@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md to the letter, on the sandbox's nodes, controllers and kubelets."""
+"""Follows docs/tutorial.md to the letter, on the sandbox's nodes and kubelets."""
 
 import os
 import re
@@ -28,11 +28,12 @@ def shown_as_pattern(output):
 @pytest.fixture
 def sandbox(cluster):
     populate(cluster)
+    cluster.start_controllers(["job", "garbagecollector"])
     Scheduler(cluster).wait_until_ready()
     over = threading.Event()
 
     def keep_playing():
-        while not over.wait(0.1):
+        while not over.wait(0.25):
             play_kubelets(cluster.api)
 
     with ThreadPoolExecutor() as pool:
