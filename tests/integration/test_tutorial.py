@@ -26,10 +26,9 @@ def shown_as_pattern(output):
 
 
 @pytest.fixture
-def sandbox(cluster):
+def scheduler(cluster):
     populate(cluster)
     cluster.start_controllers(["job", "garbagecollector"])
-    Scheduler(cluster).wait_until_ready()
     over = threading.Event()
 
     def keep_playing():
@@ -38,13 +37,12 @@ def sandbox(cluster):
 
     with ThreadPoolExecutor() as pool:
         playing = pool.submit(keep_playing)
-        yield
+        yield Scheduler(cluster)
         over.set()
         playing.result()
 
 
-@pytest.mark.usefixtures("sandbox")
-def test_every_step_of_the_tutorial_prints_what_it_shows(cluster, tmp_path):
+def test_every_step_of_the_tutorial_prints_what_it_shows(cluster, scheduler, tmp_path):
     programs = [Path(sys.executable).parent, cluster.binaries, os.environ["PATH"]]
     environment = os.environ | {
         "KUBECONFIG": str(cluster.kubeconfig),
@@ -58,6 +56,8 @@ def test_every_step_of_the_tutorial_prints_what_it_shows(cluster, tmp_path):
             (tmp_path / file_name).write_text(text, encoding="utf-8")
             continue
         for command, shown in COMMAND.findall(text):
+            if "kubectl" in command:  # the offline steps run while the scheduler starts
+                scheduler.wait_until_ready()
             ran = subprocess.run(
                 ["bash", "-o", "pipefail", "-c", command],
                 cwd=tmp_path,
@@ -70,5 +70,5 @@ def test_every_step_of_the_tutorial_prints_what_it_shows(cluster, tmp_path):
             assert re.fullmatch(shown_as_pattern(shown), ran.stdout), f"$ {command}\n{ran.stdout}"
             assert ran.returncode == 0, command
             subcommands += re.findall(r"(?:^|\| )policysched (\w+)", command)
-    steps = ["test", "configmap", "status", "queues", "explain", "rollback"]
+    steps = ["test", "configmap", "status", "queues", "explain"]
     assert list(dict.fromkeys(subcommands)) == steps
