@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from policysched._engine.commit import Committer
+from policysched._engine.commit.committer import Committer
 from policysched._engine.decisions import Decision, Fault, ReportFault, internal_error
 from policysched._engine.outcomes import Outcome, Place, Preempt, Reserve
 from policysched._engine.planning.holds.holding import review_hold
@@ -48,7 +48,7 @@ class Cycle:
             return [self._store.quota.oversized.notices.popleft()]
         self.settle_devices()
         self._notice(self._store.review_victims())
-        self.committer.end_destinations()
+        self.committer.destinations.expire()
         for _ in range(_GANGS_PER_STEP):
             if (name := self._store.take_changed_gang()) is None:
                 break
@@ -175,7 +175,7 @@ class Cycle:
                     return self.committer.defer(turn.job)
         except Exception as error:  # one pod's fault must not stop the others
             self._report(Fault(self._store.pods[job.uids[0]], error))
-            self.committer.release(job.uids)
+            self.committer.books.release(job.uids)
             return self.committer.fail(job.uids, internal_error(error))
         if self._is_premature(turn, outcome):
             return []

@@ -36,7 +36,7 @@ from policysched._model import (
     Pod,
     Record,
 )
-from policysched._plugins import ALLOCATORS
+from policysched._plugins import ALLOCATORS, queue_amounts
 
 _MAX_UNREPORTED_FAULTS = 100
 
@@ -124,7 +124,7 @@ class Engine:
                 if (gang := self._store.gangs.get(each.gang)) and gang.placed:
                     if gang.status(self._cluster).missing:
                         # Its siblings hold their nodes, so nobody may take its place meanwhile.
-                        self._committer.keep(each)
+                        self._committer.books.keep(each)
                     self._starts.bind_failed(gang.name, f"{each.pod.name}: {message}")
 
     def map_one_request(self) -> None:
@@ -155,7 +155,7 @@ class Engine:
                 self._intake.back_off(nominee)
 
     def _call_off(self, victim: str) -> None:
-        self._committer.release([stand_in_uid(victim)])
+        self._committer.books.release([stand_in_uid(victim)])
         self._cycle.expulsions.counting.pop(victim, None)
 
     def resume_moves(self, destinations: Mapping[str, str]) -> None:
@@ -284,7 +284,9 @@ class Engine:
 
     def held_outside(self) -> Mapping[str, float]:
         """What the pods that have no queue request, by resource, in pools too."""
-        return self._store.quota.shares.held_outside()
+        held, cluster = self._store.quota.shares.held_outside(), self._cluster
+        is_lost = cluster.pods.numbers("lost", lambda each: each.is_lost)
+        return {e: max(held[e] - float(queue_amounts(cluster, e) @ is_lost), 0) for e in held}
 
     def waiting_gangs(self) -> int:
         return sum(bool(gang.waiting) for gang in self._store.gangs)
@@ -331,7 +333,7 @@ class Engine:
         """For an engine that is only asked questions about a cluster that another one runs."""
         self.what_if()
         for reservation in published_reservations(self._store, self._placer):
-            self._committer.adopt(reservation)
+            self._committer.books.adopt(reservation)
 
     def what_if(self) -> WhatIf:
         self._cycle.settle_devices()

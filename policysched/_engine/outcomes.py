@@ -1,4 +1,4 @@
-"""What an attempt concludes. Reaching an outcome changes nothing; `commit.py` carries it out."""
+"""What an attempt concludes. Reaching an outcome changes nothing; `commit/` carries it out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -54,7 +54,7 @@ class Updates:
         is_known = uid in store.pods
         events = store.put(pod)
         if (state := store.states[uid]) is PodState.PENDING:
-            self._committer.hand_over(uid)
+            self._committer.destinations.hand_over(uid)
             adopted = not self._announcer.has_told(uid) and self._adopt_nomination(pod)
             if adopted or old is None or _reads_differently(old, store.pods[uid]):
                 self._intake.add(uid)
@@ -137,7 +137,7 @@ class Updates:
                     uid in store.waiting
                     and (store.waiting[uid], store.pods[uid].workload) != before
                 ):
-                    self._committer.hand_over(uid)
+                    self._committer.destinations.hand_over(uid)
                     self._intake.add(uid)
 
     def resume_moves(self, destinations: Mapping[str, str]) -> None:
@@ -155,9 +155,9 @@ class Updates:
                 there = (e.pod.uid for e in (*self._pods_on(node), *rooms) if replaces(e, victim))
                 if heir := next((each for each in there if each not in heirs), None):
                     heirs.add(heir)
-                self._committer.resume_move(victim, cluster.nodes.row_of[node], heir)
+                self._committer.destinations.resume(victim, cluster.nodes.row_of[node], heir)
         for uid in list(self._store.waiting):
-            self._committer.hand_over(uid)
+            self._committer.destinations.hand_over(uid)
             if uid in self._store.reservations.destinations:
                 self._intake.add(uid)
 
@@ -195,13 +195,13 @@ class Updates:
         if pod.nominated_node:
             self._nominate(pod, pod.nominated_node)
         elif had_room:
-            self._committer.release([pod.uid])
+            self._committer.books.release([pod.uid])
         return had_room or bool(pod.nominated_node)
 
     def _nominate(self, pod: Pod, node: str) -> None:
         membership = self._store.waiting[pod.uid]
         standing = self._store.quota.presumed(pod, membership.queue, node)
-        self._committer.keep(AssignedPod(pod, node, membership.gang, standing=standing))
+        self._committer.books.keep(AssignedPod(pod, node, membership.gang, standing=standing))
 
     def _record_changed(self, record: Record) -> None:
         if isinstance(record, PodGroup):

@@ -320,7 +320,7 @@ class Cluster:
 
 
 def _exposure(each: AssignedPod) -> tuple[object, ...]:
-    flags = each.is_going_soon, each.is_oversized, each.is_stranded
+    flags = each.is_going_soon, each.is_oversized, each.is_stranded, each.is_lost
     return each.standing, each.ends_by, each.unevictable, flags
 
 

@@ -32,7 +32,7 @@ def pool_statuses(engine: Engine) -> list[PoolStatus]:
     if not cluster.pools.names:
         return []
     held: Counter[tuple[str | None, bool]] = Counter()
-    for each in cluster.assigned_pods():
+    for each in (e for e in cluster.assigned_pods() if not e.is_lost):
         is_queued = each.standing.queue is not None
         held[cluster.pools.of(each.node), is_queued] += amount_of(each.pod, "gpu")
     statuses = []

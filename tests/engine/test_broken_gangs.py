@@ -21,6 +21,8 @@ def test_past_its_grace_a_pod_on_an_unreachable_node_leaves_its_queues_limit():
     assert world.node_of("g1'") is None
     assert world.wait(GRACE).node_of("g1'") in "cd"
     assert world.engine.cluster.queues.requested("team", "gpu") == 16
+    assert world.engine.held_outside()["gpu"] == 0
+    assert [each.name for each in world.engine.what_if().queues().queues] == ["*", "team"]
     assert world.add(ONE[1]).run().engine.cluster.queues.requested("team", "gpu") == 24
 
 

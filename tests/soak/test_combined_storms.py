@@ -11,7 +11,7 @@ from functools import partial
 
 import pytest
 
-from policysched._engine import commit
+from policysched._engine.commit import bookkeeper
 from policysched._engine.planning.holds import holding
 from policysched._engine.state import pending
 from tests.support.storm.batches import check_storm, firsts, run_batch
@@ -94,7 +94,7 @@ def test_the_storm_catches_an_engine_that_tries_jobs_without_regard_to_priority(
         return -job.level, 0, not repairing
 
     audit.is_on = False
-    for module in (commit, holding, pending):
+    for module in (bookkeeper, holding, pending):
         monkeypatch.setattr(module, "rank_of", rank_of)
     with pytest.raises(AssertionError, match="bound and at once evicted"):
         run_batch(run_and_check, BATCH + 3, BATCH)

@@ -138,7 +138,7 @@ def test_a_storm_catches_an_engine_that_gives_away_the_room_of_a_refused_member(
     class Careless(Engine):
         def forget(self, uid, message):
             super().forget(uid, message)
-            self._committer.release([uid])
+            self._committer.books.release([uid])
 
     with pytest.raises(AssertionError, match=r"took the room of|is partly bound"):
         sum((run_and_check(seed, engine_class=Careless) for seed in range(BATCH)), Counter())

@@ -15,7 +15,7 @@ import math
 
 import pytest
 
-from policysched._engine.commit import Committer
+from policysched._engine.commit.destinations import Destinations
 from policysched._engine.engine import Engine
 from policysched._engine.planning.victims.budgets import Allowances
 from policysched._engine.state.breaks import Breaks
@@ -73,6 +73,7 @@ def run_and_check(seed):
         raise
 
 
+@pytest.mark.timeout(300 + 10 * SEEDS)
 def test_the_promises_hold_through_upheavals(audit):
     floors = {what: floor * SEEDS // 100 for what, floor in FLOORS_OF_100.items()}
     counts = run_batch(run_and_check, 0, SEEDS, floors)
@@ -85,7 +86,7 @@ def test_the_promises_hold_through_upheavals(audit):
 
 # Each with the promise that it breaks, and a seed that shows it soon.
 MISTAKES = {
-    "no destination": (Committer, "hand_over", lambda *_: None, "promise 12", 1),
+    "no destination": (Destinations, "hand_over", lambda *_: None, "promise 12", 1),
     "no budgets": (Allowances, "allow_all", lambda *_: True, "overdraw their budget", 11),
     "no pace after a crash": (Engine, "restore_expelled", lambda *_: None, "pass the pace", 4),
     "no time for a repair": (Breaks, "repair_ends", lambda *_: 0, "had no time", 4),

@@ -193,7 +193,8 @@ class QueueReport:
         for name in (*store.bundle.queues, *placer.cluster.queues.past):
             self._upwards(name)
         for each in placer.cluster.assigned_pods():
-            self._count(each)
+            if not each.is_lost:
+                self._count(each)
         for place, job in enumerate((*self._in_order(), *self._gated()), 1):
             self._status(job.standing.queue).waiting[place] = job
             for status in self._upwards(job.standing.queue):

@@ -1,4 +1,4 @@
-"""The ledger of room that is set aside for pods that still wait. Only `commit.py` writes to it.
+"""The ledger of room that is set aside for pods that still wait. Only `commit/` writes to it.
 
 A preemptor is *nominated* to the room that its victims are leaving. A job that smaller ones would
 starve *holds* the room that frees up by itself. A job that is evicted to start elsewhere has a

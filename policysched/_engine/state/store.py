@@ -267,6 +267,7 @@ class PodStore:
             is_going_soon=pod.terminating and self.now >= pod.grace_ends - _SOON_SECONDS,
             is_oversized=old is not None and self.quota.oversized.judge(old, pod),
             is_stranded=membership.gang in self.stranded and not pod.terminating,
+            is_lost=is_lost,
             moved_at=old.moved_at if old else self.places.moved_at(pod),
         )
         self.quota.record(old, assigned)

@@ -46,6 +46,7 @@ class AssignedPod(NamedTuple):
     is_going_soon: bool = False  # it is terminating, with little of its grace period left
     is_oversized: bool = False  # a resize of it took its queue past the limit
     is_stranded: bool = False  # its gang is broken, and can neither be repaired nor start again
+    is_lost: bool = False  # it is past its grace period, on a node that cannot be reached
     moved_at: float = -math.inf  # when the pod that it replaces was moved
 
     @property

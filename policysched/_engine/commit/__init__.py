@@ -1,0 +1,1 @@
+"""Where outcomes change the engine's state. Nothing else writes to the ledger."""
