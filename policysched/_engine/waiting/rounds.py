@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
+from functools import cache, partial
 from typing import cast
 
 from policysched._engine.groups import Groups
@@ -84,13 +85,17 @@ class Movers(Rounds):
     )
     _last_size = 0
 
-    def add(self, job_class: JobClass, keys: list[Hashable]) -> None:
-        """Reserved room is not counted as free, though it is for its owner."""
-        super().add(job_class, [Total()] if job_class.sample.nominees else keys)
-
     def concerned(self) -> list[JobClass]:
-        free, totals = Total.free(self._placer), cast("list[Total]", self.classes.all_keys())
-        woken = [each for key in totals if key.fits(free) for each in self.classes.members(key)]
+        """Reserved room is free only for its owner."""
+        placer, totals = self._placer, cast("list[Total]", self.classes.all_keys())
+        at_most, free = Total.in_view(placer, placer.actual), cache(partial(Total.free, placer))
+        woken = [
+            each
+            for key in totals
+            if key.fits(at_most)
+            for each in self.classes.members(key)
+            if key.fits(free(each.sample.nominees))
+        ]
         self._last_size = len(woken)
         return woken
 

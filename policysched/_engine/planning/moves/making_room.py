@@ -36,7 +36,11 @@ class Total(NamedTuple):
 
     @classmethod
     def free(cls, placer: Placer, own: frozenset[str] = frozenset()) -> "Total":
-        view, nodes = beside_all_reservations(placer, own), placer.candidates()
+        return cls.in_view(placer, beside_all_reservations(placer, own))
+
+    @classmethod
+    def in_view(cls, placer: Placer, view: View) -> "Total":
+        nodes = placer.candidates()
         columns = view.free_gpus(), view.free("cpu"), view.free("memory")
         return cls(*(each.sum(where=nodes, dtype=np.float64) for each in columns))
 
