@@ -23,7 +23,7 @@ from policysched._model.devices.claims import (
     devices_among,
 )
 from policysched._model.devices.clashes import Clash
-from policysched._model.devices.counting import cards_of, least_of
+from policysched._model.devices.counting import cards_of, least_of, spanning_cards
 from policysched._model.devices.extended import mappings_of
 from policysched._model.devices.holdings import Occupancy
 from policysched._model.devices.index import device_choices

@@ -16,6 +16,7 @@ from policysched._simulator.gpus import (
     device_parts,
     free_amounts,
     size_of,
+    spanning_parts,
 )
 from policysched._simulator.pools import PoolStatus, pool_statuses
 from policysched._simulator.replay.alone import Alone

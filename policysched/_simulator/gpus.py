@@ -19,6 +19,7 @@ from policysched._model import (
     cards_of,
     parts_among,
     parts_of_resource,
+    spanning_cards,
 )
 
 
@@ -64,6 +65,17 @@ def device_parts(cluster: ClusterReader, nodes: Iterable[str]) -> dict[str, Part
         total, others = found.get(name, Parts())
         found[name] = Parts(total + int(cards.parts[card]), (*others, int(free[card])))
     return found
+
+
+def spanning_parts(cluster: ClusterReader) -> tuple[int, int]:
+    """Of the GPUs that several nodes can reach: all the parts, and the free ones."""
+    devices, nodes = cluster.devices, cluster.nodes
+    if not nodes.spanning_gpus(nodes.present):
+        return 0, 0
+    cards, spanning = cards_of(devices.catalogue), spanning_cards(devices.catalogue).items()
+    own = [card for each, found in spanning if nodes.reaching(each).any() for card in found]
+    free = cards.free(devices.catalogue, devices.occupancy(NO_ROWS, NO_ROWS, NO_ROWS))
+    return int(cards.parts[own].sum()), int(free[own].sum())
 
 
 class GpuDemand:

@@ -23,7 +23,8 @@ def gpus_by_pool(cluster: ClusterReader) -> dict[str | None, int]:
     if not pools.names:
         return {}
     gpus = counted("gpu", lambda name: nodes.ledger(name).allocatable)
-    return {name: round((gpus * pools.nodes_in([name])).sum()) for name in (*pools.names, None)}
+    inside = {name: pools.nodes_in([name]) for name in (*pools.names, None)}
+    return {name: round(gpus[own].sum() + nodes.spanning_gpus(own)) for name, own in inside.items()}
 
 
 def pool_statuses(engine: Engine) -> list[PoolStatus]:

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 
 from policysched._engine import Engine
 from policysched._model import Node, Object, Pod, parts_among, parts_of_resource
-from policysched._simulator.gpus import GpuDemand, Parts, as_gpus, device_parts, size_of
+from policysched._simulator.gpus import (
+    GpuDemand,
+    Parts,
+    as_gpus,
+    device_parts,
+    size_of,
+    spanning_parts,
+)
 from policysched._simulator.simulation import Outcome
 
 GPU_DEVICES = "gpu devices"  # stands beside the resources, for the GPUs that are devices
@@ -61,7 +68,8 @@ def measure_usage(engine: Engine, objects: Sequence[Object]) -> Usage:
     supplied = {
         name: cluster.nodes.supplied(name) for name in served if not parts_of_resource(name)
     }
-    sums = Counter[str]()  # in parts
+    spanning, spanning_free = spanning_parts(cluster)
+    sums = Counter(gpus=spanning, free=spanning_free)  # in parts
 
     def load_of(node: Node) -> NodeLoad:
         row, used = cluster.nodes.row_of[node.name], requested[node.name]

@@ -157,6 +157,7 @@ class ClusterChecker:
             float(self._nodes.ledger(each).allocatable[nodes].sum(dtype=float)) / unit
             for each, unit in units.items()
         )
+        offered += self._nodes.spanning_gpus(nodes) if resource == "gpu" else 0
         promised = {each: _promised(tree, each, name) for each in tree.children(None)}
         if nodes.any() and sum(promised.values()) > offered:
             unit, of = MILLI if resource == "cpu" else 1, resource_type(resource)

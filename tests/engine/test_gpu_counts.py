@@ -122,9 +122,13 @@ def admin_access(rng):
     return {}, gpus(1), [{"claim": wanted()}, {"claim": wanted(adminAccess=True)}]
 
 
+def spanning(rng):
+    return rng.choice([whole, extended, shares, shared_claim, static_mig])(rng)
+
+
 WAYS = [
     *(by_plugin, whole, extended, extended_partitions, shares, crossed_shares, unlimited_shares),
-    *(shared_claim, static_mig, dynamic_mig, mig_by_plugin, admin_access),
+    *(shared_claim, static_mig, dynamic_mig, mig_by_plugin, admin_access, spanning),
 ]
 
 
@@ -136,7 +140,12 @@ def one_card(world, name, way, rng):
     extra = (
         {"sharedCounters": [{"name": "card", "counters": counters}]} if way is dynamic_mig else {}
     )
-    world.add(*[resource_slice(name, devices, **extra)] * bool(devices))
+    if way is spanning:
+        term = {"matchExpressions": [{"key": "card", "operator": "In", "values": [name]}]}
+        extra = {"name": name, "nodeSelector": {"nodeSelectorTerms": [term]}}
+        world.add(node(f"{name}-peer", labels={"card": name}))
+    owner = None if way is spanning else name
+    world.add(*[resource_slice(owner, devices, **extra)] * bool(devices))
     pods = []
     for index, ask in enumerate(map(dict, asks)):
         if "claim" in ask:

@@ -121,3 +121,35 @@ def test_a_gang_counts_its_claim_once_for_its_limit_and_its_guarantee():
     assert world.run().evicted == ["borrower"]
     assert world.delete("borrower").release_claims().run().nodes_of("m0", "m1", "m2") == ["a"] * 3
     assert held(world, "lender") == 1
+
+
+@pytest.mark.parametrize(("limit", "joins"), [(1, False), (2, True)])
+def test_a_guest_needs_room_in_its_limit_for_what_it_may_inherit(limit, joins):
+    world = sharing(site(f"queue a {{}}\nqueue b {{ limit gpu {limit} }}"), p=team("a"))
+    world.add(pod("q", **using("shared"), **team("b"))).run()
+    assert (bool(world.node_of("q")), held(world, "b")) == (joins, 0)
+    assert joins or "limit of 1 gpu" in world.waits["q"].message
+
+
+def test_a_guest_joins_once_its_queue_has_room():
+    world = sharing(site("queue a {}\nqueue b { limit gpu 1 }"), 1, p=team("a"))
+    world.add(*claimant("own", **team("b"))).run()
+    assert not world.add(pod("q", **using("shared"), **team("b"))).run().node_of("q")
+    assert world.delete("own").release_claims().run().node_of("q")
+
+
+@pytest.mark.parametrize("spec", [{}, {"allNodes": True}])
+def test_waiting_pods_want_their_claim_once(spec):
+    world = site("reclaim fairShare\nqueue a {}", 8, **spec).add(claim("shared", wanted(count=2)))
+    stuck = using("shared") | team("a") | {"nodeSelector": {"late": "yes"}}
+    world.add(*(pod(name, **stuck) for name in "pqr")).run()
+    assert world.engine.cluster.queues.share("a", "gpu") == 2
+    assert world.delete("p").run().engine.cluster.queues.share("a", "gpu") == 2
+
+
+def test_gpus_that_span_hosts_are_shared_out_in_the_pools_that_reach_them():
+    queues = 'pool x when node.name == "a"\nreclaim fairShare\nqueue lender {}\nqueue a {}'
+    world = site(queues, allNodes=True)
+    world.add(*claimant("p", **team("a")), *claimant("q", **team("a"))).run()
+    assert world.engine.cluster.queues.share("a", "gpu in x") == 2
+    assert len(reclaim(world)) == 1

@@ -97,7 +97,7 @@ class Jobs:
         priority = status.priority if status and status.missing else first.priority
         own, amounts, grade, applicant = Precedence(priority), EMPTY, 0.0, None
         if store.bundle.has_queues or membership.queue is not None:
-            amounts = self.largest_total(self._counting_claims_once(pods), status)
+            amounts = self.largest_total(pods, status)
             own = Precedence.of_pod(first, Standing(membership.queue))
             own = own if own.priority == priority else own._replace(priority=priority)
         if membership.queue is not None:
@@ -148,8 +148,6 @@ class Jobs:
         return sorted(members, key=_seniority) if len(members) > 1 else members
 
     def _counting_claims_once(self, pods: Enrolled) -> Enrolled:
-        if len(pods) == 1:
-            return pods
         devices, paid, counted = self._store.cluster.devices, set[str](), []
         for pod, membership in pods:
             keys = claim_keys(pod) if pod.claims else ()
@@ -187,7 +185,9 @@ class Jobs:
         amounts_of = self._store.cluster.queues.amounts_of
         if len(pods) == 1:
             return amounts_of(pods[0][0])
-        sizes = Counter((own.role, amounts_of(pod)) for pod, own in pods)
+        sizes = Counter(
+            (own.role, amounts_of(pod)) for pod, own in self._counting_claims_once(pods)
+        )
         if status is None or not status.missing:
             return largest_total(sizes, 1, EMPTY)
         return largest_total(sizes, status.missing, status.roles_missing)

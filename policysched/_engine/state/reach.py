@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from policysched._compiler import PolicyFilter, Rules
-from policysched._model import GPU_UNITS, Cluster, Mask, NodeTable, amount_of
+from policysched._model import Cluster, amount_of
 from policysched._plugins import Attempt, passing
 
 
@@ -34,7 +34,7 @@ class Reach:
             sample = self.sample.seeing(self.sample.view)  # with nothing remembered
             usable = passing(sample, self.filters)
             if amount_of(sample.pod, "gpu"):
-                usable &= _have_gpus(cluster.nodes)
+                usable &= cluster.nodes.have_gpus()
             codes, names = cluster.pools.column()
             return frozenset(names.values[code] for code in np.unique(codes[usable]).tolist())
 
@@ -44,16 +44,11 @@ class Reach:
         return self._pools
 
 
-def _have_gpus(nodes: NodeTable) -> Mask:
-    have: Mask = np.any([nodes.ledger(name).allocatable > 0 for name in GPU_UNITS], axis=0)
-    return have
-
-
 def pools_with_gpus(cluster: Cluster) -> frozenset[int]:
     """By code. It is empty where there are no pools."""
 
     def compute() -> frozenset[int]:
-        return frozenset(cluster.pools.column().codes[_have_gpus(cluster.nodes)].tolist())
+        return frozenset(cluster.pools.column().codes[cluster.nodes.have_gpus()].tolist())
 
     has_pools = bool(cluster.pools.names)
     return cluster.nodes.until_changed(pools_with_gpus, compute) if has_pools else frozenset()

@@ -39,6 +39,7 @@ from policysched._model import (
     Pod,
     Standing,
     View,
+    claim_keys,
     device_choices,
 )
 from policysched._plugins import Attempt, GangFacts
@@ -367,8 +368,20 @@ class PodStore:
             demand.put(pod.uid, None)
         else:
             reach = self._reach_if_known(pod, membership) if self.cluster.pools.names else None
+            if pod.claims and state is PodState.PENDING:
+                pod = self._wanting_claims_once(pod, queue)
             want = Want(queue, self.cluster.queues.amounts_of(pod), reach)
             demand.put(pod.uid, want, waits=state is PodState.PENDING)
+
+    def _wanting_claims_once(self, pod: Pod, queue: str) -> Pod:
+        """Of a queue's pods that wait with one claim, only the first wants its devices."""
+
+        def first(key: str) -> str:
+            pods, waiting = self.claimants.pods.members(key), self.waiting
+            return next((e for e in pods if e in waiting and waiting[e].queue == queue), pod.uid)
+
+        paid = [e for e in claim_keys(pod) if self.claimants.is_shared(e) and first(e) != pod.uid]
+        return self.cluster.devices.counted(pod, paid=paid) if paid else pod
 
     def _reach_if_known(self, pod: Pod, membership: Membership) -> Reach | None:
         try:

@@ -24,6 +24,7 @@ from policysched._simulator import (
     device_parts,
     free_amounts,
     size_of,
+    spanning_parts,
 )
 
 T = TypeVar("T")
@@ -89,7 +90,7 @@ def count_gpus(engine: Engine) -> Iterator[GpuCount | None]:
     known = {*nodes.offered_resources(), *GPU_RESOURCES, DEVICE_GPUS}
     demand = GpuDemand({_folded(size, known) for size, _ in sizes.most_common(_MOST_SIZES)})
     resources = {*demand.resources, *filter(parts_of_resource, known)}
-    allocatable = free = stranded = 0
+    (allocatable, free), stranded = spanning_parts(cluster), 0
     for names in _batches(list(nodes.row_of), _NODES_A_STEP):
         yield None
         present = [node for name in names if (node := nodes.get(name))]

@@ -107,7 +107,7 @@ class Catalogue:
         reached = [inventory.node_rows.take(devices[0])]
         for row in np.flatnonzero(among & ~is_local).tolist():
             selector = inventory.device(row).node_selector
-            reached.append(np.flatnonzero(nodes.matching(selector) if selector else nodes.present))
+            reached.append(np.flatnonzero(nodes.reaching(selector)))
             devices.append(np.full(len(reached[-1]), row))
         rows, node_rows = np.concatenate(devices), np.concatenate(reached)
         order = np.lexsort((self._first_fit().take(rows), node_rows))

@@ -11,10 +11,12 @@ from msgspec.structs import replace
 from policysched._model.devices.catalogue import IMPLICIT_RESOURCE, Catalogue, Offers, share_of
 from policysched._model.devices.claims import ALL, Alternative, Given, Result, Wanted
 from policysched._model.devices.holdings import Holdings, Occupancy
+from policysched._model.devices.inventory import SEVERAL_NODES
 from policysched._model.devices.needs import Needed
 from policysched._model.devices.slices import Device
 from policysched._model.objects.gpus import DEVICE_GPUS, GPU_PARTS, GPU_RESOURCES, parts_of_resource
 from policysched._model.objects.resources import Resources
+from policysched._model.objects.selectors import NodeSelector
 from policysched._model.sharing import EMPTY, FrozenMap, shared
 from policysched._model.tables.columns import Floats, Mask, Rows
 from policysched._model.tables.nodes import NodeTable
@@ -200,9 +202,9 @@ def load_of(
 
 
 class Cards(NamedTuple):
-    """The GPUs that are devices of one node. Partitions that overlap are one entry."""
+    """The GPUs that are devices. Partitions that overlap are one entry."""
 
-    nodes: Rows
+    nodes: Rows  # or `SEVERAL_NODES`
     parts: Floats  # less than a GPU for a static MIG instance
     devices: Rows
     of_device: Rows  # for each of `devices`, its entry
@@ -221,7 +223,7 @@ def cards_of(catalogue: Catalogue) -> Cards:
     inventory = catalogue.inventory
 
     def compute() -> Cards:
-        rows = np.flatnonzero(catalogue.is_gpu() & (inventory.node_rows >= 0))
+        rows = np.flatnonzero(catalogue.is_gpu() & inventory.present())
         codes = inventory.coded("card", _card_of).codes.take(rows)
         _, first, entries = np.unique(codes, return_index=True, return_inverse=True)
         weights = np.bincount(entries, inventory.weights().take(rows), len(first))
@@ -229,6 +231,19 @@ def cards_of(catalogue: Catalogue) -> Cards:
         return Cards(inventory.node_rows.take(rows[first]), parts, rows, entries)
 
     return inventory.until_changed("cards", compute)
+
+
+def spanning_cards(catalogue: Catalogue) -> dict[NodeSelector | None, list[int]]:
+    """The entries of `cards_of` that belong to no one node, by the nodes that reach them."""
+    cards = cards_of(catalogue)
+    spanning = cards.nodes.take(cards.of_device) == SEVERAL_NODES
+    rows = dict(
+        zip(cards.of_device[spanning].tolist(), cards.devices[spanning].tolist(), strict=True)
+    )
+    found: dict[NodeSelector | None, list[int]] = {}
+    for card, row in rows.items():
+        found.setdefault(catalogue.inventory.device(row).node_selector, []).append(card)
+    return found
 
 
 def _card_of(device: Device) -> Hashable:
@@ -246,7 +261,8 @@ def supply_of(
             offers = catalogue.offers(Wanted(found.name))
             supply[name] = offers.by_node(offers.is_tolerated) * _lack_a_plugin(nodes, name)
     cards = cards_of(catalogue)
-    parts = np.bincount(cards.nodes, cards.parts, nodes.size) * nodes.present
+    is_local = cards.nodes != SEVERAL_NODES
+    parts = np.bincount(cards.nodes[is_local], cards.parts[is_local], nodes.size) * nodes.present
     # Those that are offered as a vendor's resource count there, so this may even be negative.
     named = sum(supply.get(name, 0) for name in GPU_RESOURCES)
     supply[DEVICE_GPUS] = parts.astype(np.float64) - GPU_PARTS * named

@@ -11,7 +11,14 @@ from policysched._model.changes import Change, Event
 from policysched._model.devices.catalogue import IMPLICIT_RESOURCE, Catalogue
 from policysched._model.devices.claims import DeviceChoice, DeviceClaim
 from policysched._model.devices.clashes import Clashes
-from policysched._model.devices.counting import has_least_changed, load_of, supply_of, with_devices
+from policysched._model.devices.counting import (
+    cards_of,
+    has_least_changed,
+    load_of,
+    spanning_cards,
+    supply_of,
+    with_devices,
+)
 from policysched._model.devices.holdings import Holdings, Occupancy
 from policysched._model.devices.inventory import SEVERAL_NODES
 from policysched._model.devices.needs import Needed, claim_keys, extended_claim_of, needs_of
@@ -86,11 +93,15 @@ class Devices:
         )
 
     def counted(
-        self, pod: Pod, choices: Sequence[DeviceChoice] | None = None, paid: Collection[str] = ()
+        self,
+        pod: Pod,
+        choices: Sequence[DeviceChoice] | None = None,
+        paid: Collection[str] = (),
+        inherited: Collection[str] = (),
     ) -> Pod:
         """With its devices among its resources, other than those of the claims that are `paid`.
 
-        `choices` is given for a pod that has a node.
+        `choices` is given for a pod that has a node. The `inherited` claims count whoever pays.
         """
         if not (self.may_serve(pod) or pod.resources.devices):
             return pod
@@ -99,10 +110,17 @@ class Devices:
         own = [
             each
             for each in ([] if isinstance(needs, str) else needs)
-            if each.key not in paid and self._pays_for(each.key, pod)
+            if each.key not in paid and (each.key in inherited or self._pays_for(each.key, pod))
         ]
         resources = with_devices(pod.resources, own, self.catalogue, self.holdings)
         return pod if resources == pod.resources else replace(pod, resources=resources)
+
+    def payers_for(self, pod: Pod) -> Iterator[tuple[str, AssignedPod]]:
+        """The pod's claims that another pod counts, each with that pod."""
+        for key in claim_keys(pod):
+            if not self._pays_for(key, pod):
+                rows = {uid: row for row, uid in self.holdings.users_of(key).items()}
+                yield key, self._pods.assigned(rows[self.holdings.payer_of(key) or ""])
 
     def guests(self) -> Iterator[tuple[int, int]]:
         """By row: each queued pod that counts a shared claim, with each other pod that stays."""
@@ -199,6 +217,8 @@ class Devices:
         if inventory.version and (inventory.version, nodes.version) != self._settled:
             if inventory.version != self._settled[0]:
                 events, self._have_offers_changed = [Event(Change.DEVICES)], True
+                parts, spanning = cards_of(self.catalogue).parts, spanning_cards(self.catalogue)
+                nodes.span({reach: int(parts[own].sum()) for reach, own in spanning.items()})
             elif (inventory.present() & (inventory.node_rows == SEVERAL_NODES)).any():
                 self._have_offers_changed = True  # other nodes may now reach such a device
             named = {each.extended_resource for each in self.catalogue.classes.values()} - {""}

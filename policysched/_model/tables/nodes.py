@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from policysched._model.objects.gpus import GPU_UNITS, MIG_GPUS, mig_tally
+from policysched._model.objects.gpus import GPU_PARTS, GPU_UNITS, MIG_GPUS, mig_tally
 from policysched._model.objects.node import Node
 from policysched._model.objects.remarks import Rest
 from policysched._model.objects.selectors import NodeSelector, NodeTerm, Selector
@@ -114,6 +114,7 @@ class NodeTable(Table[Node]):
         self._ledgers: dict[str, Ledger] = {}
         self._empty_ledger = Ledger(0)
         self._supplied: dict[str, Floats] = {}
+        self._spanning: Mapping[NodeSelector | None, int] = {}
         self._memo = Memo(512)
 
     def get(self, name: str) -> Node | None:
@@ -146,8 +147,30 @@ class NodeTable(Table[Node]):
 
     def total_gpus(self) -> float:
         amounts = (self.ledger(name).total_allocatable / unit for name, unit in GPU_UNITS.items())
-        total = round(sum(amounts), 6)
+        total = round(sum(amounts) + self.spanning_gpus(self.present), 6)
         return total if total % 1 else int(total)
+
+    def reaching(self, selector: NodeSelector | None) -> Mask:
+        """The nodes that can reach a device with this selector."""
+        return self.matching(selector) if selector else self.present
+
+    def have_gpus(self) -> Mask:
+        own = (self.ledger(name).allocatable > 0 for name in GPU_UNITS)
+        have: Mask = np.any([*own, *map(self.reaching, self._spanning)], axis=0)
+        return have
+
+    def spanning_gpus(self, among: Mask) -> float:
+        """Those that are in no node's ledger, and that one of these nodes can reach."""
+        return (
+            sum(n for each, n in self._spanning.items() if among[self.reaching(each)].any())
+            / GPU_PARTS
+        )
+
+    def span(self, parts: Mapping[NodeSelector | None, int]) -> None:
+        """Replaces the GPUs that several nodes can reach."""
+        if parts != self._spanning:
+            self._spanning = parts
+            self._changed()
 
     def supplied(self, resource: str) -> Floats:
         """What each node has of a resource through devices."""

@@ -58,7 +58,7 @@ def _grouped(cluster: Cluster, rows: Rows) -> list[DeviceGroup]:
     for row in rows[~is_local].tolist():
         by_selector.setdefault(inventory.device(row).node_selector, []).append(row)
     groups = [
-        DeviceGroup(nodes.matching(selector) if selector else nodes.present, frozenset(own))
+        DeviceGroup(nodes.reaching(selector), frozenset(own))
         for selector, own in by_selector.items()
     ]
     if is_local.any():

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from policysched._model import Change, Cluster, Pod, View, split_pool
+from policysched._model import Change, Cluster, Pod, View, amount_of, split_pool
 from policysched._plugins.amounts import show_resource
 from policysched._plugins.devices.filter import uses_devices
 from policysched._plugins.devices.fitting import Fitting, fitting_of, passes_beside_others
@@ -41,6 +41,21 @@ def limits_on(attempt: Attempt) -> Iterator[QueueCap]:
                 )
                 is_certain = standing.must_be_in(pool)
                 yield QueueCap(name, resource, most, placed + nominated, nominated, is_certain)
+
+
+def _at_stake(attempt: Attempt, queue: str, resource: str) -> int:
+    """A pod needs room for a claim that is paid for outside the queue, since it may inherit it."""
+    pod, cluster = attempt.pod, attempt.cluster
+    if pod.claims and not cluster.placed(pod.uid):
+        inherited = [
+            key
+            for key, payer in cluster.devices.payers_for(pod)
+            if (other := payer.standing.queue) is None
+            or queue not in cluster.queues.tree.path(other)
+        ]
+        if inherited:
+            return amount_of(cluster.devices.counted(pod, inherited=inherited), resource)
+    return asked_of(attempt, resource)
 
 
 def _refusal(cap: QueueCap, wanted: int, *, in_gang: bool) -> str:
@@ -84,7 +99,7 @@ class QueueLimit(FilterPlugin):
         caps, verdicts = list(limits_on(attempt)), []
         for cap in caps:
             resource, pool = split_pool(cap.resource)
-            if (wanted := asked_of(attempt, resource)) and cap.held + wanted > cap.most:
+            if (wanted := _at_stake(attempt, cap.queue, resource)) and cap.held + wanted > cap.most:
                 if cap.is_certain:
                     in_gang = attempt.gang.min_available > 1
                     return (Verdict(False, _refusal(cap, wanted, in_gang=in_gang)),)

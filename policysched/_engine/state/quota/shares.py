@@ -195,9 +195,17 @@ class Shares:
 
     def _to_divide(self) -> dict[str, float]:
         return {
-            resource: max(self._sum(resource, attrgetter("allocatable")) - outside, 0)
+            resource: max(self._offered(resource) - outside, 0)
             for resource, outside in self.held_outside().items()
         }
+
+    def _offered(self, name: str) -> float:
+        (resource, pool), nodes = split_pool(name), self._cluster.nodes
+        total = self._sum(name, attrgetter("allocatable"))
+        if resource != "gpu":
+            return total
+        among = nodes.present if pool is None else self._cluster.pools.nodes_in([pool])
+        return total + nodes.spanning_gpus(among)
 
     def _requeue(self, *, has_divided: bool) -> Sequence[str]:
         """Counts, for each queue, the tiers of its siblings that wait and go before it."""
