@@ -80,9 +80,9 @@ def test_a_walk_is_linear_in_the_sizes_of_the_jobs_behind_one_that_does_not_fit(
     class Size(int):
         comparisons = 0
 
-        def __le__(self, other):
+        def __gt__(self, other):
             Size.comparisons += 1
-            return int(self) <= other
+            return int(self) > other
 
     cover = Cover("q", Branch(), {"memory": 10**6}, is_share=False)
     for start, size in enumerate([10**7, *range(1, 201)]):
