@@ -280,3 +280,33 @@ def test_a_gang_may_hold_room_once_a_claim_of_an_unknown_pod_is_deleted():
     assert not world.engine.holders()
     world.engine.remove("ResourceClaim", "default/gone")
     assert world.run().engine.holders()
+
+
+RACKS = MOVABLE + 'policy q { gang by pod.owner.name within "rack", "*" }'
+
+
+def racks(ages):
+    """Each has two half-full nodes, whose pods have run for so long."""
+    for index, ran in enumerate(ages):
+        for name in (f"n{index}a", f"n{index}b"):
+            yield from machines([name], labels={"rack": f"r{index:03}"})
+            yield owned(f"on-{name}", 4, name, ran=ran)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("ages", [[900, 60, 500], [60, 900, 500], range(9000, 0, -30)])
+def test_pods_move_out_of_the_rack_that_loses_least(ages, size):
+    world = Controlled(*racks(ages), policy=RACKS).run()
+    placer, cheapest = world.engine._placer, ages.index(min(ages))
+    before, allowed = placer.work, Budget(placer, size)._size
+    world.add(*members("g", 8, [None] * size)).step()
+    assert [each[:-1] for each in world.evicted] == [f"on-n{cheapest}"] * size
+    assert placer.work - before < 1.05 * allowed
+    assert not world.settle().waits
+
+
+def test_a_cheaper_move_does_not_spread_a_gang_over_racks():
+    apart = [node(name, "64", gpu=8, labels={"rack": name}) for name in "xy"]
+    young = [owned(f"on-{name}", 4, name, ran=5) for name in "xy"]
+    world = Controlled(*racks([900]), *apart, *young, *members("g", 8, [None] * 2), policy=RACKS)
+    assert sorted(world.settle().nodes_of("g0", "g1")) == ["n0a", "n0b"]

@@ -5,6 +5,7 @@ nowhere to go is spared, and the search starts again.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +19,17 @@ from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.pools.failures import Failure
 from policysched._engine.planning.search.backtracking import FreeRoom, Request, Search, Solution
 from policysched._engine.planning.search.budget import Budget
+from policysched._engine.planning.search.domains import Domain, shared_domain
 from policysched._engine.planning.search.request import request_for
 from policysched._engine.planning.victims.budgets import Allowances
 from policysched._engine.planning.victims.costs import lost_work
 from policysched._engine.planning.victims.preemption import jobs_among, leaving_for, plan_with
 from policysched._engine.state.job import Job, Jobs
 from policysched._engine.state.store import PodStore
-from policysched._model import AssignedPod, Pod, View, amount_of
+from policysched._model import AssignedPod, Floats, Mask, Pod, Rows, View, amount_of
+
+# Of the movable pods, the cheapest first. A cheap move that is found early rules out most domains.
+_SHARES = (1 / 64, 1 / 8, 1)
 
 
 class Total(NamedTuple):
@@ -81,7 +86,7 @@ class MakingRoom:
             most_gpus = _gpus(each.pod for each in request.members)
             movable = Movable(self._store, placer, request.leader, most_gpus)
             read |= Dependencies(retry_at=movable.next_change)
-            move = self._search(request, movable, budget, outcome)
+            move = self._cheapest(request, movable, budget, outcome)
             if move and (isinstance(outcome, Blocked) or self._cost(move) <= self._cost(outcome)):
                 return move
         return outcome.depending_on(read) if isinstance(outcome, Blocked) else outcome
@@ -95,13 +100,45 @@ class MakingRoom:
                 (len(going) or is_releasing) and Search(placer, request, soon, budget).run()
             )
 
-    def _search(
+    def _cheapest(
         self, request: Request, movable: Movable, budget: Budget, without: Preempt | Blocked
     ) -> Preempt | None:
+        """A search stops at the first domain that will do, so the label's others are tried too."""
+        placer, start = self._placer, self._placer.work
+        best = self._search(request, movable, movable.rows, budget, without)
+        if best is None or not (label := _label(self._domain(best))):
+            return best
+        effort, losses = placer.work - start, lost_work(placer, self._store.now)
+        ranked = movable.rows[np.lexsort([each.take(movable.rows) for each in reversed(losses)])]
+        for share in _SHARES:
+            rows, untried = ranked[: int(share * len(ranked))], placer.candidates()
+            while budget.allows_more(effort):
+                rows = rows[_less_than(losses, self._cost(best)).take(rows)]
+                move = self._search(_kept_to(request, untried), movable, rows, budget, without)
+                if move is None or _label(domain := self._domain(move)) != label:
+                    break
+                best, untried = min(best, move, key=self._cost), untried & ~domain.nodes
+        return best
+
+    def _domain(self, move: Preempt) -> Domain:
+        within = max(each.within for each, _ in move.assignments)
+        rows = [row for each, row in move.assignments if each.within == within]
+        return shared_domain(self._placer.cluster.nodes, within, rows)
+
+    def _search(
+        self,
+        request: Request,
+        movable: Movable,
+        among: Rows,
+        budget: Budget,
+        without: Preempt | Blocked,
+    ) -> Preempt | None:
         last_cost = 0
-        while len(movable.rows) and (not last_cost or budget.allows_more(last_cost)):
+        while len(among := np.intersect1d(among, movable.rows, assume_unique=True)):
+            if last_cost and not budget.allows_more(last_cost):
+                break
             before = self._placer.work
-            plan = plan_with(self._placer, request, lambda: movable.rows, budget, is_move=True)
+            plan = plan_with(self._placer, request, among.copy, budget, is_move=True)
             if plan is None or not plan.victims:
                 return None
             if moves := self._moves(request, plan, movable, budget):
@@ -166,6 +203,24 @@ class MakingRoom:
     def _cost(self, plan: Preempt) -> list[float]:
         rows = self._placer.rows_of(each.pod.uid for each in plan.victims)
         return [each.take(rows).sum() for each in lost_work(self._placer, self._store.now)]
+
+
+def _label(domain: Domain) -> str:
+    return domain.description.partition("=")[0]
+
+
+def _less_than(losses: Sequence[Floats], cost: Sequence[float]) -> Mask:
+    (gpu, cpu), (most_gpu, most_cpu) = losses, cost
+    return np.where(gpu == most_gpu, cpu < most_cpu, gpu < most_gpu)
+
+
+def _kept_to(request: Request, nodes: Mask) -> Request:
+    return request._replace(
+        members=[
+            replace(each, allowed=nodes if each.allowed is None else nodes & each.allowed)
+            for each in request.members
+        ]
+    )
 
 
 def _gpus(pods: Iterable[Pod]) -> float:
