@@ -21,8 +21,6 @@ from policysched._language import (
     is_age,
 )
 
-_RUNTIMES = ("pod.runtime", "gang.runtime")
-
 
 def as_filter(rule: Rule) -> Rule:
     expelled = on_arrival(rule.expr)
@@ -31,11 +29,11 @@ def as_filter(rule: Rule) -> Rule:
 
 
 def on_arrival(root: Expr) -> Expr:
-    """With every runtime at 0. It is `root` itself if that reads none."""
+    """With the pod's runtime at 0. It is `root` itself if that does not read it."""
 
     @cache  # what a `let` shares stays shared
     def rewritten(expr: Expr) -> Expr:
-        if isinstance(expr, Field) and expr.path in _RUNTIMES:
+        if isinstance(expr, Field) and expr.path == "pod.runtime":
             return Constant(Fraction(0), type=expr.type, reads=Reads.NOTHING, span=expr.span)
         parts = tuple(map(rewritten, children(expr)))
         return expr if parts == children(expr) else _with_parts(expr, parts)

@@ -13,7 +13,7 @@ from types import MappingProxyType
 from policysched._compiler.arrival import as_filter, on_arrival
 from policysched._compiler.clock import Clock
 from policysched._compiler.devices import BY_OFFER
-from policysched._compiler.eviction import EvictionRules
+from policysched._compiler.eviction import ArrivalCompiler, EvictionRules
 from policysched._compiler.expressions import Compiler
 from policysched._compiler.gangs import NOTHING_DECLARED, CompiledGang, DeclaredGang, declared
 from policysched._compiler.hints import metrics_in
@@ -171,6 +171,10 @@ class Bundle:
     _rules: Memo
     _compiler: Compiler
 
+    def new_compiler(self) -> Compiler:
+        """For the parts of the rules that govern a waiting pod."""
+        return ArrivalCompiler(self._eviction)
+
     def rules_for(self, attempt: Attempt) -> Rules:
         outcomes = read_inputs(self._conditions, Scope(attempt)) if self._conditions else ()
         return self._rules.get(outcomes, lambda: self._gather(Scope(attempt)))
@@ -289,12 +293,13 @@ def compile_bundle(sources: Mapping[str, str]) -> Bundle:
 
 
 def compile_checked(bundle: CheckedBundle, sources: Mapping[str, str]) -> Bundle:
-    compiler, checked = Compiler(), bundle.policies
+    checked = bundle.policies
+    builtin, eviction = _kubernetes_policy(), EvictionRules(checked)
+    compiler = ArrivalCompiler(eviction)
     policies = [_compile_policy(policy, compiler) for policy in checked]
     grouping = tuple((policy.when, *_clauses(rule)) for policy in checked for rule in policy.gangs)
     queue_by, runs_for = (FirstValue(kind, checked, compiler) for kind in ("queue", "runsFor"))
     grouping += (tuple(queue_by.exprs()), tuple(runs_for.exprs()))
-    builtin, eviction = _kubernetes_policy(), EvictionRules(checked)
     metrics = metrics_in(*(rule.expr for policy in checked for rule in policy.rules))
     specs, of_queues = queue_specs(bundle.queues), queue_fields(checked)
     builtin = replace(builtin, filters=(*builtin.filters, *queue_filters(bundle, queue_by)))

@@ -23,6 +23,7 @@ from policysched._compiler.scope import (
     read_inputs,
     resource_name,
     resource_of,
+    without_a_pod,
 )
 from policysched._compiler.strings import ResultDictionary
 from policysched._language import Expr, Field, Policy, Reads, Rule, Type, children, fields, is_list
@@ -176,6 +177,31 @@ class EvictionRules:
             values = each.evaluate(scope) / (1.0 if each.rule.expr.type is Type.BOOL else MILLI)
             columns.append(np.where(_placed(scope, each.governs(scope)), values, np.nan))
         return columns
+
+
+class ArrivalCompiler(Compiler):
+    """For a waiting pod, whose `gang.runtime` is that of the members that it would join."""
+
+    def __init__(self, eviction: EvictionRules) -> None:
+        super().__init__()
+        self._expel = eviction.expel
+
+    def _field(self, field: Field, key: Evaluate) -> Evaluate:
+        is_runtime = isinstance(fields.FIELDS[field.path], fields.RunningGangField)
+        return self._gang_runtime if is_runtime else super()._field(field, key)
+
+    def _gang_runtime(self, scope: Scope) -> Value:
+        attempt, pods = scope.attempt, scope.attempt.cluster.pods
+        if not attempt.gang.name:
+            return 0.0
+        running = pods.gangs().among([attempt.gang.name]) & pods.counted & (pods.terminating() == 0)
+        if 0 < running.sum() < attempt.gang.min_available:
+            # A gang that is due and held back may stay for good, and must not stay broken.
+            due = self._expel.any_true(without_a_pod(attempt.view, attempt.now))
+            if due is not None and (due & running & (pods.leaving() == 0)).any():
+                return 0.0
+        first = pods.since().min(initial=attempt.now, where=running & (pods.since() > 0))
+        return float(round(attempt.now * MILLI) - round(first * MILLI))
 
 
 def _reason_at(reasons: Value, row: int) -> str:

@@ -96,7 +96,7 @@ class Explainer:
         self._cluster = engine.cluster
         self._bundle = engine.bundle
         self._what_if = engine.what_if()
-        self._describer = ValueDescriber(engine.bundle.sources)
+        self._describer = ValueDescriber(engine.bundle)
         self._evictions = EvictionExplainer(engine.bundle, engine.cluster, self._what_if)
         self._break_of = cache(self._what_if.break_of)
 

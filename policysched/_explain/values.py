@@ -2,14 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping
 
 import numpy as np
 
 from policysched._compiler import (
     BY_OFFER,
     MILLI,
-    Compiler,
+    Bundle,
     Scope,
     Value,
     by_offer,
@@ -55,9 +54,10 @@ class ValueDescriber:
     A row is a node's, or with offers in the scope one of theirs.
     """
 
-    def __init__(self, sources: Mapping[str, str]) -> None:
+    def __init__(self, bundle: Bundle) -> None:
+        sources = bundle.sources
         self._lines = {name: SourceText(text).text.split("\n") for name, text in sources.items()}
-        self._compiler = Compiler()
+        self._compiler = bundle.new_compiler()
         self._phrases: dict[Expr, str] = {}
 
     def show(self, expr: Expr, scope: Scope, row: int) -> str:

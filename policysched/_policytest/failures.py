@@ -68,7 +68,7 @@ def _compare(engine: Engine, pod: Pod, chosen: str, wanted: str) -> str:
             if not np.broadcast_to(verdict.passes, nodes.size)[rows[1]]:
                 return f"{rule.name} refuses {wanted}: {verdict.reason}"
     feasible = what_if.feasible(pending)
-    attempt, describer = pending.attempt(view), ValueDescriber(engine.bundle.sources)
+    attempt, describer = pending.attempt(view), ValueDescriber(engine.bundle)
     values = {
         rule.name: [value_on(describer, rule.rule.expr, attempt, feasible, row) for row in rows]
         for rule in (*pending.rules.prefers, *pending.rules.scores)

@@ -142,7 +142,7 @@ class _RunningPodChecker:
     def __init__(self, engine: Engine) -> None:
         self._cluster = engine.cluster
         self._what_if = engine.what_if()
-        self._describer = ValueDescriber(engine.bundle.sources)
+        self._describer = ValueDescriber(engine.bundle)
         self._masks = Memo(1024)
 
     def exposure(self, pod: Pod) -> Exposure:

@@ -177,3 +177,9 @@ def test_explain_gives_the_state_of_a_broken_gang(tmp_path, since, spare, state,
     found, text = explain(bench, member, policy)
     assert (found["brokenGang"]["state"], found["brokenGang"]["missing"]) == (state, 1)
     assert "Gang default/g is broken, and lacks 1 member." in text
+
+
+def test_explain_gives_the_runtime_of_the_gang_that_a_pod_would_join(tmp_path):
+    bench = Workbench(tmp_path, *machines("ab"), *members("g", 8, ["a", None], 1))
+    _, text = explain(bench, "g1", 'policy p { expel gang.runtime > 5min and node.name == "b" }')
+    assert "gang.runtime is 10min" in text

@@ -101,7 +101,7 @@ def test_a_waiting_pod_is_told_the_rule_and_woken_by_what_it_reads():
     assert rule.plugin.wakes_on == {Change.NODE_CONDITIONS}
 
 
-@pytest.mark.parametrize("rules", ["expel gang.runtime > 4h", "movable node.age > 1h"])
+@pytest.mark.parametrize("rules", ["expel pod.runtime > 4h", "movable node.age > 1h"])
 def test_a_rule_that_can_refuse_no_pod_costs_a_waiting_pod_nothing(rules):
     found = bundle_of(f"policy a {{ {rules} }}").rules_for(Twin().attempt(pod("waiting")))
     assert Reads.CLOCK not in found.reads

@@ -125,3 +125,47 @@ def test_undoing_the_rule_stops_the_rest():
     world.engine.set_bundle(Controlled().engine.bundle)
     assert len(world.wait(600).evicted) == 10
     assert world.engine.next_deadline() is None
+
+
+def test_a_member_does_not_join_a_gang_where_its_runtime_would_expel_it():
+    policy = 'policy p { expel gang.runtime > 5min and node.name == "b" }'
+    world = Controlled(*machines("ab"), *members("g", 8, ["a", None], 1), policy=policy).run()
+    assert (world.node_of("g1"), world.evicted) == (None, [])
+    assert world.add(owned("lone", 8)).run().node_of("lone") == "b"
+    assert world.delete("lone").run().node_of("g1") is None
+    assert (
+        world.update("g0", metadata={"deletionTimestamp": "2026-01-05T12:00:30Z"})
+        .run()
+        .node_of("g1")
+        == "b"
+    )
+
+
+def test_a_member_whose_gang_has_grown_too_old_keeps_no_other_pod_waiting():
+    policy = 'policy p { expel gang.runtime > 15min and node.name == "b" }'
+    running = [*members("g", 8, ["a", None], 1), owned("plug", 8, "b")]
+    world = Controlled(*machines("ab"), *running, policy=policy).run()
+    world.add(owned("lone", 8)).run().wait(400).delete("plug").run()
+    assert world.nodes_of("g1", "lone") == [None, "b"]
+
+
+def test_a_gang_that_is_expelled_for_its_runtime_starts_afresh():
+    policy = "policy p { expel gang.runtime > 5min }"
+    world = Controlled(*machines("abc"), *members("g", 8, ["a", "b", None], 2), policy=policy)
+    assert sorted(world.settle().evicted) == ["g0", "g1"]
+    assert None not in world.nodes_of("g0'", "g1'", "g2")
+
+
+def test_a_gang_that_is_due_and_held_back_is_still_repaired():
+    policy, team = "policy p { expel gang.runtime > 5min }\n", members("g", 8, ["a", None])
+    protected = Controlled(*machines("ab"), *team, policy=policy + "policy q { protect true }")
+    budgeted = Controlled(*machines("ab"), *team, budget(0, {}), policy=policy)
+    for world in (protected, budgeted):
+        assert (world.run().node_of("g1"), world.evicted) == ("b", [])
+
+
+def test_a_repair_avoids_the_node_that_would_cost_the_whole_gang():
+    policy = 'policy p { expel gang.runtime > 5min and node.name == "b" }'
+    world = Controlled(*machines("ab"), *members("g", 8, ["a", None]), policy=policy).run()
+    assert (world.node_of("g1"), world.evicted) == (None, [])
+    assert world.add(*machines("c")).run().node_of("g1") == "c"
