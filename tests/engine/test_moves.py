@@ -4,10 +4,12 @@ import pytest
 
 from policysched._engine import Reason
 from policysched._engine.planning.search.budget import Budget
+from policysched._engine.state.stand_ins import is_alike
 from policysched._model import DeviceClaim
 from tests.support.controlled import Controlled, budget, machines, members, owned
 from tests.support.devices import claim, device_class, gpus, resource_slice, using, wanted
 from tests.support.objects import gang, node, pod
+from tests.support.world import decode
 
 MOVABLE = "policy p { movable true }\n"
 
@@ -310,3 +312,9 @@ def test_a_cheaper_move_does_not_spread_a_gang_over_racks():
     young = [owned(f"on-{name}", 4, name, ran=5) for name in "xy"]
     world = Controlled(*racks([900]), *apart, *young, *members("g", 8, [None] * 2), policy=RACKS)
     assert sorted(world.settle().nodes_of("g0", "g1")) == ["n0a", "n0b"]
+
+
+def test_a_replacement_does_not_take_the_destination_of_a_sibling_that_has_a_device():
+    worker = decode(owned("worker", **using(templates=["gpu"])))
+    assert is_alike(worker, worker)
+    assert not is_alike(worker, decode(owned("launcher")))

@@ -84,6 +84,8 @@ class Committer:
             self.books.stop_yielding(members[0], outcome.assignments)
             taken = [*outcome.assignments, *outcome.destinations]
             has_ousted |= self.books.displace_outranked(members[0].job, taken)
+        if outcome.assignments:
+            self.destinations.recheck()
         if had_room or outcome.assignments:
             members = self._with_reservations(job, members)
         stale = () if isinstance(outcome, Preempt) else job.uids

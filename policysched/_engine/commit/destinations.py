@@ -48,6 +48,12 @@ class Destinations:
                 self._books.adopt(Reservation(room, terms._replace(expires=expires)))
                 self._store.places.note_move(uid, self._store.now)
 
+    def recheck(self) -> None:
+        """After a new reservation, which may take what a job that is moving needs of a limit."""
+        waiting = filter(self._store.waiting.__contains__, self._reservations.destinations)
+        for job in filter(None, map(self._intake.queue.job_of, waiting)):
+            self._intake.queue.wake(job.job_class)
+
     def expire(self) -> None:
         for uid in list(self._reservations.destinations.take_due(self._store.now)):
             self._books.release([uid])

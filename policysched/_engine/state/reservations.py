@@ -23,7 +23,7 @@ from policysched._engine.state.precedence import (
     may_use_held_room,
 )
 from policysched._engine.state.quota.applicants import Applicants
-from policysched._engine.state.stand_ins import is_stand_in, lineage
+from policysched._engine.state.stand_ins import is_alike, is_stand_in, lineage
 from policysched._model import (
     EMPTY,
     NO_ROWS,
@@ -184,7 +184,7 @@ class Reservations:
             return None
         uids = self._stand_ins.members(gang or "") or self._stand_ins.members(lineage(pod))
         kin = map(self._by_uid.__getitem__, uids)
-        alike = [each for each in kin if each.room.pod.spec.resources == pod.spec.resources]
+        alike = [each for each in kin if is_alike(each.room.pod, pod)]
         return max(alike, key=lambda each: each.room.labels == pod.labels, default=None)
 
     def may_hold(self, slot: HoldSlot, rank: Rank) -> bool:

@@ -62,6 +62,11 @@ def stand_in_for(
     )
 
 
+def is_alike(stand_in: Pod, pod: Pod) -> bool:
+    """Whether it asks for the same room. The pod's claims may not exist yet."""
+    return stand_in.spec.resources == pod.spec.resources and len(stand_in.claims) == len(pod.claims)
+
+
 def handed_to(room: AssignedPod, uid: str, gang: str | None) -> AssignedPod:
     """It keeps the stand-in's claims, since the replacement's own may not exist yet."""
     extended = (each.claim.partition("/")[2] for each in device_choices(room) if each.is_extended)

@@ -114,8 +114,9 @@ class UpheavalChecker(SafetyChecker):
     def nominate(self, nominations):
         for pod, node in nominations.items():
             if node and (job := self.site.waiting_job(pod, nominations)):
-                placed = {each: nominations.get(each, each.nominated) for each in job}
-                if all(placed.values()):
+                nodes = ((each, nominations.get(each, each.nominated)) for each in job)
+                placed = {each: own for each, own in nodes if own}
+                if len(placed) >= min(len(job), pod.minimum):  # spare members get no node
                     self._note_rival(placed)
 
     def evict(self, placed, victims, causes):
