@@ -18,7 +18,7 @@ from policysched._engine.decisions import (
 )
 from policysched._engine.dependencies import Dependencies, Subject
 from policysched._engine.findings import Account, NotItsTurn, Verbatim
-from policysched._engine.outcomes import Outcome, Place, Preempt, Reserve, Waiting
+from policysched._engine.outcomes import Blocked, Outcome, Place, Preempt, Reserve, Waiting
 from policysched._engine.planning.expulsions import Expulsion
 from policysched._engine.planning.holds.backfill import overrunners
 from policysched._engine.planning.moves.movable import REST_SECONDS
@@ -91,6 +91,8 @@ class Committer:
         stale = () if isinstance(outcome, Preempt) else job.uids
         unneeded = deallocations(self._store, self._placer.cluster, stale)
         waits = self._park(job, members, outcome, work)
+        if had_room and isinstance(outcome, Blocked):  # it may stand better than its victim did
+            self.books.restate_room(job.name)
         # All that is in its way may be a reservation that it ended, or an earlier hold's guest.
         is_new_hold = isinstance(outcome, Reserve) and not had_hold
         if has_ousted or (is_new_hold and overrunners(self._placer, members[0])):
