@@ -108,6 +108,12 @@ ROWS = (
         target=0.9,
         against=("jobs-by-labels", OURS),
     ),
+    Row(
+        "A whole site with a backlog, against our empty bundle",
+        "site",
+        target=0.5,
+        against=("site-empty", OURS),
+    ),
     Row("A claim with a selector each", "devices", target=2),
     Row("Preemption", "preemption"),
     Row("Reclaim, against our preemption of fewer pods", "reclaim", against=("preemption", OURS)),

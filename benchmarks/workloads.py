@@ -9,6 +9,7 @@ from typing import NamedTuple
 from benchmarks import clusters
 from benchmarks.full_cluster import FullCluster
 from benchmarks.lending import Lending
+from benchmarks.site import Site
 from tests.support import devices
 from tests.support.invariants import partly_bound
 from tests.support.objects import gang, manifest
@@ -80,10 +81,11 @@ class Workload:
     policy: str = ""
     steady: bool = False  # the pods are created one by one while the scheduler runs
     make_nodes: Callable[[int], list] = clusters.nodes
+    owners: Callable[[], list] = list  # of the other pods too, which must name their UIDs
 
     def batches(self):
         waiting = [] if self.steady else [self.waiting(index) for index in range(self.count)]
-        return [self.make_nodes(self.nodes), self.others(), waiting]
+        return [self.make_nodes(self.nodes), self.owners(), self.others(), waiting]
 
 
 def _filling(index):
@@ -155,6 +157,18 @@ def _in_a_tree(cluster):
     )
 
 
+def _at(site):
+    return Workload(
+        site.size,
+        site.count,
+        site.waiting,
+        site.running_and_backlog,
+        policy=site.policy(),
+        make_nodes=lambda _: site.nodes(),
+        owners=site.jobs,
+    )
+
+
 def _read(name):
     return Path(__file__).with_name(name).read_text()
 
@@ -168,7 +182,10 @@ def workloads(scale):
         nodes, scaled(PREEMPTORS), _preemptor, lambda: [_filling(i) for i in range(nodes)]
     )
     in_a_tree = _in_a_tree(FullCluster(scale))
-    jobs = Workload(nodes, pods - pods % 8, _job_pod, lambda: [_job(i) for i in range(pods // 8)])
+    jobs = Workload(
+        nodes, pods - pods % 8, _job_pod, owners=lambda: [_job(i) for i in range(pods // 8)]
+    )
+    site = _at(Site(nodes))
     return {
         "identical": Workload(nodes, pods),
         "different": Workload(nodes, pods, clusters.different),
@@ -178,6 +195,8 @@ def workloads(scale):
         "gangs": Workload(nodes, pods - pods % 8, _member, check=check_gangs),
         "jobs": replace(jobs, policy=BY_WORKLOAD),
         "jobs-by-labels": replace(jobs, policy=BY_LABELS),
+        "site": site,
+        "site-empty": replace(site, policy=""),
         "devices": _with_devices(scaled(DEVICE_NODES), scaled(CLAIMANTS)),
         "backlog": Workload(nodes, pods, others=lambda: [_too_big(i) for i in range(pods)]),
         "preemption": preemption,

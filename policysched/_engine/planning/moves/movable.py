@@ -67,17 +67,22 @@ class Movable:
         return np.where(codes > 0, np.bincount(codes, gpus).take(codes), gpus)
 
     def _has_room_elsewhere(self, rows: Rows, job: PendingPod) -> Mask:
-        """Never wrongly false. A gang's members may take each other's room, so they all pass."""
+        """A gang's members may take each other's room, which gains nothing if they are alike."""
         placer, pods = self._placer, self._placer.cluster.pods
         view, passes = beside_all_reservations(placer, job.nominees), np.ones(len(rows), np.bool_)
-        sizes = pods.coded("size if lone", lambda each: None if each.gang else each.pod.requests)
+        sizes = pods.coded("requests", lambda each: each.pod.requests)
         codes, node_rows = sizes.codes.take(rows), pods.node_rows.take(rows)
-        for code in (np.argsort(-np.bincount(codes)[1:]) + 1)[:_MOST_SIZES].tolist():
+        gangs = pods.gangs().codes.take(rows)
+        for code in np.argsort(-np.bincount(codes))[:_MOST_SIZES].tolist():
             if (alike := codes == code).any():
                 placer.work += 1
                 has_room = (room_for(sizes.dictionary.values[code], view) > 0) & placer.candidates()
-                passes[alike] = has_room.sum() > has_room.take(node_rows[alike])
-        return passes
+                stays = has_room.take(node_rows[alike]) & (gangs[alike] == 0)
+                passes[alike] = has_room.sum() > stays
+        size_of_one = np.zeros(gangs.max(initial=0) + 1, codes.dtype)
+        size_of_one[gangs] = codes
+        is_mixed = np.bincount(gangs, codes != size_of_one.take(gangs)) > 0
+        return passes | (is_mixed.take(gangs) & (gangs > 0))
 
 
 def can_come_back(each: AssignedPod) -> bool:
