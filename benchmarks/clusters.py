@@ -128,6 +128,8 @@ def realistic(index, node_count):
 def as_served(manifest):
     """The JSON that a watch would deliver."""
     identity = {"uid": _uid(manifest["metadata"]["name"]), "resourceVersion": "1234567"}
+    if owners := manifest["metadata"].get("ownerReferences"):
+        identity["ownerReferences"] = [{"uid": _uid(each["name"])} | each for each in owners]
     return json.dumps(manifest | {"metadata": manifest["metadata"] | identity}).encode()
 
 

@@ -23,12 +23,16 @@ PLAIN = {"reclaim": "preemption-least", "reclaim-tree": "preemption-gpus"}  # wi
 _LEAST_RECLAIMED = {"reclaim": 1, "reclaim-tree": 2 / 3}
 
 
-def measure(workload):
-    """Pods placed in a CPU second, and the victims by cause. Each victim leaves at once."""
+def simulated(workload):
     manifests = (each for batch in workload.batches() for each in batch)
     objects = [KINDS[each["kind"]].decode(clusters.as_served(each)) for each in manifests]
+    return SimulatedCluster(bundle_of(workload.policy), objects, START)
+
+
+def measure(workload):
+    """Pods placed in a CPU second, and the victims by cause. Each victim leaves at once."""
     gc.unfreeze()
-    cluster = SimulatedCluster(bundle_of(workload.policy), objects, START)
+    cluster = simulated(workload)
     gc.collect()
     gc.freeze()
     start = time.process_time()

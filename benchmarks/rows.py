@@ -32,11 +32,12 @@ class Row(NamedTuple):
         theirs = [self.against or (self.workload, KUBE)] if self.is_compared else []
         return [*theirs, (self.workload, OURS)]
 
+    def figures(self, results):
+        """By run, and then by round."""
+        return [[each.figures[self.figure] for each in results[run]] for run in self.runs]
+
     def medians(self, results):
-        return [
-            statistics.median(each.figures[self.figure] for each in results[run])
-            for run in self.runs
-        ]
+        return [statistics.median(rounds) for rounds in self.figures(results)]
 
     def judge(self, results):
         """Its line of the table, and whether it is a miss. A fault in any run of ours is one."""
@@ -56,14 +57,20 @@ class Row(NamedTuple):
             if faults:
                 notes.append(f"{workload}, {contestant}: {', '.join(dict.fromkeys(faults))}")
                 met &= contestant != OURS
-        cells = [
-            self.title,
-            _short(theirs[0]) if theirs else "",
-            _short(ours),
-            "" if ratio is None else _short(ratio),
-            ("" if met else "Missed: ") + "; ".join(notes),
-        ]
+        *their_rounds, our_rounds = self.figures(results)
+        cells = [self.title, "", _ranged(ours, our_rounds), ""]
+        if theirs:
+            cells[1] = _ranged(theirs[0], their_rounds[0])
+        if ratio is not None:
+            pairs = zip(our_rounds, their_rounds[0], strict=True)
+            cells[3] = _ranged(ratio, [one / other for one, other in pairs if other])
+        cells.append(("" if met else "Missed: ") + "; ".join(notes))
         return f"| {' | '.join(cells)} |", not met
+
+
+def _ranged(value, rounds):
+    spread = f" ({_short(min(rounds))} to {_short(max(rounds))})" if len(rounds) > 1 else ""
+    return _short(value) + spread
 
 
 def _short(value):
@@ -98,9 +105,9 @@ ROWS = (
     Row("Identical pods", "identical", target=2, aim=4),
     Row("Identical, to the last event", "identical", "rate with events", 1.2),
     Row("All requests different", "different", target=2),
-    Row("Anti-affinity by host", "anti-affinity", target=5),
-    Row("Hard zone spread", "spread", target=4),
-    Row("Identical, under 20 rules", "rules", target=1.5, against=("identical", KUBE)),
+    Row("Anti-affinity by host", "anti-affinity", target=5, aim=8),
+    Row("Hard zone spread", "spread", target=4, aim=8),
+    Row("Identical, under 20 rules", "rules", target=1.5, against=("identical", KUBE), aim=2.5),
     Row("Gangs of 8", "gangs", against=("identical", KUBE)),
     Row(
         "Jobs' gangs and queues from pod.workload, against our own from labels",
@@ -135,10 +142,10 @@ ROWS = (
         target=0.8,
         against=("identical", OURS),
     ),
-    Row("Identical, against bare binds", "identical", against=("identical", BARE), aim=0.75),
+    Row("Identical, against bare binds", "identical", against=("identical", BARE), aim=0.85),
     Row("CPU per pod, ms", "identical", "cpu ms", 0.6),
     Row("Peak memory with 20,000 pods, MiB", "large", "memory MiB", 0.4),
-    Row("Start to first bind with those, s", "large", "start s", 1.5),
+    Row("Start to first bind with those, s", "large", "start s", 1.5, aim=1),
     Row("p99 from create to bind, ms", "steady", "p99 ms", 1),
     Row("Full, with no backlog: p99 in ms", "full-idle", "p99 ms"),
     *_costs("Full, with no backlog", "full-idle", with_kube=True),

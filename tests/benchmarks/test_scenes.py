@@ -9,7 +9,9 @@ import pytest
 
 from benchmarks import backlog, reclaim, shifted, traces
 from benchmarks.full_cluster import BACKLOGS, FullCluster
-from benchmarks.workloads import workloads
+from benchmarks.rows import Row
+from benchmarks.workloads import KUBE, OURS, Result, workloads
+from policysched._engine import Bind, Wait
 from tests.support.world import World
 
 
@@ -51,6 +53,23 @@ def test_the_same_pods_reclaim_in_queues_and_preempt_without(name, capsys):
     plain, queued = capsys.readouterr().out.splitlines()
     assert "for priority" in plain
     assert "for reclaim" in queued
+
+
+def test_the_site_binds_every_timed_pod_past_its_backlog_and_evicts_nobody():
+    site = workloads(0.1)["site"]
+    decisions = list(reclaim.simulated(site).schedule())
+    bound = {e.pod.name for each in decisions if isinstance(each, Bind) for e in each.placements}
+    assert bound == {f"pod-{index}" for index in range(site.count)}
+    assert {type(each) for each in decisions} == {Bind, Wait}
+
+
+def test_a_row_gives_medians_with_their_range_over_the_rounds():
+    rates = {KUBE: (100, 200, 400), OURS: (500, 300, 600)}
+    results = {("w", who): [Result({"rate": e}) for e in each] for who, each in rates.items()}
+    assert Row("Title", "w", target=3).judge(results) == (
+        "| Title | 200 (100 to 400) | 500 (300 to 600) | 2.5 (1.5 to 5) | Missed: at least 3 |",
+        True,
+    )
 
 
 def test_shifted_copies_differ_by_seconds_and_repeat():

@@ -103,6 +103,13 @@ def test_a_gang_moves_whole_and_may_reuse_its_own_room():
     assert {first, big} == {"a", "b"}
 
 
+def test_a_large_member_may_take_the_room_that_a_small_one_leaves():
+    team = [owned(f"g{at}", size, at, labels=gang("g", 2)) for at, size in (("a", 5), ("b", 3))]
+    nodes = [*machines("a"), *machines("b", 6), *machines("c", 3)]
+    world = Controlled(*nodes, *team, owned("big", 8), policy=MOVABLE).settle()
+    assert world.nodes_of("ga'", "gb'", "big") == ["b", "c", "a"]
+
+
 def test_a_gang_stays_unless_all_of_it_is_movable():
     policy = 'policy p { movable pod.name != "g1" }'
     world = Controlled(*machines("ab"), *members("g", 4, "ab", 1), owned("big", 8), policy=policy)

@@ -146,8 +146,8 @@ def _waste(room: _Room, sizes: _Sizes, rows: Rows) -> Floats:
     for free, rate in zip((cpu, memory), sizes.rates, strict=True):
         if rate:  # what those pods do not ask for, they cannot run short of
             served = np.minimum(served, free / rate)
-    waste: Floats = (gpus - usable) @ sizes.weights + (gpus - served)[:, 0]
-    return np.round(waste / 2, 9)
+    waste: Floats = ((gpus - usable) @ sizes.weights + (gpus - served)[:, 0]) / 2
+    return waste.round(9)
 
 
 def _model(attempt: Attempt) -> tuple[_Model, Floats]:
@@ -189,7 +189,8 @@ def _state(attempt: Attempt) -> Floats:
     """By node, what is free: CPU, memory, GPUs, whole ones, partitions and each shareable GPU."""
     view, devices = attempt.view, attempt.cluster.devices
     inventory, (rows, places) = devices.inventory, _places(attempt)
-    state = np.zeros((attempt.nodes.size, _FIRST_DEVICE + places.max(initial=0) + 1))
+    shape = (attempt.nodes.size, _FIRST_DEVICE + places.max(initial=0) + 1)
+    state = np.zeros(shape, order="F")  # it is filled and compared by column
     state[:, _CPU], state[:, _MEMORY] = view.free("cpu"), view.free("memory")
     state[:, _GPUS] = state[:, _WHOLE] = view.free_gpus()
     if len(rows):
