@@ -18,3 +18,8 @@ def test_devices_are_given_once_and_to_whoever_fits(first, audit):
     floors = {"Bind": 120, "share": 40, "released late": 50, "waiting pod": 200, "waiting gang": 80}
     floors |= {"allocation failed": 10, "bind failed": 2, "Deallocate": 3, "preemptor started": 2}
     check_storm(run_batch(play, first, BATCH), audit, floors, CAPS)
+
+
+def test_a_waiting_pod_whose_claims_come_to_fewer_gpus_than_before_may_hold_room(audit):
+    play(166)
+    assert audit.seen["audited"]

@@ -76,7 +76,7 @@ class SchedulingQueue:
             self._classes[shape, lane] = job_class
             lane.classes[job_class] = self._turns.active[job_class] = None
             self._standings.add(job_class)
-        elif shape == name or members[0].options != job_class.sample.options:
+        elif shape == name or _has_moved_on(members[0], job_class.sample):
             self._standings.discard(job_class)
             job_class.sample = members[0]
             self._standings.add(job_class)
@@ -389,3 +389,8 @@ class SchedulingQueue:
         self._standings.discard(job_class)
         del self._classes[job_class.shape, job_class.lane], job_class.lane.classes[job_class]
         self.order.drop_if_empty(job_class.lane)
+
+
+def _has_moved_on(member: PendingPod, sample: PendingPod) -> bool:
+    """A shape holds neither the standing, nor how many GPUs its claims come to at present."""
+    return member.options != sample.options or member.pod.resources != sample.pod.resources

@@ -5,7 +5,7 @@ import itertools
 import random
 from collections import Counter
 
-from policysched._engine import Bind, Engine, Evict, Settings, Wait
+from policysched._engine import Bind, Cause, Engine, Evict, Settings, Wait
 from tests.support.objects import gang
 from tests.support.storm.cluster import (
     CLAIM,
@@ -232,7 +232,11 @@ class Storm:
                 else:
                     self._send(decision)
             case Evict(victims, preemptor):
-                assert all(each.pod.priority < preemptor.priority for each in victims)
+                for each, cause in zip(victims, decision.causes, strict=True):
+                    if cause is Cause.BROKEN:
+                        assert self._gang_of(each.pod).is_broken, f"{each.pod.name}'s gang is whole"
+                    else:
+                        assert each.pod.priority < preemptor.priority
                 self.writes += [("evict", each.pod.uid, None) for each in victims]
             case Wait(waiting):
                 assert "internal error" not in decision.message, decision.message
