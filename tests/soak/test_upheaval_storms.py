@@ -101,3 +101,8 @@ def test_the_storm_catches_an_engine_with(mistake, monkeypatch, audit):
     monkeypatch.setattr(owner, name, value)
     with pytest.raises(AssertionError, match=complaint):
         run_batch(run_and_check, first, 100)
+
+
+def test_a_hold_that_grows_on_a_nominees_node_comes_after_it(audit):
+    run_and_check(39)
+    assert audit.seen["audited"]

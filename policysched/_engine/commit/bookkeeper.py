@@ -78,9 +78,14 @@ class Bookkeeper:
                 terms = Terms.of_preemptor(pending, precedence, self._store.view)
                 terms = terms._replace(counted_holds=counted)
                 if room.node not in sample.cleared_nodes:
-                    terms = terms._replace(yields_to=reservations.holder_ahead(pending, room.node))
+                    terms = terms._replace(
+                        yields_to=reservations.holder_ahead(pending, room.node),
+                        held_members=reservations.held_members(room.node),
+                    )
             reservations.add(Reservation(room, terms))
             self._intake.queue.wakeups.hold_line.look_again()  # it may have filled a limit
+        if isinstance(outcome, Reserve):
+            self._put_behind_nominees(outcome)
         return bool(rivals)
 
     def superseded(self, job: Job, outcome: Outcome) -> Iterable[str]:
@@ -189,6 +194,15 @@ class Bookkeeper:
                 guests = {**history.guests, pending.pod.uid: pending.runs_for}
                 histories[each.owner] = history._replace(guests=guests)
                 return
+
+    def _put_behind_nominees(self, hold: Reserve) -> None:
+        """They made room for a hold as it was, so where it has grown it counts as a later one."""
+        for each in self._beside(hold.assignments):
+            room, terms = each
+            if terms.yields_to and self._reservations.held_members(room.node) > terms.held_members:
+                self.adopt(Reservation(room, terms._replace(yields_to=None)))
+                for name in (each.owner, room.pod.uid):
+                    self._intake.queue.wake_job(name)
 
     def _rival_holders(self, sample: PendingPod, outcome: Reserve) -> list[str]:
         rivals = {each.owner for each in self._beside(outcome.assignments) if each.terms.is_hold}

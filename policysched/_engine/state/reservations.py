@@ -91,6 +91,7 @@ class Terms(NamedTuple):
     closes_node: bool = False
     closed_domains: tuple[ClosedDomain, ...] = ()  # only to the pods that the filter would count
     yields_to: str | None = None  # a job that held its node first; its victims make room for both
+    held_members: int = 0  # of that job, on its node at the time
     counted_holds: frozenset[HoldAt] = frozenset()  # likewise, under limits and keeps
     expires: float = math.inf  # only a destination does
 
@@ -206,6 +207,9 @@ class Reservations:
 
     def holder_of(self, node: str) -> str | None:
         return next((e.owner for e in self.on_node(node).values() if e.terms.is_hold), None)
+
+    def held_members(self, node: str) -> int:
+        return sum(each.terms.is_hold for each in self.on_node(node).values())
 
     def holder_ahead(self, pending: PendingPod, node: str) -> str | None:
         """The node's holder, if this pod must leave room for it."""
