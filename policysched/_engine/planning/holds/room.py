@@ -68,10 +68,12 @@ def idle_share(cluster: Cluster, assignments: Sequence[Assignment]) -> float:
 
 def could_be_starved(cluster: Cluster, pending: PendingPod) -> bool:
     """Whether a lone pod's room may pass from one job to the next on some node, turn or no turn."""
-    pods, nodes = cluster.pods, cluster.nodes
+    pods, nodes, size = cluster.pods, cluster.nodes, size_of(pending)
+    if any(amount > nodes.ledger(name).allocatable.max(initial=0) for name, amount in size.items()):
+        return False
     is_quicker, is_short = np.zeros_like(pods.counted), np.zeros(nodes.size, np.bool_)
     could_help = False
-    for resource, amount in size_of(pending).items():
+    for resource, amount in size.items():
         if (is_lacking := nodes.ledger(resource).lacking(amount) > 0).any():
             # Smaller pods fit sooner than it does, and gangs hold room.
             charges = pods.charges(resource)
@@ -82,4 +84,4 @@ def could_be_starved(cluster: Cluster, pending: PendingPod) -> bool:
     if not could_help:
         return False
     without = View(cluster, hidden=(is_quicker & pods.counted & ~permanent(cluster)).nonzero()[0])
-    return bool(room_for(size_of(pending), without)[is_short].any())
+    return bool(room_for(size, without)[is_short].any())
