@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from policysched._compiler import Bundle, compile_checked
 from policysched._language import Quota, guarantees
@@ -34,23 +34,28 @@ _SAME_SECONDS = 1.0
 _GPUS = Quota("gpu")
 
 
-class Alone(Struct, frozen=True, kw_only=True, rename="camel"):
-    """Both sides are over the jobs that can finish alone."""
+class Team(Struct, frozen=True, kw_only=True, rename="camel"):
+    """A queue or a department, and the size of its private cluster."""
 
     queue: str
     is_department: bool
     jobs: int
     nodes: int = 0
     gpus: float = 0
+
+
+class Alone(Team, frozen=True, kw_only=True):
+    """Both sides are over the jobs that can finish alone."""
+
     cannot_run_alone: int = 0
     unfinished_only_when_sharing: int = 0
-    sharing: Means | None = None
+    sharing: Means
     alone: Means | None = None
     loses: bool = False
 
 
 class Private(NamedTuple):
-    row: Alone  # as yet with no figures
+    row: Team
     queues: Collection[str]  # itself, or those beneath it
     play: Play | None  # None if it has no guarantee, or no node has what that names
     is_short: bool = False  # the whole cluster has less than its guarantee
@@ -60,7 +65,7 @@ class Private(NamedTuple):
         own = [e.only(np.array([name in self.queues for name in e.queue], bool)) for e in shared]
         if not alone:
             sharing = means([bounded([each])[0] for each in own])
-            return replace(self.row, sharing=sharing, cannot_run_alone=self.row.jobs)
+            return Alone(**asdict(self.row), sharing=sharing, cannot_run_alone=self.row.jobs)
         pairs = [
             [each.only(~np.isin(each.key, pair[1].unfinished)) for each in pair]
             for pair in zip(own, alone, strict=True)
@@ -70,8 +75,8 @@ class Private(NamedTuple):
         if too_large >= self.row.jobs:
             return self.outcome(shared, ())
         longer = max(ours.wait - theirs.wait, ours.delay - theirs.delay)
-        return replace(
-            self.row,
+        return Alone(
+            **asdict(self.row),
             cannot_run_alone=too_large,
             unfinished_only_when_sharing=stuck,
             sharing=ours,
@@ -87,7 +92,7 @@ def private_clusters(play: Play, shared: Summary) -> Iterator[Private]:
     for name, figures in (shared.by_department | shared.by_queue).items():
         if name is None or not figures.jobs:
             continue
-        row = Alone(queue=name, is_department=name in shared.by_department, jobs=figures.jobs)
+        row = Team(queue=name, is_department=name in shared.by_department, jobs=figures.jobs)
         queues = {each for each in shared.by_queue if each and name in tree.path(each)}
         jobs = [each for each in shared.history.jobs if each.queue in queues]
         spec = tree.spec(name)

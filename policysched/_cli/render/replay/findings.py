@@ -140,7 +140,6 @@ def _alone(queues: Sequence[Alone]) -> Section:
 
 
 def _loss(queue: Alone) -> str:
-    assert queue.sharing
     assert queue.alone
     wait, delay = queue.sharing.wait - queue.alone.wait, queue.sharing.delay - queue.alone.delay
     if stuck := queue.unfinished_only_when_sharing:
