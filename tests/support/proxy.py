@@ -48,6 +48,7 @@ class Proxy:
         self._tls = ssl.create_default_context(cafile=cluster.ca_file)
         self._faults = []
         self._watches = set()
+        self._opening = set()  # the handlers of the watches that the API server has yet to accept
         self._released = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -72,7 +73,13 @@ class Proxy:
         self._loop.call_soon_threadsafe(self._released.set)
 
     def cut_watches(self):
+        """Also those that are counted already, and not yet open."""
+
         async def cut():
+            opening = set(self._opening)
+            async with asyncio.timeout(30):
+                while opening & self._opening:  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
             for transport in list(self._watches):
                 transport.abort()
 
@@ -122,8 +129,7 @@ class Proxy:
         url = URL(self._upstream + request.raw_path, encoded=True)
         headers = {name: request.headers[name] for name in _FORWARDED if name in request.headers}
         try:
-            reply = await self._session.request(request.method, url, data=body, headers=headers)
-            async with reply:
+            async with await self._ask(request, url, body, headers) as reply:
                 if "watch" in request.query:
                     return await self._relay_watch(request, reply, fault)
                 content = _rewritten(await reply.read(), fault)
@@ -135,6 +141,14 @@ class Proxy:
             pass  # the API server is down, which the client learns by losing its connection
         transport.abort()
         return web.Response()
+
+    async def _ask(self, request, url, body, headers):
+        if "watch" in request.query:
+            self._opening.add(asyncio.current_task())
+        try:
+            return await self._session.request(request.method, url, data=body, headers=headers)
+        finally:
+            self._opening.discard(asyncio.current_task())
 
     async def _relay_watch(self, request, reply, fault):
         transport = request.transport
