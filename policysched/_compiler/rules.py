@@ -123,14 +123,8 @@ class PolicyScore(_CompiledRule):
     values: Callable[[Attempt, Mask], Floats | float]
     about: Topics  # which pods its value depends on
     device_values: Callable[[Attempt, Offered], Floats]
-
-    @property
-    def is_raw(self) -> bool:
-        return self.rule.raw
-
-    @property
-    def weight(self) -> float:
-        return float(self.rule.weight)
+    is_raw: bool
+    weight: float
 
 
 def kubernetes_filter(rule: Rule) -> PolicyFilter:
@@ -204,7 +198,9 @@ def compile_score(rule: Rule, compiler: Compiler) -> PolicyScore:
 
     values = best_values if rule.expr.reads & BY_OFFER else plain_values
     about = compile_topics(rule.expr, compiler)
-    score: PolicyScore = PolicyScore(rule, rule.name, inputs, values, about, device_values)
+    score: PolicyScore = PolicyScore(
+        rule, rule.name, inputs, values, about, device_values, rule.raw, float(rule.weight)
+    )
     return score
 
 

@@ -75,7 +75,7 @@ def rank(
     def of_rule(kind: str, rule: PolicyScore, column: Floats | None) -> Criterion:
         values = [value_on(describer, rule.rule.expr, attempt, feasible, row) for row in shown]
         earned = points(by_row(np.array(np.nan)) if column is None else column)
-        return Criterion(kind, rule.name, earned, values, float(rule.rule.weight), rule.rule.span)
+        return Criterion(kind, rule.name, earned, values, rule.weight, rule.rule.span)
 
     criteria = [of_rule("prefer", rule, None) for rule in rules.prefers]
     if terms:

@@ -14,22 +14,21 @@ import numpy as np
 from policysched._engine.planning.placement.placer import Placer
 from policysched._engine.planning.search.budget import charge_for_pods
 from policysched._engine.planning.victims.budgets import DisruptionBudgets
-from policysched._engine.planning.victims.costs import Costs, CostsOfMoving
+from policysched._engine.planning.victims.costs import Costs, CostsOfMoving, Ranking
 from policysched._engine.planning.victims.gangs import VictimGangs
 from policysched._engine.planning.victims.guests import Guests
 from policysched._engine.planning.victims.swaps import swappable
 from policysched._engine.state.pending import PendingPod
 from policysched._engine.state.precedence import evictable_by, pods_for_which, reclaims_from_queue
-from policysched._model import NO_ROWS, Floats, Mask, Rows, View, place_in_group
+from policysched._model import NO_ROWS, Mask, Rows, View, place_in_group
 
 _MOST_PODS_TO_COMBINE = 12
 _WORK_OF_RANKING = 6
 
 
 class Candidates(NamedTuple):
-    nodes: Rows  # the cheapest first
-    costs: Floats  # a row of criteria for each of `nodes`, the weightiest first
-    victims: Rows  # of all those nodes
+    ranking: Ranking
+    victims: Rows  # of all its nodes
     victim_nodes: Rows
 
 
@@ -90,7 +89,7 @@ class Victims:
         self._gangs = VictimGangs(cluster, placer.gangs, rows, go_whole=is_move)
         self._costs = (CostsOfMoving if is_move else Costs)(placer, self._gangs, now)
         is_near = among.take(cluster.pods.node_rows.take(rows))
-        self._rows = self._costs.dearest_first(rows[is_near], cluster.pods.node_rows)
+        self._rows = self._costs.dearest_first(rows[is_near], by_node=True)
         self._node_rows = cluster.pods.node_rows.take(self._rows)
         self._budgets = DisruptionBudgets(cluster, np.concatenate([self._rows, rows[~is_near]]))
         charge_for_pods(placer, 10 * len(rows))
@@ -106,7 +105,7 @@ class Victims:
         helped = self.fits_without(pending, rows, among)
         rows = rows[helped.take(cluster.pods.node_rows.take(rows))]
         if not len(rows):
-            return Candidates(NO_ROWS, np.zeros(0), NO_ROWS, NO_ROWS)
+            return Candidates(Ranking(NO_ROWS, NO_ROWS, []), NO_ROWS, NO_ROWS)
 
         violating = self._budgets.violating(rows, gone)
         stays_first = self._costs.reprieve_order(rows, violating, gangs)
@@ -122,8 +121,8 @@ class Victims:
         placer.work += _WORK_OF_RANKING
         charge_for_pods(placer, 10 * len(rows))
         victims = rows[is_victim]
-        nodes, costs = self._costs.ranked(victims, violating[is_victim], gangs)
-        return Candidates(nodes, costs, victims, node_rows[is_victim])
+        ranking = self._costs.ranked(victims, violating[is_victim], gangs)
+        return Candidates(ranking, victims, node_rows[is_victim])
 
     def other_choices(self, node_row: int, pending: PendingPod, gone: Rows) -> Iterator[Rows]:
         """Sets of a node's pods that would free enough, the smallest first. None if it has many."""

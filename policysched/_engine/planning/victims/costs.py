@@ -5,7 +5,7 @@ Otherwise the work that is lost counts, and not the number of pods.
 """
 
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,18 @@ _PRIORITY_OFFSET = 2**31  # makes every priority positive, so that each victim a
 _SLOW_SECONDS = 120  # of grace; a victim that needs more makes the preemptor wait noticeably
 # Standings below that of any cover, whose level is its standing.
 _STRANDED, _OVERSIZED, _SPARE, _UNCOVERED, _NO_QUEUE = -4.0, -3.0, -2.0, -1.0, 0.0
+
+
+class Ranking(NamedTuple):
+    """The nodes of some victims, the cheapest first."""
+
+    nodes: Rows
+    places: Rows  # where each is in the criteria, which are left unsorted since few are read
+    criteria: list[Floats | Rows]  # the weightiest first
+
+    def cost_at(self, position: int) -> list[float]:
+        place = self.places[position]
+        return [each.item(place) for each in self.criteria]
 
 
 class Costs:
@@ -54,14 +66,16 @@ class Costs:
             self._drawbacks += [is_slow, bare_pods(placer).copy()]
             self._losses = lost_work(placer, now)
 
-    def dearest_first(self, rows: Rows, groups: Rows | None = None) -> Rows:
-        """Within each of `groups`, which go by row of the pod table too."""
+    def dearest_first(self, rows: Rows, *, by_node: bool = False) -> Rows:
         # Ties fall the same way whatever order the pods arrived in.
         names = self._pods.numbers("tie-break", lambda e: zlib.crc32(e.pod.full_name.encode()))
         columns = [self._standing, *self._of_queue, self._priorities, *self._rules]
         columns += [*self._drawbacks, *map(self._gangs.at_stake, self._losses), *self._tie_breaks]
-        keys = [*(-each.take(rows) for each in columns), self._started.take(rows), names.take(rows)]
-        return rows[_order(keys if groups is None else [groups.take(rows), *keys])]
+        keys = [*(-each.take(rows) for each in columns), self._started.take(rows)]
+        if by_node:  # narrow integers are sorted ten times as fast
+            node_rows = self._pods.node_rows.take(rows)
+            keys.insert(0, node_rows.astype(np.min_scalar_type(self._nodes.size)))
+        return rows[_order(keys, names.take(rows))]
 
     def cheapest_first(self, rows: Rows) -> Rows:
         """Wherever they run."""
@@ -75,15 +89,15 @@ class Costs:
         standing = self._with_spares(self._standing.take(rows), is_spare)
         return _order([self._pods.leaving().take(rows) > 0, -standing, ~violating])
 
-    def ranked(self, victims: Rows, violating: Mask, gangs: VictimGangs) -> tuple[Rows, Floats]:
-        """The victims' nodes, cheapest first, each with its criteria, the weightiest first."""
+    def ranked(self, victims: Rows, violating: Mask, gangs: VictimGangs) -> Ranking:
         victim_nodes = self._pods.node_rows.take(victims)
         first = np.flatnonzero(np.diff(victim_nodes, prepend=-1))
         nodes = victim_nodes.take(first)
         criteria = self._criteria(gangs.loss(victims), first, violating)
-        criteria += [-self._started.take(victims[first]), self._nodes.name_ranks()[nodes] * 1.0]
-        order = _order(criteria)
-        return nodes[order], np.array(criteria).T[order]
+        criteria.append(-self._started.take(victims[first]))
+        names = self._nodes.name_ranks()[nodes]
+        order = _order(criteria, names)
+        return Ranking(nodes[order], order, [*criteria, names])
 
     def of_set(self, victims: Rows, violating: Mask) -> list[float]:
         """For all that one plan evicts, broken gangs' other members included."""
@@ -164,7 +178,10 @@ def _by_queue(placer: Placer) -> list[Floats]:
     ]
 
 
-def _order(keys: list[Any]) -> Rows:
-    """The weightiest key comes first. Most are the same throughout, and are not worth a pass."""
-    telling = [each for each in keys if len(each) and (each != each[0]).any()]
-    return np.lexsort(telling[::-1]) if telling else np.arange(len(keys[0]))
+def _order(keys: list[Any], names: Floats | Rows | None = None) -> Rows:
+    """The weightiest key comes first. Ties go by `names`, which all differ, or else by position."""
+    order = np.arange(len(keys[0])) if names is None else names.argsort()
+    for each in reversed(keys):
+        if len(each) and (each != each[0]).any():  # most are the same throughout
+            order = order.take(each.take(order).argsort(kind="stable"))
+    return order

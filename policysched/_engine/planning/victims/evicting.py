@@ -28,12 +28,12 @@ class _Known(NamedTuple):
 
     def cheapest_first(self, among: Mask, ready: Mask) -> Iterator[tuple[list[float], int, Rows]]:
         """Each node's cost, row and victims."""
-        nodes, costs, victims, victim_nodes = self.candidates
-        start = 0
+        ranking, victims, victim_nodes = self.candidates
+        nodes, start = ranking.nodes, 0
         while (usable := (self.valid & among & ready).take(nodes[start:])).any():
             position = start + int(usable.argmax())
             row = int(nodes[position])
-            yield costs[position].tolist(), row, victims[victim_nodes == row]
+            yield ranking.cost_at(position), row, victims[victim_nodes == row]
             start = position + 1
 
 
@@ -124,7 +124,7 @@ class Evicting:
             self._budget.extend(self._placer.work - before)
             self._is_first = False
         valid = np.zeros_like(among)
-        valid[candidates.nodes] = True
+        valid[candidates.ranking.nodes] = True
         return _Known(candidates, valid)
 
     def _cheapest_first(
