@@ -26,7 +26,7 @@ class LivePod:
     kept: float = 0.0  # the seconds of that run that are in checkpoints from before a halt
     pool: str | None = None  # of that run
     meter: float = 0.0
-    phase: int = 0  # changes with each start and stop, which voids the timers set before
+    phase: int = 0  # changes with each start and stop, which voids the alarms set before
 
 
 class Ledger:

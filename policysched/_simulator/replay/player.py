@@ -4,15 +4,18 @@ import heapq
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace as with_changes
 
 from msgspec.structs import replace
 
 from policysched._compiler import Bundle
 from policysched._engine import Bind, Cause, Placement, Settings
-from policysched._model import DeviceClaim, Node, Object, Pod, SampleRecord, Slice, serves_a_node
+from policysched._model import DeviceClaim, Node, Object, Pod, Slice, serves_a_node
 from policysched._simulator.cluster import SimulatedCluster, beside_other_schedulers
+from policysched._simulator.replay.alarms import Alarms
+from policysched._simulator.replay.background import at_the_start
+from policysched._simulator.replay.crews import Crews
 from policysched._simulator.replay.history import History, JobRecord
 from policysched._simulator.replay.ledger import Ledger, LivePod
 from policysched._simulator.replay.outages import (
@@ -37,8 +40,6 @@ from policysched._trace import (
 # With nothing left to arrive or end, a time rule may still let a job in. This outlasts a week.
 _PATIENCE_SECONDS = 8 * 86400.0
 _FIRST_QUESTION_SECONDS = 60.0
-
-_Timer = tuple[float, int, Callable[[LivePod], None], LivePod, int | None]
 
 
 def replay(
@@ -70,9 +71,7 @@ class _Player(SimulatedCluster):
     ) -> None:
         self._now, self._epoch = trace.start, trace.epoch
         began = trace.start + trace.epoch
-        given = [_no_younger_than(began, each) for each in objects]
-        pods = [e for e in given if isinstance(e, Pod) and not (e.finished or e.terminating)]
-        others = [_as_background(each, began, pods) for each in given if each.kind != "Pod"]
+        pods, others = at_the_start(objects, began)
         untraced = [pod for pod in pods if not (trace.has_pod(pod.uid) or pod.gated)]
         super().__init__(bundle, others, began, beside_other_schedulers(settings, untraced))
         lasting = [Arrival(trace.start, (pod,), math.inf, 0, is_job=False) for pod in untraced]
@@ -86,13 +85,11 @@ class _Player(SimulatedCluster):
         for node in filter(None, self.engine.cluster.nodes.items):
             self._ledger.node_changed(node.name, trace.start)
         self._lives: dict[str, LivePod] = {}
-        self._timers: list[_Timer] = []
+        self._alarms = Alarms()
+        self._crews = Crews(self.engine, lambda at, life: self._set_alarm(at, self._end, life))
         self._questions: list[tuple[float, int, LivePod, int, float]] = []
         self._ended: list[LivePod] = []
         self._succeeded: dict[JobRecord, list[str]] = {}
-        self._members: dict[JobRecord, dict[LivePod, None]] = {}  # in the order of their starts
-        self._interrupted: set[JobRecord] = set()  # the jobs that have ever lost a pod
-        self._to_review: dict[JobRecord, None] = {}
         self._serials = itertools.count()
         self._finished = 0
         self._namesakes = Namesakes()
@@ -101,7 +98,9 @@ class _Player(SimulatedCluster):
         event = next(self._events, None)
         while True:
             self.engine.advance(self._now + self._epoch)
-            self._ring_timers()
+            if self._alarms.ring(self._now):
+                self._history.end = self._now
+            self._clear_ended()
             while event is not None and event.at <= self._now:
                 self._take(event)
                 event = next(self._events, None)
@@ -109,17 +108,17 @@ class _Player(SimulatedCluster):
                 self._take_fault(self._faults.popleft())
             self._decide()
             progress(self._finished)
-            due = min(math.inf if event is None else event.at, self._next_timer())
+            due = min(math.inf if event is None else event.at, self._alarms.earliest())
             if self._faults and (due < math.inf or self._ledger.unfinished_jobs):
                 due = min(due, self._faults[0].at)
             if due == math.inf and self._is_over():
-                if self._next_timer() == math.inf:
+                if self._alarms.earliest() == math.inf:
                     return self._close()
-                due = self._next_timer()
+                due = self._alarms.earliest()
             self._ledger.settle(self._now)
             self._now = min(due, self._engine_due())
 
-    # What the trace and the timers bring.
+    # What the trace and the alarms bring.
 
     def _take(self, event: TraceEvent) -> None:
         now = self._history.end = self._now
@@ -149,11 +148,11 @@ class _Player(SimulatedCluster):
             self.engine.remove("Pod", pod.uid)
             self.engine.upsert(arrival.pods[0])
         lives = self._ledger.admit(arrival, self._now)
-        self._members.setdefault(lives[0].job, {}).update(dict.fromkeys(lives))
+        self._crews.join(lives)
         self._ask_later(lives[0], 0.0)
         for life in lives:
             self._lives[life.pod.uid] = life
-            self._set_timer(arrival.until, self._end, life, is_certain=True)
+            self._set_alarm(arrival.until, self._end, life, is_certain=True)
             if life.pod.node_name:
                 self._start(life)
 
@@ -168,10 +167,7 @@ class _Player(SimulatedCluster):
         life.phase += 1
         self._ended.append(life)
         self._finished += life.pod.name == life.arrival.pods[0].name
-        del self._members[life.job][life]
-        if not life.job.unfinished:
-            del self._members[life.job]
-            self._interrupted.discard(life.job)
+        self._crews.leave(life)
 
     def _create_again(self, life: LivePod) -> None:
         """As its controller would. On a node that is down, the old pod stays beside the new."""
@@ -215,13 +211,6 @@ class _Player(SimulatedCluster):
                 claims[index] = replace(each, claim=name)
                 self.engine.upsert(replace(old, name=name, owner=uid, given=None, reserved=()))
         return replace(pod, uid=uid, claims=tuple(claims), extended_claim="")
-
-    def _ring_timers(self) -> None:
-        while self._next_timer() <= self._now:
-            _, _, act, life, _ = heapq.heappop(self._timers)
-            act(life)
-            self._history.end = self._now
-        self._clear_ended()
 
     def _clear_ended(self) -> None:
         for life in self._ended:
@@ -308,9 +297,9 @@ class _Player(SimulatedCluster):
         self._update(life, ready=False)
         life.job.reason, life.job.message = None, f"Its node {life.pod.node_name} is down."
         if life.pod.terminating:
-            self._set_timer(life.pod.grace_ends - self._epoch, self._create_again, life)
+            self._set_alarm(life.pod.grace_ends - self._epoch, self._create_again, life)
         else:
-            self._set_timer(self._now + tolerated_for(life.pod), self._delete_for_taint, life)
+            self._set_alarm(self._now + tolerated_for(life.pod), self._delete_for_taint, life)
 
     def _delete_for_taint(self, life: LivePod) -> None:
         grace_ends = self._now + self._epoch + life.pod.spec.grace
@@ -336,52 +325,14 @@ class _Player(SimulatedCluster):
             return
         self._history.end = self._now
         self._ledger.starts(life, self._now)
-        life.phase += 1
-        if life.job in self._interrupted:
-            members = self._members[life.job]
-            members[life] = members.pop(life)
-            self._to_review[life.job] = None
-        else:
-            self._resume(life)
-
-    def _resume(self, life: LivePod) -> None:
-        self._set_timer(life.work.resume(self._now), self._end, life)
-
-    def _halt(self, life: LivePod) -> None:
-        life.kept += life.work.halt(self._now)
-        life.phase += 1
-
-    def _interrupt(self, life: LivePod) -> None:
-        self._halt(life)
-        self._interrupted.add(life.job)
-        self._to_review[life.job] = None
+        self._crews.start(life, self._now)
 
     def _vacate(self, life: LivePod) -> None:
         """It no longer holds GPUs that work."""
-        self._interrupt(life)
+        self._crews.interrupt(life, self._now)
         if life.started is not None:
             self._ledger.stops(life, self._now, is_lost=True)
             self._ledger.waits(life, self._now)
-
-    def _review(self) -> None:
-        """A job's pods work only while it has all the members that it needs."""
-        for job in self._to_review:
-            members = self._members.get(job, {})
-            able = [e for e in members if e.started is not None and not e.pod.terminating]
-            is_whole = len(able) == len(members) or (bool(able) and self._has_enough(able[0]))
-            for life in able:
-                if is_whole and life.work.since is None:
-                    self._resume(life)
-                elif not is_whole and life.work.since is not None:
-                    self._halt(life)
-        self._to_review.clear()
-
-    def _has_enough(self, member: LivePod) -> bool:
-        """The engine's size of a gang includes those that wait, or are on a node that is down."""
-        gang = self.engine.what_if().pending(member.pod).gang
-        others = self._members[member.job]
-        absent = sum(each.started is None and not each.pod.terminating for each in others)
-        return gang.name is None or (gang.goes_singly and gang.size - absent >= gang.min_available)
 
     # What the engine decides.
 
@@ -408,16 +359,16 @@ class _Player(SimulatedCluster):
         if life:  # or else it has been replaced, and lingers on a node that is down
             life.pod = pod
             self._count_eviction(life.job, cause.value)
-            self._interrupt(life)
-            self._set_timer(gone, self._create_again, life)
+            self._crews.interrupt(life, self._now)
+            self._set_alarm(gone, self._create_again, life)
 
     def _decide(self) -> None:
-        self._review()
+        self._crews.review(self._now)
         for decision in self.schedule():
             if isinstance(decision, Bind):
                 first = decision.placements[0]
                 self._lives[first.pod.uid].job.queue = first.queue
-            self._review()
+            self._crews.review(self._now)
         questions = self._questions
         while questions and questions[0][0] <= self._now:
             _, _, life, phase, pause = heapq.heappop(questions)
@@ -441,20 +392,10 @@ class _Player(SimulatedCluster):
 
     # Time.
 
-    def _set_timer(
+    def _set_alarm(
         self, at: float, act: Callable[[LivePod], None], life: LivePod, *, is_certain: bool = False
     ) -> None:
-        if at < math.inf:
-            phase = None if is_certain else life.phase
-            heapq.heappush(
-                self._timers, (max(at, self._now), next(self._serials), act, life, phase)
-            )
-
-    def _next_timer(self) -> float:
-        timers = self._timers
-        while timers and timers[0][4] not in (None, timers[0][3].phase):
-            heapq.heappop(timers)
-        return timers[0][0] if timers else math.inf
+        self._alarms.set(max(at, self._now), act, life, is_certain=is_certain)
 
     def _engine_due(self) -> float:
         due = self.engine.next_deadline()
@@ -490,22 +431,3 @@ def _is_stalled(life: LivePod) -> bool:
 
 def _order(event: TraceEvent) -> tuple[float, bool]:
     return event.at, isinstance(event, Arrival)
-
-
-def _as_background(item: Object, began: float, pods: Sequence[Pod]) -> Object:
-    """A sample counts as taken at the start, of the pods that ran then, and it holds to the end."""
-    if not isinstance(item, SampleRecord):
-        return item
-    values = {node: (value, began) for node, (value, _) in item.sample.values.items()}
-    running = frozenset(pod.uid for pod in pods if pod.node_name)
-    return SampleRecord.of(replace(item.sample, values=values, expires=False, includes=running))
-
-
-def _no_younger_than(moment: float, item: Object) -> Object:
-    """The files were written, or read, after the trace."""
-    if isinstance(item, Pod):
-        times: Iterator[tuple[str, float]] = (
-            (name, getattr(item, name)) for name in ("created", "scheduled", "started")
-        )
-        return replace(item, **{name: min(at, moment) for name, at in times})
-    return replace(item, created=min(item.created, moment)) if isinstance(item, Node) else item
