@@ -2,12 +2,14 @@
 
 import math
 import statistics
+from collections import Counter
 
 import pytest
 
 import policysched
 from policysched._engine import Cause, Evict
 from policysched._engine.state.quota.applicants import Applicants
+from policysched._engine.waiting import hold_line
 from policysched._engine.waiting.offers.room import RoomIndex
 from tests.engine.test_backfill import LIMITS, limited
 from tests.engine.test_holds import busy, stream, team
@@ -52,6 +54,26 @@ def test_a_lone_pod_holds_room_once_smaller_pods_have_shared_out_a_large_ones():
     for _ in range(4):  # until the next plain retry is a day away
         world.wait(world.engine.next_deadline() - world.now)
     assert hours_behind_small_pods(world.delete("r").run(), small) < 0.75
+
+
+def test_the_look_for_shared_out_room_takes_a_backlog_of_many_sizes_in_steps(monkeypatch):
+    small = [pod(f"x{i}", "1") for i in range(4)]
+    large = [pod(f"big{i}", "4", f"{i + 1}Mi") for i in range(200)]
+    world = World(node("n"), pod("r", "4", node="n"), *small, *large).run()
+    looks, look = [], hold_line.could_be_starved
+
+    def counted(cluster, pending):
+        looks.append((world.now, world.attempts))
+        return look(cluster, pending)
+
+    monkeypatch.setattr(hold_line, "could_be_starved", counted)
+    world.delete("r").run()
+    while not world.engine.holders():
+        world.wait(max(world.engine.next_deadline() - world.now, 0.01))
+    assert world.now < START + 130
+    assert list(world.engine.holders().values()) == [world.uid("big0")]
+    assert len(looks) >= len(large)
+    assert max(Counter(looks).values()) < len(large) / 2
 
 
 def test_a_stream_of_gangs_that_need_every_node_cannot_keep_an_older_pod_out():

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from policysched._engine.waiting.entries import ClassState, JobClass, Position
 from policysched._model import NO_ROWS, Amounts, Change, Event, Mask, Pod, Rows, grown
 
 _SECONDS_PER_MOVED_MEMBER = 0.5  # between two looks for better nodes, to keep them cheap
+_SIZES_PER_STEP = 64  # each takes a pass over the pods
 _FREEING = (Change.POD_GONE, Change.POD_RELABELLED, Change.POD_RESIZED, Change.POD_STANDING)
 
 
@@ -35,6 +37,7 @@ class HoldLine:
         self._if_divided: Groups[_Size, JobClass] = Groups()
         self._if_overtaken: Groups[Hashable, JobClass] = Groups()  # by the queue at its limit
         self._last_look, self._next_look = 0.0, math.inf
+        self._unseen: deque[_Size] = deque()  # by the look that is under way
 
     def __contains__(self, job_class: JobClass) -> bool:
         return job_class in self._early or job_class in self._lines.get(_slot(job_class), ())
@@ -52,7 +55,7 @@ class HoldLine:
         self._if_overtaken.add(job_class, queues)
 
     def awaits_look(self, job_class: JobClass) -> bool:
-        return job_class in self._if_divided and self._next_look < math.inf
+        return job_class in self._if_divided and self._look_due() < math.inf
 
     def notice(self, event: Event) -> None:
         if event.node_row >= 0 and event.change is not Change.POD_DETAILS:
@@ -80,7 +83,7 @@ class HoldLine:
         self._changed.update({each: None for each in (slot, slot.other) if each in self._lines})
 
     def take_next(self, now: float) -> JobClass | None:
-        if now >= self._next_look:
+        if now >= self._look_due():
             self._look_for_divided_room(now)
         for job_class in self._early.take_due(now):
             self._join(job_class)
@@ -98,15 +101,21 @@ class HoldLine:
         return None
 
     def next_deadline(self) -> float:
-        return min(self._early.earliest(), self._next_look if self._if_divided else math.inf)
+        return min(self._early.earliest(), self._look_due() if self._if_divided else math.inf)
+
+    def _look_due(self) -> float:
+        return self._last_look if self._unseen else self._next_look
 
     def _look_for_divided_room(self, now: float) -> None:
-        """At most once in `hold_after`, and once for all the pods of one size."""
-        self._last_look, self._next_look = now, math.inf
+        """It begins at most once in `hold_after`, and takes all the pods of one size together."""
+        if not self._unseen:
+            self._last_look, self._next_look = now, math.inf
+            self._unseen.extend(self._if_divided.all_keys())
         placer, cluster = self._placer, self._placer.cluster
         is_divided: dict[Amounts, bool] = {}
-        for size in self._if_divided.all_keys():
-            classes = self._if_divided.members(size)
+        while self._unseen and len(is_divided) < _SIZES_PER_STEP:
+            if not (classes := self._if_divided.members(size := self._unseen.popleft())):
+                continue
             sample = classes[0].sample
             if size.charges not in is_divided:
                 is_divided[size.charges] = could_be_starved(cluster, sample)
