@@ -78,10 +78,7 @@ class Bookkeeper:
                 terms = Terms.of_preemptor(pending, precedence, self._store.view)
                 terms = terms._replace(counted_holds=counted)
                 if room.node not in sample.cleared_nodes:
-                    terms = terms._replace(
-                        yields_to=reservations.holder_ahead(pending, room.node),
-                        held_members=reservations.held_members(room.node),
-                    )
+                    terms = terms._replace(yields_to=reservations.hold_ahead(pending, room.node))
             reservations.add(Reservation(room, terms))
             self._intake.queue.wakeups.hold_line.look_again()  # it may have filled a limit
         if isinstance(outcome, Reserve):
@@ -152,15 +149,15 @@ class Bookkeeper:
     def stop_yielding(self, taker: PendingPod, taken: Sequence[Assignment]) -> None:
         """Where a job has taken held room, no nominee is to evict a second time for the hold."""
         beside, row_of = self._beside(taken), self._placer.cluster.nominated_row
-        if not (yielding := [each for each in beside if each.terms.yields_to]):
+        if not (yielding := [(each, hold) for each in beside if (hold := each.terms.yields_to)]):
             return
         ahead = self._reservations.ahead_of(taker)
         passed = {
             e.owner for e in beside if e.terms.is_hold and row_of(e.room.pod.uid) not in ahead
         }
-        for each in yielding:
-            if each.owner != taker.job and each.terms.yields_to in passed:
-                self.adopt(Reservation(each.room, each.terms._replace(yields_to=None)))
+        for each, hold in yielding:
+            if each.owner != taker.job and hold.owner in passed:
+                self.adopt(each.without_yielding())
 
     def restate_room(self, owner: str) -> bool:
         reservations, jobs = self._reservations, self._intake.queue.jobs
@@ -198,10 +195,10 @@ class Bookkeeper:
     def _put_behind_nominees(self, hold: Reserve) -> None:
         """They made room for a hold as it was, so where it has grown it counts as a later one."""
         for each in self._beside(hold.assignments):
-            room, terms = each
-            if terms.yields_to and self._reservations.held_members(room.node) > terms.held_members:
-                self.adopt(Reservation(room, terms._replace(yields_to=None)))
-                for name in (each.owner, room.pod.uid):
+            was, now = each.terms.yields_to, self._reservations.hold_on(each.room.node)
+            if was and now and now.members > was.members:
+                self.adopt(each.without_yielding())
+                for name in (each.owner, each.room.pod.uid):
                     self._intake.queue.wake_job(name)
 
     def _rival_holders(self, sample: PendingPod, outcome: Reserve) -> list[str]:

@@ -80,6 +80,11 @@ class HoldAt(NamedTuple):
     nodes: frozenset[str]
 
 
+class HoldOnNode(NamedTuple):
+    owner: str
+    members: int
+
+
 class Terms(NamedTuple):
     """All that decides whom a reservation keeps out."""
 
@@ -90,8 +95,7 @@ class Terms(NamedTuple):
     # node. Otherwise a backlog would refill it after each victim, and be evicted without end.
     closes_node: bool = False
     closed_domains: tuple[ClosedDomain, ...] = ()  # only to the pods that the filter would count
-    yields_to: str | None = None  # a job that held its node first; its victims make room for both
-    held_members: int = 0  # of that job, on its node at the time
+    yields_to: HoldOnNode | None = None  # it was there first, so the victims make room for both
     counted_holds: frozenset[HoldAt] = frozenset()  # likewise, under limits and keeps
     expires: float = math.inf  # only a destination does
 
@@ -121,6 +125,9 @@ class Reservation(NamedTuple):
     @property
     def slot(self) -> HoldSlot:
         return HoldSlot(self.room.standing.queue, self.room.gang is not None)
+
+    def without_yielding(self) -> "Reservation":
+        return Reservation(self.room, self.terms._replace(yields_to=None))
 
 
 class HoldHistory(NamedTuple):
@@ -205,23 +212,23 @@ class Reservations:
             other = None
         return [each.owner for each in (own, other) if each]
 
-    def holder_of(self, node: str) -> str | None:
-        return next((e.owner for e in self.on_node(node).values() if e.terms.is_hold), None)
+    def hold_on(self, node: str) -> HoldOnNode | None:
+        owners = [each.owner for each in self.on_node(node).values() if each.terms.is_hold]
+        return HoldOnNode(owners[0], len(owners)) if owners else None
 
-    def held_members(self, node: str) -> int:
-        return sum(each.terms.is_hold for each in self.on_node(node).values())
-
-    def holder_ahead(self, pending: PendingPod, node: str) -> str | None:
-        """The node's holder, if this pod must leave room for it."""
-        holder = self.holder_of(node)
-        held = (uid for uid, each in self.on_node(node).items() if each.owner == holder)
+    def hold_ahead(self, pending: PendingPod, node: str) -> HoldOnNode | None:
+        """The node's hold, if this pod must leave room for it."""
+        if (hold := self.hold_on(node)) is None:
+            return None
+        held = (uid for uid, each in self.on_node(node).items() if each.owner == hold.owner)
         rows = map(self._cluster.nominated_row, held)
-        return holder if any(row in self.ahead_of(pending) for row in rows) else None
+        return hold if any(row in self.ahead_of(pending) for row in rows) else None
 
     def yields(self, nomination: Reservation) -> bool:
         """Whether the hold that was on its node first is still there."""
-        room, terms = nomination
-        return terms.yields_to is not None and terms.yields_to == self.holder_of(room.node)
+        was = nomination.terms.yields_to
+        now = was and self.hold_on(nomination.room.node)
+        return bool(was and now and was.owner == now.owner)
 
     def holds_counted_by(self, pending: PendingPod) -> frozenset[HoldAt]:
         """Those that were there, under its limits and keeps, when its victims were chosen."""
