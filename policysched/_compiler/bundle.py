@@ -33,7 +33,7 @@ from policysched._compiler.rules import (
     compile_score,
     kubernetes_filter,
 )
-from policysched._compiler.scope import Evaluate, Preemptor, Scope, read_inputs, without_a_pod
+from policysched._compiler.scope import Evaluate, Scope, read_inputs
 from policysched._language import (
     CheckedBundle,
     Constant,
@@ -51,7 +51,7 @@ from policysched._language import (
     walk,
     workload_fields,
 )
-from policysched._model import Floats, Mask, Memo, QueueSpec, View
+from policysched._model import Mask, Memo, QueueSpec, View
 from policysched._plugins import Attempt, DeviceRules
 
 _BUILTIN_FILE = "kubernetes.pol"
@@ -160,12 +160,9 @@ class Bundle:
     reads_workloads: bool  # whether anything reads the workload of `pod` or `p`
     workload_keys: frozenset[str] | None  # of its labels and annotations; None if one is computed
     metrics_read: frozenset[str]  # the keys of `node.metrics`
-    has_movable: bool
-    has_expel: bool
-    expel_reads: Reads  # of the `expel` rules and their `when`
+    eviction: EvictionRules
     _queue_by: FirstValue
     _runs_for: FirstValue
-    _eviction: EvictionRules
     _conditions: tuple[Evaluate, ...]
     _with_gangs: tuple[CompiledPolicy, ...]
     _rules: Memo
@@ -173,7 +170,7 @@ class Bundle:
 
     def new_compiler(self) -> Compiler:
         """For the parts of the rules that govern a waiting pod."""
-        return ArrivalCompiler(self._eviction)
+        return ArrivalCompiler(self.eviction)
 
     def rules_for(self, attempt: Attempt) -> Rules:
         outcomes = read_inputs(self._conditions, Scope(attempt)) if self._conditions else ()
@@ -206,56 +203,6 @@ class Bundle:
     def runs_for(self, attempt: Attempt) -> float:
         """The pod's time limit in seconds, which is infinite if it has none."""
         return time_limit(self._runs_for, attempt)
-
-    @property
-    def reads_preemptor(self) -> bool:
-        return self._eviction.reads_preemptor
-
-    def preemptor_key(self, preemptor: Preemptor | None) -> Hashable:
-        """Equal for preemptors that every `protect` rule treats alike."""
-        return self._eviction.preemptor_key(preemptor)
-
-    def protected(self, view: View, now: float, preemptor: Preemptor | None = None) -> Mask | None:
-        """By row of the pod table. None if there is no `protect` rule."""
-        return self._eviction.protect.any_true(without_a_pod(view, now, preemptor))
-
-    def next_protection_change(
-        self, view: View, now: float, soon: float, preemptor: Preemptor | None = None
-    ) -> float:
-        return self._eviction.protect.next_change(without_a_pod(view, now, preemptor), soon)
-
-    def protector_of(
-        self, view: View, now: float, row: int, preemptor: Preemptor | None = None
-    ) -> Rule | None:
-        (found,) = self._eviction.protect.first_true(without_a_pod(view, now, preemptor), [row])
-        return found[0] if found else None
-
-    def movable(self, view: View, now: float) -> Mask | None:
-        """By row of the pod table. None if there is no `movable` rule."""
-        return self._eviction.movable.any_true(without_a_pod(view, now))
-
-    def mover_of(self, view: View, now: float, row: int) -> Rule | None:
-        (found,) = self._eviction.movable.first_true(without_a_pod(view, now), [row])
-        return found[0] if found else None
-
-    def next_movable_change(self, view: View, now: float, soon: float) -> float:
-        return self._eviction.movable.next_change(without_a_pod(view, now), soon)
-
-    def expelled(self, view: View, now: float) -> Mask | None:
-        """By row of the pod table. None if there is no `expel` rule."""
-        return self._eviction.expel.any_true(without_a_pod(view, now))
-
-    def next_expulsion_change(self, view: View, now: float, soon: float) -> float:
-        return self._eviction.expel.next_change(without_a_pod(view, now), soon)
-
-    def expulsion_of(self, view: View, now: float, rows: Iterable[int]) -> list[tuple[str, str]]:
-        """For each row, the name and reason of the first `expel` that is true, or empty texts."""
-        found = self._eviction.expel.first_true(without_a_pod(view, now), list(rows))
-        return [(each[0].name, each[1]) if each else ("", "") for each in found]
-
-    def eviction_values(self, view: View, now: float) -> list[Floats]:
-        """A column over the pod table for each `evict` rule. NaN where it gives no value."""
-        return self._eviction.values(without_a_pod(view, now))
 
     def _gather(self, scope: Scope) -> Rules:
         applying = {policy: None for policy in self.policies if policy.applies(scope)}
@@ -329,12 +276,9 @@ def compile_checked(bundle: CheckedBundle, sources: Mapping[str, str]) -> Bundle
         reads_workloads=bool(of_workloads),
         workload_keys=_keys_of(of_workloads),
         metrics_read=frozenset(name for is_usage, name in metrics if not is_usage),
-        has_movable=bool(eviction.movable.rules),
-        has_expel=bool(eviction.expel.rules),
-        expel_reads=_reads(eviction.expel.exprs),
+        eviction=eviction,
         _queue_by=queue_by,
         _runs_for=runs_for,
-        _eviction=eviction,
         _compiler=compiler,
         _conditions=tuple(when for e in policies for when in (e.when, e.when_placed) if when),
         _with_gangs=tuple(policy for policy in policies if policy.gangs),

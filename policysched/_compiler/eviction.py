@@ -27,7 +27,7 @@ from policysched._compiler.scope import (
 )
 from policysched._compiler.strings import ResultDictionary
 from policysched._language import Expr, Field, Policy, Reads, Rule, Type, children, fields, is_list
-from policysched._model import Coded, Floats, Mask
+from policysched._model import Coded, Floats, Mask, View
 from policysched._plugins import Attempt, queue_amounts
 
 _NO_ATTEMPT = cast(Attempt, None)  # for what reads only `preemptor`
@@ -119,32 +119,42 @@ def _column_rules(kind: str, policies: Sequence[Policy], compiler: Compiler) -> 
     ]
 
 
-class _BoolRules:
-    """Those of one kind. None is true for a row that holds no placed pod."""
+class BoolRules:
+    """The `protect`, `movable` or `expel` rules. None holds for a row that has no placed pod."""
 
     def __init__(self, rules: Sequence[_ColumnRule], compiler: Compiler) -> None:
         self.rules = rules
-        self.exprs = [expr for each in rules for expr in (each.when, each.rule.expr)]
-        self._clock = Clock(self.exprs, compiler.compile, Reads.NOTHING)
+        exprs = [expr for each in rules for expr in (each.when, each.rule.expr)]
+        self._clock = Clock(exprs, compiler.compile, Reads.NOTHING)
 
-    def next_change(self, scope: Scope, soon: float) -> float:
-        """When time alone can next change an answer."""
-        return self._clock.next_change(scope, soon)
-
-    def any_true(self, scope: Scope) -> Mask | None:
+    def holds(self, view: View, now: float, preemptor: Preemptor | None = None) -> Mask | None:
+        """By row of the pod table. None if there is no rule."""
         found: Mask | None = None
-        for _, holds in self._answers(scope):
+        for _, holds in self._answers(without_a_pod(view, now, preemptor)):
             found = holds if found is None else found | holds
         return found
 
-    def first_true(self, scope: Scope, rows: Sequence[int]) -> list[tuple[Rule, str] | None]:
-        """For each of the rows, the rule and its reason."""
-        found: dict[int, tuple[Rule, str]] = {}
+    def next_change(
+        self, view: View, now: float, soon: float, preemptor: Preemptor | None = None
+    ) -> float:
+        """When time alone can next change an answer."""
+        return self._clock.next_change(without_a_pod(view, now, preemptor), soon)
+
+    def rule_for(
+        self, view: View, now: float, row: int, preemptor: Preemptor | None = None
+    ) -> Rule | None:
+        """The first that holds."""
+        answers = self._answers(without_a_pod(view, now, preemptor))
+        return next((each.rule for each, holds in answers if holds[row]), None)
+
+    def reasons(self, view: View, now: float, rows: Sequence[int]) -> list[tuple[str, str]]:
+        """For each row, the name and reason of the first rule that holds, or empty texts."""
+        scope, found = without_a_pod(view, now), dict[int, tuple[str, str]]()
         for each, holds in self._answers(scope):
             if new := [row for row in rows if holds[row] and row not in found]:
                 reasons = each.reason(scope)
-                found |= {row: (each.rule, _reason_at(reasons, row)) for row in new}
-        return [found.get(row) for row in rows]
+                found |= {row: (each.rule.name, _reason_at(reasons, row)) for row in new}
+        return [found.get(row, ("", "")) for row in rows]
 
     def _answers(self, scope: Scope) -> Iterator[tuple[_ColumnRule, Mask]]:
         cluster = scope.attempt.cluster
@@ -159,7 +169,7 @@ class EvictionRules:
     def __init__(self, policies: Sequence[Policy]) -> None:
         compiler = _ColumnCompiler()
         self.protect, self.movable, self.expel = (
-            _BoolRules(_column_rules(kind, policies, compiler), compiler)
+            BoolRules(_column_rules(kind, policies, compiler), compiler)
             for kind in ("protect", "movable", "expel")
         )
         self._evicts = _column_rules("evict", policies, compiler)
@@ -168,11 +178,12 @@ class EvictionRules:
         self.reads_preemptor = bool(self._of_preemptor)
 
     def preemptor_key(self, preemptor: Preemptor | None) -> Hashable:
+        """Equal for preemptors that every `protect` rule treats alike."""
         return read_inputs(self._of_preemptor, Scope(_NO_ATTEMPT, preemptor=preemptor))
 
-    def values(self, scope: Scope) -> list[Floats]:
-        """A row that holds no placed pod has no value."""
-        columns = []
+    def values(self, view: View, now: float) -> list[Floats]:
+        """A column over the pod table for each `evict` rule. NaN where it gives no value."""
+        scope, columns = without_a_pod(view, now), []
         for each in self._evicts:
             values = each.evaluate(scope) / (1.0 if each.rule.expr.type is Type.BOOL else MILLI)
             columns.append(np.where(_placed(scope, each.governs(scope)), values, np.nan))
@@ -197,7 +208,7 @@ class ArrivalCompiler(Compiler):
         running = pods.gangs().among([attempt.gang.name]) & pods.counted & (pods.terminating() == 0)
         if 0 < running.sum() < attempt.gang.min_available:
             # A gang that is due and held back may stay for good, and must not stay broken.
-            due = self._expel.any_true(without_a_pod(attempt.view, attempt.now))
+            due = self._expel.holds(attempt.view, attempt.now)
             if due is not None and (due & running & (pods.leaving() == 0)).any():
                 return 0.0
         first = pods.since().min(initial=attempt.now, where=running & (pods.since() > 0))

@@ -236,7 +236,7 @@ class Engine:
         return self._cycle.expulsions.survey()
 
     def due_pods(self) -> list[DuePod]:
-        jobs = self.expulsions() if self.bundle.has_expel else ()
+        jobs = self.expulsions() if self.bundle.eviction.expel.rules else ()
         return [each for job in jobs for each in job.by_pod()]
 
     def held_back(self) -> Mapping[Stay, int]:

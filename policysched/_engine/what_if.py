@@ -151,7 +151,7 @@ class WhatIf:
 
     def eviction_values(self, pods: Sequence[AssignedPod]) -> list[list[float]]:
         """For each pod, its value under each `evict` rule. NaN where there is none."""
-        columns = self._store.bundle.eviction_values(self.view, self.now) if pods else []
+        columns = self._store.bundle.eviction.values(self.view, self.now) if pods else []
         return [[float(column[self._row(each)]) for column in columns] for each in pods]
 
     def is_protected(self, assigned: AssignedPod, preemptor: PendingPod | None = None) -> bool:
@@ -162,22 +162,24 @@ class WhatIf:
         self, assigned: AssignedPod, preemptor: PendingPod | None = None
     ) -> Rule | None:
         asking = preemptor.preemptor if preemptor else None
-        return self._store.bundle.protector_of(self.view, self.now, self._row(assigned), asking)
+        return self._store.bundle.eviction.protect.rule_for(
+            self.view, self.now, self._row(assigned), asking
+        )
 
     def movability(self, assigned: AssignedPod) -> Movability | None:
         """Whether there is room for it elsewhere, or a budget allows it, depends on the move."""
-        bundle, row, now = self._store.bundle, self._row(assigned), self.now
-        if (rule := bundle.mover_of(self.view, now, row)) is None:
+        rules, row, now = self._store.bundle.eviction, self._row(assigned), self.now
+        if (rule := rules.movable.rule_for(self.view, now, row)) is None:
             return None
         gang = self._store.gangs.get(assigned.gang)
         members = self._placer.rows_of(gang.placed if gang else [assigned.pod.uid])
-        movable = bundle.movable(self.view, now)
+        movable = rules.movable.holds(self.view, now)
         assert movable is not None
         hindrances = {
             "it is another scheduler's": not assigned.is_ours,
             "it cannot be evicted": assigned.unevictable,
             "no controller would start it again elsewhere": not can_come_back(assigned),
-            "it is protected": bundle.protector_of(self.view, now, row, _URGENT_MOVER),
+            "it is protected": rules.protect.rule_for(self.view, now, row, _URGENT_MOVER),
             "it was moved less than an hour ago": now < assigned.moved_at + REST_SECONDS,
             "other members of its gang are not movable": not movable.take(members).all(),
         }

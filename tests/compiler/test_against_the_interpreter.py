@@ -223,8 +223,8 @@ def test_eviction_rules_agree_with_the_interpreter_on_every_running_pod(seed):
         world, view = twin.world, View(twin.cluster)
         for text, bundle in zip(texts, bundles, strict=True):
             policy = bundle.policies[1].policy
-            protected = bundle.protected(view, world.now)
-            (values,) = bundle.eviction_values(view, world.now)
+            protected = bundle.eviction.protect.holds(view, world.now)
+            (values,) = bundle.eviction.values(view, world.now)
             for name, pod in world.pods.items():
                 plain = Interpreter(world, pod, world.nodes.get(pod["spec"]["nodeName"], NO_NODE))
                 row = twin.cluster.row_of(name)
@@ -266,10 +266,10 @@ def test_protection_from_each_preemptor_agrees_with_the_interpreter_and_with_its
         world, view = twin.world, View(twin.cluster)
         for text, bundle in zip(texts, bundles, strict=True):
             protect, evict = (rule.expr for rule in bundle.checked.policies[0].rules)
-            (runtimes,), by_key = bundle.eviction_values(view, world.now), {}
+            (runtimes,), by_key = bundle.eviction.values(view, world.now), {}
             for preemptor in preemptors:
-                protected = bundle.protected(view, world.now, preemptor).tolist()
-                key = bundle.preemptor_key(preemptor)
+                protected = bundle.eviction.protect.holds(view, world.now, preemptor).tolist()
+                key = bundle.eviction.preemptor_key(preemptor)
                 seen["shared"] += key in by_key
                 assert by_key.setdefault(key, protected) == protected, text
                 for name, pod in world.pods.items():

@@ -18,7 +18,9 @@ def test_on_bare_objects_a_field_is_missing_just_if_it_is_declared_optional(path
         test = f"count(p in node.pods if {test}) == 1"
     twin = Twin(node("a"), pod("placed", node="a"))
     if field.reads & (Reads.PREEMPTOR | Reads.RUNNING_GANG):
-        protected = bundle_of(f"policy a {{ protect {test} }}").protected(View(twin.cluster), NOW)
+        protected = bundle_of(f"policy a {{ protect {test} }}").eviction.protect.holds(
+            View(twin.cluster), NOW
+        )
         assert protected[twin.cluster.row_of("placed")] == (not field.optional)
         return
     if path.startswith("device."):  # a filter that reads it passes a pod that asks for none

@@ -72,7 +72,10 @@ def test_a_bundle_without_such_rules_has_nothing_to_say():
     site = Site(teams="policy a { filter true }")
     bundle, view = site.bundle, View(site.cluster)
     assert (bundle.has_queues, bundle.queue_of(site.attempt())) == (False, None)
-    assert (bundle.protected(view, NOW), bundle.eviction_values(view, NOW)) == (None, [])
+    assert (bundle.eviction.protect.holds(view, NOW), bundle.eviction.values(view, NOW)) == (
+        None,
+        [],
+    )
     assert not any(each.plugin.is_queue_limit for each in bundle.rules_for(site.attempt()).filters)
 
 
@@ -207,15 +210,16 @@ def test_protection_is_judged_for_each_running_pod_that_its_policy_governs():
     site.run("steady", "product", on="b", ran=1)
     site.run("borrower", "product", on="b", borrowing=True)
     bundle, view = site.bundle, View(site.cluster)
-    protected = bundle.protected(view, NOW)
+    protected = bundle.eviction.protect.holds(view, NOW)
     assert [name for name, holds in site.by_pod(protected).items() if holds] == ["young", "steady"]
     assert protected.sum() == 2  # no empty row
-    assert bundle.protected(view, NOW + 1).sum() == 1
+    assert bundle.eviction.protect.holds(view, NOW + 1).sum() == 1
     rules = [
-        bundle.protector_of(view, NOW, row) for row in site.twin.rows(["young", "steady", "old"])
+        bundle.eviction.protect.rule_for(view, NOW, row)
+        for row in site.twin.rows(["young", "steady", "old"])
     ]
     assert [rule and rule.name for rule in rules] == ["young/fresh", "steady/protect#1", None]
-    assert bundle.next_protection_change(view, NOW + 0.5, soon=99) == NOW + 1
+    assert bundle.eviction.protect.next_change(view, NOW + 0.5, soon=99) == NOW + 1
 
 
 def test_each_evict_rule_gives_a_column():
@@ -226,7 +230,7 @@ def test_each_evict_rule_gives_a_column():
     site.run("one", "research", ran=60, gpu=1)
     site.run("two", "research", ran=60, gpu=2, borrowing=True)
     site.run("none", ran=10, gpu=4)
-    columns = site.bundle.eviction_values(View(site.cluster), NOW)
+    columns = site.bundle.eviction.values(View(site.cluster), NOW)
     assert list(map(site.by_pod, columns)) == [
         {"one": -60, "two": -120, "none": -40},
         {"one": 2, "two": 1},
@@ -275,10 +279,10 @@ def test_a_gang_is_as_old_as_its_oldest_member_that_is_not_terminating():
     stuck["metadata"]["deletionTimestamp"] = "2026-01-01T11:00:00Z"
     site.cluster.place(AssignedPod(decode(stuck), "a", "g", since=NOW - 7200))
     bundle, view = site.bundle, View(site.cluster)
-    (column,) = bundle.eviction_values(view, NOW)
+    (column,) = bundle.eviction.values(view, NOW)
     assert site.by_pod(column) == {"old": 500, "replaced": 500, "stuck": 500, "alone": 20}
-    assert bundle.next_protection_change(view, NOW, soon=1) == NOW + 100
-    assert bundle.protected(view, NOW + 100).sum() == 1
+    assert bundle.eviction.protect.next_change(view, NOW, soon=1) == NOW + 100
+    assert bundle.eviction.protect.holds(view, NOW + 100).sum() == 1
 
 
 def test_protection_may_depend_on_who_asks():
@@ -288,12 +292,14 @@ def test_protection_may_depend_on_who_asks():
     site.run("one", ran=30)
     bundle, view, (row,) = site.bundle, View(site.cluster), site.twin.rows(["one"])
     urgent, plain = Preemptor(11, "research", False), Preemptor(0, None, True)
-    ends = [bundle.next_protection_change(view, NOW, 1, each) for each in (urgent, plain, None)]
+    ends = [
+        bundle.eviction.protect.next_change(view, NOW, 1, each) for each in (urgent, plain, None)
+    ]
     assert ends == [NOW + 30, NOW + 3570, NOW + 3570]
-    assert bundle.protector_of(view, NOW + 30, row, urgent) is None
-    assert bundle.protector_of(view, NOW + 30, row, plain).name == "a/fresh"
-    key = bundle.preemptor_key
+    assert bundle.eviction.protect.rule_for(view, NOW + 30, row, urgent) is None
+    assert bundle.eviction.protect.rule_for(view, NOW + 30, row, plain).name == "a/fresh"
+    key = bundle.eviction.preemptor_key
     assert key(urgent) == key(Preemptor(99, None, True)) != key(plain) == key(None)
     blind = Site("policy a { protect pod.runtime < 1h }").bundle
-    assert (bundle.reads_preemptor, blind.reads_preemptor) == (True, False)
-    assert blind.preemptor_key(urgent) == blind.preemptor_key(plain)
+    assert (bundle.eviction.reads_preemptor, blind.eviction.reads_preemptor) == (True, False)
+    assert blind.eviction.preemptor_key(urgent) == blind.eviction.preemptor_key(plain)

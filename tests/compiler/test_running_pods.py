@@ -55,14 +55,10 @@ def open_nodes(bundle, twin, waiting):
 
 def test_a_bundle_without_them_has_nothing_to_say():
     bundle, view = bundle_of("policy a { protect true }"), View(Twin(node("a")).cluster)
-    assert (bundle.has_movable, bundle.has_expel, bundle.expel_reads) == (
-        False,
-        False,
-        Reads.NOTHING,
-    )
-    assert (bundle.movable(view, NOW), bundle.expelled(view, NOW)) == (None, None)
-    assert bundle.next_movable_change(view, NOW, SOON) == math.inf
-    assert bundle.next_expulsion_change(view, NOW, SOON) == math.inf
+    for kind in (bundle.eviction.movable, bundle.eviction.expel):
+        assert not kind.rules
+        assert kind.holds(view, NOW) is None
+        assert kind.next_change(view, NOW, SOON) == math.inf
 
 
 def test_each_expelled_pod_has_the_first_true_rule_and_its_reason():
@@ -81,13 +77,12 @@ def test_each_expelled_pod_has_the_first_true_rule_and_its_reason():
         twin.put(pod(name, node=on, priority=priority), since=NOW - ran)
     twin.remove_pod("gone")
     view = View(twin.cluster)
-    assert names(twin, bundle.expelled(view, NOW)) == {"both", "old", "odd"}
-    assert bundle.expulsion_of(view, NOW, twin.rows(["old", "both", "odd"])) == [
+    assert names(twin, bundle.eviction.expel.holds(view, NOW)) == {"both", "old", "odd"}
+    assert bundle.eviction.expel.reasons(view, NOW, twin.rows(["old", "both", "odd"])) == [
         ("a/expel#2", "old ran for 1h"),
         ("a/sick", "a GPU has failed"),
         ("a/unexplained", ""),
     ]
-    assert bundle.expel_reads == Reads.POD | Reads.NODE | Reads.CLOCK
 
 
 def test_a_waiting_pod_is_told_the_rule_and_woken_by_what_it_reads():
@@ -137,18 +132,18 @@ def test_the_moment_at_which_a_rule_comes_true_is_known(test, due):
     twin = Twin(node("a", annotations={"from": at(86400)}), node("b"))
     twin.put(pod("p", node="a", annotations={"limit": "1h"}), since=NOW - 60)
     view = View(twin.cluster)
-    assert bundle.next_expulsion_change(view, NOW, SOON) == NOW + due
-    assert bundle.next_movable_change(view, NOW, SOON) == NOW + due
-    assert names(twin, bundle.expelled(view, NOW + due - 0.001)) == set()
-    assert names(twin, bundle.expelled(view, NOW + due)) == {"p"}
-    assert bundle.next_expulsion_change(view, NOW + 2 * 86400, SOON) == math.inf
+    assert bundle.eviction.expel.next_change(view, NOW, SOON) == NOW + due
+    assert bundle.eviction.movable.next_change(view, NOW, SOON) == NOW + due
+    assert names(twin, bundle.eviction.expel.holds(view, NOW + due - 0.001)) == set()
+    assert names(twin, bundle.eviction.expel.holds(view, NOW + due)) == {"p"}
+    assert bundle.eviction.expel.next_change(view, NOW + 2 * 86400, SOON) == math.inf
 
 
 @pytest.mark.parametrize("test", ["pod.runtime * 2 > 1h", "pod.runtime + pod.age > 1h"])
 def test_any_other_use_of_the_time_is_looked_at_again_soon(test):
     twin = Twin(node("a"), pod("p", node="a"))
     bundle = bundle_of(f"policy a {{ expel {test} }}")
-    assert bundle.next_expulsion_change(View(twin.cluster), NOW, SOON) == NOW + SOON
+    assert bundle.eviction.expel.next_change(View(twin.cluster), NOW, SOON) == NOW + SOON
 
 
 def test_a_waiting_pod_is_woken_when_a_nodes_window_opens_and_closes():
@@ -228,7 +223,10 @@ def test_they_agree_with_the_interpreter_on_every_running_pod(seed):
         world, view = twin.world, View(twin.cluster)
         for text, bundle in bundles:
             (policy,) = bundle.checked.policies
-            masks = bundle.expelled(view, world.now), bundle.movable(view, world.now)
+            masks = (
+                bundle.eviction.expel.holds(view, world.now),
+                bundle.eviction.movable.holds(view, world.now),
+            )
             for name, running in world.pods.items():
                 its_node, row = (
                     world.nodes.get(running["spec"]["nodeName"]),
@@ -242,7 +240,7 @@ def test_they_agree_with_the_interpreter_on_every_running_pod(seed):
                     seen.update(expected)
                     if expected[0]:
                         reason = plain.value(policy.rules[0].reason) or ""
-                        assert bundle.expulsion_of(view, world.now, [row]) == [
+                        assert bundle.eviction.expel.reasons(view, world.now, [row]) == [
                             ("a/expel#1", reason)
                         ]
         for _ in range(4):
@@ -265,7 +263,7 @@ def test_a_node_is_refused_just_where_the_pod_would_be_expelled_once_it_was_ther
                 twin.put(placed, standing=standing, since=NOW)
                 view, row = View(twin.cluster), twin.cluster.row_of("waiting")
                 for (text, bundle), nodes in zip(bundles, allowed, strict=True):
-                    assert bundle.expelled(view, NOW)[row] == (name not in nodes), text
+                    assert bundle.eviction.expel.holds(view, NOW)[row] == (name not in nodes), text
                     seen[name in nodes] += 1
                 twin.remove_pod("waiting")
     assert min(seen[True], seen[False]) > 100

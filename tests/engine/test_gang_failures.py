@@ -128,7 +128,7 @@ def test_victims_are_worked_out_once_for_all_members(monkeypatch, rules):
 
     def counted(*given):
         found = candidates(*given)
-        sizes.append(len(found.nodes))
+        sizes.append(len(found.ranking.nodes))
         return found
 
     monkeypatch.setattr(Victims, "candidates", counted)

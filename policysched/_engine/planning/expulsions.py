@@ -53,7 +53,7 @@ class Candidates:
         is_running = pods.numbers("ours to expel", lambda e: e.is_ours and not e.pod.terminating)
         running = pods.counted & (is_running > 0) & placer.candidates().take(pods.node_rows)
         self.running = int(running.sum())
-        is_true = placer.bundle.expelled(placer.actual, store.now)
+        is_true = placer.bundle.eviction.expel.holds(placer.actual, store.now)
         self.jobs = [] if is_true is None else list(self._jobs(np.flatnonzero(is_true & running)))
         if self.jobs:
             rows = placer.rows_of(each.pod.uid for job in self.jobs for each in job.pods)
@@ -79,7 +79,7 @@ class Candidates:
 
     def _jobs(self, rows: Rows) -> Iterator[Expulsion]:
         placer, cluster = self._placer, self._placer.cluster
-        causes = placer.bundle.expulsion_of(placer.actual, self._store.now, rows.tolist())
+        causes = placer.bundle.eviction.expel.reasons(placer.actual, self._store.now, rows.tolist())
         by_gang: dict[str | None, list[Expulsion]] = {}
         for each, cause in zip(map(cluster.pods.assigned, rows.tolist()), causes, strict=True):
             by_gang.setdefault(each.gang, []).append(Expulsion(each.pod.uid, [each], *cause))

@@ -85,7 +85,7 @@ class Planner:
     def _with_moves(self, job: Job, failures: Sequence[Failure]) -> Preempt | Blocked:
         placer, sample = self._placer, failures[0].members[0]
         outcome, before = joint_outcome(placer, failures), placer.work - placer.work_in_rounds
-        if placer.bundle.has_movable:
+        if placer.bundle.eviction.movable.rules:
             outcome = self._making_room.consider(job, failures, outcome)
         if isinstance(outcome, Blocked) and sample.repairing:
             outcome = consider_restart(placer, self._jobs, self._breaks, job, sample, outcome)

@@ -36,7 +36,7 @@ class Expulsions:
         self._due_since = {e.name: self._due_since.get(e.name, now) for e, _ in verdicts if e.stay}
         self._looked_at, self._seen = now, self._state()
         bundle, view = self._store.bundle, self._store.view
-        changes = [bundle.next_expulsion_change(view, now, _LOOK_SECONDS)]
+        changes = [bundle.eviction.expel.next_change(view, now, _LOOK_SECONDS)]
         self.held_back = Counter()
         for job, at in verdicts:
             if job.stay:
@@ -45,7 +45,7 @@ class Expulsions:
             else:
                 self.counting |= {each.pod.uid: at for each in job.pods}
         if any(job.stay is Stay.PROTECTED for job, _ in verdicts):
-            changes.append(bundle.next_protection_change(view, now, _LOOK_SECONDS))
+            changes.append(bundle.eviction.protect.next_change(view, now, _LOOK_SECONDS))
         self._next_change = min(changes)
         return [job for job, _ in verdicts if not job.stay]
 
@@ -53,13 +53,13 @@ class Expulsions:
         return [job for job, _ in self._verdicts()]
 
     def next_look(self) -> float:
-        if not (self._store.bundle.has_expel or self._due_since):
+        if not (self._store.bundle.eviction.expel.rules or self._due_since):
             return math.inf
         soonest = self._looked_at + max(_LOOK_SECONDS, len(self._due_since) / _JOBS_A_SECOND)
         return soonest if self._is_stale() else max(soonest, self._next_change)
 
     def _is_stale(self) -> bool:
-        return self._store.bundle.has_expel and self._seen != self._state()
+        return bool(self._store.bundle.eviction.expel.rules) and self._seen != self._state()
 
     def _state(self) -> object:
         return self._store.bundle, self._store.cluster.version

@@ -47,7 +47,7 @@ class Protections:
         if not placer.preemptors:
             return math.inf
         changes = (
-            placer.bundle.next_protection_change(
+            placer.bundle.eviction.protect.next_change(
                 placer.actual, self._looked_at, _SECONDS, preemptor
             )
             for preemptor, protected in placer.preemptors.values()

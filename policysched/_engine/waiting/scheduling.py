@@ -334,7 +334,7 @@ class SchedulingQueue:
 
     def _has_gained(self, job_class: JobClass) -> bool:
         """Whether it may evict more, or pass more reservations, than when it failed."""
-        minds_loss = self._store.bundle.reads_preemptor
+        minds_loss = self._store.bundle.eviction.reads_preemptor
         return any(
             new.precedence.level > old.precedence.level
             or new.precedence.entitled > old.precedence.entitled

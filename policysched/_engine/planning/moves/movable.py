@@ -30,7 +30,7 @@ class Movable:
 
     def __init__(self, store: PodStore, placer: Placer, job: PendingPod, most_gpus: float) -> None:
         self._placer, pods, now = placer, placer.cluster.pods, job.now
-        allowed = placer.bundle.movable(placer.actual, now)
+        allowed = placer.bundle.eviction.movable.holds(placer.actual, now)
         assert allowed is not None
         allowed = allowed & (pods.numbers("can come back", can_come_back) > 0)
         allowed &= placer.candidates().take(pods.node_rows)
@@ -43,7 +43,7 @@ class Movable:
         rested_at = pods.numbers("moved at", lambda each: each.moved_at).take(rows) + REST_SECONDS
         self.next_change = min(
             rested_at.min(initial=math.inf, where=rested_at > now),
-            placer.bundle.next_movable_change(placer.actual, now, CLOCK_SECONDS),
+            placer.bundle.eviction.movable.next_change(placer.actual, now, CLOCK_SECONDS),
         )
         rows = rows[rested_at <= now]
         self.allowances = Allowances(placer.cluster, rows, placer.rows_of(store.unseen_victims()))

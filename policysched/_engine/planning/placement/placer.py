@@ -109,13 +109,13 @@ class Placer:
         """Which rows of the pod table a `protect` rule holds for. None if there is no rule."""
         moment, kind = (
             (self.bundle, self.cluster.version, now),
-            self.bundle.preemptor_key(preemptor),
+            self.bundle.eviction.preemptor_key(preemptor),
         )
         if self._protected[0] != moment:
             self._protected = moment, {}
         answers = self._protected[1]
         if kind not in answers:
-            answers[kind] = mask = self.bundle.protected(self.actual, now, preemptor)
+            answers[kind] = mask = self.bundle.eviction.protect.holds(self.actual, now, preemptor)
             if mask is not None:
                 self.work += 4
                 real = mask & ~self._on_trial()

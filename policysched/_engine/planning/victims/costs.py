@@ -49,7 +49,7 @@ class Costs:
     def _weigh(self, placer: Placer, now: float) -> None:
         pods = self._pods
         self._priorities = pods.priorities().copy()
-        values = placer.bundle.eviction_values(placer.actual, now)
+        values = placer.bundle.eviction.values(placer.actual, now)
         self._rules = [np.where(np.isnan(each), np.inf, -each) for each in values]
         # Evicting a DaemonSet's pod rarely helps for long, since it comes straight back.
         self._drawbacks = [pods.numbers("serves a node", lambda e: serves_a_node(e.pod)).copy()]

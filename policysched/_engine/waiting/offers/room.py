@@ -218,7 +218,9 @@ class RoomIndex:
         running: dict[Precedence | None, Counter[str]] = {}  # None for the pods that leave anyway
         # Protection that depends on the preemptor is left to `_is_met`.
         protected = (
-            None if self._store.bundle.reads_preemptor else self._placer.protected(self._store.now)
+            None
+            if self._store.bundle.eviction.reads_preemptor
+            else self._placer.protected(self._store.now)
         )
         is_there = (cluster.pods.node_rows == node_row) & cluster.pods.counted
         for row in is_there.nonzero()[0].tolist():
