@@ -63,13 +63,13 @@ def test_the_look_for_shared_out_room_takes_a_backlog_of_many_sizes_in_steps(mon
     looks, look = [], hold_line.could_be_starved
 
     def counted(cluster, pending):
-        looks.append((world.now, world.attempts))
+        looks.append(world.now)
         return look(cluster, pending)
 
     monkeypatch.setattr(hold_line, "could_be_starved", counted)
     world.delete("r").run()
     while not world.engine.holders():
-        world.wait(max(world.engine.next_deadline() - world.now, 0.01))
+        world.wait(world.engine.next_deadline() - world.now)
     assert world.now < START + 130
     assert list(world.engine.holders().values()) == [world.uid("big0")]
     assert len(looks) >= len(large)

@@ -16,7 +16,7 @@ from policysched._engine.waiting.entries import ClassState, JobClass, Position
 from policysched._model import NO_ROWS, Amounts, Change, Event, Mask, Pod, Rows, grown
 
 _SECONDS_PER_MOVED_MEMBER = 0.5  # between two looks for better nodes, to keep them cheap
-_SIZES_PER_STEP = 64  # each takes a pass over the pods
+_SIZES_PER_STEP, _SECONDS_BETWEEN_STEPS = 64, 0.05  # each size takes a pass over the pods
 _FREEING = (Change.POD_GONE, Change.POD_RELABELLED, Change.POD_RESIZED, Change.POD_STANDING)
 
 
@@ -38,6 +38,7 @@ class HoldLine:
         self._if_overtaken: Groups[Hashable, JobClass] = Groups()  # by the queue at its limit
         self._last_look, self._next_look = 0.0, math.inf
         self._unseen: deque[_Size] = deque()  # by the look that is under way
+        self._next_step = 0.0
 
     def __contains__(self, job_class: JobClass) -> bool:
         return job_class in self._early or job_class in self._lines.get(_slot(job_class), ())
@@ -104,13 +105,14 @@ class HoldLine:
         return min(self._early.earliest(), self._look_due() if self._if_divided else math.inf)
 
     def _look_due(self) -> float:
-        return self._last_look if self._unseen else self._next_look
+        return self._next_step if self._unseen else self._next_look
 
     def _look_for_divided_room(self, now: float) -> None:
         """It begins at most once in `hold_after`, and takes all the pods of one size together."""
         if not self._unseen:
             self._last_look, self._next_look = now, math.inf
             self._unseen.extend(self._if_divided.all_keys())
+        self._next_step = now + _SECONDS_BETWEEN_STEPS
         placer, cluster = self._placer, self._placer.cluster
         is_divided: dict[Amounts, bool] = {}
         while self._unseen and len(is_divided) < _SIZES_PER_STEP:
