@@ -125,13 +125,13 @@ class VictimGangs:
         rows = victims[in_gang]
         codes, together = self._codes[rows], self._beside(rows, self._codes)
         breaks = together > self._surplus[codes]
-        beyond_role = self._beside(rows, self._roles) > self._role_surplus[self._roles[rows]]
-        if beyond_role.any():
+        if (roles := self._roles[rows]).any():
+            beyond_role = self._beside(rows, self._roles) > self._role_surplus[roles]
             pairs = self._on_node(rows, self._codes)
             breaks |= np.isin(pairs, pairs[beyond_role])
         is_spare = np.zeros(len(victims), np.bool_)
         is_spare[in_gang[~breaks]] = True
-        members = np.setdiff1d(self._members, self._gone) if breaks.any() else NO_ROWS
+        members = self._not_gone(self._members) if breaks.any() else NO_ROWS
         return Loss(
             victims, is_spare, in_gang[breaks], together[breaks], members, self._codes, self._guests
         )
@@ -190,7 +190,10 @@ class VictimGangs:
         return exceeds
 
     def _members_of(self, gangs: Mask) -> Rows:
-        return np.setdiff1d(self._members[gangs[self._codes[self._members]]], self._gone)
+        return self._not_gone(self._members[gangs[self._codes[self._members]]])
+
+    def _not_gone(self, rows: Rows) -> Rows:
+        return rows[np.isin(rows, self._gone, invert=True)]
 
     def _beside(self, rows: Rows, codes: Rows) -> Rows:
         """For each, how many of them have its code and are on its node."""
